@@ -1,0 +1,70 @@
+"""What every benchmark shares: a session, generated Parquet, timing and the printed ratios."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from pyspark.sql import DataFrame, SparkSession
+
+Answer = TypeVar("Answer")
+DATA = Path(__file__).resolve().parent.parent / "build" / "bench"
+
+
+def session(driver_memory: str = "2g") -> SparkSession:
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    spark = (
+        SparkSession.builder.master("local[2]")
+        .config("spark.driver.memory", driver_memory)
+        .config("spark.driver.maxResultSize", "0")
+        .config("spark.sql.shuffle.partitions", "8")
+        .config("spark.sql.execution.arrow.pyspark.enabled", "true")
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+        .getOrCreate()
+    )
+    spark.sparkContext.setLogLevel("ERROR")
+    return spark
+
+
+def generated(spark: SparkSession, name: str, make: Callable[[], DataFrame]) -> DataFrame:
+    """A Parquet table under build/bench, written on first use."""
+    path = DATA / name
+    if not (path / "_SUCCESS").exists():
+        make().write.mode("overwrite").parquet(str(path))
+    return spark.read.parquet(str(path))
+
+
+@dataclass(frozen=True)
+class Timing(Generic[Answer]):
+    seconds: float
+    answer: Answer
+
+
+def timed(name: str, work: Callable[[], Answer], runs: int = 3, warm_ups: int = 1) -> Timing[Answer]:
+    """The median of some runs, after warming up."""
+    for _ in range(warm_ups):
+        work()
+    seconds = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        answer = work()
+        seconds.append(time.perf_counter() - start)
+    print(f"  {name:<66}{statistics.median(seconds):>9.2f} s", flush=True)
+    return Timing(statistics.median(seconds), answer)
+
+
+def ratio(name: str, value: float, at_least: float | None = None, at_most: float | None = None) -> None:
+    verdict = ""
+    if at_least is not None:
+        verdict = f"target at least {at_least:g}: {'met' if value >= at_least else 'MISSED'}"
+    if at_most is not None:
+        verdict = f"target at most {at_most:g}: {'met' if value <= at_most else 'MISSED'}"
+    print(f"> {name:<66}{value:>9.2f} x   {verdict}", flush=True)

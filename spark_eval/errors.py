@@ -1,0 +1,54 @@
+"""The one exception that users catch, and the wording that its messages share."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import warnings
+from collections.abc import Iterable
+
+
+class SparkEvalError(ValueError):
+    """Bad input or configuration. The message names the cause and the fix."""
+
+
+class SparkEvalWarning(UserWarning):
+    """The work was done, but something about it deserves a look."""
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the first caller outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("spark_eval."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SparkEvalWarning, stacklevel=level)
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """Values for a message, cut short when there are many: 'a', 'b' and 3 more."""
+    items = list(values)
+    shown = ", ".join(repr(item) for item in items[:most]) or "none"
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def did_you_mean(name: object, known: Iterable[str]) -> str:
+    """A sentence with a leading space that names the nearest known name, or nothing."""
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> SparkEvalError:
+    """The error for a name that is not there. It says what is."""
+    names = list(known)
+    return SparkEvalError(
+        f"There is no {kind} {name!r}.{did_you_mean(name, names)} Choose from: {listing(names, 30)}."
+    )
+
+
+def require_choice(keyword: str, value: object, choices: Iterable[str]) -> None:
+    allowed = list(choices)
+    if not isinstance(value, str) or value not in allowed:
+        raise SparkEvalError(
+            f"{keyword} must be one of {listing(allowed)}, not {value!r}.{did_you_mean(value, allowed)}"
+        )

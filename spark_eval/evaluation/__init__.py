@@ -1,0 +1,1 @@
+"""evaluate(): inputs, then statistics, then tables."""

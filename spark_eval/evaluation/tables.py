@@ -1,0 +1,47 @@
+"""The tables of an evaluation. Their columns are part of the stored format."""
+
+from spark_eval.frames import Layout
+
+OVERALL = "overall"
+ONLY_DATASET = "all"
+
+_WHERE = {"dataset": "text", "slice": "text", "slice_columns": "texts", "slice_values": "texts"}
+_WHAT = {"metric": "text", "class": "text", "value": "number"}
+_BOUNDS = {"lower": "number", "upper": "number"}
+
+METRICS = Layout(
+    {"model": "text", **_WHERE, **_WHAT, **_BOUNDS, "rows": "count", "support": "count", "note": "text"}
+)
+# Cells that no row falls in are left out.
+CONFUSION = Layout(
+    {"model": "text", **_WHERE, "actual": "text", "predicted": "text", "count": "count", "weight": "number"}
+)
+# Row for row the same as METRICS. Here lower and upper bound the difference.
+COMPARISON = Layout(
+    {"model": "text", "baseline": "text", **_WHERE, **_WHAT, "rank": "count", "difference": "number"}
+    | {**_BOUNDS, "p_value": "number", "note": "text"}
+)
+CURVES = Layout(
+    {"model": "text", **_WHERE, "curve": "text", "class": "text"}
+    | {"threshold": "number", "x": "number", "y": "number"}
+)
+# For the overall slice: each metric with one bucket of rows left out (NaN for an empty bucket), and
+# per-bucket tallies that show on how many rows two models disagree. With these, any two models can
+# be compared without the rows.
+REPLICATES = Layout(
+    {"model": "text", "dataset": "text", **_WHAT}
+    | {"replicates": "numbers", "tallies": "numbers", "tallies_count_rows": "flag"}
+)
+
+LAYOUTS = {
+    "metrics": METRICS,
+    "confusion": CONFUSION,
+    "comparison": COMPARISON,
+    "curves": CURVES,
+    "replicates": REPLICATES,
+}
+
+
+def slice_name(columns: tuple[str, ...], values: tuple[str | None, ...]) -> str:
+    pairs = zip(columns, values, strict=True)
+    return ", ".join(f"{name}={'null' if value is None else value}" for name, value in pairs) or OVERALL

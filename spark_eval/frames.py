@@ -1,0 +1,118 @@
+"""Small tables on their way between pandas and Spark."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from spark_eval.columns import is_spark_frame
+from spark_eval.errors import SparkEvalError
+
+_SPARK_TYPES: dict[str, T.DataType] = {
+    "text": T.StringType(),
+    "number": T.DoubleType(),
+    "count": T.LongType(),
+    "flag": T.BooleanType(),
+    "texts": T.ArrayType(T.StringType()),
+    "numbers": T.ArrayType(T.DoubleType()),
+}
+_PANDAS_TYPES = {"number": "float64", "count": "Int64", "flag": "bool"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a result table, by kind, and how each kind is held in pandas.
+
+    text: object, None for null.     number: float64, NaN for null.     count: Int64.
+    flag: bool, never null.          texts, numbers: object, a tuple per row.
+    """
+
+    kinds: Mapping[str, str]
+
+    @property
+    def schema(self) -> T.StructType:
+        return T.StructType([T.StructField(name, _SPARK_TYPES[kind]) for name, kind in self.kinds.items()])
+
+    def from_columns(self, columns: Mapping[str, Any] | pd.DataFrame) -> pd.DataFrame:
+        """These columns, in this order, held the same way under every pandas version."""
+        return pd.DataFrame({name: _series(columns[name], kind) for name, kind in self.kinds.items()})
+
+    def from_rows(self, rows: Iterable[Mapping[str, Any]] = ()) -> pd.DataFrame:
+        """A column that a row leaves out is null there."""
+        listed = list(rows)
+        return self.from_columns({name: [row.get(name) for row in listed] for name in self.kinds})
+
+    def to_arrow(self, frame: pd.DataFrame) -> pa.Table:
+        schema = to_arrow_schema(self.schema)
+        arrays = [pa.array(frame[field.name], type=field.type, from_pandas=True) for field in schema]
+        return pa.Table.from_arrays(arrays, schema=schema)
+
+    def from_arrow(self, table: pa.Table) -> pd.DataFrame:
+        return self.from_columns({name: table[name].to_pylist() for name in self.kinds})
+
+    def to_spark(self, spark: SparkSession, frame: pd.DataFrame) -> DataFrame:
+        return from_arrow(spark, self.to_arrow(frame), self.schema)
+
+
+def _series(values: Any, kind: str) -> pd.Series:
+    if isinstance(values, pd.Series):
+        values = values.array if kind == "count" else values.to_numpy()
+    if kind in _PANDAS_TYPES:
+        return pd.Series(values, dtype=_PANDAS_TYPES[kind])
+    if kind == "text":
+        texts = np.array(values, dtype=object)
+        texts[pd.isna(texts)] = None
+        return pd.Series(texts, dtype=object)
+    return pd.Series(object_array([None if row is None else tuple(row) for row in values]), dtype=object)
+
+
+def object_array(items: list[Any]) -> np.ndarray:
+    """One entry per item, even where NumPy would take tuples for a second dimension."""
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def from_arrow(spark: SparkSession, table: pa.Table, schema: T.StructType) -> DataFrame:
+    if hasattr(DataFrame, "toArrow"):
+        return spark.createDataFrame(table, schema)
+    # Spark 3.5 takes no Arrow table, and its route through pandas depends on the session's settings.
+    return spark.createDataFrame(list(zip(*(c.to_pylist() for c in table.columns), strict=True)), schema)
+
+
+def collect_arrow(df: DataFrame) -> pa.Table:
+    """Bring a small aggregate to the driver, with nulls and 64-bit integers intact."""
+    if hasattr(type(df), "toArrow"):
+        return df.toArrow()
+    schema = to_arrow_schema(df.schema)
+    columns = list(zip(*df.collect(), strict=True)) or [()] * len(schema)
+    arrays = [pa.array(values, type=field.type) for values, field in zip(columns, schema, strict=True)]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def active_session(purpose: str) -> SparkSession:
+    spark = SparkSession.getActiveSession()
+    if spark is None:
+        raise SparkEvalError(
+            f"{purpose} needs a Spark session. Start one first: SparkSession.builder.getOrCreate()."
+        )
+    return spark
+
+
+def spark_frame(table: Any, keyword: str = "df") -> DataFrame:
+    """The user's table as a Spark DataFrame. A pandas one goes to the active session."""
+    if is_spark_frame(table):
+        if table.isStreaming:
+            raise SparkEvalError(f"{keyword} is a stream. Pass a batch DataFrame, as from spark.read.")
+        return table
+    if isinstance(table, pd.DataFrame):
+        from spark_eval.pandas_input import from_pandas
+
+        return from_pandas(active_session(f"A pandas DataFrame as {keyword}"), table)
+    raise SparkEvalError(f"{keyword} must be a Spark or pandas DataFrame, not {type(table).__name__}.")

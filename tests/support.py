@@ -1,0 +1,31 @@
+"""Helpers that tests of every layer share."""
+
+import uuid
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pytest
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from spark_eval.frames import from_arrow
+
+
+def frame(spark, columns=None, **named):
+    """A Spark DataFrame from lists, NumPy or Arrow arrays. None is null, and NaN stays NaN."""
+    table = pa.table({**(columns or {}), **named})
+    return from_arrow(spark, table, from_arrow_schema(table.schema))
+
+
+@contextmanager
+def spark_jobs(spark):
+    """Gives a list that holds, after the block, the id of each Spark job that the block ran."""
+    if "connect" in type(spark).__module__:
+        pytest.skip("Spark Connect does not tell which jobs ran")
+    context, group, jobs = spark.sparkContext, uuid.uuid4().hex, []
+    context.setJobGroup(group, "counted")
+    try:
+        yield jobs
+    finally:
+        context.setLocalProperty("spark.jobGroup.id", None)
+        context._jsc.sc().listenerBus().waitUntilEmpty()
+        jobs.extend(context.statusTracker().getJobIdsForGroup(group))
