@@ -1,0 +1,101 @@
+"""Metrics of one class against the rest. In a multiclass task they have a value for each class."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+from spark_eval.errors import SparkEvalError
+from spark_eval.metrics.registry import (
+    BINARY,
+    CLASSIFICATION,
+    HIGHER,
+    LOWER,
+    Definition,
+    definition_of,
+    family,
+    metric,
+)
+from spark_eval.metrics.statistics import Array, Counts, ratio
+
+NO_POSITIVE = "no row is positive"
+NO_NEGATIVE = "no row is negative"
+_SHARE = {"needs": Counts, "interval": "share"}
+_COUNT = {"needs": Counts, "interval": "count", "weighted": False}
+
+
+@metric(
+    HIGHER,
+    CLASSIFICATION,
+    support="flagged",
+    rests_on_positives=True,
+    undefined="no row was predicted positive",
+    **_SHARE,
+)
+def precision(counts: Counts) -> Array:
+    return ratio(counts.tp, counts.flagged)
+
+
+@metric(HIGHER, CLASSIFICATION, support="positives", rests_on_positives=True, undefined=NO_POSITIVE, **_SHARE)
+def recall(counts: Counts) -> Array:
+    return ratio(counts.tp, counts.positives)
+
+
+def f_score(counts: Counts, beta: float = 1.0) -> Array:
+    hits = (1 + beta**2) * counts.tp
+    return ratio(hits, hits + beta**2 * counts.fn + counts.fp)
+
+
+@metric(
+    HIGHER,
+    CLASSIFICATION,
+    needs=Counts,
+    interval="f_score",
+    support="positives",
+    rests_on_positives=True,
+    undefined="no row is positive or was predicted positive",
+)
+def f1(counts: Counts) -> Array:
+    return f_score(counts)
+
+
+@family("f<beta>", r"f(\d{1,3}(?:\.\d+)?)", CLASSIFICATION)
+def _f_beta(name: str, beta: str) -> Definition:
+    if float(beta) == 0:
+        raise SparkEvalError(f"The beta of {name} must be above 0. For beta 0, ask for precision.")
+    return replace(definition_of("f1", "binary"), name=name, formula=partial(f_score, beta=float(beta)))
+
+
+@metric(HIGHER, BINARY, support="negatives", undefined=NO_NEGATIVE, **_SHARE)
+def specificity(counts: Counts) -> Array:
+    return ratio(counts.tn, counts.negatives)
+
+
+@metric(LOWER, BINARY, support="negatives", undefined=NO_NEGATIVE, **_SHARE)
+def false_positive_rate(counts: Counts) -> Array:
+    return ratio(counts.fp, counts.negatives)
+
+
+@metric(HIGHER, BINARY, support="positives", **_COUNT)
+def true_positives(counts: Counts) -> Array:
+    return counts.tp
+
+
+@metric(LOWER, BINARY, support="negatives", **_COUNT)
+def false_positives(counts: Counts) -> Array:
+    return counts.fp
+
+
+@metric(LOWER, BINARY, support="positives", **_COUNT)
+def false_negatives(counts: Counts) -> Array:
+    return counts.fn
+
+
+@metric(HIGHER, BINARY, support="negatives", **_COUNT)
+def true_negatives(counts: Counts) -> Array:
+    return counts.tn
+
+
+@metric(LOWER, BINARY, support="negatives", per_day=True, **_COUNT)
+def false_positives_per_day(counts: Counts) -> Array:
+    return counts.fp

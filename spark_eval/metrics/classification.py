@@ -1,0 +1,120 @@
+"""Metrics of the whole confusion matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from spark_eval.metrics.binary import f1, precision, recall
+from spark_eval.metrics.registry import CLASSIFICATION, HIGHER, LOWER, MULTICLASS, metric
+from spark_eval.metrics.statistics import Array, ClassCounts, Counts, ratio, sum_of_others
+
+PerClass = Callable[[Counts], Array]
+_SHARE = {"needs": ClassCounts, "interval": "share"}
+_MACRO = {"needs": ClassCounts, "interval": "macro"}
+_CORRELATION = {"needs": ClassCounts, "interval": "correlation"}
+
+
+@metric(HIGHER, CLASSIFICATION, **_SHARE)
+def accuracy(counts: ClassCounts) -> Array:
+    return ratio(counts.each.tp.sum(axis=-1), counts.total)
+
+
+@metric(LOWER, CLASSIFICATION, **_SHARE)
+def error(counts: ClassCounts) -> Array:
+    return ratio(counts.each.fn.sum(axis=-1), counts.total)
+
+
+@metric(HIGHER, CLASSIFICATION, **_MACRO)
+def balanced_accuracy(counts: ClassCounts) -> Array:
+    return _average(recall, counts, counts.each.positives > 0)
+
+
+def _agreement(each: Counts) -> Array:
+    """Agreement beyond chance, times the squared total, in a form where no large terms cancel."""
+    return (each.tp * each.tn - each.fp * each.fn).sum(axis=-1)
+
+
+def _unlike_pairs(first: Array, second: Array) -> Array:
+    return (first * sum_of_others(second)).sum(axis=-1)
+
+
+@metric(HIGHER, CLASSIFICATION, undefined="the labels or the predictions are all one class", **_CORRELATION)
+def mcc(counts: ClassCounts) -> Array:
+    actual, predicted = counts.each.positives, counts.each.flagged
+    spread = np.sqrt(_unlike_pairs(actual, actual)) * np.sqrt(_unlike_pairs(predicted, predicted))
+    return np.clip(ratio(_agreement(counts.each), spread), -1, 1)
+
+
+@metric(HIGHER, CLASSIFICATION, undefined="the labels and the predictions are all one class", **_CORRELATION)
+def kappa(counts: ClassCounts) -> Array:
+    return ratio(_agreement(counts.each), _unlike_pairs(counts.each.positives, counts.each.flagged))
+
+
+@metric(LOWER, CLASSIFICATION, needs=ClassCounts, interval="log")
+def expected_cost(counts: ClassCounts) -> Array:
+    return ratio(counts.cost, counts.total)
+
+
+def _average(per_class: PerClass, counts: ClassCounts, weights: Array) -> Array:
+    return ratio((np.nan_to_num(per_class(counts.each)) * weights).sum(axis=-1), weights.sum(axis=-1))
+
+
+def _counted_as_zero(per_class: PerClass, reason: str) -> tuple[Callable[[ClassCounts], Array], str]:
+    def applies(counts: ClassCounts) -> Array:
+        return (np.isnan(per_class(counts.each)) & counts.present).any(axis=-1)
+
+    return applies, f"a class that {reason} counts as 0"
+
+
+_NEVER_PREDICTED = _counted_as_zero(precision, "was never predicted")
+
+
+@metric(HIGHER, MULTICLASS, caveat=_NEVER_PREDICTED, **_MACRO)
+def precision_macro(counts: ClassCounts) -> Array:
+    return _average(precision, counts, counts.present)
+
+
+@metric(HIGHER, MULTICLASS, caveat=_counted_as_zero(recall, "is predicted but never true"), **_MACRO)
+def recall_macro(counts: ClassCounts) -> Array:
+    return _average(recall, counts, counts.present)
+
+
+@metric(HIGHER, MULTICLASS, **_MACRO)
+def f1_macro(counts: ClassCounts) -> Array:
+    return _average(f1, counts, counts.present)
+
+
+@metric(HIGHER, MULTICLASS, caveat=_NEVER_PREDICTED, **_MACRO)
+def precision_weighted(counts: ClassCounts) -> Array:
+    return _average(precision, counts, counts.each.positives)
+
+
+@metric(HIGHER, MULTICLASS, **_SHARE)
+def recall_weighted(counts: ClassCounts) -> Array:
+    return _average(recall, counts, counts.each.positives)
+
+
+@metric(HIGHER, MULTICLASS, **_MACRO)
+def f1_weighted(counts: ClassCounts) -> Array:
+    return _average(f1, counts, counts.each.positives)
+
+
+def _pooled(counts: ClassCounts) -> Counts:
+    return counts.each.map(lambda cells: cells.sum(axis=-1))
+
+
+@metric(HIGHER, MULTICLASS, **_SHARE)
+def precision_micro(counts: ClassCounts) -> Array:
+    return precision(_pooled(counts))
+
+
+@metric(HIGHER, MULTICLASS, **_SHARE)
+def recall_micro(counts: ClassCounts) -> Array:
+    return recall(_pooled(counts))
+
+
+@metric(HIGHER, MULTICLASS, **_SHARE)
+def f1_micro(counts: ClassCounts) -> Array:
+    return f1(_pooled(counts))

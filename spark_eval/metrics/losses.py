@@ -1,0 +1,81 @@
+"""Metrics that are sums over a classifier's scores."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+import numpy as np
+
+from spark_eval.errors import SparkEvalError
+from spark_eval.metrics.registry import (
+    BINARY,
+    CLASSIFICATION,
+    HIGHER,
+    LOWER,
+    MULTICLASS,
+    Definition,
+    family,
+    metric,
+)
+from spark_eval.metrics.statistics import Array, Sums, Term, ratio
+
+MOST_BINS = 100
+CALIBRATION_BINS = 10
+_OF_PROBABILITIES = {"needs": Sums, "interval": "log", "reads": "probabilities"}
+
+# Clipped where scikit-learn clips. NaN, the mark of a score that is no probability, survives `greatest`.
+_LOG = f"ln(greatest({{true_probability}}, {float(np.finfo(float).eps)!r}D))"
+LOG_LIKELIHOOD = Term(_LOG)
+BRIER = Term("{brier}")
+POSITIVES, POSITIVES_LOG = Term("IF({is_positive}, 1D, 0D)"), Term(f"IF({{is_positive}}, {_LOG}, 0D)")
+NEGATIVES, NEGATIVES_LOG = Term("IF({is_positive}, 0D, 1D)"), Term(f"IF({{is_positive}}, 0D, {_LOG})")
+
+
+@metric(LOWER, CLASSIFICATION, terms=(LOG_LIKELIHOOD,), **_OF_PROBABILITIES)
+def log_loss(sums: Sums) -> Array:
+    return -sums.mean(LOG_LIKELIHOOD)
+
+
+@metric(LOWER, CLASSIFICATION, terms=(BRIER,), **_OF_PROBABILITIES)
+def brier(sums: Sums) -> Array:
+    return sums.mean(BRIER)
+
+
+@metric(LOWER, BINARY, terms=(POSITIVES, POSITIVES_LOG, NEGATIVES, NEGATIVES_LOG), **_OF_PROBABILITIES)
+def balanced_log_loss(sums: Sums) -> Array:
+    by_class = [ratio(sums[POSITIVES_LOG], sums[POSITIVES]), ratio(sums[NEGATIVES_LOG], sums[NEGATIVES])]
+    return -ratio(np.nansum(by_class, axis=0), np.isfinite(by_class).sum(axis=0))
+
+
+def inner_bin_edges(bins: int) -> Array:
+    """A score on an edge belongs to the bin below, as in scikit-learn's calibration_curve."""
+    return np.linspace(0, 1, bins + 1)[1:-1]
+
+
+@family("ece_<bins>", r"ece_(\d{1,9})", BINARY)
+def _ece_with(name: str, bins: str) -> Definition:
+    if not 1 <= int(bins) <= MOST_BINS:
+        raise SparkEvalError(f"{name} asks for {bins} bins. Choose 1 to {MOST_BINS}.")
+    edges = [-1.0, *inner_bin_edges(int(bins)).tolist(), 1.0]
+    gaps = tuple(
+        Term(f"IF({{score}} > {low!r}D AND {{score}} <= {high!r}D, {POSITIVES.sql} - {{score}}, 0D)")
+        for low, high in pairwise(edges)
+    )
+
+    def formula(sums: Sums) -> Array:
+        return ratio(np.abs([sums[gap] for gap in gaps]).sum(axis=0), sums.total)
+
+    return Definition(name, formula, LOWER, BINARY, Sums, interval=None, reads="probabilities", terms=gaps)
+
+
+@family("ece", "ece", BINARY)
+def _ece(name: str) -> Definition:
+    return _ece_with(name, str(CALIBRATION_BINS))
+
+
+@family("top_<k>_accuracy", r"top_([1-9]\d{0,5})_accuracy", MULTICLASS)
+def _top_k_accuracy(name: str, k: str) -> Definition:
+    hit = Term(f"IF({{true_rank}} < {int(k)}, 1D, 0D)")
+    return Definition(
+        name, lambda sums: sums.mean(hit), HIGHER, MULTICLASS, Sums, "share", reads="scores", terms=(hit,)
+    )

@@ -1,0 +1,75 @@
+"""Metrics of the residual, which is the label minus the prediction."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from spark_eval.errors import SparkEvalError
+from spark_eval.metrics.registry import HIGHER, LOWER, REGRESSION, ZERO, Definition, family, metric
+from spark_eval.metrics.statistics import Array, Sums, Term, ratio
+
+RESIDUAL = Term("{residual}")
+SQUARED = Term("{residual} * {residual}")
+ABSOLUTE = Term("abs({residual})")
+RELATIVE = Term("IF({label} = 0, double('NaN'), abs({residual} / {label}))")
+LARGEST = Term("abs({residual})", "largest")
+LABEL_SIZE = Term("abs({label})")
+LABEL_SPREAD = Term("{label}", "variance")
+RESIDUAL_SPREAD = Term("{residual}", "variance")
+
+_LOSS = {"needs": Sums, "interval": "log"}
+_EXPLAINED = {"needs": Sums, "interval": "log_of_rest", "undefined": "the label is constant"}
+
+
+@metric(LOWER, REGRESSION, terms=(SQUARED,), **_LOSS)
+def mse(sums: Sums) -> Array:
+    return sums.mean(SQUARED)
+
+
+@metric(LOWER, REGRESSION, terms=(SQUARED,), **_LOSS)
+def rmse(sums: Sums) -> Array:
+    return np.sqrt(mse(sums))
+
+
+@metric(LOWER, REGRESSION, terms=(ABSOLUTE,), **_LOSS)
+def mae(sums: Sums) -> Array:
+    return sums.mean(ABSOLUTE)
+
+
+@metric(HIGHER, REGRESSION, terms=(SQUARED, LABEL_SPREAD), **_EXPLAINED)
+def r2(sums: Sums) -> Array:
+    return 1 - ratio(mse(sums), sums.variance(LABEL_SPREAD))
+
+
+@metric(HIGHER, REGRESSION, terms=(RESIDUAL_SPREAD, LABEL_SPREAD), **_EXPLAINED)
+def explained_variance(sums: Sums) -> Array:
+    return 1 - ratio(sums.variance(RESIDUAL_SPREAD), sums.variance(LABEL_SPREAD))
+
+
+@metric(ZERO, REGRESSION, needs=Sums, terms=(RESIDUAL,), interval="plain")
+def mean_residual(sums: Sums) -> Array:
+    return sums.mean(RESIDUAL)
+
+
+@metric(LOWER, REGRESSION, needs=Sums, terms=(LARGEST,), interval=None)
+def max_error(sums: Sums) -> Array:
+    return sums[LARGEST]
+
+
+@metric(LOWER, REGRESSION, terms=(RELATIVE,), undefined="a label is zero; wape has no such gap", **_LOSS)
+def mape(sums: Sums) -> Array:
+    return sums.mean(RELATIVE)
+
+
+@metric(LOWER, REGRESSION, terms=(ABSOLUTE, LABEL_SIZE), undefined="every label is zero", **_LOSS)
+def wape(sums: Sums) -> Array:
+    return ratio(sums[ABSOLUTE], sums[LABEL_SIZE])
+
+
+@family("pinball_<q>", r"pinball_(\d*\.?\d+)", REGRESSION)
+def _pinball(name: str, quantile: str) -> Definition:
+    q = float(quantile)
+    if q > 1:
+        raise SparkEvalError(f"The quantile of {name} must be between 0 and 1, as in pinball_0.9.")
+    loss = Term(f"greatest({q!r}D * {{residual}}, {q - 1!r}D * {{residual}})")
+    return Definition(name, lambda sums: sums.mean(loss), LOWER, REGRESSION, Sums, "log", terms=(loss,))

@@ -1,0 +1,1 @@
+"""The search for each model's best threshold."""
