@@ -1,0 +1,38 @@
+"""Checks of the keywords that the sampling functions share."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral, Real
+
+from pyspark.sql import types as T
+
+from spark_eval.columns import has_column
+from spark_eval.errors import SparkEvalError
+
+
+def whole_number(keyword: str, value: object, least: int | None = None, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise SparkEvalError(f"{keyword} must be a whole number, not {value!r}.")
+    if least is not None and int(value) < least:
+        raise SparkEvalError(f"{keyword} must be at least {least:,}, not {value}.")
+    if most is not None and int(value) > most:
+        raise SparkEvalError(f"{keyword} must be at most {most:,}, not {int(value):,}.")
+    return int(value)
+
+
+def is_finite_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def require_new_column(schema: T.StructType, name: object) -> None:
+    if not isinstance(name, str) or not name:
+        raise SparkEvalError(f"output_column must be a column name, not {name!r}.")
+    if has_column(schema, name):
+        raise SparkEvalError(
+            f"The table already has a column {name!r}. Drop it, or name another with output_column=."
+        )
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
