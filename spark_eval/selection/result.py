@@ -90,7 +90,7 @@ class Selection:
         return self.frames["selection"].copy()
 
     def summary(self) -> dict[str, Any]:
-        """The decision as plain data that JSON can hold. `promote` means a winner that is not the baseline."""
+        """The decision as data that JSON can hold. `promote` means a winner that is not the baseline."""
         settings = self.settings
         return {
             "winner": self.winner,
