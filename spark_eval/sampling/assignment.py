@@ -112,9 +112,10 @@ def deal_exactly(
 
 def warn_of_small_strata(dealt: Dealt, units: Units, strata: Strata, part: str) -> None:
     if len(dealt.small_strata):
+        names = strata.names(units.df, dealt.small_strata.tolist())
         warn(
             f"{counted(len(dealt.small_strata), 'stratum has', 'strata have')} fewer {units.noun}s than the "
-            f"{len(dealt.totals)} {part}s, such as {listing(strata.names(units.df, dealt.small_strata.tolist()))}. "
+            f"{len(dealt.totals)} {part}s, such as {listing(names)}. "
             f"Every row is placed, but some {part}s lack those strata. Merge rare values, or cut a numeric "
             "column with bins=."
         )

@@ -195,7 +195,7 @@ def _class_counts(rows: DataFrame, label: T.StructField) -> tuple[np.ndarray, li
     cells = collect_arrow(labelled.groupBy("class", "part").count().limit(_MOST_CELLS + 1))
     if len(cells) > _MOST_CELLS:
         raise SparkEvalError(
-            f"Column {label.name!r} (label) has too many values to hold classes. Pass it in features= instead."
+            f"Column {label.name!r} (label) has too many values to be classes. Pass it in features=."
         )
     frame = pd.DataFrame(cells.to_pydict()).fillna({"class": "null"})
     table = frame.groupby(["class", "part"])["count"].sum().unstack(fill_value=0)

@@ -18,7 +18,7 @@ _SEPARATION = 0.4
 def missing_classes(label: str, counts: np.ndarray, classes: Sequence[str], parts: Sequence[str]) -> Finding:
     """`counts` has a row per class and a column per part."""
     absent = [
-        f"{part!r} has no row of class {listing([classes[at] for at in np.flatnonzero(column == 0)], 5)}"
+        f"{part!r} has no row of class {listing([classes[int(at)] for at in np.flatnonzero(column == 0)], 5)}"
         for part, column in zip(parts, counts.T, strict=True)
         if not column.all()
     ]

@@ -127,8 +127,8 @@ def leave_one_out(
     )
     if len(found) > MOST_LEFT_OUT:
         raise SparkEvalError(
-            f"Leave-one-out fits a model per {units.noun}, and is limited to {MOST_LEFT_OUT:,} {units.noun}s. "
-            "The table has more: use k folds."
+            f"Leave-one-out fits a model per {units.noun}, and is limited to {MOST_LEFT_OUT:,} "
+            f"{units.noun}s. The table has more: use k folds."
         )
     if any(hashed is None for hashed, _ in found):
         units.refuse_nulls()

@@ -58,8 +58,9 @@ def _exact_shares(parts: Mapping[str, float]) -> list[Fraction]:
             raise SparkEvalError(f"The share of part {name!r} must be a number above 0, not {share!r}.")
     total = math.fsum(parts.values())
     if abs(total - 1) > 1e-6:
+        terms = " + ".join(f"{float(share):g}" for share in parts.values())
         raise SparkEvalError(
-            f"The shares must sum to 1, but {' + '.join(f'{float(s):g}' for s in parts.values())} is {total:.8g}. "
+            f"The shares must sum to 1, but {terms} is {total:.8g}. "
             "Write each as a fraction of the table, such as 0.8."
         )
     # 0.1 stands for one tenth and 1 / 3 for one third, not for the nearest binary fractions.

@@ -79,7 +79,8 @@ class TimeAxis:
             found = [_plain(cutoff) for cutoff in cutoffs]
         else:
             raise SparkEvalError(
-                f"Column {self.field.name!r} (time) holds numbers, so cutoffs must too, not {listing(cutoffs)}."
+                f"Column {self.field.name!r} (time) holds numbers, so cutoffs must too, "
+                f"not {listing(cutoffs)}."
             )
         if found != sorted(set(found)):
             raise SparkEvalError(f"cutoffs must rise from each to the next, but are {listing(cutoffs)}.")
@@ -157,5 +158,6 @@ def _moment(cutoff: Moment) -> dt.datetime:
         except ValueError:
             pass
     raise SparkEvalError(
-        f"The cutoff {cutoff!r} is not a date or time. Write it like '2024-06-01' or '2024-06-01 12:00:00+02:00'."
+        f"The cutoff {cutoff!r} is not a date or time. Write it like '2024-06-01' "
+        "or '2024-06-01 12:00:00+02:00'."
     )

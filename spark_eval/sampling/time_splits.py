@@ -125,7 +125,7 @@ def _test_starts(axis: TimeAxis, folds: int | None, cutoffs: Sequence[Moment] | 
         moments = _listed(cutoffs)
         if folds not in (None, len(moments)):
             raise SparkEvalError(
-                f"Each cutoff starts one fold, but there are {len(moments)} for {folds} folds. Leave folds out."
+                f"Each cutoff starts a fold, but {len(moments)} are given for {folds}. Leave folds out."
             )
         starts = axis.positions(moments)
         axis.extent()
