@@ -4,26 +4,86 @@ from __future__ import annotations
 
 from pyspark.sql import DataFrame, SparkSession
 
+from spark_eval.cli.readers.columnar import read_columnar
+from spark_eval.cli.readers.delimited import read_csv
+from spark_eval.cli.readers.failures import SPARK_ERRORS, cause, is_about_input, without_logged_traces
+from spark_eval.cli.readers.files import list_files
+from spark_eval.cli.readers.formats import found_format, named_format
+from spark_eval.cli.readers.json_files import read_json
+from spark_eval.cli.readers.options import Options
+from spark_eval.cli.readers.request import Request, Table
+from spark_eval.cli.readers.shaping import shaped
 from spark_eval.cli.readers.source import Needs, Source, redact
+from spark_eval.cli.readers.workbooks import read_workbooks
 from spark_eval.errors import SparkEvalError
+from spark_eval.values import as_text
 
 __all__ = ["Needs", "Source", "read_table", "redact"]
 
+_UNTYPED = {"csv": read_csv, "json": read_json, "xlsx": read_workbooks}
+
 
 def read_table(spark: SparkSession, source: Source, needs: Needs, section: str = "input") -> DataFrame:
-    """The source's rows. `section` is the config section that messages point to."""
+    """The source's rows, with the needed columns under the names asked for and in the types of their roles.
+
+    `section` is the config section that messages point to. It is for the job to complain of a missing column,
+    which may be optional or in another table; only a source with none of them is refused.
+    """
     try:
-        reader = spark.read.options(**source.options)
-        if source.table:
-            df = reader.table(source.table)
-        else:
-            suffix = (source.path or "").rpartition(".")[2]
-            kind = source.format or (suffix if suffix in ("csv", "json", "orc") else "parquet")
-            if kind == "csv":
-                reader = reader.options(header=True, inferSchema=True, mode="FAILFAST")
-            df = reader.format(kind).load(source.path)
-        return df.filter(source.filter) if source.filter else df
-    except Exception as error:
-        raise SparkEvalError(
-            redact(f"Cannot read {section} {source.describe()}: {error}", [source])
-        ) from None
+        with without_logged_traces():
+            request = Request(spark, source, needs, section, Options(source.options, section))
+            return shaped(request, _read(request))
+    except SparkEvalError as error:
+        problem = str(error)
+    except SPARK_ERRORS as error:
+        if not is_about_input(error):
+            raise
+        problem = _explained(error, source, section)
+    # Raised out here, so that it keeps no link to an exception that may hold credentials.
+    raise SparkEvalError(redact(f"Cannot read {source.describe()} ({section}): {problem}", [source]))
+
+
+def _read(request: Request) -> Table:
+    source, section = request.source, request.section
+    if source.path and source.table:
+        raise SparkEvalError(f"give {section}.path or {section}.table, not both.")
+    if not (source.path or source.table or source.format):
+        raise SparkEvalError(f"give {section}.path or {section}.table.")
+    kind = None if source.table else named_format(request)
+    files = None
+    if source.path and kind is None:
+        files = list_files(request)
+        kind = found_format(files)
+    if kind not in (*_UNTYPED, "parquet", "orc"):
+        return Table(_read_as_is(request, kind))
+    if not source.path:
+        raise SparkEvalError(f"give {section}.path.")
+    if kind not in _UNTYPED:
+        return Table(read_columnar(request, str(kind)))
+    request.options.require_effective()
+    return _UNTYPED[kind](files or list_files(request))
+
+
+def _read_as_is(request: Request, kind: str | None) -> DataFrame:
+    source = request.source
+    reader = request.spark.read.options(**{key: as_text(value) for key, value in source.options.items()})
+    return reader.table(source.table) if source.table else reader.format(str(kind)).load(source.path)
+
+
+def _explained(error: Exception, source: Source, section: str) -> str:
+    text = str(error)
+    if "DATA_SOURCE_NOT_FOUND" in text or "Failed to find data source" in text:
+        return (
+            f"this Spark has no data source {source.format or 'of that kind'!r}, so check {section}.format "
+            "or add the source's package with --packages."
+        )
+    if "TABLE_OR_VIEW_NOT_FOUND" in text:
+        return f"there is no such table, so check {section}.table."
+    if "PATH_NOT_FOUND" in text:
+        return f"there is no such file or folder, so check {section}.path."
+    if "No suitable driver" in text:
+        return "Spark has no JDBC driver for that URL, so add one with --jars or --packages."
+    if "No FileSystem for scheme" in text or ("ClassNotFoundException" in text and "FileSystem" in text):
+        return "this Spark has no connector for that filesystem, so add one with --packages."
+    # Hidden first, since cutting the text could leave part of a credential that no longer matches.
+    return cause(Exception(redact(text, [source])))
