@@ -20,10 +20,11 @@ from spark_eval.sampling import (
     split_by_time,
     time_folds,
 )
-from spark_eval.selection import Selection, select
+from spark_eval.selection import Diagnosis, Selection, diagnose, rank_changes, select
 from spark_eval.version import __version__
 
 __all__ = [
+    "Diagnosis",
     "Run",
     "Selection",
     "SparkEvalError",
@@ -33,8 +34,10 @@ __all__ = [
     "audit_split",
     "check_destination",
     "class_weights",
+    "diagnose",
     "kfold",
     "leave_one_out",
+    "rank_changes",
     "read_decision",
     "read_history",
     "read_results",

@@ -32,7 +32,7 @@ class Measured:
         return self.result.settings.directions
 
     def read(self, scope: Scope) -> Readings:
-        grid = _Grid(self._rows("metrics", scope), self.models)
+        grid = _Grid(self.rows(scope), self.models)
         rows = grid.numbers("rows")
         if scope.metric in self.result.settings.rests_on_positives:
             support = self._positives(grid)
@@ -44,7 +44,7 @@ class Measured:
 
     def differences(self, scope: Scope, other: str) -> Differences:
         if other == self.result.settings.baseline:
-            grid = _Grid(self._rows("comparison", scope), self.models)
+            grid = _Grid(self.rows(scope, "comparison"), self.models)
             found = Differences(grid.numbers("lower"), grid.numbers("upper"), grid.notes())
         else:
             found = self._compared(scope, other)
@@ -58,7 +58,7 @@ class Measured:
                 f"Slices have paired intervals only against the evaluation's own baseline, not {other!r}. "
                 f"Evaluate again with baseline={other!r}."
             )
-        classes = _Grid(self._rows("metrics", scope), self.models).places["class"]
+        classes = _Grid(self.rows(scope), self.models).places["class"]
         shape = (len(self.models), len(classes))
         found = Differences(np.full(shape, np.nan), np.full(shape, np.nan), np.full(shape, None))
         for at in np.ndindex(shape):
@@ -69,7 +69,7 @@ class Measured:
                 found.lower[at], found.upper[at], found.notes[at] = pair.lower, pair.upper, pair.note
         return found
 
-    def _rows(self, table: str, scope: Scope) -> pd.DataFrame:
+    def rows(self, scope: Scope, table: str = "metrics") -> pd.DataFrame:
         rows = self.result.frames[table]
         rows = rows[
             (rows["metric"].to_numpy() == scope.metric) & (rows["dataset"].to_numpy() == self.dataset)

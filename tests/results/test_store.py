@@ -135,7 +135,7 @@ def test_a_record_that_was_never_committed_is_no_run(spark, store):
     record.rename(unfinished / record.name)
     assert se.read_results(spark, store).run_id == AIRFLOW
     assert se.read_decision(store)["winner"] == ODD
-    with pytest.raises(se.SparkEvalError, match=r"no finished run '\.\./.*Its runs are 'scheduled__"):
+    with pytest.raises(se.SparkEvalError, match=r"no finished run .*Ночь.*Its runs are 'scheduled__"):
         se.read_results(spark, store, HOSTILE)
 
 
