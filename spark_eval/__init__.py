@@ -9,6 +9,7 @@ from spark_eval.results import (
     read_results,
     write_results,
 )
+from spark_eval.results.mlflow_log import log_to_mlflow
 from spark_eval.sampling import (
     SplitAudit,
     audit_split,
@@ -37,6 +38,7 @@ __all__ = [
     "diagnose",
     "kfold",
     "leave_one_out",
+    "log_to_mlflow",
     "rank_changes",
     "read_decision",
     "read_history",
