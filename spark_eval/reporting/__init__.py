@@ -1,0 +1,1 @@
+"""Views of finished results. They read only a result's tables, never rows."""
