@@ -1,0 +1,23 @@
+"""The flags that several commands have."""
+
+from __future__ import annotations
+
+import argparse
+
+from spark_eval.cli.config.flags import add_config_flags, add_flag, add_flags
+from spark_eval.cli.config.jobs import RunJob
+from spark_eval.cli.config.sections import InputSection, OutputSection, SelectSection
+
+
+def add_input_and_output(parser: argparse.ArgumentParser) -> None:
+    add_config_flags(parser)
+    add_flag(parser, "INPUT", ("input", "path"), InputSection.model_fields["path"])
+    add_flags(parser, "input", InputSection, but=["path"])
+    output = parser.add_argument_group("output")
+    add_flag(output, "--output", ("output", "path"), OutputSection.model_fields["path"])
+    add_flag(output, "--if-exists", ("output", "if_exists"), OutputSection.model_fields["if_exists"])
+
+
+def add_choice_and_run(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser, "select", SelectSection, but=["baseline"])
+    add_flags(parser, None, RunJob)

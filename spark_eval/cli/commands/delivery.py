@@ -1,0 +1,126 @@
+"""Everywhere that a finished run goes: the terminal, the store, the catalog, MLflow, a report, a summary."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from spark_eval.cli import paths
+from spark_eval.cli.commands import catalog
+from spark_eval.cli.config.jobs import RunJob
+from spark_eval.cli.console import Console
+from spark_eval.cli.readers import Source, redact
+from spark_eval.cli.session import Session
+from spark_eval.cli.status import DONE, NO_WINNER
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.progress import stage
+from spark_eval.reporting.terminal.summary import run_text
+from spark_eval.results import Run, check_destination, new_run_id, read_results, write_results
+from spark_eval.results.layout import RECORDS
+from spark_eval.results.mlflow_log import check_tracking, log_to_mlflow
+from spark_eval.results.run import PUBLISHED
+from spark_eval.selection.folds import CrossValidated
+from spark_eval.selection.result import Diagnosis, Selection
+from spark_eval.tuning.result import Tuning
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Evaluation | CrossValidated
+    selection: Selection | None = None
+    tuning: Tuning | None = None
+    diagnosis: Diagnosis | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> Outcome:
+        return cls(run.result, run.selection, run.tuning, run.diagnosis)
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        return {"selection": self.selection, "tuning": self.tuning, "diagnosis": self.diagnosis}
+
+
+class Delivery:
+    """Making one checks every destination that can be checked without Spark. `reads` are the job's inputs."""
+
+    def __init__(
+        self, job: RunJob, session: Session, console: Console, reads: Sequence[str | None] = ()
+    ) -> None:
+        self.job, self.session, self.console = job, session, console
+        self.run_id = job.run_id or new_run_id()
+        destinations = {
+            "output": job.output and job.output.path,
+            "report": job.report,
+            "summary": job.summary_json,
+        }
+        for what, destination in destinations.items():
+            for source in reads if destination else ():
+                paths.refuse_writing_into(source, str(destination), what)
+        self.report = None if job.report is None else paths.driver_file(job.report, "report")
+        self.summary = None if job.summary_json is None else paths.driver_file(job.summary_json, "summary")
+        if job.mlflow is not None:
+            console.sources.append(Source(path=job.mlflow.tracking_uri))
+            check_tracking(job.mlflow.tracking_uri)
+
+    def stored_already(self) -> Outcome | None:
+        """Check the store before the heavy work. Gives the stored run, if that is to be kept."""
+        output, spark = self.job.output, self.session.spark
+        if output is None:
+            return None
+        if output.table is not None:
+            catalog.check_tables(spark, output.table)
+        local = paths.local_path(output.path) if self.session.shares_our_disk else None
+        if local is not None:
+            paths.require_writable(local, "output")
+            # The store's own check leaves a marker, and input that turns out bad should leave nothing.
+            if not any((local / folder).exists() for folder in (RECORDS, *PUBLISHED)):
+                return None
+        if check_destination(spark, output.path, self.run_id, output.if_exists):
+            return None
+        self.console.tell(
+            f"Run {self.run_id} is stored already, and if_exists is skip: showing the stored run."
+        )
+        return Outcome.of(read_results(spark, output.path, self.run_id))
+
+    def deliver(self, outcome: Outcome, shown: Sequence[str] = (), store: bool = True) -> int:
+        """The figures come first, so that a failing destination cannot lose them. The summary comes last."""
+        self.console.show(run_text(outcome.result, **outcome.extras, shown=tuple(shown)))
+        output, written = self.job.output, []
+        if output is not None and store:
+            write_results(
+                output.path, outcome.result, **outcome.extras, run_id=self.run_id, if_exists=output.if_exists
+            )
+            written.append(f"Tables: {redact(output.path, [])} (run {self.run_id})")
+            if output.table is not None:
+                names = catalog.write_tables(self.session.spark, output.table, output.path, self.run_id)
+                written.append(f"Catalog: {', '.join(names)}")
+        if self.job.mlflow is not None:
+            stage("Logging to MLflow")
+            logged = log_to_mlflow(
+                outcome.result, **outcome.extras, run_id=self.run_id, **self.job.mlflow.keywords()
+            )
+            written.append(f"MLflow: run {logged}")
+        if self.summary is not None:
+            paths.write_whole(self.summary, json.dumps(self._summary(outcome), indent=2) + "\n", "summary")
+        if written:
+            self.console.show("\n".join(["", *written]))
+        has_winner = outcome.selection is not None and outcome.selection.winner is not None
+        return NO_WINNER if self.job.require_winner and not has_winner else DONE
+
+    def _summary(self, outcome: Outcome) -> dict[str, Any]:
+        output, tuning, diagnosis = self.job.output, outcome.tuning, outcome.diagnosis
+        return {
+            "run_id": self.run_id,
+            "output": output and redact(output.path, []),
+            **(outcome.selection.summary() if outcome.selection else {"winner": None, "promote": False}),
+            "thresholds": tuning and {model: _for_json(value) for model, value in tuning.thresholds.items()},
+            "bottleneck": diagnosis and diagnosis.bottleneck,
+        }
+
+
+def _for_json(threshold: float | None) -> float | str | None:
+    """JSON has no infinity. Python's float() and JavaScript's Number() both read this spelling."""
+    return threshold if threshold is None or math.isfinite(threshold) else json.dumps(threshold)

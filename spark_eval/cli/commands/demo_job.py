@@ -1,0 +1,67 @@
+"""Compare four real models of late flights, on data that ships with the package."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from importlib import resources
+from typing import Any
+
+import pyarrow.parquet as pq
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from spark_eval.cli.commands import evaluate_job
+from spark_eval.cli.commands.delivery import Delivery
+from spark_eval.cli.config.document import Document
+from spark_eval.cli.config.jobs import EvaluateJob
+from spark_eval.cli.config.validation import validate
+from spark_eval.cli.console import Console
+from spark_eval.cli.readers import Source, read_table
+from spark_eval.cli.session import Session
+from spark_eval.frames import from_arrow
+
+# So short a job never repays the JVM's optimizing compiler.
+SHORT_JOB = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"}
+_DATA = resources.files("spark_eval") / "data"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", default="out/demo", help="the folder to write to (default: out/demo)")
+
+
+def config(output: str) -> dict[str, Any]:
+    """The same as conf/flights.yaml, which an installed package does not have."""
+    facts = json.loads((_DATA / "flights_latency.json").read_text(encoding="utf-8"))["facts"]
+    return {
+        "input": {"path": "spark_eval/data/flights.parquet"},
+        "evaluate": {
+            "task": "binary",
+            "label": "late",
+            "scores": {model: f"p_{model}" for model in facts},
+            "key": "id",
+            "dataset_column": "split",
+            "slices": ["carrier", "origin"],
+            "baseline": "schedule",
+        },
+        "select": {"maximize": "f1", "subject_to": ["latency_ms < 10"], "dataset": "dev", "facts": facts},
+        "output": {"path": output},
+    }
+
+
+def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
+    document = Document(config(arguments.output) | {"run_id": "demo"})
+    job = validate(document, EvaluateJob)
+    plan = evaluate_job.make_plan(document, job)
+    needs = evaluate_job.needs(plan, job.evaluate)
+    delivery = Delivery(job, session, console)
+    spark = session.start(SHORT_JOB)
+    delivery.stored_already()
+    with resources.as_file(_DATA / "flights.parquet") as file:
+        if session.shares_our_disk:
+            df = read_table(spark, Source(path=str(file)), needs)
+        else:
+            table = pq.read_table(file, columns=needs.names)
+            df = from_arrow(spark, table, from_arrow_schema(table.schema))
+        outcome = evaluate_job.evaluate(job, plan, df)
+    console.show("Will a flight from New York arrive 15 minutes late or more? Real flights of 2013.\n")
+    return delivery.deliver(outcome, shown=job.evaluate.metrics or ())

@@ -1,0 +1,143 @@
+"""Evaluate models on a table of predictions, and choose one."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import Field
+from pyspark.sql import DataFrame
+
+import spark_eval as se
+from spark_eval.cli.commands import common_flags
+from spark_eval.cli.commands.delivery import Delivery, Outcome
+from spark_eval.cli.commands.inputs import read_input, without
+from spark_eval.cli.commands.plan import Plan
+from spark_eval.cli.config import load_document
+from spark_eval.cli.config.document import Document
+from spark_eval.cli.config.flags import add_flag, add_flags
+from spark_eval.cli.config.jobs import EvaluateJob
+from spark_eval.cli.config.sections import EvaluateSection
+from spark_eval.cli.config.validation import validate
+from spark_eval.cli.console import Console
+from spark_eval.cli.readers import Needs
+from spark_eval.cli.session import Session
+from spark_eval.errors import SparkEvalError, warn
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.selection.constraints import parse_metric
+from spark_eval.selection.result import Diagnosis, Selection
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common_flags.add_input_and_output(parser)
+    add_flag(
+        parser, "--truth", ("truth", "path"), Field(description="labels in a second table, joined on --key")
+    )
+    add_flags(parser, "evaluate", EvaluateSection)
+    common_flags.add_choice_and_run(parser)
+
+
+def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
+    document = load_document(arguments, session)
+    document.values.setdefault("evaluate", {})
+    job = validate(document, EvaluateJob)
+    sources = [section.source for section in (job.input, job.truth) if section is not None]
+    console.sources += sources
+    plan = make_plan(document, job)
+    delivery = Delivery(job, session, console, [arguments.config, *(source.path for source in sources)])
+    outcome = delivery.stored_already()
+    if outcome is None:
+        outcome = evaluate(job, plan, *_read(session, job, plan))
+    return delivery.deliver(outcome, shown=job.evaluate.metrics or ())
+
+
+def make_plan(document: Document, job: EvaluateJob) -> Plan:
+    section = job.evaluate
+    plan = Plan(document, "evaluate", section, job)
+    named = [*_names(section.predictions), *_names(section.scores)]
+    models = list(dict.fromkeys(named)) if section.model_column is None else []
+    plan.check_facts(models)
+    if job.tune is not None:
+        if section.threshold is not None:
+            raise document.error(
+                ("evaluate", "threshold"), "give either a threshold or a tune section, not both."
+            )
+        plan.add_objective("tune", job.tune)
+    if job.diagnose is not None:
+        if section.dataset_column is None and job.diagnose.target is None:
+            raise document.error(("diagnose",), "diagnose compares datasets. Set evaluate.dataset_column.")
+        if len(models) > 1 and not (job.diagnose.model or job.select or section.baseline):
+            raise document.error(("diagnose",), "with no select section, diagnose needs a model.")
+        with plan.at(("diagnose", "metric")):
+            metric, _ = parse_metric(_diagnosed_metric(job), "metric")
+        plan.add_metric(metric, ("diagnose", "metric"))
+    return plan
+
+
+def evaluate(job: EvaluateJob, plan: Plan, df: DataFrame, truth: DataFrame | None = None) -> Outcome:
+    keywords = plan.keywords() | ({} if truth is None else {"truth": truth})
+    tuning = None if job.tune is None else se.tune_threshold(df, **job.tune.keywords(), **keywords)
+    result = se.evaluate(df, **keywords) if tuning is None else tuning.evaluation
+    assert result is not None
+    selection = None if job.select is None else se.select(result, **job.select.keywords())
+    return Outcome(result, selection, tuning, _diagnose(job, result, selection))
+
+
+def _diagnose(job: EvaluateJob, result: Evaluation, selection: Selection | None) -> Diagnosis | None:
+    if job.diagnose is None:
+        return None
+    # The winner comes first in the table. With none, the best of the others does.
+    leader = result.settings.baseline if selection is None else selection.to_pandas()["model"].iloc[0]
+    keywords: dict[str, Any] = {"metric": _diagnosed_metric(job), "model": leader, **job.diagnose.keywords()}
+    try:
+        return se.diagnose(result, **keywords)
+    except SparkEvalError:
+        # No feasible threshold is an answer, and must not cost the run.
+        model = result.model_named(keywords["model"])
+        if job.tune is None or result.settings.thresholds.get(model) is not None:
+            raise
+        warn(f"There is no diagnosis, since {model} has no feasible threshold.")
+        return None
+
+
+def needs(plan: Plan, section: EvaluateSection) -> Needs:
+    given = section.predictions is not None or section.scores is not None
+    predictions = _columns(section.predictions) if given else ["prediction"]
+    scores = _columns(section.scores) if given else ["probability"]
+    outcomes = [section.label or "label", *predictions]
+    is_regression = section.task == "regression"
+    groups = [section.model_column, section.dataset_column, section.key, section.cluster, *plan.slices]
+    return Needs(
+        numbers=[*scores, *_columns(section.weight), *(outcomes if is_regression else [])],
+        classes=[] if is_regression else outcomes,
+        times=_columns(section.time),
+        texts=[name for names in groups for name in _columns(names)],
+    )
+
+
+def _read(session: Session, job: EvaluateJob, plan: Plan) -> tuple[DataFrame, DataFrame | None]:
+    section, columns = job.evaluate, needs(plan, job.evaluate)
+    given = [*_columns(section.predictions), *_columns(section.scores)]
+    spark_ml = [] if given else ["prediction", "probability"]
+    if job.truth is None:
+        return read_input(session, job.input, columns, optional=spark_ml), None
+    # Slices, weights and times may be in either table.
+    label, of_models = section.label or "label", [*given, *spark_ml, *_columns(section.model_column)]
+    either = set(columns.names) - {label, *of_models, *_columns(section.key)}
+    df = read_input(session, job.input, without(columns, [label]), optional={*either, *spark_ml})
+    elsewhere = {*of_models, *either.intersection(df.columns)}
+    return df, read_input(session, job.truth, without(columns, elsewhere), "truth", either - elsewhere)
+
+
+def _diagnosed_metric(job: EvaluateJob) -> str:
+    default = "rmse" if job.evaluate.task == "regression" else "error"
+    return (job.diagnose and job.diagnose.metric) or default
+
+
+def _names(given: str | Iterable[str] | None) -> list[str]:
+    return [] if given is None else [given] if isinstance(given, str) else list(given)
+
+
+def _columns(given: Any) -> list[str]:
+    return _names(given.values() if isinstance(given, dict) else given)

@@ -1,0 +1,39 @@
+"""Reading a job's input."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+
+from spark_eval.cli.commands.split_folder import refuse_unfinished
+from spark_eval.cli.config.sections import InputSection
+from spark_eval.cli.readers import Needs, read_table
+from spark_eval.cli.readers.names import matches
+from spark_eval.cli.session import Session
+from spark_eval.progress import stage
+
+
+def read_input(
+    session: Session, section: InputSection, needs: Needs, name: str = "input", optional: Collection[str] = ()
+) -> DataFrame:
+    """Of the needed columns, the `optional` ones are read only if the source has them."""
+    source, spark = section.source, session.spark
+    stage(f"Reading {source.describe()}")
+    if source.path is not None and source.format in (None, "parquet"):
+        refuse_unfinished(session, source.path)
+    if optional:
+        columns = read_table(spark, replace(source, filter=None), Needs(), name).columns
+        absent = {n for n in optional if not (matches(n, columns) or matches(n.partition(".")[0], columns))}
+        needs = without(needs, absent)
+    return read_table(spark, source, needs, name)
+
+
+def without(needs: Needs, names: Collection[str]) -> Needs:
+    def kept(role: Sequence[str]) -> list[str]:
+        return [name for name in role if name not in names]
+
+    return Needs(
+        kept(needs.numbers), kept(needs.classes), kept(needs.times), kept(needs.texts), needs.keep_others
+    )

@@ -1,0 +1,76 @@
+"""Choose again from a stored run, without reading its rows. What is not given stays as it was stored."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
+
+import spark_eval as se
+from spark_eval.cli.commands.delivery import Delivery, Outcome
+from spark_eval.cli.config import load_document
+from spark_eval.cli.config.flags import add_config_flags, add_flag, add_flags
+from spark_eval.cli.config.jobs import RunJob
+from spark_eval.cli.config.sections import SelectSection
+from spark_eval.cli.config.validation import validate
+from spark_eval.cli.console import Console
+from spark_eval.cli.session import Session
+from spark_eval.errors import SparkEvalError
+from spark_eval.selection.result import Selection
+
+# The config of the job that stored the run may be given again. These sections made its figures.
+_ALREADY_APPLIED = ("input", "truth", "evaluate", "tune", "diagnose", "cross_validate")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_stored_run_flags(parser)
+    add_flags(parser, "select", SelectSection)
+    add_flags(parser, None, RunJob, but=["run_id"])
+    parser.add_argument("--save", action="store_true", help="replace the run's stored decision with this one")
+
+
+def add_stored_run_flags(parser: argparse.ArgumentParser) -> None:
+    add_config_flags(parser)
+    add_flag(parser, "STORE", ("output", "path"), Field(description="the folder that a job wrote its run to"))
+    add_flag(
+        parser, "--run-id", ("run_id",), Field(description="the run (default: the one that finished last)")
+    )
+
+
+def stored_run_job(arguments: argparse.Namespace, session: Session) -> tuple[RunJob, str]:
+    """The config of a command that starts from a stored run, and the store's path."""
+    document = load_document(arguments, session)
+    for section in _ALREADY_APPLIED:
+        document.values.pop(section, None)
+    job = validate(document, RunJob)
+    if job.output is None:
+        raise SparkEvalError("Give the folder that the run was written to, as the first argument.")
+    return job, job.output.path
+
+
+def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
+    job, store = stored_run_job(arguments, session)
+    stored = se.read_results(session.spark, store, job.run_id)
+    given = job.select.keywords() if job.select else {}
+    earlier = {} if stored.selection is None or arguments.config else _keywords_of(stored.selection)
+    if given.keys() & {"maximize", "minimize"}:
+        earlier |= {"maximize": None, "minimize": None}
+    elif not earlier:
+        raise SparkEvalError("Say what to choose by, with --maximize or --minimize.")
+    selection = se.select(stored.result, **earlier | given)
+    outcome = replace(Outcome.of(stored), selection=selection)
+
+    output = job.output and job.output.model_copy(update={"if_exists": "replace"})
+    changes = {"run_id": stored.run_id, "output": output, "mlflow": job.mlflow if arguments.save else None}
+    delivery = Delivery(job.model_copy(update=changes), session, console, [arguments.config])
+    if arguments.save:
+        delivery.stored_already()
+    return delivery.deliver(outcome, store=arguments.save)
+
+
+def _keywords_of(selection: Selection) -> dict[str, Any]:
+    settings = selection.settings
+    kept = ("subject_to", "dataset", "facts", "baseline", "min_support", "min_improvement", "confident")
+    return {settings.goal: settings.objective, **{name: getattr(settings, name) for name in kept}}

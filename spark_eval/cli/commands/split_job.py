@@ -1,0 +1,163 @@
+"""Split a table into parts or folds, and write it as Parquet with a folder for each."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_eval import sampling
+from spark_eval.cli import paths
+from spark_eval.cli.commands import common_flags
+from spark_eval.cli.commands.inputs import read_input
+from spark_eval.cli.commands.split_folder import SplitFolder
+from spark_eval.cli.commands.split_tally import Counter
+from spark_eval.cli.config import load_document
+from spark_eval.cli.config.document import Document
+from spark_eval.cli.config.flags import add_flags
+from spark_eval.cli.config.jobs import SplitJob
+from spark_eval.cli.config.sections import SplitSection
+from spark_eval.cli.config.validation import validate
+from spark_eval.cli.console import Console
+from spark_eval.cli.readers import Needs, redact
+from spark_eval.cli.session import Session
+from spark_eval.cli.status import DONE
+from spark_eval.columns import name_list
+from spark_eval.errors import SparkEvalError
+from spark_eval.progress import stage
+from spark_eval.reporting.terminal.parts import split_text
+from spark_eval.sampling.arguments import require_new_column
+
+_UNSTABLE = (
+    "The input gave different rows when it was read again, so the split would not be exact. Store it first "
+    "if it holds rand(), limit or the current time, or is being written to."
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common_flags.add_input_and_output(parser)
+    add_flags(parser, "split", SplitSection)
+
+
+def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
+    document = load_document(arguments, session)
+    document.values["split"] = document.values.get("split") or {}
+    job = validate(document, SplitJob)
+    console.sources.append(job.input.source)
+    method, keywords = _method(document, job.split)
+    folder, summary = None, None
+    if job.output is not None:
+        _refuse_overlap(job.input.path, job.output.path)
+        folder = SplitFolder(session, job.output.path)
+        summary = None if job.output.if_exists == "replace" else folder.summary()
+        if summary is None:
+            folder.check()
+        elif job.output.if_exists == "error":
+            raise SparkEvalError(
+                f"{folder.files.root} holds a finished split. "
+                "Choose another path, or set if_exists to replace."
+            )
+        else:
+            console.tell("The split is there already, and if_exists is skip: showing the stored one.")
+    if summary is None:
+        df = read_input(session, job.input, _needs(job.split))
+        summary = _split(df, job.split, method, keywords, folder)
+    console.show(split_text(summary))
+    where = (
+        "Nothing was written: give --output."
+        if job.output is None
+        else f"Rows: {redact(job.output.path, [])}"
+    )
+    console.show(f"\n{where}")
+    return DONE
+
+
+def _method(document: Document, section: SplitSection) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """The function that the keys call for, and its keywords."""
+    method: Callable[..., Any]
+    keywords = section.keywords("label")
+    if section.folds == "loo":
+        method = sampling.leave_one_out
+        del keywords["folds"]
+    elif section.time is None:
+        method = sampling.split if section.folds is None else sampling.kfold
+    elif section.folds is None and section.window is None:
+        method = sampling.split_by_time
+    else:
+        method = sampling.time_folds
+        keywords.pop("output_column", None)
+    for name in keywords:
+        if name not in inspect.signature(method).parameters:
+            raise document.error(
+                ("split", name),
+                f"the other keys ask for {method.__name__}, which takes no {name}. Remove it.",
+            )
+    return method, keywords
+
+
+def _refuse_overlap(source: str | None, output: str) -> None:
+    paths.refuse_writing_into(source, output, "output")
+    if source is not None and paths.is_within(source, output):
+        raise SparkEvalError(
+            f"The input {source} lies inside the output {output}. Choose an output elsewhere."
+        )
+
+
+def _needs(section: SplitSection) -> Needs:
+    return Needs(
+        classes=[*(section.stratify or []), *name_list(section.label, "label")],
+        times=name_list(section.time, "time"),
+        texts=[*(section.key or []), *(section.group or [])],
+        keep_others=True,
+    )
+
+
+def _split(
+    df: DataFrame,
+    section: SplitSection,
+    method: Callable[..., Any],
+    keywords: dict[str, Any],
+    folder: SplitFolder | None,
+) -> list[dict[str, Any]]:
+    """The split functions read the input again for each pass, so every pass is held against the first."""
+    counter = Counter.of(df, section)
+    stage("Splitting")
+    first = counter.tally(df, by={}).total
+    if method is sampling.time_folds:
+        by = {"fold": "fold", "split": section.output_column or "split"}
+        for name in by.values():
+            require_new_column(df.schema, name)
+        rows = _stacked(method(df, **keywords), by["split"])
+    else:
+        rows = method(df, **keywords)
+        kind = "split" if section.folds is None else "fold"
+        by = {kind: section.output_column or kind}
+    planned = counter.tally(rows, by)
+    # Time folds repeat some rows and leave others out.
+    if first != (counter.tally(df, by={}) if method is sampling.time_folds else planned).total:
+        raise SparkEvalError(_UNSTABLE)
+    summary = planned.summary(order=section.parts if isinstance(section.parts, dict | list) else ())
+    if folder is not None:
+        stage(f"Writing {folder.files.root}")
+        folder.withdraw()
+        folder.claim()
+        folder.write_rows(rows, list(by.values()))
+        if counter.tally(folder.read_rows(rows.schema), by) != planned:
+            folder.withdraw()
+            raise SparkEvalError(f"{_UNSTABLE} Another job that writes to the same folder would do this too.")
+        folder.finish(summary)
+    return summary
+
+
+def _stacked(folds: list[tuple[DataFrame, DataFrame]], column: str) -> DataFrame:
+    parts = [
+        rows.select("*", F.lit(fold).alias("fold"), F.lit(name).alias(column))
+        for fold, pair in enumerate(folds)
+        for name, rows in zip(("train", "test"), pair, strict=True)
+    ]
+    return reduce(lambda above, below: above.union(below), parts)

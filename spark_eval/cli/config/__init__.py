@@ -1,0 +1,73 @@
+"""A job's settings: the config file, with flags and --set laid over it."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from pathlib import Path
+
+from spark_eval.cli.config.document import MAX_BYTES, Document, parse_document
+from spark_eval.cli.config.flags import overrides_of
+from spark_eval.cli.config.overrides import apply_overrides
+from spark_eval.cli.readers.failures import SPARK_ERRORS, cause
+from spark_eval.cli.session import Session, was_submitted
+from spark_eval.errors import SparkEvalError
+
+_PATH_SECTIONS = ("input", "truth", "output")
+_OTHER_SECTIONS = ("select", "tune", "diagnose", "mlflow")
+
+
+def load_document(arguments: argparse.Namespace, session: Session) -> Document:
+    name = arguments.config
+    document = Document() if name is None else parse_document(_content(name, session), name)
+    for section in (*_PATH_SECTIONS, *_OTHER_SECTIONS):
+        if section in document.values and document.values[section] is None:
+            document.values[section] = {}  # a bare `mlflow:` is still a section
+    _spell_out_paths(document)
+    apply_overrides(document, overrides_of(arguments))
+    _spell_out_paths(document)
+    return document
+
+
+def _spell_out_paths(document: Document) -> None:
+    """`output: results` is short for `output: {path: results}`."""
+    for section in _PATH_SECTIONS:
+        if isinstance(document.values.get(section), str):
+            document.values[section] = {"path": document.values[section]}
+
+
+def _content(name: str, session: Session) -> bytes:
+    if ":/" in name and not os.path.exists(name):
+        return _through_spark(name, session)
+    path = Path(name).expanduser()
+    if not path.exists() and was_submitted():
+        path = _shipped(path, session)
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise SparkEvalError(
+            f"Cannot read the config {name}: {error.strerror}. Give its path from {Path.cwd()}, "
+            "or on a cluster ship it with spark-submit --files."
+        ) from None
+
+
+def _shipped(path: Path, session: Session) -> Path:
+    """A file given to spark-submit with --files arrives under its bare name, here or among Spark's files."""
+    from pyspark import SparkFiles
+
+    session.start()
+    copy = Path(SparkFiles.get(path.name))
+    # YARN's cluster mode puts it in the working directory instead.
+    return next((found for found in (copy, Path(path.name)) if found.exists()), path)
+
+
+def _through_spark(url: str, session: Session) -> bytes:
+    files = session.spark.read.format("binaryFile")
+    try:
+        found = files.load(url).where(f"length <= {MAX_BYTES}").select("content").limit(2).collect()
+    except SPARK_ERRORS as error:
+        raise SparkEvalError(f"Cannot read the config {url}: {cause(error)}") from None
+    if len(found) != 1:
+        raise SparkEvalError(f"The config {url} must be one file of at most {MAX_BYTES:,} bytes.")
+    return bytes(found[0][0])

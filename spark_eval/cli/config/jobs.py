@@ -1,0 +1,44 @@
+"""Each job's config: which sections it has."""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from spark_eval.cli.config.fields import Section, Text, optional
+from spark_eval.cli.config.sections import (
+    DiagnoseSection,
+    EvaluateSection,
+    InputSection,
+    MlflowSection,
+    Objective,
+    OutputSection,
+    SelectSection,
+    SplitSection,
+    StoreSection,
+)
+
+
+class RunJob(Section):
+    """A job that ends in a run: something to show, and perhaps to store, log and report."""
+
+    select: SelectSection | None = None
+    output: StoreSection | None = None
+    mlflow: MlflowSection | None = None
+    run_id: Text | None = optional("names the run; the same id twice gives one run")
+    report: Text | None = optional("write an HTML report to this file")
+    summary_json: Text | None = optional("write the run id and the decision to this JSON file")
+    require_winner: bool = Field(False, description="exit with status 3 if no model qualifies")
+
+
+class EvaluateJob(RunJob):
+    input: InputSection
+    truth: InputSection | None = None
+    evaluate: EvaluateSection
+    tune: Objective | None = None
+    diagnose: DiagnoseSection | None = None
+
+
+class SplitJob(Section):
+    input: InputSection
+    split: SplitSection
+    output: OutputSection | None = None

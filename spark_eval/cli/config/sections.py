@@ -1,0 +1,168 @@
+"""The sections that jobs share. A key has the name of the Python keyword that it sets."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from spark_eval.cli.config.fields import (
+    AS_LIST,
+    Number,
+    NumberOrText,
+    Section,
+    Slicings,
+    Text,
+    Texts,
+    optional,
+    problem,
+)
+from spark_eval.cli.readers import Source
+
+_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
+_TABLE_PREFIX = re.compile(r"\w+(\.\w+){0,2}", re.ASCII)
+
+
+class InputSection(Section):
+    one_of = ("path", "table")
+
+    path: Text | None = optional("a file, a folder or a URL")
+    table: Text | None = optional("a catalog table to read, in place of a path")
+    format: Text | None = optional("csv, json, parquet, orc, xlsx or any format that Spark has")
+    options: dict[str, str] | None = optional("the reader's options", repr=False)
+    filter: Text | None = optional("a SQL condition on the rows")
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _with_variables(cls, options: Any) -> Any:
+        if not isinstance(options, dict):
+            return options
+        for name, value in options.items():
+            if not isinstance(value, str):
+                raise problem("each option needs one value, as in {sep: ';'}. Quote an empty one.", at=name)
+            for variable in _VARIABLE.findall(value):
+                if variable not in os.environ:
+                    raise problem(f"the environment variable {variable} is not set.", at=name)
+        return {name: _VARIABLE.sub(lambda m: os.environ[m[1]], value) for name, value in options.items()}
+
+    @model_validator(mode="after")
+    def _says_where(self) -> InputSection:
+        if not (self.path or self.table or (self.format and self.options)):
+            raise problem("say where the rows are, with path or table.")
+        return self
+
+    @property
+    def source(self) -> Source:
+        return Source(**self.keywords())
+
+
+class OutputSection(Section):
+    path: Text = Field(description="the folder to write to")
+    if_exists: Literal["replace", "error", "skip"] = Field(
+        "replace", description="what to do when it is already there: replace (default), error or skip"
+    )
+
+
+class StoreSection(OutputSection):
+    table: Text | None = optional("also write catalog tables whose names start with this, such as ml.churn")
+
+    @field_validator("table")
+    @classmethod
+    def _plain_name(cls, table: str) -> str:
+        if not _TABLE_PREFIX.fullmatch(table):
+            raise problem("must be [catalog.][schema.]name, in letters, digits and underscores.")
+        return table
+
+
+class MeasureSection(Section):
+    """What evaluating and cross-validating have in common."""
+
+    task: Literal["binary", "multiclass", "regression"] = Field(
+        description="binary, multiclass or regression"
+    )
+    label: Text | None = optional("the truth column (default: label)")
+    positive: str | None = optional("the positive class (default: 1 or true)")
+    threshold: Number | dict[str, Number | None] | None = optional(
+        "scores from here up are positive (default: 0.5)"
+    )
+    metrics: Texts | None = optional("the metrics to compute; 'default' stands for the task's usual ones")
+    slices: Slicings | None = optional("columns to slice by; '[a, b]' crosses two")
+    weight: Text | dict[str, Text] | None = optional("a column of row weights, or METRIC=COLUMN")
+    costs: dict[str, dict[str, Number]] | None = optional("'{actual: {predicted: cost}}', for expected_cost")
+    baseline: Text | None = optional("the model that the others are compared with")
+    key: Texts | None = optional("the columns that identify a row")
+    confidence: Number | None = optional("the level of the intervals, such as 0.95", gt=0, lt=1)
+    cluster: Texts | None = optional("the unit that rows are correlated in, such as the user")
+    correction: Literal["holm"] | None = optional("holm, to correct p-values for many comparisons")
+    curves: bool | Literal["slices"] | None = optional("compute curves: true, or slices for each slice too")
+    invalid: Text | dict[str, Text] | None = optional(
+        "error (default) or drop, for null and NaN; or ROLE=drop"
+    )
+    seed: int | None = optional("seeds everything random (default: 0)")
+
+
+class EvaluateSection(MeasureSection):
+    predictions: Text | list[Text] | dict[str, Text] | None = optional(
+        "columns of predictions, or MODEL=COLUMN"
+    )
+    scores: Text | list[Text] | dict[str, Text] | None = optional("columns of scores, or MODEL=COLUMN")
+    model_column: Text | None = optional("for long input, the column that names each row's model")
+    dataset_column: Text | None = optional("the column that names train, dev, test or live")
+    classes: list[str] | dict[str, list[str]] | None = optional("the class of each entry of a score vector")
+    unmatched: Literal["error", "intersect"] | None = optional("for rows with no partner: error or intersect")
+    days: Number | dict[str, Number] | None = optional("the days of traffic that a dataset stands for")
+    time: Text | None = optional("an event time whose span gives the days")
+
+
+class Objective(Section):
+    one_of = ("maximize", "minimize")
+
+    maximize: Text | None = optional("the metric that should be highest")
+    minimize: Text | None = optional("the metric that should be lowest")
+    subject_to: Texts | None = optional("constraints, such as 'recall >= 0.6 for each country'")
+    dataset: Text | None = optional("the dataset to choose on")
+    min_support: int | None = optional("slices with fewer rows behind a value are exempt", ge=0)
+
+
+class SelectSection(Objective):
+    facts: dict[str, dict[str, Number | None]] | None = optional("'{model: {latency_ms: 80}}'")
+    baseline: Text | None = optional("the model in use now (default: the evaluation's baseline)")
+    min_improvement: Number | None = optional("keep the baseline unless it is beaten by this much")
+    confident: bool | None = optional("hold each constraint against the bad end of its interval")
+
+
+class DiagnoseSection(Section):
+    metric: Text | None = optional("the metric whose gaps are measured")
+    target: Number | None = optional("the best value within reach, such as human level")
+    model: Text | None = optional("the model to diagnose (default: the winner)")
+    stages: dict[str, Text] | None = optional("the dataset of each stage")
+
+
+class MlflowSection(Section):
+    tracking_uri: Text | None = optional("the tracking server or store", repr=False)
+    experiment: Text | None = optional("the experiment's name")
+    run_name: Text | None = optional("the MLflow run's name (default: the run id)")
+    tags: dict[str, str] | None = optional("tags for the run")
+
+
+class SplitSection(Section):
+    one_of = ("parts", "folds")
+
+    parts: Text | list[Text] | dict[str, Number] | None = optional(
+        "shares, as train=0.8 test=0.2; auto (default) or auto-test; with cutoffs, the parts' names"
+    )
+    folds: int | Literal["loo"] | None = optional("in place of parts: a number of folds, or loo")
+    key: Texts | None = optional("the columns that identify a row")
+    stratify: Texts | None = optional("columns whose values get the same shares in every part")
+    group: Texts | None = optional("columns whose rows stay in one part")
+    bins: int | dict[str, int] | None = optional("the quantile bins of a continuous stratify column")
+    exact: bool | None = optional("if false, a key keeps its part as the table grows (default: true)")
+    seed: int | None = optional("another seed gives another split (default: 0)")
+    time: Text | None = optional("split in the order of this column")
+    cutoffs: Annotated[list[NumberOrText], AS_LIST] | None = optional("the times at which later parts begin")
+    gap: NumberOrText | None = optional("what to leave between parts, such as '2 days'")
+    window: NumberOrText | None = optional("for time folds: expanding, sliding, or a duration")
+    output_column: Text | None = optional("the new column's name (default: split or fold)")
+    label: Text | None = optional("the column whose class shares the summary gives (default: stratify)")
