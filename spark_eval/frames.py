@@ -65,12 +65,17 @@ class Layout:
 def _series(values: Any, kind: str) -> pd.Series:
     if isinstance(values, pd.Series):
         values = values.array if kind == "count" else values.to_numpy()
+    if kind == "count" and isinstance(values, np.ndarray) and values.dtype == float:
+        nulls = np.isnan(values)  # pandas converts floats through Python objects, slowly
+        values = pd.arrays.IntegerArray(np.where(nulls, 0, values).astype(np.int64), nulls)
     if kind in _PANDAS_TYPES:
         return pd.Series(values, dtype=_PANDAS_TYPES[kind])
     if kind == "text":
         texts = np.array(values, dtype=object)
         texts[pd.isna(texts)] = None
         return pd.Series(texts, dtype=object)
+    if isinstance(values, np.ndarray) and set(map(type, values)) == {tuple}:
+        return pd.Series(values, dtype=object)
     return pd.Series(object_array([None if row is None else tuple(row) for row in values]), dtype=object)
 
 

@@ -10,8 +10,10 @@ import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.errors import SparkEvalError, listing, unknown
+from spark_eval.evaluation.comparing import NO_TEST, UNDEFINED, Difference, from_replicates
 from spark_eval.evaluation.settings import Settings
 from spark_eval.evaluation.tables import LAYOUTS, slice_name
+from spark_eval.evaluation.worst import WORST_SLICES, worst_slices_frame
 from spark_eval.frames import active_session
 from spark_eval.values import matching_texts
 
@@ -71,6 +73,37 @@ class Evaluation:
         row = self.row(metric, model, dataset, where, class_)
         return _optional(row["lower"]), _optional(row["upper"])
 
+    def compare(
+        self, metric: str, model: str, other: str, dataset: Any = None, class_: Any = None
+    ) -> Difference:
+        """Any model minus any other on the overall slice, with the paired interval and p-value."""
+        rows = [self.row(metric, name, dataset, None, class_) for name in (model, other)]
+        if rows[1]["model"] == self.settings.baseline:
+            tested = self.frames["comparison"].loc[rows[0].name]
+            return Difference.of(*tested[["difference", "lower", "upper", "p_value", "note"]])
+        if rows[0]["model"] == self.settings.baseline:
+            return self.compare(metric, other, model, dataset, class_).reversed()
+        difference = _optional(rows[0]["value"] - rows[1]["value"])
+        if difference is None or self.settings.confidence is None:
+            return Difference(difference, note=UNDEFINED if difference is None else None)
+        stored = self.frames["replicates"]
+        for name in ("metric", "dataset", "class"):
+            stored = stored[stored[name].to_numpy() == rows[0][name]]
+        pair = [stored[stored["model"].to_numpy() == row["model"]] for row in rows]
+        if any(found.empty for found in pair):
+            return Difference(difference, note=NO_TEST)
+        return from_replicates(pair[0].iloc[0], pair[1].iloc[0], self.settings.confidence)
+
+    def worst_slices(
+        self, metric: str, model: str | None = None, dataset: Any = None, top: int | None = 10
+    ) -> DataFrame:
+        """Each model's `top` slices that are worse than its overall value by more than their noise.
+
+        The surest gap comes first. A result with no intervals is ordered by the plain gap, with a note.
+        """
+        spark = self.spark or active_session("worst_slices")
+        return WORST_SLICES.to_spark(spark, worst_slices_frame(self, metric, model, dataset, top))
+
     def row(
         self,
         metric: str,
@@ -93,10 +126,10 @@ class Evaluation:
         return rows if model is None else rows[rows["model"].to_numpy() == self.model_named(model)]
 
     def model_named(self, model: Any) -> str:
-        return _one_of("model", model, self.settings.models)
+        return one_of("model", model, self.settings.models)
 
     def dataset_named(self, dataset: Any) -> str:
-        return _one_of("dataset", dataset, self.settings.datasets)
+        return one_of("dataset", dataset, self.settings.datasets)
 
     def to_pandas(self) -> pd.DataFrame:
         """A row per model, dataset and slice, and a column per metric (`recall[cat]` for a class)."""
@@ -150,10 +183,10 @@ class Evaluation:
             if class_ is not None and not matching_texts(class_, [self.settings.positive]):
                 raise SparkEvalError(f"{metric} has no value for class {class_!r}. Leave class_ out.")
             return rows
-        return rows[rows["class"].to_numpy() == _one_of("class", class_, classes, "class_")]
+        return rows[rows["class"].to_numpy() == one_of("class", class_, classes, "class_")]
 
 
-def _one_of(kind: str, name: Any, known: list[str], keyword: str | None = None) -> str:
+def one_of(kind: str, name: Any, known: list[str], keyword: str | None = None) -> str:
     if name is None:
         if len(known) == 1:
             return known[0]

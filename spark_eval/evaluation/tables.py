@@ -1,9 +1,9 @@
 """The tables of an evaluation. Their columns are part of the stored format."""
 
+from spark_eval.aggregation.groups import ONLY_DATASET as ONLY_DATASET
 from spark_eval.frames import Layout
 
 OVERALL = "overall"
-ONLY_DATASET = "all"
 
 _WHERE = {"dataset": "text", "slice": "text", "slice_columns": "texts", "slice_values": "texts"}
 _WHAT = {"metric": "text", "class": "text", "value": "number"}

@@ -1,0 +1,86 @@
+"""Models against each other: ranks, and paired differences."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from spark_eval.intervals.paired import FEWEST_DISAGREEMENTS, least_disagreements, paired_test
+from spark_eval.metrics.registry import HIGHER, ZERO
+from spark_eval.metrics.statistics import Array
+
+NEEDS_KEY = "no paired test: with model_column it needs key"
+NO_TEST = "no paired test for this metric"
+UNDEFINED = "the metric is undefined for one of the models"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One model minus another. Where no paired test is sound, `note` says why."""
+
+    difference: float | None
+    lower: float | None = None
+    upper: float | None = None
+    p_value: float | None = None
+    note: str | None = None
+
+    @classmethod
+    def of(
+        cls, difference: float, lower: float, upper: float, p_value: float, note: str | None
+    ) -> Difference:
+        numbers = [None if pd.isna(x) else float(x) for x in (difference, lower, upper, p_value)]
+        return cls(numbers[0], numbers[1], numbers[2], numbers[3], note)
+
+    def reversed(self) -> Difference:
+        difference, upper, lower = (
+            None if x is None else 0 - x for x in (self.difference, self.lower, self.upper)
+        )
+        return Difference(difference, lower, upper, self.p_value, self.note)
+
+
+def badness(values: Array, direction: str) -> Array:
+    """Lower is better on this scale, whatever the metric's direction."""
+    return -values if direction == HIGHER else np.abs(values) if direction == ZERO else values
+
+
+def ranks(values: Array, direction: str) -> Array:
+    """Along the first axis, from 1 for the best. Equal values share the better rank; NaN has none."""
+    scores = badness(values, direction)
+    order = np.argsort(scores, axis=0, kind="stable")
+    ordered = np.take_along_axis(scores, order, axis=0)
+    is_new = np.ones(values.shape, dtype=bool)
+    is_new[1:] = ~(ordered[1:] - ordered[:-1] <= 1e-12 * np.abs(ordered[1:]))
+    places = np.arange(1.0, len(values) + 1).reshape(-1, *[1] * (values.ndim - 1))
+    ranked = np.empty(values.shape)
+    np.put_along_axis(ranked, order, np.maximum.accumulate(places * is_new, axis=0), axis=0)
+    return np.where(np.isnan(values), np.nan, ranked)
+
+
+def paired(
+    difference: Array, replicates: Array, others: Array, disagreements: Array, confidence: float
+) -> tuple[Array, Array]:
+    """Bounds and p-value along a first axis, and notes. Replicates are NaN for an empty bucket."""
+    occupied = ~(np.isnan(replicates) & np.isnan(others))
+    test = paired_test(difference, replicates - others, occupied, confidence)
+    notes = np.full(difference.shape, None, dtype=object)
+    notes[np.isnan(test[0])] = "no paired test: the metric rests on too few rows"
+    notes[disagreements < FEWEST_DISAGREEMENTS] = (
+        f"no paired test: the models disagree on fewer than {FEWEST_DISAGREEMENTS} rows"
+    )
+    notes[np.isnan(difference)] = UNDEFINED
+    return np.where(pd.isna(notes), test, np.nan), notes
+
+
+def from_replicates(row: pd.Series, other: pd.Series, confidence: float) -> Difference:
+    """Compare two rows of the replicates table."""
+    difference = row["value"] - other["value"]
+    if not len(row["tallies"]):
+        return Difference.of(difference, np.nan, np.nan, np.nan, NEEDS_KEY)
+    replicates, others, tallies, other_tallies = (
+        np.array([found[name]], dtype=float) for name in ("replicates", "tallies") for found in (row, other)
+    )
+    disagreements = least_disagreements(tallies, other_tallies, row["tallies_count_rows"])
+    test, notes = paired(np.array([difference]), replicates, others, disagreements, confidence)
+    return Difference.of(difference, test[0, 0], test[1, 0], test[2, 0], notes[0])

@@ -1,0 +1,99 @@
+"""Row identity: keys that must not repeat, and labels that live in a second table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.columns import column, find_field, has_column, is_number, is_text
+from spark_eval.errors import SparkEvalError
+from spark_eval.evaluation.request import Request
+from spark_eval.evaluation.source import Check, Priority, Source
+from spark_eval.frames import spark_frame
+
+_HAS_PREDICTIONS, _HAS_TRUTH = "spark_eval_has_predictions", "spark_eval_has_truth"
+
+
+def labelled_source(df: DataFrame, request: Request) -> Source:
+    """The predictions beside their labels. Other columns come from `truth` only if `df` lacks them."""
+    if request.truth is None:
+        return Source(df, request.dropped_roles)
+    truth = spark_frame(request.truth, "truth")
+    ours, theirs = df.schema, truth.schema
+    label = find_field(theirs, request.label, "label, in truth")
+    keys = [(find_field(ours, key, "key"), find_field(theirs, key, "key, in truth")) for key in request.keys]
+    for left, right in keys:
+        _require_joinable(left, right)
+    names = [left.name for left, _ in keys]
+    extra = [field.name for field in theirs if field is label or not has_column(ours, field.name)]
+    kept = [field.name for field in ours if field.name.lower() != label.name.lower()]
+    # Positional names on the right side let both tables come from one DataFrame.
+    right_side = truth.select(
+        *(column(right.name).alias(f"{_HAS_TRUTH}_{i}") for i, (_, right) in enumerate(keys)),
+        *(column(name) for name in extra),
+        F.lit(True).alias(_HAS_TRUTH),
+    )
+    left_side = df.select(*map(column, kept), F.lit(True).alias(_HAS_PREDICTIONS))
+    same_key = [column(name) == F.col(f"{_HAS_TRUTH}_{i}") for i, name in enumerate(names)]
+    joined = left_side.join(right_side, same_key, "full_outer")
+    either = [
+        F.coalesce(column(name), F.col(f"{_HAS_TRUTH}_{i}")).alias(name) for i, name in enumerate(names)
+    ]
+    rest = [name for name in (*kept, *extra, _HAS_PREDICTIONS, _HAS_TRUTH) if name not in names]
+    source = Source(joined.select(*either, *map(column, rest)), request.dropped_roles)
+    for flag, subject, cause in (
+        (_HAS_TRUTH, f"Key {names} has a prediction but no row in truth", "no row in truth"),
+        (_HAS_PREDICTIONS, f"Key {names} is in truth but has no prediction", "no prediction"),
+    ):
+        source.checks.append(unmatched(f"{source.take(flag, 'key').sql} IS NULL", subject, cause, request))
+    return source
+
+
+def unmatched(condition: str, subject: str, cause: str, request: Request) -> Check:
+    priority = Priority.DROP if request.unmatched == "intersect" else Priority.STRUCTURE
+    fix = 'Check the keys, or pass unmatched="intersect" to evaluate only the rows that match.'
+    return Check(condition, subject, fix, priority, f"unmatched: {cause}")
+
+
+def _require_joinable(left: T.StructField, right: T.StructField) -> None:
+    types = (left.dataType, right.dataType)
+    fractional = [isinstance(kind, T.FloatType | T.DoubleType) for kind in types]
+    numbers = all(map(is_number, types)) and not any(fractional)
+    if not (types[0] == types[1] or numbers or all(map(is_text, types))):
+        raise SparkEvalError(
+            f"Key {left.name!r} has type {types[0].simpleString()} beside the predictions and "
+            f"{types[1].simpleString()} in truth, so keys that differ could match. Cast one to the other's type."
+        )
+
+
+def require_unique_keys(df: DataFrame, request: Request) -> None:
+    """Its own narrow pass, so that the other passes need no shuffle of the rows."""
+    if request.truth is not None:
+        _require_unique(spark_frame(request.truth, "truth"), request.keys, [], "truth")
+    if request.keys:
+        scope = [name for name in (request.dataset_column, request.model_column) if name is not None]
+        _require_unique(
+            df, request.keys, [name for name in scope if has_column(df.schema, name)], "the table"
+        )
+
+
+def _require_unique(df: DataFrame, keys: Sequence[str], scope: Sequence[str], table: str) -> None:
+    source = Source(df, set())
+    parts = [source.derive(source.take(name, "key").as_identity()) for name in (*keys, *scope)]
+    is_null = " OR ".join(f"{part} IS NULL" for part in parts[: len(keys)])
+    example = f"concat_ws(', ', {', '.join(f'CAST({part} AS STRING)' for part in parts[: len(keys)])})"
+    counted = source.select().groupBy(*dict.fromkeys(parts)).count().where(f"count > 1 OR {is_null}")
+    nulls, repeats, first = counted.selectExpr(
+        f"sum(IF({is_null}, count, 0))", "count(1)", f"min({example})"
+    ).collect()[0]
+    if nulls:
+        raise SparkEvalError(f"Key {list(keys)} is null in {nulls:,} rows of {table}. Give every row a key.")
+    if repeats:
+        within = f" for the same {' and '.join(map(repr, scope))}" if scope else ""
+        raise SparkEvalError(
+            f"Key {list(keys)} repeats in {table}{within}: {repeats:,} of its values, such as {first!r}, are in "
+            "several rows. Remove the duplicates or add a column to key. Rows that belong together are a cluster=."
+        )

@@ -1,0 +1,159 @@
+"""Which models there are, and the columns, classes and threshold of each."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_eval.aggregation.groups import natural_order
+from spark_eval.columns import column, find_field, has_column, name_list
+from spark_eval.errors import SparkEvalError, listing, unknown
+from spark_eval.evaluation.request import ModelColumns, Request
+from spark_eval.evaluation.source import Input, Source
+from spark_eval.limits import MOST_MODELS
+from spark_eval.values import matching_texts
+
+DEFAULT_THRESHOLD = 0.5
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    prediction: Input | None
+    score: Input | None
+    classes: Sequence[Any] | None = None  # as the user gave them
+    threshold: float | None = None  # None if it uses hard predictions, or decides nothing
+    decides: bool = True
+
+
+def find_models(df: DataFrame, source: Source, request: Request) -> list[Model]:
+    predictions, scores = _columns(source, request)
+    names = list(predictions | scores)
+    if request.model_column is not None:
+        if len(predictions) > 1 or len(scores) > 1:
+            raise SparkEvalError("With model_column, predictions and scores each take a single column.")
+        for role, columns in (("predictions", predictions), ("scores", scores)):
+            for name in columns.values():
+                source.take(name, role)
+        names = _names_in(df, request.model_column)
+        predictions, scores = (
+            {n: c for n in names for c in found.values()} for found in (predictions, scores)
+        )
+    if len(names) > MOST_MODELS:
+        raise SparkEvalError(f"There are {len(names):,} models; the limit is {MOST_MODELS:,} in one call.")
+
+    def take(columns: Mapping[str, str], name: str, kind: str) -> Input | None:
+        role = kind if request.model_column else f"{kind} of model {name!r}"
+        return source.take(columns[name], role) if name in columns else None
+
+    classes = {
+        name: _class_list(given) for name, given in _by_model(request.classes, names, "classes").items()
+    }
+    models = [
+        Model(n, take(predictions, n, "predictions"), take(scores, n, "scores"), classes.get(n))
+        for n in names
+    ]
+    return _with_thresholds(models, request) if request.task == "binary" else models
+
+
+def model_named(name: object, names: Sequence[str], keyword: str) -> str:
+    match = matching_texts(name, names)
+    if len(match) != 1:
+        raise SparkEvalError(f"{keyword} names an unknown model. {unknown('model', name, names)}")
+    return str(match[0])
+
+
+def _columns(source: Source, request: Request) -> tuple[dict[str, str], dict[str, str]]:
+    predictions, scores = request.predictions, request.scores
+    if predictions is None and scores is None:
+        predictions = "prediction" if has_column(source.schema, "prediction") else None
+        scores = (
+            "probability"
+            if has_column(source.schema, "probability") and request.task != "regression"
+            else None
+        )
+    if isinstance(predictions, str) and isinstance(scores, str):
+        return {predictions: predictions}, {predictions: scores}
+    found = _named(predictions, "predictions"), _named(scores, "scores")
+    if not any(found):
+        raise SparkEvalError(
+            "There is no model to evaluate. Name the models' columns with predictions= or scores=. "
+            f"The table's columns are {listing(source.schema.names, 30)}."
+        )
+    return found
+
+
+def _named(columns: ModelColumns | None, keyword: str) -> dict[str, str]:
+    if not isinstance(columns, Mapping):
+        return {name: name for name in name_list(columns, keyword)}
+    for name in columns:
+        if not isinstance(name, str) or not name:
+            raise SparkEvalError(f"A model's name in {keyword} must be text, not {name!r}.")
+    return dict(columns)
+
+
+def _names_in(df: DataFrame, model_column: str) -> list[str]:
+    found = find_field(df.schema, model_column, "model_column")
+    counts = (
+        df.groupBy(column(found.name).cast("string")).agg(F.count(F.lit(1))).limit(MOST_MODELS + 1).collect()
+    )
+    rows = {name: count for name, count in counts}  # noqa: C416 (Row is no pair to the type checker)
+    if None in rows:
+        raise SparkEvalError(
+            f"Column {found.name!r} (model_column) is null in {rows[None]:,} rows. Name their model."
+        )
+    if len(rows) > MOST_MODELS:
+        raise SparkEvalError(
+            f"Column {found.name!r} (model_column) has more than {MOST_MODELS:,} values, which is the limit for "
+            "models. Check that it is the right column."
+        )
+    if not rows:
+        raise empty_table()
+    return sorted(rows, key=natural_order)
+
+
+def empty_table() -> SparkEvalError:
+    return SparkEvalError("The table is empty: it has no rows to evaluate. Check its path and any filter.")
+
+
+def _class_list(given: Any) -> list[Any]:
+    if isinstance(given, str) or not isinstance(given, Sequence | np.ndarray):
+        raise SparkEvalError(f"classes must be a list, or a dict of a list for each model, not {given!r}.")
+    return given.tolist() if isinstance(given, np.ndarray) else list(given)
+
+
+def _by_model(given: Any, names: list[str], keyword: str) -> dict[str, Any]:
+    if isinstance(given, Mapping):
+        return {model_named(name, names, keyword): value for name, value in given.items()}
+    return {} if given is None else dict.fromkeys(names, given)
+
+
+def _with_thresholds(models: list[Model], request: Request) -> list[Model]:
+    scored = [model.name for model in models if model.score is not None]
+    names = [model.name for model in models]
+    given = _by_model(
+        request.threshold, names if isinstance(request.threshold, Mapping) else scored or names, "threshold"
+    )
+    decided = []
+    for model in models:
+        threshold = given.get(model.name, None if model.prediction else DEFAULT_THRESHOLD)
+        if threshold is None:
+            decided.append(replace(model, decides=model.name not in given))
+            continue
+        if isinstance(threshold, bool) or not isinstance(threshold, Real) or math.isnan(threshold):
+            raise SparkEvalError(
+                f"The threshold of model {model.name!r} must be a number, not {threshold!r}."
+            )
+        if model.score is None:
+            raise SparkEvalError(
+                f"Model {model.name!r} has a threshold but only hard predictions. Give its scores with scores=."
+            )
+        decided.append(replace(model, threshold=float(threshold)))
+    return decided

@@ -1,0 +1,1 @@
+"""Intervals and paired tests from per-bucket statistics. docs/intervals.md gives the method."""
