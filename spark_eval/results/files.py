@@ -18,12 +18,8 @@ from spark_eval.results.layout import Root, without_credentials
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
-_READING = {
-    "recursiveFileLookup": True,
-    "ignoreCorruptFiles": True,
-    "ignoreMissingFiles": True,
-    "__globPaths__": False,  # a path means the same as when it is written to: [ and * are letters
-}
+_READING = {"recursiveFileLookup": True, "ignoreCorruptFiles": True, "ignoreMissingFiles": True}
+_GLOB_SIGNS = re.compile(r"[\\*?\[\]{}]")  # letters like any other when Spark writes, but not when it reads
 _VANISHED = re.compile("FileNotFoundException|does not exist|No such file")
 _TRIES = 5
 
@@ -78,7 +74,10 @@ class SparkFiles:
 
     def _binary_files(self, path: str) -> DataFrame:
         """Lazy. A file that is empty, unreadable or gone has no row."""
-        return self.spark.read.format("binaryFile").options(**_READING).load(self.root / path)
+        literal = _GLOB_SIGNS.sub(r"\\\g<0>", self.root / path)
+        # Given just one path, Spark 4 looks for a stream's log in it, and prints a stack trace if the path
+        # is missing. A path given twice is still read once.
+        return self.spark.read.format("binaryFile").options(**_READING).load([literal, literal])
 
     def _reading(self, action: Callable[[], Any]) -> Any:
         for tries_left in reversed(range(_TRIES)):
@@ -114,9 +113,7 @@ def _is_from_spark(error: Exception) -> bool:
 
 def _cause(error: Exception) -> str:
     """The innermost message, without the JVM's stack."""
-    lines = [line.strip() for line in str(error).splitlines() if re.match(r"\S", line)]
-    causes = (
-        [line for line in lines if line.startswith(("Caused by:", ": "))] or lines or [type(error).__name__]
-    )
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    causes = [line for line in lines if line.startswith(("Caused by:", ": "))] or lines[:1]
     message = re.sub(r"^(Caused by)?: |\b([a-z]\w*\.){2,}(?=[A-Z])", "", causes[-1])
     return without_credentials(message)[:400].rstrip(".")

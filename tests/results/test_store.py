@@ -19,7 +19,7 @@ HOSTILE = "../../Ночь `*` 'x'"
 
 @pytest.fixture(scope="module")
 def two_runs(spark, tmp_path_factory):
-    path = tmp_path_factory.mktemp("parent") / "at 10:30 [a] {b}* 100%"
+    path = tmp_path_factory.mktemp("parent") / "my [a] {b}* 100%"
     first = result(spark, 0.8)
     se.write_results(path, first, selection=se.select(first, maximize="f1"), run_id=AIRFLOW)
     se.write_results(str(path), result(spark, 0.6), run_id=HOSTILE)
@@ -149,9 +149,10 @@ def test_a_slow_writer_does_not_bury_a_newer_record(spark, store):
 
 
 def test_two_writers_of_one_run_leave_one_set_of_rows(spark, tmp_path):
+    path = tmp_path / "at 10:30"
     with ThreadPoolExecutor() as pool:
-        list(pool.map(lambda f1: se.write_results(tmp_path, result(spark, f1), run_id="same"), [0.1, 0.2]))
-    assert published_f1(tmp_path) == [("same", f1_of(spark, tmp_path))]
+        list(pool.map(lambda f1: se.write_results(path, result(spark, f1), run_id="same"), [0.1, 0.2]))
+    assert published_f1(path) == [("same", f1_of(spark, path))]
 
 
 @pytest.mark.parametrize("damage", [lambda file: file[:-50], lambda file: b""], ids=["cut", "emptied"])
