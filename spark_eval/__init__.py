@@ -28,9 +28,11 @@ from spark_eval.sampling import (
 from spark_eval.selection import Diagnosis, Selection, diagnose, rank_changes, select
 from spark_eval.tuning.result import Tuning
 from spark_eval.tuning.run import tune_threshold
+from spark_eval.validation import CrossValidation, cross_validate
 from spark_eval.version import __version__
 
 __all__ = [
+    "CrossValidation",
     "Diagnosis",
     "Evaluation",
     "Metric",
@@ -45,6 +47,7 @@ __all__ = [
     "check_destination",
     "class_weights",
     "confusion_matrix",
+    "cross_validate",
     "diagnose",
     "evaluate",
     "kfold",

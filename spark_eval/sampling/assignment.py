@@ -78,8 +78,8 @@ def deal_by_hash_alone(
 ) -> DataFrame:
     """Fixed cutoffs, so that a unit's part does not depend on any other row."""
     units.refuse_nulls()
-    cutoffs = [literal(int(share * 2**64) - 2**63) for share in itertools.accumulate(shares[:-1])]
-    return _with_part(units.df, units, f"array({', '.join(cutoffs)})", names, output_column)
+    cutoffs = [int(share * 2**64) - 2**63 for share in itertools.accumulate(shares[:-1])]
+    return _with_part(with_sql(units.df, {_HASH: units.hash_sql}), _array(cutoffs), names, output_column)
 
 
 def deal_exactly(
@@ -94,7 +94,8 @@ def deal_exactly(
     elif units.group:
         hashed = hashed.distinct()
 
-    cells = count_hashes(hashed, len(names))
+    # Automatic shares depend on the size, which is not known yet. Only a large table needs the speed.
+    cells = count_hashes(hashed, len(names), list(itertools.accumulate(map(float, shares_for(10**9)[:-1]))))
     if cells.nulls:
         units.refuse_nulls()
         raise changed_table()
@@ -105,7 +106,9 @@ def deal_exactly(
     if units.key and not units.group:
         refuse_repeats(units.df, units.key, units.hash_sql, cutoffs.repeated, KEY_FIX)
 
-    rows = _with_part(with_lookup(rows, stratum, ids, cutoffs.hashes), units, FOUND, names, output_column)
+    rows = with_sql(rows, {_HASH: units.hash_sql})
+    rows = with_lookup(rows, _only_near_a_cut(stratum, cutoffs.hashes), ids, cutoffs.hashes)
+    rows = _with_part(rows, f"coalesce({FOUND}, {_array(cutoffs.hashes[0].tolist())})", names, output_column)
     small = ids[sizes < len(names)] if strata != Strata() else ids[:0]
     return Dealt(rows.drop(FOUND, _GROUP, _STRATUM), cutoffs.sizes.sum(axis=0).tolist(), small)
 
@@ -143,13 +146,24 @@ def _by_rarest_stratum(hashed: DataFrame, parts: int) -> DataFrame:
     return groups.selectExpr(f"{FOUND}[0] AS stratum", "value")
 
 
-def _with_part(
-    rows: DataFrame, units: Units, cutoffs: str, names: Sequence[str | int], output_column: str
-) -> DataFrame:
+def _only_near_a_cut(stratum: str, cutoffs: np.ndarray) -> str:
+    """Away from every stratum's cuts they all agree, so most rows are spared the look-up."""
+    if cutoffs.shape[1] > _MOST_BRANCHES:
+        return stratum
+    spans = zip(cutoffs.min(axis=0).tolist(), cutoffs.max(axis=0).tolist(), strict=True)
+    near = " OR ".join(f"{_HASH} >= {literal(low)} AND {_HASH} < {literal(high)}" for low, high in spans)
+    return f"IF({near}, {stratum}, NULL)"
+
+
+def _array(values: list[int]) -> str:
+    return f"array({', '.join(map(literal, values))})"
+
+
+def _with_part(rows: DataFrame, cutoffs: str, names: Sequence[str | int], output_column: str) -> DataFrame:
     values = [literal(name) if isinstance(name, str) else str(name) for name in names]
     if len(names) <= _MOST_BRANCHES:
         branches = " ".join(f"WHEN {_HASH} < {cutoffs}[{at}] THEN {v}" for at, v in enumerate(values[:-1]))
         part = f"CASE {branches} ELSE {values[-1]} END"
     else:
         part = f"array({', '.join(values)})[size(filter({cutoffs}, __se_cut -> __se_cut <= {_HASH}))]"
-    return with_sql(with_sql(rows, {_HASH: units.hash_sql}), {output_column: part}).drop(_HASH)
+    return with_sql(rows, {output_column: part}).drop(_HASH)

@@ -14,10 +14,9 @@ from spark_eval.columns import literal, quoted
 from spark_eval.errors import SparkEvalError
 from spark_eval.sampling.arguments import counted
 from spark_eval.sampling.hashing import any_null
-from spark_eval.sampling.ranks import Cells, histogram, narrow
+from spark_eval.sampling.ranks import Cells, Grid, histogram, narrow
 
 MOST_PIECES = 500_000
-_FIRST_BITS = 6
 _BEYOND = np.iinfo(np.int64).max
 
 
@@ -34,9 +33,12 @@ class Cutoffs:
     repeated: list[int]
 
 
-def count_hashes(units: DataFrame, pieces: int) -> Cells:
-    """The first pass over a table of `stratum` and `value`, the hash."""
-    cells = histogram(units, 64 - _FIRST_BITS) or histogram(units, 63)
+def count_hashes(units: DataFrame, pieces: int, expected: Sequence[float]) -> Cells:
+    """The first pass over a table of `stratum` and `value`, the hash.
+
+    `expected` has the shares at which cuts will probably fall. It affects only the speed.
+    """
+    cells = histogram(units, Grid.around(expected)) or histogram(units, Grid(63))
     if cells is None or len(np.unique(cells.strata)) * pieces > MOST_PIECES:
         raise too_many_strata(pieces)
     return cells

@@ -121,12 +121,12 @@ def _with_copies(df: DataFrame, classes: Classes, targets: np.ndarray, key: Name
         rows = with_sql(with_sql(df, {FOUND: content}), {ROW_ID: f"xxhash64({FOUND}, {number})"}).drop(FOUND)
     training = rows.where(classes.is_training)
     hashed = training.selectExpr(f"{classes.strata.sql} AS stratum", f"{ROW_ID} AS value")
-    cells = count_hashes(hashed, 2)
+    each, once_more = np.divmod(targets, classes.sizes)
+    cells = count_hashes(hashed, 2, (once_more / classes.sizes).tolist())
     if cells.nulls:
         refuse_nulls(training, fields, "key")
     if not len(cells.counts) or not np.array_equal(cells.stratum_sizes()[1], classes.sizes):
         raise changed_table()
-    each, once_more = np.divmod(targets, classes.sizes)
     cutoffs = find_cutoffs(hashed, cells, np.column_stack([once_more, classes.sizes - once_more]))
     if fields:
         refuse_repeats(training, fields, ROW_ID, cutoffs.repeated, "Add columns to key=, or leave it out.")

@@ -21,9 +21,9 @@ def with_sql(df: DataFrame, columns: dict[str, str]) -> DataFrame:
     return df.selectExpr("*", *(f"{sql} AS {quoted(name)}" for name, sql in columns.items()))
 
 
-def broadcast_table(like: DataFrame, columns: dict[str, np.ndarray | pa.Array]) -> DataFrame:
+def local_table(like: DataFrame, columns: dict[str, np.ndarray | pa.Array]) -> DataFrame:
     table = pa.table(columns)
-    return from_arrow(like.sparkSession, table, from_arrow_schema(table.schema)).hint("broadcast")
+    return from_arrow(like.sparkSession, table, from_arrow_schema(table.schema))
 
 
 def with_lookup(df: DataFrame, key: str, keys: np.ndarray, values: np.ndarray) -> DataFrame:
@@ -35,5 +35,5 @@ def with_lookup(df: DataFrame, key: str, keys: np.ndarray, values: np.ndarray) -
         )
         return with_sql(with_sql(df, {_KEY: key}), {FOUND: f"CASE {_KEY} {branches} END"}).drop(_KEY)
     offsets = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
-    table = broadcast_table(df, {_KEY: keys, FOUND: pa.ListArray.from_arrays(offsets, values.ravel())})
-    return df.join(table, F.expr(f"{key} = {_KEY}"), "left").drop(_KEY)
+    table = local_table(df, {_KEY: keys, FOUND: pa.ListArray.from_arrays(offsets, values.ravel())})
+    return df.join(table.hint("broadcast"), F.expr(f"{key} = {_KEY}"), "left").drop(_KEY)

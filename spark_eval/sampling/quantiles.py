@@ -9,7 +9,7 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_eval.columns import literal
-from spark_eval.sampling.ranks import changed_table, histogram, narrow
+from spark_eval.sampling.ranks import Grid, changed_table, histogram, narrow
 
 _MANTISSA = 2**52
 _FIRST_BITS = 12
@@ -24,7 +24,7 @@ def values_at(df: DataFrame, sql: str, low: float, high: float, ranks: Sequence[
     whole = isinstance(low, int)
     span = int(high - low) if whole else _ordinal(high) - _ordinal(low)
     rows = (rows if whole else _ordinals(rows)).selectExpr("0L AS stratum", "value")
-    cells = histogram(rows, max(span.bit_length() - _FIRST_BITS, 0))
+    cells = histogram(rows, Grid(max(span.bit_length() - _FIRST_BITS, 0)))
     if cells is None or cells.counts.sum() <= max(ranks):
         raise changed_table()
     cells = narrow(rows, cells, np.array(ranks))

@@ -7,27 +7,65 @@ The input has the columns `stratum` and `value`. A rank counts from 0, by stratu
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.columns import literal
 from spark_eval.errors import SparkEvalError
 from spark_eval.frames import collect_arrow
-from spark_eval.sampling.lookup import broadcast_table
+from spark_eval.sampling.lookup import local_table
 
 MOST_CELLS = 1_000_000
 # A table this small is read whole in the last pass, which then meets every repeated value.
 READ_WHOLE = 100_000
-_MOST_INLINE = 64
+_MOST_INLINE = 4_000
+_EVEN_BITS, _FOCUSED_BITS, _MOST_FOCUSES = 6, 10, 9
+_EDGES = np.array([-20, -8, -3, -1, 0, 1, 3, 8, 20])
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A value's cell is its prefix, `value >> shift`. `merged` may join runs of prefixes into one cell."""
+
+    shift: int
+    merged: np.ndarray | None = None  # for every prefix from the lowest, the first of its run
+
+    @classmethod
+    def around(cls, shares: Sequence[float]) -> Grid:
+        """For uniform values: fine where these shares of them end, and coarse elsewhere.
+
+        Most rows then fall in a few cells, which Spark counts several times faster than many.
+        """
+        if not 0 < len(shares) <= _MOST_FOCUSES:
+            return cls(64 - _EVEN_BITS)
+        prefixes = np.arange(2**_FOCUSED_BITS)
+        focuses = np.rint(np.array(shares) * len(prefixes))
+        is_edge = np.isin(prefixes, focuses[:, None] + _EDGES)
+        return cls(64 - _FOCUSED_BITS, np.maximum.accumulate(prefixes * is_edge) - len(prefixes) // 2)
+
+    @property
+    def sql(self) -> str:
+        prefix = f"shiftright(value, {self.shift})"
+        if self.merged is None:
+            return prefix
+        runs = f"CAST(split('{','.join(map(str, self.merged.tolist()))}', ',') AS ARRAY<BIGINT>)"
+        return f"{runs}[CAST({prefix} AS INT) + {len(self.merged) // 2}]"
+
+    def cells_of(self, prefixes: np.ndarray, finer: Grid) -> np.ndarray:
+        own = prefixes >> (self.shift - finer.shift)
+        return own if self.merged is None else self.merged[own + len(self.merged) // 2]
+
+    def merges(self, prefixes: np.ndarray) -> bool:
+        return self.merged is not None and np.isin(self.merged, prefixes).sum() > len(np.unique(prefixes))
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Counts of `value >> shift` by stratum, in order. `starts` has the rank of each cell's first row."""
+    """Counts of rows by stratum and prefix, in order. `starts` has the rank of each cell's first row."""
 
-    shift: int
+    grid: Grid
     strata: np.ndarray
     prefixes: np.ndarray
     counts: np.ndarray
@@ -42,33 +80,37 @@ class Cells:
         return strata, np.add.reduceat(self.counts, firsts)
 
 
-def histogram(rows: DataFrame, shift: int) -> Cells | None:
+def histogram(rows: DataFrame, grid: Grid) -> Cells | None:
     """None if there are too many cells to collect."""
-    cells = rows.selectExpr("stratum", f"shiftright(value, {shift}) AS prefix").groupBy("stratum", "prefix")
+    cells = rows.selectExpr("stratum", f"{grid.sql} AS prefix").groupBy("stratum", "prefix")
     table = collect_arrow(cells.count().limit(MOST_CELLS + 1))
     if len(table) > MOST_CELLS:
         return None
-    known = table.drop_null()
-    strata, prefixes, counts = (column.to_numpy() for column in known.columns)
+    strata, prefixes, counts = (column.to_numpy() for column in table.drop_null().columns)
     order = np.lexsort((prefixes, strata))
     nulls = int(table["count"].to_numpy().sum() - counts.sum())
-    return Cells(shift, strata[order], prefixes[order], counts[order], _starts(counts[order]), nulls)
+    return Cells(grid, strata[order], prefixes[order], counts[order], _starts(counts[order]), nulls)
 
 
 def narrow(rows: DataFrame, cells: Cells, ranks: np.ndarray) -> Cells:
     """Cells of single values, among them those that hold the ranks."""
     whole = cells.counts.sum() <= READ_WHOLE
-    while cells.shift:
+    while cells.grid.shift:
         wanted = np.arange(len(cells.counts)) if whole else np.unique(cells.holding(ranks))
         if not len(wanted):
-            return Cells(0, wanted, wanted, wanted, wanted)
+            return Cells(Grid(0), wanted, wanted, wanted, wanted)
         inside = rows if whole else _inside(rows, cells, wanted)
         if cells.counts[wanted].sum() <= MOST_CELLS:
-            finer: Cells | None = _single_values(inside)
+            cells = _placed(_single_values(inside), cells, wanted)
+        elif cells.grid.merges(cells.prefixes[wanted]):
+            # The fine cells missed, and a merged one has no bound on its pieces. Start afresh.
+            even = histogram(rows, Grid(64 - _bits_for(len(np.unique(cells.strata)))))
+            if even is None or even.counts.sum() != cells.counts.sum():
+                raise changed_table()
+            cells = even
         else:
-            bits = min(max((MOST_CELLS // len(wanted)).bit_length() - 1, 1), 14)
-            finer = histogram(inside, max(cells.shift - bits, 0))
-        cells = _placed(finer, cells, wanted)
+            finer = histogram(inside, Grid(max(cells.grid.shift - _bits_for(len(wanted)), 0)))
+            cells = _placed(finer, cells, wanted)
     return cells
 
 
@@ -83,20 +125,23 @@ def _starts(counts: np.ndarray) -> np.ndarray:
     return np.cumsum(counts) - counts
 
 
+def _bits_for(cells: int) -> int:
+    """How many more bits so many cells can be split by."""
+    return min(max((MOST_CELLS // cells).bit_length() - 1, 1), 14)
+
+
 def _inside(rows: DataFrame, cells: Cells, wanted: np.ndarray) -> DataFrame:
     strata, prefixes = cells.strata[wanted], cells.prefixes[wanted]
-    prefix = f"shiftright(value, {cells.shift})"
-    distinct = np.unique(prefixes).tolist()
-    if len(distinct) <= _MOST_INLINE:
-        # Most rows fail this test, and then need no stratum.
-        rows = rows.where(f"{prefix} IN ({', '.join(map(literal, distinct))})")
-    if len(wanted) <= _MOST_INLINE:
-        pairs = zip(strata.tolist(), prefixes.tolist(), strict=True)
-        return rows.where(
-            " OR ".join(f"stratum = {literal(s)} AND {prefix} = {literal(p)}" for s, p in pairs)
+    if len(wanted) > _MOST_INLINE:
+        table = local_table(rows, {"stratum": strata, "prefix": prefixes}).hint("broadcast")
+        return rows.selectExpr("*", f"{cells.grid.sql} AS prefix").join(table, ["stratum", "prefix"], "semi")
+    # Most rows fail the first test, and then need no stratum. Strata are hashes, so the XORs differ.
+    tests = {cells.grid.sql: np.unique(prefixes), f"stratum ^ {cells.grid.sql}": strata ^ prefixes}
+    return rows.where(
+        " AND ".join(
+            f"({sql}) IN ({'L, '.join(map(str, values.tolist()))}L)" for sql, values in tests.items()
         )
-    table = broadcast_table(rows, {"stratum": strata, "prefix": prefixes})
-    return rows.selectExpr("*", f"{prefix} AS prefix").join(table, ["stratum", "prefix"], "left_semi")
+    )
 
 
 def _single_values(rows: DataFrame) -> Cells:
@@ -107,7 +152,7 @@ def _single_values(rows: DataFrame) -> Cells:
     is_first = np.ones(len(order), dtype=bool)
     is_first[1:] = (strata[1:] != strata[:-1]) | (values[1:] != values[:-1])
     firsts = np.flatnonzero(is_first)
-    return Cells(0, strata[firsts], values[firsts], np.diff(firsts, append=len(order)), firsts)
+    return Cells(Grid(0), strata[firsts], values[firsts], np.diff(firsts, append=len(order)), firsts)
 
 
 def _placed(finer: Cells | None, coarse: Cells, wanted: np.ndarray) -> Cells:
@@ -118,8 +163,8 @@ def _placed(finer: Cells | None, coarse: Cells, wanted: np.ndarray) -> Cells:
     position = np.searchsorted(among_wanted, finer.starts, side="right") - 1
     parents = wanted[position]
     if (finer.strata != coarse.strata[parents]).any() or (
-        finer.prefixes >> (coarse.shift - finer.shift) != coarse.prefixes[parents]
+        coarse.grid.cells_of(finer.prefixes, finer.grid) != coarse.prefixes[parents]
     ).any():
         raise changed_table()
     starts = coarse.starts[parents] + finer.starts - among_wanted[position]
-    return Cells(finer.shift, finer.strata, finer.prefixes, finer.counts, starts)
+    return Cells(finer.grid, finer.strata, finer.prefixes, finer.counts, starts)

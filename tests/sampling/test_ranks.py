@@ -52,4 +52,4 @@ def test_too_many_strata_are_refused(spark, monkeypatch):
 def test_a_table_that_changes_between_passes_is_refused(spark):
     before, after = (spark.range(n, n + 50).selectExpr("0L AS stratum", "id AS value") for n in (0, 9))
     with pytest.raises(se.SparkEvalError, match="Write it to storage first"):
-        ranks.narrow(after, ranks.histogram(before, 3), np.array([25]))
+        ranks.narrow(after, ranks.histogram(before, ranks.Grid(3)), np.array([25]))
