@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -62,26 +63,29 @@ def to_arrow(frame: pd.DataFrame) -> tuple[list[str], pa.Table]:
 
 
 def spark_type(kind: pa.DataType) -> T.DataType:
-    return from_arrow_type(_plain_type(kind), prefer_timestamp_ntz=True)
+    return from_arrow_type(with_leaves(kind, _nearest), prefer_timestamp_ntz=True)
 
 
-def _plain_type(kind: pa.DataType) -> pa.DataType:
-    """The nearest type that every Spark version has."""
+def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The type in plain lists, maps and structs, with each type inside them changed."""
     if isinstance(kind, pa.BaseExtensionType):
-        return _plain_type(kind.storage_type)
+        return with_leaves(kind.storage_type, change)
     if pa.types.is_dictionary(kind):
-        return _plain_type(kind.value_type)
+        return with_leaves(kind.value_type, change)
+    if pa.types.is_map(kind):
+        return pa.map_(with_leaves(kind.key_type, change), with_leaves(kind.item_type, change))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(with_leaves(kind.value_type, change))
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, with_leaves(field.type, change)) for field in kind])
+    return change(kind)
+
+
+def _nearest(kind: pa.DataType) -> pa.DataType:
+    """The nearest type that every Spark version has."""
     if pa.types.is_timestamp(kind):
         return pa.timestamp("us", "UTC" if kind.tz else None)
-    if pa.types.is_duration(kind):
-        return pa.duration("us")
-    if pa.types.is_map(kind):
-        return pa.map_(_plain_type(kind.key_type), _plain_type(kind.item_type))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.list_(_plain_type(kind.value_type))
-    if pa.types.is_struct(kind):
-        return pa.struct([(field.name, _plain_type(field.type)) for field in kind])
-    return _WIDER.get(kind, kind)
+    return pa.duration("us") if pa.types.is_duration(kind) else _WIDER.get(kind, kind)
 
 
 def _name(label: object) -> str:
@@ -115,7 +119,7 @@ def _plain(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         raise TypeError("Spark 3.5 has no time of day")
     spark_type(array.type)  # Raises for a type that Spark lacks.
     # Unsafe only in that nanoseconds are cut to Spark's microseconds.
-    return array.cast(_plain_type(array.type), safe=False)
+    return array.cast(with_leaves(array.type, _nearest), safe=False)
 
 
 def _from_objects(values: pd.Series) -> pa.Array:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.cli.readers.columnar import read_columnar
@@ -72,9 +74,9 @@ def _read_as_is(request: Request, kind: str | None) -> DataFrame:
 
 def _explained(error: Exception, source: Source, section: str) -> str:
     text = str(error)
-    if "DATA_SOURCE_NOT_FOUND" in text or "Failed to find data source" in text:
+    if unknown := re.search(r"Failed to find (?:the )?data source: (\S+?)\.?\s", text):
         return (
-            f"this Spark has no data source {source.format or 'of that kind'!r}, so check {section}.format "
+            f"this Spark has no data source {unknown[1]!r}, so check {section}.format "
             "or add the source's package with --packages."
         )
     if "TABLE_OR_VIEW_NOT_FOUND" in text:
@@ -85,5 +87,9 @@ def _explained(error: Exception, source: Source, section: str) -> str:
         return "Spark has no JDBC driver for that URL, so add one with --jars or --packages."
     if "No FileSystem for scheme" in text or ("ClassNotFoundException" in text and "FileSystem" in text):
         return "this Spark has no connector for that filesystem, so add one with --packages."
+    if "Relative path in absolute URI" in text:
+        return "Spark cannot read where a file's name holds ':', so rename that file."
+    if re.search("Unexpected end of input stream|ZipException|not a gzip file|gzip stream CRC", text):
+        return "a compressed file is damaged or cut short."
     # Hidden first, since cutting the text could leave part of a credential that no longer matches.
     return cause(Exception(redact(text, [source])))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -17,8 +18,9 @@ from spark_eval.cli.readers.formats import is_delta, require_format
 from spark_eval.cli.readers.request import Request
 from spark_eval.columns import column, quoted
 from spark_eval.errors import SparkEvalError
-from spark_eval.pandas_input import spark_type
+from spark_eval.pandas_input import spark_type, with_leaves
 
+_ODD_TYPE = re.compile(r"Illegal Parquet type|Parquet type not|type TIME is not supported")
 _LONGEST_FOOTER = 16 * 2**20
 
 
@@ -29,10 +31,10 @@ def read_columnar(request: Request, kind: str) -> DataFrame:
         if not is_about_input(error):
             raise
         files = list_files(request)
-        if "NANOS" not in str(error):
+        if kind != "parquet" or not _ODD_TYPE.search(str(error)):
             require_format(request, files.head(), kind)
             raise SparkEvalError(f"it is damaged, cut short or not all {kind}: {cause(error)}") from None
-        df = _with_nanoseconds(files)
+        df = _with_own_schema(files)
     else:
         files = Files(request, path, df.inputFiles())
         if with_text_folders(df.schema, files.uris, path) != df.schema:
@@ -47,13 +49,23 @@ def _is_folder(files: Files) -> bool:
     return "*" not in name and [escaped(unquote(uri).rpartition("/")[2]) for uri in files.uris] != [name]
 
 
-def _with_nanoseconds(files: Files) -> DataFrame:
-    """Spark cannot infer the schema, but given one it reads those columns as whole numbers."""
+def _with_own_schema(files: Files) -> DataFrame:
+    """Spark cannot infer the schema, but given one it reads the columns that it balks at as whole numbers."""
     schema = _footer_schema(files)
-    times = {f.name: f.type for f in schema if pa.types.is_timestamp(f.type) and f.type.unit == "ns"}
-    fields = [T.StructField(f.name, T.LongType() if f.name in times else spark_type(f.type)) for f in schema]
+    times = {f.name: f.type for f in schema if _is_nanoseconds(f.type)}
+    fields = [T.StructField(f.name, spark_type(with_leaves(f.type, _as_stored))) for f in schema]
     df = files.load("parquet", T.StructType(fields))
     return df.select(*[_time(name, times[name]) if name in times else column(name) for name in df.columns])
+
+
+def _is_nanoseconds(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) and kind.unit == "ns"
+
+
+def _as_stored(kind: pa.DataType) -> pa.DataType:
+    if _is_nanoseconds(kind) or pa.types.is_duration(kind) or pa.types.is_time64(kind):
+        return pa.int64()
+    return pa.int32() if pa.types.is_null(kind) or pa.types.is_time32(kind) else kind
 
 
 def _time(name: str, kind: pa.TimestampType) -> Column:

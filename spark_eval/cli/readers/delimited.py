@@ -11,7 +11,15 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.cli.readers import encodings
-from spark_eval.cli.readers.dialect import RAW, Dialect, excerpt, java_literal, quote_error, with_true_quoting
+from spark_eval.cli.readers.dialect import (
+    RAW,
+    Dialect,
+    excerpt,
+    java_literal,
+    quote_error,
+    with_line_end,
+    with_true_quoting,
+)
 from spark_eval.cli.readers.failures import SPARK_ERRORS
 from spark_eval.cli.readers.files import Files
 from spark_eval.cli.readers.filters import folder_filter
@@ -84,7 +92,9 @@ def read_csv(files: Files) -> Table:
 
 def _settle(csv: _Csv) -> tuple[_Csv, Findings]:
     """Check every row. What lies beyond the head may show another dialect."""
-    dialect = with_true_quoting(csv.files, csv.dialect, csv.narrow) if csv.dialect.quote else csv.dialect
+    dialect = with_line_end(csv.files, csv.dialect)
+    if dialect.quote:
+        dialect = with_line_end(csv.files, with_true_quoting(csv.files, dialect, csv.narrow))
     csv = _Csv(csv.files, dialect, csv.layout)
     findings = csv.inspect()
     if findings.has_bad_bytes and dialect.encoding == encodings.UTF8:
@@ -121,7 +131,7 @@ class _Csv:
             F.min("position").alias("first"),
             F.max("position").alias("last"),
             F.max(text.contains(encodings.REPLACEMENT)).alias("bad_bytes"),
-            F.max(F.trim("unnamed") != "").alias("unnamed"),
+            F.max(F.col("unnamed").rlike(r"\S")).alias("unnamed"),
         )
         groups = sorted(found.collect(), key=lambda group: (group[FILE], group.block, group.first))
         runs = defaultdict(list)
@@ -170,9 +180,8 @@ class _Csv:
 
     def _cell(self, index: int) -> Column:
         cell = encodings.decoded(F.col(self.cells[index]), self.dialect.encoding)
-        whole_files = self.dialect.multiline or encodings.is_wide(self.dialect.encoding)
-        if whole_files and index == len(self.cells) - 1:  # Spark then knows only one kind of line end.
-            return F.nullif(F.regexp_replace(cell, "\r\\z", ""), F.lit(""))
+        if self.dialect.whole_files and index == len(self.cells) - 1:  # What is left of a CRLF.
+            return F.when(cell != "\r", F.regexp_replace(cell, "\r\\z", ""))
         return cell
 
     def _classified(self, *more: Column) -> DataFrame:
@@ -235,9 +244,11 @@ class _Csv:
         return bool(holders) and options.get("totalsRow") == "drop"
 
     def _example(self, file: str, kind: Kind) -> str:
-        rows = self._classified().where((F.col(FILE) == file) & (F.col("kind") == int(kind)))
-        raw, text = rows.select(encodings.decoded(F.col(RAW), self.dialect.encoding), "text").take(1)[0]
-        return excerpt(raw or text.replace(_JOINT, self.dialect.delimiter))
+        cells = [F.coalesce(self._cell(index), F.lit("")) for index in range(len(self.cells))]
+        rebuilt = F.concat_ws(self.dialect.delimiter, *cells).alias("rebuilt")
+        rows = self._classified(rebuilt).where((F.col(FILE) == file) & (F.col("kind") == int(kind)))
+        raw, text = rows.select(encodings.decoded(F.col(RAW), self.dialect.encoding), "rebuilt").take(1)[0]
+        return excerpt(raw or text)
 
 
 def _row_pattern(cells: list[str]) -> str:

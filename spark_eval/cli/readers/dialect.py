@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -29,10 +30,16 @@ class Dialect:
     multiline: bool
     """Whether quotes hold line breaks. One task must then read a whole file."""
 
+    line_end: str | None = None
+    """For whole files. Left to itself, Spark knows only the first kind that it meets."""
+
+    @property
+    def whole_files(self) -> bool:
+        return self.multiline or is_wide(self.encoding)
+
     def load(self, files: Files, names: list[str], header: bool = False) -> DataFrame:
         """Every cell as text."""
-        whole_files = self.multiline or is_wide(self.encoding)
-        comment = files.request.options.character("comment")
+        optional = {"comment": files.request.options.character("comment"), "lineSep": self.line_end}
         return files.load(
             "csv",
             text_schema(names),
@@ -41,7 +48,8 @@ class Dialect:
             encoding=spark_charset(self.encoding),
             quote=self.quote,
             escape=self.escape,
-            multiLine=whole_files,
+            multiLine=self.whole_files,
+            nullValue="\0\0",  # So that "" stays an empty text.
             ignoreLeadingWhiteSpace=self.padded,
             # Otherwise one stray quote would swallow the rows up to the next.
             unescapedQuoteHandling="RAISE_ERROR" if self.multiline else "STOP_AT_DELIMITER",
@@ -49,7 +57,7 @@ class Dialect:
             enforceSchema=True,
             columnNameOfCorruptRecord=RAW,
             maxColumns=max(20480, 2 * len(names)),
-            **({"comment": comment} if comment else {}),
+            **{name: value for name, value in optional.items() if value},
         )
 
 
@@ -86,6 +94,16 @@ def with_true_quoting(files: Files, dialect: Dialect, narrow: Callable[[DataFram
             which = "the line" if counts.open_lines == 1 else "a line such as"
             raise quote_error(files, f"{files.request.within(file)}, on {which} {excerpt(opening[0][0])}")
     return replace(dialect, escape=styles[best].escape, multiline=bool(open_files))
+
+
+def with_line_end(files: Files, dialect: Dialect) -> Dialect:
+    """Cutting at LF serves CRLF too, and any mixture of the two."""
+    if not dialect.whole_files or dialect.line_end:
+        return dialect
+    head = files.head(lineSep="\n").decode(
+        dialect.encoding if is_wide(dialect.encoding) else "latin-1", "ignore"
+    )
+    return dialect if re.match("[^\r\n]*\r+[^\r\n]", head) else replace(dialect, line_end="\n")
 
 
 def quote_error(files: Files, where: str) -> SparkEvalError:

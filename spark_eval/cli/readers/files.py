@@ -51,7 +51,7 @@ class Files:
 
 def list_files(request: Request) -> Files:
     path, listing = load_path(request, "binaryFile")
-    uris = sorted(listing.inputFiles())
+    uris = sorted(set(listing.inputFiles()))
     if not uris and path.rstrip("/").rpartition("/")[2].startswith(("_", ".")):
         raise SparkEvalError("Spark skips files whose names start with '_' or '.', so rename it.")
     if not uris:
@@ -70,8 +70,10 @@ def load_path(request: Request, kind: str) -> tuple[str, DataFrame]:
 
 
 def load_if_there(request: Request, kind: str, path: str) -> DataFrame | None:
+    # Given one path that is not there, Spark logs a Java trace. For a mere listing, twice does no harm.
+    paths = [path, path] if kind == "binaryFile" else [path]
     try:
-        df = request.spark.read.format(kind).options(**request.options.for_spark).load(path)
+        df = request.spark.read.format(kind).options(**request.options.for_spark).load(paths)
         _ = df.schema  # Connect looks for the path only now.
     except SPARK_ERRORS as error:
         if is_missing_path(error):

@@ -40,7 +40,7 @@ def filtered(request: Request, df: DataFrame) -> DataFrame:
         df = df.where(request.source.filter or "true")
         _ = df.schema  # Connect looks at the condition only now.
     except SPARK_ERRORS as error:
-        reason = re.sub(r"`__spark_eval\w*`(?:, )?", "", cause(error))
+        reason = re.sub(r", `__spark_eval\w*`|`__spark_eval\w*`(?:, )?", "", cause(error))
         raise SparkEvalError(
             f"{request.section}.filter {request.source.filter!r} is not a valid SQL condition on it: {reason}"
         ) from None

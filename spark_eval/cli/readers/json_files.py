@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
@@ -13,10 +14,10 @@ from spark_eval.cli.readers import encodings
 from spark_eval.cli.readers.dialect import excerpt
 from spark_eval.cli.readers.files import LINE, Files, with_text_folders
 from spark_eval.cli.readers.formats import require_format
-from spark_eval.cli.readers.names import matches
+from spark_eval.cli.readers.names import loose, matches
 from spark_eval.cli.readers.request import FILE, Table
 from spark_eval.columns import column, is_text
-from spark_eval.errors import SparkEvalError
+from spark_eval.errors import SparkEvalError, listing
 
 _LINE_ENDS = {"utf-16-le": "\n\0", "utf-16-be": "\0\n"}
 _ONE_OBJECT_A_ROW = "Save one object for each row, as pandas does with orient='records'."
@@ -25,7 +26,8 @@ _ONE_OBJECT_A_ROW = "Save one object for each row, as pandas does with orient='r
 def read_json(files: Files) -> Table:
     request = files.request
     head = files.head()
-    if not request.source.format or not head.strip():
+    # Where only the first line is amiss, that line is the thing to report.
+    if not re.match(rb"[^\n]*\n\s*[{\[]", head):
         require_format(request, head, "json")
     encoding, text = encodings.read_head(files, head)
     given = request.options.get("multiLine")
@@ -74,7 +76,7 @@ def _starts_with_a_whole_line(text: str) -> bool:
         json.loads(first)
     except (ValueError, RecursionError):
         # A damaged first line among others that each start a record is still JSON Lines.
-        return first.startswith("{") and (rest.startswith("{") or not rest)
+        return not first.startswith("[") and first.strip() != "{" and (rest.startswith("{") or not rest)
     return True
 
 
@@ -88,7 +90,10 @@ def _require_well_formed(files: Files, documents: DataFrame, encoding: str, whol
     one_value &= F.json_array_length(F.concat(F.lit("["), plain, F.lit(",0]"))).eqNullSafe(2)
     is_bad = ~(one_value & text.rlike(r"^\s*(?:\{|\[\s*[{\]])")) & text.rlike(r"\S")
     is_western = encodings.is_broken_utf8(F.col(LINE)) if encoding == encodings.UTF8 else F.lit(False)
-    bad, western = documents.agg(F.count_if(is_bad), F.count_if(is_western)).collect()[0]
+    wanted = [name.lower() for name in files.request.needs.names]
+    keys = F.filter(F.json_object_keys(plain), lambda key: F.lower(F.trim(key)).isin(wanted))
+    spellings = F.array_distinct(F.flatten(F.collect_set(F.array_sort(keys))))
+    bad, western, spelled = documents.agg(F.count_if(is_bad), F.count_if(is_western), spellings).collect()[0]
     if bad:
         start = F.regexp_extract(text, "(?s)^.{0,200}", 0)
         example, file = documents.where(is_bad).select(start, "_metadata.file_path").take(1)[0]
@@ -100,6 +105,9 @@ def _require_well_formed(files: Files, documents: DataFrame, encoding: str, whol
             )
         more = f" (like {bad - 1:,} more)" if bad > 1 else ""
         raise SparkEvalError(f"the line {excerpt(example)}{where}{more} is not one JSON object. Mend it.")
+    for key in spelled:  # Spark would read one spelling, and give null for the other.
+        if len(same := sorted(other for other in spelled if loose(other) == loose(key))) > 1:
+            raise SparkEvalError(f"one key has the spellings {listing(same)}. Use one throughout.")
     return encodings.WESTERN if western else encoding
 
 

@@ -130,4 +130,11 @@ def _filter(request: Request, table: Table, origins: dict[str, str]) -> DataFram
         *[f"{converted.get(origin, quoted(origin))} AS {quoted(name)}" for name, origin in spelled.items()],
         *[f"{quoted(name)} AS {copy}" for name, copy in kept.items()],
     )
+    # As a class, TRUE is 1.
+    flags = [
+        name for name, kind in view.dtypes if kind == "boolean" and is_compared_with_number(condition, name)
+    ]
+    view = view.selectExpr(
+        *[f"INT({quoted(n)}) AS {quoted(n)}" if n in flags else quoted(n) for n in view.columns]
+    )
     return filtered(request, view).selectExpr(*[f"{copy} AS {quoted(name)}" for name, copy in kept.items()])

@@ -92,7 +92,9 @@ _DATES = {
 
 def trimmed(value: str, null_value: str | None) -> str:
     """The text without spaces around it, and null when nothing is left."""
-    text = f"nullif(btrim({value}, {literal(_SPACES)}), '')"
+    # Trimming a set of characters is slow, and few values need it.
+    is_bare = f"ascii({value}) BETWEEN 33 AND 126 AND ascii(substring({value}, -1)) BETWEEN 33 AND 126"
+    text = f"IF({is_bare}, {value}, nullif(btrim({value}, {literal(_SPACES)}), ''))"
     return text if null_value is None else f"nullif({text}, {literal(null_value.strip())})"
 
 

@@ -20,7 +20,7 @@ FORMS = {
         "cp1252",
     ),
     "unicode text": (
-        "\ufeffid\tcity\ty\tp\r\n007\tNA\t1\t.25\r\n8\tSœst €\t0\t\r\n\r\n9\ta, b\t1\t1234.5",
+        "\ufeffid\tcity\ty\tp\r\n007\tNA\t1\t.25\r\n8\tSœst €\t0\t\n\r\n9\ta, b\t1\t1234.5",
         "utf-16-le",
     ),
     "padded, with a mark and old line ends": (
@@ -56,10 +56,12 @@ def test_a_part_with_other_columns_is_refused_unless_the_filter_rules_it_out(spa
 @pytest.mark.parametrize("style", [{}, {"doublequote": False, "escapechar": "\\", "quoting": csv.QUOTE_ALL}])
 def test_any_text_survives_in_other_columns_even_beyond_the_head(spark, tmp_path, style):
     rng = random.Random(7)
-    notes = ["".join(rng.choices('a0 ,"\n\\é#', k=rng.randint(1, 8))) for _ in range(60)]
+    notes = ["".join(rng.choices([*'a0 ,"\n\\é#', "\r\n"], k=rng.randint(1, 8))) for _ in range(60)]
     out = io.StringIO()
     csv.writer(out, **style).writerows([0, "00.50", note] for note in notes)
-    df = read(spark, saved(tmp_path, "y,p,note\n" + FILLER + out.getvalue()), classes=["y"], keep_others=True)
+    df = read(
+        spark, saved(tmp_path, "y,p,note\r\n" + FILLER + out.getvalue()), classes=["y"], keep_others=True
+    )
     assert [tuple(row) for row in df.where("y = 0").collect()] == [(0, "00.50", note) for note in notes]
 
 

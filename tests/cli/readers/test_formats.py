@@ -39,6 +39,7 @@ def test_json_reads_in_every_form(spark, tmp_path, name, content):
     [
         ('{"y": 1}\n{"y": 0}{"y": 1}\n{"y": \n', """the line '{"y": 0}{"y": 1}' (like 1 more) is not one"""),
         ('{\n"y": 1\n}\n{\n"y": 0\n}\n', "neither one valid JSON array of objects nor one object a line"),
+        ('{"y": 1}\n{"Y": 0}\n', "one key has the spellings 'Y', 'y'"),
     ],
 )
 def test_json_that_spark_would_read_in_part_is_refused(spark, tmp_path, text, expected):
@@ -91,6 +92,9 @@ def test_parquet_with_nanosecond_times_reads(spark, tmp_path, monkeypatch, on_th
         "zoned": pa.array(nanos, pa.timestamp("ns", "Europe/Paris")),
         "kind": pa.array(["a", "b", "a"]).dictionary_encode(),
         "count": pa.array([255, 0, 1], pa.uint8()),
+        "span": pa.array(nanos, pa.duration("ns")),
+        "nested": pa.array([nanos] * 3, pa.list_(pa.timestamp("ns"))),
+        "nothing": pa.nulls(3),
     }
     pq.write_table(pa.table(table), tmp_path / "t.parquet", version="2.6")
     if not on_this_disk:
@@ -101,11 +105,16 @@ def test_parquet_with_nanosecond_times_reads(spark, tmp_path, monkeypatch, on_th
         dt.datetime(1969, 12, 31, 23, 59, 59, 999999),
         None,
     ]
-    assert columns(df.selectExpr("naive", "unix_micros(zoned) AS zoned", "kind", "count")) == {
+    assert columns(
+        df.selectExpr("naive", "unix_micros(zoned) AS zoned", "kind", "count", "span", "nested", "nothing")
+    ) == {
         "naive": times,
         "zoned": [1_700_000_000_123_456, -1, None],
         "kind": ["a", "b", "a"],
         "count": [255, 0, 1],
+        "span": nanos,
+        "nested": [nanos] * 3,
+        "nothing": [None] * 3,
     }
 
 
