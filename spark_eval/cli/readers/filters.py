@@ -38,7 +38,7 @@ def is_compared_with_number(condition: str, name: str) -> bool:
 def filtered(request: Request, df: DataFrame) -> DataFrame:
     try:
         df = df.where(request.source.filter or "true")
-        _ = df.schema  # Connect looks at the condition only now.
+        _ = df.select("*").schema  # Connect looks at the condition only when asked for a new schema.
     except SPARK_ERRORS as error:
         reason = re.sub(r", `__spark_eval\w*`|`__spark_eval\w*`(?:, )?", "", cause(error))
         raise SparkEvalError(

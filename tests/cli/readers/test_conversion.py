@@ -49,8 +49,8 @@ def converted(spark, cells, options=None, **needs):
     request = Request(spark, source, Needs(**needs), "input", Options(source.options, "input"))
     df = shaped(request, Table(frame(spark, cells), untyped=True))
     # The session's clock, whatever the zone of this machine.
-    times = [name for name, kind in df.dtypes if kind == "timestamp"]
-    return columns(df.withColumns({name: df[name].cast("timestamp_ntz") for name in times}))
+    shown = [df[name].cast("timestamp_ntz") if kind == "timestamp" else name for name, kind in df.dtypes]
+    return columns(df.select(*shown))
 
 
 @pytest.mark.usefixtures("either_ansi_mode")
