@@ -5,13 +5,14 @@ Everything kept is a table of floats whose first column is the group, so parts j
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from spark_eval.aggregation.blocks import Array, Arrays, Block, Steps
 from spark_eval.metrics.losses import CALIBRATION_BINS, inner_bin_edges
-from spark_eval.metrics.statistics import Ranks, ratio, sum_of_others
+from spark_eval.metrics.statistics import Ranks, ratio
 
 GROUPS_PER_PART = 64
 BINS = 256
@@ -96,20 +97,29 @@ def _summary(wanted: Wanted, steps: Steps, weighting: int, totals: Array) -> Arr
     return table
 
 
-def exact_ranks(summary: Array, weightings: int, groups: int) -> Ranks:
-    """From all of a lane's summaries. The axes are weighting and group."""
-    where = (summary[:, 1].astype(int), summary[:, 0].astype(int))
-    merged = np.zeros((weightings, groups, 9))
-    np.fmax.at(merged, where, summary)
-    merged[..., 4:6] = 0
-    np.add.at(merged[..., 4:6], where, summary[:, 4:6])
-    negatives, positives, pairs, precisions, ks, upper, lower = np.moveaxis(merged[..., 2:], -1, 0)
-    return Ranks(
-        roc_auc=np.minimum(ratio(pairs, positives * negatives), 1),
-        average_precision=np.minimum(ratio(precisions, positives), 1),
-        ks=np.where(positives * negatives > 0, ks, np.nan),
-        median=np.where(positives > 0, (upper + lower) / 2, np.nan),
-    )
+def finished(
+    by_class: Mapping[int, Arrays], weighting: int, shape: tuple[int, int, int]
+) -> tuple[Ranks, Ranks]:
+    """On the driver: a model's exact values by group and class, and by group, bucket left out and class."""
+    groups, buckets, classes = shape
+    merged, shifts = np.zeros((groups, classes, 7)), np.zeros((groups, 2 * buckets, classes))
+    for class_, tables in by_class.items():
+        for name in tables.keys() & {"summary", "shifts"}:
+            own = tables[name][tables[name][:, 1] == weighting]
+            group = own[:, 0].astype(int)
+            if name == "shifts":
+                shifts[group, :, class_] = own[:, 2:]
+            else:
+                merged[group, class_, :2] = own[:, 2:4]
+                np.add.at(merged[:, class_, 2:4], group, own[:, 4:6])
+                np.fmax.at(merged[:, class_, 4:], group, own[:, 6:])
+    negatives, positives, pairs, precisions, ks, upper, lower = np.moveaxis(merged, -1, 0)
+    auc = np.minimum(ratio(pairs, positives * negatives), 1)
+    precision = np.minimum(ratio(precisions, positives), 1)
+    ks = np.where(positives * negatives > 0, ks, np.nan)
+    median = np.where(positives > 0, (upper + lower) / 2, np.nan)
+    moved = auc[:, None] + shifts[:, :buckets], precision[:, None] + shifts[:, buckets:]
+    return Ranks(auc, precision, ks, median), Ranks(*moved, ks[:, None], median[:, None])
 
 
 def _levels(steps: Steps, totals: Array, rows: int) -> tuple[Array, Array]:
@@ -160,7 +170,8 @@ def with_jackknife(buckets: int, parts: list[Arrays]) -> Arrays:
     shifts = np.zeros((len(pairs), 2 * buckets))
     for row, counts in zip(shifts, dense.reshape(-1, 2, buckets, BINS), strict=True):
         counts = counts[..., counts.any(axis=(0, 1))]
-        row[:] = np.ravel(_areas(sum_of_others(counts, axis=1)) - _areas(counts.sum(axis=1, keepdims=True)))
+        whole = counts.sum(axis=1, keepdims=True)
+        row[:] = np.ravel(_areas(whole - counts) - _areas(whole))
     return tables | {"shifts": np.column_stack([pairs // 1024, pairs % 1024, shifts])}
 
 

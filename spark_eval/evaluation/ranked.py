@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -80,21 +80,5 @@ def rank_rows(study: Study) -> Ranked | None:
 
 
 def ranks_of(study: Study, ranked: Ranked, model: int, weight: Weight) -> SortedStatistic:
-    weighting, buckets = ranked.weights.index(weight), study.rows.buckets
-    shape = (len(study.groups), study.class_count)
-    whole = {field.name: np.full(shape, np.nan) for field in fields(Ranks)}
-    shifts = np.zeros((2, shape[0], buckets, shape[1]))
-    for class_, tables in ranked.tables[model].items():
-        if "summary" in tables:
-            exact = ranks.exact_ranks(tables["summary"], len(ranked.weights), shape[0])
-            for name, values in whole.items():
-                values[:, class_] = getattr(exact, name)[weighting]
-        if "shifts" in tables:
-            own = tables["shifts"][tables["shifts"][:, 1] == weighting]
-            shifts[..., class_][:, own[:, 0].astype(int)] = np.split(own[:, 2:], 2, axis=1)
-    moved = {name: values[:, None] for name, values in whole.items()}
-    moved |= {
-        name: moved[name] + shift
-        for name, shift in zip(("roc_auc", "average_precision"), shifts, strict=True)
-    }
-    return SortedStatistic(Ranks(**whole), Ranks(**moved))
+    shape = (len(study.groups), study.rows.buckets, study.class_count)
+    return SortedStatistic(*ranks.finished(ranked.tables[model], ranked.weights.index(weight), shape))

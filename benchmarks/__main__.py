@@ -1,0 +1,13 @@
+"""`python -m benchmarks [NAME ...]`. Each runs in a process of its own, with a JVM of its own."""
+
+import subprocess
+import sys
+
+NAMES = ["evaluate", "ranking", "intervals", "splits", "scale", "store", "demo"]
+
+failed = [
+    name
+    for name in sys.argv[1:] or NAMES
+    if subprocess.run([sys.executable, "-W", "ignore::FutureWarning", "-m", f"benchmarks.{name}"]).returncode
+]
+sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)

@@ -1,0 +1,39 @@
+"""A short run of the simulation in docs/intervals.md, through Spark: every slice is one trial."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import spark_eval as se
+from benchmarks import coverage
+
+TRIALS = 200
+
+
+@pytest.mark.parametrize("name", ["1% positives", "weighted", "clustered"])
+def test_intervals_hold_the_truth_and_equal_models_raise_few_alarms(spark, tmp_path, name):
+    setting, rng = coverage.SETTINGS[name], np.random.default_rng(1)
+    truth, sample = coverage.truths(setting, rng, rows=1_000_000), coverage.draw(setting, TRIALS, rng)
+    row = np.arange(sample.label.size)
+    columns = {"label": sample.label, "w": sample.weight, "a": sample.scores[0], "b": sample.scores[1]}
+    columns |= {"zero": 0 * row, "trial": row // setting.rows, "unit": row // setting.cluster_size}
+    columns |= {"ra": sample.residuals[0], "rb": sample.residuals[1]}
+    pq.write_table(
+        pa.table({key: values.ravel() for key, values in columns.items()}), tmp_path / "rows.parquet"
+    )
+    df = spark.read.parquet(str(tmp_path / "rows.parquet"))
+    shared = {"slices": ["trial"], "cluster": "unit", "weight": "w", "confidence": 0.95, "baseline": "b"}
+    results = [
+        se.evaluate(df, "binary", scores=["a", "b"], metrics=coverage.BINARY, **shared),
+        se.evaluate(df, "regression", "zero", predictions={"a": "ra", "b": "rb"}, metrics=["mae"], **shared),
+    ]
+    for result in results:
+        of_trials = result.frames["metrics"].eval("model == 'a' and slice != 'overall'")
+        for metric, rows in result.frames["metrics"][of_trials].groupby("metric"):
+            # Three and a half standard errors of a share of 95% in 200 trials are 5.4 points.
+            assert ((rows["lower"] <= truth[metric]) & (truth[metric] <= rows["upper"])).mean() > 0.895, (
+                metric
+            )
+            assert (rows["upper"] - rows["lower"]).median() < 1.5 * 3.92 * rows["value"].std(), metric
+            assert (result.frames["comparison"].loc[rows.index, "p_value"] < 0.05).mean() < 0.105, metric
