@@ -25,7 +25,7 @@ from spark_eval.sampling.cutoffs import (
     too_many_strata,
 )
 from spark_eval.sampling.hashing import Names, any_null, content_hash, identity_fields, identity_hash
-from spark_eval.sampling.lookup import FOUND, with_lookup, with_sql
+from spark_eval.sampling.lookup import FOUND, array_sql, with_lookup, with_sql
 from spark_eval.sampling.ranks import changed_table
 from spark_eval.sampling.shares import SharesFor, allocate
 from spark_eval.sampling.strata import Strata
@@ -79,7 +79,9 @@ def deal_by_hash_alone(
     """Fixed cutoffs, so that a unit's part does not depend on any other row."""
     units.refuse_nulls()
     cutoffs = [int(share * 2**64) - 2**63 for share in itertools.accumulate(shares[:-1])]
-    return _with_part(with_sql(units.df, {_HASH: units.hash_sql}), _array(cutoffs), names, output_column)
+    return _with_part(
+        with_sql(units.df, {_HASH: units.hash_sql}), array_sql(np.array(cutoffs)), names, output_column
+    )
 
 
 def deal_exactly(
@@ -108,7 +110,7 @@ def deal_exactly(
 
     rows = with_sql(rows, {_HASH: units.hash_sql})
     rows = with_lookup(rows, _only_near_a_cut(stratum, cutoffs.hashes), ids, cutoffs.hashes)
-    rows = _with_part(rows, f"coalesce({FOUND}, {_array(cutoffs.hashes[0].tolist())})", names, output_column)
+    rows = _with_part(rows, f"coalesce({FOUND}, {array_sql(cutoffs.hashes[0])})", names, output_column)
     small = ids[sizes < len(names)] if strata != Strata() else ids[:0]
     return Dealt(rows.drop(FOUND, _GROUP, _STRATUM), cutoffs.sizes.sum(axis=0).tolist(), small)
 
@@ -153,10 +155,6 @@ def _only_near_a_cut(stratum: str, cutoffs: np.ndarray) -> str:
     spans = zip(cutoffs.min(axis=0).tolist(), cutoffs.max(axis=0).tolist(), strict=True)
     near = " OR ".join(f"{_HASH} >= {literal(low)} AND {_HASH} < {literal(high)}" for low, high in spans)
     return f"IF({near}, {stratum}, NULL)"
-
-
-def _array(values: list[int]) -> str:
-    return f"array({', '.join(map(literal, values))})"
 
 
 def _with_part(rows: DataFrame, cutoffs: str, names: Sequence[str | int], output_column: str) -> DataFrame:

@@ -15,12 +15,12 @@ from pyspark.sql import DataFrame
 
 from spark_eval.errors import SparkEvalError
 from spark_eval.frames import collect_arrow
-from spark_eval.sampling.lookup import local_table
+from spark_eval.sampling.lookup import FOUND, array_sql, with_lookup
 
 MOST_CELLS = 1_000_000
 # A table this small is read whole in the last pass, which then meets every repeated value.
 READ_WHOLE = 100_000
-_MOST_INLINE = 4_000
+_MOST_ENDINGS = 400  # Spark compiles a list this long to a switch
 _EVEN_BITS, _FOCUSED_BITS, _MOST_FOCUSES = 6, 10, 9
 _EDGES = np.array([-20, -8, -3, -1, 0, 1, 3, 8, 20])
 
@@ -50,8 +50,7 @@ class Grid:
         prefix = f"shiftright(value, {self.shift})"
         if self.merged is None:
             return prefix
-        runs = f"CAST(split('{','.join(map(str, self.merged.tolist()))}', ',') AS ARRAY<BIGINT>)"
-        return f"{runs}[CAST({prefix} AS INT) + {len(self.merged) // 2}]"
+        return f"{array_sql(self.merged)}[CAST({prefix} AS INT) + {len(self.merged) // 2}]"
 
     def cells_of(self, prefixes: np.ndarray, finer: Grid) -> np.ndarray:
         own = prefixes >> (self.shift - finer.shift)
@@ -132,16 +131,13 @@ def _bits_for(cells: int) -> int:
 
 def _inside(rows: DataFrame, cells: Cells, wanted: np.ndarray) -> DataFrame:
     strata, prefixes = cells.strata[wanted], cells.prefixes[wanted]
-    if len(wanted) > _MOST_INLINE:
-        table = local_table(rows, {"stratum": strata, "prefix": prefixes}).hint("broadcast")
-        return rows.selectExpr("*", f"{cells.grid.sql} AS prefix").join(table, ["stratum", "prefix"], "semi")
-    # Most rows fail the first test, and then need no stratum. Strata are hashes, so the XORs differ.
-    tests = {cells.grid.sql: np.unique(prefixes), f"stratum ^ {cells.grid.sql}": strata ^ prefixes}
-    return rows.where(
-        " AND ".join(
-            f"({sql}) IN ({'L, '.join(map(str, values.tolist()))}L)" for sql, values in tests.items()
-        )
-    )
+    endings = np.unique(prefixes & 0xFFFF).tolist()
+    if len(endings) <= _MOST_ENDINGS:
+        # Most rows fail this cheap test, and then need no stratum.
+        rows = rows.where(f"CAST({cells.grid.sql} & 65535 AS INT) IN ({', '.join(map(str, endings))})")
+    # Strata are hashes, so no two cells share a key.
+    rows = with_lookup(rows, f"stratum ^ {cells.grid.sql}", strata ^ prefixes, wanted[:, None] * 0)
+    return rows.where(f"size({FOUND}) = 1")
 
 
 def _single_values(rows: DataFrame) -> Cells:

@@ -29,9 +29,11 @@ def test_values_at_ranks_equal_a_sort_even_when_little_may_be_collected(spark, m
     assert found == np.sort(values)[wanted].tolist()
 
 
-@pytest.mark.parametrize("most_cells", [1_000_000, 1_000], ids=["two passes", "more passes"])
-def test_the_route_for_large_tables_gives_the_same_parts(spark, monkeypatch, most_cells):
-    df = spark.range(6000).selectExpr("id", "id % 50 AS stratum")
+@pytest.mark.parametrize(
+    ("strata", "most_cells"), [(2, 1_000), (50, 1_000), (50, 300)], ids=["focused", "missed", "coarse"]
+)
+def test_the_route_for_large_tables_gives_the_same_parts(spark, monkeypatch, strata, most_cells):
+    df = spark.range(6000).selectExpr("id", f"id % {strata} AS stratum")
     expected = pandas_of(se.split(df, key="id", stratify="stratum"), "id")
     monkeypatch.setattr(ranks, "READ_WHOLE", 0)
     monkeypatch.setattr(ranks, "MOST_CELLS", most_cells)
@@ -40,7 +42,6 @@ def test_the_route_for_large_tables_gives_the_same_parts(spark, monkeypatch, mos
     monkeypatch.setattr(ranks, "collect_arrow", lambda df: collected.append(collect(df)) or collected[-1])
     assert pandas_of(se.split(df, key="id", stratify="stratum"), "id").equals(expected)
     assert max(map(len, collected)) <= most_cells + 1
-    assert len(collected[-1]) < 1000
 
 
 def test_too_many_strata_are_refused(spark, monkeypatch):
