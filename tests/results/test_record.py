@@ -2,16 +2,21 @@ import hashlib
 import json
 import random
 import re
+import subprocess
+import sys
 from dataclasses import replace
 
 import pyarrow as pa
 import pytest
+from pyspark import cloudpickle
 
 from spark_eval import select
+from spark_eval.results import history
 from spark_eval.results.layout import run_key
 from spark_eval.results.record import UnreadableRecord, decode, pack
 from spark_eval.results.run import StoredFolds, to_record, to_run
 from spark_eval.selection.folds import SUMMARY
+from spark_eval.shipping import ship_by_value
 from tests.results.made import ODD, assert_same, result
 
 RECORD = to_record("nightly", result(None))
@@ -77,3 +82,15 @@ def test_every_run_id_gets_a_safe_folder_of_its_own():
     assert len(set(keys)) == len(ids)
     assert all(re.fullmatch("r[a-z0-9-]{1,80}", key) for key in keys)
     assert run_key("Nightly 1") == "r-nightly-1-" + hashlib.sha256(b"Nightly 1").hexdigest()[:20]
+
+
+def test_a_worker_without_this_package_can_decode_a_record():
+    ship_by_value(history.__name__, decode.__module__)
+    task = cloudpickle.dumps((history._problem, pack(RECORD.to_arrow())))
+    worker = (
+        "import pickle, sys; sys.modules['spark_eval'] = None; "
+        "problem, file = pickle.load(sys.stdin.buffer); "
+        "print(repr(problem(file)), problem(file[:-1])[:10])"
+    )
+    done = subprocess.run([sys.executable, "-c", worker], input=task, capture_output=True, check=True)
+    assert done.stdout.decode().strip() == "'' is damaged"
