@@ -54,9 +54,8 @@ def name_list(names: str | Sequence[str] | None, keyword: str) -> list[str]:
 
 
 def wrong_type(field: T.StructField, role: str, needed: str, fix: str = "Cast it first.") -> SparkEvalError:
-    return SparkEvalError(
-        f"Column {field.name!r} ({role}) has type {field.dataType.simpleString()}, but must be {needed}. {fix}"
-    )
+    found = field.dataType.simpleString()
+    return SparkEvalError(f"Column {field.name!r} ({role}) has type {found}, but must be {needed}. {fix}")
 
 
 def is_number(data_type: T.DataType) -> bool:

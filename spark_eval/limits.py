@@ -8,3 +8,5 @@ MOST_SLICES = 250_000  # over all datasets and slicings
 MOST_CELLS = 2_000_000  # rows of the aggregate that reaches the driver
 MOST_NUMBERS = 60_000_000  # those rows times their columns
 MOST_VALUES = 10_000_000  # rows of the metrics table; and slices x classes x buckets of one model
+
+FEWER_SLICES = "Slice more coarsely, or use se.confusion_matrix or se.residuals, which have no limit."

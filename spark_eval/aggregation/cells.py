@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from spark_eval.aggregation.rows import Fields, Rows, SliceColumn, field_names
 from spark_eval.errors import SparkEvalError
 from spark_eval.frames import collect_arrow
-from spark_eval.limits import MOST_CELLS, MOST_NUMBERS
+from spark_eval.limits import FEWER_SLICES, MOST_CELLS, MOST_NUMBERS
 
 Grain = frozenset[SliceColumn]
 # Past this many cells, crossing slicings costs more than a second scan that keeps them apart.
@@ -142,7 +142,7 @@ def _too_many_cells(rows: Rows, df: DataFrame, keys: list[str], most: int) -> Sp
     counts = [f"approx_count_distinct(struct({', '.join(columns)}), 0.02)" for columns in suspects.values()]
     count, suspect = max(zip(df.selectExpr(*counts).collect()[0], suspects, strict=True))
     fix = (
-        "Slice by something coarser, or use se.confusion_matrix or se.residuals, which take any number of groups."
+        FEWER_SLICES
         if suspect.startswith("Slicing")
         else "Check that it is the right column. For a continuous label, use task='regression'."
     )

@@ -14,7 +14,7 @@ from spark_eval.aggregation.cells import Cells
 from spark_eval.aggregation.rows import Rows
 from spark_eval.errors import SparkEvalError
 from spark_eval.frames import object_array
-from spark_eval.limits import MOST_DATASETS, MOST_SLICES
+from spark_eval.limits import FEWER_SLICES, MOST_DATASETS, MOST_SLICES
 
 ONLY_DATASET = "all"
 _STAGES = ("train", "dev", "val", "valid", "validation", "test", "live")
@@ -119,6 +119,5 @@ def _require_few_slices(rows: Rows, sizes: list[int]) -> None:
         largest = rows.slicings[int(np.argmax(sizes))]
         raise SparkEvalError(
             f"Slicing by {[column.name for column in largest]} gives {max(sizes):,} slices, and all slicings "
-            f"together may give {MOST_SLICES:,}. Slice by something coarser, or use se.confusion_matrix or "
-            "se.residuals, which take any number of groups."
+            f"together may give {MOST_SLICES:,}. {FEWER_SLICES}"
         )

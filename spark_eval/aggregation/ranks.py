@@ -161,7 +161,7 @@ def _histogram(block: Block, steps: Steps, weighting: int, bins: Array, buckets:
 
 
 def with_jackknife(buckets: int, parts: list[Arrays]) -> Arrays:
-    """Turns the histogram into `shifts`: group, weighting, and how AUC and then AP move without each bucket."""
+    """Turns the histogram into `shifts`: group, weighting, and how AUC, then AP, move without a bucket."""
     tables = joined(parts)
     histogram = tables.pop("histogram", np.zeros((0, 4)))
     pairs, index = np.unique((histogram[:, 0] * 1024 + histogram[:, 1]).astype(int), return_inverse=True)

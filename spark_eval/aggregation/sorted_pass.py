@@ -60,7 +60,7 @@ def fingerprint(rows: Rows, cells: Cells, dataset: str | None = None) -> tuple[i
 
 
 def visit_blocks(source: SortedInput, visit: Visit, merge: Merge | None = None) -> list[list[Arrays]]:
-    """What the visits kept, by lane. `merge` is for the jackknife, so with it the rows bring their buckets."""
+    """What the visits kept, by lane. `merge` is for the jackknife, so it makes rows bring their buckets."""
     ship_by_value(__name__, blocks.__name__)
     expected = fingerprint(source.rows, source.cells, source.dataset)
     df = _narrowed(source, with_buckets=merge is not None)
@@ -138,8 +138,8 @@ def _with_cuts(source: SortedInput, df: DataFrame, count: int) -> Sequence[Lane]
     ranges = min(math.ceil(per_lane / ROWS_PER_RANGE), MOST_RANGES, affordable)
     if ranges * MOST_ROWS_PER_RANGE < per_lane:
         raise SparkEvalError(
-            f"Sorting {len(source.lanes):,} lists of {per_lane:,.0f} scores for {len(source.groups):,} slices "
-            "is past the limit. Ask for ranking metrics with fewer slices, models or classes at a time."
+            f"Sorting {len(source.lanes):,} lists of {per_lane:,.0f} scores for {len(source.groups):,} "
+            "slices is past the limit. Ask for ranking metrics on fewer slices, models or classes."
         )
     if ranges == 1:
         return source.lanes

@@ -101,7 +101,8 @@ class Classifiers:
     def _vector(self, model: Model, given: Input) -> tuple[str, list[Class] | None]:
         if is_vector(given.type):
             v = given.sql
-            sparse = f"transform(sequence(1, {v}.size), i -> coalesce(get({v}.values, int(array_position({v}.indices, i - 1)) - 1), 0D))"
+            stored = f"get({v}.values, int(array_position({v}.indices, i - 1)) - 1)"
+            sparse = f"transform(sequence(1, {v}.size), i -> coalesce({stored}, 0D))"
             vector = self.source.derive(f"IF({v}.type = 0, {sparse}, {v}.values)")
         elif isinstance(given.type, T.ArrayType) and is_number(given.type.elementType):
             vector = self.source.derive(f"CAST({given.sql} AS ARRAY<DOUBLE>)")
@@ -133,14 +134,14 @@ class Classifiers:
         self._check(
             f"NOT ({is_known})",
             f"{self.label} has no entry in {given.name!r}",
-            f"Its entries stand for {listing(classes) if classes else '0, 1 and so on'}. Name them with classes=.",
+            f"Its entries stand for {listing(classes) if classes else '0, 1, ...'}. Name them in classes=.",
             self.label,
         )
         return vector, classes
 
     def _probability(self, given: Input, is_probability: str, problem: str, sql: str) -> str:
         if self.needs_probabilities:
-            fix = f"{self.needs_probabilities} needs probabilities. Convert the scores, or leave that metric out."
+            fix = f"{self.needs_probabilities} needs probabilities. Convert the scores, or leave it out."
             self._check(f"NOT ({is_probability})", f"{given} {problem}", fix)
         return f"IF({is_probability}, {sql}, {NAN})"
 
@@ -177,8 +178,8 @@ class Classifiers:
         classes = classes or [0, 1]
         if len(classes) != 2 or self.positive not in classes:
             raise SparkEvalError(
-                f"The entries of {given.name!r} stand for the classes {listing(classes)}, but a binary task needs "
-                f"two, one of them the positive class {self.positive!r}. Check classes= and positive=."
+                f"The entries of {given.name!r} stand for {listing(classes)}, but a binary task needs "
+                f"two classes, one of them the positive class {self.positive!r}. Check classes=."
             )
         return f"get({vector}, {classes.index(self.positive)})"
 
@@ -203,16 +204,14 @@ class Classifiers:
         squares = f"aggregate({vector}, 1 - 2 * {own}, (sum, x) -> sum + x * x)"
         # Lambdas would work out the label's place again for every entry, so it goes in as their argument.
         ahead = f"size(filter({vector}, (x, i) -> x > get({vector}, p) OR (x = get({vector}, p) AND i > p)))"
-        return (
-            fields
-            | {
-                "score": vector,
-                "size": f"size({vector})",
-                "true_probability": self._probability(model.score, is_probability, problem, own),
-                "brier": f"greatest({squares}, 0D) * IF(size({vector}) = 2, 0.5D, 1D)",  # as scikit-learn scales it
-                "true_rank": f"get(transform(array({place}), p -> {ahead}), 0)",
-            }
-        )
+        return fields | {
+            "score": vector,
+            "size": f"size({vector})",
+            "true_probability": self._probability(model.score, is_probability, problem, own),
+            # Halved for two classes, as in scikit-learn.
+            "brier": f"greatest({squares}, 0D) * IF(size({vector}) = 2, 0.5D, 1D)",
+            "true_rank": f"get(transform(array({place}), p -> {ahead}), 0)",
+        }
 
 
 def _in_precision_of(score: Input, threshold: float) -> float:

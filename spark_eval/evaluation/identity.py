@@ -65,7 +65,7 @@ def _require_joinable(left: T.StructField, right: T.StructField) -> None:
     if not (types[0] == types[1] or numbers or all(map(is_text, types))):
         raise SparkEvalError(
             f"Key {left.name!r} has type {types[0].simpleString()} beside the predictions and "
-            f"{types[1].simpleString()} in truth, so keys that differ could match. Cast one to the other's type."
+            f"{types[1].simpleString()} in truth, so keys that differ could match. Cast one of them."
         )
 
 
@@ -94,6 +94,7 @@ def _require_unique(df: DataFrame, keys: Sequence[str], scope: Sequence[str], ta
     if repeats:
         within = f" for the same {' and '.join(map(repr, scope))}" if scope else ""
         raise SparkEvalError(
-            f"Key {list(keys)} repeats in {table}{within}: {repeats:,} of its values, such as {first!r}, are in "
-            "several rows. Remove the duplicates or add a column to key. Rows that belong together are a cluster=."
+            f"Key {list(keys)} repeats in {table}{within}: {repeats:,} of its values, such as {first!r}, "
+            "are in several rows. Remove the duplicates, or add a column to key. For rows that belong "
+            "together, use cluster=."
         )

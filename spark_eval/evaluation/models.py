@@ -111,8 +111,8 @@ def _names_in(df: DataFrame, model_column: str) -> list[str]:
         )
     if len(rows) > MOST_MODELS:
         raise SparkEvalError(
-            f"Column {found.name!r} (model_column) has more than {MOST_MODELS:,} values, which is the limit for "
-            "models. Check that it is the right column."
+            f"Column {found.name!r} (model_column) has more than {MOST_MODELS:,} values, which is the "
+            "limit for models. Check that it is the right column."
         )
     if not rows:
         raise empty_table()
@@ -153,7 +153,7 @@ def _with_thresholds(models: list[Model], request: Request) -> list[Model]:
             )
         if model.score is None:
             raise SparkEvalError(
-                f"Model {model.name!r} has a threshold but only hard predictions. Give its scores with scores=."
+                f"Model {model.name!r} has a threshold but only hard predictions. Give it scores=."
             )
         decided.append(replace(model, threshold=float(threshold)))
     return decided

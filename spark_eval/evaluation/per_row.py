@@ -59,7 +59,7 @@ def _applied(definition: Definition, plan: Plan, fields: Fields, negative: str |
         value = definition.per_row(F.expr(label), F.expr(second))
     except Exception as error:
         raise SparkEvalError(
-            f"per_row of metric {definition.name!r} failed: {error}. It gets the label and the prediction as Columns."
+            f"per_row of metric {definition.name!r} failed: {error}. It gets two Columns."
         ) from error
     if not is_column(value):
         raise SparkEvalError(f"per_row of metric {definition.name!r} must return a Column, not {value!r}.")

@@ -151,7 +151,8 @@ class Evaluation:
 
     def __repr__(self) -> str:
         s = self.settings
-        return f"Evaluation(task={s.task!r}, models={s.models}, datasets={s.datasets}, metrics={[*s.directions]})"
+        metrics = list(s.directions)
+        return f"Evaluation(task={s.task!r}, models={s.models}, datasets={s.datasets}, metrics={metrics})"
 
     def _table(self, name: str) -> DataFrame:
         return LAYOUTS[name].to_spark(self.spark or active_session(f"The {name} table"), self.frames[name])
@@ -164,8 +165,8 @@ class Evaluation:
         columns = next((tuple(s) for s in slicings if {name.lower() for name in s} == set(wanted)), None)
         if columns is None:
             raise SparkEvalError(
-                f"The result is not sliced by {list(where)}. Its slicings are {listing(self.settings.slices)}; "
-                "add others with slices=."
+                f"The result is not sliced by {list(where)}. "
+                f"Its slicings are {listing(self.settings.slices)}; add others with slices=."
             )
         sliced = found = rows.loc[[found == columns for found in rows["slice_columns"]]]
         for position, name in enumerate(columns):

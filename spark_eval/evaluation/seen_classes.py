@@ -64,16 +64,16 @@ def _check_multiclass(plan: Plan, rows: Rows, cells: Cells, values: list[Class],
         least, greatest = (cells.values(measure, index)[own] for measure in VECTOR_SIZE)
         if own.any() and least.min() != greatest.max():
             raise SparkEvalError(
-                f"{model.score} has {least.min():.0f} entries in some rows and {greatest.max():.0f} in others. "
-                "Give every row a score for each class."
+                f"{model.score} has {least.min():.0f} entries in some rows and {greatest.max():.0f} in "
+                "others. Give every row a score for each class."
             )
 
 
 def _require_known(values: list[Class], known: set[Class]) -> None:
     if strangers := [value for value in values if value not in known]:
         raise SparkEvalError(
-            f"The labels or predictions hold {listing(strangers)}, but classes has only {listing(sorted(known))}. "
-            "Add them to classes, or fix those rows."
+            f"The labels or predictions hold {listing(strangers)}, but classes has only "
+            f"{listing(sorted(known))}. Add them to classes, or fix those rows."
         )
 
 

@@ -117,8 +117,8 @@ def _require_few_values(study: Study) -> None:
     per_slice = sum(classes if metric.definition.needs is Counts else 1 for metric in plan.metrics)
     if len(plan.models) * slices * per_slice > MOST_VALUES:
         raise SparkEvalError(
-            f"{len(plan.models):,} models, {slices:,} slices and {per_slice:,} values for each are more than the "
-            f"{MOST_VALUES:,} values that a result may hold. Ask for fewer slices, metrics or models at a time."
+            f"{len(plan.models):,} models, {slices:,} slices and {per_slice:,} values for each are more "
+            f"than the {MOST_VALUES:,} values that a result may hold. Ask for fewer at a time."
         )
     buckets = study.rows.buckets
     if slices * classes * buckets > MOST_VALUES:
