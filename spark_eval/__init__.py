@@ -5,6 +5,7 @@ from spark_eval.evaluation.by_group import confusion_matrix, residuals
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.run import evaluate
 from spark_eval.metrics import Metric
+from spark_eval.reporting.document import report
 from spark_eval.results import (
     Run,
     check_destination,
@@ -58,6 +59,7 @@ __all__ = [
     "read_history",
     "read_results",
     "rebalance",
+    "report",
     "residuals",
     "select",
     "split",

@@ -149,6 +149,17 @@ class Evaluation:
 
         print(evaluation_text(self))
 
+    def plot(self, kind: str = "leaderboard", **options: Any) -> Any:
+        """A matplotlib figure, such as "slices" or "roc". Options: metric, model, dataset and class_."""
+        from spark_eval.reporting.plots import plot_result
+
+        return plot_result(self, kind, **options)
+
+    def _repr_html_(self) -> str | None:
+        from spark_eval.reporting.notebook import result_html
+
+        return result_html(self)
+
     def __repr__(self) -> str:
         s = self.settings
         metrics = list(s.directions)

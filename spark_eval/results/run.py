@@ -68,6 +68,11 @@ class StoredFolds:
     def to_pandas(self) -> pd.DataFrame:
         return self.frames["summary"].copy()
 
+    def _repr_html_(self) -> str | None:
+        from spark_eval.reporting.notebook import result_html
+
+        return result_html(self)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
@@ -85,6 +90,17 @@ class Run:
     def result(self) -> Evaluation | StoredFolds:
         """What `write_results` was given, ready for another `select`."""
         return self.cross_validation or self.evaluation
+
+    def plot(self, kind: str = "leaderboard", **options: Any) -> Any:
+        """A matplotlib figure: any that the run's result, selection or diagnosis has."""
+        from spark_eval.reporting.plots import plot_result
+
+        return plot_result(self, kind, **options)
+
+    def _repr_html_(self) -> str | None:
+        from spark_eval.reporting.notebook import result_html
+
+        return result_html(self)
 
     def __repr__(self) -> str:
         return f"Run(run_id={self.run_id!r}, finished_at='{self.finished_at:%Y-%m-%d %H:%M:%S} UTC')"

@@ -43,6 +43,11 @@ class SplitAudit:
     def show(self) -> None:
         print(self)
 
+    def _repr_html_(self) -> str | None:
+        from spark_eval.reporting.notebook import audit_html
+
+        return audit_html(self)
+
     def __repr__(self) -> str:
         lines = ["The split passed its audit." if self.ok else "The split FAILED its audit."]
         for row in self.frames["audit"].itertuples():

@@ -112,6 +112,17 @@ class Selection:
 
         print(selection_text(self))
 
+    def plot(self, kind: str = "leaderboard") -> Any:
+        """A matplotlib figure: "leaderboard" or "constraints"."""
+        from spark_eval.reporting.plots import plot_selection
+
+        return plot_selection(self, kind)
+
+    def _repr_html_(self) -> str | None:
+        from spark_eval.reporting.notebook import selection_html
+
+        return selection_html(self)
+
     def __repr__(self) -> str:
         s = self.settings
         return f"Selection(winner={self.winner!r}, {s.goal}={s.objective!r}, dataset={s.dataset!r})"
@@ -161,6 +172,17 @@ class Diagnosis:
         from spark_eval.reporting.terminal import diagnosis_text
 
         print(diagnosis_text(self))
+
+    def plot(self, kind: str = "gaps") -> Any:
+        """A matplotlib figure of the chain of gaps."""
+        from spark_eval.reporting.plots import plot_diagnosis
+
+        return plot_diagnosis(self, kind)
+
+    def _repr_html_(self) -> str | None:
+        from spark_eval.reporting.notebook import diagnosis_html
+
+        return diagnosis_html(self)
 
     def __repr__(self) -> str:
         s = self.settings

@@ -58,6 +58,11 @@ class Tuning:
 
         print(tuning_text(self))
 
+    def _repr_html_(self) -> str | None:
+        from spark_eval.reporting.notebook import tuning_html
+
+        return tuning_html(self)
+
     def __repr__(self) -> str:
         s = self.settings
         return f"Tuning(thresholds={self.thresholds}, {s.goal}={s.objective!r}, dataset={s.dataset!r})"

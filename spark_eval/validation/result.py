@@ -46,6 +46,17 @@ class CrossValidation:
 
         print(cross_validation_text(self))
 
+    def plot(self, kind: str = "folds", **options: Any) -> Any:
+        """A matplotlib figure: "folds", or any of `Evaluation.plot`, for the pooled rows."""
+        from spark_eval.reporting.plots import plot_result
+
+        return plot_result(self, kind, **options)
+
+    def _repr_html_(self) -> str | None:
+        from spark_eval.reporting.notebook import result_html
+
+        return result_html(self)
+
     def __repr__(self) -> str:
         settings = self.evaluation.settings
         return f"CrossValidation(models={settings.models}, folds={len(settings.datasets)})"

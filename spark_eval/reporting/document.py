@@ -1,0 +1,113 @@
+"""report(): one HTML file that gives the decision and its evidence."""
+
+from __future__ import annotations
+
+import html
+import os
+import re
+import secrets
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from spark_eval.errors import SparkEvalError
+from spark_eval.results.layout import without_credentials
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from pyspark.sql import DataFrame
+
+    from spark_eval.evaluation.result import Evaluation
+    from spark_eval.results.run import Run
+    from spark_eval.selection.folds import CrossValidated
+    from spark_eval.selection.result import Diagnosis, Selection
+    from spark_eval.tuning.result import Tuning
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
+_PACKAGES = {"jinja2": "Jinja2", "matplotlib": "matplotlib"}
+
+
+class Report(str):
+    """The HTML of a report. A notebook shows the page rather than its source."""
+
+    def _repr_html_(self) -> str:
+        size = "width:100%;height:820px;border:1px solid #d5dae1"
+        return f'<iframe sandbox title="Model report" style="{size}" srcdoc="{html.escape(self)}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<HTML report of {len(self):,} characters>"
+
+
+def report(
+    result: Evaluation | CrossValidated | Run,
+    selection: Selection | None = None,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    diagnosis: Diagnosis | None = None,
+    tuning: Tuning | None = None,
+    history: DataFrame | pd.DataFrame | None = None,
+) -> Report:
+    """One self-contained HTML page: the decision first, and then its evidence. No rows are read again.
+
+    Args:
+        result: An evaluation, a cross-validation or a stored run. A run brings its own selection,
+            diagnosis and tuning, unless others are given.
+        selection: The choice that `select` made from this result. Without one, the models are only ranked.
+        path: A file on the driver's disk to write the page to. Missing folders are made.
+        diagnosis: Adds the chain of gaps, with its remedy.
+        tuning: Adds the tuned thresholds.
+        history: What `read_history` gives. Adds the trend over stored runs.
+
+    Returns:
+        The page, as a string that a notebook displays.
+    """
+    file = None if path is None else _local_file(path)
+    try:
+        from spark_eval.reporting.page import decision, rendering, sections
+    except ModuleNotFoundError as error:
+        if error.name not in _PACKAGES:
+            raise
+        package = _PACKAGES[error.name]
+        raise SparkEvalError(
+            f"A report needs {package}, which this Python lacks: pip install {package}."
+        ) from None
+    from spark_eval.reporting.subject import Subject
+
+    subject = Subject.of(result, selection=selection, diagnosis=diagnosis, tuning=tuning)
+    opening = decision.decision(subject)
+    page = rendering.document(
+        opening.headline, decision.about(subject), opening, sections.evidence(subject, history)
+    )
+    if file is not None:
+        _write(file, page)
+    return Report(page)
+
+
+def _local_file(path: object) -> Path:
+    text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise SparkEvalError(f"path must name a file, such as 'report.html', not {path!r}.")
+    text = re.sub("(?i)^file:/+", "/", text)
+    if _URL.match(text):
+        raise SparkEvalError(
+            "The report is written by the driver, so give a path on its disk (on Databricks, under /Volumes), "
+            f"not {without_credentials(text)}. report() also returns the page, to store as you like."
+        )
+    file = Path(os.path.realpath(os.path.expanduser(text)))
+    if text.endswith(("/", os.sep)) or (os.path.exists(file) and not os.path.isfile(file)):
+        raise SparkEvalError(f"The path {text} is a folder or a device. Name a file, such as 'report.html'.")
+    return file
+
+
+def _write(file: Path, page: str) -> None:
+    """Through a draft, so that a failed write leaves the previous report as it was."""
+    draft = file.with_name(f".{secrets.token_hex(8)}.draft")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(page.encode("utf-8", "xmlcharrefreplace"))
+        draft.replace(file)
+    except OSError as error:
+        if os.path.exists(draft):
+            draft.unlink()
+        raise SparkEvalError(
+            f"Cannot write the report to {file}: {error.strerror}. Choose a folder that you may write to."
+        ) from None

@@ -1,0 +1,1 @@
+"""matplotlib figures of results. None of them uses pyplot, or changes a setting of matplotlib's."""

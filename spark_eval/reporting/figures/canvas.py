@@ -1,0 +1,186 @@
+"""The look that all figures share. Sizes are in points, and fixed: matplotlib's own layout is slow."""
+
+from __future__ import annotations
+
+import io
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from spark_eval.reporting.standings import Standings
+from spark_eval.reporting.terminal.layout import _cells, _shortened
+from spark_eval.selection.wording import number
+
+WIDTH, FONT = 690.0, 9.5
+INK, MUTED, FAINT, GRID = "#1a2330", "#566170", "#a3acb9", "#e6e9ee"
+BLUE, ORANGE = "#0072b2", "#d55e00"
+TEXT: dict[str, Any] = {"fontsize": FONT, "color": INK, "parse_math": False, "usetex": False}
+_ROW, _LEGEND_ROW = 21.0, 16.0
+
+
+class Style(NamedTuple):
+    color: str
+    marker: str
+    linestyle: Any
+
+    def of_line(self, **changes: Any) -> dict[str, Any]:
+        return {**self._asdict(), "linewidth": 1.6, "markersize": 5.5, "markeredgewidth": 0, **changes}
+
+    def of_points(self, **changes: Any) -> dict[str, Any]:
+        return self.of_line(**{"linestyle": "none", "markersize": 7.5, **changes})
+
+
+# Okabe and Ito's colours. Each has its own marker and dashes too, for print in grey.
+STYLES = [
+    Style(BLUE, "o", "-"),
+    Style(ORANGE, "s", (0, (4, 1.5))),
+    Style("#009e73", "^", (0, (5, 1.2, 1, 1.2))),
+    Style("#cc79a7", "v", (0, (2, 1))),
+    Style("#e69f00", "P", (0, (8, 2))),
+    Style("#56b4e9", "X", (0, (3, 1, 1, 1, 1, 1))),
+]
+BASELINE = Style("#3d4653", "D", (0, (1, 1.3)))
+OTHER = Style(FAINT, "o", "-")
+Key = tuple[str, dict[str, Any]]  # an entry of a legend: its label, and the keywords of its line
+
+
+class Chart(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook draws a plain Figure only once pyplot has been used."""
+        image = io.BytesIO()
+        self.savefig(image, format="png")
+        return image.getvalue()
+
+
+def model_styles(standings: Standings) -> dict[str, Style]:
+    """A model looks the same in every figure."""
+    featured = [model for model in standings.top() if model != standings.baseline]
+    styles = dict.fromkeys(standings.models, OTHER) | dict(zip(featured, STYLES, strict=False))
+    return styles if standings.baseline is None else styles | {standings.baseline: BASELINE}
+
+
+def text_width(text: str, size: float = FONT) -> float:
+    """A little more than common sans-serif fonts need."""
+    return size * (0.6 * _cells(text) + sum(0.3 if c in "MWmw@%" else 0.1 * c.isupper() for c in text))
+
+
+def fitted(text: str, width: float | None = None) -> str:
+    """On one line, and cut in the middle where it is too long."""
+    text = whole = _shortened(text)
+    keep = len(whole) // 2
+    while width is not None and text_width(text) > width and keep > 2:
+        keep -= 1
+        text = f"{whole[:keep]}…{whole[-keep:]}"
+    return text
+
+
+def panels(
+    count: int, keys: Sequence[Key] = (), *, height: float = 175, width: float = WIDTH, most_across: int = 3
+) -> tuple[Chart, list[Axes]]:
+    """A grid of plots, under one legend."""
+    across = min(count, most_across)
+    cell, step = width / across, height + 64
+    total = _legend_height(keys, width) + math.ceil(count / across) * step
+    figure = _figure(width, total, keys)
+    top = total - _legend_height(keys, width)
+    corners = [(i % across * cell + 54, top - (i // across + 1) * step + 40) for i in range(count)]
+    return figure, [_axes(figure, left, bottom, cell - 68, height) for left, bottom in corners]
+
+
+def rows(
+    labels: Sequence[str], notes: Sequence[Sequence[str]], keys: Sequence[Key] = ()
+) -> tuple[Chart, list[Axes]]:
+    """Plots side by side with a row per label, from y = 0 down. Each has its own notes to its right."""
+    labels = [fitted(label, 250) for label in labels]
+    height = _ROW * len(labels) + 6
+    figure = _figure(WIDTH, _legend_height(keys, WIDTH) + height + 64, keys)
+    left = max(map(text_width, labels)) + 12
+    margins = [max(map(text_width, column), default=0) + 24 for column in notes]
+    width = (WIDTH - left - sum(margins)) / len(notes)
+    plots = []
+    for column, margin in zip(notes, margins, strict=True):
+        axes = _axes(figure, left, 40, width, height)
+        axes.set(ylim=(len(labels) - 0.4, -0.6), yticks=[])
+        axes.spines["left"].set_visible(False)
+        for row, note in enumerate(column):
+            _beside(axes, 1 + 10 / width, row, note, ha="left", color=MUTED)
+        plots.append(axes)
+        left += width + margin
+    for row, label in enumerate(labels):
+        _beside(plots[0], -10 / width, row, label, ha="right")
+    return figure, plots
+
+
+def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
+    width, height = axes.bbox.size * 72 / axes.figure.dpi
+    axes.set_title(fitted(title, width + 14), loc="left", y=1, pad=8, fontweight="bold", **TEXT)
+    axes.set_xlabel(fitted(x, width + 60), **TEXT | {"color": MUTED})
+    axes.set_ylabel(fitted(y, height + 50), **TEXT | {"color": MUTED})
+    axes.xaxis.set_label_coords(0.5, -22 / height)
+    axes.yaxis.set_label_coords(-41 / width, 0.5)
+
+
+def name_ticks(axis: Any, places: Sequence[float], names: Sequence[str], **keywords: Any) -> None:
+    axis.set_ticks(places, names, **TEXT | keywords)
+
+
+def _beside(axes: Axes, x: float, row: int, text: str, **keywords: Any) -> None:
+    axes.text(x, row, text, transform=axes.get_yaxis_transform(), va="center", **TEXT | keywords)
+
+
+def _figure(width: float, height: float, keys: Sequence[Key]) -> Chart:
+    figure = Chart(figsize=(width / 72, height / 72), dpi=110, facecolor="white", layout="none")
+    if keys:
+        # Labels are set afterwards, since a legend drops those that start with an underscore.
+        legend = figure.legend(
+            [Line2D([], [], **line) for _, line in keys],
+            ["-"] * len(keys),
+            loc="upper left",
+            ncols=_legend_columns(keys, width),
+            frameon=False,
+            fontsize=FONT,
+            borderaxespad=0.1,
+            handlelength=2.6,
+            handletextpad=0.5,
+            columnspacing=1.2,
+            labelspacing=0.5,
+        )
+        for text, (label, _) in zip(legend.get_texts(), keys, strict=True):
+            text.set(text=fitted(label, 290), **TEXT)
+    return figure
+
+
+def _legend_columns(keys: Sequence[Key], width: float) -> int:
+    widths = [text_width(fitted(label, 290)) + 42 for label, _ in keys]
+    return len(keys) if sum(widths) <= width else max(1, int(width // max(widths)))
+
+
+def _legend_height(keys: Sequence[Key], width: float) -> float:
+    return math.ceil(len(keys) / _legend_columns(keys, width)) * _LEGEND_ROW + 6 if keys else 0
+
+
+def _axes(figure: Figure, left: float, bottom: float, width: float, height: float) -> Axes:
+    across, up = figure.get_size_inches() * 72
+    axes = figure.add_axes((left / across, bottom / up, width / across, height / up), facecolor="white")
+    axes.set_axisbelow(True)
+    axes.margins(0.08)
+    axes.tick_params(length=0, pad=5, labelsize=FONT - 0.5, labelcolor=MUTED)
+    axes.grid(True, color=GRID, linewidth=0.7, linestyle="-")
+    for side, spine in axes.spines.items():
+        spine.set(visible=side in ("left", "bottom"), color=FAINT, linewidth=0.7)
+    for axis, ticks in ((axes.xaxis, min(6, max(2, int(width // 42)))), (axes.yaxis, 5)):
+        axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_formatter(FuncFormatter(_tick))
+    return axes
+
+
+def _tick(value: float, _: int | None) -> str:
+    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if max(size, 1e4) <= abs(value) < size * 1000:
+            return number(value / size, 6) + suffix
+    return number(round(value, 14), 6)

@@ -1,0 +1,99 @@
+"""Figures with a row for each model or slice."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from spark_eval.reporting.figures import canvas
+from spark_eval.reporting.figures.canvas import BASELINE, FAINT, MUTED, Chart, Key, Style
+from spark_eval.reporting.margins import Margin
+from spark_eval.reporting.standings import BETTER, Standings
+from spark_eval.reporting.subject import Subject, overall_rows
+from spark_eval.reporting.terminal.numbers import Scale, numbers
+from spark_eval.reporting.terminal.scores import MOST_MODELS
+from spark_eval.selection.wording import counted
+
+MOST_SLICES = 10
+_MOST_FOLDS = 100
+
+
+def leaderboard(standings: Standings, margins: dict[str, Margin] | None = None) -> Chart:
+    """`margins` are each model's over the baseline. They get a plot of their own if they have intervals."""
+    models, styles = standings.top(MOST_MODELS), canvas.model_styles(standings)
+    table = standings.table.loc[models]
+    tests = {model: (m.test.difference, m.test.lower, m.test.upper) for model, m in (margins or {}).items()}
+    paired = pd.DataFrame(list(tests.values()), list(tests), ["value", "lower", "upper"], float).reindex(
+        models
+    )
+    notes = [numbers(table["value"])]
+    if paired["lower"].notna().any():
+        differences = zip(models, numbers(paired["value"], signed=True), strict=True)
+        notes.append(["" if model == standings.baseline else text for model, text in differences])
+    keys = [] if table["feasible"].all() else [("ruled out", _hollow(Style(MUTED, "o", "-")))]
+    figure, plots = canvas.rows([standings.label(model) for model in models], notes, keys)
+    looks = [styles[model] for model in models]
+    _estimates(plots[0], table, looks, table["feasible"].tolist())
+    canvas.describe(plots[0], standings.name, BETTER[standings.direction])
+    if len(plots) > 1:
+        plots[1].axvline(0, color=MUTED, linewidth=0.9)
+        _estimates(plots[1], paired, looks, table["feasible"].tolist())
+        sizes = "in distance from zero" if standings.direction == "zero" else "on the same rows"
+        canvas.describe(plots[1], "Against the baseline", f"difference {sizes}")
+    return figure
+
+
+def slices(subject: Subject) -> Chart:
+    standings, rows = subject.standings, subject.weak_slices.head(MOST_SLICES)
+    style = canvas.model_styles(standings)[subject.model]
+    overall = {"color": style.color, "linewidth": 1, "linestyle": (0, (4, 2))}
+    keys: list[Key] = [(subject.model, style.of_points()), ("its overall value", overall)]
+    if rows["baseline"].notna().any():
+        keys.append((standings.label(str(standings.baseline)), _hollow(BASELINE, 5)))
+    values = zip(numbers(rows["value"]), rows["rows"], strict=True)
+    notes = [f"{value} on {counted(size, 'row')}" for value, size in values]
+    figure, (axes,) = canvas.rows(list(rows["slice"]), [notes], keys)
+    axes.axvline(rows["overall"].iloc[0], **overall)
+    axes.plot(rows["baseline"].to_numpy(), np.arange(len(rows)), **_hollow(BASELINE, 5))
+    _estimates(axes, rows, [style] * len(rows), [True] * len(rows))
+    canvas.describe(axes, f"{subject.metric_name} by slice{subject.on}", BETTER[subject.direction])
+    return figure
+
+
+def folds(subject: Subject) -> Chart:
+    assert subject.folds is not None
+    standings = subject.standings
+    models, styles = standings.top(MOST_MODELS), canvas.model_styles(standings)
+    rows = subject.of_metric(overall_rows(subject.folds.evaluation.frames["metrics"]))
+    values = rows.pivot(index="model", columns="dataset", values="value").reindex(models)
+    summary = subject.of_metric(subject.folds.frames["summary"]).set_index("model").reindex(models)
+    scale = Scale.of(summary["mean"])
+    notes = [f"{scale.number(row.mean)} ± {scale.number(row.std)}" for row in summary.itertuples()]
+    mean = {"color": canvas.INK, "marker": "|", "markersize": 14, "markeredgewidth": 2, "linestyle": "none"}
+    shown = values.iloc[:, :_MOST_FOLDS]
+    some = "" if shown.shape == values.shape else f" (the first {_MOST_FOLDS} of {values.shape[1]:,})"
+    keys: list[Key] = [(f"a fold{some}", Style(MUTED, "o", "-").of_points(markersize=6)), ("mean", mean)]
+    figure, (axes,) = canvas.rows([standings.label(model) for model in models], [notes], keys)
+    for row, model in enumerate(models):
+        found = shown.loc[model].to_numpy()
+        axes.plot([values.loc[model].min(), values.loc[model].max()], [row, row], color=FAINT, linewidth=1)
+        axes.plot(found, np.full(len(found), row), **styles[model].of_points(markersize=6, alpha=0.8))
+    axes.plot(summary["mean"].to_numpy(), np.arange(len(models)), **mean)
+    canvas.describe(axes, f"{subject.metric_name} by fold", BETTER[subject.direction])
+    return figure
+
+
+def _estimates(axes: Axes, table: pd.DataFrame, styles: Sequence[Style], filled: Sequence[bool]) -> None:
+    for row, (value, lower, upper) in enumerate(table[["value", "lower", "upper"]].to_numpy(dtype=float)):
+        style = styles[row]
+        if np.isfinite(lower + upper):
+            axes.plot([lower, upper], [row, row], color=style.color, linewidth=2, solid_capstyle="round")
+        if np.isfinite(value):
+            axes.plot([value], [row], **style.of_points() if filled[row] else _hollow(style))
+
+
+def _hollow(style: Style, size: float = 6.5) -> dict[str, object]:
+    return style.of_points(markerfacecolor="white", markeredgewidth=1.3, markersize=size)

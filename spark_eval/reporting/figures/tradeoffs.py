@@ -1,0 +1,66 @@
+"""The objective against each constraint, with the Pareto front."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from spark_eval.reporting.figures import canvas
+from spark_eval.reporting.figures.canvas import FAINT, MUTED, OTHER, Chart, Key
+from spark_eval.reporting.standings import Standings, binding_checks
+from spark_eval.selection.constraints import Constraint, parse_constraints
+from spark_eval.selection.objective import merit
+from spark_eval.selection.result import Selection
+
+MOST_CONSTRAINTS = 6
+_FRONT = {"color": FAINT, "linewidth": 1.2, "linestyle": "-"}
+_OUTSIDE = "#f8e6d9"
+
+
+def constraints(selection: Selection, standings: Standings) -> Chart:
+    shown = parse_constraints(selection.settings.subject_to)[:MOST_CONSTRAINTS]
+    styles, featured = canvas.model_styles(standings), standings.top()
+    keys: list[Key] = [(standings.label(model), styles[model].of_points()) for model in featured]
+    if len(featured) < len(styles):
+        keys.append((f"{len(styles) - len(featured):,} more", OTHER.of_points()))
+    keys += [("Pareto front", _FRONT), ("out of bounds", {"color": _OUTSIDE, "linewidth": 9})]
+    figure, plots = canvas.panels(len(shown), keys, height=160, most_across=2)
+    checks = binding_checks(selection)
+    for axes, constraint in zip(plots, shown, strict=True):
+        rows = checks[checks["constraint"] == constraint.text].set_index("model").reindex(standings.models)
+        _plot(axes, constraint, rows, standings)
+    return figure
+
+
+def pareto_front(room: np.ndarray, merits: np.ndarray) -> list[int]:
+    """The points that no other matches on both and beats on one, from the most room to the least."""
+    front: list[int] = []
+    for point in np.lexsort((-merits, -room)).tolist():
+        if np.isfinite(room[point] + merits[point]) and (not front or merits[point] > merits[front[-1]]):
+            front.append(point)
+    return front
+
+
+def _plot(axes: Axes, constraint: Constraint, rows: pd.DataFrame, standings: Standings) -> None:
+    # A bound on the baseline differs from slice to slice, so values are taken relative to it.
+    x = (rows["value"] - (rows["bound"] - constraint.number) * constraint.against_baseline).to_numpy()
+    y, styles = standings.table["value"].to_numpy(), canvas.model_styles(standings)
+    front = pareto_front(x if constraint.is_floor else -x, merit(y, standings.direction))
+    axes.plot(x[front], y[front], drawstyle="steps-post", **_FRONT)
+    for at, model in reversed(list(enumerate(standings.models))):
+        size = 10 if at == 0 and standings.table["feasible"].iloc[0] else 7.5
+        axes.plot([x[at]], [y[at]], **styles[model].of_points(markersize=size))
+
+    drawn = [constraint.number, *x[np.isfinite(x)]]
+    pad = 0.12 * (np.ptp(drawn) or abs(constraint.number) or 1)
+    left, right = min(drawn) - pad, max(drawn) + pad
+    axes.axvspan(constraint.number, left if constraint.is_floor else right, color=_OUTSIDE, lw=0, zorder=0)
+    axes.axvline(constraint.number, color=MUTED, linewidth=0.9)
+    axes.set_xlim(left, right)
+    axes.set_ymargin(0.14)
+    label = constraint.metric + (" minus the baseline's" if constraint.against_baseline else "")
+    worst = (
+        " in the worst slice" if constraint.for_each else " of the worst class" * constraint.for_each_class
+    )
+    canvas.describe(axes, constraint.text, label + worst, standings.name)

@@ -1,0 +1,53 @@
+"""What a notebook shows for each result. These draw no figures, so they are quick."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
+
+from spark_eval.reporting.page import decision, tables
+from spark_eval.reporting.page.blocks import Notes, Remark
+from spark_eval.reporting.standings import Standings
+from spark_eval.reporting.subject import Subject
+from spark_eval.reporting.terminal.decisions import _goal
+from spark_eval.sampling.findings import SplitAudit
+from spark_eval.selection.result import Diagnosis, Selection
+from spark_eval.tuning.result import Tuning
+
+
+def result_html(result: Any) -> str | None:
+    """An evaluation, a cross-validation or a stored run."""
+    subject = Subject.of(result)
+    blocks: list[object] = [Remark(" · ".join(decision.about(subject)))]
+    blocks += [] if subject.selection is None else [decision.decision(subject)]
+    return _html([*blocks, *tables.metrics(subject), *tables.datasets(subject), tables.notes(subject)])
+
+
+def selection_html(selection: Selection) -> str | None:
+    standings, dataset = Standings.of(selection), selection.settings.dataset
+    stated = decision.of_selection(selection, standings, "" if dataset == "all" else f" on {dataset}")
+    return _html([decision.with_doubts(stated, selection), *tables.checks(selection, standings)])
+
+
+def tuning_html(tuning: Tuning) -> str | None:
+    goal = Remark(f"tuned to {_goal(tuning.settings)}", "Thresholds")
+    return _html([goal, *tables.thresholds(tuning), tables.tuning_notes(tuning)])
+
+
+def diagnosis_html(diagnosis: Diagnosis) -> str | None:
+    return _html([Remark(diagnosis.reason, "Diagnosis"), tables.gaps(diagnosis), Notes.of(diagnosis.notes)])
+
+
+def audit_html(audit: SplitAudit) -> str | None:
+    verdict = Remark("passed." if audit.ok else "FAILED.", "Audit of the split")
+    return _html([verdict, tables.audit(audit.frames["audit"])])
+
+
+def _html(blocks: Sequence[object]) -> str | None:
+    """None makes a notebook fall back on the plain text, as it should on a cluster that lacks Jinja2."""
+    if find_spec("jinja2") is None:
+        return None
+    from spark_eval.reporting.page.rendering import fragment
+
+    return fragment(blocks)

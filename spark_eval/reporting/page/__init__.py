@@ -1,0 +1,1 @@
+"""Results as HTML. Modules here make blocks of plain text; only the templates write markup."""

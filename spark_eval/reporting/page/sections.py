@@ -1,0 +1,284 @@
+"""The evidence under the decision. A section with nothing to show is None."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from spark_eval.reporting import confusions
+from spark_eval.reporting.confusions import Matrix
+from spark_eval.reporting.figures import predictions, progress, rankings, tradeoffs
+from spark_eval.reporting.margins import over_baseline
+from spark_eval.reporting.page import tables
+from spark_eval.reporting.page.blocks import (
+    Notes,
+    Picture,
+    Remark,
+    Section,
+    Table,
+    estimated,
+    figures,
+    left_out,
+    level,
+    names,
+    sentences,
+)
+from spark_eval.reporting.subject import Subject
+from spark_eval.reporting.terminal.decisions import _goal
+from spark_eval.reporting.terminal.numbers import counts, numbers
+from spark_eval.reporting.trend import trend_of
+from spark_eval.selection.folds import POOLED
+from spark_eval.selection.objective import merit
+from spark_eval.selection.wording import counted, series
+
+_MOST_SLICE_ROWS = 50
+_MOST_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Matrices:
+    matrices: list[Matrix]
+    caption: str
+
+
+def evidence(subject: Subject, history: Any) -> list[Section]:
+    makers = (_leaderboard, _folds, _constraints, _slices, _classes, _confusion, _curves, _thresholds, _gaps)
+    found = [*(make(subject) for make in makers), _trend(subject, history), _notes(subject)]
+    return [section for section in found if section is not None]
+
+
+def _leaderboard(subject: Subject) -> Section:
+    standings, confidence = subject.standings, subject.evaluation.settings.confidence
+    blocks: list[object] = [*tables.metrics(subject), *tables.datasets(subject)]
+    if standings.table["value"].notna().any() and not (subject.by_mean and not subject.judged_by_fact):
+        margins, caption = over_baseline(subject), ""
+        if confidence is not None and standings.table["lower"].notna().any():
+            caption = f"Lines are {level(confidence)} intervals."
+        if any(margin.test.lower is not None for margin in margins.values()):
+            caption += " A difference whose line stays clear of zero is beyond noise."
+        blocks.insert(
+            0, Picture.of(rankings.leaderboard(standings, margins), f"{standings.name} by model", caption)
+        )
+    return Section("Leaderboard", blocks)
+
+
+def _folds(subject: Subject) -> Section | None:
+    if subject.folds is None or subject.folds.headline == POOLED:
+        return None
+    lead = (
+        f"Each model was fitted and tested on {counted(len(subject.folds.evaluation.settings.datasets), 'fold')}. "
+        "A lead that is small beside the spread may not last."
+    )
+    caption = "On the right: the mean, and the standard deviation over folds."
+    return Section(
+        "Folds", [Picture.of(rankings.folds(subject), f"{subject.metric_name} by fold", caption)], lead
+    )
+
+
+def _constraints(subject: Subject) -> Section | None:
+    selection, standings = subject.selection, subject.standings
+    if selection is None or not selection.settings.subject_to:
+        return None
+    rows, count = selection.frames["selection"], len(selection.settings.subject_to)
+    caption = sentences(
+        "The line joins the models that no other beats on both axes.",
+        "A point inside the bound may still fail, since its interval is what was tested."
+        * selection.settings.confident,
+        left_out(count - tradeoffs.MOST_CONSTRAINTS, "plot"),
+    )
+    picture = Picture.of(
+        tradeoffs.constraints(selection, standings), f"{standings.name} by constraint", caption
+    )
+    lead = f"{rows['feasible'].sum():,} of {counted(len(rows), 'model')} qualified."
+    return Section("Constraints", [picture, *tables.checks(selection, standings)], lead)
+
+
+def _slices(subject: Subject) -> Section | None:
+    settings, name, model = subject.evaluation.settings, subject.metric_name, subject.model
+    if not settings.slices:
+        return None
+    rows = subject.of_metric(subject.evaluation.rows(subject.scope.metric, model, subject.dataset))
+    rows, weak = rows.loc[rows["slice_columns"].map(len) > 0], subject.weak_slices
+    is_tested = settings.confidence is not None and bool(weak["note"].isna().all())
+    by = series(
+        [
+            " and ".join(columns) if len(settings.slices) == 1 else "/".join(columns)
+            for columns in settings.slices
+        ]
+    )
+    lead = sentences(
+        f"The {name} of {model} is worse than overall{', beyond noise,' * is_tested} in "
+        f"{f'{len(weak):,}' if len(weak) else 'none'} of {counted(len(rows), 'slice')} by {by}.",
+        f"It is undefined in {null:,}." if (null := rows["value"].isna().sum()) else "",
+        "Without intervals, a gap in a small slice may be noise." * (not is_tested and len(weak) > 0),
+    )
+    blocks: list[object] = []
+    if len(weak):
+        caption = sentences(
+            "The surest gap comes first." if is_tested else "The largest gap comes first.",
+            left_out(len(weak) - rankings.MOST_SLICES, "weak slice"),
+            "Among so many slices, a few stand out by chance." * (is_tested and len(rows) > 40),
+        )
+        blocks += [
+            Picture.of(rankings.slices(subject), f"The worst slices of {model}", caption),
+            _weak_table(subject),
+        ]
+    return Section("Worst slices", [*blocks, *_setbacks(subject)], lead)
+
+
+def _weak_table(subject: Subject) -> Table:
+    weak = subject.weak_slices.head(_MOST_SLICE_ROWS)
+    more = [figures("worse than overall by", numbers(weak["gap"]))]
+    more += [figures("baseline", numbers(weak["baseline"]))] if weak["baseline"].notna().any() else []
+    columns = tables.slices(weak, estimated(subject.metric_name, weak), *more)
+    caption = left_out(len(subject.weak_slices) - len(weak), "weak slice")
+    return Table(columns, f"The worst {counted(len(weak), 'slice')}, as a table", caption, folded=True)
+
+
+def _setbacks(subject: Subject) -> list[Table]:
+    """Slices in which the model does worse than the one that it would replace."""
+    evaluation, baseline = subject.evaluation, subject.standings.baseline
+    if (
+        baseline != evaluation.settings.baseline
+        or baseline in (None, subject.model)
+        or subject.direction == "zero"
+    ):
+        return []
+    rows = subject.of_metric(evaluation.frames["comparison"])
+    rows = rows[(rows["model"] == subject.model) & (rows["dataset"] == subject.dataset)]
+    good_end = merit(
+        rows["upper" if subject.direction == "higher" else "lower"].to_numpy(), subject.direction
+    )
+    rows = rows.assign(good_end=good_end, rows=evaluation.frames["metrics"].loc[rows.index, "rows"])
+    worse = rows[(rows["good_end"] < 0) & (rows["slice_columns"].map(len) > 0)].sort_values("good_end")
+    if worse.empty:
+        return []
+    shown = worse.head(_MOST_ROWS)
+    columns = tables.slices(
+        shown,
+        figures(subject.metric_name, numbers(shown["value"])),
+        figures("baseline", numbers(subject.baseline_values(shown))),
+        estimated("difference", shown, "difference", signed=True),
+    )
+    title = f"Where {subject.model} is worse than the baseline, beyond noise"
+    return [Table(columns, title, left_out(len(worse) - len(shown), "slice"))]
+
+
+def _classes(subject: Subject) -> Section | None:
+    rows = subject.scores
+    rows = rows[rows["class"].notna() & (rows["model"] == subject.model)]
+    if rows.empty:
+        return None
+    by_metric = {name: found.set_index("class") for name, found in rows.groupby("metric", sort=False)}
+    order = next(name for name in (subject.scope.metric, "f1", *by_metric) if name in by_metric)
+    classes = by_metric[order].sort_values("value", na_position="first", kind="stable").index
+    shown, cells = classes[:_MOST_ROWS], subject.frame("confusion")
+    sizes = cells[cells["model"] == subject.model].groupby("actual")["count"].sum()
+    columns = [names("class", shown), figures("actual rows", counts(sizes.reindex(shown).fillna(0)))]
+    columns += [estimated(name, found.reindex(shown)) for name, found in by_metric.items()]
+    table = Table(columns, caption=left_out(len(classes) - len(shown), "class", "classes"))
+    return Section("Classes", [table], f"How {subject.model} does on each class, the lowest {order} first.")
+
+
+def _confusion(subject: Subject) -> Section | None:
+    settings = subject.evaluation.settings
+    models = subject.standings.top(4 if len(settings.classes) <= 2 else 2)
+    found = confusions.matrices(subject, models[:1] if len(settings.classes) > 5 else models)
+    if not found:
+        return None
+    first = found[0]
+    caption = sentences(
+        "Numbers count rows" + (", without their weights." if settings.weights else "."),
+        "Percentages and shades are shares of the actual class.",
+        f"The classes with the most mistakes are shown, and {first.left_out:,} others are merged."
+        * (first.left_out > 0),
+        left_out(len(settings.models) - len(found), "model"),
+    )
+    blocks: list[object] = [Matrices(found, caption)]
+    if len(first.labels) > 5 and len(wrong := confusions.mistakes(subject, first.model).head(_MOST_ROWS)):
+        columns = [names(name, wrong[name]) for name in ("actual", "predicted")]
+        columns += [
+            figures("rows", counts(wrong["count"])),
+            figures("of the class", wrong["share"].map("{:.1%}".format)),
+        ]
+        blocks.append(Table(columns, "The most common mistakes"))
+    return Section("Confusion", blocks, f"What was predicted for each actual class{subject.on}.")
+
+
+def _curves(subject: Subject) -> Section | None:
+    points, settings = subject.frame("curves"), subject.evaluation.settings
+    by_class = settings.task == "multiclass"
+    lines = (predictions.class_lines if by_class else predictions.model_lines)(subject, points)
+    if not lines:
+        return None
+    present = set(pd.concat([line.points["curve"] for line in lines]))
+    kinds = [kind for kind in predictions.CURVES if kind in present]
+    if by_class:
+        title, lead = "Curves", f"The scores of {subject.model}{subject.on}, for each class against the rest."
+        caption = left_out(points["class"].nunique() - len(lines), "rarer class", "rarer classes")
+    else:
+        title, lead = "Curves", f"Each model's scores{subject.on}, at every threshold."
+        caption = left_out(points["model"].nunique() - len(lines), "model")
+    if settings.task == "regression":
+        title, lead = (
+            "Residuals",
+            f"The label minus the prediction{subject.on}: above zero, a model guessed too low.",
+        )
+        caption = sentences("The outermost bins of the histogram also hold the tails.", caption)
+    elif "calibration" in kinds:
+        caption = sentences(
+            "Scores that follow the diagonal of the calibration plot can be read as probabilities.", caption
+        )
+    description = series([predictions.CURVES[kind][0] for kind in kinds])
+    return Section(title, [Picture.of(predictions.curves(kinds, lines), description, caption)], lead)
+
+
+def _thresholds(subject: Subject) -> Section | None:
+    tuning = subject.tuning
+    if tuning is None:
+        return None
+    blocks = [*tables.thresholds(tuning), tables.tuning_notes(tuning)]
+    return Section("Thresholds", blocks, f"Each was tuned to {_goal(tuning.settings)}.")
+
+
+def _gaps(subject: Subject) -> Section | None:
+    diagnosis = subject.diagnosis
+    if diagnosis is None:
+        return None
+    blocks = [
+        Picture.of(progress.gaps(diagnosis), f"{diagnosis.settings.metric} by stage"),
+        *([Remark(diagnosis.remedy, "Remedy")] if diagnosis.remedy else []),
+        tables.gaps(diagnosis),
+        Notes.of(diagnosis.notes),
+    ]
+    return Section("What to fix next", blocks, diagnosis.reason)
+
+
+def _trend(subject: Subject, history: Any) -> Section | None:
+    if history is None:
+        return None
+    if subject.folds is not None and subject.folds.headline == POOLED:
+        return Section("Trend", [], "The history has each fold's values, but not the pooled ones shown here.")
+    found = trend_of(subject, history)
+    if len(found.runs) < 2:
+        has = "No stored run has" if found.runs.empty else "Only one stored run has"
+        return Section(
+            "Trend", [], f"{has} {subject.metric_name} for these models{subject.on}, so there is none yet."
+        )
+    caption = sentences(
+        "Bands are intervals." * bool(found.points["lower"].notna().any()),
+        left_out(found.left_out, "earlier run"),
+        left_out(len(subject.standings.models) - len(subject.standings.top()), "model"),
+    )
+    picture = Picture.of(progress.trend(subject, found), f"{subject.metric_name} by run", caption)
+    return Section("Trend", [picture], f"The last {counted(len(found.runs), 'stored run')}.")
+
+
+def _notes(subject: Subject) -> Section | None:
+    notes = tables.notes(subject)
+    if subject.evaluation.frames["curves"].empty:
+        kind = "residual plots" if subject.evaluation.settings.task == "regression" else "curves of scores"
+        notes = Notes([*notes.texts, f"There are no {kind}: evaluate with curves=True to get them."])
+    return Section("Notes", [notes]) if notes.texts else None

@@ -1,0 +1,184 @@
+"""The tables that the report and the notebook displays share."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from spark_eval.reporting.page.blocks import (
+    BAD,
+    DOUBT,
+    GOOD,
+    PLAIN,
+    Cell,
+    Column,
+    Notes,
+    Table,
+    estimated,
+    figures,
+    left_out,
+    level,
+    names,
+    sentences,
+)
+from spark_eval.reporting.page.decision import model_column
+from spark_eval.reporting.standings import BETTER, Standings, binding_checks
+from spark_eval.reporting.subject import Subject
+from spark_eval.reporting.terminal.numbers import NULL, Scale, counts, numbers
+from spark_eval.reporting.terminal.scores import _STAGES, MOST_MODELS
+from spark_eval.selection.constraints import parse_constraints, same
+from spark_eval.selection.objective import merit
+from spark_eval.selection.result import FAILED, PASSED, Diagnosis, Selection
+from spark_eval.selection.wording import counted, series
+from spark_eval.tuning.result import Tuning
+
+MOST_DATASETS = 6
+_ACROSS = 6  # columns of numbers that fit a printed page
+_STATUS = {PASSED: ("passes", GOOD), FAILED: ("fails", BAD)}
+
+
+def metrics(subject: Subject) -> list[Table]:
+    """Every metric, the one that is shown first, and then the facts and thresholds."""
+    standings, settings = subject.standings, subject.evaluation.settings
+    models, rows = standings.top(MOST_MODELS), subject.scores
+    by_name = {subject.metric_name: subject.of_metric(rows)}
+    by_name |= dict(list(rows[rows["class"].isna()].groupby("metric", sort=False)))
+    columns = []
+    for name, found in by_name.items():
+        direction = settings.directions[found["metric"].iloc[0]]
+        columns.append(_ranked(name, found.set_index("model").reindex(models), direction))
+    facts = subject.selection.settings.facts if subject.selection else {}
+    for fact in dict.fromkeys(name for known in facts.values() for name in known):
+        columns.append(figures(fact, numbers(facts.get(model, {}).get(fact) for model in models)))
+    if any(model in settings.thresholds for model in models):
+        columns.append(figures("threshold", numbers(settings.thresholds.get(model) for model in models)))
+    caption = sentences(
+        _legend(subject),
+        "The best of each metric is bold." * (len(models) > 1),
+        left_out(len(standings.models) - len(models), "model"),
+    )
+    title = "Mean over folds" if subject.by_mean else f"All metrics{subject.on}"
+    return _wrapped(model_column(standings, models), columns, title, caption)
+
+
+def datasets(subject: Subject) -> list[Table]:
+    """The shown metric on every dataset, if there are several."""
+    known, standings = subject.evaluation.settings.datasets, subject.standings
+    if len(known) == 1:
+        return []
+    in_order = sorted(known, key=lambda name: (*_STAGES, name).index(name))
+    models, rows, columns = standings.top(MOST_MODELS), subject.of_metric(subject.overall), []
+    for dataset in in_order[:MOST_DATASETS]:
+        found = rows[rows["dataset"] == dataset].set_index("model")
+        size = counted(int(found["rows"].max()), "row") if len(found) else ""
+        columns.append(_ranked(dataset, found.reindex(models), subject.direction)._replace(detail=size))
+    caption = left_out(len(known) - MOST_DATASETS, "dataset")
+    return _wrapped(
+        model_column(standings, models), columns, f"{subject.metric_name} on each dataset", caption
+    )
+
+
+def checks(selection: Selection, standings: Standings) -> list[Table]:
+    models, binding, columns = standings.top(MOST_MODELS), binding_checks(selection), []
+    for constraint in parse_constraints(selection.settings.subject_to):
+        rows = binding[binding["constraint"] == constraint.text].set_index("model").reindex(models)
+        scale, cells = Scale.of([*rows["value"], *rows["bound"]]), []
+        for row in rows.to_dict("records"):
+            place = [row["slice"]] if constraint.for_each and pd.notna(row["slice"]) else []
+            place += [f"class {row['class']}"] if constraint.for_each_class and pd.notna(row["class"]) else []
+            detail = scale.number(row["value"]) + "".join(f" for {name}" for name in place)
+            detail += f", bound {scale.number(row['bound'])}" * constraint.against_baseline
+            cells.append(Cell(*_STATUS.get(row["status"], ("too little evidence", DOUBT)), detail))
+        columns.append(Column(constraint.text, cells))
+    return _wrapped(model_column(standings, models), columns, "", "", across=3)
+
+
+def gaps(diagnosis: Diagnosis) -> Table:
+    rows = diagnosis.frames["diagnosis"]
+    steps = [
+        Cell(f"{before} to {stage}", "name", "bottleneck" * (stage == diagnosis.bottleneck))
+        for before, stage in zip(rows["previous_stage"], rows["stage"], strict=True)
+    ]
+    scale = Scale.of([*rows["previous_value"], *rows["value"]])
+    values = zip(rows["previous_value"], rows["value"], strict=True)
+    remedies = [remedy if gap > 0 else "" for remedy, gap in zip(rows["remedy"], rows["gap"], strict=True)]
+    columns = [
+        Column("step", steps),
+        figures(diagnosis.settings.metric, [f"{scale.number(a)} → {scale.number(b)}" for a, b in values]),
+        estimated("worse by", rows, "gap", signed=True),
+        names("remedy", [remedy or "" for remedy in remedies], "text"),
+    ]
+    stages = list(rows["stage"])
+    return Table(columns, marked=stages.index(diagnosis.bottleneck) if diagnosis.bottleneck else None)
+
+
+def thresholds(tuning: Tuning) -> list[Table]:
+    rows, models = tuning.frames["tuning"], list(tuning.thresholds)[:MOST_MODELS]
+    # In full, since a rounded threshold may fall on the other side of a score.
+    exact = [NULL if tuning.thresholds[m] is None else repr(float(tuning.thresholds[m] or 0)) for m in models]
+    columns = [figures("threshold", exact)]
+    for metric, found in rows.groupby("metric", sort=False):
+        columns.append(figures(metric, numbers(found.set_index("model")["value"].reindex(models))))
+    caption = left_out(len(tuning.thresholds) - len(models), "model")
+    return _wrapped(names("model", models), columns, "", caption, across=_ACROSS + 1)
+
+
+def tuning_notes(tuning: Tuning) -> Notes:
+    rows = tuning.frames["tuning"]
+    failed = rows[~rows["feasible"]].drop_duplicates("model")
+    return Notes.of([*(f"{row.model}: {row.reason}" for row in failed.itertuples()), *tuning.notes])
+
+
+def slices(rows: pd.DataFrame, value: Column, *more: Column) -> list[Column]:
+    return [names("slice", rows["slice"]), figures("rows", counts(rows["rows"])), value, *more]
+
+
+def notes(subject: Subject) -> Notes:
+    """Rows that were dropped, what is amiss with a shown value, and the result's own notes."""
+    evaluation, rows = subject.evaluation, subject.scores
+    dropped = [f"{count:,} for {cause}" for cause, count in evaluation.dropped.items() if count]
+    rows = rows[
+        rows["note"].notna() & rows["class"].isna() & rows["model"].isin(subject.standings.top(MOST_MODELS))
+    ]
+    noted = [
+        f"{series(list(found['metric'].unique()))} of {series(list(found['model'].unique()))}: {note}."
+        for note, found in rows.groupby("note", sort=False)
+    ]
+    own = [*(subject.folds.notes if subject.folds else []), *evaluation.notes]
+    return Notes.of([*([f"Rows were dropped: {series(dropped)}."] if dropped else []), *own, *noted])
+
+
+def audit(rows: pd.DataFrame) -> Table:
+    tones = {"passed": GOOD, "warning": DOUBT, "failed": BAD}
+    statuses = Column("status", [Cell(status, tones.get(status, PLAIN)) for status in rows["status"]])
+    texts = [names(name, rows[name], "text") for name in ("column", "detail")]
+    return Table([names("check", rows["check"]), statuses, *texts])
+
+
+def _ranked(head: str, rows: pd.DataFrame, direction: str) -> Column:
+    merits = merit(rows["value"].to_numpy(dtype=float), direction)
+    is_best = same(merits, np.fmax.reduce(merits)) & (len(rows) > 1)
+    cells = zip(estimated(head, rows).cells, is_best, strict=True)
+    marked = [cell._replace(kind="best") if best else cell for cell, best in cells]
+    return Column(head, marked, BETTER[direction])
+
+
+def _legend(subject: Subject) -> str:
+    confidence = subject.evaluation.settings.confidence
+    if subject.by_mean:
+        return "Under each mean is the standard deviation over folds."
+    return (
+        "" if confidence is None else f"Under each value is its {level(confidence)} interval, if it has one."
+    )
+
+
+def _wrapped(
+    first: Column, columns: list[Column], title: str, caption: str, across: int = _ACROSS
+) -> list[Table]:
+    """Columns that do not fit go on in further tables, of about equal width."""
+    parts = np.array_split(np.arange(len(columns)), max(1, -(-len(columns) // across)))
+    return [
+        Table([first, *(columns[i] for i in part)], title * (at == 0), caption * (at == len(parts) - 1))
+        for at, part in enumerate(parts)
+        if len(part)
+    ]

@@ -1,0 +1,115 @@
+"""`result.plot(kind)`, for every kind of result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from spark_eval.errors import SparkEvalError, require_choice
+from spark_eval.evaluation.result import one_of
+from spark_eval.reporting.confusions import matrices
+from spark_eval.reporting.figures import predictions, progress, rankings, tradeoffs
+from spark_eval.reporting.margins import over_baseline
+from spark_eval.reporting.standings import Standings
+from spark_eval.reporting.subject import Subject
+from spark_eval.selection.result import Diagnosis, Selection
+
+
+def plot_result(
+    result: Any,
+    kind: str,
+    *,
+    metric: str | None = None,
+    model: str | None = None,
+    dataset: Any = None,
+    class_: Any = None,
+) -> Figure:
+    """An evaluation, a cross-validation or a stored run."""
+    require_choice("kind", kind, [*_PLOTS, *predictions.CURVES])
+    subject = Subject.of(result, asked_metric=metric, asked_model=model, asked_dataset=dataset)
+    if kind in predictions.CURVES:
+        return _curve(subject, kind, class_)
+    if class_ is not None:
+        raise SparkEvalError(
+            "class_ picks a class's curve. For a class's metric, write metric='recall[cat]'."
+        )
+    if model is not None and kind not in ("slices", "confusion"):
+        raise SparkEvalError(f"A {kind} plot is not of one chosen model. Leave model out.")
+    return _PLOTS[kind](subject)
+
+
+def plot_selection(selection: Selection, kind: str) -> Figure:
+    require_choice("For a selection, kind", kind, ["leaderboard", "constraints"])
+    if kind == "leaderboard":
+        return rankings.leaderboard(Standings.of(selection))
+    if not selection.settings.subject_to:
+        raise SparkEvalError("The selection has no constraints to plot. Give select() some with subject_to=.")
+    return tradeoffs.constraints(selection, Standings.of(selection))
+
+
+def plot_diagnosis(diagnosis: Diagnosis, kind: str) -> Figure:
+    require_choice("For a diagnosis, kind", kind, ["gaps"])
+    return progress.gaps(diagnosis)
+
+
+def _curve(subject: Subject, kind: str, class_: Any) -> Figure:
+    points, task = subject.frame("curves"), subject.evaluation.settings.task
+    if kind.startswith("residual") != (task == "regression"):
+        raise SparkEvalError(f"A {task} task has no {kind} plot.")
+    points = points[points["curve"] == kind]
+    if class_ is not None and task != "multiclass":
+        raise SparkEvalError(f"A {task} task has one curve for each model. Leave class_ out.")
+    if class_ is not None and len(points):
+        points = points[points["class"] == one_of("class", class_, list(points["class"].unique()))]
+    by_class = task == "multiclass" and class_ is None
+    lines = (predictions.class_lines if by_class else predictions.model_lines)(subject, points)
+    if not lines:
+        needs = {"regression": ""}.get(task, " and scores" + ", from 0 to 1" * (kind == "calibration"))
+        raise SparkEvalError(f"The result has no {kind} curve{subject.on}. Evaluate with curves=True{needs}.")
+    return predictions.curves([kind], lines)
+
+
+def _slices(subject: Subject) -> Figure:
+    if subject.weak_slices.empty:
+        raise SparkEvalError(
+            f"No slice stands out as worse than overall for {subject.metric_name} of {subject.model!r}, "
+            "so there is nothing to plot. to_pandas() has every slice."
+        )
+    return rankings.slices(subject)
+
+
+def _confusion(subject: Subject) -> Figure:
+    found = matrices(subject, [subject.model])
+    if not found:
+        raise SparkEvalError(f"Model {subject.model!r} predicts no classes, so it has no confusion matrix.")
+    return predictions.confusion(found[0])
+
+
+def _folds(subject: Subject) -> Figure:
+    if subject.folds is None:
+        raise SparkEvalError("Only the result of cross_validate() has folds to plot.")
+    return rankings.folds(subject)
+
+
+def _constraints(subject: Subject) -> Figure:
+    if subject.selection is None:
+        raise SparkEvalError("Constraints belong to a selection: use select(...).plot('constraints').")
+    return plot_selection(subject.selection, "constraints")
+
+
+def _gaps(subject: Subject) -> Figure:
+    if subject.diagnosis is None:
+        raise SparkEvalError("Gaps belong to a diagnosis: use diagnose(...).plot('gaps').")
+    return progress.gaps(subject.diagnosis)
+
+
+_PLOTS: dict[str, Callable[[Subject], Figure]] = {
+    "leaderboard": lambda subject: rankings.leaderboard(subject.standings, over_baseline(subject)),
+    "slices": _slices,
+    "confusion": _confusion,
+    "folds": _folds,
+    "constraints": _constraints,
+    "gaps": _gaps,
+}

@@ -1,0 +1,70 @@
+"""The models in order, on the one number that they are judged by."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from spark_eval.metrics import direction_of
+from spark_eval.selection.constraints import parse_constraints
+from spark_eval.selection.result import EXEMPT, FAILED, INSUFFICIENT, PASSED, Selection
+
+MOST_FEATURED = 6
+BETTER = {"higher": "higher is better", "lower": "lower is better", "zero": "nearer zero is better"}
+
+
+@dataclass(frozen=True, eq=False)
+class Standings:
+    """`table` has value, lower, upper and feasible by model. A winner comes first, or else the best."""
+
+    name: str
+    direction: str
+    table: pd.DataFrame
+    baseline: str | None
+
+    @classmethod
+    def of(cls, selection: Selection) -> Standings:
+        settings, rows = selection.settings, selection.frames["selection"].set_index("model")
+        table = pd.DataFrame(
+            {"value": rows["objective"], "lower": np.nan, "upper": np.nan, "feasible": rows["feasible"]}
+        )
+        wanted = "higher" if settings.goal == "maximize" else "lower"
+        direction = direction_of(settings.objective.lower()) or wanted
+        return cls(settings.objective, direction, table, settings.baseline)
+
+    @cached_property
+    def models(self) -> list[str]:
+        return list(self.table.index)
+
+    @property
+    def leader(self) -> str:
+        return self.models[0]
+
+    @property
+    def axis_label(self) -> str:
+        return f"{self.name} ({BETTER[self.direction]})"
+
+    def top(self, most: int = MOST_FEATURED) -> list[str]:
+        """The first models. The baseline is always among them."""
+        first = self.models[:most]
+        return first if self.baseline in (None, *first) else [*first[:-1], str(self.baseline)]
+
+    def label(self, model: str) -> str:
+        return f"{model} (baseline)" if model == self.baseline else model
+
+
+def binding_checks(selection: Selection) -> pd.DataFrame:
+    """Per constraint and model: the check with the least room, under the status of them all."""
+    checks, found = selection.frames["checks"], []
+    for constraint in parse_constraints(selection.settings.subject_to):
+        rows = checks[(checks["constraint"] == constraint.text) & (checks["status"] != EXEMPT)]
+        room = (rows["value"] - rows["bound"]) * (1 if constraint.is_floor else -1)
+        severity = rows["status"].map({FAILED: 0, INSUFFICIENT: 1, PASSED: 2})
+        rows = rows.assign(severity=severity, room=room).sort_values(
+            ["severity", "room"], na_position="first"
+        )
+        found.append(rows.drop_duplicates("model"))
+    return pd.concat(found) if found else checks
