@@ -11,16 +11,26 @@ evaluate:
   dataset_column: split
   slices: [carrier, origin]
   baseline: schedule
+  confidence: 0.95
+
+tune:  # catch as many late flights as possible, while 7 warnings in 10 are right
+  maximize: recall
+  subject_to: [precision >= 0.7]
+  dataset: dev
 
 select:
-  maximize: f1
+  maximize: recall
   subject_to: [latency_ms < 10]
   dataset: dev
+  confident: true
   facts:  # measured by scripts/make_flights.py
     schedule: {latency_ms: 2.7}
     logistic: {latency_ms: 3.0}
     boosted: {latency_ms: 4.9}
     ensemble: {latency_ms: 17.0}
+
+diagnose:
+  metric: roc_auc
 
 output:
   path: out/flights

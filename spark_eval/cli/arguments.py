@@ -7,7 +7,14 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any, NoReturn
 
-from spark_eval.cli.commands import demo_job, evaluate_job, select_job, split_job
+from spark_eval.cli.commands import (
+    cross_validate_job,
+    demo_job,
+    evaluate_job,
+    report_job,
+    select_job,
+    split_job,
+)
 from spark_eval.errors import SparkEvalError, did_you_mean
 from spark_eval.version import __version__
 
@@ -15,7 +22,9 @@ _COMMANDS = {
     "demo": demo_job,
     "evaluate": evaluate_job,
     "select": select_job,
+    "report": report_job,
     "split": split_job,
+    "cross-validate": cross_validate_job,
 }
 _SWITCH_VALUES = ("true", "false", "slices")
 _STATUSES = "Exit status: 0 done, 2 bad input or config, 3 no winner under --require-winner, 1 anything else."

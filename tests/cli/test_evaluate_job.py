@@ -166,3 +166,14 @@ def test_what_the_config_shows_is_refused_before_spark_starts(refusal, tmp_path,
     monkeypatch.chdir(tmp_path)
     (tmp_path / "c.yaml").write_text(CONFIG + more)
     assert message in refusal("evaluate", "--config", "c.yaml")
+
+
+def test_no_feasible_threshold_is_an_answer(cli, tmp_path):
+    ROWS.assign(split=["train"] * 4 + ["dev"] * 4).to_parquet(tmp_path / "in.parquet")
+    job = ["evaluate", tmp_path / "in.parquet", *MODELS, "--dataset-column", "split", "--dataset", "dev"]
+    job += ["--maximize", "recall", "--summary-json", tmp_path / "s.json", "--set", "diagnose={}"]
+    done = cli(*job, "--set", "tune={maximize: recall, subject_to: true_positives >= 3, dataset: dev}")
+    assert done.status == 0, done.err
+    assert "There is no diagnosis" in done.err
+    summary = json.loads((tmp_path / "s.json").read_text())
+    assert (summary["winner"], summary["thresholds"]) == (None, {"old": None, "new": None})

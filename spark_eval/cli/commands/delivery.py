@@ -6,21 +6,27 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import spark_eval as se
 from spark_eval.cli import paths
 from spark_eval.cli.commands import catalog
 from spark_eval.cli.config.jobs import RunJob
 from spark_eval.cli.console import Console
+from spark_eval.cli.dependencies import require
 from spark_eval.cli.readers import Source, redact
 from spark_eval.cli.session import Session
 from spark_eval.cli.status import DONE, NO_WINNER
+from spark_eval.errors import SparkEvalError, warn
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.progress import stage
 from spark_eval.reporting.terminal.summary import run_text
-from spark_eval.results import Run, check_destination, new_run_id, read_results, write_results
-from spark_eval.results.layout import RECORDS
+from spark_eval.results import Run, check_destination, new_run_id, read_history, read_results, write_results
+from spark_eval.results.files import SparkFiles
+from spark_eval.results.layout import RECORDS, newest_per_run
 from spark_eval.results.mlflow_log import check_tracking, log_to_mlflow
+from spark_eval.results.reading import attempts_at
 from spark_eval.results.run import PUBLISHED
 from spark_eval.selection.folds import CrossValidated
 from spark_eval.selection.result import Diagnosis, Selection
@@ -59,7 +65,7 @@ class Delivery:
         for what, destination in destinations.items():
             for source in reads if destination else ():
                 paths.refuse_writing_into(source, str(destination), what)
-        self.report = None if job.report is None else paths.driver_file(job.report, "report")
+        self.report = None if job.report is None else check_report(job.report)
         self.summary = None if job.summary_json is None else paths.driver_file(job.summary_json, "summary")
         if job.mlflow is not None:
             console.sources.append(Source(path=job.mlflow.tracking_uri))
@@ -103,6 +109,9 @@ class Delivery:
                 outcome.result, **outcome.extras, run_id=self.run_id, **self.job.mlflow.keywords()
             )
             written.append(f"MLflow: run {logged}")
+        if self.report is not None:
+            write_report(self.report, outcome, self.session, output.path if output else None)
+            written.append(f"Report: {self.job.report}")
         if self.summary is not None:
             paths.write_whole(self.summary, json.dumps(self._summary(outcome), indent=2) + "\n", "summary")
         if written:
@@ -119,6 +128,27 @@ class Delivery:
             "thresholds": tuning and {model: _for_json(value) for model, value in tuning.thresholds.items()},
             "bottleneck": diagnosis and diagnosis.bottleneck,
         }
+
+
+def check_report(path: str) -> Path:
+    for module in ("jinja2", "matplotlib"):
+        require(module, "A report")
+    return paths.driver_file(path, "report")
+
+
+def write_report(file: Path, outcome: Outcome, session: Session, store: str | None) -> None:
+    stage("Writing the report")
+    history = None
+    try:
+        # One run makes no trend, and a listing is far quicker than reading the history.
+        if (
+            store is not None
+            and len(newest_per_run(attempts_at(SparkFiles.of(session.spark, store), None))) > 1
+        ):
+            history = read_history(session.spark, store)
+    except SparkEvalError as error:
+        warn(f"The report has no trend over runs. {error}")
+    se.report(outcome.result, **outcome.extras, history=history, path=file)
 
 
 def _for_json(threshold: float | None) -> float | str | None:

@@ -42,8 +42,17 @@ def config(output: str) -> dict[str, Any]:
             "dataset_column": "split",
             "slices": ["carrier", "origin"],
             "baseline": "schedule",
+            "confidence": 0.95,
         },
-        "select": {"maximize": "f1", "subject_to": ["latency_ms < 10"], "dataset": "dev", "facts": facts},
+        "tune": {"maximize": "recall", "subject_to": ["precision >= 0.7"], "dataset": "dev"},
+        "select": {
+            "maximize": "recall",
+            "subject_to": ["latency_ms < 10"],
+            "dataset": "dev",
+            "facts": facts,
+            "confident": True,
+        },
+        "diagnose": {"metric": "roc_auc"},
         "output": {"path": output},
     }
 

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 import spark_eval as se
 from spark_eval.cli.commands import common_flags
 from spark_eval.cli.commands.delivery import Delivery, Outcome
-from spark_eval.cli.commands.inputs import read_input, without
+from spark_eval.cli.commands.inputs import column_names, read_input, without
 from spark_eval.cli.commands.plan import Plan
 from spark_eval.cli.config import load_document
 from spark_eval.cli.config.document import Document
@@ -76,7 +76,7 @@ def make_plan(document: Document, job: EvaluateJob) -> Plan:
 
 
 def evaluate(job: EvaluateJob, plan: Plan, df: DataFrame, truth: DataFrame | None = None) -> Outcome:
-    keywords = plan.keywords() | ({} if truth is None else {"truth": truth})
+    keywords: dict[str, Any] = {**plan.keywords(), "truth": truth}
     tuning = None if job.tune is None else se.tune_threshold(df, **job.tune.keywords(), **keywords)
     result = se.evaluate(df, **keywords) if tuning is None else tuning.evaluation
     assert result is not None
@@ -103,28 +103,28 @@ def _diagnose(job: EvaluateJob, result: Evaluation, selection: Selection | None)
 
 def needs(plan: Plan, section: EvaluateSection) -> Needs:
     given = section.predictions is not None or section.scores is not None
-    predictions = _columns(section.predictions) if given else ["prediction"]
-    scores = _columns(section.scores) if given else ["probability"]
+    predictions = column_names(section.predictions) if given else ["prediction"]
+    scores = column_names(section.scores) if given else ["probability"]
     outcomes = [section.label or "label", *predictions]
     is_regression = section.task == "regression"
     groups = [section.model_column, section.dataset_column, section.key, section.cluster, *plan.slices]
     return Needs(
-        numbers=[*scores, *_columns(section.weight), *(outcomes if is_regression else [])],
+        numbers=[*scores, *column_names(section.weight), *(outcomes if is_regression else [])],
         classes=[] if is_regression else outcomes,
-        times=_columns(section.time),
-        texts=[name for names in groups for name in _columns(names)],
+        times=column_names(section.time),
+        texts=column_names(*groups),
     )
 
 
 def _read(session: Session, job: EvaluateJob, plan: Plan) -> tuple[DataFrame, DataFrame | None]:
     section, columns = job.evaluate, needs(plan, job.evaluate)
-    given = [*_columns(section.predictions), *_columns(section.scores)]
+    given = column_names(section.predictions, section.scores)
     spark_ml = [] if given else ["prediction", "probability"]
     if job.truth is None:
         return read_input(session, job.input, columns, optional=spark_ml), None
     # Slices, weights and times may be in either table.
-    label, of_models = section.label or "label", [*given, *spark_ml, *_columns(section.model_column)]
-    either = set(columns.names) - {label, *of_models, *_columns(section.key)}
+    label, of_models = section.label or "label", [*given, *spark_ml, *column_names(section.model_column)]
+    either = set(columns.names) - {label, *of_models, *column_names(section.key)}
     df = read_input(session, job.input, without(columns, [label]), optional={*either, *spark_ml})
     elsewhere = {*of_models, *either.intersection(df.columns)}
     return df, read_input(session, job.truth, without(columns, elsewhere), "truth", either - elsewhere)
@@ -137,7 +137,3 @@ def _diagnosed_metric(job: EvaluateJob) -> str:
 
 def _names(given: str | Iterable[str] | None) -> list[str]:
     return [] if given is None else [given] if isinstance(given, str) else list(given)
-
-
-def _columns(given: Any) -> list[str]:
-    return _names(given.values() if isinstance(given, dict) else given)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
@@ -37,3 +37,13 @@ def without(needs: Needs, names: Collection[str]) -> Needs:
     return Needs(
         kept(needs.numbers), kept(needs.classes), kept(needs.times), kept(needs.texts), needs.keep_others
     )
+
+
+def column_names(*keys: str | Sequence[str] | Mapping[str, str] | None) -> list[str]:
+    """The columns that these config keys name, each as one, a list, or a mapping's values."""
+    listed = (
+        [key] if isinstance(key, str) else key.values() if isinstance(key, Mapping) else key
+        for key in keys
+        if key
+    )
+    return [name for names in listed for name in names]

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from spark_eval import sampling
 from spark_eval.cli import paths
 from spark_eval.cli.commands import common_flags
-from spark_eval.cli.commands.inputs import read_input
+from spark_eval.cli.commands.inputs import column_names, read_input
 from spark_eval.cli.commands.split_folder import SplitFolder
 from spark_eval.cli.commands.split_tally import Counter
 from spark_eval.cli.config import load_document
@@ -27,7 +27,6 @@ from spark_eval.cli.console import Console
 from spark_eval.cli.readers import Needs, redact
 from spark_eval.cli.session import Session
 from spark_eval.cli.status import DONE
-from spark_eval.columns import name_list
 from spark_eval.errors import SparkEvalError
 from spark_eval.progress import stage
 from spark_eval.reporting.terminal.parts import split_text
@@ -110,9 +109,9 @@ def _refuse_overlap(source: str | None, output: str) -> None:
 
 def _needs(section: SplitSection) -> Needs:
     return Needs(
-        classes=[*(section.stratify or []), *name_list(section.label, "label")],
-        times=name_list(section.time, "time"),
-        texts=[*(section.key or []), *(section.group or [])],
+        classes=column_names(section.stratify, section.label),
+        times=column_names(section.time),
+        texts=column_names(section.key, section.group),
         keep_others=True,
     )
 

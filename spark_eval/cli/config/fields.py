@@ -24,12 +24,14 @@ def _from_percent(value: Any) -> Any:
     return value
 
 
-AS_LIST = BeforeValidator(_listed)
+_AS_LIST = BeforeValidator(_listed)
 Text = Annotated[str, Field(min_length=1)]
-Texts = Annotated[list[Text], AS_LIST]
-Slicings = Annotated[list[Texts], AS_LIST]
+Texts = Annotated[list[Text], _AS_LIST]
+Slicings = Annotated[list[Texts], _AS_LIST]
 Number = Annotated[float, BeforeValidator(_from_percent)]
 NumberOrText = Annotated[int | float | str, Field(union_mode="left_to_right")]
+WholeOrText = Annotated[int | str, Field(union_mode="left_to_right")]
+Cutoffs = Annotated[list[NumberOrText], _AS_LIST]
 
 
 def optional(meaning: str, **limits: Any) -> Any:

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from spark_eval.cli.config.fields import Section, Text, optional
 from spark_eval.cli.config.sections import (
+    CrossValidateSection,
     DiagnoseSection,
     EvaluateSection,
     InputSection,
@@ -42,3 +43,8 @@ class SplitJob(Section):
     input: InputSection
     split: SplitSection
     output: OutputSection | None = None
+
+
+class CrossValidateJob(RunJob):
+    input: InputSection
+    cross_validate: CrossValidateSection

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
 from spark_eval.cli.config.fields import (
-    AS_LIST,
+    Cutoffs,
     Number,
     NumberOrText,
     Section,
     Slicings,
     Text,
     Texts,
+    WholeOrText,
     optional,
     problem,
 )
@@ -100,6 +101,7 @@ class MeasureSection(Section):
     invalid: Text | dict[str, Text] | None = optional(
         "error (default) or drop, for null and NaN; or ROLE=drop"
     )
+    days: Number | dict[str, Number] | None = optional("the days of traffic that a dataset stands for")
     seed: int | None = optional("seeds everything random (default: 0)")
 
 
@@ -112,7 +114,6 @@ class EvaluateSection(MeasureSection):
     dataset_column: Text | None = optional("the column that names train, dev, test or live")
     classes: list[str] | dict[str, list[str]] | None = optional("the class of each entry of a score vector")
     unmatched: Literal["error", "intersect"] | None = optional("for rows with no partner: error or intersect")
-    days: Number | dict[str, Number] | None = optional("the days of traffic that a dataset stands for")
     time: Text | None = optional("an event time whose span gives the days")
 
 
@@ -161,8 +162,25 @@ class SplitSection(Section):
     exact: bool | None = optional("if false, a key keeps its part as the table grows (default: true)")
     seed: int | None = optional("another seed gives another split (default: 0)")
     time: Text | None = optional("split in the order of this column")
-    cutoffs: Annotated[list[NumberOrText], AS_LIST] | None = optional("the times at which later parts begin")
+    cutoffs: Cutoffs | None = optional("the times at which later parts begin")
     gap: NumberOrText | None = optional("what to leave between parts, such as '2 days'")
     window: NumberOrText | None = optional("for time folds: expanding, sliding, or a duration")
     output_column: Text | None = optional("the new column's name (default: split or fold)")
     label: Text | None = optional("the column whose class shares the summary gives (default: stratify)")
+
+
+class CrossValidateSection(MeasureSection):
+    estimators: dict[str, Any] = Field(description="MODEL=CLASS, or MODEL='{class: CLASS, params: {...}}'")
+    features: Texts | None = optional("the input columns, or one vector column")
+    folds: WholeOrText | None = optional("a number (default: 5), loo, or the name of a fold column")
+    stratify: Texts | None = optional("columns whose values get the same shares in every fold")
+    group: Texts | None = optional("columns whose rows stay in one fold")
+    bins: int | dict[str, int] | None = optional("the quantile bins of a continuous stratify column")
+    time: Text | None = optional("make the folds in the order of this column")
+    cutoffs: Cutoffs | None = optional("for time folds, where each test block begins")
+    gap: NumberOrText | None = optional("what to leave before each test block, such as '2 days'")
+    window: NumberOrText | None = optional("for time folds: expanding, sliding, or a duration")
+    rebalance: Text | None = optional("oversample, undersample or smote, within each training fold")
+    ratio: Number | None = optional("each smaller class over the largest, after rebalancing (default: 1)")
+    parallelism: int | None = optional("how many fits run at once (default: 4)")
+    output_column: Text | None = optional("the fold column's name (default: fold)")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.worst import worst_slices_frame
 from spark_eval.reporting.terminal import decisions, layout, scores
 from spark_eval.reporting.terminal.numbers import Scale, numbers, p_value
 from spark_eval.selection.constraints import parse_constraints, parse_metric
@@ -107,8 +108,6 @@ def _worst_slices(result: Evaluation, selection: Selection) -> str:
     metric = _plain_objective(result, selection)
     if metric is None or not result.settings.slices:
         return ""
-    from spark_eval.evaluation.worst import worst_slices_frame
-
     rows = worst_slices_frame(result, metric, selection.winner, selection.settings.dataset, _WORST_SLICES)
     found = zip(rows["slice"], numbers(rows["value"]), rows["rows"], strict=True)
     listed = "; ".join(f"{name} {value} ({counted(size, 'row')})" for name, value, size in found)

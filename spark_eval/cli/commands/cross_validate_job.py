@@ -1,0 +1,98 @@
+"""Cross-validate Spark ML or scikit-learn estimators, and choose one."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+import spark_eval as se
+from spark_eval.cli.commands import common_flags
+from spark_eval.cli.commands.delivery import Delivery, Outcome
+from spark_eval.cli.commands.estimators import Recipe, read_recipe
+from spark_eval.cli.commands.inputs import column_names, read_input
+from spark_eval.cli.commands.plan import Plan
+from spark_eval.cli.config import load_document
+from spark_eval.cli.config.document import Document
+from spark_eval.cli.config.flags import add_flags
+from spark_eval.cli.config.jobs import CrossValidateJob
+from spark_eval.cli.config.sections import CrossValidateSection
+from spark_eval.cli.config.validation import validate
+from spark_eval.cli.console import Console
+from spark_eval.cli.readers import Needs
+from spark_eval.cli.session import Session
+from spark_eval.metrics import definition_of, direction_of
+
+_SECTION = "cross_validate"
+_OF_TIME_FOLDS = ("time", "cutoffs", "gap", "window")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common_flags.add_input_and_output(parser)
+    add_flags(parser, _SECTION, CrossValidateSection)
+    common_flags.add_choice_and_run(parser)
+
+
+def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
+    document = load_document(arguments, session)
+    document.values.setdefault(_SECTION, {})
+    job = validate(document, CrossValidateJob)
+    console.sources.append(job.input.source)
+    section = job.cross_validate
+    plan = Plan(document, _SECTION, section, job)
+    plan.check_facts(list(section.estimators))
+    _check_time_keys(document, section)
+    recipes = {
+        name: read_recipe(document, (_SECTION, "estimators", name), written)
+        for name, written in section.estimators.items()
+    }
+    delivery = Delivery(job, session, console, [arguments.config, job.input.path])
+    outcome = delivery.stored_already()
+    if outcome is None:
+        df = read_input(session, job.input, _needs(plan, section, list(recipes.values())))
+        estimators = {name: recipe.build() for name, recipe in recipes.items()}
+        result = se.cross_validate(df, estimators, **_keywords(plan, section, df))
+        outcome = Outcome(result, None if job.select is None else se.select(result, **job.select.keywords()))
+    return delivery.deliver(outcome)
+
+
+def _is_by_time(section: CrossValidateSection) -> bool:
+    return section.time is not None and not isinstance(section.folds, str)
+
+
+def _check_time_keys(document: Document, section: CrossValidateSection) -> None:
+    for name in _OF_TIME_FOLDS[1:]:
+        if getattr(section, name) is not None and not _is_by_time(section):
+            raise document.error(
+                (_SECTION, name), f"{name} is for folds by time. Give time, and a number of folds."
+            )
+
+
+def _keywords(plan: Plan, section: CrossValidateSection, df: DataFrame) -> dict[str, Any]:
+    keywords = plan.keywords("estimators")
+    if _is_by_time(section):
+        by_time = {name: keywords.pop(name) for name in ("folds", *_OF_TIME_FOLDS) if name in keywords}
+        keywords["folds"] = se.time_folds(df, **by_time)
+        if any(definition_of(name, section.task).per_day for name in plan.metrics if direction_of(name)):
+            keywords |= {} if section.days is not None else {"time": section.time}
+    return keywords
+
+
+def _needs(plan: Plan, section: CrossValidateSection, recipes: list[Recipe]) -> Needs:
+    label, features = [section.label or "label"], section.features or []
+    is_regression = section.task == "regression"
+    # A pipeline may encode text, and may read columns that the config does not list.
+    has_pipeline = any(recipe.is_pipeline for recipe in recipes)
+    fold_column = section.folds if isinstance(section.folds, str) and section.folds != "loo" else None
+    return Needs(
+        numbers=column_names(
+            section.weight, label if is_regression else [], [] if has_pipeline else features
+        ),
+        classes=column_names(
+            [] if is_regression else label, section.stratify, features if has_pipeline else []
+        ),
+        times=column_names(section.time),
+        texts=column_names(section.key, section.group, section.cluster, fold_column, *plan.slices),
+        keep_others=not features or any(recipe.is_spark for recipe in recipes),
+    )

@@ -1,0 +1,34 @@
+"""Write the HTML report of a stored run."""
+
+from __future__ import annotations
+
+import argparse
+
+from pydantic import Field
+
+import spark_eval as se
+from spark_eval.cli import paths
+from spark_eval.cli.commands.delivery import Outcome, check_report, write_report
+from spark_eval.cli.commands.select_job import add_stored_run_flags, stored_run_job
+from spark_eval.cli.config.flags import add_flag
+from spark_eval.cli.console import Console
+from spark_eval.cli.session import Session
+from spark_eval.cli.status import DONE
+
+_DEFAULT = "report.html"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_stored_run_flags(parser)
+    add_flag(parser, "--report", ("report",), Field(description=f"the file to write (default: {_DEFAULT})"))
+
+
+def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
+    job, store = stored_run_job(arguments, session)
+    name = job.report or _DEFAULT
+    paths.refuse_writing_into(arguments.config, name, "report")
+    file = check_report(name)
+    stored = se.read_results(session.spark, store, job.run_id)
+    write_report(file, Outcome.of(stored), session, store)
+    console.show(f"Report: {name} (run {stored.run_id})")
+    return DONE
