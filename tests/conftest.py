@@ -5,26 +5,38 @@ import pytest
 from pyspark.sql import SparkSession
 
 ANSI = "spark.sql.ansi.enabled"
+SPARK_SETTINGS = {
+    "spark.master": "local[2]",
+    "spark.driver.memory": "2g",
+    # Tiny jobs never repay the optimizing compiler.
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+    "spark.sql.shuffle.partitions": "2",
+    "spark.sql.session.timeZone": "UTC",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--connect", action="store_true", help="run through a Spark Connect server, with serverless's limits"
+    )
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def spark(request, tmp_path_factory):
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ["PYSPARK_PYTHON"] = sys.executable
-    session = (
-        SparkSession.builder.master("local[2]")
-        .config("spark.driver.memory", "2g")
-        # Tiny jobs never repay the optimizing compiler.
-        .config("spark.driver.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m")
-        .config("spark.sql.shuffle.partitions", "2")
-        .config("spark.sql.session.timeZone", "UTC")
-        .config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
-        .config("spark.ui.enabled", "false")
-        .config("spark.ui.showConsoleProgress", "false")
-        .getOrCreate()
-    )
-    yield session
-    session.stop()
+    settings = {**SPARK_SETTINGS, "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse"))}
+    if request.config.getoption("--connect"):
+        from tests.platforms.serverless import serverless_session
+
+        with serverless_session(settings, tmp_path_factory.mktemp("connect")) as session:
+            yield session
+    else:
+        session = SparkSession.builder.config(map=settings).getOrCreate()
+        yield session
+        session.stop()
 
 
 @pytest.fixture(params=["true", "false"], ids=["ansi", "lenient"])
