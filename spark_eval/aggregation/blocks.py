@@ -89,7 +89,7 @@ def _numbers(chunk: pa.Table, name: str) -> Array:
 
 def _shared_columns(packing: Packing, lookups: list[tuple[pd.Index, Array]], chunk: pa.Table) -> Arrays:
     shared = {
-        name: _numbers(chunk, name) for name in ("bucket", *packing.weights) if name in chunk.column_names
+        name: _numbers(chunk, name) for name in chunk.column_names if name in ("bucket", *packing.weights)
     }
     for slicing, (hashes, groups) in enumerate(lookups):
         if len(groups) > 1:

@@ -34,7 +34,9 @@ def residual_bins(
         f"percentile_approx(residual, array({_TAIL}D, {1 - _TAIL}D))",
         f"percentile_approx(predicted, array({inner}))",
     ]
-    (low, high), cuts = df.sample(min(1.0, _SAMPLE / expected[0]), seed=0).selectExpr(*quantiles).collect()[0]
+    (low, high), cuts = (
+        df.sample(fraction=min(1.0, _SAMPLE / expected[0]), seed=0).selectExpr(*quantiles).collect()[0]
+    )
     low, high = (low - 0.5, high + 0.5) if low == high else (low, high)
     width, cuts = (high - low) / HISTOGRAM_BINS, sorted(set(cuts))
     bins = [

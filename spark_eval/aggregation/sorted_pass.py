@@ -145,10 +145,10 @@ def _with_cuts(source: SortedInput, df: DataFrame, count: int) -> Sequence[Lane]
         return source.lanes
     points = ranges * _QUANTILES_PER_RANGE
     shares = ", ".join(f"{i / points!r}D" for i in range(1, points))
-    sample = df.sample(min(1.0, ranges * _SAMPLE_PER_RANGE / per_lane), seed=0)
+    sample = df.sample(fraction=min(1.0, ranges * _SAMPLE_PER_RANGE / per_lane), seed=0)
     scores = sample.selectExpr(f"posexplode(array({', '.join(map(_score_sql, source.lanes))}))")
     quantiles = F.expr(f"percentile_approx(col, array({shares}), {max(1000, 4 * points)})")
-    grids = dict(scores.groupBy("pos").agg(quantiles).collect())  # type: ignore[arg-type]
+    grids = dict(scores.groupBy("pos").agg(quantiles).collect())
     return [cut_at(lane, grids.get(i) or []) for i, lane in enumerate(source.lanes)]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 from spark_eval.errors import SparkEvalError
 from spark_eval.evaluation.request import Request
@@ -54,7 +55,7 @@ def request_for(goal: Goal, request: Request) -> Request:
     if goal.needs_baseline and request.baseline is None:
         raise SparkEvalError("A constraint names the baseline, so say which model that is with baseline=.")
     given = ["default"] if request.metrics is None else request.metrics
-    metrics = list(given) if isinstance(given, list | tuple) else [given]
+    metrics: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     custom = {metric.name: metric.definition(0) for metric in metrics if isinstance(metric, Metric)}
     _check_metrics(goal, {name: custom.get(name) or _built_in(name) for name in goal.metrics})
     return replace(

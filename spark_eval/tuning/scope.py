@@ -46,7 +46,7 @@ def set_up(study: Study, goal: Goal, dataset: int) -> Setup:
         slicings += [slicing] * (slicing not in slicings)
         exempt = concerned & (_support(study, metric) < goal.min_support)
         if exempt.any():
-            names = [group_name(study, group) for group in np.flatnonzero(exempt)]
+            names = [group_name(study, group) for group in np.flatnonzero(exempt).tolist()]
             notes.append(f"Below min_support, and so exempt from {constraint.text!r}: {listing(names)}.")
         if exempt.sum() == concerned.sum():
             unprovable = (

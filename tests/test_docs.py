@@ -1,0 +1,52 @@
+"""The manual's Python examples run, its links lead somewhere, and it names every metric."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import spark_eval as se
+from spark_eval.metrics.registry import TASKS, names_for
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+EXAMPLES = {
+    name: re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S) for name, page in PAGES.items()
+}
+# Its example needs the MLflow extra, which only the platform tests install.
+del EXAMPLES["mlflow.md"]
+
+
+@pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
+def test_examples_run(spark, page, tmp_path, monkeypatch):
+    flights = spark.read.parquet(str(ROOT / "spark_eval/data/flights.parquet"))
+    namespace = {"spark": spark, "se": se, "flights": flights}
+    monkeypatch.chdir(tmp_path)
+    for block in EXAMPLES[page]:
+        exec(compile(block, page, "exec"), namespace)
+    assert len(namespace) > 4, "the examples gave no result a name"
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    page, broken = PAGES[name], []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        if not path.exists() or (anchor and anchor not in anchors(path)):
+            broken.append(f"{target}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    assert [name for name in PAGES if f"docs/{name}" not in PAGES["README.md"].read_text()] == ["README.md"]
+
+
+def test_every_metric_is_described():
+    text = PAGES["metrics.md"].read_text()
+    names = {re.sub(r"^(precision|recall|f1)_", "_", name) for task in TASKS for name in names_for(task)}
+    assert [name for name in names if f"`{name}`" not in text] == []
