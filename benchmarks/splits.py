@@ -60,11 +60,12 @@ def main(strata: tuple[str, ...] = tuple(STRATA)) -> None:
     spark = session()
     df = generated(spark, "splits", lambda: make_table(spark))
     print(f"Three-way split of {ROWS:,} rows and {len(df.columns)} columns, all parts materialised")
-    plain = timed("a plain pass", lambda: materialise(df), runs=5, warm_ups=2).seconds
     inexact = timed("randomSplit", lambda: random_split(df), runs=1).seconds
     for stratum in strata:
         case = STRATA[stratum]
         check_exact(ours(df, stratum), stratum)
+        # Timed beside each case, so that a drift in the machine's speed reaches both.
+        plain = timed("a plain pass", lambda: materialise(df), runs=5, warm_ups=2).seconds
         split = timed(f"se.split, {case}", lambda s=stratum: materialise(ours(df, s)), runs=5, warm_ups=2)
         window = timed(f"row_number, {case}", lambda s=stratum: materialise(by_row_number(df, s)), 1, 0)
         ratio(f"time over a plain pass, {case}", split.seconds / plain, at_most=2)

@@ -25,14 +25,15 @@ from spark_eval.sampling.cutoffs import (
     too_many_strata,
 )
 from spark_eval.sampling.hashing import Names, any_null, content_hash, identity_fields, identity_hash
-from spark_eval.sampling.lookup import FOUND, array_sql, with_lookup, with_sql
+from spark_eval.sampling.lookup import FOUND, with_lookup, with_sql
 from spark_eval.sampling.ranks import changed_table
 from spark_eval.sampling.shares import SharesFor, allocate
 from spark_eval.sampling.strata import Strata
 
 KEY_FIX = "Pass it as group= to keep such rows together, or add columns to key= until it is unique."
 _HASH, _GROUP, _STRATUM = "__se_hash", "__se_group", "__se_stratum"
-_MOST_BRANCHES = 32
+_SCRATCH = (_HASH, _GROUP, _STRATUM, FOUND)
+_MOST_BRANCHES = 20
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Units:
         keys, groups = identity_fields(df.schema, key, "key"), identity_fields(df.schema, group, "group")
         if keys or groups:
             return cls(df, keys, groups, identity_hash(groups or keys, salted))
-        return cls(df, [], [], content_hash(df.schema.fields, salted))
+        return cls(df, [], [], content_hash(df.schema, salted))
 
     @property
     def noun(self) -> str:
@@ -79,9 +80,8 @@ def deal_by_hash_alone(
     """Fixed cutoffs, so that a unit's part does not depend on any other row."""
     units.refuse_nulls()
     cutoffs = [int(share * 2**64) - 2**63 for share in itertools.accumulate(shares[:-1])]
-    return _with_part(
-        with_sql(units.df, {_HASH: units.hash_sql}), array_sql(np.array(cutoffs)), names, output_column
-    )
+    rows = with_sql(units.df, {_HASH: units.hash_sql})
+    return _with_part(rows, Strata().sql, np.array([0]), np.array([cutoffs]), names, output_column)
 
 
 def deal_exactly(
@@ -109,10 +109,9 @@ def deal_exactly(
         refuse_repeats(units.df, units.key, units.hash_sql, cutoffs.repeated, KEY_FIX)
 
     rows = with_sql(rows, {_HASH: units.hash_sql})
-    rows = with_lookup(rows, _only_near_a_cut(stratum, cutoffs.hashes), ids, cutoffs.hashes)
-    rows = _with_part(rows, f"coalesce({FOUND}, {array_sql(cutoffs.hashes[0])})", names, output_column)
+    rows = _with_part(rows, stratum, ids, cutoffs.hashes, names, output_column)
     small = ids[sizes < len(names)] if strata != Strata() else ids[:0]
-    return Dealt(rows.drop(FOUND, _GROUP, _STRATUM), cutoffs.sizes.sum(axis=0).tolist(), small)
+    return Dealt(rows, cutoffs.sizes.sum(axis=0).tolist(), small)
 
 
 def warn_of_small_strata(dealt: Dealt, units: Units, strata: Strata, part: str) -> None:
@@ -148,20 +147,29 @@ def _by_rarest_stratum(hashed: DataFrame, parts: int) -> DataFrame:
     return groups.selectExpr(f"{FOUND}[0] AS stratum", "value")
 
 
-def _only_near_a_cut(stratum: str, cutoffs: np.ndarray) -> str:
-    """Away from every stratum's cuts they all agree, so most rows are spared the look-up."""
-    if cutoffs.shape[1] > _MOST_BRANCHES:
-        return stratum
-    spans = zip(cutoffs.min(axis=0).tolist(), cutoffs.max(axis=0).tolist(), strict=True)
-    near = " OR ".join(f"{_HASH} >= {literal(low)} AND {_HASH} < {literal(high)}" for low, high in spans)
-    return f"IF({near}, {stratum}, NULL)"
-
-
-def _with_part(rows: DataFrame, cutoffs: str, names: Sequence[str | int], output_column: str) -> DataFrame:
+def _with_part(
+    rows: DataFrame,
+    stratum: str,
+    ids: np.ndarray,
+    cutoffs: np.ndarray,
+    names: Sequence[str | int],
+    output: str,
+) -> DataFrame:
+    """`rows` has _HASH. `cutoffs` has a row for each stratum id."""
     values = [literal(name) if isinstance(name, str) else str(name) for name in names]
-    if len(names) <= _MOST_BRANCHES:
-        branches = " ".join(f"WHEN {_HASH} < {cutoffs}[{at}] THEN {v}" for at, v in enumerate(values[:-1]))
-        part = f"CASE {branches} ELSE {values[-1]} END"
-    else:
-        part = f"array({', '.join(values)})[size(filter({cutoffs}, __se_cut -> __se_cut <= {_HASH}))]"
-    return with_sql(rows, {output_column: part}).drop(_HASH)
+    if len(names) > _MOST_BRANCHES:
+        rows = with_lookup(rows, stratum, ids, cutoffs)
+        part = f"array({', '.join(values)})[size(filter({FOUND}, __se_cut -> __se_cut <= {_HASH}))]"
+        return with_sql(rows, {output: part}).drop(*_SCRATCH)
+    # Away from every stratum's cuts they all agree, so most rows are spared the look-up.
+    near, branches = [], []
+    for at, (low, high) in enumerate(
+        zip(cutoffs.min(axis=0).tolist(), cutoffs.max(axis=0).tolist(), strict=True)
+    ):
+        branches.append(f"WHEN {_HASH} < {literal(low)} THEN {values[at]}")
+        if low < high:
+            near.append(f"{_HASH} >= {literal(low)} AND {_HASH} < {literal(high)}")
+            branches.append(f"WHEN {_HASH} < {literal(high)} AND {_HASH} < {FOUND}[{at}] THEN {values[at]}")
+    if near:
+        rows = with_lookup(rows, f"IF({' OR '.join(near)}, {stratum}, NULL)", ids, cutoffs)
+    return with_sql(rows, {output: f"CASE {' '.join(branches)} ELSE {values[-1]} END"}).drop(*_SCRATCH)

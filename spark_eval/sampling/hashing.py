@@ -53,9 +53,11 @@ def value_hash(values: Sequence[tuple[str, T.DataType]], salted: int) -> str:
     return f"xxhash64({', '.join([literal(salted), *(_nullable(sql, kind, 0) for sql, kind in values)])})"
 
 
-def content_hash(fields: Sequence[T.StructField], salted: int) -> str:
+def content_hash(schema: T.StructType, salted: int) -> str:
     """SQL for the hash of whole rows, whatever the order of their columns."""
-    ordered = sorted(fields, key=lambda field: field.name.lower())
+    ordered = [
+        find_field(schema, name, "hashed, as there is no key") for name in sorted(schema.names, key=str.lower)
+    ]
     return value_hash([(quoted(field.name), field.dataType) for field in ordered], salted)
 
 

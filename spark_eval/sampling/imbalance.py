@@ -116,7 +116,7 @@ def _with_copies(df: DataFrame, classes: Classes, targets: np.ndarray, key: Name
         rows = with_sql(df, {ROW_ID: f"IF({any_null(fields)}, NULL, {identity_hash(fields, salted)})"})
     else:
         # Identical rows are interchangeable, so any numbering of them gives the same table.
-        content = content_hash(df.schema.fields, salted)
+        content = content_hash(df.schema, salted)
         number = f"row_number() OVER (PARTITION BY {FOUND} ORDER BY {FOUND})"
         rows = with_sql(with_sql(df, {FOUND: content}), {ROW_ID: f"xxhash64({FOUND}, {number})"}).drop(FOUND)
     training = rows.where(classes.is_training)

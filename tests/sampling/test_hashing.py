@@ -62,7 +62,7 @@ def test_hashes_are_pinned_under_any_session(spark, zone, ansi):
         df = table(spark, KEYS | CONTENT)
         salted, fields = salt("split", 7, "split"), df.schema.fields
         hashes = [identity_hash([field], salted) for field in fields[: len(KEYS)]]
-        hashes += [identity_hash([fields[0], fields[7]], salted), content_hash(fields, salted)]
+        hashes += [identity_hash([fields[0], fields[7]], salted), content_hash(df.schema, salted)]
         found = dict(zip([*KEYS, "composite", "content"], df.selectExpr(*hashes).first(), strict=True))
     assert found == PINNED
 
@@ -79,7 +79,7 @@ def test_content_tells_rows_apart_but_not_layouts(spark):
     rows = [("ab", "c", {"x": 1, "y": 2}), ("a", "bc", {"x": 1, "y": 2}), ("a", None, {}), (None, "a", {})]
     df = spark.createDataFrame(rows, "a string, b string, m map<string, int>").coalesce(1)
     flipped = df.selectExpr("map_from_entries(reverse(map_entries(m))) AS m", "b", "a AS A")
-    one, other = (t.selectExpr(f"{content_hash(t.schema.fields, 1)} AS h") for t in (df, flipped))
+    one, other = (t.selectExpr(f"{content_hash(t.schema, 1)} AS h") for t in (df, flipped))
     hashes = [row.h for row in one.union(other).collect()]
     assert hashes[:4] == hashes[4:]
     assert len(set(hashes)) == 4

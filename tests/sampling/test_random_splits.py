@@ -156,6 +156,7 @@ def test_leave_one_out_numbers_keys_or_groups_in_order(spark):
         (lambda df: se.split(df, key="twice"), "twice=0 is in 2 rows. Pass it as group="),
         (lambda df: se.split(df, key="twice", stratify="y"), "twice=0 is in 2 rows"),
         (lambda df: se.leave_one_out(df, key="twice"), "twice=0 is in 2 rows"),
+        (lambda df: se.split(df.select("x", "x")), "2 columns named 'x'"),
         (lambda df: se.split(df, key="x"), r"'x' \(key\) has type double"),
         (lambda df: se.split(df, key="ids"), "Did you mean 'id'"),
         (lambda df: se.split(df, stratify="list"), "must be a single value"),

@@ -24,15 +24,27 @@ def bayes(**options):
     return NaiveBayes(modelType="gaussian", **options)
 
 
-def test_both_kinds_of_estimator_agree_with_each_other_and_with_mllibs_validator(table):
+@pytest.fixture(scope="module")
+def folded(table):
+    return se.kfold(table, 2, key="id").selectExpr("*", "'theirs' AS prediction")
+
+
+@pytest.fixture(scope="module")
+def result(folded):
     models = {"spark": LinearRegression(), "scikit": linear_model.LinearRegression()}
-    folded = se.kfold(table, 2, key="id").selectExpr("*", "'theirs' AS prediction")
-    result = se.cross_validate(folded, models, "regression", "amount", features=["a", "b.`x"], folds="fold")
+    return se.cross_validate(folded, models, "regression", "amount", features=["a", "b.`x"], folds="fold")
+
+
+def test_both_kinds_of_estimator_agree_and_leave_the_table_as_it_was(folded, result):
     predictions = pandas_of(result.predictions, "id")
     assert predictions.spark_prediction.tolist() == pytest.approx(predictions.scikit_prediction.tolist())
     assert list(predictions.columns) == [*folded.columns, "spark_prediction", "scikit_prediction"]
     assert set(predictions.prediction) == {"theirs"}
 
+
+def test_mllibs_validator_takes_our_folds_and_agrees(folded, result, request):
+    if request.config.getoption("--connect"):
+        pytest.skip("MLlib's validator caches, which serverless forbids")
     theirs = folded.selectExpr("a", "`b.``x` AS b", "amount AS label", "fold")
     validator = CrossValidator(
         estimator=LinearRegression(),
