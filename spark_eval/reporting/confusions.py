@@ -23,8 +23,11 @@ class Matrix:
 
     @property
     def shares(self) -> np.ndarray:
-        """Of each actual class."""
-        return np.asarray(self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1))
+        """Of each actual class. Among those left out, hits and mistakes are one cell, which has none."""
+        shares = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1)
+        if self.left_out:
+            shares[-1, -1] = np.nan
+        return np.asarray(shares)
 
 
 def matrices(subject: Subject, models: list[str]) -> list[Matrix]:

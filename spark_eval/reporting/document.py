@@ -73,7 +73,7 @@ def report(
     from spark_eval.reporting.subject import Subject
 
     subject = Subject.of(result, selection=selection, diagnosis=diagnosis, tuning=tuning)
-    opening = decision.decision(subject)
+    opening = decision.of_result(subject)
     page = rendering.document(
         opening.headline, decision.about(subject), opening, sections.evidence(subject, history)
     )
@@ -89,8 +89,8 @@ def _local_file(path: object) -> Path:
     text = re.sub("(?i)^file:/+", "/", text)
     if _URL.match(text):
         raise SparkEvalError(
-            "The report is written by the driver, so give a path on its disk (on Databricks, under /Volumes), "
-            f"not {without_credentials(text)}. report() also returns the page, to store as you like."
+            f"Cannot write the report to {without_credentials(text)}. Give a path on the driver's disk "
+            "(on Databricks, under /Volumes), or store the page that report() returns yourself."
         )
     file = Path(os.path.realpath(os.path.expanduser(text)))
     if text.endswith(("/", os.sep)) or (os.path.exists(file) and not os.path.isfile(file)):

@@ -20,14 +20,12 @@ def result_html(result: Any) -> str | None:
     """An evaluation, a cross-validation or a stored run."""
     subject = Subject.of(result)
     blocks: list[object] = [Remark(" · ".join(decision.about(subject)))]
-    blocks += [] if subject.selection is None else [decision.decision(subject)]
-    return _html([*blocks, *tables.metrics(subject), *tables.datasets(subject), tables.notes(subject)])
+    blocks += [] if subject.selection is None else [decision.of_result(subject)]
+    return _html([*blocks, *tables.leaderboard(subject), tables.notes(subject)])
 
 
 def selection_html(selection: Selection) -> str | None:
-    standings, dataset = Standings.of(selection), selection.settings.dataset
-    stated = decision.of_selection(selection, standings, "" if dataset == "all" else f" on {dataset}")
-    return _html([decision.with_doubts(stated, selection), *tables.checks(selection, standings)])
+    return _html([decision.of_selection(selection), *tables.checks(selection, Standings.of(selection))])
 
 
 def tuning_html(tuning: Tuning) -> str | None:

@@ -12,6 +12,7 @@ from spark_eval.evaluation.result import one_of
 from spark_eval.reporting.confusions import matrices
 from spark_eval.reporting.figures import predictions, progress, rankings, tradeoffs
 from spark_eval.reporting.margins import over_baseline
+from spark_eval.reporting.slicing import ranked_slices
 from spark_eval.reporting.standings import Standings
 from spark_eval.reporting.subject import Subject
 from spark_eval.selection.result import Diagnosis, Selection
@@ -28,7 +29,9 @@ def plot_result(
 ) -> Figure:
     """An evaluation, a cross-validation or a stored run."""
     require_choice("kind", kind, [*_PLOTS, *predictions.CURVES])
-    subject = Subject.of(result, asked_metric=metric, asked_model=model, asked_dataset=dataset)
+    if kind in ("constraints", "gaps") and (metric, dataset) != (None, None):
+        raise SparkEvalError(f"A {kind} plot has its own metric and dataset. Leave them out.")
+    subject = Subject.of(result).asked_for(metric, model, dataset)
     if kind in predictions.CURVES:
         return _curve(subject, kind, class_)
     if class_ is not None:
@@ -66,18 +69,18 @@ def _curve(subject: Subject, kind: str, class_: Any) -> Figure:
     by_class = task == "multiclass" and class_ is None
     lines = (predictions.class_lines if by_class else predictions.model_lines)(subject, points)
     if not lines:
-        needs = {"regression": ""}.get(task, " and scores" + ", from 0 to 1" * (kind == "calibration"))
+        needs = (
+            "" if task == "regression" else " and probabilities" if kind == "calibration" else " and scores"
+        )
         raise SparkEvalError(f"The result has no {kind} curve{subject.on}. Evaluate with curves=True{needs}.")
     return predictions.curves([kind], lines)
 
 
 def _slices(subject: Subject) -> Figure:
-    if subject.weak_slices.empty:
-        raise SparkEvalError(
-            f"No slice stands out as worse than overall for {subject.metric_name} of {subject.model!r}, "
-            "so there is nothing to plot. to_pandas() has every slice."
-        )
-    return rankings.slices(subject)
+    rows = ranked_slices(subject).dropna(subset="value")
+    if rows.empty:
+        raise SparkEvalError(f"{subject.metric_name} of model {subject.model!r} is undefined in every slice.")
+    return rankings.slices(subject, rows)
 
 
 def _confusion(subject: Subject) -> Figure:

@@ -11,7 +11,6 @@ import pandas as pd
 
 from spark_eval.errors import SparkEvalError, listing
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.worst import worst_slices_frame
 from spark_eval.reporting.standings import Standings
 from spark_eval.reporting.terminal.scores import _HEADLINES
 from spark_eval.results.run import Run
@@ -41,8 +40,8 @@ class Subject:
     selection: Selection | None = None
     diagnosis: Diagnosis | None = None
     tuning: Tuning | None = None
-    asked_metric: str | None = None
-    asked_dataset: Any = None
+    asked_scope: Scope | None = None
+    asked_dataset: str | None = None
     asked_model: str | None = None
 
     @classmethod
@@ -70,11 +69,19 @@ class Subject:
         subject._require_own_selection()
         return subject
 
+    def asked_for(self, metric: str | None, model: str | None, dataset: Any) -> Subject:
+        """By another metric or dataset, models are ranked anew, and the selection no longer applies."""
+        if metric is None and dataset is None:
+            return replace(self, asked_model=model)
+        scope = self.scope if metric is None else self._resolved(*parse_metric(metric, "metric"))
+        dataset = self.dataset if dataset is None else self.evaluation.dataset_named(dataset)
+        return replace(self, selection=None, asked_scope=scope, asked_dataset=dataset, asked_model=model)
+
     @cached_property
     def dataset(self) -> str:
         datasets, decided = self.evaluation.settings.datasets, self.selection or self.tuning
         if self.asked_dataset is not None:
-            return self.evaluation.dataset_named(self.asked_dataset)
+            return self.asked_dataset
         if decided is not None and decided.settings.dataset in datasets:
             return decided.settings.dataset
         by_folded = {name.casefold(): name for name in datasets}
@@ -86,6 +93,11 @@ class Subject:
         if self.folds is not None:
             return " on the pooled folds"
         return "" if self.evaluation.settings.dataset_column is None else f" on {self.dataset}"
+
+    @property
+    def judged_on(self) -> str:
+        """The same for the number that the standings go by."""
+        return "" if self.judged_by_fact else ", averaged over folds" if self.by_mean else self.on
 
     @property
     def by_mean(self) -> bool:
@@ -111,8 +123,8 @@ class Subject:
     @cached_property
     def scope(self) -> Scope:
         """The metric that is shown: the objective, unless that is a fact such as latency."""
-        if self.asked_metric is not None:
-            return self._resolved(*parse_metric(self.asked_metric, "metric"))
+        if self.asked_scope is not None:
+            return self.asked_scope
         for decided in (self.selection, self.tuning):
             if decided is not None and (scope := self.measured(decided.settings.objective)):
                 return scope
@@ -133,7 +145,7 @@ class Subject:
     def standings(self) -> Standings:
         settings = self.evaluation.settings
         table = self.of_metric(self.scores).set_index("model")[["value", "lower", "upper"]]
-        if self.selection is None or self.asked_metric is not None or self.asked_dataset is not None:
+        if self.selection is None:
             table = table.reindex(settings.models).assign(feasible=True)
             order = np.argsort(-merit(table["value"].to_numpy(), self.direction), kind="stable")
             return Standings(self.metric_name, self.direction, table.iloc[order], settings.baseline)
@@ -145,9 +157,7 @@ class Subject:
 
     @property
     def judged_by_fact(self) -> bool:
-        if self.selection is None or self.asked_metric is not None or self.asked_dataset is not None:
-            return False
-        return self.measured(self.selection.settings.objective) is None
+        return self.selection is not None and self.measured(self.selection.settings.objective) is None
 
     @cached_property
     def model(self) -> str:
@@ -155,20 +165,6 @@ class Subject:
         if self.asked_model is None:
             return self.standings.leader
         return self.evaluation.model_named(self.asked_model)
-
-    @cached_property
-    def weak_slices(self) -> pd.DataFrame:
-        """All on which the model is worse than overall, with the baseline's value as `baseline`."""
-        rows = worst_slices_frame(self.evaluation, self.scope.metric, self.model, self.dataset, None)
-        rows = self.of_metric(rows)
-        return rows.assign(baseline=self.baseline_values(rows))
-
-    def baseline_values(self, slices: pd.DataFrame) -> np.ndarray:
-        baseline, place = self.standings.baseline, ["slice_columns", "slice_values"]
-        if baseline in (None, self.model):
-            return np.full(len(slices), np.nan)
-        theirs = self.of_metric(self.evaluation.rows(self.scope.metric, baseline, self.dataset))
-        return np.asarray(slices[place].merge(theirs, on=place, how="left")["value"], dtype=float)
 
     def of_metric(self, rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows[rows["metric"].to_numpy() == self.scope.metric]

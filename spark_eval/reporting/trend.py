@@ -49,7 +49,7 @@ def trend_of(subject: Subject, history: Any) -> Trend:
 def _collected(subject: Subject, history: DataFrame) -> pd.DataFrame:
     wanted = (
         (F.col("metric") == subject.scope.metric)
-        & F.col("class").eqNullSafe(subject.scope.class_)
+        & F.col("class").eqNullSafe(F.lit(subject.scope.class_))
         & (F.size("slice_columns") == 0)
         & F.col("model").isin(subject.standings.top())
     )

@@ -13,13 +13,15 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from spark_eval.reporting.standings import Standings
-from spark_eval.reporting.terminal.layout import _cells, _shortened
+from spark_eval.reporting.terminal.layout import _cells, _printable
 from spark_eval.selection.wording import number
 
 WIDTH, FONT = 690.0, 9.5
 INK, MUTED, FAINT, GRID = "#1a2330", "#566170", "#a3acb9", "#e6e9ee"
 BLUE, ORANGE = "#0072b2", "#d55e00"
-TEXT: dict[str, Any] = {"fontsize": FONT, "color": INK, "parse_math": False, "usetex": False}
+Look = dict[str, Any]  # keywords for matplotlib
+TEXT: Look = {"fontsize": FONT, "color": INK, "parse_math": False, "usetex": False}
+_LABEL: Look = TEXT | {"color": MUTED}
 _ROW, _LEGEND_ROW = 21.0, 16.0
 
 
@@ -28,10 +30,10 @@ class Style(NamedTuple):
     marker: str
     linestyle: Any
 
-    def of_line(self, **changes: Any) -> dict[str, Any]:
+    def of_line(self, **changes: Any) -> Look:
         return {**self._asdict(), "linewidth": 1.6, "markersize": 5.5, "markeredgewidth": 0, **changes}
 
-    def of_points(self, **changes: Any) -> dict[str, Any]:
+    def of_points(self, **changes: Any) -> Look:
         return self.of_line(**{"linestyle": "none", "markersize": 7.5, **changes})
 
 
@@ -46,7 +48,7 @@ STYLES = [
 ]
 BASELINE = Style("#3d4653", "D", (0, (1, 1.3)))
 OTHER = Style(FAINT, "o", "-")
-Key = tuple[str, dict[str, Any]]  # an entry of a legend: its label, and the keywords of its line
+Key = tuple[str, Look]  # an entry of a legend
 
 
 class Chart(Figure):
@@ -69,14 +71,25 @@ def text_width(text: str, size: float = FONT) -> float:
     return size * (0.6 * _cells(text) + sum(0.3 if c in "MWmw@%" else 0.1 * c.isupper() for c in text))
 
 
-def fitted(text: str, width: float | None = None) -> str:
+def fitted(text: str, width: float) -> str:
     """On one line, and cut in the middle where it is too long."""
-    text = whole = _shortened(text)
-    keep = len(whole) // 2
-    while width is not None and text_width(text) > width and keep > 2:
+    text = whole = _printable(text)
+    keep = min(len(whole), int(width)) // 2
+    while text_width(text) > width and keep > 2:
         keep -= 1
         text = f"{whole[:keep]}…{whole[-keep:]}"
     return text
+
+
+def wrapped(text: str, width: float) -> list[str]:
+    """On two lines if need be, since long names tend to differ in one small part."""
+    text = fitted(text, 1.8 * width)
+    if text_width(text) <= width:
+        return [text]
+    breaks = [at + 1 for at, letter in enumerate(text) if letter in " _-/"]
+    fitting = [at for at in breaks if max(text_width(text[:at]), text_width(text[at:])) <= width]
+    at = min(fitting, key=lambda at: abs(2 * at - len(text)), default=len(text) // 2)
+    return [text[:at], text[at:]]
 
 
 def panels(
@@ -96,10 +109,10 @@ def rows(
     labels: Sequence[str], notes: Sequence[Sequence[str]], keys: Sequence[Key] = ()
 ) -> tuple[Chart, list[Axes]]:
     """Plots side by side with a row per label, from y = 0 down. Each has its own notes to its right."""
-    labels = [fitted(label, 250) for label in labels]
-    height = _ROW * len(labels) + 6
+    lines = [wrapped(label, 215) for label in labels]
+    height = (_ROW + 7 * (max(map(len, lines)) - 1)) * len(labels) + 6
     figure = _figure(WIDTH, _legend_height(keys, WIDTH) + height + 64, keys)
-    left = max(map(text_width, labels)) + 12
+    left = max(text_width(line) for label in lines for line in label) + 12
     margins = [max(map(text_width, column), default=0) + 24 for column in notes]
     width = (WIDTH - left - sum(margins)) / len(notes)
     plots = []
@@ -111,16 +124,16 @@ def rows(
             _beside(axes, 1 + 10 / width, row, note, ha="left", color=MUTED)
         plots.append(axes)
         left += width + margin
-    for row, label in enumerate(labels):
-        _beside(plots[0], -10 / width, row, label, ha="right")
+    for row, label in enumerate(lines):
+        _beside(plots[0], -10 / width, row, "\n".join(label), ha="right", linespacing=1.05)
     return figure, plots
 
 
 def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
-    width, height = axes.bbox.size * 72 / axes.figure.dpi
+    width, height = (size * 72 / axes.figure.dpi for size in (axes.bbox.width, axes.bbox.height))
     axes.set_title(fitted(title, width + 14), loc="left", y=1, pad=8, fontweight="bold", **TEXT)
-    axes.set_xlabel(fitted(x, width + 60), **TEXT | {"color": MUTED})
-    axes.set_ylabel(fitted(y, height + 50), **TEXT | {"color": MUTED})
+    axes.set_xlabel(fitted(x, width + 60), **_LABEL)
+    axes.set_ylabel(fitted(y, height + 50), **_LABEL)
     axes.xaxis.set_label_coords(0.5, -22 / height)
     axes.yaxis.set_label_coords(-41 / width, 0.5)
 
@@ -134,7 +147,8 @@ def _beside(axes: Axes, x: float, row: int, text: str, **keywords: Any) -> None:
 
 
 def _figure(width: float, height: float, keys: Sequence[Key]) -> Chart:
-    figure = Chart(figsize=(width / 72, height / 72), dpi=110, facecolor="white", layout="none")
+    figure = Chart(figsize=(width / 72, height / 72), dpi=110, facecolor="white")
+    figure.set_layout_engine("none")
     if keys:
         # Labels are set afterwards, since a legend drops those that start with an underscore.
         legend = figure.legend(
@@ -151,12 +165,12 @@ def _figure(width: float, height: float, keys: Sequence[Key]) -> Chart:
             labelspacing=0.5,
         )
         for text, (label, _) in zip(legend.get_texts(), keys, strict=True):
-            text.set(text=fitted(label, 290), **TEXT)
+            text.set(text=fitted(label, width - 50), **TEXT)
     return figure
 
 
 def _legend_columns(keys: Sequence[Key], width: float) -> int:
-    widths = [text_width(fitted(label, 290)) + 42 for label, _ in keys]
+    widths = [text_width(label) + 42 for label, _ in keys]
     return len(keys) if sum(widths) <= width else max(1, int(width // max(widths)))
 
 

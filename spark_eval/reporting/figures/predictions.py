@@ -12,7 +12,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from spark_eval.reporting.confusions import Matrix
 from spark_eval.reporting.figures import canvas
-from spark_eval.reporting.figures.canvas import BLUE, FAINT, INK, STYLES, TEXT, Chart, Style
+from spark_eval.reporting.figures.canvas import BLUE, FAINT, INK, STYLES, TEXT, Chart, Look, Style
 from spark_eval.reporting.subject import Subject
 
 # Each curve's title, x and y.
@@ -23,7 +23,7 @@ CURVES = {
     "residual_histogram": ("Residuals", "label minus prediction", "share of rows"),
     "residual_vs_prediction": ("Residuals by prediction", "mean prediction", "mean residual"),
 }
-_GUIDE = {"color": FAINT, "linewidth": 0.9, "linestyle": "-", "zorder": 1}
+_GUIDE: Look = {"color": FAINT, "linewidth": 0.9, "linestyle": "-", "zorder": 1}
 
 
 class Line(NamedTuple):
@@ -49,8 +49,8 @@ def class_lines(subject: Subject, points: pd.DataFrame) -> list[Line]:
 
 def curves(kinds: Sequence[str], lines: Sequence[Line]) -> Chart:
     keys = [(line.label, line.style.of_line()) for line in lines]
-    size = {"width": 400.0, "height": 280.0} if len(kinds) == 1 else {"width": canvas.WIDTH, "height": 165.0}
-    figure, plots = canvas.panels(len(kinds), keys, width=size["width"], height=size["height"])
+    width, height = (400, 280) if len(kinds) == 1 else (canvas.WIDTH, 165)
+    figure, plots = canvas.panels(len(kinds), keys, width=width, height=height)
     for axes, kind in zip(plots, kinds, strict=True):
         _guide(axes, kind)
         for line in reversed(lines):
@@ -65,11 +65,11 @@ def confusion(matrix: Matrix) -> Chart:
     figure, (axes,) = canvas.panels(1, width=side + margin + 20, height=side + margin - 34)
     across, up = figure.get_size_inches() * 72
     axes.set_position((margin / across, margin / up, side / across, side / up))
-    shades = LinearSegmentedColormap.from_list("shares", ["white", BLUE])
+    shades = LinearSegmentedColormap.from_list("shares", ["white", BLUE]).with_extremes(bad=canvas.GRID)
     axes.imshow(matrix.shares, cmap=shades, vmin=0, vmax=1, aspect="auto", origin="upper")
     axes.grid(False)
     for (row, column), share in np.ndenumerate(matrix.shares):
-        look = TEXT | {"color": "white" if share > 0.7 else INK}
+        look: Look = TEXT | {"color": "white" if share > 0.7 else INK}
         axes.text(column, row, f"{matrix.counts[row, column]:,}", ha="center", va="center", **look)
     canvas.name_ticks(axes.xaxis, range(count), labels, rotation=90 if max(map(len, labels)) > 6 else 0)
     canvas.name_ticks(axes.yaxis, range(count), labels)
@@ -100,5 +100,5 @@ def _draw(axes: Axes, kind: str, points: pd.DataFrame, style: Style) -> None:
         y = np.bincount(bins, y)
         x = x[0] + width * np.arange(len(y))
     binned = kind in ("calibration", "residual_vs_prediction")
-    steps = {"residual_histogram": "steps-mid", "precision_recall": "steps-pre"}.get(kind, "default")
+    steps = "steps-mid" if kind == "residual_histogram" else "default"
     axes.plot(x, y, drawstyle=steps, **style.of_line(marker=style.marker if binned else "", markersize=4.5))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from spark_eval.reporting.figures import canvas
-from spark_eval.reporting.figures.canvas import BLUE, FAINT, INK, MUTED, ORANGE, TEXT, Chart
+from spark_eval.reporting.figures.canvas import BLUE, FAINT, INK, MUTED, ORANGE, TEXT, Chart, Look
 from spark_eval.reporting.standings import BETTER
 from spark_eval.reporting.subject import Subject
 from spark_eval.reporting.terminal.numbers import numbers
@@ -57,7 +57,7 @@ def trend(subject: Subject, found: Trend) -> Chart:
     models = [model for model in standings.top() if (found.points["model"] == model).any()]
     keys = [(standings.label(model), styles[model].of_line()) for model in models]
     is_marked = subject.run is not None and subject.run.run_id in runs.index
-    this_run = {"color": canvas.GRID, "linewidth": 9, "zorder": 0}
+    this_run: Look = {"color": canvas.GRID, "linewidth": 9, "solid_capstyle": "butt", "zorder": 0}
     figure, (axes,) = canvas.panels(1, [*keys, *([("this run", this_run)] if is_marked else [])], height=160)
     places = np.arange(len(runs))
     for model in reversed(models):

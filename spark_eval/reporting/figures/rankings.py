@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from spark_eval.reporting.figures import canvas
-from spark_eval.reporting.figures.canvas import BASELINE, FAINT, MUTED, Chart, Key, Style
+from spark_eval.reporting.figures.canvas import BASELINE, FAINT, MUTED, Chart, Key, Look, Style
 from spark_eval.reporting.margins import Margin
 from spark_eval.reporting.standings import BETTER, Standings
 from spark_eval.reporting.subject import Subject, overall_rows
@@ -46,19 +46,23 @@ def leaderboard(standings: Standings, margins: dict[str, Margin] | None = None) 
     return figure
 
 
-def slices(subject: Subject) -> Chart:
-    standings, rows = subject.standings, subject.weak_slices.head(MOST_SLICES)
+def slices(subject: Subject, ranked: pd.DataFrame) -> Chart:
+    standings, rows = subject.standings, ranked.head(MOST_SLICES)
     style = canvas.model_styles(standings)[subject.model]
-    overall = {"color": style.color, "linewidth": 1, "linestyle": (0, (4, 2))}
+    overall: Look = {"color": style.color, "linewidth": 1, "linestyle": (0, (4, 2))}
     keys: list[Key] = [(subject.model, style.of_points()), ("its overall value", overall)]
+    filled = rows["weak"] | rows["lower"].isna().all()
+    if not filled.all():
+        keys.insert(1, ("not surely worse", _hollow(style)))
+    baseline = BASELINE.of_points(markersize=5, zorder=3)
     if rows["baseline"].notna().any():
-        keys.append((standings.label(str(standings.baseline)), _hollow(BASELINE, 5)))
+        keys.append((standings.label(str(standings.baseline)), baseline))
     values = zip(numbers(rows["value"]), rows["rows"], strict=True)
     notes = [f"{value} on {counted(size, 'row')}" for value, size in values]
     figure, (axes,) = canvas.rows(list(rows["slice"]), [notes], keys)
     axes.axvline(rows["overall"].iloc[0], **overall)
-    axes.plot(rows["baseline"].to_numpy(), np.arange(len(rows)), **_hollow(BASELINE, 5))
-    _estimates(axes, rows, [style] * len(rows), [True] * len(rows))
+    axes.plot(rows["baseline"].to_numpy(), np.arange(len(rows)), **baseline)
+    _estimates(axes, rows, [style] * len(rows), filled.tolist())
     canvas.describe(axes, f"{subject.metric_name} by slice{subject.on}", BETTER[subject.direction])
     return figure
 
@@ -72,7 +76,13 @@ def folds(subject: Subject) -> Chart:
     summary = subject.of_metric(subject.folds.frames["summary"]).set_index("model").reindex(models)
     scale = Scale.of(summary["mean"])
     notes = [f"{scale.number(row.mean)} ± {scale.number(row.std)}" for row in summary.itertuples()]
-    mean = {"color": canvas.INK, "marker": "|", "markersize": 14, "markeredgewidth": 2, "linestyle": "none"}
+    mean: Look = {
+        "color": canvas.INK,
+        "marker": "|",
+        "markersize": 14,
+        "markeredgewidth": 2,
+        "linestyle": "none",
+    }
     shown = values.iloc[:, :_MOST_FOLDS]
     some = "" if shown.shape == values.shape else f" (the first {_MOST_FOLDS} of {values.shape[1]:,})"
     keys: list[Key] = [(f"a fold{some}", Style(MUTED, "o", "-").of_points(markersize=6)), ("mean", mean)]
@@ -90,10 +100,16 @@ def _estimates(axes: Axes, table: pd.DataFrame, styles: Sequence[Style], filled:
     for row, (value, lower, upper) in enumerate(table[["value", "lower", "upper"]].to_numpy(dtype=float)):
         style = styles[row]
         if np.isfinite(lower + upper):
-            axes.plot([lower, upper], [row, row], color=style.color, linewidth=2, solid_capstyle="round")
+            axes.plot(
+                [lower, upper],
+                [row, row],
+                color=style.color,
+                linewidth=2 if filled[row] else 1.1,
+                solid_capstyle="round",
+            )
         if np.isfinite(value):
             axes.plot([value], [row], **style.of_points() if filled[row] else _hollow(style))
 
 
-def _hollow(style: Style, size: float = 6.5) -> dict[str, object]:
-    return style.of_points(markerfacecolor="white", markeredgewidth=1.3, markersize=size)
+def _hollow(style: Style) -> Look:
+    return style.of_points(markerfacecolor="white", markeredgewidth=1.3, markersize=6.5)

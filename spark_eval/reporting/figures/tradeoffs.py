@@ -7,14 +7,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from spark_eval.reporting.figures import canvas
-from spark_eval.reporting.figures.canvas import FAINT, MUTED, OTHER, Chart, Key
+from spark_eval.reporting.figures.canvas import FAINT, MUTED, OTHER, Chart, Key, Look
 from spark_eval.reporting.standings import Standings, binding_checks
 from spark_eval.selection.constraints import Constraint, parse_constraints
 from spark_eval.selection.objective import merit
 from spark_eval.selection.result import Selection
 
 MOST_CONSTRAINTS = 6
-_FRONT = {"color": FAINT, "linewidth": 1.2, "linestyle": "-"}
+_FRONT: Look = {"color": FAINT, "linewidth": 1.2, "linestyle": "-"}
 _OUTSIDE = "#f8e6d9"
 
 
@@ -24,7 +24,10 @@ def constraints(selection: Selection, standings: Standings) -> Chart:
     keys: list[Key] = [(standings.label(model), styles[model].of_points()) for model in featured]
     if len(featured) < len(styles):
         keys.append((f"{len(styles) - len(featured):,} more", OTHER.of_points()))
-    keys += [("Pareto front", _FRONT), ("out of bounds", {"color": _OUTSIDE, "linewidth": 9})]
+    keys += [
+        ("Pareto front", _FRONT),
+        ("out of bounds", {"color": _OUTSIDE, "linewidth": 9, "solid_capstyle": "butt"}),
+    ]
     figure, plots = canvas.panels(len(shown), keys, height=160, most_across=2)
     checks = binding_checks(selection)
     for axes, constraint in zip(plots, shown, strict=True):
@@ -60,7 +63,6 @@ def _plot(axes: Axes, constraint: Constraint, rows: pd.DataFrame, standings: Sta
     axes.set_xlim(left, right)
     axes.set_ymargin(0.14)
     label = constraint.metric + (" minus the baseline's" if constraint.against_baseline else "")
-    worst = (
-        " in the worst slice" if constraint.for_each else " of the worst class" * constraint.for_each_class
-    )
-    canvas.describe(axes, constraint.text, label + worst, standings.name)
+    label += " in the worst slice" if constraint.for_each else ""
+    label += " of the worst class" if constraint.for_each_class else ""
+    canvas.describe(axes, constraint.text, label, standings.name)

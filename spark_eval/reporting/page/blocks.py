@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from spark_eval.reporting.terminal.numbers import Scale
+from spark_eval.selection.wording import series
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,15 +32,30 @@ class Column(NamedTuple):
     detail: str = ""
 
 
+class Card(NamedTuple):
+    title: str
+    name: str
+    figure: str
+    detail: str = ""
+    badge: Cell | None = None
+
+
 @dataclass(frozen=True)
 class Table:
-    """The first column names the rows. A `folded` table opens on a click."""
+    """The first column names the rows."""
 
     columns: Sequence[Column]
     title: str = ""
     caption: str = ""
-    folded: bool = False
-    marked: int | None = None
+    marked: int | None = None  # the row that stands out
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Blocks that open on a click."""
+
+    title: str
+    blocks: Sequence[object]
 
 
 @dataclass(frozen=True)
@@ -114,6 +130,16 @@ def left_out(count: int, noun: str, plural: str = "") -> str:
 
 def sentences(*parts: str) -> str:
     return " ".join(filter(None, parts))
+
+
+def when(condition: object, text: str) -> str:
+    return text if condition else ""
+
+
+def few(listed: list[str], most: int = 3) -> str:
+    return series(
+        listed if len(listed) <= most else [*listed[: most - 1], f"{len(listed) - most + 1:,} more"]
+    )
 
 
 def level(confidence: float) -> str:

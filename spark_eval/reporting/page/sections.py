@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from spark_eval.reporting import confusions
@@ -24,16 +25,16 @@ from spark_eval.reporting.page.blocks import (
     level,
     names,
     sentences,
+    when,
 )
+from spark_eval.reporting.page.slices import worst_slices
 from spark_eval.reporting.subject import Subject
 from spark_eval.reporting.terminal.decisions import _goal
-from spark_eval.reporting.terminal.numbers import counts, numbers
+from spark_eval.reporting.terminal.numbers import counts
 from spark_eval.reporting.trend import trend_of
 from spark_eval.selection.folds import POOLED
-from spark_eval.selection.objective import merit
 from spark_eval.selection.wording import counted, series
 
-_MOST_SLICE_ROWS = 50
 _MOST_ROWS = 10
 
 
@@ -44,14 +45,24 @@ class Matrices:
 
 
 def evidence(subject: Subject, history: Any) -> list[Section]:
-    makers = (_leaderboard, _folds, _constraints, _slices, _classes, _confusion, _curves, _thresholds, _gaps)
+    makers = (
+        _leaderboard,
+        _folds,
+        _constraints,
+        worst_slices,
+        _classes,
+        _confusion,
+        _curves,
+        _thresholds,
+        _gaps,
+    )
     found = [*(make(subject) for make in makers), _trend(subject, history), _notes(subject)]
     return [section for section in found if section is not None]
 
 
 def _leaderboard(subject: Subject) -> Section:
     standings, confidence = subject.standings, subject.evaluation.settings.confidence
-    blocks: list[object] = [*tables.metrics(subject), *tables.datasets(subject)]
+    blocks = tables.leaderboard(subject)
     if standings.table["value"].notna().any() and not (subject.by_mean and not subject.judged_by_fact):
         margins, caption = over_baseline(subject), ""
         if confidence is not None and standings.table["lower"].notna().any():
@@ -67,8 +78,9 @@ def _leaderboard(subject: Subject) -> Section:
 def _folds(subject: Subject) -> Section | None:
     if subject.folds is None or subject.folds.headline == POOLED:
         return None
+    count = len(subject.folds.evaluation.settings.datasets)
     lead = (
-        f"Each model was fitted and tested on {counted(len(subject.folds.evaluation.settings.datasets), 'fold')}. "
+        f"Each model was fitted {count:,} times, and tested on the fold that was held out. "
         "A lead that is small beside the spread may not last."
     )
     caption = "On the right: the mean, and the standard deviation over folds."
@@ -84,8 +96,9 @@ def _constraints(subject: Subject) -> Section | None:
     rows, count = selection.frames["selection"], len(selection.settings.subject_to)
     caption = sentences(
         "The line joins the models that no other beats on both axes.",
-        "A point inside the bound may still fail, since its interval is what was tested."
-        * selection.settings.confident,
+        when(
+            selection.settings.confident, "Intervals were tested, so a point inside the bound may still fail."
+        ),
         left_out(count - tradeoffs.MOST_CONSTRAINTS, "plot"),
     )
     picture = Picture.of(
@@ -93,77 +106,6 @@ def _constraints(subject: Subject) -> Section | None:
     )
     lead = f"{rows['feasible'].sum():,} of {counted(len(rows), 'model')} qualified."
     return Section("Constraints", [picture, *tables.checks(selection, standings)], lead)
-
-
-def _slices(subject: Subject) -> Section | None:
-    settings, name, model = subject.evaluation.settings, subject.metric_name, subject.model
-    if not settings.slices:
-        return None
-    rows = subject.of_metric(subject.evaluation.rows(subject.scope.metric, model, subject.dataset))
-    rows, weak = rows.loc[rows["slice_columns"].map(len) > 0], subject.weak_slices
-    is_tested = settings.confidence is not None and bool(weak["note"].isna().all())
-    by = series(
-        [
-            " and ".join(columns) if len(settings.slices) == 1 else "/".join(columns)
-            for columns in settings.slices
-        ]
-    )
-    lead = sentences(
-        f"The {name} of {model} is worse than overall{', beyond noise,' * is_tested} in "
-        f"{f'{len(weak):,}' if len(weak) else 'none'} of {counted(len(rows), 'slice')} by {by}.",
-        f"It is undefined in {null:,}." if (null := rows["value"].isna().sum()) else "",
-        "Without intervals, a gap in a small slice may be noise." * (not is_tested and len(weak) > 0),
-    )
-    blocks: list[object] = []
-    if len(weak):
-        caption = sentences(
-            "The surest gap comes first." if is_tested else "The largest gap comes first.",
-            left_out(len(weak) - rankings.MOST_SLICES, "weak slice"),
-            "Among so many slices, a few stand out by chance." * (is_tested and len(rows) > 40),
-        )
-        blocks += [
-            Picture.of(rankings.slices(subject), f"The worst slices of {model}", caption),
-            _weak_table(subject),
-        ]
-    return Section("Worst slices", [*blocks, *_setbacks(subject)], lead)
-
-
-def _weak_table(subject: Subject) -> Table:
-    weak = subject.weak_slices.head(_MOST_SLICE_ROWS)
-    more = [figures("worse than overall by", numbers(weak["gap"]))]
-    more += [figures("baseline", numbers(weak["baseline"]))] if weak["baseline"].notna().any() else []
-    columns = tables.slices(weak, estimated(subject.metric_name, weak), *more)
-    caption = left_out(len(subject.weak_slices) - len(weak), "weak slice")
-    return Table(columns, f"The worst {counted(len(weak), 'slice')}, as a table", caption, folded=True)
-
-
-def _setbacks(subject: Subject) -> list[Table]:
-    """Slices in which the model does worse than the one that it would replace."""
-    evaluation, baseline = subject.evaluation, subject.standings.baseline
-    if (
-        baseline != evaluation.settings.baseline
-        or baseline in (None, subject.model)
-        or subject.direction == "zero"
-    ):
-        return []
-    rows = subject.of_metric(evaluation.frames["comparison"])
-    rows = rows[(rows["model"] == subject.model) & (rows["dataset"] == subject.dataset)]
-    good_end = merit(
-        rows["upper" if subject.direction == "higher" else "lower"].to_numpy(), subject.direction
-    )
-    rows = rows.assign(good_end=good_end, rows=evaluation.frames["metrics"].loc[rows.index, "rows"])
-    worse = rows[(rows["good_end"] < 0) & (rows["slice_columns"].map(len) > 0)].sort_values("good_end")
-    if worse.empty:
-        return []
-    shown = worse.head(_MOST_ROWS)
-    columns = tables.slices(
-        shown,
-        figures(subject.metric_name, numbers(shown["value"])),
-        figures("baseline", numbers(subject.baseline_values(shown))),
-        estimated("difference", shown, "difference", signed=True),
-    )
-    title = f"Where {subject.model} is worse than the baseline, beyond noise"
-    return [Table(columns, title, left_out(len(worse) - len(shown), "slice"))]
 
 
 def _classes(subject: Subject) -> Section | None:
@@ -192,8 +134,11 @@ def _confusion(subject: Subject) -> Section | None:
     caption = sentences(
         "Numbers count rows" + (", without their weights." if settings.weights else "."),
         "Percentages and shades are shares of the actual class.",
-        f"The classes with the most mistakes are shown, and {first.left_out:,} others are merged."
-        * (first.left_out > 0),
+        when(
+            first.left_out,
+            f"The classes with the most mistakes are shown, and {first.left_out:,} others are merged. "
+            "The grey cell holds both hits and mistakes among those.",
+        ),
         left_out(len(settings.models) - len(found), "model"),
     )
     blocks: list[object] = [Matrices(found, caption)]
@@ -216,8 +161,11 @@ def _curves(subject: Subject) -> Section | None:
     present = set(pd.concat([line.points["curve"] for line in lines]))
     kinds = [kind for kind in predictions.CURVES if kind in present]
     if by_class:
-        title, lead = "Curves", f"The scores of {subject.model}{subject.on}, for each class against the rest."
-        caption = left_out(points["class"].nunique() - len(lines), "rarer class", "rarer classes")
+        title, lead = (
+            "Curves",
+            f"The scores of {subject.model}{subject.on}, for the most common classes, each against the rest.",
+        )
+        caption = left_out(points["class"].nunique() - len(lines), "class", "classes")
     else:
         title, lead = "Curves", f"Each model's scores{subject.on}, at every threshold."
         caption = left_out(points["model"].nunique() - len(lines), "model")
@@ -240,7 +188,13 @@ def _thresholds(subject: Subject) -> Section | None:
     if tuning is None:
         return None
     blocks = [*tables.thresholds(tuning), tables.tuning_notes(tuning)]
-    return Section("Thresholds", blocks, f"Each was tuned to {_goal(tuning.settings)}.")
+    used = subject.evaluation.settings.thresholds
+    differ = any(used.get(model, np.nan) != tuned for model, tuned in tuning.thresholds.items())
+    lead = sentences(
+        f"Each was tuned to {_goal(tuning.settings)}.",
+        when(differ, "The rest of this report was not computed at these thresholds."),
+    )
+    return Section("Thresholds", blocks, lead)
 
 
 def _gaps(subject: Subject) -> Section | None:
@@ -268,7 +222,7 @@ def _trend(subject: Subject, history: Any) -> Section | None:
             "Trend", [], f"{has} {subject.metric_name} for these models{subject.on}, so there is none yet."
         )
     caption = sentences(
-        "Bands are intervals." * bool(found.points["lower"].notna().any()),
+        when(found.points["lower"].notna().any(), "Bands are intervals."),
         left_out(found.left_out, "earlier run"),
         left_out(len(subject.standings.models) - len(subject.standings.top()), "model"),
     )
