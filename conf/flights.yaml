@@ -13,13 +13,12 @@ evaluate:
   baseline: schedule
   confidence: 0.95
 
-tune:  # catch as many late flights as possible, while 7 warnings in 10 are right
-  maximize: recall
-  subject_to: [precision >= 0.7]
+tune:  # or, say, maximize: recall with subject_to: [precision >= 0.7]
+  maximize: f1
   dataset: dev
 
 select:
-  maximize: recall
+  maximize: f1
   subject_to: [latency_ms < 10]
   dataset: dev
   confident: true

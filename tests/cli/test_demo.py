@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import precision_recall_curve, roc_auc_score
@@ -65,9 +66,11 @@ def test_the_demo_runs_quietly_from_a_zip_and_agrees_with_scikit_learn(tmp_path)
     precision, recall, _ = precision_recall_curve(dev["late"], dev["p_boosted"])
     metrics = pd.read_parquet(tmp_path / "out/demo/metrics").query("slice == 'overall' and dataset == 'dev'")
     found = metrics.set_index(["model", "metric"])["value"]["boosted"]
-    assert found["recall"] == pytest.approx(recall[precision >= 0.7].max())
+    assert found["f1"] == pytest.approx(np.nanmax(2 * precision * recall / (precision + recall)))
     assert found["roc_auc"] == pytest.approx(roc_auc_score(dev["late"], dev["p_boosted"]))
     assert se.read_decision(tmp_path / "out/demo")["winner"] == "boosted"
+    assert "<svg" in (tmp_path / "out/demo/report.html").read_text(encoding="utf-8")
+    assert "roc" in set(pd.read_parquet(tmp_path / "out/demo/curves")["curve"])
 
 
 def test_spark_submit_finds_a_config_given_with_files_and_its_settings_hold(tmp_path):

@@ -76,6 +76,10 @@ def test_a_run_from_a_csv_to_the_store_and_a_second_choice(spark, cli, tmp_path)
     assert (none.status, json.loads(summary.read_text())["winner"]) == (3, None)
     assert se.read_decision(store, "a:1+")["subject_to"] == ["ms < 1"]
     assert cli("select", store).status == 0
+    assert (
+        cli("report", store, "--report", tmp_path / "r.html").out == f"Report: {tmp_path}/r.html (run a:1+)\n"
+    )
+    assert "ms &lt; 1" in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 
 def test_catalog_tables_in_and_out_with_labels_in_a_second_table(spark, cli, tmp_path):

@@ -16,6 +16,7 @@ from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.jobs import EvaluateJob
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
+from spark_eval.cli.paths import local_path
 from spark_eval.cli.readers import Source, read_table
 from spark_eval.cli.session import Session
 from spark_eval.frames import from_arrow
@@ -44,9 +45,9 @@ def config(output: str) -> dict[str, Any]:
             "baseline": "schedule",
             "confidence": 0.95,
         },
-        "tune": {"maximize": "recall", "subject_to": ["precision >= 0.7"], "dataset": "dev"},
+        "tune": {"maximize": "f1", "dataset": "dev"},
         "select": {
-            "maximize": "recall",
+            "maximize": "f1",
             "subject_to": ["latency_ms < 10"],
             "dataset": "dev",
             "facts": facts,
@@ -58,7 +59,9 @@ def config(output: str) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
-    document = Document(config(arguments.output) | {"run_id": "demo"})
+    folder = local_path(arguments.output)
+    report = None if folder is None else str(folder / "report.html")
+    document = Document(config(arguments.output) | {"run_id": "demo", "report": report})
     job = validate(document, EvaluateJob)
     plan = evaluate_job.make_plan(document, job)
     needs = evaluate_job.needs(plan, job.evaluate)

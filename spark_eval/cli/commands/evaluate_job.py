@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 import spark_eval as se
 from spark_eval.cli.commands import common_flags
@@ -23,6 +24,7 @@ from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.readers import Needs
 from spark_eval.cli.session import Session
+from spark_eval.columns import column, find_field, is_text
 from spark_eval.errors import SparkEvalError, warn
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.selection.constraints import parse_metric
@@ -127,7 +129,18 @@ def _read(session: Session, job: EvaluateJob, plan: Plan) -> tuple[DataFrame, Da
     either = set(columns.names) - {label, *of_models, *column_names(section.key)}
     df = read_input(session, job.input, without(columns, [label]), optional={*either, *spark_ml})
     elsewhere = {*of_models, *either.intersection(df.columns)}
-    return df, read_input(session, job.truth, without(columns, elsewhere), "truth", either - elsewhere)
+    truth = read_input(session, job.truth, without(columns, elsewhere), "truth", either - elsewhere)
+    keys = column_names(section.key)
+    return _keys_as_text(df, keys, like=truth), _keys_as_text(truth, keys, like=df)
+
+
+def _keys_as_text(df: DataFrame, keys: list[str], like: DataFrame) -> DataFrame:
+    """A CSV's key is text. A whole number or a date in the other table joins it by its one spelling."""
+    for key in keys:
+        own, other = (find_field(table.schema, key, "key") for table in (df, like))
+        if is_text(other.dataType) and isinstance(own.dataType, T.IntegralType | T.DateType):
+            df = df.withColumn(own.name, column(own.name).cast("string"))
+    return df
 
 
 def _diagnosed_metric(job: EvaluateJob) -> str:

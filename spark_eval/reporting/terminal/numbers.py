@@ -10,7 +10,6 @@ import pandas as pd
 
 NULL = "-"
 _DIGITS = 3
-_EXTRA_DECIMALS = 2
 
 
 @dataclass(frozen=True)
@@ -21,15 +20,15 @@ class Scale:
     signed: bool = False
 
     @classmethod
-    def of(cls, values: Iterable[float | None], signed: bool = False) -> Scale:
-        """Three digits, and up to two more where that tells the values from each other and from 1."""
+    def of(cls, values: Iterable[float | None], signed: bool = False, extra: int = 2) -> Scale:
+        """Three digits, and up to `extra` more where that tells the values from each other and from 1."""
         finite = {float(value) for value in values if value is not None and math.isfinite(value)}
         largest = max(map(abs, finite), default=0.0) or 0.5
         if largest > 1 and all(value.is_integer() for value in finite):
             return cls(0, signed)
         least = _DIGITS if largest == 1 else max(0, _DIGITS - 1 - math.floor(math.log10(largest)))
         marks = finite | {1.0}
-        options = range(least, least + _EXTRA_DECIMALS + 1)
+        options = range(least, least + extra + 1)
         return cls(max(options, key=lambda n: (len({round(mark, n) for mark in marks}), -n)), signed)
 
     def number(self, value: float | None) -> str:
@@ -56,7 +55,12 @@ def numbers(values: Iterable[float | None], signed: bool = False) -> list[str]:
 
 def estimates(rows: pd.DataFrame, value: str = "value", signed: bool = False) -> list[str]:
     """A column of values, each with the interval in the rows' `lower` and `upper`."""
-    scale = Scale.of(rows[value], signed)
+    # Beside an interval, more digits are mostly noise.
+    scale = (
+        Scale.of(rows[value], signed, extra=0)
+        if rows["lower"].notna().any()
+        else Scale.of(rows[value], signed)
+    )
     return [scale.estimate(*row) for row in zip(rows[value], rows["lower"], rows["upper"], strict=True)]
 
 
