@@ -104,15 +104,10 @@ def sorted_statistic(sample: Sample, model: int) -> SortedStatistic:
     """Through the code that runs in Spark's workers, with each trial as a slice."""
     trials, rows = sample.label.shape
     lookup = blocks.to_bytes({"hashes": np.arange(trials), "groups": np.arange(trials, dtype=np.uint16)})
-    packing = blocks.Packing([blocks.Lane("score")], trials, [lookup], ["weight"])
-    columns = {
-        "score": sample.scores[model],
-        "target": sample.label,
-        "weight": sample.weight,
-        "bucket": sample.bucket,
-    }
-    table = {name: values.ravel() for name, values in columns.items()}
-    table |= {"hash_0": np.repeat(np.arange(trials), rows), "fingerprint": np.zeros(trials * rows, dtype=int)}
+    packing = blocks.Packing([blocks.Lane("score")], trials, [lookup], ["weight"], with_buckets=True)
+    tag = sample.label + (sample.bucket << blocks.TAG["bucket"][0])
+    table = {"score": sample.scores[model].ravel(), "tag": tag.ravel(), "weight": sample.weight.ravel()}
+    table["hash_0"] = np.repeat(np.arange(trials), rows)
     packed = pa.Table.from_batches(blocks.pack(packing, pa.table(table).to_batches())).to_pandas()
     block = blocks.Block(packing, 0, 0, packed["blob"][packed["lane"] == 0])
     parts = ranks.visit(ranks.Wanted(frozenset(BINARY), rows, BUCKETS), block).values()

@@ -18,6 +18,8 @@ Array = np.ndarray
 Arrays = dict[str, Array]
 CHUNK_BYTES = 32 << 20
 FINGERPRINT_LANE = -1
+# Spark converts rows to Arrow value by value, so small numbers share one `tag`: first bit, and bits.
+TAG = {"target": (0, 14), "bucket": (14, 6), "model": (20, 12), "fingerprint": (32, 20)}
 
 
 def to_bytes(arrays: Mapping[str, Array]) -> bytes:
@@ -37,7 +39,7 @@ class Lane:
     """One list of scores to sort: a model's, or in a multiclass task a model's for one class."""
 
     column: str
-    target: int = 1  # the value of the `target` column that is positive
+    target: int = 1  # the tag's target in a positive row
     entry: int | None = None  # the score's place, if the column holds arrays
     model: int | None = None  # in long input, whose rows it takes
     cuts: tuple[float, ...] = ()  # range r holds cuts[r - 1] <= score < cuts[r]
@@ -50,6 +52,7 @@ class Packing:
     groups: int
     lookups: Sequence[bytes]  # per slicing: its `hashes`, and the `groups` that they stand for
     weights: Sequence[str | None]  # columns; None counts every row once
+    with_buckets: bool = False
 
 
 def pack(packing: Packing, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -60,7 +63,7 @@ def pack(packing: Packing, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Rec
     ]
     seen = np.zeros(2, dtype=np.int64)
     for chunk in _chunks(batches):
-        seen += (chunk.num_rows, _numbers(chunk, "fingerprint").sum(dtype=np.int64))
+        seen += (chunk.num_rows, _from_tag(chunk, "fingerprint").sum())
         shared = _shared_columns(packing, lookups, chunk)
         for index, lane in enumerate(packing.lanes):
             rows = _rows_of(lane, chunk, shared)
@@ -87,10 +90,15 @@ def _numbers(chunk: pa.Table, name: str) -> Array:
     return chunk[name].chunk(0).to_numpy(zero_copy_only=False)
 
 
+def _from_tag(chunk: pa.Table, name: str) -> Array:
+    first, bits = TAG[name]
+    return _numbers(chunk, "tag") >> first & (1 << bits) - 1
+
+
 def _shared_columns(packing: Packing, lookups: list[tuple[pd.Index, Array]], chunk: pa.Table) -> Arrays:
-    shared = {
-        name: _numbers(chunk, name) for name in chunk.column_names if name in ("bucket", *packing.weights)
-    }
+    shared = {name: _numbers(chunk, name) for name in packing.weights if name}
+    if packing.with_buckets:
+        shared["bucket"] = _from_tag(chunk, "bucket").astype(np.uint8)
     for slicing, (hashes, groups) in enumerate(lookups):
         if len(groups) > 1:
             shared[f"group_{slicing}"] = groups[hashes.get_indexer(_numbers(chunk, f"hash_{slicing}"))]
@@ -98,14 +106,14 @@ def _shared_columns(packing: Packing, lookups: list[tuple[pd.Index, Array]], chu
 
 
 def _rows_of(lane: Lane, chunk: pa.Table, shared: Arrays) -> Arrays:
-    own = slice(None) if lane.model is None else _numbers(chunk, "model") == lane.model
+    own = slice(None) if lane.model is None else _from_tag(chunk, "model") == lane.model
     if lane.entry is None:
         scores = _numbers(chunk, lane.column)[own]
     else:
         lists = chunk[lane.column].chunk(0)
         places = lists.offsets.to_numpy()[:-1][own] + lane.entry
         scores = lists.values.to_numpy(zero_copy_only=False).take(places, mode="clip")
-    positive = _numbers(chunk, "target")[own] == lane.target
+    positive = _from_tag(chunk, "target")[own] == lane.target
     return {"score": scores + 0.0, "positive": positive} | {
         name: values[own] for name, values in shared.items()
     }

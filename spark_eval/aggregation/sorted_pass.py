@@ -69,6 +69,7 @@ def visit_blocks(source: SortedInput, visit: Visit, merge: Merge | None = None) 
         len(source.groups),
         [_lookup(source, slicing) for slicing in source.slicings],
         list(source.weights),
+        with_buckets=merge is not None,
     )
     packed = df.mapInArrow(partial(blocks.pack, packing), _BLOBS)
     kept = _per_part(packed, lambda lane, part, blobs: visit(Block(packing, lane, part, blobs)))
@@ -98,17 +99,18 @@ def _per_part(df: DataFrame, work: Callable[[int, int, list[bytes]], Mapping[int
 def _narrowed(source: SortedInput, with_buckets: bool) -> DataFrame:
     rows = source.rows
     hashes = [rows.group_hash(rows.slicings[slicing]) for slicing in source.slicings]
+    parts = {"target": source.target} | {
+        name: name for name in ("fingerprint", *["model"] * rows.long, *["bucket"] * with_buckets)
+    }
+    tag = [f"shiftleft(bigint({sql}), {blocks.TAG[name][0]})" for name, sql in parts.items()]
     df = rows.df
     if rows.dataset and source.dataset is not None:
         df = df.where(f"CAST(dataset AS STRING) = {literal(source.dataset)}")
     return df.selectExpr(
-        "fingerprint",
-        f"{source.target} AS target",
+        f"coalesce({' | '.join(tag)}, 0L) AS tag",
         *(f"{sql} AS {name}" for name, sql in source.scores.items()),
         *(f"{sql} AS hash_{i}" for i, sql in enumerate(hashes) if sql),
         *(weight for weight in source.weights if weight),
-        *["model"] * rows.long,
-        *["bucket"] * with_buckets,
     )
 
 
@@ -154,7 +156,12 @@ def _with_cuts(source: SortedInput, df: DataFrame, count: int) -> Sequence[Lane]
 
 def _score_sql(lane: Lane) -> str:
     score = lane.column if lane.entry is None else f"get({lane.column}, {lane.entry})"
-    return score if lane.model is None else f"IF(model = {lane.model}, {score}, NULL)"
+    first, bits = blocks.TAG["model"]
+    return (
+        score
+        if lane.model is None
+        else f"IF(shiftright(tag, {first}) % {1 << bits} = {lane.model}, {score}, NULL)"
+    )
 
 
 def cut_at(lane: Lane, quantiles: Sequence[float]) -> Lane:

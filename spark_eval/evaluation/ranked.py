@@ -34,7 +34,7 @@ def sorted_input(
     """What to sort, and the model and class of each lane."""
     rows, classifiers = study.rows, study.plan.classifiers
     field, template = ("residual", "abs({})") if rows.task == "regression" else ("score", "{}")
-    target = "1Y" if classifiers is None else f"tinyint({rows.fields[0].get('is_positive')})"
+    target = rows.fields[0].get("is_positive", "1")
     scores, lanes, owners = {}, [], []
     for model in models:
         column = "score" if rows.long else f"score_{model}"

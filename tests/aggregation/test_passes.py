@@ -91,9 +91,7 @@ def test_no_block_holds_a_common_score_row_by_row():
     lane = sorted_pass.cut_at(blocks.Lane("score"), np.quantile(scores, np.arange(1, 40) / 40))
     overall = blocks.to_bytes({"hashes": np.zeros(1, int), "groups": np.zeros(1, np.uint16)})
     packing = blocks.Packing([lane], groups=1, lookups=[overall], weights=[None])
-    rows = pa.table(
-        {"score": scores, "target": rng.integers(0, 2, 100_000), "fingerprint": np.zeros(100_000, int)}
-    )
+    rows = pa.table({"score": scores, "tag": rng.integers(0, 2, 100_000)})
     packed = pa.Table.from_batches(blocks.pack(packing, rows.to_batches())).to_pandas()
     found = [
         blocks.Block(packing, 0, part, own["blob"])
