@@ -6,6 +6,7 @@ import html
 import os
 import re
 import secrets
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,15 +62,10 @@ def report(
         The page, as a string that a notebook displays.
     """
     file = None if path is None else _local_file(path)
-    try:
-        from spark_eval.reporting.page import decision, rendering, sections
-    except ModuleNotFoundError as error:
-        if error.name not in _PACKAGES:
-            raise
-        package = _PACKAGES[error.name]
-        raise SparkEvalError(
-            f"A report needs {package}, which this Python lacks: pip install {package}."
-        ) from None
+    for module, package in _PACKAGES.items():
+        if find_spec(module) is None:
+            raise SparkEvalError(f"A report needs {package}, which this Python lacks: pip install {package}.")
+    from spark_eval.reporting.page import decision, rendering, sections
     from spark_eval.reporting.subject import Subject
 
     subject = Subject.of(result, selection=selection, diagnosis=diagnosis, tuning=tuning)

@@ -22,7 +22,8 @@ from spark_eval.selection.readings import Scope, spelled_as
 from spark_eval.selection.result import Diagnosis, Selection
 from spark_eval.tuning.result import Tuning
 
-_PREFERRED_DATASETS = ("dev", "validation", "valid", "val", "test", "holdout", "live")
+LATER_DATASETS = ("test", "holdout", "live")
+_PREFERRED_DATASETS = ("dev", "validation", "valid", "val", *LATER_DATASETS)
 _EXTRAS = {
     "selection": (Selection, "select()"),
     "diagnosis": (Diagnosis, "diagnose()"),
@@ -158,6 +159,12 @@ class Subject:
     @property
     def judged_by_fact(self) -> bool:
         return self.selection is not None and self.measured(self.selection.settings.objective) is None
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether the result was computed at the tuning's thresholds."""
+        used = self.evaluation.settings.thresholds
+        return self.tuning is not None and self.tuning.thresholds.items() <= used.items()
 
     @cached_property
     def model(self) -> str:

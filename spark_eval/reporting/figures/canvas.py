@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import Formatter, MaxNLocator
 
 from spark_eval.reporting.standings import Standings
 from spark_eval.reporting.terminal.layout import _cells, _printable
@@ -23,6 +23,7 @@ Look = dict[str, Any]  # keywords for matplotlib
 TEXT: Look = {"fontsize": FONT, "color": INK, "parse_math": False, "usetex": False}
 _LABEL: Look = TEXT | {"color": MUTED}
 _ROW, _LEGEND_ROW = 21.0, 16.0
+_UNITS = [(1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")]
 
 
 class Style(NamedTuple):
@@ -101,8 +102,8 @@ def panels(
     total = _legend_height(keys, width) + math.ceil(count / across) * step
     figure = _figure(width, total, keys)
     top = total - _legend_height(keys, width)
-    corners = [(i % across * cell + 54, top - (i // across + 1) * step + 40) for i in range(count)]
-    return figure, [_axes(figure, left, bottom, cell - 68, height) for left, bottom in corners]
+    corners = [(i % across * cell + 60, top - (i // across + 1) * step + 40) for i in range(count)]
+    return figure, [_axes(figure, left, bottom, cell - 72, height) for left, bottom in corners]
 
 
 def rows(
@@ -135,7 +136,8 @@ def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
     axes.set_xlabel(fitted(x, width + 60), **_LABEL)
     axes.set_ylabel(fitted(y, height + 50), **_LABEL)
     axes.xaxis.set_label_coords(0.5, -22 / height)
-    axes.yaxis.set_label_coords(-41 / width, 0.5)
+    ticks = _Ticks().format_ticks(axes.get_yticks().tolist())
+    axes.yaxis.set_label_coords(-min(48, max(map(text_width, ticks), default=0) + 10) / width, 0.5)
 
 
 def name_ticks(axis: Any, places: Sequence[float], names: Sequence[str], **keywords: Any) -> None:
@@ -189,12 +191,20 @@ def _axes(figure: Figure, left: float, bottom: float, width: float, height: floa
         spine.set(visible=side in ("left", "bottom"), color=FAINT, linewidth=0.7)
     for axis, ticks in ((axes.xaxis, min(6, max(2, int(width // 42)))), (axes.yaxis, 5)):
         axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(_tick))
+        axis.set_major_formatter(_Ticks())
     return axes
 
 
-def _tick(value: float, _: int | None) -> str:
-    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
-        if max(size, 1e4) <= abs(value) < size * 1000:
-            return number(value / size, 6) + suffix
-    return number(round(value, 14), 6)
+class _Ticks(Formatter):
+    """Whole values, never an offset in the corner, with the digits that it takes to tell them apart."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return number(x, 6)
+
+    def format_ticks(self, values: Sequence[float]) -> list[str]:
+        largest = max(map(abs, values), default=0.0)
+        size, suffix = next((unit for unit in _UNITS if max(unit[0], 1e4) <= largest < 1e15), (1.0, ""))
+        # Zero may arrive with float noise.
+        scaled = [value / size if abs(value) > 1e-9 * largest else 0.0 for value in values]
+        digits = next((n for n in range(6, 16) if len({number(v, n) for v in scaled}) == len(scaled)), 6)
+        return [number(value, digits) + suffix if value else "0" for value in scaled]

@@ -54,14 +54,14 @@ def slices(subject: Subject, ranked: pd.DataFrame) -> Chart:
     filled = rows["weak"] | rows["lower"].isna().all()
     if not filled.all():
         keys.insert(1, ("not surely worse", _hollow(style)))
-    baseline = BASELINE.of_points(markersize=5, zorder=3)
+    baseline = BASELINE.of_points(markersize=4.5)
     if rows["baseline"].notna().any():
         keys.append((standings.label(str(standings.baseline)), baseline))
     values = zip(numbers(rows["value"]), rows["rows"], strict=True)
     notes = [f"{value} on {counted(size, 'row')}" for value, size in values]
     figure, (axes,) = canvas.rows(list(rows["slice"]), [notes], keys)
     axes.axvline(rows["overall"].iloc[0], **overall)
-    axes.plot(rows["baseline"].to_numpy(), np.arange(len(rows)), **baseline)
+    axes.plot(rows["baseline"].to_numpy(), np.arange(len(rows)) + 0.32, **baseline)
     _estimates(axes, rows, [style] * len(rows), filled.tolist())
     canvas.describe(axes, f"{subject.metric_name} by slice{subject.on}", BETTER[subject.direction])
     return figure

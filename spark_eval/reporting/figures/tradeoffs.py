@@ -20,10 +20,11 @@ _OUTSIDE = "#f8e6d9"
 
 def constraints(selection: Selection, standings: Standings) -> Chart:
     shown = parse_constraints(selection.settings.subject_to)[:MOST_CONSTRAINTS]
-    styles, featured = canvas.model_styles(standings), standings.top()
+    styles, valued = canvas.model_styles(standings), standings.table["value"].dropna().index
+    featured = [model for model in standings.top() if model in valued]
     keys: list[Key] = [(standings.label(model), styles[model].of_points()) for model in featured]
-    if len(featured) < len(styles):
-        keys.append((f"{len(styles) - len(featured):,} more", OTHER.of_points()))
+    if len(featured) < len(valued):
+        keys.append((f"{len(valued) - len(featured):,} more", OTHER.of_points()))
     keys += [
         ("Pareto front", _FRONT),
         ("out of bounds", {"color": _OUTSIDE, "linewidth": 9, "solid_capstyle": "butt"}),

@@ -12,10 +12,12 @@ from spark_eval.reporting.page import grounds, tables
 from spark_eval.reporting.page.blocks import BAD, GOOD, PLAIN, Card, Cell, Table, few, sentences, when
 from spark_eval.reporting.standings import Standings
 from spark_eval.reporting.subject import Subject
+from spark_eval.reporting.terminal.decisions import _goal
 from spark_eval.reporting.terminal.scores import MOST_MODELS
 from spark_eval.selection.constraints import same
 from spark_eval.selection.result import Selection, SelectionSettings
 from spark_eval.selection.wording import counted, number
+from spark_eval.tuning.result import Tuning
 
 _BEST = {"higher": "highest {}", "lower": "lowest {}", "zero": "{} nearest zero"}
 _NOBODY = "No model qualifies"
@@ -32,7 +34,7 @@ class Decision:
     reason: str
     goal: str = ""
     constraints: Sequence[str] = ()
-    bar: str = ""
+    rules: Sequence[str] = ()
     sureness: Cell | None = None
     cards: Sequence[Card] = ()
     table: Table | None = None
@@ -61,7 +63,10 @@ def of_result(subject: Subject) -> Decision:
     if selection is None:
         stated, has_leader = _unchosen(subject), bool(standings.table["value"].notna().any())
     else:
-        stated, has_leader = _chosen(selection, standings, subject.judged_on), selection.winner is not None
+        has_leader = selection.winner is not None
+        stated = _chosen(
+            selection, standings, subject.judged_on, subject.tuning if subject.is_tuned else None
+        )
     stated = replace(stated, warnings=[*stated.warnings, *grounds.warnings(subject, has_leader)])
     if not has_leader:
         return stated
@@ -78,7 +83,7 @@ def of_selection(selection: Selection) -> Decision:
     return replace(stated, sureness=grounds.close_call(rivals) if rivals else None)
 
 
-def _chosen(selection: Selection, standings: Standings, where: str) -> Decision:
+def _chosen(selection: Selection, standings: Standings, where: str, tuning: Tuning | None = None) -> Decision:
     settings = selection.settings
     if selection.winner is None:
         reason = selection.reason.replace(f"{_NOBODY}: none", "None", 1).removeprefix(f"{_NOBODY}: ")
@@ -91,17 +96,19 @@ def _chosen(selection: Selection, standings: Standings, where: str) -> Decision:
         stated,
         goal=f"the {_BEST[standings.direction].format(standings.name)}{where}{among}",
         constraints=settings.subject_to,
-        bar=_bar(settings),
-        table=tables.outcomes(selection, standings),
+        rules=[*([f"Thresholds were tuned to {_goal(tuning.settings)}."] if tuning else []), *_bar(settings)],
+        table=tables.outcomes(selection, standings, tuning),
         warnings=selection.notes,
     )
 
 
-def _bar(settings: SelectionSettings) -> str:
+def _bar(settings: SelectionSettings) -> list[str]:
     """What it takes to replace the baseline."""
     needed = settings.min_improvement
     how = sentences(f"by {number(needed)}" if needed else "", when(settings.confident, "beyond doubt"))
-    return when(how and settings.baseline is not None, f"A baseline that qualifies must be beaten {how}.")
+    return (
+        [f"A baseline that qualifies must be beaten {how}."] if how and settings.baseline is not None else []
+    )
 
 
 def _unchosen(subject: Subject) -> Decision:

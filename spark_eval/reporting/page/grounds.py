@@ -24,11 +24,11 @@ from spark_eval.reporting.page.blocks import (
 )
 from spark_eval.reporting.slicing import ranked_slices, setbacks
 from spark_eval.reporting.standings import binding_checks
-from spark_eval.reporting.subject import Subject
+from spark_eval.reporting.subject import LATER_DATASETS, Subject
 from spark_eval.reporting.terminal.numbers import Scale, numbers, p_value
 from spark_eval.selection.objective import merit
 from spark_eval.selection.result import PASSED, Diagnosis, Selection
-from spark_eval.selection.wording import counted
+from spark_eval.selection.wording import counted, series
 
 _MOST_CARDS = 4
 _BADGES = {
@@ -105,7 +105,7 @@ def constraint_cards(selection: Selection) -> list[Card]:
 
 def warnings(subject: Subject, has_leader: bool) -> list[str]:
     """What the sections below find, where it bears on shipping."""
-    found = [_forgone(subject), *_weak_spots(subject)] if has_leader else []
+    found = [_forgone(subject), _held_out(subject), *_weak_spots(subject)] if has_leader else []
     if subject.diagnosis is not None and subject.diagnosis.bottleneck is not None:
         found.append(_bottleneck(subject.diagnosis))
     if any(subject.evaluation.dropped.values()):
@@ -139,6 +139,19 @@ def _forgone(subject: Subject) -> str:
     )
 
 
+def _held_out(subject: Subject) -> str:
+    """The rows that a model was chosen on flatter it."""
+    rows = subject.of_metric(subject.overall)
+    rows = rows[(rows["model"] == subject.model) & (rows["dataset"] != subject.dataset)].dropna(
+        subset="value"
+    )
+    values = {row.dataset: row.value for row in rows.itertuples()}
+    later = [name for stage in LATER_DATASETS for name in values if name.casefold() == stage]
+    scale = Scale.of(subject.of_metric(subject.scores)["value"])
+    listed = series([f"{scale.number(values[name])} on {name}" for name in later])
+    return when(listed, f"The {subject.metric_name} of {subject.model} is {listed}.")
+
+
 def _weak_spots(subject: Subject) -> list[str]:
     if not subject.evaluation.settings.slices:
         return []
@@ -151,8 +164,8 @@ def _weak_spots(subject: Subject) -> list[str]:
             row = rows.iloc[0]
             value, other = numbers([row["value"], row[column]])
             found.append(
-                f"Its {subject.metric_name} is {value} for {row['slice']} ({counted(row['rows'], 'row')}), "
-                f"against {other} {name}."
+                f"The {subject.metric_name} of {subject.model} is {value} for {row['slice']} "
+                f"({counted(row['rows'], 'row')}), against {other} {name}."
             )
     return found
 
@@ -163,5 +176,5 @@ def _bottleneck(diagnosis: Diagnosis) -> str:
     before, after = numbers([row["previous_value"], row["value"]])
     return (
         f"The {settings.metric}{when(settings.model, f' of {settings.model}')} loses most from "
-        f"{row['previous_stage']} ({before}) to {row['stage']} ({after}). Remedy: {diagnosis.remedy}."
+        f"{row['previous_stage']} ({before}) to {row['stage']} ({after})."
     )

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from spark_eval.reporting import confusions
@@ -188,11 +187,9 @@ def _thresholds(subject: Subject) -> Section | None:
     if tuning is None:
         return None
     blocks = [*tables.thresholds(tuning), tables.tuning_notes(tuning)]
-    used = subject.evaluation.settings.thresholds
-    differ = any(used.get(model, np.nan) != tuned for model, tuned in tuning.thresholds.items())
     lead = sentences(
         f"Each was tuned to {_goal(tuning.settings)}.",
-        when(differ, "The rest of this report was not computed at these thresholds."),
+        when(not subject.is_tuned, "The rest of this report was not computed at these thresholds."),
     )
     return Section("Thresholds", blocks, lead)
 

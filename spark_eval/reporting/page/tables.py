@@ -39,17 +39,16 @@ _ACROSS = 6  # columns of numbers that fit a printed page
 _STATUS = {PASSED: ("passes", GOOD), FAILED: ("fails", BAD)}
 
 
-def outcomes(selection: Selection, standings: Standings) -> Table:
+def outcomes(selection: Selection, standings: Standings, tuning: Tuning | None) -> Table:
     models = standings.top(MOST_MODELS)
     rows = selection.frames["selection"].set_index("model").loc[models]
     badges = [
         Cell("winner", GOOD) if won else Cell("qualifies", PLAIN) if ok else Cell("ruled out", BAD)
         for won, ok in zip(rows["selected"], rows["feasible"], strict=True)
     ]
-    values, reasons = (
-        figures(standings.name, numbers(rows["objective"])),
-        names("why", rows["reason"], "text"),
-    )
+    untuned = {} if tuning is None else _untuned(tuning)
+    reasons = names("why", [sentences(rows["reason"][m], untuned.get(m, "")) for m in models], "text")
+    values = figures(standings.name, numbers(rows["objective"]))
     return Table(
         [_model_column(standings, models), Column("outcome", badges), values, reasons],
         caption=left_out(len(standings.models) - len(models), "model"),
@@ -161,9 +160,7 @@ def thresholds(tuning: Tuning) -> list[Table]:
 
 
 def tuning_notes(tuning: Tuning) -> Notes:
-    rows = tuning.frames["tuning"]
-    failed = rows[~rows["feasible"]].drop_duplicates("model")
-    return Notes.of([*(f"{row.model}: {row.reason}" for row in failed.itertuples()), *tuning.notes])
+    return Notes.of([*(f"{model}: {reason}" for model, reason in _untuned(tuning).items()), *tuning.notes])
 
 
 def notes(subject: Subject) -> Notes:
@@ -186,6 +183,12 @@ def audit(rows: pd.DataFrame) -> Table:
     statuses = Column("status", [Cell(status, tones.get(status, PLAIN)) for status in rows["status"]])
     texts = [names(name, rows[name], "text") for name in ("column", "detail")]
     return Table([names("check", rows["check"]), statuses, *texts])
+
+
+def _untuned(tuning: Tuning) -> dict[str, str]:
+    """Why each model with no feasible threshold has none."""
+    rows = tuning.frames["tuning"]
+    return {row.model: row.reason for row in rows[~rows["feasible"]].itertuples()}
 
 
 def _model_column(standings: Standings, models: list[str]) -> Column:
