@@ -16,6 +16,7 @@ from pyspark import cloudpickle
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 from pyspark.sql.connect import catalog, conf, dataframe, session
+from pyspark.sql.connect.client.retries import DefaultPolicy
 
 import tests
 
@@ -38,6 +39,13 @@ READABLE_SETTINGS = {
     "spark.sql.shuffle.partitions",
 }
 START_SECONDS = 300
+LOGGING = """
+rootLogger = warn, console
+appender.console.type = Console
+appender.console.name = console
+logger.start.name = org.apache.spark.sql.connect.service.SparkConnectServer
+logger.start.level = info
+"""
 
 
 @contextmanager
@@ -46,6 +54,8 @@ def serverless_session(settings, folder):
     cloudpickle.register_pickle_by_value(tests)
     with _server(settings, folder) as port, pytest.MonkeyPatch.context() as patch:
         spark = SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
+        # By default, each call to a server that has died waits ten minutes.
+        spark.client.set_retry_policies([DefaultPolicy(max_retries=4)])
         _restrict(patch)
         yield spark
         spark.stop()
@@ -71,7 +81,8 @@ def _server(settings, folder):
         "org.apache.spark.sql.connect.service.SparkConnectServer",
     ]
     command += [word for name, value in settings.items() for word in ("--conf", f"{name}={value}")]
-    environment = {**os.environ, "SPARK_HOME": str(home), "PYTHONPATH": ""}
+    environment = {**os.environ, "SPARK_HOME": str(home), "SPARK_CONF_DIR": str(folder), "PYTHONPATH": ""}
+    (folder / "log4j2.properties").write_text(LOGGING)
     with log.open("wb") as output:
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
     try:
