@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import os
 import re
 import secrets
@@ -30,9 +29,10 @@ _PACKAGES = {"jinja2": "Jinja2", "matplotlib": "matplotlib"}
 class Report(str):
     """The HTML of a report. A notebook shows the page rather than its source."""
 
+    _cell: str
+
     def _repr_html_(self) -> str:
-        size = "width:100%;height:820px;border:1px solid #d5dae1"
-        return f'<iframe sandbox title="Model report" style="{size}" srcdoc="{html.escape(self)}"></iframe>'
+        return self._cell
 
     def __repr__(self) -> str:
         return f"<HTML report of {len(self):,} characters>"
@@ -69,13 +69,13 @@ def report(
     from spark_eval.reporting.subject import Subject
 
     subject = Subject.of(result, selection=selection, diagnosis=diagnosis, tuning=tuning)
-    opening = decision.of_result(subject)
-    page = rendering.document(
-        opening.headline, decision.about(subject), opening, sections.evidence(subject, history)
-    )
+    about, opening = decision.about(subject), decision.of_result(subject)
+    evidence = sections.evidence(subject, history)
+    page = Report(rendering.document(opening.headline, about, opening, evidence))
+    page._cell = rendering.fragment([opening, *evidence], about)
     if file is not None:
         _write(file, page)
-    return Report(page)
+    return page
 
 
 def _local_file(path: object) -> Path:

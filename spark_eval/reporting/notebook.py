@@ -19,9 +19,8 @@ from spark_eval.tuning.result import Tuning
 def result_html(result: Any) -> str | None:
     """An evaluation, a cross-validation or a stored run."""
     subject = Subject.of(result)
-    blocks: list[object] = [Remark(" · ".join(decision.about(subject)))]
-    blocks += [] if subject.selection is None else [decision.of_result(subject)]
-    return _html([*blocks, *tables.leaderboard(subject), tables.notes(subject)])
+    stated = [] if subject.selection is None else [decision.of_result(subject)]
+    return _html([*stated, *tables.leaderboard(subject), tables.notes(subject)], decision.about(subject))
 
 
 def selection_html(selection: Selection) -> str | None:
@@ -42,10 +41,10 @@ def audit_html(audit: SplitAudit) -> str | None:
     return _html([verdict, tables.audit(audit.frames["audit"])])
 
 
-def _html(blocks: Sequence[object]) -> str | None:
+def _html(blocks: Sequence[object], about: Sequence[str] = ()) -> str | None:
     """None makes a notebook fall back on the plain text, as it should on a cluster that lacks Jinja2."""
     if find_spec("jinja2") is None:
         return None
     from spark_eval.reporting.page.rendering import fragment
 
-    return fragment(blocks)
+    return fragment(blocks, about)

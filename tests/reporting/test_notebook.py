@@ -39,7 +39,7 @@ PLAIN = pd.DataFrame({"model": [ODD, "b"], "cost": [1.0, 2.0]})
         (chosen(RESULT), f"Ship {ODD}"),
         (chosen(binary(new=ODD, paired=0.15)), "Close call It cannot be told from old."),
         (se.select(PLAIN, minimize="cost"), "Goal: the lowest cost"),
-        (se.Run(ODD, datetime(2024, 6, 1), RESULT, chosen(RESULT)), f"run {ODD} · 2024-06-01 00:00 UTC Ship"),
+        (se.Run(ODD, datetime(2024, 6, 1), RESULT, chosen(RESULT)), f"run {ODD} 2024-06-01 00:00 UTC Ship"),
         (se.diagnose(RESULT, "f1", model=ODD), "dev to test bottleneck 0.800 → 0.600"),
         (se.diagnose({"train": 0.04, "dev": 0.11}), "regularization"),
         (TUNED, f"{ODD} 0.123456789 0.800 old - - old: No threshold will do."),
@@ -67,9 +67,11 @@ def test_a_display_styles_nothing_but_itself():
 
 def test_a_report_displays_as_its_page():
     html = se.report(RESULT, tuning=TUNED)
-    assert parsed(html._repr_html_()).find("iframe").get("srcdoc") == html
+    shown, page = parsed(html._repr_html_()), parsed(html)
+    assert list(map(text, shown.iter("section"))) == list(map(text, page.iter("section"))) != []
+    assert not [found for found in shown.iter() if "id" in found.attrib]
     assert len(repr(html)) < 80
-    thresholds = section(parsed(html), "thresholds")
+    thresholds = section(page, "thresholds")
     assert rows_of(thresholds)[1] == [ODD, "0.123456789", "0.800"]
     assert "was not computed at these thresholds" in text(thresholds)
 

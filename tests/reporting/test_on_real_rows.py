@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 
 import spark_eval as se
+from spark_eval.results.run import to_record, to_run
 from tests.reporting.examples import figure_texts, history, of_class, parsed, rows_of, section, text
 
 
@@ -22,14 +23,15 @@ def rows():
     return pd.DataFrame({"id": np.arange(600), "label": label, "fold": np.arange(600) % 3, **noisy})
 
 
-def test_a_stored_binary_run_with_its_history(spark, rows, tmp_path):
+def test_a_stored_binary_run_with_its_history(spark, rows):
     result = se.evaluate(
         rows, "binary", scores=["a", "b", "c"], key="id", baseline="a", confidence=0.95, curves=True
     )
     choice = se.select(result, maximize="f1")
-    for run_id in ("first", "second"):
-        se.write_results(tmp_path, result, selection=choice, run_id=run_id)
-    page = parsed(se.report(se.read_results(spark, tmp_path), history=se.read_history(spark, tmp_path)))
+    run = to_run(to_record("second", result, selection=choice), spark)
+    stamps = "VALUES ('first', timestamp'2024-06-01 23:30Z'), ('second', timestamp'2024-06-02 23:30Z')"
+    runs = spark.sql(stamps).toDF("run_id", "finished_at").crossJoin(result.metrics)
+    page = parsed(se.report(run, history=runs))
 
     f1 = {model: metrics.f1_score(rows["label"], rows[model] >= 0.5) for model in "abc"}
     assert text(page.find(".//h1")) == "Ship c"
@@ -41,7 +43,7 @@ def test_a_stored_binary_run_with_its_history(spark, rows, tmp_path):
     ]
     assert counts == metrics.confusion_matrix(rows["label"], rows["c"] >= 0.5).tolist()
     assert "The last 2 stored runs" in text(section(page, "trend"))
-    assert "this run" in figure_texts(section(page, "trend"))
+    assert {"this run", "2024-06-01", "2024-06-02"} <= set(figure_texts(section(page, "trend")))
     roc = result.plot("roc", model="a").axes[0].lines[-1].get_xydata()
     assert metrics.auc(*roc.T) == pytest.approx(metrics.roc_auc_score(rows["label"], rows["a"]), abs=0.005)
 

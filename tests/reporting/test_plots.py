@@ -45,7 +45,7 @@ def test_a_run_plots_its_winner_unless_asked_otherwise():
     assert [[0.6, 0]] in lines(run.plot("slices", model="old"))
     assert [[0.95, 0]] in lines(run.plot(dataset="train"))
     assert {"891", "9", "20", "80"} <= texts(run.plot("confusion"))
-    assert "0.200 worse: the bottleneck" in texts(run.plot("gaps"))
+    assert "bottleneck:\n0.200 worse" in texts(run.plot("gaps"))
 
 
 def test_curves_are_drawn_for_models_or_for_classes():

@@ -69,7 +69,7 @@ def model_styles(standings: Standings) -> dict[str, Style]:
 
 def text_width(text: str, size: float = FONT) -> float:
     """A little more than common sans-serif fonts need."""
-    return size * (0.6 * _cells(text) + sum(0.3 if c in "MWmw@%" else 0.1 * c.isupper() for c in text))
+    return size * (0.6 * _cells(text) + sum(0.3 if c in "MWmw@%<=>+" else 0.1 * c.isupper() for c in text))
 
 
 def fitted(text: str, width: float) -> str:

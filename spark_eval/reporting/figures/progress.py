@@ -33,7 +33,7 @@ def gaps(diagnosis: Diagnosis) -> Chart:
         axes.plot([at - 1.22, at + 0.22], [before, before], color=MUTED, linewidth=0.7)
         words = "no change" if gap == 0 else f"{text} {'worse' if gap > 0 else 'better'}"
         axes.annotate(
-            words + (": the bottleneck" if is_bottleneck else ""),
+            ("bottleneck:\n" if is_bottleneck else "") + words,
             (at, max(before, after)),
             xytext=(0, 6),
             textcoords="offset points",
@@ -46,7 +46,9 @@ def gaps(diagnosis: Diagnosis) -> Chart:
     names = [f"{stage}: {value}" for stage, value in zip(stages, numbers(values), strict=True)]
     canvas.name_ticks(axes.xaxis, range(len(stages)), names)
     axes.xaxis.grid(False)
-    axes.set(xlim=(-0.5, len(stages) - 0.4), ymargin=0.2)
+    axes.set_xlim(-0.5, len(stages) - 0.4)
+    low, high = axes.get_ylim()
+    axes.set_ylim(low, high + 0.25 * (high - low))  # room for the words
     whose = "" if settings.model is None else f" of {settings.model}"
     canvas.describe(axes, f"{settings.metric}{whose}", y=BETTER[settings.direction])
     return figure

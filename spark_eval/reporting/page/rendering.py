@@ -17,9 +17,9 @@ def document(title: str, about: Sequence[str], opening: object, sections: Sequen
     return _render("document.html", title=title, about=about, opening=opening, sections=sections)
 
 
-def fragment(blocks: Sequence[object]) -> str:
+def fragment(blocks: Sequence[object], about: Sequence[str] = ()) -> str:
     """For a notebook's cell. Its styles reach nothing outside it."""
-    return _render("fragment.html", blocks=blocks)
+    return _render("fragment.html", blocks=blocks, about=about)
 
 
 def _render(template: str, **values: Any) -> str:
