@@ -169,6 +169,6 @@ def cut_at(lane: Lane, quantiles: Sequence[float]) -> Lane:
     grid = np.array(quantiles, dtype=float) + 0.0
     common = np.unique(grid[1:][grid[1:] == grid[:-1]])
     regular = grid[_QUANTILES_PER_RANGE - 1 :: _QUANTILES_PER_RANGE]
-    cuts = np.unique([*regular, *common, *np.nextafter(common, np.inf)])
+    cuts = np.unique([*regular, *common, *(math.nextafter(score, math.inf) for score in common)])
     tied = np.searchsorted(cuts, common, side="right")
     return replace(lane, cuts=tuple(cuts.tolist()), tied_ranges=frozenset(tied.tolist()))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_eval.aggregation.measures import ROWS
@@ -91,7 +92,8 @@ def evaluate(
 def evaluation_of(study: Study) -> Evaluation:
     require_few_curves(study)
     ranked, places = rank_rows(study), Places.of(study)
-    frames = metric_tables(study, ranked, places)
+    with np.errstate(over="ignore", invalid="ignore"):  # such values become nulls with a note
+        frames = metric_tables(study, ranked, places)
     frames |= {"confusion": confusion_table(study, places), "curves": curves_table(study, ranked, places)}
     ordered = {name: frames[name] for name in LAYOUTS}
     return Evaluation(_settings(study), ordered, study.dropped, _notes(study), study.rows.df.sparkSession)
