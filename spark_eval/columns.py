@@ -13,12 +13,18 @@ from spark_eval.errors import SparkEvalError, did_you_mean, listing
 
 
 def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
+    """A name as SQL. For the Column API, use `column`."""
+    # Spark fills in ${...} before it parses, even within backticks. An unset variable parts the two signs.
+    return _in_backticks(name).replace("${", "$${spark_eval_unset}{")
 
 
 def column(name: str) -> Column:
     """The column of exactly this name, whatever dots or backticks it holds."""
-    return F.col(quoted(name))
+    return F.col(_in_backticks(name))
+
+
+def _in_backticks(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
 
 
 def find_field(schema: T.StructType, name: object, role: str) -> T.StructField:
