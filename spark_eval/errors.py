@@ -52,3 +52,11 @@ def require_choice(keyword: str, value: object, choices: Iterable[str]) -> None:
         raise SparkEvalError(
             f"{keyword} must be one of {listing(allowed)}, not {value!r}.{did_you_mean(value, allowed)}"
         )
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def empty_table() -> SparkEvalError:
+    return SparkEvalError("The table is empty: it has no rows. Check its path and any filter.")

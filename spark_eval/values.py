@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
+from numbers import Real
 
 import numpy as np
 
@@ -31,3 +33,7 @@ def matching_texts(value: object, texts: Iterable[str | None]) -> list[str | Non
         return [spelled]
     number = None if value is None else as_number(value)
     return [] if number is None else [t for t in known if t is not None and as_number(t) == number]
+
+
+def is_finite_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

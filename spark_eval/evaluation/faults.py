@@ -11,8 +11,7 @@ from pyspark.sql import DataFrame
 from spark_eval.aggregation import measures
 from spark_eval.aggregation.cells import Cells
 from spark_eval.aggregation.rows import Rows
-from spark_eval.errors import SparkEvalError, listing
-from spark_eval.evaluation.models import empty_table
+from spark_eval.errors import SparkEvalError, empty_table, listing
 from spark_eval.evaluation.source import Check, Priority
 
 DISTINCT_KEYS = "sum(share_of_key)"

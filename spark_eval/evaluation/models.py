@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 
 from spark_eval.aggregation.groups import natural_order
 from spark_eval.columns import column, find_field, has_column, name_list
-from spark_eval.errors import SparkEvalError, listing, unknown
+from spark_eval.errors import SparkEvalError, empty_table, listing, unknown
 from spark_eval.evaluation.request import ModelColumns, Request
 from spark_eval.evaluation.source import Input, Source
 from spark_eval.limits import MOST_MODELS
@@ -117,10 +117,6 @@ def _names_in(df: DataFrame, model_column: str) -> list[str]:
     if not rows:
         raise empty_table()
     return sorted(rows, key=natural_order)
-
-
-def empty_table() -> SparkEvalError:
-    return SparkEvalError("The table is empty: it has no rows to evaluate. Check its path and any filter.")
 
 
 def _class_list(given: Any) -> list[Any]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 from spark_eval.columns import name_list
@@ -13,6 +12,7 @@ from spark_eval.errors import SparkEvalError, require_choice, unknown
 from spark_eval.limits import MOST_SLICINGS
 from spark_eval.metrics import Metric
 from spark_eval.metrics.registry import TASKS
+from spark_eval.values import is_finite_number
 
 Names = str | Sequence[str]
 ModelColumns = str | Sequence[str] | Mapping[str, str]
@@ -78,13 +78,15 @@ class Request:
         self._check_intervals()
         self._check_identity()
         for value in self.days.values() if isinstance(self.days, Mapping) else [self.days]:
-            if self.days is not None and not (is_finite(value) and value > 0):  # type: ignore[operator]
+            if self.days is not None and not (is_finite_number(value) and value > 0):  # type: ignore[operator]
                 raise SparkEvalError(
                     f"days must be a number above 0, or one for each dataset, not {value!r}."
                 )
 
     def _check_intervals(self) -> None:
-        if self.confidence is not None and not (is_finite(self.confidence) and 0 < self.confidence < 1):
+        if self.confidence is not None and not (
+            is_finite_number(self.confidence) and 0 < self.confidence < 1
+        ):
             raise SparkEvalError(
                 f"confidence must be between 0 and 1, such as 0.95, not {self.confidence!r}."
             )
@@ -132,7 +134,3 @@ class Request:
             require_choice("A role in invalid", str(role).removesuffix("s"), ROLES)
             require_choice("invalid", action, ("error", "drop"))
         return {role.removesuffix("s") for role, action in by_role.items() if action == "drop"}
-
-
-def is_finite(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

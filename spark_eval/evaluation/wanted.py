@@ -9,9 +9,10 @@ from spark_eval.aggregation.measures import Weight
 from spark_eval.columns import is_column
 from spark_eval.errors import SparkEvalError, unknown
 from spark_eval.evaluation.models import Model
-from spark_eval.evaluation.request import Request, is_finite
+from spark_eval.evaluation.request import Request
 from spark_eval.evaluation.source import Check, Source
 from spark_eval.metrics import Definition, Metric, definition_of
+from spark_eval.values import is_finite_number
 
 _DEFAULTS = {
     "binary": "accuracy error precision recall f1 log_loss",
@@ -89,7 +90,7 @@ def _has_rewards(request: Request) -> bool:
         raise SparkEvalError(f"costs must look like {{actual: {{predicted: cost}}}}, not {costs!r}.")
     prices = [price for row in costs.values() for price in row.values()]
     for price in prices:
-        if not is_finite(price):
+        if not is_finite_number(price):
             raise SparkEvalError(f"Each cost in costs must be a finite number, not {price!r}.")
     return any(price < 0 for price in prices)
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from numbers import Integral, Real
+from numbers import Integral
 
 from pyspark.sql import types as T
 
@@ -21,10 +20,6 @@ def whole_number(keyword: str, value: object, least: int | None = None, most: in
     return int(value)
 
 
-def is_finite_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
 def require_new_column(schema: T.StructType, name: object) -> None:
     if not isinstance(name, str) or not name:
         raise SparkEvalError(f"output_column must be a column name, not {name!r}.")
@@ -32,7 +27,3 @@ def require_new_column(schema: T.StructType, name: object) -> None:
         raise SparkEvalError(
             f"The table already has a column {name!r}. Drop it, or name another with output_column=."
         )
-
-
-def counted(count: int, singular: str, plural: str | None = None) -> str:
-    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"

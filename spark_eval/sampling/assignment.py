@@ -13,9 +13,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.columns import literal
-from spark_eval.errors import SparkEvalError, listing, warn
+from spark_eval.errors import counted, empty_table, listing, warn
 from spark_eval.frames import collect_arrow
-from spark_eval.sampling.arguments import counted
 from spark_eval.sampling.cutoffs import (
     MOST_PIECES,
     count_hashes,
@@ -123,10 +122,6 @@ def warn_of_small_strata(dealt: Dealt, units: Units, strata: Strata, part: str) 
             f"Every row is placed, but some {part}s lack those strata. Merge rare values, or cut a numeric "
             "column with bins=."
         )
-
-
-def empty_table() -> SparkEvalError:
-    return SparkEvalError("The table has no rows. Check its path and its filters.")
 
 
 def _by_rarest_stratum(hashed: DataFrame, parts: int) -> DataFrame:

@@ -12,11 +12,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.columns import literal, name_list, quoted
-from spark_eval.errors import SparkEvalError, listing, unknown
+from spark_eval.errors import SparkEvalError, counted, empty_table, listing, unknown
 from spark_eval.frames import collect_arrow, spark_frame
 from spark_eval.sampling import drift
-from spark_eval.sampling.arguments import counted
-from spark_eval.sampling.assignment import empty_table
 from spark_eval.sampling.findings import AUDIT, FAILED, PASSED, WARNING, Finding, SplitAudit, finding
 from spark_eval.sampling.hashing import Names, any_null
 from spark_eval.sampling.lookup import with_sql

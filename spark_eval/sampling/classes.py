@@ -10,10 +10,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.columns import has_column, literal, quoted
-from spark_eval.errors import SparkEvalError, did_you_mean, listing
+from spark_eval.errors import SparkEvalError, counted, did_you_mean, empty_table, listing
 from spark_eval.frames import collect_arrow
-from spark_eval.sampling.arguments import counted
-from spark_eval.sampling.assignment import empty_table
 from spark_eval.sampling.hashing import FLOATS
 from spark_eval.sampling.strata import Strata, is_fractional, scalar_field, strata_of
 from spark_eval.values import as_text

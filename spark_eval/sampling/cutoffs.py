@@ -11,8 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.columns import literal, quoted
-from spark_eval.errors import SparkEvalError
-from spark_eval.sampling.arguments import counted
+from spark_eval.errors import SparkEvalError, counted
 from spark_eval.sampling.hashing import any_null
 from spark_eval.sampling.ranks import Cells, Grid, histogram, narrow
 

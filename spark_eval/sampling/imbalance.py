@@ -7,13 +7,14 @@ from pyspark.sql import DataFrame
 
 from spark_eval.errors import SparkEvalError, listing, require_choice, warn
 from spark_eval.frames import spark_frame
-from spark_eval.sampling.arguments import is_finite_number, require_new_column
+from spark_eval.sampling.arguments import require_new_column
 from spark_eval.sampling.classes import Classes, count_classes
 from spark_eval.sampling.cutoffs import count_hashes, find_cutoffs, refuse_nulls, refuse_repeats
 from spark_eval.sampling.hashing import Names, any_null, content_hash, identity_fields, identity_hash, salt
 from spark_eval.sampling.lookup import FOUND, with_lookup, with_sql
 from spark_eval.sampling.ranks import changed_table
 from spark_eval.sampling.smote import COPIES, ROW_ID, Smote
+from spark_eval.values import is_finite_number
 
 METHODS = ("oversample", "undersample", "smote")
 

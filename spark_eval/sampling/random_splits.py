@@ -9,9 +9,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.columns import column, name_list
-from spark_eval.errors import SparkEvalError, listing, warn
+from spark_eval.errors import SparkEvalError, counted, listing, warn
 from spark_eval.frames import spark_frame
-from spark_eval.sampling.arguments import counted, require_new_column, whole_number
+from spark_eval.sampling.arguments import require_new_column, whole_number
 from spark_eval.sampling.assignment import (
     KEY_FIX,
     Units,

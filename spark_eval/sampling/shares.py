@@ -10,7 +10,7 @@ from fractions import Fraction
 import numpy as np
 
 from spark_eval.errors import SparkEvalError, did_you_mean, listing
-from spark_eval.sampling.arguments import is_finite_number
+from spark_eval.values import is_finite_number
 
 Parts = Mapping[str, float] | str
 SharesFor = Callable[[int], list[Fraction]]

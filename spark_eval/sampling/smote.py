@@ -12,9 +12,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.columns import column, literal
-from spark_eval.errors import SparkEvalError, listing
+from spark_eval.errors import SparkEvalError, counted, listing
 from spark_eval.sampling import interpolation
-from spark_eval.sampling.arguments import counted, whole_number
+from spark_eval.sampling.arguments import whole_number
 from spark_eval.sampling.classes import Classes
 from spark_eval.sampling.features import Features
 from spark_eval.sampling.hashing import Names

@@ -15,11 +15,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_eval.columns import find_field, is_number, literal, quoted, wrong_type
-from spark_eval.errors import SparkEvalError, listing
-from spark_eval.sampling.arguments import is_finite_number
-from spark_eval.sampling.assignment import empty_table
+from spark_eval.errors import SparkEvalError, empty_table, listing
 from spark_eval.sampling.hashing import MICROS_PER_DAY, TIMES, epoch_micros
 from spark_eval.sampling.quantiles import values_at
+from spark_eval.values import is_finite_number
 
 Duration = str | dt.timedelta | float | None
 Moment = str | dt.date | float

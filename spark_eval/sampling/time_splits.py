@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from pyspark.sql import DataFrame
 
 from spark_eval.columns import literal
-from spark_eval.errors import SparkEvalError, listing, warn
+from spark_eval.errors import SparkEvalError, counted, listing, warn
 from spark_eval.frames import spark_frame
-from spark_eval.sampling.arguments import counted, require_new_column, whole_number
+from spark_eval.sampling.arguments import require_new_column, whole_number
 from spark_eval.sampling.lookup import with_sql
 from spark_eval.sampling.shares import MOST_PARTS, Parts, allocate, part_names, read_parts
 from spark_eval.sampling.time_axis import Duration, Moment, Span, TimeAxis, time_field

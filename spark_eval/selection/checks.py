@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from spark_eval.errors import counted
 from spark_eval.evaluation.tables import OVERALL
 from spark_eval.selection.constraints import Constraint
 from spark_eval.selection.readings import Readings, Scope, Source
 from spark_eval.selection.result import CHECKS, EXEMPT, FAILED, INSUFFICIENT, PASSED, SelectionSettings
-from spark_eval.selection.wording import counted, number, span, told_apart
+from spark_eval.selection.wording import number, span, told_apart
 
 _MOST_ROWS_NEEDED = 1e15  # past this the value is at its bound, and no sample would settle it
 _LIMITS = {"<": "under", "<=": "at most", ">": "over", ">=": "at least"}

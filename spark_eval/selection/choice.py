@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.errors import SparkEvalError, unknown, warn
+from spark_eval.errors import SparkEvalError, counted, unknown, warn
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.selection.checks import Check, hold_against
 from spark_eval.selection.constraints import Constraint, parse_constraints, parse_metric
@@ -19,7 +19,7 @@ from spark_eval.selection.objective import Objective, direction_for
 from spark_eval.selection.plain import Plain, checked_facts, facts_table, require_number
 from spark_eval.selection.readings import Scope, Source
 from spark_eval.selection.result import CHECKS, Selection, SelectionSettings
-from spark_eval.selection.wording import counted, series
+from spark_eval.selection.wording import series
 from spark_eval.values import matching_texts
 
 

@@ -12,9 +12,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.columns import column, is_spark_frame, quoted
-from spark_eval.errors import SparkEvalError
+from spark_eval.errors import SparkEvalError, counted
 from spark_eval.sampling import kfold, leave_one_out
-from spark_eval.sampling.arguments import counted, require_new_column
+from spark_eval.sampling.arguments import require_new_column
 from spark_eval.sampling.hashing import Names, value_hash
 from spark_eval.sampling.lookup import FOUND, with_lookup, with_sql
 from spark_eval.sampling.random_splits import MOST_LEFT_OUT

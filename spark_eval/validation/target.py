@@ -11,9 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_eval.columns import find_field, is_number, is_text, literal, quoted, wrong_type
-from spark_eval.errors import SparkEvalError, listing
-from spark_eval.sampling.arguments import counted
-from spark_eval.sampling.assignment import empty_table
+from spark_eval.errors import SparkEvalError, counted, empty_table, listing
 from spark_eval.values import as_text, matching_texts
 
 MOST_CLASSES = 1_000

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from spark_eval.errors import counted
 from spark_eval.reporting.figures import canvas
 from spark_eval.reporting.figures.canvas import BASELINE, FAINT, MUTED, Chart, Key, Look, Style
 from spark_eval.reporting.margins import Margin
@@ -15,7 +16,6 @@ from spark_eval.reporting.standings import BETTER, Standings
 from spark_eval.reporting.subject import Subject, overall_rows
 from spark_eval.reporting.terminal.numbers import Scale, numbers
 from spark_eval.reporting.terminal.scores import MOST_MODELS
-from spark_eval.selection.wording import counted
 
 MOST_SLICES = 10
 _MOST_FOLDS = 100

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from spark_eval.errors import counted
 from spark_eval.reporting.margins import margin
 from spark_eval.reporting.page import grounds, tables
 from spark_eval.reporting.page.blocks import BAD, GOOD, PLAIN, Card, Cell, Table, few, sentences, when
@@ -16,7 +17,7 @@ from spark_eval.reporting.terminal.decisions import _goal
 from spark_eval.reporting.terminal.scores import MOST_MODELS
 from spark_eval.selection.constraints import same
 from spark_eval.selection.result import Selection, SelectionSettings
-from spark_eval.selection.wording import counted, number
+from spark_eval.selection.wording import number
 from spark_eval.tuning.result import Tuning
 
 _BEST = {"higher": "highest {}", "lower": "lowest {}", "zero": "{} nearest zero"}

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from spark_eval.errors import counted
 from spark_eval.reporting import confusions
 from spark_eval.reporting.confusions import Matrix
 from spark_eval.reporting.figures import predictions, progress, rankings, tradeoffs
@@ -32,7 +33,7 @@ from spark_eval.reporting.terminal.decisions import _goal
 from spark_eval.reporting.terminal.numbers import counts
 from spark_eval.reporting.trend import trend_of
 from spark_eval.selection.folds import POOLED
-from spark_eval.selection.wording import counted, series
+from spark_eval.selection.wording import series
 
 _MOST_ROWS = 10
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from spark_eval.errors import counted
 from spark_eval.reporting.figures import rankings
 from spark_eval.reporting.page.blocks import (
     Column,
@@ -21,7 +22,7 @@ from spark_eval.reporting.page.blocks import (
 from spark_eval.reporting.slicing import ranked_slices, setbacks
 from spark_eval.reporting.subject import Subject
 from spark_eval.reporting.terminal.numbers import counts, numbers
-from spark_eval.selection.wording import counted, series
+from spark_eval.selection.wording import series
 
 _MOST_ROWS = 50
 _MANY = 40  # at 95%, about one in so many slices stands out on the bad side by chance

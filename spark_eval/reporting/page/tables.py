@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from spark_eval.errors import counted
 from spark_eval.reporting.page.blocks import (
     BAD,
     DOUBT,
@@ -30,7 +31,7 @@ from spark_eval.reporting.terminal.scores import _STAGES, MOST_MODELS
 from spark_eval.selection.constraints import parse_constraints, parse_metric, same
 from spark_eval.selection.objective import merit
 from spark_eval.selection.result import FAILED, PASSED, Diagnosis, Selection
-from spark_eval.selection.wording import counted, series
+from spark_eval.selection.wording import series
 from spark_eval.tuning.result import Tuning
 
 _MOST_DATASETS = 6

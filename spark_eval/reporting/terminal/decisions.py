@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from spark_eval.errors import counted
 from spark_eval.reporting.terminal import layout
 from spark_eval.reporting.terminal.numbers import NULL, Scale, estimates, intervals, numbers
 from spark_eval.reporting.terminal.scores import MOST_MODELS
 from spark_eval.selection.folds import POOLED, CrossValidated
 from spark_eval.selection.result import Diagnosis, Selection, SelectionSettings
-from spark_eval.selection.wording import counted, series
+from spark_eval.selection.wording import series
 from spark_eval.tuning.result import Tuning, TuningSettings
 
 _MOST_REASONS = 10

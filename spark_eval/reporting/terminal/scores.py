@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from spark_eval.errors import counted
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.reporting.terminal import layout
 from spark_eval.reporting.terminal.layout import Column
 from spark_eval.reporting.terminal.numbers import counts, estimates, intervals, numbers
 from spark_eval.selection.objective import merit
-from spark_eval.selection.wording import counted, series
+from spark_eval.selection.wording import series
 
 MOST_MODELS = 30
 _MOST_DATASETS = 6

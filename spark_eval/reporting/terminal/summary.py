@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from spark_eval.errors import counted
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.worst import worst_slices_frame
 from spark_eval.reporting.terminal import decisions, layout, scores
@@ -11,7 +12,6 @@ from spark_eval.reporting.terminal.numbers import Scale, numbers, p_value
 from spark_eval.selection.constraints import parse_constraints, parse_metric
 from spark_eval.selection.folds import CrossValidated
 from spark_eval.selection.result import Diagnosis, Selection
-from spark_eval.selection.wording import counted
 from spark_eval.tuning.result import Tuning
 
 _WORST_SLICES = 3
