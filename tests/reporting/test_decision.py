@@ -27,7 +27,7 @@ def test_it_gives_the_winner_the_margin_and_why_the_others_lost():
     assert "Goal: the highest f1 on dev, among models that meet ms < 10" in banner
     assert cards == [
         "f1 on dev new 0.800 95% interval 0.790 to 0.810",
-        "Against the baseline old +0.100 surely better 95% interval +0.090 to +0.110, p = 0.004",
+        "Against the baseline new vs old +0.100 surely better 95% interval +0.090 to +0.110, p = 0.004",
     ]
     assert warnings == [
         "slow has a better f1 (0.900), but is ruled out.",
@@ -55,12 +55,12 @@ def test_a_lead_with_no_test_is_never_called_clear():
     result = binary()  # which has no replicates, so only the baseline can be compared with
     banner, cards, _, _ = first_screen(result, chosen(result, limit=100))
     assert "Not tested The difference from new may be noise" in banner
-    assert cards[2].startswith("Against the runner-up new +0.100 not tested")
+    assert cards[2].startswith("Against the runner-up slow vs new +0.100 not tested")
 
     plain = evaluation([value("a", "f1", 0.7), value("b", "f1", 0.9)])
     banner, cards, _, _ = first_screen(plain, se.select(plain, maximize="f1"))
     assert "Noise not measured" in banner
-    assert cards == ["f1 b 0.900", "Against the runner-up a +0.200"]
+    assert cards == ["f1 b 0.900", "Against the runner-up b vs a +0.200"]
 
 
 def test_a_baseline_that_is_kept_is_not_passed_off_as_the_best():
@@ -70,7 +70,7 @@ def test_a_baseline_that_is_kept_is_not_passed_off_as_the_best():
     assert "Not the best It is behind new" in banner
     assert "must be beaten by 0.15." in banner
     assert cards[1].startswith(
-        "Against the best challenger new -0.100 surely worse 95% interval -0.110 to -0.090"
+        "Against the best challenger old vs new -0.100 surely worse 95% interval -0.110 to -0.090"
     )
 
 
@@ -86,7 +86,7 @@ def test_with_no_winner_it_says_which_constraint_binds():
 @pytest.mark.parametrize(
     ("metric", "old", "new", "expected"),
     [
-        ("rmse", 5.5, 4.5, "Against the baseline old -1.00 surely better 95% interval -1.01 to -0.99"),
+        ("rmse", 5.5, 4.5, "Against the baseline new vs old -1.00 surely better 95% interval -1.01 to -0.99"),
         # The signed difference is +8, but the distance from zero shrinks by 3, give or take both spreads.
         ("mean_residual", -5.5, 2.5, "old -3.00 surely better 95% interval -3.02 to -2.98"),
     ],
@@ -106,7 +106,11 @@ def test_a_fact_as_the_objective_has_no_noise():
     banner, cards, _, _ = first_screen(result, choice)
     assert "Goal: the lowest ms, among" in banner
     assert "confidence" not in banner
-    assert cards == ["ms new 5", "Against the baseline old +2", "Against the runner-up slow -35"]
+    assert cards == [
+        "ms new 5",
+        "Against the baseline new vs old +2",
+        "Against the runner-up new vs slow -35",
+    ]
 
 
 @pytest.mark.parametrize(

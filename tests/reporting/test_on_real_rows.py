@@ -29,15 +29,15 @@ def test_a_stored_binary_run_with_its_history(spark, rows):
     )
     choice = se.select(result, maximize="f1")
     run = to_run(to_record("second", result, selection=choice), spark)
-    stamps = "VALUES ('first', timestamp'2024-06-01 23:30Z'), ('second', timestamp'2024-06-02 23:30Z')"
+    stamps = "VALUES ('first', timestamp'2024-06-01 23:30:00Z'), ('second', timestamp'2024-06-02 23:30:00Z')"
     runs = spark.sql(stamps).toDF("run_id", "finished_at").crossJoin(result.metrics)
     page = parsed(se.report(run, history=runs))
 
     f1 = {model: metrics.f1_score(rows["label"], rows[model] >= 0.5) for model in "abc"}
     assert text(page.find(".//h1")) == "Ship c"
     assert "Clear lead" in text(page)
-    assert f"Against the baseline a {f1['c'] - f1['a']:+.3f} surely better" in text(page)
-    assert f"Against the runner-up b {f1['c'] - f1['b']:+.3f} surely better" in text(page)
+    assert f"Against the baseline c vs a {f1['c'] - f1['a']:+.3f} surely better" in text(page)
+    assert f"Against the runner-up c vs b {f1['c'] - f1['b']:+.3f} surely better" in text(page)
     counts = [
         [int(found.split()[0]) for found in row[1:]] for row in rows_of(of_class(page, "se-matrix")[0])[2:]
     ]

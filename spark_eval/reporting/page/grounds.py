@@ -7,6 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from spark_eval.errors import counted
 from spark_eval.reporting import margins
 from spark_eval.reporting.margins import Margin
 from spark_eval.reporting.page.blocks import (
@@ -28,7 +29,7 @@ from spark_eval.reporting.subject import LATER_DATASETS, Subject
 from spark_eval.reporting.terminal.numbers import Scale, numbers, p_value
 from spark_eval.selection.objective import merit
 from spark_eval.selection.result import PASSED, Diagnosis, Selection
-from spark_eval.selection.wording import counted, series
+from spark_eval.selection.wording import series
 
 _MOST_CARDS = 4
 _BADGES = {
@@ -121,7 +122,9 @@ def _lead_card(subject: Subject, lead: Margin, role: str, scale: Scale) -> Card:
         detail += "" if test.p_value is None else f", {p_value(test.p_value)}"
     title = f"{'Distance from zero against' if subject.standings.direction == 'zero' else 'Against'} {role}"
     badge = _BADGES.get(lead.verdict) if confidence else None
-    return Card(title, lead.other, scale.number(lead.difference), detail, badge)
+    return Card(
+        title, f"{subject.standings.leader} vs {lead.other}", scale.number(lead.difference), detail, badge
+    )
 
 
 def _forgone(subject: Subject) -> str:
