@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from spark_eval.errors import counted
+from spark_eval.evaluation.tables import ONLY_DATASET
 from spark_eval.reporting.terminal import layout
 from spark_eval.reporting.terminal.numbers import NULL, Scale, estimates, intervals, numbers
 from spark_eval.reporting.terminal.scores import MOST_MODELS
-from spark_eval.selection.folds import POOLED, CrossValidated
+from spark_eval.selection.folds import MEAN, POOLED, CrossValidated
 from spark_eval.selection.result import Diagnosis, Selection, SelectionSettings
 from spark_eval.selection.wording import series
 from spark_eval.tuning.result import Tuning, TuningSettings
@@ -121,7 +122,7 @@ def cross_validation_text(result: CrossValidated) -> str:
 
 
 def _goal(settings: SelectionSettings | TuningSettings) -> str:
-    dataset = "" if settings.dataset == "all" else f" on {settings.dataset}"
+    dataset = "" if settings.dataset in (ONLY_DATASET, MEAN) else f" on {settings.dataset}"
     constraints = f", with {series(settings.subject_to)}" if settings.subject_to else ""
     return f"{settings.goal} {settings.objective}{dataset}{constraints}"
 
