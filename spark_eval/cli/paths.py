@@ -32,11 +32,6 @@ def canonical(path: str) -> str:
     return f"{re.sub('^s3[an]$', 's3', scheme.lower())}:{posixpath.normpath('/' + rest.lstrip('/'))}"
 
 
-def without_globs(path: str) -> str:
-    """The path for Spark's readers, which would take its brackets and stars for a pattern."""
-    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
-
-
 def is_within(inner: str, outer: str) -> bool:
     """Whether `inner` is `outer` or lies below it."""
     return (canonical(inner).rstrip("/") + "/").startswith(canonical(outer).rstrip("/") + "/")

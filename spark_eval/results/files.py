@@ -13,13 +13,13 @@ from typing import Any, TypeVar
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.errors import SparkEvalError
+from spark_eval.globs import without_globs
 from spark_eval.results.layout import Root, without_credentials
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _READING = {"recursiveFileLookup": True, "ignoreCorruptFiles": True, "ignoreMissingFiles": True}
-_GLOB_SIGNS = re.compile(r"[\\*?\[\]{}]")  # letters like any other when Spark writes, but not when it reads
 _VANISHED = re.compile("FileNotFoundException|does not exist|No such file")
 _TRIES = 5
 
@@ -74,7 +74,7 @@ class SparkFiles:
 
     def _binary_files(self, path: str) -> DataFrame:
         """Lazy. A file that is empty, unreadable or gone has no row."""
-        literal = _GLOB_SIGNS.sub(r"\\\g<0>", self.root / path)
+        literal = without_globs(self.root / path)
         # Given just one path, Spark 4 looks for a stream's log in it, and prints a stack trace if the path
         # is missing. A path given twice is still read once.
         return self.spark.read.format("binaryFile").options(**_READING).load([literal, literal])

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from pyspark.sql import SparkSession
 
-from spark_eval.cli.paths import without_globs
 from spark_eval.cli.readers.failures import SPARK_ERRORS, cause
 from spark_eval.columns import quoted
 from spark_eval.errors import SparkEvalError
+from spark_eval.globs import without_globs
 from spark_eval.progress import stage
 from spark_eval.results.layout import Root, run_key, table_folder
 from spark_eval.results.run import PUBLISHED

@@ -27,6 +27,7 @@ from spark_eval.cli.readers import redact
 from spark_eval.cli.readers.failures import SPARK_ERRORS, cause
 from spark_eval.cli.session import Session
 from spark_eval.errors import SparkEvalError
+from spark_eval.globs import without_globs
 from spark_eval.results.files import SparkFiles, StoreError, at_once
 
 CLAIM, SUMMARY, _STAGING = "_claim", "_summary", "_temporary"
@@ -81,7 +82,7 @@ class SplitFolder:
         _writer(df, "append").partitionBy(*by).parquet(self.files.root.path)
 
     def read_rows(self, schema: T.StructType) -> DataFrame:
-        return self.spark.read.schema(schema).parquet(paths.without_globs(self.files.root.path))
+        return self.spark.read.schema(schema).parquet(without_globs(self.files.root.path))
 
     def finish(self, summary: list[dict[str, Any]]) -> None:
         # Not Parquet, which a reader's *.parquet pattern would take for rows.

@@ -13,11 +13,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.cli.readers.failures import SPARK_ERRORS, cause, is_about_input
-from spark_eval.cli.readers.files import Files, escaped, list_files, load_path, with_text_folders
+from spark_eval.cli.readers.files import Files, list_files, load_path, with_text_folders
 from spark_eval.cli.readers.formats import is_delta, require_format
 from spark_eval.cli.readers.request import Request
 from spark_eval.columns import column, quoted
 from spark_eval.errors import SparkEvalError
+from spark_eval.globs import without_globs
 from spark_eval.pandas_input import spark_type, with_leaves
 
 _ODD_TYPE = re.compile(r"Illegal Parquet type|Parquet type not|type TIME is not supported")
@@ -46,7 +47,9 @@ def read_columnar(request: Request, kind: str) -> DataFrame:
 
 def _is_folder(files: Files) -> bool:
     name = files.path.rstrip("/").rpartition("/")[2]
-    return "*" not in name and [escaped(unquote(uri).rpartition("/")[2]) for uri in files.uris] != [name]
+    return "*" not in name and [without_globs(unquote(uri).rpartition("/")[2]) for uri in files.uris] != [
+        name
+    ]
 
 
 def _with_own_schema(files: Files) -> DataFrame:

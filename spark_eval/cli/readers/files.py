@@ -16,11 +16,11 @@ from pyspark.sql import types as T
 from spark_eval.cli.readers.failures import SPARK_ERRORS, is_missing_path
 from spark_eval.cli.readers.request import Request
 from spark_eval.errors import SparkEvalError
+from spark_eval.globs import without_globs
 
 LINE = "__spark_eval_line"
 HEAD_LINES = 200
 _LONGEST_HEAD_LINE = 256 * 1024
-_GLOB = re.compile(r"[\[\]{}*?\\]")
 # Folder values that Spark would take for a number, and then write differently.
 _RESPELLED = re.compile(r"[+-]?0\d+|\+\d+|[+-]?[\d.]+(?:[eE][+-]?\d+|[dDfF])|[+-]?\d*\.\d+0")
 
@@ -62,7 +62,7 @@ def list_files(request: Request) -> Files:
 def load_path(request: Request, kind: str) -> tuple[str, DataFrame]:
     """The path as Spark wants it, and its rows. It is a pattern, or failing that a name such as a[1].csv."""
     path = os.path.expanduser(request.source.path or "")
-    for spelling in dict.fromkeys([path, escaped(path)]):
+    for spelling in dict.fromkeys([path, without_globs(path)]):
         df = load_if_there(request, kind, spelling)
         if df is not None:
             return spelling, df
@@ -78,14 +78,10 @@ def load_if_there(request: Request, kind: str, path: str) -> DataFrame | None:
     except SPARK_ERRORS as error:
         if is_missing_path(error):
             return None
-        if "Illegal file pattern" in str(error) and path != escaped(path):
+        if "Illegal file pattern" in str(error) and path != without_globs(path):
             return None
         raise
     return df
-
-
-def escaped(path: str) -> str:
-    return _GLOB.sub(r"\\\g<0>", path)
 
 
 def text_schema(names: Iterable[str]) -> T.StructType:
