@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-import secrets
 import tempfile
 from pathlib import Path
 
 from spark_eval.cli.readers import redact
 from spark_eval.errors import SparkEvalError
+from spark_eval.local_files import cannot_write
 
 _URL = re.compile(r"([a-z][a-z0-9+.-]+):(/.*)", re.IGNORECASE | re.DOTALL)
 
@@ -52,7 +52,7 @@ def require_writable(folder: Path, what: str) -> None:
         with tempfile.TemporaryFile(dir=nearest, prefix=".", buffering=0) as probe:
             probe.write(b"probe")
     except OSError as error:
-        raise _cannot_write(what, folder, error) from None
+        raise cannot_write(what, folder, error) from None
 
 
 def driver_file(path: str, what: str) -> Path:
@@ -68,22 +68,3 @@ def driver_file(path: str, what: str) -> Path:
     local = local.resolve() if os.path.islink(local) else local
     require_writable(local.parent, what)
     return local
-
-
-def write_whole(path: Path, text: str, what: str) -> None:
-    """A reader finds the old file or the new one, never a part."""
-    draft = path.with_name(f".{secrets.token_hex(8)}.draft")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
-    except OSError as error:
-        draft.unlink(missing_ok=True)
-        raise _cannot_write(what, path, error) from None
-
-
-def _cannot_write(what: str, path: Path, error: OSError) -> SparkEvalError:
-    return SparkEvalError(
-        f"Cannot write the {what} to {path}: {error.strerror}. "
-        "Choose a folder that you may write to, with space."
-    )

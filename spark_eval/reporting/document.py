@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import secrets
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spark_eval.errors import SparkEvalError
+from spark_eval.local_files import write_whole
 from spark_eval.results.layout import without_credentials
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def report(
     page = Report(rendering.document(opening.headline, about, opening, evidence))
     page._cell = rendering.fragment([opening, *evidence], about)
     if file is not None:
-        _write(file, page)
+        write_whole(file, page, "report")
     return page
 
 
@@ -92,18 +92,3 @@ def _local_file(path: object) -> Path:
     if text.endswith(("/", os.sep)) or (os.path.exists(file) and not os.path.isfile(file)):
         raise SparkEvalError(f"The path {text} is a folder or a device. Name a file, such as 'report.html'.")
     return file
-
-
-def _write(file: Path, page: str) -> None:
-    """Through a draft, so that a failed write leaves the previous report as it was."""
-    draft = file.with_name(f".{secrets.token_hex(8)}.draft")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(page.encode("utf-8", "xmlcharrefreplace"))
-        draft.replace(file)
-    except OSError as error:
-        if os.path.exists(draft):
-            draft.unlink()
-        raise SparkEvalError(
-            f"Cannot write the report to {file}: {error.strerror}. Choose a folder that you may write to."
-        ) from None

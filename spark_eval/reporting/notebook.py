@@ -10,7 +10,7 @@ from spark_eval.reporting.page import decision, tables
 from spark_eval.reporting.page.blocks import Notes, Remark
 from spark_eval.reporting.standings import Standings
 from spark_eval.reporting.subject import Subject
-from spark_eval.reporting.terminal.decisions import _goal
+from spark_eval.reporting.terminal.decisions import goal_text
 from spark_eval.sampling.findings import SplitAudit
 from spark_eval.selection.result import Diagnosis, Selection
 from spark_eval.tuning.result import Tuning
@@ -28,7 +28,7 @@ def selection_html(selection: Selection) -> str | None:
 
 
 def tuning_html(tuning: Tuning) -> str | None:
-    goal = Remark(f"tuned to {_goal(tuning.settings)}", "Thresholds")
+    goal = Remark(f"tuned to {goal_text(tuning.settings)}", "Thresholds")
     return _html([goal, *tables.thresholds(tuning), tables.tuning_notes(tuning)])
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from spark_eval.errors import SparkEvalError, listing
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.reporting.standings import Standings
-from spark_eval.reporting.terminal.scores import _HEADLINES
+from spark_eval.reporting.terminal.scores import HEADLINES
 from spark_eval.results.run import Run
 from spark_eval.selection.constraints import parse_metric, same
 from spark_eval.selection.folds import MEAN, CrossValidated
@@ -130,7 +130,7 @@ class Subject:
             if decided is not None and (scope := self.measured(decided.settings.objective)):
                 return scope
         rows = self.scores
-        usual = rows["metric"].map(lambda name: (*_HEADLINES, name).index(name))
+        usual = rows["metric"].map(lambda name: (*HEADLINES, name).index(name))
         first = rows.iloc[np.lexsort((usual, rows["class"].notna(), rows["value"].isna()))[0]]
         return Scope(first["metric"], first["class"])
 

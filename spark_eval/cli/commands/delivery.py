@@ -6,6 +6,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from spark_eval.cli.session import Session
 from spark_eval.cli.status import DONE, NO_WINNER
 from spark_eval.errors import SparkEvalError, warn
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.local_files import write_whole
 from spark_eval.progress import stage
 from spark_eval.reporting.terminal.summary import run_text
 from spark_eval.results import Run, check_destination, new_run_id, read_history, read_results, write_results
@@ -27,7 +29,7 @@ from spark_eval.results.files import SparkFiles
 from spark_eval.results.layout import RECORDS, newest_per_run
 from spark_eval.results.mlflow_log import check_tracking, log_to_mlflow
 from spark_eval.results.reading import attempts_at
-from spark_eval.results.run import PUBLISHED
+from spark_eval.results.run import PUBLISHED, StoredFolds
 from spark_eval.selection.folds import CrossValidated
 from spark_eval.selection.result import Diagnosis, Selection
 from spark_eval.tuning.result import Tuning
@@ -43,6 +45,13 @@ class Outcome:
     @classmethod
     def of(cls, run: Run) -> Outcome:
         return cls(run.result, run.selection, run.tuning, run.diagnosis)
+
+    def as_run(self, run_id: str) -> Run:
+        now, result = datetime.now(timezone.utc), self.result
+        if isinstance(result, Evaluation):
+            return Run(run_id, now, result, **self.extras)
+        folds = StoredFolds(result.evaluation, result.pooled, result.frames, result.headline, result.notes)
+        return Run(run_id, now, result.evaluation, **self.extras, cross_validation=folds)
 
     @property
     def extras(self) -> dict[str, Any]:
@@ -110,10 +119,12 @@ class Delivery:
             )
             written.append(f"MLflow: run {logged}")
         if self.report is not None:
-            write_report(self.report, outcome, self.session, output.path if output else None)
+            write_report(
+                self.report, outcome.as_run(self.run_id), self.session, output.path if output else None
+            )
             written.append(f"Report: {self.job.report}")
         if self.summary is not None:
-            paths.write_whole(self.summary, json.dumps(self._summary(outcome), indent=2) + "\n", "summary")
+            write_whole(self.summary, json.dumps(self._summary(outcome), indent=2) + "\n", "summary")
         if written:
             self.console.show("\n".join(["", *written]))
         has_winner = outcome.selection is not None and outcome.selection.winner is not None
@@ -136,7 +147,7 @@ def check_report(path: str) -> Path:
     return paths.driver_file(path, "report")
 
 
-def write_report(file: Path, outcome: Outcome, session: Session, store: str | None) -> None:
+def write_report(file: Path, run: Run, session: Session, store: str | None) -> None:
     stage("Writing the report")
     history = None
     try:
@@ -148,7 +159,7 @@ def write_report(file: Path, outcome: Outcome, session: Session, store: str | No
             history = read_history(session.spark, store)
     except SparkEvalError as error:
         warn(f"The report has no trend over runs. {error}")
-    se.report(outcome.result, **outcome.extras, history=history, path=file)
+    se.report(run, history=history, path=file)
 
 
 def _for_json(threshold: float | None) -> float | str | None:

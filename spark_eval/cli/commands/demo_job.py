@@ -21,8 +21,12 @@ from spark_eval.cli.readers import Source, read_table
 from spark_eval.cli.session import Session
 from spark_eval.frames import from_arrow
 
-# So short a job never repays the JVM's optimizing compiler.
-SHORT_JOB = {"spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"}
+# So short a job never repays the JVM's optimizing compiler, or planning each stage anew.
+SHORT_JOB = {
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.shuffle.partitions": "2",
+}
 _DATA = resources.files("spark_eval") / "data"
 
 

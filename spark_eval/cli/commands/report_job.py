@@ -8,7 +8,7 @@ from pydantic import Field
 
 import spark_eval as se
 from spark_eval.cli import paths
-from spark_eval.cli.commands.delivery import Outcome, check_report, write_report
+from spark_eval.cli.commands.delivery import check_report, write_report
 from spark_eval.cli.commands.select_job import add_stored_run_flags, stored_run_job
 from spark_eval.cli.config.flags import add_flag
 from spark_eval.cli.console import Console
@@ -29,6 +29,6 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     paths.refuse_writing_into(arguments.config, name, "report")
     file = check_report(name)
     stored = se.read_results(session.spark, store, job.run_id)
-    write_report(file, Outcome.of(stored), session, store)
+    write_report(file, stored, session, store)
     console.show(f"Report: {name} (run {stored.run_id})")
     return DONE

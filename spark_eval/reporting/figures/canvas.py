@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import Formatter, MaxNLocator
 
 from spark_eval.reporting.standings import Standings
-from spark_eval.reporting.terminal.layout import _cells, _printable
+from spark_eval.reporting.terminal.layout import cells_wide, printable
 from spark_eval.selection.wording import number
 
 WIDTH, FONT = 690.0, 9.5
@@ -69,12 +69,14 @@ def model_styles(standings: Standings) -> dict[str, Style]:
 
 def text_width(text: str, size: float = FONT) -> float:
     """A little more than common sans-serif fonts need."""
-    return size * (0.6 * _cells(text) + sum(0.3 if c in "MWmw@%<=>+" else 0.1 * c.isupper() for c in text))
+    return size * (
+        0.6 * cells_wide(text) + sum(0.3 if c in "MWmw@%<=>+" else 0.1 * c.isupper() for c in text)
+    )
 
 
 def fitted(text: str, width: float) -> str:
     """On one line, and cut in the middle where it is too long."""
-    text = whole = _printable(text)
+    text = whole = printable(text)
     keep = min(len(whole), int(width)) // 2
     while text_width(text) > width and keep > 2:
         keep -= 1

@@ -13,7 +13,7 @@ from spark_eval.reporting.page import grounds, tables
 from spark_eval.reporting.page.blocks import BAD, GOOD, PLAIN, Card, Cell, Table, few, sentences, when
 from spark_eval.reporting.standings import Standings
 from spark_eval.reporting.subject import Subject
-from spark_eval.reporting.terminal.decisions import _goal
+from spark_eval.reporting.terminal.decisions import goal_text
 from spark_eval.reporting.terminal.scores import MOST_MODELS
 from spark_eval.selection.constraints import same
 from spark_eval.selection.result import Selection, SelectionSettings
@@ -97,7 +97,10 @@ def _chosen(selection: Selection, standings: Standings, where: str, tuning: Tuni
         stated,
         goal=f"the {_BEST[standings.direction].format(standings.name)}{where}{among}",
         constraints=settings.subject_to,
-        rules=[*([f"Thresholds were tuned to {_goal(tuning.settings)}."] if tuning else []), *_bar(settings)],
+        rules=[
+            *([f"Thresholds were tuned to {goal_text(tuning.settings)}."] if tuning else []),
+            *_bar(settings),
+        ],
         table=tables.outcomes(selection, standings, tuning),
         warnings=selection.notes,
     )

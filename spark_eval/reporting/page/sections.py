@@ -29,7 +29,7 @@ from spark_eval.reporting.page.blocks import (
 )
 from spark_eval.reporting.page.slices import worst_slices
 from spark_eval.reporting.subject import Subject
-from spark_eval.reporting.terminal.decisions import _goal
+from spark_eval.reporting.terminal.decisions import goal_text
 from spark_eval.reporting.terminal.numbers import counts
 from spark_eval.reporting.trend import trend_of
 from spark_eval.selection.folds import POOLED
@@ -189,7 +189,7 @@ def _thresholds(subject: Subject) -> Section | None:
         return None
     blocks = [*tables.thresholds(tuning), tables.tuning_notes(tuning)]
     lead = sentences(
-        f"Each was tuned to {_goal(tuning.settings)}.",
+        f"Each was tuned to {goal_text(tuning.settings)}.",
         when(not subject.is_tuned, "The rest of this report was not computed at these thresholds."),
     )
     return Section("Thresholds", blocks, lead)

@@ -27,7 +27,7 @@ from spark_eval.reporting.page.blocks import (
 from spark_eval.reporting.standings import BETTER, MOST_FEATURED, Standings, binding_checks
 from spark_eval.reporting.subject import Subject
 from spark_eval.reporting.terminal.numbers import NULL, Scale, numbers
-from spark_eval.reporting.terminal.scores import _STAGES, MOST_MODELS
+from spark_eval.reporting.terminal.scores import MOST_MODELS, STAGES
 from spark_eval.selection.constraints import parse_constraints, parse_metric, same
 from spark_eval.selection.objective import merit
 from spark_eval.selection.result import FAILED, PASSED, Diagnosis, Selection
@@ -96,7 +96,7 @@ def _datasets(subject: Subject, most: int) -> list[Table]:
     known, standings = subject.evaluation.settings.datasets, subject.standings
     if len(known) == 1:
         return []
-    in_order = sorted(known, key=lambda name: (*_STAGES, name).index(name))
+    in_order = sorted(known, key=lambda name: (*STAGES, name).index(name))
     models, rows, columns = standings.top(most), subject.of_metric(subject.overall), []
     for dataset in in_order[:_MOST_DATASETS]:
         found = rows[rows["dataset"] == dataset]

@@ -37,7 +37,7 @@ def verdict(selection: Selection, margin: str = "") -> str:
     rows = selection.frames["selection"]
     losers = rows[~rows["selected"]]
     reasons = [f"{model}: {reason}" for model, reason in zip(losers["model"], losers["reason"], strict=True)]
-    goal = _goal(selection.settings) + (", beyond doubt" if selection.settings.confident else "")
+    goal = goal_text(selection.settings) + (", beyond doubt" if selection.settings.confident else "")
     return layout.lines(
         layout.paragraph(f"Goal: {goal}"),
         layout.paragraph(f"Decision: {selection.reason} {margin}"),
@@ -66,7 +66,7 @@ def tuning_goal(tuning: Tuning) -> str:
     failed = rows[~rows["feasible"]].drop_duplicates("model")
     reasons = [f"{model}: {reason}" for model, reason in zip(failed["model"], failed["reason"], strict=True)]
     return layout.lines(
-        layout.paragraph(f"Thresholds: tuned to {_goal(tuning.settings)}"),
+        layout.paragraph(f"Thresholds: tuned to {goal_text(tuning.settings)}"),
         *(layout.paragraph(reason, indent="  ") for reason in reasons[:_MOST_REASONS]),
         layout.left_out(len(reasons) - _MOST_REASONS, "reasons"),
     )
@@ -121,7 +121,7 @@ def cross_validation_text(result: CrossValidated) -> str:
     )
 
 
-def _goal(settings: SelectionSettings | TuningSettings) -> str:
+def goal_text(settings: SelectionSettings | TuningSettings) -> str:
     dataset = "" if settings.dataset in (ONLY_DATASET, MEAN) else f" on {settings.dataset}"
     constraints = f", with {series(settings.subject_to)}" if settings.subject_to else ""
     return f"{settings.goal} {settings.objective}{dataset}{constraints}"

@@ -25,9 +25,9 @@ def table(labels: Sequence[Column], values: Sequence[Column]) -> str:
     left = [_padded([_shortened(cell) for cell in (name, *cells)], "left") for name, cells in labels]
     blocks = [left]
     for name, cells in values:
-        column = _padded([_printable(name), *cells], "right")
-        used = sum(_cells(other[0]) + len(_GAP) for other in blocks[-1])
-        if len(blocks[-1]) > len(left) and used + _cells(column[0]) > width():
+        column = _padded([printable(name), *cells], "right")
+        used = sum(cells_wide(other[0]) + len(_GAP) for other in blocks[-1])
+        if len(blocks[-1]) > len(left) and used + cells_wide(column[0]) > width():
             blocks.append(left)
         blocks[-1] = [*blocks[-1], column]
     return "\n\n".join(
@@ -37,7 +37,7 @@ def table(labels: Sequence[Column], values: Sequence[Column]) -> str:
 
 def paragraph(text: str, indent: str = "") -> str:
     return textwrap.fill(
-        _printable(text),
+        printable(text),
         width(),
         initial_indent=indent,
         subsequent_indent=indent + _GAP,
@@ -64,21 +64,21 @@ def sections(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def _shortened(text: str) -> str:
     """Cut from the middle, since names that start alike tend to differ at the end."""
-    text, half = _printable(text), _LONGEST_LABEL // 2 - 2
+    text, half = printable(text), _LONGEST_LABEL // 2 - 2
     return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}...{text[-half:]}"
 
 
-def _cells(text: str) -> int:
+def cells_wide(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
 def _padded(cells: list[str], side: str) -> list[str]:
-    widest = max(map(_cells, cells))
-    spaces = [" " * (widest - _cells(cell)) for cell in cells]
+    widest = max(map(cells_wide, cells))
+    spaces = [" " * (widest - cells_wide(cell)) for cell in cells]
     return [cell + pad if side == "left" else pad + cell for cell, pad in zip(cells, spaces, strict=True)]

@@ -19,13 +19,13 @@ _MOST_DATASETS = 6
 _MOST_CLASS_ROWS = 30
 _MOST_SLICES = 12
 _MOST_MODEL_COLUMNS = 8
-_HEADLINES = ("f1_macro", "f1", "rmse")
-_STAGES = ("train", "dev", "validation", "test", "live")
+HEADLINES = ("f1_macro", "f1", "rmse")
+STAGES = ("train", "dev", "validation", "test", "live")
 
 
 def evaluation_text(result: Evaluation) -> str:
     settings = result.settings
-    datasets = sorted(settings.datasets, key=lambda name: (*_STAGES, name).index(name))[:_MOST_DATASETS]
+    datasets = sorted(settings.datasets, key=lambda name: (*STAGES, name).index(name))[:_MOST_DATASETS]
     rows = overall(result.frames["metrics"], datasets, settings.models[:MOST_MODELS])
     # Slices are shown for one dataset: dev if it is there, since that is where models are chosen.
     sliced = next((name for name in ("dev", "validation", "test") if name in datasets), datasets[0])
@@ -123,7 +123,7 @@ def _by_class(rows: pd.DataFrame, result: Evaluation, dataset: str) -> str:
 
 def _by_slice(result: Evaluation, dataset: str) -> str:
     directions = result.settings.directions
-    metric = next((name for name in _HEADLINES if name in directions), next(iter(directions)))
+    metric = next((name for name in HEADLINES if name in directions), next(iter(directions)))
     rows = result.rows(metric, dataset=dataset)
     rows = rows[(rows["slice_columns"].map(len) > 0) & rows["class"].isna()]
     if rows.empty:
