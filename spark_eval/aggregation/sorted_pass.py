@@ -150,7 +150,7 @@ def _with_cuts(source: SortedInput, df: DataFrame, count: int) -> Sequence[Lane]
     sample = df.sample(fraction=min(1.0, ranges * _SAMPLE_PER_RANGE / per_lane), seed=0)
     scores = sample.selectExpr(f"posexplode(array({', '.join(map(_score_sql, source.lanes))}))")
     quantiles = F.expr(f"percentile_approx(col, array({shares}), {max(1000, 4 * points)})")
-    grids = dict(scores.groupBy("pos").agg(quantiles).collect())
+    grids: dict[int, list[float]] = dict(scores.groupBy("pos").agg(quantiles).collect())
     return [cut_at(lane, grids.get(i) or []) for i, lane in enumerate(source.lanes)]
 
 
