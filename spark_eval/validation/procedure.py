@@ -6,17 +6,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from spark_eval import sampling
-from spark_eval.columns import name_list
+from spark_eval.aggregation.rows import require_same_rows
+from spark_eval.columns import find_field, name_list, quoted
 from spark_eval.errors import SparkEvalError, listing
 from spark_eval.frames import spark_frame
 from spark_eval.sampling.arguments import whole_number
-from spark_eval.sampling.hashing import Names, identity_fields
+from spark_eval.sampling.hashing import Names, identity_fields, value_hash
 from spark_eval.sampling.imbalance import check_rebalancing
 from spark_eval.sampling.strata import Bins
 from spark_eval.selection.folds import MEAN, POOLED
-from spark_eval.validation.folds import Pairs, make_folds
+from spark_eval.validation.folds import LEAVE_ONE_OUT, Pairs, make_folds
 from spark_eval.validation.predicting import Model, Rebalancer, predict_out_of_fold
 from spark_eval.validation.result import CrossValidation, missing_means, summarize
 from spark_eval.validation.scikit import Inputs, ScikitModel, pickled
@@ -76,18 +78,31 @@ def cross_validate(
     scoring = Scoring(request, list(named), target)
     scoring.rehearse(df)
     models = _models(df, named, copies, target, features, key)
+    fold_column = folds if isinstance(folds, str) and folds != LEAVE_ONE_OUT else None
+    roles = {"features": features, "key": key, "stratify": stratify, "group": group, "folds": fold_column}
+    used = [find_field(df.schema, n, role) for role, names in roles.items() for n in name_list(names, role)]
+    used.append(target.field)
+    first_read = _fingerprint(df, used)
     made = make_folds(df, folds, key, stratify, group, bins, seed, output_column)
     if made.column.lower() in (name.lower() for name in [label, *name_list(features, "features")]):
         raise SparkEvalError(f"The fold column {made.column!r} cannot also be the label or a feature.")
 
     predicted = predict_out_of_fold(models, made, rebalancer, parallelism)
     by_fold, pooled = scoring.evaluate(predicted.table, made)
+    require_same_rows(first_read, _fingerprint(df, used))
     summary = summarize(by_fold, pooled)
     notes = [*predicted.notes, *pooled.notes, *([] if made.leaves_one_out else missing_means(summary))]
     headline = POOLED if made.leaves_one_out else MEAN
     return CrossValidation(
         by_fold, pooled, predicted.table, {"summary": summary}, headline, notes, predicted.fitted
     )
+
+
+def _fingerprint(df: DataFrame, fields: list[T.StructField]) -> tuple[int, int]:
+    """Each fit and each evaluation reads the table for itself, so none of them would notice a change."""
+    values = [(quoted(field.name), field.dataType) for field in fields]
+    (totals,) = df.selectExpr("count(1)", f"sum({value_hash(values, 0)} & 1048575)").collect()
+    return totals[0], totals[1]
 
 
 def _named(estimators: Any) -> dict[str, Any]:
