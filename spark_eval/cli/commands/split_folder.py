@@ -32,6 +32,7 @@ from spark_eval.results.files import SparkFiles, StoreError, at_once
 
 CLAIM, SUMMARY, _STAGING = "_claim", "_summary", "_temporary"
 _PART_FILE = re.compile(r"([^/=]+=[^/]*)/([^/=]+=[^/]*/)?part-\d+-[\w.-]+\.parquet")
+_REFUSED_BY_STORAGE = "(?i)no space left|file too large|quota ?exceeded|read-only file system|mkdirs failed"
 _WRITE_OPTIONS = {
     "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
     "partitionOverwriteMode": "static",
@@ -79,7 +80,9 @@ class SplitFolder:
             at_once(self._empty, [*partitions, _STAGING])
 
     def write_rows(self, df: DataFrame, by: Sequence[str]) -> None:
-        _writer(df, "append").partitionBy(*by).parquet(self.files.root.path)
+        # This also reads the input, so not every failure is the folder's.
+        with self._writing(only=_REFUSED_BY_STORAGE):
+            _writer(df, "append").partitionBy(*by).parquet(self.files.root.path)
 
     def read_rows(self, schema: T.StructType) -> DataFrame:
         return self.spark.read.schema(schema).parquet(without_globs(self.files.root.path))
@@ -117,10 +120,12 @@ class SplitFolder:
             _writer(text, "overwrite").text(self.files.root / folder, compression="none")
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _writing(self, only: str = "") -> Iterator[None]:
         try:
             yield
         except SPARK_ERRORS as error:
+            if not re.search(only, str(error)):
+                raise
             raise SparkEvalError(
                 f"Cannot write to {self.files.root}: {cause(error)} "
                 "Choose a folder that you may write to, with space."
