@@ -11,6 +11,7 @@ import pyspark
 import pytest
 
 from spark_eval.cli.main import run
+from spark_eval.cli.status import INTERRUPTED
 from tests.platforms.faults import work
 from tests.platforms.faults.processes import Process
 from tests.platforms.programs import ROOT
@@ -157,6 +158,8 @@ def job(spark, capfd):
     def call(argv, status=0):
         capfd.readouterr()
         found = run([str(word) for word in argv])
+        if found == INTERRUPTED:
+            raise KeyboardInterrupt
         printed = "".join(capfd.readouterr())
         assert found == status, printed
         return printed
