@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import f1_score, mean_absolute_error
 
 import spark_eval as se
+from spark_eval.cli.commands import catalog
 from tests.results.made import snapshot
 
 ROWS = pd.DataFrame(
@@ -181,3 +182,10 @@ def test_no_feasible_threshold_is_an_answer(cli, tmp_path):
     assert "There is no diagnosis" in done.err
     summary = json.loads((tmp_path / "s.json").read_text())
     assert (summary["winner"], summary["thresholds"]) == (None, {"old": None, "new": None})
+
+
+def test_a_catalog_that_fails_after_the_store_is_an_error_that_says_so(spark, tmp_path):
+    with pytest.raises(
+        se.SparkEvalError, match=r"Run r1 is stored, but the tables gone_\* could not be written"
+    ):
+        catalog.write_tables(spark, "gone", str(tmp_path / "removed"), "r1")

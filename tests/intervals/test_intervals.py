@@ -41,7 +41,7 @@ BY_ROWS = {
     "precision": lambda y, s: y[s >= 0.5].mean(),
     "recall": lambda y, s: (s[y == 1] >= 0.5).mean(),
     "f1": lambda y, s: 2 * cells(y, s)[3] / (y.sum() + (s >= 0.5).sum()),
-    "false_positives": lambda y, s: cells(y, s)[1],
+    "false_positives": lambda y, s: float(cells(y, s)[1]),
     "mcc": lambda y, s: np.corrcoef(y, s >= 0.5)[0, 1],
     "balanced_accuracy": lambda y, s: ((s[y == 1] >= 0.5).mean() + (s[y == 0] < 0.5).mean()) / 2,
     "log_loss": lambda y, s: -np.log(np.where(y, s, 1 - s)).mean(),

@@ -36,17 +36,25 @@ def check_tables(spark: SparkSession, prefix: str) -> None:
 
 def write_tables(spark: SparkSession, prefix: str, store: str, run_id: str) -> list[str]:
     stage(f"Writing the tables {prefix}_*")
-    key = run_key(run_id)
-    for table in _TABLES:
-        name = _sql_name(f"{prefix}_{table}")
-        rows = spark.read.parquet(without_globs(Root.of(store) / table_folder(table, key)))
-        empty = rows.limit(0).selectExpr("*", "'' AS run_key")
-        empty.write.mode("ignore").partitionBy("run_key").saveAsTable(name)
-        # The one way to replace a single partition that every table format has. A key is [a-z0-9-] only.
-        spark.sql(
-            f"INSERT OVERWRITE TABLE {name} PARTITION (run_key = '{key}') SELECT * FROM {{rows}}", rows=rows
-        )
+    try:
+        for table in _TABLES:
+            _write_table(spark, _sql_name(f"{prefix}_{table}"), store, table, run_key(run_id))
+    except SPARK_ERRORS as error:
+        raise SparkEvalError(
+            f"Run {run_id} is stored, but the tables {prefix}_* could not be written: {cause(error)} "
+            "Fix that, and run the job again."
+        ) from None
     return [f"{prefix}_{table}" for table in _TABLES]
+
+
+def _write_table(spark: SparkSession, name: str, store: str, table: str, key: str) -> None:
+    rows = spark.read.parquet(without_globs(Root.of(store) / table_folder(table, key)))
+    empty = rows.limit(0).selectExpr("*", "'' AS run_key")
+    empty.write.mode("ignore").partitionBy("run_key").saveAsTable(name)
+    # The one way to replace a single partition that every table format has. A key is [a-z0-9-] only.
+    spark.sql(
+        f"INSERT OVERWRITE TABLE {name} PARTITION (run_key = '{key}') SELECT * FROM {{rows}}", rows=rows
+    )
 
 
 def _sql_name(name: str) -> str:
