@@ -66,7 +66,7 @@ def encode(
 
 
 def find_groups(rows: Rows, cells: Cells) -> Groups:
-    dataset, datasets = cells.key("no dataset column"), [ONLY_DATASET]
+    dataset, datasets = np.zeros(cells.table.num_rows, dtype=np.int64), [ONLY_DATASET]
     if rows.dataset:
         dataset, datasets = encode(cells.table["dataset_text"], _stage_order)
     if len(datasets) > MOST_DATASETS:

@@ -1,6 +1,5 @@
 """The tables of an evaluation. Their columns are part of the stored format."""
 
-from spark_eval.aggregation.groups import ONLY_DATASET as ONLY_DATASET
 from spark_eval.frames import Layout
 
 OVERALL = "overall"

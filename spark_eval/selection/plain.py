@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from spark_eval.aggregation.groups import ONLY_DATASET
 from spark_eval.columns import is_spark_frame
 from spark_eval.errors import SparkEvalError, listing, unknown
-from spark_eval.evaluation.tables import ONLY_DATASET, OVERALL
+from spark_eval.evaluation.tables import OVERALL
 from spark_eval.frames import object_array, spark_frame
 from spark_eval.metrics import direction_of
 from spark_eval.selection.readings import Differences, Readings, Scope, class_needed, spelled_as

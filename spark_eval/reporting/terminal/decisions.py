@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from spark_eval.aggregation.groups import ONLY_DATASET
 from spark_eval.errors import counted
-from spark_eval.evaluation.tables import ONLY_DATASET
 from spark_eval.reporting.terminal import layout
 from spark_eval.reporting.terminal.numbers import NULL, Scale, estimates, intervals, numbers
 from spark_eval.reporting.terminal.scores import MOST_MODELS
