@@ -15,7 +15,7 @@ import pyarrow as pa
 from scipy.special import expit, ndtr
 from sklearn import metrics as sk
 
-from spark_eval.aggregation import blocks, ranks
+from spark_eval.engine import blocks, ranks
 from spark_eval.evaluation.comparing import paired
 from spark_eval.intervals.estimate import Bucketed, Estimate, Population, SortedStatistic, estimate
 from spark_eval.intervals.jackknife import BUCKETS
@@ -104,7 +104,7 @@ def sorted_statistic(sample: Sample, model: int) -> SortedStatistic:
     """Through the code that runs in Spark's workers, with each trial as a slice."""
     trials, rows = sample.label.shape
     lookup = blocks.to_bytes({"hashes": np.arange(trials), "groups": np.arange(trials, dtype=np.uint16)})
-    packing = blocks.Packing([blocks.Lane("score")], trials, [lookup], ["weight"], with_buckets=True)
+    packing = blocks.Packing([blocks.ScoreList("score")], trials, [lookup], ["weight"], with_buckets=True)
     tag = sample.label + (sample.bucket << blocks.TAG["bucket"][0])
     table = {"score": sample.scores[model].ravel(), "tag": tag.ravel(), "weight": sample.weight.ravel()}
     table["hash_0"] = np.repeat(np.arange(trials), rows)

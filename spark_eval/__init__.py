@@ -1,35 +1,29 @@
 """Which model should we ship, and how sure are we? Exact model evaluation on Spark."""
 
-from spark_eval.errors import SparkEvalError, SparkEvalWarning
+from spark_eval.core.errors import SparkEvalError, SparkEvalWarning
+from spark_eval.cross_validation import cross_validate
+from spark_eval.cross_validation.result import CrossValidation
+from spark_eval.decisions.diagnosis.diagnose import diagnose
+from spark_eval.decisions.selection import rank_changes, select
+from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.decisions.thresholds.tune import tune_threshold
 from spark_eval.evaluation.by_group import confusion_matrix, residuals
+from spark_eval.evaluation.evaluate import evaluate
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.run import evaluate
 from spark_eval.metrics import Metric
 from spark_eval.reporting.document import report
-from spark_eval.results import (
-    Run,
-    check_destination,
-    read_decision,
-    read_history,
-    read_results,
-    write_results,
-)
-from spark_eval.results.mlflow_log import log_to_mlflow
-from spark_eval.sampling import (
-    SplitAudit,
-    audit_split,
-    class_weights,
-    kfold,
-    leave_one_out,
-    rebalance,
-    split,
-    split_by_time,
-    time_folds,
-)
-from spark_eval.selection import Diagnosis, Selection, diagnose, rank_changes, select
-from spark_eval.tuning.result import Tuning
-from spark_eval.tuning.run import tune_threshold
-from spark_eval.validation import CrossValidation, cross_validate
+from spark_eval.splits.audit.checks import audit_split
+from spark_eval.splits.audit.result import SplitAudit
+from spark_eval.splits.random_splits import kfold, leave_one_out, split
+from spark_eval.splits.rebalancing.resampling import class_weights, rebalance
+from spark_eval.splits.time_splits import split_by_time, time_folds
+from spark_eval.store.decision import read_decision
+from spark_eval.store.history import read_history
+from spark_eval.store.mlflow_log import log_to_mlflow
+from spark_eval.store.reading import read_results
+from spark_eval.store.run import Run
+from spark_eval.store.writing import check_destination, write_results
 from spark_eval.version import __version__
 
 __all__ = [

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from spark_eval.frames import from_arrow
+from spark_eval.core.arrow import from_arrow
 
 
 def frame(spark, columns=None, **named):

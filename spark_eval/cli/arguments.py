@@ -15,7 +15,7 @@ from spark_eval.cli.commands import (
     select_job,
     split_job,
 )
-from spark_eval.errors import SparkEvalError, did_you_mean
+from spark_eval.core.errors import SparkEvalError, did_you_mean
 from spark_eval.version import __version__
 
 _COMMANDS = {
@@ -30,7 +30,7 @@ _SWITCH_VALUES = ("true", "false", "slices")
 _STATUSES = "Exit status: 0 done, 2 bad input or config, 3 no winner under --require-winner, 1 anything else."
 
 
-class _Parser(argparse.ArgumentParser):
+class _ArgumentParser(argparse.ArgumentParser):
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """A switch takes the next word only if that is one of its values, as in `--exact false`."""
         switches = {
@@ -47,7 +47,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(
+    parser = _ArgumentParser(
         prog="spark-eval",
         description="Which model should we ship, and how sure are we? Start with: spark-eval demo",
         epilog=_STATUSES,

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
-from spark_eval import progress
-from spark_eval.cli.readers import Source, redact
-from spark_eval.cli.readers.failures import without_logged_traces
-from spark_eval.errors import SparkEvalWarning
+from spark_eval.core import progress
+from spark_eval.core.errors import SparkEvalWarning
+from spark_eval.core.spark_errors import without_logged_traces
+from spark_eval.readers import InputSource, redact
 
 _JVM_FRAME = re.compile(r"^\s+(at [\w$./<>]+\(.*|\.\.\. \d+ more)\n?", re.MULTILINE)
 _CLEAR_LINE = "\r\x1b[K"
@@ -24,7 +24,7 @@ _CLEAR_LINE = "\r\x1b[K"
 class Console(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
-        self.sources: list[Source] = []
+        self.sources: list[InputSource] = []
         """The sources whose credentials are kept out of everything said."""
         self.verbose = False
         self._stage_showing = False

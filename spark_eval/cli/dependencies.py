@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import re
 
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
 
 _DISTRIBUTIONS = {
     "yaml": "PyYAML",

@@ -10,7 +10,7 @@ from spark_eval.cli.console import Console
 from spark_eval.cli.dependencies import missing_on_workers, require_job_packages
 from spark_eval.cli.session import Session
 from spark_eval.cli.status import BAD_INPUT, DONE, FAILED, INTERRUPTED
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
 
 
 def main(argv: Sequence[str] | None = None) -> None:

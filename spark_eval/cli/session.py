@@ -16,8 +16,8 @@ from typing import IO
 import pyspark
 from pyspark.sql import SparkSession
 
-from spark_eval.errors import SparkEvalError
-from spark_eval.progress import stage
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.progress import stage
 
 LOCAL_DEFAULTS = {
     "spark.driver.memory": "2g",

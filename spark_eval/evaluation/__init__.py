@@ -1,1 +1,1 @@
-"""evaluate(): inputs, then statistics, then tables."""
+"""From statistics to tables, and the `Evaluation` that holds them."""

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from spark_eval.core.values import object_array
 from spark_eval.evaluation import comparing
 from spark_eval.evaluation.estimates import Estimator, Evidence
 from spark_eval.evaluation.ranked import Ranked
 from spark_eval.evaluation.study import Study
 from spark_eval.evaluation.tables import COMPARISON, CONFUSION, METRICS, REPLICATES, slice_name
 from spark_eval.evaluation.wanted import WantedMetric
-from spark_eval.frames import object_array
 from spark_eval.intervals.estimate import Estimate
 from spark_eval.intervals.paired import holm, least_disagreements
 from spark_eval.metrics.statistics import Array, Counts

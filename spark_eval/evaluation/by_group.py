@@ -9,15 +9,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.aggregation import measures
-from spark_eval.aggregation.measures import Weight
-from spark_eval.columns import is_text, literal, name_list
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.columns import Names, is_text, literal, name_list
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.frames import spark_frame
+from spark_eval.engine import measures
+from spark_eval.engine.measures import Weight
 from spark_eval.evaluation.class_space import ClassSpace
-from spark_eval.evaluation.request import Names, Request
-from spark_eval.evaluation.source import Check, Input, Priority, Source
+from spark_eval.evaluation.request import Spec
+from spark_eval.evaluation.source import Input, Priority, RowCheck, SourceColumns
 from spark_eval.evaluation.wanted import take_weight
-from spark_eval.frames import spark_frame
 from spark_eval.metrics.regression import ABSOLUTE, LABEL_SPREAD, LARGEST, RESIDUAL, SQUARED
 
 
@@ -42,7 +42,7 @@ def confusion_matrix(
         source.derive(given.sql if booleans else space.column(given), name)
         source.check_present(given, given.role)
         fix = "Labels and predictions must both be whole numbers, or both be text."
-        source.checks.append(Check(f"{name} IS NULL", f"{given} is not a whole number", fix))
+        source.checks.append(RowCheck(f"{name} IS NULL", f"{given} is not a whole number", fix))
     totals = [F.expr("count(1) AS count"), F.expr(f"double({measures.total(weights)}) AS weight")]
     cells = _sound_rows(source).groupBy(*(given.sql for given in groups), "actual", "predicted").agg(*totals)
     return _named(cells, groups)
@@ -91,8 +91,10 @@ def residuals(
     return _named(grouped.agg(*(F.expr(sql).alias(name) for name, sql in columns.items())), groups)
 
 
-def _start(df: DataFrame, by: Names | None, weight: Any, invalid: Any) -> tuple[Source, list[Input], Weight]:
-    source = Source(spark_frame(df), Request("regression", invalid=invalid).dropped_roles)
+def _start(
+    df: DataFrame, by: Names | None, weight: Any, invalid: Any
+) -> tuple[SourceColumns, list[Input], Weight]:
+    source = SourceColumns(spark_frame(df), Spec("regression", invalid=invalid).dropped_roles)
     groups = list(
         {given.sql: given for given in (source.take(n, "by") for n in name_list(by, "by"))}.values()
     )
@@ -101,7 +103,7 @@ def _start(df: DataFrame, by: Names | None, weight: Any, invalid: Any) -> tuple[
     return source, groups, None if weight is None else take_weight(source, weight)[0]
 
 
-def _sound_rows(source: Source) -> DataFrame:
+def _sound_rows(source: SourceColumns) -> DataFrame:
     outcomes = [
         f"WHEN {check.condition} THEN "
         + (

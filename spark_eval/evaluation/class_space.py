@@ -8,12 +8,12 @@ from typing import Any
 
 from pyspark.sql import types as T
 
-from spark_eval.columns import is_number, is_text, literal, wrong_type
-from spark_eval.errors import SparkEvalError, listing
+from spark_eval.core.columns import is_number, is_text, literal, wrong_type
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.limits import MOST_CLASSES
+from spark_eval.core.values import as_number, as_text
 from spark_eval.evaluation.models import Model
 from spark_eval.evaluation.source import Input
-from spark_eval.limits import MOST_CLASSES
-from spark_eval.values import as_number, as_text
 
 Class = int | str
 

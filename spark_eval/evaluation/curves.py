@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from spark_eval.aggregation.blocks import Arrays
-from spark_eval.aggregation.residual_bins import residual_bins
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.limits import MOST_VALUES
+from spark_eval.core.progress import stage
+from spark_eval.engine.blocks import Arrays
+from spark_eval.engine.residual_bins import residual_bins
 from spark_eval.evaluation.assemble import Places
 from spark_eval.evaluation.ranked import Ranked
 from spark_eval.evaluation.study import Study
 from spark_eval.evaluation.tables import CURVES
-from spark_eval.limits import MOST_VALUES
 from spark_eval.metrics.losses import CALIBRATION_BINS
 from spark_eval.metrics.statistics import Array
-from spark_eval.progress import stage
 
 _MOST_POINTS = 270  # of one model's curves for one slice and class
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spark_eval.errors import SparkEvalError, unknown
-from spark_eval.evaluation.request import Request
-from spark_eval.values import matching_texts
+from spark_eval.core.errors import SparkEvalError, unknown
+from spark_eval.core.values import matching_texts
+from spark_eval.evaluation.request import Spec
 
 _MICROSECONDS_PER_DAY = 86_400e6
 
@@ -20,7 +20,7 @@ class Days:
     why_unknown: str | None = None
 
 
-def days_of(request: Request, datasets: Sequence[str], spans: np.ndarray | None) -> list[Days]:
+def days_of(request: Spec, datasets: Sequence[str], spans: np.ndarray | None) -> list[Days]:
     """`spans` holds each dataset's first and last time, in microseconds."""
     given = dict.fromkeys(datasets, request.days)
     if isinstance(request.days, Mapping):

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spark_eval.aggregation import measures
-from spark_eval.aggregation.measures import Weight
-from spark_eval.aggregation.rollup import Rollup
+from spark_eval.engine import measures
+from spark_eval.engine.measures import Weight
+from spark_eval.engine.rollup import Rollup
 from spark_eval.evaluation.ranked import Ranked, ranks_of
 from spark_eval.evaluation.study import DIFFERENT_PREDICTIONS, DIFFERENT_SCORES, Study
 from spark_eval.evaluation.wanted import WantedMetric

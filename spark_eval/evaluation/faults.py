@@ -8,19 +8,19 @@ from dataclasses import replace
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.aggregation import measures
-from spark_eval.aggregation.cells import Cells
-from spark_eval.aggregation.rows import Rows
-from spark_eval.errors import SparkEvalError, empty_table, listing
-from spark_eval.evaluation.source import Check, Priority
+from spark_eval.core.errors import SparkEvalError, empty_table, listing
+from spark_eval.engine import measures
+from spark_eval.engine.cells import Cells
+from spark_eval.engine.rows import Rows
+from spark_eval.evaluation.source import Priority, RowCheck
 
 DISTINCT_KEYS = "sum(share_of_key)"
 
 
-def in_order(checks: Sequence[Check], long_models: int) -> list[Check]:
+def in_order(checks: Sequence[RowCheck], long_models: int) -> list[RowCheck]:
     """Check n has the fault number n + 1. `long_models` is 0 for wide input."""
     owners: dict[tuple[str, Priority], set[int | None]] = {}
-    firsts: dict[tuple[str, Priority], Check] = {}
+    firsts: dict[tuple[str, Priority], RowCheck] = {}
     for check in checks:
         owners.setdefault((check.condition, check.priority), set()).add(check.model)
         firsts.setdefault((check.condition, check.priority), check)
@@ -34,11 +34,11 @@ def in_order(checks: Sequence[Check], long_models: int) -> list[Check]:
     return sorted(ordered, key=lambda check: check.priority)
 
 
-def fault_sql(checks: Sequence[Check]) -> str:
+def fault_sql(checks: Sequence[RowCheck]) -> str:
     return f"CASE {' '.join(f'WHEN {c.condition} THEN {n + 1}' for n, c in enumerate(checks))} ELSE 0 END"
 
 
-def drop_for_every_model(df: DataFrame, checks: Sequence[Check], window: str) -> DataFrame:
+def drop_for_every_model(df: DataFrame, checks: Sequence[RowCheck], window: str) -> DataFrame:
     """In long input, a key that is dropped for one model is dropped for the others."""
     drops = [str(n + 1) for n, check in enumerate(checks) if check.priority is Priority.DROP]
     if not drops:
@@ -48,7 +48,7 @@ def drop_for_every_model(df: DataFrame, checks: Sequence[Check], window: str) ->
     return df.selectExpr(*others, f"coalesce(least(nullif(fault, 0), {shared}), 0) AS fault")
 
 
-def settle(rows: Rows, cells: Cells, checks: Sequence[Check]) -> dict[str, int]:
+def settle(rows: Rows, cells: Cells, checks: Sequence[RowCheck]) -> dict[str, int]:
     """The number of dropped rows by cause. Any other fault is an error."""
     once = cells.each_row_once(rows)
     if once.table.num_rows == 0:
@@ -78,7 +78,7 @@ def settle(rows: Rows, cells: Cells, checks: Sequence[Check]) -> dict[str, int]:
     return dropped
 
 
-def _examples(rows: Rows, number: int, check: Check) -> list[str]:
+def _examples(rows: Rows, number: int, check: RowCheck) -> list[str]:
     if check.examples is None:
         return []
     return [f"Those rows hold {distinct_values(rows.df.where(f'fault = {number}'), check.examples.sql)}."]

@@ -12,18 +12,18 @@ from typing import Any
 import numpy as np
 from pyspark.sql import types as T
 
-from spark_eval.columns import is_number, is_text, is_vector, literal, wrong_type
-from spark_eval.errors import SparkEvalError, listing
+from spark_eval.core.columns import is_number, is_text, is_vector, literal, wrong_type
+from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.evaluation.class_space import Class, ClassSpace, array_of, class_names, names_in_metadata
 from spark_eval.evaluation.models import Model
-from spark_eval.evaluation.source import INFINITY, Check, Input, Source, not_finite
+from spark_eval.evaluation.source import INFINITY, Input, RowCheck, SourceColumns, not_finite
 
 NAN = "double('NaN')"
 SUM_TOLERANCE = 0.02  # probabilities rounded for export do not add up exactly
 _GIVE_CLASSES = "Pass classes= with the class of each index, in the model's order."
 
 
-def regression_fields(source: Source, label: Input, models: Sequence[Model]) -> list[dict[str, str]]:
+def regression_fields(source: SourceColumns, label: Input, models: Sequence[Model]) -> list[dict[str, str]]:
     source.derive(label.as_double(), "label")
     source.check_present(label, "label")
     fields = []
@@ -37,7 +37,7 @@ def regression_fields(source: Source, label: Input, models: Sequence[Model]) -> 
 
 @dataclass(frozen=True)
 class Classifiers:
-    source: Source
+    source: SourceColumns
     label: Input
     space: ClassSpace
     positive: Class | None  # None in a multiclass task
@@ -78,7 +78,7 @@ class Classifiers:
         self._check("label IS NULL", f"{self.label} {problem}", fix, self.label)
 
     def _check(self, condition: str, subject: str, fix: str, examples: Input | None = None) -> None:
-        self.source.checks.append(Check(condition, subject, fix, examples=examples))
+        self.source.checks.append(RowCheck(condition, subject, fix, examples=examples))
 
     def _hard_prediction(self, model: Model) -> str | None:
         given = model.prediction

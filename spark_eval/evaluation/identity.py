@@ -8,19 +8,19 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.columns import column, find_field, has_column, is_number, is_text
-from spark_eval.errors import SparkEvalError
-from spark_eval.evaluation.request import Request
-from spark_eval.evaluation.source import Check, Priority, Source
-from spark_eval.frames import spark_frame
+from spark_eval.core.columns import column, find_field, has_column, is_number, is_text
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.frames import spark_frame
+from spark_eval.evaluation.request import Spec
+from spark_eval.evaluation.source import Priority, RowCheck, SourceColumns
 
 _HAS_PREDICTIONS, _HAS_TRUTH = "spark_eval_has_predictions", "spark_eval_has_truth"
 
 
-def labelled_source(df: DataFrame, request: Request) -> Source:
+def labelled_source(df: DataFrame, request: Spec) -> SourceColumns:
     """The predictions beside their labels. Other columns come from `truth` only if `df` lacks them."""
     if request.truth is None:
-        return Source(df, request.dropped_roles)
+        return SourceColumns(df, request.dropped_roles)
     truth = spark_frame(request.truth, "truth")
     ours, theirs = df.schema, truth.schema
     label = find_field(theirs, request.label, "label, in truth")
@@ -43,7 +43,7 @@ def labelled_source(df: DataFrame, request: Request) -> Source:
         F.coalesce(column(name), F.col(f"{_HAS_TRUTH}_{i}")).alias(name) for i, name in enumerate(names)
     ]
     rest = [name for name in (*kept, *extra, _HAS_PREDICTIONS, _HAS_TRUTH) if name not in names]
-    source = Source(joined.select(*either, *map(column, rest)), request.dropped_roles)
+    source = SourceColumns(joined.select(*either, *map(column, rest)), request.dropped_roles)
     for flag, subject, cause in (
         (_HAS_TRUTH, f"Key {names} has a prediction but no row in truth", "no row in truth"),
         (_HAS_PREDICTIONS, f"Key {names} is in truth but has no prediction", "no prediction"),
@@ -52,10 +52,10 @@ def labelled_source(df: DataFrame, request: Request) -> Source:
     return source
 
 
-def unmatched(condition: str, subject: str, cause: str, request: Request) -> Check:
+def unmatched(condition: str, subject: str, cause: str, request: Spec) -> RowCheck:
     priority = Priority.DROP if request.unmatched == "intersect" else Priority.STRUCTURE
     fix = 'Check the keys, or pass unmatched="intersect" to evaluate only the rows that match.'
-    return Check(condition, subject, fix, priority, f"unmatched: {cause}")
+    return RowCheck(condition, subject, fix, priority, f"unmatched: {cause}")
 
 
 def _require_joinable(left: T.StructField, right: T.StructField) -> None:
@@ -69,7 +69,7 @@ def _require_joinable(left: T.StructField, right: T.StructField) -> None:
         )
 
 
-def require_unique_keys(df: DataFrame, request: Request) -> None:
+def require_unique_keys(df: DataFrame, request: Spec) -> None:
     """Its own narrow pass, so that the other passes need no shuffle of the rows."""
     if request.truth is not None:
         _require_unique(spark_frame(request.truth, "truth"), request.keys, [], "truth")
@@ -81,7 +81,7 @@ def require_unique_keys(df: DataFrame, request: Request) -> None:
 
 
 def _require_unique(df: DataFrame, keys: Sequence[str], scope: Sequence[str], table: str) -> None:
-    source = Source(df, set())
+    source = SourceColumns(df, set())
     parts = [source.derive(source.take(name, "key").as_identity()) for name in (*keys, *scope)]
     is_null = " OR ".join(f"{part} IS NULL" for part in parts[: len(keys)])
     example = f"concat_ws(', ', {', '.join(f'CAST({part} AS STRING)' for part in parts[: len(keys)])})"

@@ -12,13 +12,13 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.aggregation.groups import natural_order
-from spark_eval.columns import column, find_field, has_column, name_list
-from spark_eval.errors import SparkEvalError, empty_table, listing, unknown
-from spark_eval.evaluation.request import ModelColumns, Request
-from spark_eval.evaluation.source import Input, Source
-from spark_eval.limits import MOST_MODELS
-from spark_eval.values import matching_texts
+from spark_eval.core.columns import column, find_field, has_column, name_list
+from spark_eval.core.errors import SparkEvalError, empty_table, listing, unknown
+from spark_eval.core.limits import MOST_MODELS
+from spark_eval.core.names import natural_order
+from spark_eval.core.values import matching_texts
+from spark_eval.evaluation.request import ModelColumns, Spec
+from spark_eval.evaluation.source import Input, SourceColumns
 
 DEFAULT_THRESHOLD = 0.5
 
@@ -33,7 +33,7 @@ class Model:
     decides: bool = True
 
 
-def find_models(df: DataFrame, source: Source, request: Request) -> list[Model]:
+def find_models(df: DataFrame, source: SourceColumns, request: Spec) -> list[Model]:
     predictions, scores = _columns(source, request)
     names = list(predictions | scores)
     if request.model_column is not None:
@@ -70,7 +70,7 @@ def model_named(name: object, names: Sequence[str], keyword: str) -> str:
     return str(match[0])
 
 
-def _columns(source: Source, request: Request) -> tuple[dict[str, str], dict[str, str]]:
+def _columns(source: SourceColumns, request: Spec) -> tuple[dict[str, str], dict[str, str]]:
     predictions, scores = request.predictions, request.scores
     if predictions is None and scores is None:
         predictions = "prediction" if has_column(source.schema, "prediction") else None
@@ -131,7 +131,7 @@ def _by_model(given: Any, names: list[str], keyword: str) -> dict[str, Any]:
     return {} if given is None else dict.fromkeys(names, given)
 
 
-def _with_thresholds(models: list[Model], request: Request) -> list[Model]:
+def _with_thresholds(models: list[Model], request: Spec) -> list[Model]:
     scored = [model.name for model in models if model.score is not None]
     names = [model.name for model in models]
     given = _by_model(

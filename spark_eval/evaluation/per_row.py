@@ -9,11 +9,11 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.aggregation.rows import Fields, Rows, field_names
-from spark_eval.columns import is_column, is_number, literal
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.columns import is_column, is_number, literal
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.spark_errors import cause
+from spark_eval.engine.rows import Fields, Rows, field_names
 from spark_eval.evaluation.plan import Plan
-from spark_eval.evaluation.source import first_line
 from spark_eval.metrics import Definition
 
 
@@ -33,9 +33,7 @@ def with_custom_terms(plan: Plan) -> Rows:
             df = df.select("*", *added)
             kind = df.schema.fields[-1].dataType
         except AnalysisException as error:
-            raise SparkEvalError(
-                f"per_row of metric {definition.name!r} failed: {first_line(error)}"
-            ) from None
+            raise SparkEvalError(f"per_row of metric {definition.name!r} failed: {cause(error)}") from None
         if not (is_number(kind) or isinstance(kind, T.BooleanType)):
             raise SparkEvalError(
                 f"per_row of metric {definition.name!r} must give numbers, not {kind.simpleString()}."

@@ -8,32 +8,32 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.aggregation.measures import Weight
-from spark_eval.aggregation.rows import Rows, SliceColumn
-from spark_eval.columns import is_number, is_text, literal, wrong_type
-from spark_eval.errors import SparkEvalError, listing
+from spark_eval.core.columns import is_number, is_text, literal, wrong_type
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.values import as_number
+from spark_eval.engine.measures import Weight
+from spark_eval.engine.rows import Rows, SliceColumn
 from spark_eval.evaluation import faults
 from spark_eval.evaluation.class_space import array_of, choose_space
 from spark_eval.evaluation.fields import Classifiers, regression_fields
 from spark_eval.evaluation.identity import labelled_source, unmatched
 from spark_eval.evaluation.models import Model, find_models, model_named
-from spark_eval.evaluation.request import Request
-from spark_eval.evaluation.source import Check, Input, Source
+from spark_eval.evaluation.request import Spec
+from spark_eval.evaluation.source import Input, RowCheck, SourceColumns
 from spark_eval.evaluation.wanted import WantedMetric, choose_metrics, with_weights
 from spark_eval.intervals.jackknife import BUCKETS
-from spark_eval.values import as_number
 
 
 @dataclass(frozen=True)
 class Plan:
-    request: Request
+    request: Spec
     rows: Rows
     label: Input
     models: list[Model]
     baseline: int | None
     metrics: list[WantedMetric]
     weight: Weight  # of the confusion table and the curves
-    checks: list[Check]
+    checks: list[RowCheck]
     classifiers: Classifiers | None
 
     @property
@@ -42,7 +42,7 @@ class Plan:
         return not self.rows.long or bool(self.request.keys)
 
 
-def make_plan(df: DataFrame, request: Request) -> Plan:
+def make_plan(df: DataFrame, request: Spec) -> Plan:
     source = labelled_source(df, request)
     label = source.take(request.label, "label")
     slicings = _slicings(source, request)
@@ -87,7 +87,7 @@ def make_plan(df: DataFrame, request: Request) -> Plan:
     return Plan(request, rows, label, models, baseline, metrics, weight, checks, classifiers)
 
 
-def _slicings(source: Source, request: Request) -> list[tuple[SliceColumn, ...]]:
+def _slicings(source: SourceColumns, request: Spec) -> list[tuple[SliceColumn, ...]]:
     slicings: dict[frozenset[SliceColumn], tuple[SliceColumn, ...]] = {frozenset(): ()}
     for names in request.slicings:
         columns = []
@@ -98,7 +98,7 @@ def _slicings(source: Source, request: Request) -> list[tuple[SliceColumn, ...]]
     return list(slicings.values())
 
 
-def _derive_identity(source: Source, request: Request) -> dict[str, list[str]]:
+def _derive_identity(source: SourceColumns, request: Spec) -> dict[str, list[str]]:
     """The columns that say where a row belongs, by keyword."""
     named: dict[str, Sequence[str | None]] = {
         "dataset_column": [request.dataset_column],
@@ -112,7 +112,7 @@ def _derive_identity(source: Source, request: Request) -> dict[str, list[str]]:
             identity[keyword].append(sql)
             if keyword != "key":
                 source.checks.append(
-                    Check(given.missing, f"{given} is null", "Fill it in, or filter those rows out.")
+                    RowCheck(given.missing, f"{given} is null", "Fill it in, or filter those rows out.")
                 )
     if request.time is not None:
         given = source.take(request.time, "time")
@@ -124,7 +124,7 @@ def _derive_identity(source: Source, request: Request) -> dict[str, list[str]]:
             )
         source.derive(f"unix_micros(try_cast({given.sql} AS TIMESTAMP))", "time")
         source.checks.append(
-            Check("time IS NULL", f"{given} is null or no time", "Fix those rows, or give days= instead.")
+            RowCheck("time IS NULL", f"{given} is null or no time", "Fix those rows, or give days= instead.")
         )
     return identity
 
@@ -133,13 +133,13 @@ _OF_KEY = {"models_of_key": "count(1)", "least_label": "min(label)", "greatest_l
 
 
 def _derive_model(
-    source: Source, request: Request, names: list[str], identity: dict[str, list[str]]
+    source: SourceColumns, request: Spec, names: list[str], identity: dict[str, list[str]]
 ) -> str | None:
     """For long input. With a key, gives the window that holds one row of every model."""
     given = source.take(request.model_column, "model_column")
     source.derive(f"int(array_position({array_of(names)}, CAST({given.sql} AS STRING))) - 1", "model")
     source.checks.append(
-        Check(
+        RowCheck(
             "model < 0", f"{given} names a new model", "The table changed while it was read. Store it first."
         )
     )
@@ -152,7 +152,7 @@ def _derive_model(
         place, unmatched(f"models_of_key < {len(names)}", subject, "not scored by every model", request)
     )
     source.checks.append(
-        Check(
+        RowCheck(
             "least_label != greatest_label",
             f"The label of key {request.keys} differs between models",
             "Give each key one label.",
@@ -162,7 +162,11 @@ def _derive_model(
 
 
 def _classifiers(
-    source: Source, label: Input, models: Sequence[Model], metrics: Sequence[WantedMetric], request: Request
+    source: SourceColumns,
+    label: Input,
+    models: Sequence[Model],
+    metrics: Sequence[WantedMetric],
+    request: Spec,
 ) -> Classifiers:
     binary = request.task == "binary"
     space = choose_space(label, models, request.positive, binary)
@@ -178,7 +182,7 @@ def _classifiers(
     return Classifiers(source, label, space, positive, strict[0] if strict else None)
 
 
-def _buckets(request: Request, identity: dict[str, list[str]]) -> list[str]:
+def _buckets(request: Spec, identity: dict[str, list[str]]) -> list[str]:
     if request.confidence is None:
         return []
     # Never the row's content: equal rows would share a bucket and look like a cluster.

@@ -8,16 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from spark_eval.aggregation import ranks
-from spark_eval.aggregation.blocks import Arrays, Lane
-from spark_eval.aggregation.measures import Weight
-from spark_eval.aggregation.sorted_pass import SortedInput, fingerprint, visit_blocks
+from spark_eval.core.progress import stage
+from spark_eval.core.worker_code import ship_by_value
+from spark_eval.engine import ranks
+from spark_eval.engine.blocks import Arrays, ScoreList
+from spark_eval.engine.measures import Weight
+from spark_eval.engine.sorted_pass import SortedInput, fingerprint, visit_blocks
 from spark_eval.evaluation.class_space import array_of
 from spark_eval.evaluation.study import Study
 from spark_eval.intervals.estimate import SortedStatistic
 from spark_eval.metrics.statistics import Ranks
-from spark_eval.progress import stage
-from spark_eval.shipping import ship_by_value
 
 _FIELDS = {"roc_auc_macro": "roc_auc", "median_absolute_error": "median"}
 
@@ -46,7 +46,7 @@ def sorted_input(
             target = f"int(array_position({array_of(values)}, label)) - 1"
             true = np.unique(study.classes.of_cells.actual[study.rollups[model].placement.cells]).tolist()
             entries = {k: order.index(values[k]) if order else int(values[k]) for k in true}
-        lanes += [Lane(column, k, entry, model if rows.long else None) for k, entry in entries.items()]
+        lanes += [ScoreList(column, k, entry, model if rows.long else None) for k, entry in entries.items()]
         owners += [(model, k if rows.task == "multiclass" else 0) for k in entries]
     return SortedInput(rows, study.cells, study.groups, lanes, scores, target, weights, slicings), owners
 

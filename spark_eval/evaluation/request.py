@@ -7,14 +7,13 @@ from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
-from spark_eval.columns import name_list
-from spark_eval.errors import SparkEvalError, require_choice, unknown
-from spark_eval.limits import MOST_SLICINGS
+from spark_eval.core.columns import Names, name_list
+from spark_eval.core.errors import SparkEvalError, require_choice, unknown
+from spark_eval.core.limits import MOST_SLICINGS
+from spark_eval.core.values import is_finite_number
 from spark_eval.metrics import Metric
 from spark_eval.metrics.registry import TASKS
-from spark_eval.values import is_finite_number
 
-Names = str | Sequence[str]
 ModelColumns = str | Sequence[str] | Mapping[str, str]
 ROLES = ("label", "prediction", "score", "weight")
 _TASKS_OF = {
@@ -29,7 +28,7 @@ _TASKS_OF = {
 
 
 @dataclass(frozen=True)
-class Request:
+class Spec:
     """evaluate's docstring describes each field."""
 
     task: str
@@ -59,7 +58,7 @@ class Request:
     curves: bool | str = False
 
     @classmethod
-    def from_keywords(cls, keywords: Mapping[str, Any]) -> Request:
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Spec:
         known = [field.name for field in fields(cls)]
         for name in keywords:
             if name not in known:

@@ -9,13 +9,14 @@ from typing import Any
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_eval.errors import SparkEvalError, listing, unknown
+from spark_eval.core.errors import SparkEvalError, listing, unknown
+from spark_eval.core.frames import active_session
+from spark_eval.core.names import one_of
+from spark_eval.core.values import matching_texts
 from spark_eval.evaluation.comparing import NO_TEST, UNDEFINED, Difference, from_replicates
 from spark_eval.evaluation.settings import Settings
 from spark_eval.evaluation.tables import LAYOUTS, slice_name
 from spark_eval.evaluation.worst import WORST_SLICES, worst_slices_frame
-from spark_eval.frames import active_session
-from spark_eval.values import matching_texts
 
 Where = Mapping[str, Any]
 
@@ -145,7 +146,7 @@ class Evaluation:
         return pd.concat([heads.reset_index(drop=True), wide.reset_index(drop=True)], axis=1)
 
     def show(self) -> None:
-        from spark_eval.reporting.terminal import evaluation_text
+        from spark_eval.reporting.text import evaluation_text
 
         print(evaluation_text(self))
 
@@ -196,17 +197,6 @@ class Evaluation:
                 raise SparkEvalError(f"{metric} has no value for class {class_!r}. Leave class_ out.")
             return rows
         return rows[rows["class"].to_numpy() == one_of("class", class_, classes, "class_")]
-
-
-def one_of(kind: str, name: Any, known: list[str], keyword: str | None = None) -> str:
-    if name is None:
-        if len(known) == 1:
-            return known[0]
-        raise SparkEvalError(f"Say which {kind} with {keyword or kind}=: one of {listing(known, 30)}.")
-    match = matching_texts(name, known)
-    if len(match) != 1:
-        raise unknown(kind, name, known)
-    return str(match[0])
 
 
 def _optional(value: float) -> float | None:

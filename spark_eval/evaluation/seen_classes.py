@@ -7,17 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.aggregation import measures
-from spark_eval.aggregation.cells import Cells
-from spark_eval.aggregation.groups import encode
-from spark_eval.aggregation.rollup import CellClasses
-from spark_eval.aggregation.rows import Rows
-from spark_eval.columns import literal
-from spark_eval.errors import SparkEvalError, listing
+from spark_eval.core.columns import literal
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.limits import MOST_CLASSES
+from spark_eval.engine import measures
+from spark_eval.engine.cells import Cells
+from spark_eval.engine.groups import encode
+from spark_eval.engine.rollup import CellClasses
+from spark_eval.engine.rows import Rows
 from spark_eval.evaluation.class_space import Class
 from spark_eval.evaluation.fields import Classifiers
 from spark_eval.evaluation.plan import Plan
-from spark_eval.limits import MOST_CLASSES
 
 OTHER_CLASS = [*measures.extremes("{other_prediction}"), *measures.extremes("{other_label}")]
 VECTOR_SIZE = measures.extremes("{size}")

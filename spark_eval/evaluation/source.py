@@ -13,8 +13,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.columns import column, find_field, is_number, is_text, is_vector, wrong_type
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.columns import column, find_field, is_number, is_text, is_vector, wrong_type
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.spark_errors import cause
 
 INFINITY = "double('inf')"
 
@@ -80,7 +81,7 @@ class Priority(IntEnum):
 
 
 @dataclass(frozen=True)
-class Check:
+class RowCheck:
     """The message reads `{subject} in 12 of 336,776 rows. {fix}`."""
 
     condition: str
@@ -93,12 +94,12 @@ class Check:
 
 
 @dataclass
-class Source:
+class SourceColumns:
     """Collects what is needed of the table, then selects it in two steps."""
 
     df: DataFrame
     dropped_roles: set[str]
-    checks: list[Check] = field(default_factory=list)
+    checks: list[RowCheck] = field(default_factory=list)
     _taken: dict[str, tuple[str, Column]] = field(default_factory=dict)
     _derived: dict[str, str] = field(default_factory=dict)
 
@@ -117,7 +118,7 @@ class Source:
             (found,) = self.df.select(expression).schema.fields
         except AnalysisException as error:
             raise SparkEvalError(
-                f"The Column given as {role} does not fit the table: {first_line(error)}"
+                f"The Column given as {role} does not fit the table: {cause(error)}"
             ) from None
         sql = f"input_{len(self._taken)}"
         self._taken[f"{sql} {found.name}"] = (sql, expression)
@@ -136,7 +137,7 @@ class Source:
     def check_present(self, given: Input, role: str, missing: str | None = None) -> None:
         """`role` is one of those that `invalid` takes."""
         self.checks.append(
-            Check(
+            RowCheck(
                 missing or given.missing,
                 f"{given} is {'null' if is_text(given.type) else 'null, NaN or infinite'}",
                 'Fix those rows, or pass invalid="drop" to leave them out for every model.',
@@ -148,7 +149,3 @@ class Source:
     def select(self) -> DataFrame:
         inputs = self.df.select(*(values.alias(name) for name, values in self._taken.values()))
         return inputs.selectExpr("*", *(f"{sql} AS {name}" for name, sql in self._derived.items()))
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().splitlines()[0].split("; line ")[0].split(" SQLSTATE")[0]

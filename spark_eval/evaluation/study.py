@@ -7,22 +7,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.aggregation import measures
-from spark_eval.aggregation.cells import Cells, aggregate
-from spark_eval.aggregation.groups import Groups, find_groups
-from spark_eval.aggregation.rollup import Rollup, place
-from spark_eval.aggregation.rows import Rows
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.limits import MOST_VALUES
+from spark_eval.core.progress import stage
+from spark_eval.engine import measures
+from spark_eval.engine.cells import Cells, aggregate
+from spark_eval.engine.groups import Groups, find_groups
+from spark_eval.engine.rollup import Rollup, place
+from spark_eval.engine.rows import Rows
 from spark_eval.evaluation import faults
 from spark_eval.evaluation.days import Days, days_of
 from spark_eval.evaluation.identity import require_unique_keys
 from spark_eval.evaluation.per_row import with_custom_terms
 from spark_eval.evaluation.plan import Plan, make_plan
-from spark_eval.evaluation.request import Request
+from spark_eval.evaluation.request import Spec
 from spark_eval.evaluation.seen_classes import OTHER_CLASS, VECTOR_SIZE, SeenClasses, seen_classes
-from spark_eval.limits import MOST_VALUES
 from spark_eval.metrics.statistics import Counts, Ranks
-from spark_eval.progress import stage
 
 DIFFERENT_PREDICTIONS = measures.count_of("{prediction_differs}")
 DIFFERENT_SCORES = measures.count_of("{score_differs}")
@@ -45,9 +45,7 @@ class Study:
         return len(self.classes.values) if self.classes and self.rows.task == "multiclass" else 1
 
 
-def run_study(
-    df: DataFrame, request: Request, more_passes: bool = False, keys_checked: bool = False
-) -> Study:
+def run_study(df: DataFrame, request: Spec, more_passes: bool = False, keys_checked: bool = False) -> Study:
     """`more_passes` says that the caller will read the rows again, as ranking metrics and curves do."""
     plan = make_plan(df, request)
     rows = _with_disagreements(plan, with_custom_terms(plan))

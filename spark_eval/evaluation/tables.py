@@ -1,6 +1,6 @@
 """The tables of an evaluation. Their columns are part of the stored format."""
 
-from spark_eval.frames import Layout
+from spark_eval.core.table_layout import TableLayout
 
 OVERALL = "overall"
 
@@ -8,26 +8,26 @@ _WHERE = {"dataset": "text", "slice": "text", "slice_columns": "texts", "slice_v
 _WHAT = {"metric": "text", "class": "text", "value": "number"}
 _BOUNDS = {"lower": "number", "upper": "number"}
 
-METRICS = Layout(
+METRICS = TableLayout(
     {"model": "text", **_WHERE, **_WHAT, **_BOUNDS, "rows": "count", "support": "count", "note": "text"}
 )
 # Cells that no row falls in are left out.
-CONFUSION = Layout(
+CONFUSION = TableLayout(
     {"model": "text", **_WHERE, "actual": "text", "predicted": "text", "count": "count", "weight": "number"}
 )
 # Row for row the same as METRICS. Here lower and upper bound the difference.
-COMPARISON = Layout(
+COMPARISON = TableLayout(
     {"model": "text", "baseline": "text", **_WHERE, **_WHAT, "rank": "count", "difference": "number"}
     | {**_BOUNDS, "p_value": "number", "note": "text"}
 )
-CURVES = Layout(
+CURVES = TableLayout(
     {"model": "text", **_WHERE, "curve": "text", "class": "text"}
     | {"threshold": "number", "x": "number", "y": "number"}
 )
 # For the overall slice: each metric with one bucket of rows left out (NaN for an empty bucket), and
 # per-bucket tallies that show on how many rows two models disagree. With these, any two models can
 # be compared without the rows.
-REPLICATES = Layout(
+REPLICATES = TableLayout(
     {"model": "text", "dataset": "text", **_WHAT}
     | {"replicates": "numbers", "tallies": "numbers", "tallies_count_rows": "flag"}
 )

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from spark_eval.aggregation.measures import Weight
-from spark_eval.columns import is_column
-from spark_eval.errors import SparkEvalError, unknown
+from spark_eval.core.columns import is_column
+from spark_eval.core.errors import SparkEvalError, unknown
+from spark_eval.core.values import is_finite_number
+from spark_eval.engine.measures import Weight
 from spark_eval.evaluation.models import Model
-from spark_eval.evaluation.request import Request
-from spark_eval.evaluation.source import Check, Source
+from spark_eval.evaluation.request import Spec
+from spark_eval.evaluation.source import RowCheck, SourceColumns
 from spark_eval.metrics import Definition, Metric, definition_of
-from spark_eval.values import is_finite_number
 
 _DEFAULTS = {
     "binary": "accuracy error precision recall f1 log_loss",
@@ -29,7 +29,7 @@ class WantedMetric:
     weight_name: str | None = None
 
 
-def choose_metrics(request: Request, models: Sequence[Model]) -> list[WantedMetric]:
+def choose_metrics(request: Spec, models: Sequence[Model]) -> list[WantedMetric]:
     entries = ["default"] if request.metrics is None else request.metrics
     entries = [entries] if isinstance(entries, str | Metric) else entries
     if not isinstance(entries, list | tuple) or not entries:
@@ -51,7 +51,7 @@ def choose_metrics(request: Request, models: Sequence[Model]) -> list[WantedMetr
     return list(chosen.values())
 
 
-def _default_names(request: Request, models: Sequence[Model]) -> list[str]:
+def _default_names(request: Spec, models: Sequence[Model]) -> list[str]:
     names = _DEFAULTS[request.task].split()
     if all(model.score is None for model in models):
         names = [name for name in names if name != "log_loss"]
@@ -72,7 +72,7 @@ def _definition(entry: object, position: int, task: str) -> Definition:
     return definition
 
 
-def _require_inputs(definition: Definition, request: Request, models: Sequence[Model]) -> None:
+def _require_inputs(definition: Definition, request: Spec, models: Sequence[Model]) -> None:
     if definition.per_day and request.days is None and request.time is None:
         raise SparkEvalError(f"{definition.name} needs days=, or time= with the column of event times.")
     for model in models:
@@ -83,7 +83,7 @@ def _require_inputs(definition: Definition, request: Request, models: Sequence[M
             )
 
 
-def _has_rewards(request: Request) -> bool:
+def _has_rewards(request: Spec) -> bool:
     """Whether a cost is negative. This is also where the shape of `costs` is checked."""
     costs = {} if request.costs is None else request.costs
     if not isinstance(costs, Mapping) or not all(isinstance(row, Mapping) for row in costs.values()):
@@ -96,7 +96,7 @@ def _has_rewards(request: Request) -> bool:
 
 
 def with_weights(
-    metrics: list[WantedMetric], source: Source, request: Request
+    metrics: list[WantedMetric], source: SourceColumns, request: Spec
 ) -> tuple[list[WantedMetric], Weight]:
     """The metrics with their weights, and the weight of the confusion table and the curves."""
     if request.weight is None:
@@ -119,9 +119,9 @@ def with_weights(
     return list(by_name.values()), None
 
 
-def take_weight(source: Source, given: object) -> tuple[str, str]:
+def take_weight(source: SourceColumns, given: object) -> tuple[str, str]:
     found = source.take_expression(given, "weight") if is_column(given) else source.take(given, "weight")  # type: ignore[arg-type]
     weight = source.derive(found.as_double(), f"weight_of_{found.sql}")
     source.check_present(found, "weight")
-    source.checks.append(Check(f"{weight} < 0", f"{found} is negative", "A weight must be 0 or more."))
+    source.checks.append(RowCheck(f"{weight} < 0", f"{found} is negative", "A weight must be 0 or more."))
     return weight, found.name

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.table_layout import TableLayout
 from spark_eval.evaluation.comparing import badness
 from spark_eval.evaluation.tables import METRICS
-from spark_eval.frames import Layout
 
 if TYPE_CHECKING:
     from spark_eval.evaluation.result import Evaluation
 
 # gap is how much worse than overall the slice is; sure_gap the same at the good end of its interval.
-WORST_SLICES = Layout(
+WORST_SLICES = TableLayout(
     {name: kind for name, kind in METRICS.kinds.items() if name != "note"}
     | {"overall": "number", "gap": "number", "sure_gap": "number", "note": "text"}
 )

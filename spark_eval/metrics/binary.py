@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import partial
 
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
 from spark_eval.metrics.registry import (
     BINARY,
     CLASSIFICATION,

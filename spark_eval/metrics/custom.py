@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from spark_eval.errors import SparkEvalError, require_choice
+from spark_eval.core.errors import SparkEvalError, require_choice
 from spark_eval.metrics.registry import CLASSIFICATION, HIGHER, LOWER, TASKS, Definition, direction_of
 from spark_eval.metrics.statistics import Array, Counts, Sums, Term
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
 from spark_eval.metrics.registry import (
     BINARY,
     CLASSIFICATION,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from spark_eval.errors import SparkEvalError, unknown
+from spark_eval.core.errors import SparkEvalError, unknown
 from spark_eval.metrics.statistics import Array, Term
 
 BINARY, MULTICLASS, REGRESSION = ("binary",), ("multiclass",), ("regression",)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
 from spark_eval.metrics.registry import HIGHER, LOWER, REGRESSION, ZERO, Definition, family, metric
 from spark_eval.metrics.statistics import Array, Sums, Term, ratio
 

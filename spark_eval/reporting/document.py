@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 import os
-import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from spark_eval.errors import SparkEvalError
-from spark_eval.local_files import write_whole
-from spark_eval.results.layout import without_credentials
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.local_files import driver_file, write_whole
 
 if TYPE_CHECKING:
     import pandas as pd
     from pyspark.sql import DataFrame
 
+    from spark_eval.decisions.selection.folds import CrossValidated
+    from spark_eval.decisions.selection.result import Diagnosis, Selection
+    from spark_eval.decisions.thresholds.result import Tuning
     from spark_eval.evaluation.result import Evaluation
-    from spark_eval.results.run import Run
-    from spark_eval.selection.folds import CrossValidated
-    from spark_eval.selection.result import Diagnosis, Selection
-    from spark_eval.tuning.result import Tuning
+    from spark_eval.store.run import Run
 
-_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 _PACKAGES = {"jinja2": "Jinja2", "matplotlib": "matplotlib"}
 
 
@@ -65,7 +62,7 @@ def report(
     for module, package in _PACKAGES.items():
         if find_spec(module) is None:
             raise SparkEvalError(f"A report needs {package}, which this Python lacks: pip install {package}.")
-    from spark_eval.reporting.page import decision, rendering, sections
+    from spark_eval.reporting.html import decision, rendering, sections
     from spark_eval.reporting.subject import Subject
 
     subject = Subject.of(result, selection=selection, diagnosis=diagnosis, tuning=tuning)
@@ -82,13 +79,4 @@ def _local_file(path: object) -> Path:
     text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
     if not isinstance(text, str) or not text or "\0" in text:
         raise SparkEvalError(f"path must name a file, such as 'report.html', not {path!r}.")
-    text = re.sub("(?i)^file:/+", "/", text)
-    if _URL.match(text):
-        raise SparkEvalError(
-            f"Cannot write the report to {without_credentials(text)}. Give a path on the driver's disk "
-            "(on Databricks, under /Volumes), or store the page that report() returns yourself."
-        )
-    file = Path(os.path.realpath(os.path.expanduser(text)))
-    if text.endswith(("/", os.sep)) or (os.path.exists(file) and not os.path.isfile(file)):
-        raise SparkEvalError(f"The path {text} is a folder or a device. Name a file, such as 'report.html'.")
-    return file
+    return driver_file(text, "report")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spark_eval.decisions.selection.objective import Objective
+from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.evaluation.comparing import Difference
 from spark_eval.reporting.subject import Subject
-from spark_eval.reporting.terminal.scores import MOST_MODELS
-from spark_eval.selection.measured import Measured
-from spark_eval.selection.objective import Objective
+from spark_eval.reporting.text.scores import MOST_MODELS
 
 BETTER, WORSE, NOISE, UNTESTED, EXACT = "better", "worse", "noise", "untested", "exact"
 
@@ -53,10 +53,10 @@ def over_baseline(subject: Subject) -> dict[str, Margin]:
     return {model: margin(subject, model, baseline) for model in models if model != baseline}
 
 
-def _only(subject: Subject, models: list[str]) -> Measured:
+def _only(subject: Subject, models: list[str]) -> EvaluatedDataset:
     """These models alone, since a third may have no rows on the dataset."""
     whole, rows = subject.evaluation, subject.of_metric(subject.overall)
     rows = rows[rows["model"].isin(models)]
     frames = {**whole.frames, "metrics": rows, "comparison": whole.frames["comparison"].loc[rows.index]}
     narrowed = replace(whole, frames=frames, settings=replace(whole.settings, models=models))
-    return Measured(narrowed, subject.dataset)
+    return EvaluatedDataset(narrowed, subject.dataset)

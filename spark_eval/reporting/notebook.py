@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from spark_eval.reporting.page import decision, tables
-from spark_eval.reporting.page.blocks import Notes, Remark
+from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.reporting.html import decision, tables
+from spark_eval.reporting.html.blocks import Notes, Remark
 from spark_eval.reporting.standings import Standings
 from spark_eval.reporting.subject import Subject
-from spark_eval.reporting.terminal.decisions import goal_text
-from spark_eval.sampling.findings import SplitAudit
-from spark_eval.selection.result import Diagnosis, Selection
-from spark_eval.tuning.result import Tuning
+from spark_eval.reporting.text.decisions import goal_text
+from spark_eval.splits.audit.result import SplitAudit
 
 
 def result_html(result: Any) -> str | None:
@@ -45,6 +45,6 @@ def _html(blocks: Sequence[object], about: Sequence[str] = ()) -> str | None:
     """None makes a notebook fall back on the plain text, as it should on a cluster that lacks Jinja2."""
     if find_spec("jinja2") is None:
         return None
-    from spark_eval.reporting.page.rendering import fragment
+    from spark_eval.reporting.html.rendering import fragment
 
     return fragment(blocks, about)

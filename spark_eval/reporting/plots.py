@@ -7,15 +7,15 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from spark_eval.errors import SparkEvalError, require_choice
-from spark_eval.evaluation.result import one_of
+from spark_eval.core.errors import SparkEvalError, require_choice
+from spark_eval.core.names import one_of
+from spark_eval.decisions.selection.result import Diagnosis, Selection
 from spark_eval.reporting.confusions import matrices
 from spark_eval.reporting.figures import predictions, progress, rankings, tradeoffs
 from spark_eval.reporting.margins import over_baseline
 from spark_eval.reporting.slicing import ranked_slices
 from spark_eval.reporting.standings import Standings
 from spark_eval.reporting.subject import Subject
-from spark_eval.selection.result import Diagnosis, Selection
 
 
 def plot_result(

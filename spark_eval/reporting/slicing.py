@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from spark_eval.decisions.selection.objective import merit
 from spark_eval.evaluation.worst import worst_slices_frame
 from spark_eval.reporting.subject import Subject
-from spark_eval.selection.objective import merit
 
 _PLACE = ["slice_columns", "slice_values"]
 

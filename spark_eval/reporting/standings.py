@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from spark_eval.decisions.constraints import parse_constraints
+from spark_eval.decisions.selection.result import EXEMPT, FAILED, INSUFFICIENT, PASSED, Selection
 from spark_eval.metrics import direction_of
-from spark_eval.selection.constraints import parse_constraints
-from spark_eval.selection.result import EXEMPT, FAILED, INSUFFICIENT, PASSED, Selection
 
 MOST_FEATURED = 6
 BETTER = {"higher": "higher is better", "lower": "lower is better", "zero": "nearer zero is better"}

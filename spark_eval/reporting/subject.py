@@ -9,18 +9,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spark_eval.errors import SparkEvalError, listing
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.names import spelled_as
+from spark_eval.core.values import same
+from spark_eval.decisions.constraints import parse_metric
+from spark_eval.decisions.selection.folds import MEAN, CrossValidated
+from spark_eval.decisions.selection.objective import merit
+from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.decisions.sources.evaluations import EvaluatedDataset
+from spark_eval.decisions.sources.metric_source import Scope
+from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.reporting.standings import Standings
-from spark_eval.reporting.terminal.scores import HEADLINES
-from spark_eval.results.run import Run
-from spark_eval.selection.constraints import parse_metric, same
-from spark_eval.selection.folds import MEAN, CrossValidated
-from spark_eval.selection.measured import Measured
-from spark_eval.selection.objective import merit
-from spark_eval.selection.readings import Scope, spelled_as
-from spark_eval.selection.result import Diagnosis, Selection
-from spark_eval.tuning.result import Tuning
+from spark_eval.reporting.text.scores import HEADLINES
+from spark_eval.store.run import Run
 
 LATER_DATASETS = ("test", "holdout", "live")
 _PREFERRED_DATASETS = ("dev", "validation", "valid", "val", *LATER_DATASETS)
@@ -190,7 +192,7 @@ class Subject:
 
     def _resolved(self, metric: str, class_: str | None) -> Scope:
         self.evaluation.rows(metric, dataset=self.dataset)  # which refuses a metric that was not computed
-        rows = Measured(self.evaluation, self.dataset).rows(Scope(metric, class_))
+        rows = EvaluatedDataset(self.evaluation, self.dataset).rows(Scope(metric, class_))
         return Scope(metric, rows["class"].iloc[0])
 
     def _require_own_selection(self) -> None:

@@ -9,8 +9,8 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.columns import is_spark_frame
-from spark_eval.errors import SparkEvalError, listing
+from spark_eval.core.columns import is_spark_frame
+from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.reporting.subject import Subject, overall_rows
 
 MOST_RUNS = 60

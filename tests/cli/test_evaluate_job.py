@@ -5,8 +5,8 @@ import pytest
 from sklearn.metrics import f1_score, mean_absolute_error
 
 import spark_eval as se
-from spark_eval.cli.commands import catalog
-from tests.results.made import snapshot
+from spark_eval.store import catalog
+from tests.store.made import snapshot
 
 ROWS = pd.DataFrame(
     {

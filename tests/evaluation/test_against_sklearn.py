@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.aggregation import sorted_pass
+from spark_eval.engine import sorted_pass
 from spark_eval.metrics.registry import names_for
 from tests.evaluation import oracle
 from tests.support import frame

@@ -10,7 +10,7 @@ from pytest import approx
 from sklearn import metrics as sk
 
 import spark_eval as se
-from spark_eval.aggregation import sorted_pass
+from spark_eval.engine import sorted_pass
 from spark_eval.metrics.registry import names_for
 from tests.support import frame
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 import spark_eval as se
 from spark_eval.evaluation.tables import CURVES
-from tests.selection.built import cell, evaluation, place, value
+from tests.decisions.built import cell, evaluation, place, value
 
 ODD_NAMES = ["<script>alert(1)</script>", "$x$", "_hidden", '日本 "a" & \\$b']
 FACTS = {"old": {"ms": 3}, "new": {"ms": 5}, "slow": {"ms": 40}}

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 import spark_eval as se
+from tests.decisions.built import evaluation, value
 from tests.reporting.examples import binary, chosen, estimate, of_class, parsed, rows_of, text
-from tests.selection.built import evaluation, value
 
 
 def first_screen(result, selection=None, **more):

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
+from tests.decisions.built import evaluation, value
 from tests.reporting.examples import (
     ODD_NAMES,
     binary,
@@ -26,7 +27,6 @@ from tests.reporting.examples import (
     section,
     text,
 )
-from tests.selection.built import evaluation, value
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 TINY = evaluation([value("日本", "f1", 0.5)])
@@ -186,7 +186,7 @@ def test_it_works_from_a_zip_and_loads_its_libraries_only_on_use(tmp_path):
 import sys
 sys.path[:0] = [{archive!r}, {str(root)!r}]
 import spark_eval as se
-from tests.selection.built import evaluation, value
+from tests.decisions.built import evaluation, value
 assert ".zip" in se.__file__ and not {{"jinja2", "matplotlib"}} & set(sys.modules)
 se.report(evaluation([value("a", "f1", 0.5)]), path="report.html")
 assert "matplotlib.pyplot" not in sys.modules

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.sampling.findings import AUDIT, finding
-from spark_eval.tuning.result import TUNING, TuningSettings
+from spark_eval.decisions.thresholds.result import TUNING, TuningSettings
+from spark_eval.splits.audit.result import AUDIT, finding
 from tests.reporting.examples import ODD_NAMES, binary, chosen, of_class, parsed, rows_of, section, text
 
 ODD = ODD_NAMES[0]

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 
 import spark_eval as se
-from spark_eval.results.run import to_record, to_run
+from spark_eval.store.run import to_record, to_run
 from tests.reporting.examples import figure_texts, history, of_class, parsed, rows_of, section, text
 
 

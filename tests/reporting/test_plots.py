@@ -10,8 +10,8 @@ from matplotlib.text import Text
 import spark_eval as se
 from spark_eval.reporting.figures.canvas import text_width, wrapped
 from spark_eval.reporting.figures.tradeoffs import pareto_front
+from tests.decisions.built import evaluation, value
 from tests.reporting.examples import binary, chosen, multiclass
-from tests.selection.built import evaluation, value
 
 RESULT = binary()
 

@@ -5,14 +5,20 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.reporting import terminal
-from spark_eval.reporting.terminal import layout
-from spark_eval.reporting.terminal.numbers import numbers
-from spark_eval.reporting.terminal.summary import run_text
-from spark_eval.results.run import StoredFolds
-from spark_eval.selection.folds import SUMMARY
-from spark_eval.tuning.result import TUNING, Tuning, TuningSettings
-from tests.selection.built import evaluation, value
+from spark_eval.decisions.selection.folds import SUMMARY
+from spark_eval.decisions.thresholds.result import TUNING, Tuning, TuningSettings
+from spark_eval.reporting.numbers import numbers
+from spark_eval.reporting.text import layout
+from spark_eval.reporting.text.decisions import (
+    cross_validation_text,
+    diagnosis_text,
+    selection_text,
+    tuning_text,
+)
+from spark_eval.reporting.text.scores import evaluation_text
+from spark_eval.reporting.text.summary import run_text
+from spark_eval.store.run import StoredFolds
+from tests.decisions.built import evaluation, value
 
 
 @pytest.fixture(autouse=True)
@@ -96,7 +102,7 @@ def test_a_large_evaluation_fits_the_screen_and_says_what_it_left_out():
         ]
         values += [value(model, "recall", 0.5, class_=str(n)) for n in range(50)]
         values += [value(model, "f1_macro", 1 - n / 100, where={"shop": str(n)}) for n in range(100)]
-    text = terminal.evaluation_text(evaluation(values, task="multiclass"))
+    text = evaluation_text(evaluation(values, task="multiclass"))
     assert max(map(len, text.splitlines())) <= 100
     assert len(text.splitlines()) < 130
     for remark in (
@@ -113,7 +119,7 @@ def test_a_large_evaluation_fits_the_screen_and_says_what_it_left_out():
 def test_a_selection_gives_every_loser_its_reason():
     table = pd.DataFrame({"model": ["A", "B", "C"], "f1": [0.90, 0.92, 0.92], "ms": [80, 95, 1500]})
     choice = se.select(table, maximize="f1", subject_to="ms < 100")
-    text = terminal.selection_text(choice)
+    text = selection_text(choice)
     assert text.splitlines()[:7] == [
         "model  outcome       f1",
         "B      winner     0.920",
@@ -128,7 +134,7 @@ def test_a_selection_gives_every_loser_its_reason():
 
 
 def test_a_diagnosis_shows_the_chain_and_the_remedy():
-    text = terminal.diagnosis_text(se.diagnose({"train": 0.08, "dev": 0.10}, "error", target=0.01))
+    text = diagnosis_text(se.diagnose({"train": 0.08, "dev": 0.10}, "error", target=0.01))
     assert text.splitlines()[:5] == [
         "Gaps in error",
         "stage   error  worse by",
@@ -146,7 +152,7 @@ def test_a_tuning_shows_thresholds_in_full_and_why_there_is_none():
     ]
     settings = TuningSettings("recall", "maximize", "dev", ["precision >= 0.9"])
     tuning = Tuning(settings, {"a": 0.123456789, "b": None}, {"tuning": TUNING.from_rows(rows)})
-    assert terminal.tuning_text(tuning).splitlines() == [
+    assert tuning_text(tuning).splitlines() == [
         "Thresholds: tuned to maximize recall on dev, with precision >= 0.9",
         "  b: Its precision is 0.8 at best.",
         "model    threshold  recall",
@@ -160,7 +166,7 @@ def test_a_cross_validation_shows_the_figure_that_models_are_judged_by(headline,
     summary = SUMMARY.from_rows([{"model": "a", "metric": "f1", "mean": 0.8, "std": 0.05, "pooled": 0.79}])
     folds = evaluation([value("a", "f1", 0.75, dataset="0"), value("a", "f1", 0.85, dataset="1")])
     result = StoredFolds(folds, evaluation([value("a", "f1", 0.79)]), {"summary": summary}, headline)
-    assert terminal.cross_validation_text(result).splitlines()[2] == f"a      {cell}"
+    assert cross_validation_text(result).splitlines()[2] == f"a      {cell}"
 
 
 def test_a_run_shows_only_what_the_decision_rests_on():

@@ -12,7 +12,7 @@ from spark_eval.cli.commands import common_flags
 from spark_eval.cli.commands.delivery import Delivery, Outcome
 from spark_eval.cli.commands.estimators import Recipe, read_recipe
 from spark_eval.cli.commands.inputs import column_names, read_input
-from spark_eval.cli.commands.plan import Plan
+from spark_eval.cli.commands.plan import JobPlan
 from spark_eval.cli.config import load_document
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flags
@@ -20,9 +20,9 @@ from spark_eval.cli.config.jobs import CrossValidateJob
 from spark_eval.cli.config.sections import CrossValidateSection
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
-from spark_eval.cli.readers import Needs
 from spark_eval.cli.session import Session
 from spark_eval.metrics import definition_of, direction_of
+from spark_eval.readers import Needs
 
 _SECTION = "cross_validate"
 _OF_TIME_FOLDS = ("time", "cutoffs", "gap", "window")
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     job = validate(document, CrossValidateJob)
     console.sources.append(job.input.source)
     section = job.cross_validate
-    plan = Plan(document, _SECTION, section, job)
+    plan = JobPlan(document, _SECTION, section, job)
     plan.check_facts(list(section.estimators))
     _check_time_keys(document, section)
     recipes = {
@@ -69,7 +69,7 @@ def _check_time_keys(document: Document, section: CrossValidateSection) -> None:
             )
 
 
-def _keywords(plan: Plan, section: CrossValidateSection, df: DataFrame) -> dict[str, Any]:
+def _keywords(plan: JobPlan, section: CrossValidateSection, df: DataFrame) -> dict[str, Any]:
     keywords = plan.keywords("estimators")
     if _is_by_time(section):
         by_time = {name: keywords.pop(name) for name in ("folds", *_OF_TIME_FOLDS) if name in keywords}
@@ -79,7 +79,7 @@ def _keywords(plan: Plan, section: CrossValidateSection, df: DataFrame) -> dict[
     return keywords
 
 
-def _needs(plan: Plan, section: CrossValidateSection, recipes: list[Recipe]) -> Needs:
+def _needs(plan: JobPlan, section: CrossValidateSection, recipes: list[Recipe]) -> Needs:
     label, features = [section.label or "label"], section.features or []
     is_regression = section.task == "regression"
     # A pipeline may encode text, and may read columns that the config does not list.

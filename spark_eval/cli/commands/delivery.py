@@ -11,28 +11,30 @@ from pathlib import Path
 from typing import Any
 
 import spark_eval as se
-from spark_eval.cli import paths
-from spark_eval.cli.commands import catalog
 from spark_eval.cli.config.jobs import RunJob
 from spark_eval.cli.console import Console
 from spark_eval.cli.dependencies import require
-from spark_eval.cli.readers import Source, redact
 from spark_eval.cli.session import Session
 from spark_eval.cli.status import DONE, NO_WINNER
-from spark_eval.errors import SparkEvalError, warn
+from spark_eval.core import paths
+from spark_eval.core.credentials import without_credentials
+from spark_eval.core.errors import SparkEvalError, warn
+from spark_eval.core.local_files import require_writable, writable_file, write_whole
+from spark_eval.core.progress import stage
+from spark_eval.decisions.selection.folds import CrossValidated
+from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.local_files import write_whole
-from spark_eval.progress import stage
-from spark_eval.reporting.terminal.summary import run_text
-from spark_eval.results import Run, check_destination, new_run_id, read_history, read_results, write_results
-from spark_eval.results.files import SparkFiles
-from spark_eval.results.layout import RECORDS, newest_per_run
-from spark_eval.results.mlflow_log import check_tracking, log_to_mlflow
-from spark_eval.results.reading import attempts_at
-from spark_eval.results.run import PUBLISHED, StoredFolds
-from spark_eval.selection.folds import CrossValidated
-from spark_eval.selection.result import Diagnosis, Selection
-from spark_eval.tuning.result import Tuning
+from spark_eval.readers import InputSource
+from spark_eval.reporting.text.summary import run_text
+from spark_eval.store import catalog
+from spark_eval.store.files import SparkFiles
+from spark_eval.store.history import read_history
+from spark_eval.store.layout import RECORDS, new_run_id, newest_per_run
+from spark_eval.store.mlflow_log import check_tracking, log_to_mlflow
+from spark_eval.store.reading import attempts_at, read_results
+from spark_eval.store.run import PUBLISHED, Run, StoredFolds
+from spark_eval.store.writing import check_destination, write_results
 
 
 @dataclass(frozen=True)
@@ -75,9 +77,9 @@ class Delivery:
             for source in reads if destination else ():
                 paths.refuse_writing_into(source, str(destination), what)
         self.report = None if job.report is None else check_report(job.report)
-        self.summary = None if job.summary_json is None else paths.driver_file(job.summary_json, "summary")
+        self.summary = None if job.summary_json is None else writable_file(job.summary_json, "summary")
         if job.mlflow is not None:
-            console.sources.append(Source(path=job.mlflow.tracking_uri))
+            console.sources.append(InputSource(path=job.mlflow.tracking_uri))
             check_tracking(job.mlflow.tracking_uri)
 
     def stored_already(self) -> Outcome | None:
@@ -89,7 +91,7 @@ class Delivery:
             catalog.check_tables(spark, output.table)
         local = paths.local_path(output.path) if self.session.shares_our_disk else None
         if local is not None:
-            paths.require_writable(local, "output")
+            require_writable(local, "output")
             # The store's own check leaves a marker, and input that turns out bad should leave nothing.
             if not any((local / folder).exists() for folder in (RECORDS, *PUBLISHED)):
                 return None
@@ -108,7 +110,7 @@ class Delivery:
             write_results(
                 output.path, outcome.result, **outcome.extras, run_id=self.run_id, if_exists=output.if_exists
             )
-            written.append(f"Tables: {redact(output.path, [])} (run {self.run_id})")
+            written.append(f"Tables: {without_credentials(output.path)} (run {self.run_id})")
             if output.table is not None:
                 names = catalog.write_tables(self.session.spark, output.table, output.path, self.run_id)
                 written.append(f"Catalog: {', '.join(names)}")
@@ -134,7 +136,7 @@ class Delivery:
         output, tuning, diagnosis = self.job.output, outcome.tuning, outcome.diagnosis
         return {
             "run_id": self.run_id,
-            "output": output and redact(output.path, []),
+            "output": output and without_credentials(output.path),
             **(outcome.selection.summary() if outcome.selection else {"winner": None, "promote": False}),
             "thresholds": tuning and {model: _for_json(value) for model, value in tuning.thresholds.items()},
             "bottleneck": diagnosis and diagnosis.bottleneck,
@@ -144,7 +146,7 @@ class Delivery:
 def check_report(path: str) -> Path:
     for module in ("jinja2", "matplotlib"):
         require(module, "A report")
-    return paths.driver_file(path, "report")
+    return writable_file(path, "report")
 
 
 def write_report(file: Path, run: Run, session: Session, store: str | None) -> None:

@@ -16,10 +16,10 @@ from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.jobs import EvaluateJob
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
-from spark_eval.cli.paths import local_path
-from spark_eval.cli.readers import Source, read_table
 from spark_eval.cli.session import Session
-from spark_eval.frames import from_arrow
+from spark_eval.core.arrow import from_arrow
+from spark_eval.core.paths import local_path
+from spark_eval.readers import InputSource, read_table
 
 # So short a job never repays the JVM's optimizing compiler, or planning each stage anew.
 SHORT_JOB = {
@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     delivery.stored_already()
     with resources.as_file(_DATA / "flights.parquet") as file:
         if session.shares_our_disk:
-            df = read_table(spark, Source(path=str(file)), needs)
+            df = read_table(spark, InputSource(path=str(file)), needs)
         else:
             table = pq.read_table(file, columns=needs.names)
             df = from_arrow(spark, table, from_arrow_schema(table.schema))

@@ -10,7 +10,7 @@ from typing import Any
 
 from spark_eval.cli.config.document import Bare, Document, Place
 from spark_eval.cli.dependencies import require
-from spark_eval.errors import SparkEvalError, did_you_mean, listing
+from spark_eval.core.errors import SparkEvalError, did_you_mean, listing
 
 _CLASS_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+")
 _WHOLE = re.compile(r"[-+]?[0-9]+")

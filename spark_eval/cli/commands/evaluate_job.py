@@ -14,7 +14,7 @@ import spark_eval as se
 from spark_eval.cli.commands import common_flags
 from spark_eval.cli.commands.delivery import Delivery, Outcome
 from spark_eval.cli.commands.inputs import column_names, read_input, without
-from spark_eval.cli.commands.plan import Plan
+from spark_eval.cli.commands.plan import JobPlan
 from spark_eval.cli.config import load_document
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flag, add_flags
@@ -22,13 +22,13 @@ from spark_eval.cli.config.jobs import EvaluateJob
 from spark_eval.cli.config.sections import EvaluateSection
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
-from spark_eval.cli.readers import Needs
 from spark_eval.cli.session import Session
-from spark_eval.columns import column, find_field, is_text
-from spark_eval.errors import SparkEvalError, warn
+from spark_eval.core.columns import column, find_field, is_text
+from spark_eval.core.errors import SparkEvalError, warn
+from spark_eval.decisions.constraints import parse_metric
+from spark_eval.decisions.selection.result import Diagnosis, Selection
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.selection.constraints import parse_metric
-from spark_eval.selection.result import Diagnosis, Selection
+from spark_eval.readers import Needs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,9 +54,9 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     return delivery.deliver(outcome, shown=job.evaluate.metrics or ())
 
 
-def make_plan(document: Document, job: EvaluateJob) -> Plan:
+def make_plan(document: Document, job: EvaluateJob) -> JobPlan:
     section = job.evaluate
-    plan = Plan(document, "evaluate", section, job)
+    plan = JobPlan(document, "evaluate", section, job)
     named = [*_names(section.predictions), *_names(section.scores)]
     models = list(dict.fromkeys(named)) if section.model_column is None else []
     plan.check_facts(models)
@@ -77,7 +77,7 @@ def make_plan(document: Document, job: EvaluateJob) -> Plan:
     return plan
 
 
-def evaluate(job: EvaluateJob, plan: Plan, df: DataFrame, truth: DataFrame | None = None) -> Outcome:
+def evaluate(job: EvaluateJob, plan: JobPlan, df: DataFrame, truth: DataFrame | None = None) -> Outcome:
     keywords: dict[str, Any] = {**plan.keywords(), "truth": truth}
     tuning = None if job.tune is None else se.tune_threshold(df, **job.tune.keywords(), **keywords)
     result = se.evaluate(df, **keywords) if tuning is None else tuning.evaluation
@@ -103,7 +103,7 @@ def _diagnose(job: EvaluateJob, result: Evaluation, selection: Selection | None)
         return None
 
 
-def needs(plan: Plan, section: EvaluateSection) -> Needs:
+def needs(plan: JobPlan, section: EvaluateSection) -> Needs:
     given = section.predictions is not None or section.scores is not None
     predictions = column_names(section.predictions) if given else ["prediction"]
     scores = column_names(section.scores) if given else ["probability"]
@@ -118,7 +118,7 @@ def needs(plan: Plan, section: EvaluateSection) -> Needs:
     )
 
 
-def _read(session: Session, job: EvaluateJob, plan: Plan) -> tuple[DataFrame, DataFrame | None]:
+def _read(session: Session, job: EvaluateJob, plan: JobPlan) -> tuple[DataFrame, DataFrame | None]:
     section, columns = job.evaluate, needs(plan, job.evaluate)
     given = column_names(section.predictions, section.scores)
     spark_ml = [] if given else ["prediction", "probability"]

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
-from spark_eval.cli.commands.split_folder import refuse_unfinished
 from spark_eval.cli.config.sections import InputSection
-from spark_eval.cli.readers import Needs, read_table
-from spark_eval.cli.readers.names import matches
 from spark_eval.cli.session import Session
-from spark_eval.progress import stage
+from spark_eval.core.progress import stage
+from spark_eval.readers import Needs, read_table
+from spark_eval.readers.names import matches
+from spark_eval.store.split_folder import refuse_unfinished
 
 
 def read_input(
@@ -22,7 +22,7 @@ def read_input(
     source, spark = section.source, session.spark
     stage(f"Reading {source.describe()}")
     if source.path is not None and source.format in (None, "parquet"):
-        refuse_unfinished(session, source.path)
+        refuse_unfinished(spark, source.path, session.shares_our_disk)
     if optional:
         columns = read_table(spark, replace(source, filter=None), Needs(), name).columns
         absent = {n for n in optional if not (matches(n, columns) or matches(n.partition(".")[0], columns))}

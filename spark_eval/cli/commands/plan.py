@@ -8,17 +8,17 @@ from typing import Any
 
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.jobs import RunJob
-from spark_eval.cli.config.sections import MeasureSection, Objective, SelectSection
-from spark_eval.errors import SparkEvalError
+from spark_eval.cli.config.sections import GoalSection, MeasureSection, SelectSection
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.decisions.constraints import parse_constraint, parse_metric
+from spark_eval.decisions.selection.objective import direction_for
+from spark_eval.decisions.sources.user_tables import checked_facts
 from spark_eval.metrics import definition_of, direction_of
-from spark_eval.selection.constraints import parse_constraint, parse_metric
-from spark_eval.selection.objective import direction_for
-from spark_eval.selection.plain import checked_facts
 
 _DEFAULT_METRICS = "default"
 
 
-class Plan:
+class JobPlan:
     """The keywords of the measuring section, grown to hold all that the other sections name."""
 
     def __init__(self, document: Document, name: str, section: MeasureSection, job: RunJob) -> None:
@@ -54,7 +54,7 @@ class Plan:
             if metric not in self.metrics:
                 self.metrics.append(metric)
 
-    def add_objective(self, name: str, section: Objective, facts: Collection[str] = ()) -> None:
+    def add_objective(self, name: str, section: GoalSection, facts: Collection[str] = ()) -> None:
         goal = "maximize" if section.minimize is None else "minimize"
         with self.at((name, goal)):
             if getattr(section, goal) is None:

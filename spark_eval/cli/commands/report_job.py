@@ -7,13 +7,13 @@ import argparse
 from pydantic import Field
 
 import spark_eval as se
-from spark_eval.cli import paths
 from spark_eval.cli.commands.delivery import check_report, write_report
 from spark_eval.cli.commands.select_job import add_stored_run_flags, stored_run_job
 from spark_eval.cli.config.flags import add_flag
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
 from spark_eval.cli.status import DONE
+from spark_eval.core import paths
 
 _DEFAULT = "report.html"
 

@@ -17,8 +17,8 @@ from spark_eval.cli.config.sections import SelectSection
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
-from spark_eval.errors import SparkEvalError
-from spark_eval.selection.result import Selection
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.decisions.selection.result import Selection
 
 # The config of the job that stored the run may be given again. These sections made its figures.
 _ALREADY_APPLIED = ("input", "truth", "evaluate", "tune", "diagnose", "cross_validate")

@@ -11,12 +11,10 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval import sampling
-from spark_eval.cli import paths
+import spark_eval as se
 from spark_eval.cli.commands import common_flags
 from spark_eval.cli.commands.inputs import column_names, read_input
-from spark_eval.cli.commands.split_folder import SplitFolder
-from spark_eval.cli.commands.split_tally import Counter
+from spark_eval.cli.commands.split_tally import PartCounter
 from spark_eval.cli.config import load_document
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flags
@@ -24,13 +22,16 @@ from spark_eval.cli.config.jobs import SplitJob
 from spark_eval.cli.config.sections import SplitSection
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
-from spark_eval.cli.readers import Needs, redact
 from spark_eval.cli.session import Session
 from spark_eval.cli.status import DONE
-from spark_eval.errors import SparkEvalError
-from spark_eval.progress import stage
-from spark_eval.reporting.terminal.parts import split_text
-from spark_eval.sampling.arguments import require_new_column
+from spark_eval.core import paths
+from spark_eval.core.arguments import require_new_column
+from spark_eval.core.credentials import without_credentials
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.progress import stage
+from spark_eval.readers import Needs
+from spark_eval.reporting.text.parts import split_text
+from spark_eval.store.split_folder import SplitFolder
 
 _UNSTABLE = (
     "The input gave different rows when it was read again, so the split would not be exact. Store it first "
@@ -52,7 +53,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     folder, summary = None, None
     if job.output is not None:
         _refuse_overlap(job.input.path, job.output.path)
-        folder = SplitFolder(session, job.output.path)
+        folder = SplitFolder(session.spark, job.output.path, session.shares_our_disk)
         summary = None if job.output.if_exists == "replace" else folder.summary()
         if summary is None:
             folder.check()
@@ -70,7 +71,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     where = (
         "Nothing was written: give --output."
         if job.output is None
-        else f"Rows: {redact(job.output.path, [])}"
+        else f"Rows: {without_credentials(job.output.path)}"
     )
     console.show(f"\n{where}")
     return DONE
@@ -81,14 +82,14 @@ def _method(document: Document, section: SplitSection) -> tuple[Callable[..., An
     method: Callable[..., Any]
     keywords = section.keywords("label")
     if section.folds == "loo":
-        method = sampling.leave_one_out
+        method = se.leave_one_out
         del keywords["folds"]
     elif section.time is None:
-        method = sampling.split if section.folds is None else sampling.kfold
+        method = se.split if section.folds is None else se.kfold
     elif section.folds is None and section.window is None:
-        method = sampling.split_by_time
+        method = se.split_by_time
     else:
-        method = sampling.time_folds
+        method = se.time_folds
         keywords.pop("output_column", None)
     for name in keywords:
         if name not in inspect.signature(method).parameters:
@@ -124,10 +125,10 @@ def _split(
     folder: SplitFolder | None,
 ) -> list[dict[str, Any]]:
     """The split functions read the input again for each pass, so every pass is held against the first."""
-    counter = Counter.of(df, section)
+    counter = PartCounter.of(df, section)
     stage("Splitting")
     first = counter.tally(df, by={}).total
-    if method is sampling.time_folds:
+    if method is se.time_folds:
         by = {"fold": "fold", "split": section.output_column or "split"}
         for name in by.values():
             require_new_column(df.schema, name)
@@ -138,7 +139,7 @@ def _split(
         by = {kind: section.output_column or kind}
     planned = counter.tally(rows, by)
     # Time folds repeat some rows and leave others out.
-    if first != (counter.tally(df, by={}) if method is sampling.time_folds else planned).total:
+    if first != (counter.tally(df, by={}) if method is se.time_folds else planned).total:
         raise SparkEvalError(_UNSTABLE)
     summary = planned.summary(order=section.parts if isinstance(section.parts, dict | list) else ())
     if folder is not None:

@@ -12,9 +12,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.cli.config.sections import SplitSection
-from spark_eval.columns import column, find_field
-from spark_eval.errors import SparkEvalError
-from spark_eval.sampling.strata import is_fractional
+from spark_eval.core.columns import column, find_field
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.fingerprints import Fingerprint, checksum_of_columns
+from spark_eval.splits.strata import is_fractional
 
 MOST_CELLS = 200_000
 _USUAL_ORDER = ("train", "gap", "dev", "test")
@@ -23,18 +24,18 @@ _USUAL_ORDER = ("train", "gap", "dev", "test")
 @dataclass(frozen=True)
 class Tally:
     names: tuple[str, ...]  # of a cell's values: "fold", "split" and "class", as far as they apply
-    cells: dict[tuple[Any, ...], tuple[int, int]]  # rows and checksum
+    cells: dict[tuple[Any, ...], Fingerprint]
 
     @property
-    def total(self) -> tuple[int, int]:
-        return sum(rows for rows, _ in self.cells.values()), sum(check for _, check in self.cells.values())
+    def total(self) -> Fingerprint:
+        return Fingerprint.total(self.cells.values())
 
     def summary(self, order: Iterable[str]) -> list[dict[str, Any]]:
         """A row per part and class. `share` is the class's share of the part's rows."""
         has_class = "class" in self.names
         part_rows: dict[tuple[Any, ...], int] = defaultdict(int)
         for cell, (rows, _) in self.cells.items():
-            part_rows[cell[: len(cell) - has_class]] += rows
+            part_rows[cell[:-1] if has_class else cell] += rows
         summary = [
             dict(zip(self.names, cell, strict=True))
             | {"rows": rows}
@@ -48,21 +49,18 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Counter:
-    hashed: list[str]  # the columns that decide a row's part
+class PartCounter:
+    hashed: list[T.StructField]  # the columns that decide a row's part
     label: str | None
 
     @classmethod
-    def of(cls, df: DataFrame, section: SplitSection) -> Counter:
+    def of(cls, df: DataFrame, section: SplitSection) -> PartCounter:
         roles = {"key": section.key, "stratify": section.stratify, "group": section.group}
         roles["time"] = [section.time] if section.time else None
         fields = {
             role: [find_field(df.schema, name, role) for name in names or []] for role, names in roles.items()
         }
-        # Spark hashes no map. The split functions refuse one, in better words.
-        hashed = [
-            f.name for found in fields.values() for f in found if "map<" not in f.dataType.simpleString()
-        ]
+        hashed = [field for found in fields.values() for field in found]
         if section.label is not None:
             return cls(hashed, find_field(df.schema, section.label, "label").name)
         strata = fields["stratify"]
@@ -74,8 +72,7 @@ class Counter:
         groups = {name: column(source) for name, source in by.items()}
         if by and self.label is not None:
             groups["class"] = column(self.label).cast("string")
-        # 24 bits of each hash, so that the sum cannot overflow.
-        check = F.shiftright(F.xxhash64(F.lit(0), *map(column, self.hashed)), 40)
+        check = F.expr(checksum_of_columns(self.hashed))
         grouped = df.select(*(group.alias(name) for name, group in groups.items()), check.alias("check"))
         totals = grouped.groupBy(*groups).agg(F.count("*"), F.coalesce(F.sum("check"), F.lit(0)))
         found = totals.limit(MOST_CELLS + 1).collect()
@@ -84,7 +81,7 @@ class Counter:
                 f"Column {self.label!r} has too many values for a summary of class shares: "
                 f"over {MOST_CELLS:,} across the parts. Name a column of classes with label."
             )
-        return Tally(tuple(groups), {tuple(row[:-2]): (row[-2], row[-1]) for row in found})
+        return Tally(tuple(groups), {tuple(row[:-2]): Fingerprint(*row[-2:]) for row in found})
 
 
 def _is_continuous(df: DataFrame, field: T.StructField) -> bool:

@@ -9,9 +9,10 @@ from pathlib import Path
 from spark_eval.cli.config.document import MAX_BYTES, Document, parse_document
 from spark_eval.cli.config.flags import overrides_of
 from spark_eval.cli.config.overrides import apply_overrides
-from spark_eval.cli.readers.failures import SPARK_ERRORS, cause
 from spark_eval.cli.session import Session, was_submitted
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.paths import split_url
+from spark_eval.core.spark_errors import SPARK_ERRORS, cause
 
 _PATH_SECTIONS = ("input", "truth", "output")
 _OTHER_SECTIONS = ("select", "tune", "diagnose", "mlflow")
@@ -37,7 +38,7 @@ def _spell_out_paths(document: Document) -> None:
 
 
 def _content(name: str, session: Session) -> bytes:
-    if ":/" in name and not os.path.exists(name):
+    if split_url(name) and not os.path.exists(name):
         return _through_spark(name, session)
     path = Path(name).expanduser()
     if not path.exists() and was_submitted():

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import yaml
 
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from spark_eval.errors import did_you_mean, listing
+from spark_eval.core.errors import did_you_mean, listing
 
 
 def _listed(value: Any) -> Any:
@@ -44,7 +44,7 @@ def problem(message: str, at: str | None = None) -> PydanticCustomError:
     return PydanticCustomError("worded", "{message}", {"at": at, "message": message})
 
 
-class Section(BaseModel):
+class ConfigSection(BaseModel):
     model_config = ConfigDict(
         frozen=True, defer_build=True, hide_input_in_errors=True, protected_namespaces=()
     )

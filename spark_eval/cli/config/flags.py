@@ -11,13 +11,13 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 from spark_eval.cli.config.document import Bare
-from spark_eval.cli.config.fields import Section
+from spark_eval.cli.config.fields import ConfigSection
 from spark_eval.cli.config.overrides import Override, from_set, word_value
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
 
 
 def add_flags(
-    parser: argparse.ArgumentParser, name: str | None, section: type[Section], but: Iterable[str] = ()
+    parser: argparse.ArgumentParser, name: str | None, section: type[ConfigSection], but: Iterable[str] = ()
 ) -> None:
     """Flags for the section's keys that have a description. With no name, they are the job's own keys."""
     group = parser.add_argument_group(name or "run")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from pydantic import Field
 
-from spark_eval.cli.config.fields import Section, Text, optional
+from spark_eval.cli.config.fields import ConfigSection, Text, optional
 from spark_eval.cli.config.sections import (
     CrossValidateSection,
     DiagnoseSection,
     EvaluateSection,
+    GoalSection,
     InputSection,
     MlflowSection,
-    Objective,
     OutputSection,
     SelectSection,
     SplitSection,
@@ -19,7 +19,7 @@ from spark_eval.cli.config.sections import (
 )
 
 
-class RunJob(Section):
+class RunJob(ConfigSection):
     """A job that ends in a run: something to show, and perhaps to store, log and report."""
 
     select: SelectSection | None = None
@@ -35,11 +35,11 @@ class EvaluateJob(RunJob):
     input: InputSection
     truth: InputSection | None = None
     evaluate: EvaluateSection
-    tune: Objective | None = None
+    tune: GoalSection | None = None
     diagnose: DiagnoseSection | None = None
 
 
-class SplitJob(Section):
+class SplitJob(ConfigSection):
     input: InputSection
     split: SplitSection
     output: OutputSection | None = None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from spark_eval.cli.config.document import Bare, Document, parse_value
-from spark_eval.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError
 
 _STRUCTURED = re.compile(r"""\[.*\]|\{.*\}|"[^"]*"|'[^']*'""", re.DOTALL)
 _STEP = r"""(?:"([^"]*)"|'([^']*)'|([^.="']+))"""

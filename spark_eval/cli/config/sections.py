@@ -9,10 +9,10 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from spark_eval.cli.config.fields import (
+    ConfigSection,
     Cutoffs,
     Number,
     NumberOrText,
-    Section,
     Slicings,
     Text,
     Texts,
@@ -20,13 +20,13 @@ from spark_eval.cli.config.fields import (
     optional,
     problem,
 )
-from spark_eval.cli.readers import Source
+from spark_eval.readers import InputSource
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _TABLE_PREFIX = re.compile(r"\w+(\.\w+){0,2}", re.ASCII)
 
 
-class InputSection(Section):
+class InputSection(ConfigSection):
     one_of = ("path", "table")
 
     path: Text | None = optional("a file, a folder or a URL")
@@ -55,11 +55,11 @@ class InputSection(Section):
         return self
 
     @property
-    def source(self) -> Source:
-        return Source(**self.keywords())
+    def source(self) -> InputSource:
+        return InputSource(**self.keywords())
 
 
-class OutputSection(Section):
+class OutputSection(ConfigSection):
     path: Text = Field(description="the folder to write to")
     if_exists: Literal["replace", "error", "skip"] = Field(
         "replace", description="what to do when it is already there: replace (default), error or skip"
@@ -77,7 +77,7 @@ class StoreSection(OutputSection):
         return table
 
 
-class MeasureSection(Section):
+class MeasureSection(ConfigSection):
     """What evaluating and cross-validating have in common."""
 
     task: Literal["binary", "multiclass", "regression"] = Field(
@@ -117,7 +117,7 @@ class EvaluateSection(MeasureSection):
     time: Text | None = optional("an event time whose span gives the days")
 
 
-class Objective(Section):
+class GoalSection(ConfigSection):
     one_of = ("maximize", "minimize")
 
     maximize: Text | None = optional("the metric that should be highest")
@@ -127,28 +127,28 @@ class Objective(Section):
     min_support: int | None = optional("slices with fewer rows behind a value are exempt", ge=0)
 
 
-class SelectSection(Objective):
+class SelectSection(GoalSection):
     facts: dict[str, dict[str, Number | None]] | None = optional("'{model: {latency_ms: 80}}'")
     baseline: Text | None = optional("the model in use now (default: the evaluation's baseline)")
     min_improvement: Number | None = optional("keep the baseline unless it is beaten by this much")
     confident: bool | None = optional("hold each constraint against the bad end of its interval")
 
 
-class DiagnoseSection(Section):
+class DiagnoseSection(ConfigSection):
     metric: Text | None = optional("the metric whose gaps are measured")
     target: Number | None = optional("the best value within reach, such as human level")
     model: Text | None = optional("the model to diagnose (default: the winner)")
     stages: dict[str, Text] | None = optional("the dataset of each stage")
 
 
-class MlflowSection(Section):
+class MlflowSection(ConfigSection):
     tracking_uri: Text | None = optional("the tracking server or store", repr=False)
     experiment: Text | None = optional("the experiment's name")
     run_name: Text | None = optional("the MLflow run's name (default: the run id)")
     tags: dict[str, str] | None = optional("tags for the run")
 
 
-class SplitSection(Section):
+class SplitSection(ConfigSection):
     one_of = ("parts", "folds")
 
     parts: Text | list[Text] | dict[str, Number] | None = optional(

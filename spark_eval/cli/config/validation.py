@@ -9,10 +9,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from spark_eval.cli.config.document import Document, Place
-from spark_eval.cli.config.fields import Section
-from spark_eval.errors import SparkEvalError
+from spark_eval.cli.config.fields import ConfigSection
+from spark_eval.core.errors import SparkEvalError
 
-Job = TypeVar("Job", bound=Section)
+Job = TypeVar("Job", bound=ConfigSection)
 
 _MOST_ERRORS = 8
 _WRONG_SHAPE = {

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from spark_eval.decisions.selection.result import Diagnosis
 from spark_eval.reporting.figures import canvas
 from spark_eval.reporting.figures.canvas import BLUE, FAINT, INK, MUTED, ORANGE, TEXT, Chart, Look
+from spark_eval.reporting.numbers import numbers
 from spark_eval.reporting.standings import BETTER
 from spark_eval.reporting.subject import Subject
-from spark_eval.reporting.terminal.numbers import numbers
 from spark_eval.reporting.trend import Trend
-from spark_eval.selection.result import Diagnosis
 
 _MOST_DATES = 6
 

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from spark_eval.errors import counted
+from spark_eval.core.errors import counted
 from spark_eval.reporting.figures import canvas
 from spark_eval.reporting.figures.canvas import BASELINE, FAINT, MUTED, Chart, Key, Look, Style
 from spark_eval.reporting.margins import Margin
+from spark_eval.reporting.numbers import Scale, numbers
 from spark_eval.reporting.standings import BETTER, Standings
 from spark_eval.reporting.subject import Subject, overall_rows
-from spark_eval.reporting.terminal.numbers import Scale, numbers
-from spark_eval.reporting.terminal.scores import MOST_MODELS
+from spark_eval.reporting.text.scores import MOST_MODELS
 
 MOST_SLICES = 10
 _MOST_FOLDS = 100

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from spark_eval.decisions.constraints import Constraint, parse_constraints
+from spark_eval.decisions.selection.objective import merit
+from spark_eval.decisions.selection.result import Selection
 from spark_eval.reporting.figures import canvas
 from spark_eval.reporting.figures.canvas import FAINT, MUTED, OTHER, Chart, Key, Look
 from spark_eval.reporting.standings import Standings, binding_checks
-from spark_eval.selection.constraints import Constraint, parse_constraints
-from spark_eval.selection.objective import merit
-from spark_eval.selection.result import Selection
 
 MOST_CONSTRAINTS = 6
 _FRONT: Look = {"color": FAINT, "linewidth": 1.2, "linestyle": "-"}

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import pytest
 
 import spark_eval as se
-from spark_eval.results import record
+from spark_eval.store import record
 from tests.platforms.faults import work
 from tests.platforms.faults.work import NEW, NEW_PARTS, OLD, OLD_PARTS
-from tests.results.made import snapshot
+from tests.store.made import snapshot
 
 # Permission bits bind root only once it has given up the right to override them.
 AS_A_USER = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] if os.geteuid() == 0 else []

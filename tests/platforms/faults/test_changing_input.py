@@ -2,10 +2,10 @@
 
 import pytest
 
-from spark_eval.progress import logger
+from spark_eval.core.progress import logger
 from tests.platforms.faults import work
 from tests.platforms.faults.work import NEW, NEW_PARTS, ROWS
-from tests.results.made import snapshot
+from tests.store.made import snapshot
 
 RANKING = ["f1", "roc_auc"]
 

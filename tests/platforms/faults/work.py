@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import f1_score
 
 import spark_eval as se
-from spark_eval.results.layout import run_key
+from spark_eval.store.layout import run_key
 
 COUNT, FILES = 3000, 3
 MODELS = ["weak", "strong"]

@@ -1,0 +1,40 @@
+"""Checks of the keywords that several functions share."""
+
+from __future__ import annotations
+
+import math
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any
+
+from pyspark.sql import types as T
+
+from spark_eval.core.columns import has_column
+from spark_eval.core.errors import SparkEvalError
+
+
+def whole_number(keyword: str, value: object, least: int | None = None, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise SparkEvalError(f"{keyword} must be a whole number, not {value!r}.")
+    if least is not None and int(value) < least:
+        raise SparkEvalError(f"{keyword} must be at least {least:,}, not {value}.")
+    if most is not None and int(value) > most:
+        raise SparkEvalError(f"{keyword} must be at most {most:,}, not {int(value):,}.")
+    return int(value)
+
+
+def require_new_column(schema: T.StructType, name: object) -> None:
+    if not isinstance(name, str) or not name:
+        raise SparkEvalError(f"output_column must be a column name, not {name!r}.")
+    if has_column(schema, name):
+        raise SparkEvalError(
+            f"The table already has a column {name!r}. Drop it, or name another with output_column=."
+        )
+
+
+def require_number(value: Any, keyword: str, at_least: float = -math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real | Decimal) or not math.isfinite(value):
+        raise SparkEvalError(f"{keyword} must be a finite number, not {value!r}.")
+    if float(value) < at_least:
+        raise SparkEvalError(f"{keyword} must be at least {at_least:g}, not {value!r}.")
+    return float(value)

@@ -1,0 +1,106 @@
+"""Users' column names and values, on their way into Spark. Both stay text, never SQL."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.core.errors import SparkEvalError, did_you_mean, listing
+
+Names = str | Sequence[str] | None
+"""A keyword that takes a column or a list of columns."""
+
+
+def quoted(name: str) -> str:
+    """A name as SQL. For the Column API, use `column`."""
+    # Spark fills in ${...} before it parses, even within backticks. An unset variable parts the two signs.
+    return _in_backticks(name).replace("${", "$${spark_eval_unset}{")
+
+
+def column(name: str) -> Column:
+    """The column of exactly this name, whatever dots or backticks it holds."""
+    return F.col(_in_backticks(name))
+
+
+def _in_backticks(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def find_field(schema: T.StructType, name: object, role: str) -> T.StructField:
+    """The field that a user named, ignoring letter case as Spark does. `role` is for the error."""
+    if not isinstance(name, str):
+        raise SparkEvalError(f"{role} must be a column name, not {name!r}.")
+    matches = [field for field in schema.fields if field.name.lower() == name.lower()]
+    if not matches:
+        raise SparkEvalError(
+            f"Column {name!r} ({role}) is not in the table.{did_you_mean(name, schema.names)} "
+            f"Its columns are {listing(schema.names, 30)}."
+        )
+    if len(matches) > 1:
+        raise SparkEvalError(
+            f"The table has {len(matches)} columns named {name!r} ({role}). Rename or drop all but one."
+        )
+    return matches[0]
+
+
+def has_column(schema: T.StructType, name: str) -> bool:
+    return any(field.name.lower() == name.lower() for field in schema.fields)
+
+
+def name_list(names: Names, keyword: str) -> list[str]:
+    """A keyword that takes a column or a list of columns, as a list."""
+    if names is None:
+        return []
+    if isinstance(names, str):
+        return [names]
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise SparkEvalError(f"{keyword} must be a column name or a list of them, not {names!r}.")
+    return list(names)
+
+
+def wrong_type(field: T.StructField, role: str, needed: str, fix: str = "Cast it first.") -> SparkEvalError:
+    found = field.dataType.simpleString()
+    return SparkEvalError(f"Column {field.name!r} ({role}) has type {found}, but must be {needed}. {fix}")
+
+
+def is_number(data_type: T.DataType) -> bool:
+    return isinstance(data_type, T.NumericType)
+
+
+def is_text(data_type: T.DataType) -> bool:
+    return isinstance(data_type, T.StringType | T.VarcharType | T.CharType)
+
+
+def is_vector(data_type: T.DataType) -> bool:
+    # By name, so that pyspark.ml loads only for tables that hold vectors.
+    return type(data_type).__name__ == "VectorUDT"
+
+
+def is_spark_frame(value: object) -> bool:
+    # A Connect DataFrame does not descend from the classic one in Spark 3.5.
+    return isinstance(value, DataFrame) or (
+        type(value).__name__ == "DataFrame" and type(value).__module__.startswith("pyspark.sql")
+    )
+
+
+def is_column(value: object) -> bool:
+    return isinstance(value, Column) or (
+        type(value).__name__ == "Column" and type(value).__module__.startswith("pyspark.sql")
+    )
+
+
+def literal(value: str | bool | int | float) -> str:
+    """A value as SQL. Text goes as hexadecimal, which no quoting rule or setting can misread."""
+    if isinstance(value, str):
+        return f"CAST(X'{value.encode().hex()}' AS STRING)"
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int):
+        return f"({value}L)"
+    if math.isfinite(value):
+        return f"({float(value)!r}D)"
+    return f"CAST('{'NaN' if math.isnan(value) else 'Infinity' if value > 0 else '-Infinity'}' AS DOUBLE)"

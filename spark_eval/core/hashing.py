@@ -1,0 +1,112 @@
+"""The hash that places a row. Users' stored splits rest on it, so its output must never change.
+
+It is Spark's `xxhash64` over a salt and then each value in a canonical form, which depends on the
+value alone: not on the width of its type, the session's time zone, ANSI mode or the Spark version.
+Every argument seeds the hash of the next, so ("ab", "c") and ("a", "bc") differ.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+
+from pyspark.sql import types as T
+
+from spark_eval.core.arguments import whole_number
+from spark_eval.core.columns import Names, find_field, is_text, literal, name_list, quoted, wrong_type
+
+MICROS_PER_DAY = 86_400_000_000
+FLOATS = T.FloatType | T.DoubleType
+TIMES = T.DateType | T.TimestampType | T.TimestampNTZType
+_EXACT = T.IntegralType | T.DecimalType | T.BooleanType | T.BinaryType | TIMES
+
+
+def salt(purpose: str, seed: int, output_column: str = "") -> int:
+    """Makes draws for different purposes, seeds and output columns independent of each other."""
+    text = f"{purpose}\0{whole_number('seed', seed)}\0{output_column.lower()}"
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8], "big", signed=True)
+
+
+def identity_fields(schema: T.StructType, names: Names, role: str) -> list[T.StructField]:
+    """The columns of a key or a group."""
+    fields = [find_field(schema, name, role) for name in name_list(names, role)]
+    for field in fields:
+        if not (isinstance(field.dataType, _EXACT) or is_text(field.dataType)):
+            fix = "Cast it to bigint or string: an identity must not depend on rounding or layout."
+            raise wrong_type(field, role, "an integer, decimal, text, date or timestamp", fix)
+    return fields
+
+
+def any_null(fields: Sequence[T.StructField]) -> str:
+    return " OR ".join(f"{quoted(field.name)} IS NULL" for field in fields) or "FALSE"
+
+
+def identity_hash(fields: Sequence[T.StructField], salted: int) -> str:
+    """SQL for the hash of a key or group, which holds no nulls."""
+    forms = [form for field in fields for form in _forms(quoted(field.name), field.dataType, 0)]
+    return f"xxhash64({literal(salted)}, {', '.join(forms)})"
+
+
+def value_hash(values: Sequence[tuple[str, T.DataType]], salted: int) -> str:
+    """SQL for the hash of any values, given as SQL and type. Null is a value like the others."""
+    return f"xxhash64({', '.join([literal(salted), *(_nullable(sql, kind, 0) for sql, kind in values)])})"
+
+
+def content_hash(schema: T.StructType, salted: int) -> str:
+    """SQL for the hash of whole rows, whatever the order of their columns."""
+    ordered = [
+        find_field(schema, name, "hashed, as there is no key") for name in sorted(schema.names, key=str.lower)
+    ]
+    return value_hash([(quoted(field.name), field.dataType) for field in ordered], salted)
+
+
+def epoch_micros(sql: str, kind: T.DataType) -> str:
+    """A date or a timestamp without a zone is read as UTC, which skips and repeats no hour."""
+    if isinstance(kind, T.TimestampType):
+        return f"unix_micros({sql})"
+    midnight = f"unix_date(CAST({sql} AS DATE)) * {MICROS_PER_DAY}L"
+    if isinstance(kind, T.DateType):
+        return f"({midnight})"
+    seconds = f"CAST(extract(SECOND FROM {sql}) * 1000000 AS BIGINT)"
+    return f"({midnight} + (hour({sql}) * 60 + minute({sql})) * 60000000L + {seconds})"
+
+
+def _nullable(sql: str, kind: T.DataType, depth: int) -> str:
+    # xxhash64 skips nulls, so without the flag (1, null) and (null, 1) would agree.
+    return ", ".join([f"{sql} IS NULL", *_forms(sql, kind, depth)])
+
+
+def _forms(sql: str, kind: T.DataType, depth: int) -> list[str]:
+    """Arguments for xxhash64. Those that do not apply to a value are null, and so skipped."""
+    if isinstance(kind, T.IntegralType | T.BooleanType):
+        return [f"CAST({sql} AS BIGINT)"]
+    if isinstance(kind, T.DecimalType):
+        whole = f"try_cast(floor({sql}) AS BIGINT)"
+        return [
+            whole,
+            f"IF({whole} IS NULL, CAST(floor({sql}) AS STRING), NULL)",
+            f"CAST(nullif({sql} % 1, 0) AS DECIMAL(38, 38))",
+        ]
+    if isinstance(kind, FLOATS):
+        is_whole = f"rint({sql}) = {sql} AND abs({sql}) < 9E18"
+        return [
+            f"CAST(IF({is_whole}, {sql}, NULL) AS BIGINT)",
+            f"CAST(IF({is_whole}, NULL, {sql}) AS DOUBLE)",
+        ]
+    if isinstance(kind, TIMES):
+        return [epoch_micros(sql, kind)]
+    if is_text(kind):
+        # Spark versions disagree on how to hash collated text. Plain text hashes as its bytes.
+        plain = getattr(kind, "collation", "UTF8_BINARY") == "UTF8_BINARY"
+        return [sql if plain else f"CAST({sql} AS BINARY)"]
+    if isinstance(kind, T.BinaryType | T.UserDefinedType):
+        return [sql]
+    if isinstance(kind, T.StructType):
+        return [_nullable(f"{sql}.{quoted(field.name)}", field.dataType, depth) for field in kind.fields]
+    item = f"__se_item{depth}"
+    if isinstance(kind, T.ArrayType):
+        return [f"transform({sql}, {item} -> xxhash64({_nullable(item, kind.elementType, depth + 1)}))"]
+    if isinstance(kind, T.MapType):
+        entry = T.StructType().add("key", kind.keyType).add("value", kind.valueType)
+        return [f"array_sort({_forms(f'map_entries({sql})', T.ArrayType(entry), depth)[0]})"]
+    return [f"CAST({sql} AS STRING)"]

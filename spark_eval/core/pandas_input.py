@@ -1,0 +1,160 @@
+"""A user's pandas DataFrame as a Spark one, the same under every version of both."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_type
+
+from spark_eval.core.arrow import from_arrow
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.values import as_text
+
+# Spark has no unsigned, 16-bit floating or untyped columns.
+_WIDER = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+    pa.float16(): pa.float32(),
+    pa.null(): pa.string(),
+    pa.large_string(): pa.string(),
+    pa.large_binary(): pa.binary(),
+    pa.date64(): pa.date32(),
+}
+_UNCONVERTIBLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
+
+
+def from_pandas(spark: SparkSession, frame: pd.DataFrame) -> DataFrame:
+    """Missing values become null, and times with no zone are in the session's, as in Spark's own route."""
+    names, table = to_arrow(frame)
+    schema = T.StructType([T.StructField(field.name, spark_type(field.type)) for field in table.schema])
+    columns = [
+        F.col(field.name).cast("timestamp") if field.dataType == T.TimestampNTZType() else F.col(field.name)
+        for field in schema
+    ]
+    # A repeated name stays, and is an error only if it is used.
+    return from_arrow(spark, table, schema).select(*columns).toDF(*names)
+
+
+def to_arrow(frame: pd.DataFrame) -> tuple[list[str], pa.Table]:
+    """The names of the columns and of any named index, and their values under names that are safe."""
+    columns = [(_name(label), frame.iloc[:, index]) for index, label in enumerate(frame.columns)]
+    taken = {name.lower() for name, _ in columns}
+    columns += [
+        (_name(label), pd.Series(frame.index.get_level_values(level)))
+        for level, label in enumerate(frame.index.names)
+        if label is not None and _name(label).lower() not in taken
+    ]
+    if not columns:
+        raise SparkEvalError("The pandas DataFrame has no columns.")
+    table = pa.table({f"c{index}": _array(values) for index, (_, values) in enumerate(columns)})
+    return [name for name, _ in columns], table
+
+
+def spark_type(kind: pa.DataType) -> T.DataType:
+    return from_arrow_type(with_leaves(kind, _nearest), prefer_timestamp_ntz=True)
+
+
+def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The type in plain lists, maps and structs, with each type inside them changed."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return with_leaves(kind.storage_type, change)
+    if pa.types.is_dictionary(kind):
+        return with_leaves(kind.value_type, change)
+    if pa.types.is_map(kind):
+        return pa.map_(with_leaves(kind.key_type, change), with_leaves(kind.item_type, change))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(with_leaves(kind.value_type, change))
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, with_leaves(field.type, change)) for field in kind])
+    return change(kind)
+
+
+def _nearest(kind: pa.DataType) -> pa.DataType:
+    """The nearest type that every Spark version has."""
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", "UTC" if kind.tz else None)
+    return pa.duration("us") if pa.types.is_duration(kind) else _WIDER.get(kind, kind)
+
+
+def _name(label: object) -> str:
+    parts = label if isinstance(label, tuple) else (label,)
+    return "_".join(str(part) for part in parts if part != "")
+
+
+def _array(values: pd.Series) -> pa.Array | pa.ChunkedArray:
+    kind = values.dtype
+    if isinstance(kind, pd.CategoricalDtype):
+        codes = values.cat.codes.to_numpy()
+        return _array(pd.Series(kind.categories)).take(pa.array(codes, mask=codes < 0))
+    if isinstance(kind, pd.SparseDtype):
+        return _array(values.sparse.to_dense())
+    if isinstance(kind, pd.PeriodDtype | pd.IntervalDtype):
+        return _as_texts(values)
+    if kind == np.float16:
+        return _array(values.astype("float32"))
+    try:
+        return _plain(
+            _from_objects(values) if kind == np.dtype(object) else pa.array(values, from_pandas=True)
+        )
+    except _UNCONVERTIBLE:
+        return _as_texts(values)
+
+
+def _plain(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    if array.type == pa.uint64() and (pc.max(array).as_py() or 0) < 2**63:
+        return array.cast(pa.int64())
+    if pa.types.is_time(array.type):
+        raise TypeError("Spark 3.5 has no time of day")
+    spark_type(array.type)  # Raises for a type that Spark lacks.
+    # Unsafe only in that nanoseconds are cut to Spark's microseconds.
+    return array.cast(with_leaves(array.type, _nearest), safe=False)
+
+
+def _from_objects(values: pd.Series) -> pa.Array:
+    """Arrow would force mixed values into the type of the first, so the mixture is looked at here."""
+    cells = values.to_numpy(copy=True)
+    cells[pd.isna(cells)] = None
+    types = set(map(type, cells)) - {type(None)}
+    if types <= {str} or types <= {bool, np.bool_}:
+        return pa.array(cells)
+    if all(issubclass(kind, numbers.Integral | np.bool_) for kind in types):
+        whole = [None if cell is None else int(cell) for cell in cells]
+        fits = all(-(2**63) <= cell < 2**63 for cell in whole if cell is not None)
+        return pa.array(whole, pa.int64() if fits else pa.decimal128(38, 0))
+    if len(types) > 1 and all(issubclass(kind, numbers.Real | np.bool_ | Decimal) for kind in types):
+        return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
+    if all(issubclass(kind, list | tuple | np.ndarray) or hasattr(kind, "toArray") for kind in types):
+        return _from_sequences([cell.toArray() if hasattr(cell, "toArray") else cell for cell in cells])
+    if all(hasattr(kind, "toordinal") for kind in types) and any(hasattr(kind, "tzinfo") for kind in types):
+        zoned = {getattr(cell, "tzinfo", None) is not None for cell in cells if cell is not None}
+        if len(zoned) > 1:
+            raise ValueError("Only some of the times have a zone")
+        times = [None if cell is None else pd.Timestamp(cell).to_pydatetime(warn=False) for cell in cells]
+        return pa.array(times, pa.timestamp("us", "UTC" if zoned.pop() else None))
+    if len(types) > 1:
+        raise TypeError("The values have no type in common")
+    return pa.array(cells)
+
+
+def _from_sequences(cells: list[Any]) -> pa.Array:
+    try:
+        return pa.array(cells)
+    except _UNCONVERTIBLE:  # Arrays of several precisions or dimensions.
+        return pa.array([cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in cells])
+
+
+def _as_texts(values: pd.Series) -> pa.Array:
+    cells = zip(values, values.isna(), strict=True)
+    return pa.array([None if is_missing else as_text(cell) for cell, is_missing in cells], pa.string())

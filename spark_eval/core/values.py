@@ -1,0 +1,56 @@
+"""Python values: their text in a result table, the number that they stand for, and when two are the same."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from decimal import Decimal, InvalidOperation
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+TOLERANCE = 1e-12  # relative: 0.1 + 0.2 is at the bound 0.3, not beyond it
+
+
+def as_text(value: object) -> str:
+    """A value as Spark writes it when it casts to text."""
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
+
+
+def as_number(value: object) -> Decimal | None:
+    """The number that a value stands for, if any: true, 1, 1.0 and '1' are all 1."""
+    text = as_text(value).strip().lower()
+    try:
+        number = Decimal({"true": "1", "false": "0"}.get(text, text))
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() else None
+
+
+def matching_texts(value: object, texts: Iterable[str | None]) -> list[str | None]:
+    """The texts that a user's value names: its own spelling, or else those of equal value."""
+    known = list(dict.fromkeys(texts))
+    spelled = None if value is None else as_text(value)
+    if spelled in known:
+        return [spelled]
+    number = None if value is None else as_number(value)
+    return [] if number is None else [t for t in known if t is not None and as_number(t) == number]
+
+
+def is_finite_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def object_array(items: list[Any]) -> np.ndarray:
+    """One entry per item, even where NumPy would take tuples for a second dimension."""
+    return np.fromiter(items, dtype=object, count=len(items))
+
+
+def same(values: ArrayLike, others: ArrayLike, scale: ArrayLike = 0.0) -> np.ndarray:
+    """Equal but for float noise. `scale` is the size of anything that was added up to get them."""
+    a, b = np.asarray(values, dtype=float), np.asarray(others, dtype=float)
+    size = np.maximum(np.maximum(np.abs(a), np.abs(b)), np.abs(scale))
+    with np.errstate(invalid="ignore", over="ignore"):
+        return (a == b) | (np.isfinite(size) & (np.abs(a - b) <= TOLERANCE * size))

@@ -1,0 +1,1 @@
+"""Cross-validation of Spark ML and scikit-learn estimators."""

@@ -1,0 +1,160 @@
+"""cross_validate()."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from spark_eval.core.arguments import whole_number
+from spark_eval.core.columns import Names, find_field, name_list
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.fingerprints import fingerprint_of, require_same_rows
+from spark_eval.core.frames import spark_frame
+from spark_eval.core.hashing import identity_fields
+from spark_eval.cross_validation.folds import LEAVE_ONE_OUT, Pairs, make_folds
+from spark_eval.cross_validation.predicting import FoldModel, Rebalancer, predict_out_of_fold
+from spark_eval.cross_validation.result import CrossValidation, missing_means, summarize
+from spark_eval.cross_validation.scikit import Inputs, ScikitModel, pickled
+from spark_eval.cross_validation.scoring import Scoring, read_request
+from spark_eval.cross_validation.spark_ml import SparkModel, is_spark_estimator
+from spark_eval.cross_validation.target import Target, read_target
+from spark_eval.decisions.selection.folds import MEAN, POOLED
+from spark_eval.splits.rebalancing.resampling import check_rebalancing
+from spark_eval.splits.rebalancing.resampling import rebalance as rebalance_rows
+from spark_eval.splits.strata import Bins
+
+_SYNTHETIC = "__se_synthetic"
+
+
+def cross_validate(
+    df: DataFrame,
+    estimators: Mapping[str, Any] | Any,
+    task: str | None = None,
+    label: str = "label",
+    *,
+    features: Names = None,
+    folds: int | str | Pairs = 5,
+    key: Names = None,
+    stratify: Names = None,
+    group: Names = None,
+    bins: Bins = None,
+    rebalance: str | None = None,
+    ratio: float = 1.0,
+    seed: int = 0,
+    parallelism: int = 4,
+    output_column: str = "fold",
+    **evaluation: Any,
+) -> CrossValidation:
+    """Fit every estimator on every fold, and evaluate it on the rows that it did not see.
+
+    Args:
+        estimators: `{model: estimator}`, or one estimator: unfitted, from Spark ML or scikit-learn.
+        task, label: as for `evaluate`.
+        features: the input columns, or one vector column. A Spark ML pipeline that assembles its own
+            needs none.
+        folds: a number, "loo" to leave out one key or group at a time, the name of a fold column, or
+            the list from `time_folds`.
+        key, stratify, group, bins, seed, output_column: as for `kfold`.
+        rebalance, ratio: the `method` and `ratio` of `rebalance`, for the training rows of each fold.
+        parallelism: how many fits run at once.
+        **evaluation: further keywords of `evaluate`, such as metrics, positive, slices and confidence.
+    """
+    df = spark_frame(df)
+    named = _named(estimators)
+    request = read_request({"task": task, "label": label, "key": key, "seed": seed, **evaluation}, group)
+    whole_number("parallelism", parallelism, 1)
+    if request.time is not None and not isinstance(folds, str | list | tuple):
+        raise SparkEvalError(
+            "time= does not make folds by time: pass folds=se.time_folds(df, time=...). For rates per day "
+            "over random folds, pass days=."
+        )
+    rebalancer = _rebalancer(request.task, label, rebalance, ratio, key, features, seed)
+    copies = {name: pickled(name, one, seed) for name, one in named.items() if not is_spark_estimator(one)}
+
+    target = read_target(df, request.task, label, request.positive)
+    scoring = Scoring(request, list(named), target)
+    scoring.rehearse(df)
+    models = _models(df, named, copies, target, features, key)
+    fold_column = folds if isinstance(folds, str) and folds != LEAVE_ONE_OUT else None
+    roles = {"features": features, "key": key, "stratify": stratify, "group": group, "folds": fold_column}
+    used = [find_field(df.schema, n, role) for role, names in roles.items() for n in name_list(names, role)]
+    used.append(target.field)
+    # Each fit and each evaluation reads the table for itself, so none of them would notice a change.
+    first_read = fingerprint_of(df, used)
+    made = make_folds(df, folds, key, stratify, group, bins, seed, output_column)
+    if made.column.lower() in (name.lower() for name in [label, *name_list(features, "features")]):
+        raise SparkEvalError(f"The fold column {made.column!r} cannot also be the label or a feature.")
+
+    predicted = predict_out_of_fold(models, made, rebalancer, parallelism)
+    by_fold, pooled = scoring.evaluate(predicted.table, made)
+    require_same_rows(first_read, fingerprint_of(df, used))
+    summary = summarize(by_fold, pooled)
+    notes = [*predicted.notes, *pooled.notes, *([] if made.leaves_one_out else missing_means(summary))]
+    headline = POOLED if made.leaves_one_out else MEAN
+    return CrossValidation(
+        by_fold, pooled, predicted.table, {"summary": summary}, headline, notes, predicted.fitted
+    )
+
+
+def _named(estimators: Any) -> dict[str, Any]:
+    if isinstance(estimators, list | tuple | str):
+        raise SparkEvalError(
+            "estimators must be one estimator, or several by name: {'tree': estimator, ...}."
+        )
+    named = dict(estimators) if isinstance(estimators, Mapping) else {type(estimators).__name__: estimators}
+    if not named or len({name.lower() for name in named if isinstance(name, str) and name}) != len(named):
+        raise SparkEvalError(
+            f"estimators needs at least one model, each with a name of its own, but has {listing(named)}."
+        )
+    return named
+
+
+def _models(
+    df: DataFrame,
+    named: dict[str, Any],
+    copies: dict[str, bytes],
+    target: Target,
+    features: Names,
+    key: Names,
+) -> list[FoldModel]:
+    models: list[FoldModel] = [
+        SparkModel.of(name, one, df.schema, target, features)
+        for name, one in named.items()
+        if name not in copies
+    ]
+    if copies:
+        inputs = Inputs.of(df, target, features, identity_fields(df.schema, key, "key"))
+        models += [ScikitModel(name, copy, inputs) for name, copy in copies.items()]
+    return models
+
+
+def _rebalancer(
+    task: str, label: str, method: str | None, ratio: float, key: Names, features: Names, seed: int
+) -> Rebalancer | None:
+    if method is None:
+        if ratio != 1:
+            raise SparkEvalError("ratio needs rebalance=: 'oversample', 'undersample' or 'smote'.")
+        return None
+    check_rebalancing(method, ratio, "rebalance")
+    if task == "regression":
+        raise SparkEvalError("rebalance evens out classes, and regression has none. Leave it out.")
+
+    def balanced(train: DataFrame, fold: str) -> DataFrame:
+        try:
+            return rebalance_rows(
+                train,
+                label,
+                method=method,
+                ratio=ratio,
+                key=key,
+                features=features if method == "smote" else None,
+                dataset=None,
+                seed=seed,
+                output_column=_SYNTHETIC,
+            ).drop(_SYNTHETIC)
+        except SparkEvalError as error:
+            raise SparkEvalError(f"Cannot rebalance fold {fold}. {error}") from None
+
+    return balanced

@@ -1,0 +1,241 @@
+"""diagnose(): where a model loses most between the target and live traffic, and which knob to turn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pyspark.sql import DataFrame
+
+from spark_eval.core.arguments import require_number
+from spark_eval.core.columns import is_spark_frame
+from spark_eval.core.errors import SparkEvalError, listing, require_choice
+from spark_eval.core.values import same
+from spark_eval.core.wording import number, series, span, told_apart
+from spark_eval.decisions.constraints import parse_metric
+from spark_eval.decisions.diagnosis.shifts import Step
+from spark_eval.decisions.diagnosis.stage_values import (
+    STAGES,
+    TARGET,
+    Point,
+    match_stages,
+    measured_point,
+    plain_numbers,
+    plain_point,
+)
+from spark_eval.decisions.selection.objective import merit, merit_bounds
+from spark_eval.decisions.selection.result import DIAGNOSIS, SHIFTS, Diagnosis, DiagnosisSettings
+from spark_eval.decisions.sources.candidates import locate
+from spark_eval.decisions.sources.evaluations import EvaluatedDataset
+from spark_eval.decisions.sources.metric_source import Scope
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.metrics import direction_of
+
+# Each closes one gap and leaves the others alone. Early stopping would move two at once.
+REMEDIES = {
+    "train": "a bigger model, or a better optimizer",
+    "dev": "regularization, or more training data",
+    "test": "a bigger dev set",
+    "live": "change the dev and test sets, or the metric",
+}
+_USUAL_METRICS = ("error", "rmse")
+
+Row = dict[str, Any]
+
+
+def diagnose(
+    result: Evaluation | Mapping[str, float] | DataFrame | pd.DataFrame,
+    metric: str | None = None,
+    *,
+    target: float | None = None,
+    model: str | None = None,
+    stages: Mapping[str, Any] | None = None,
+    direction: str | None = None,
+) -> Diagnosis:
+    """Find the largest of four gaps: target to train, train to dev, dev to test, and test to live.
+
+    Args:
+        result: An evaluation with a `dataset_column`; or plain numbers, as `{dataset: value}` or a table.
+        metric: By default "error", or "rmse" for regression.
+        target: The value to aim for, such as human level. Without it, the first gap is left out.
+        model: Needed if there are several.
+        stages: The dataset for any of "train", "dev", "test" and "live" whose name does not tell.
+        direction: "higher" or "lower" is better, for plain numbers of a metric that is not built in.
+    """
+    if isinstance(result, Evaluation):
+        metric = _usual_metric(result) if metric is None else metric
+        first = EvaluatedDataset(result, result.settings.datasets[0])
+        scope = locate(Scope(*parse_metric(metric, "metric")), first)[1]
+        model, datasets = result.model_named(model), result.settings.datasets
+        matched = match_stages(datasets, stages)
+        points = {stage: measured_point(result, scope, model, name) for stage, name in matched.items()}
+        known, confidence, spark = first.directions[scope.metric], result.settings.confidence, result.spark
+    else:
+        metric = _USUAL_METRICS[0] if metric is None else metric
+        known = direction_of(parse_metric(metric, "metric")[0].lower())
+        numbers, model = plain_numbers(result, metric, model)
+        target = numbers.pop(TARGET, None) if target is None else target
+        datasets = list(numbers)
+        matched = match_stages(datasets, stages)
+        points = {stage: plain_point(numbers, name) for stage, name in matched.items()}
+        confidence, spark = None, getattr(result, "sparkSession", None) if is_spark_frame(result) else None
+
+    target = None if target is None else require_number(target, "target")
+    settings = DiagnosisSettings(
+        metric, _direction(metric, known, direction), model, target, matched, confidence
+    )
+    usable = {} if target is None else {TARGET: Point(target, target, target)}
+    usable |= {stage: point for stage, point in points.items() if math.isfinite(point.value)}
+    _require_two_stages(settings, usable, datasets)
+    gaps = [_gap(settings, usable, previous, stage) for previous, stage in pairwise(usable)]
+    shifts = _shifts(result, scope, settings, gaps) if isinstance(result, Evaluation) else []
+    worst = _bottleneck(gaps)
+    return Diagnosis(
+        settings,
+        {"diagnosis": DIAGNOSIS.from_rows(gaps), "shifts": SHIFTS.from_rows(shifts)},
+        bottleneck=None if worst is None else worst["stage"],
+        remedy=None if worst is None else worst["remedy"],
+        reason=_reason(settings, gaps, worst, shifts),
+        notes=[
+            *_remarks(settings, gaps, usable, datasets),
+            *(_shift_note(s) for s in shifts if s["shifted"]),
+        ],
+        spark=spark,
+    )
+
+
+def _usual_metric(result: Evaluation) -> str:
+    computed = list(result.settings.directions)
+    usual = [name for name in _USUAL_METRICS if name in computed]
+    if not usual and len(computed) > 1:
+        raise SparkEvalError(f"Say which metric with metric=: one of {listing(computed, 30)}.")
+    return (usual or computed)[0]
+
+
+def _direction(metric: str, known: str | None, given: str | None) -> str:
+    if given is None:
+        if known is None:
+            raise SparkEvalError(f"Say which way {metric!r} is better, with direction='higher' or 'lower'.")
+        return known
+    require_choice("direction", given, ("higher", "lower", "zero"))
+    if known not in (None, given):
+        raise SparkEvalError(f"The direction of {metric} is {known!r}, not {given!r}. Leave direction out.")
+    return given
+
+
+def _require_two_stages(
+    settings: DiagnosisSettings, usable: Mapping[str, Point], datasets: list[str]
+) -> None:
+    if len(usable) < 2:
+        raise SparkEvalError(
+            f"A diagnosis needs {settings.metric} at two or more of target, {', '.join(STAGES)}, but has "
+            f"it at {series(list(usable)) or 'none'}. The datasets are {listing(datasets)}. "
+            "Give a target, evaluate with a dataset_column, or say which dataset is which, "
+            "as in stages={'dev': 'july'}."
+        )
+
+
+def _gap(settings: DiagnosisSettings, points: Mapping[str, Point], previous: str, stage: str) -> Row:
+    """Datasets are independent samples, so their intervals combine in quadrature, each side by itself."""
+    values, lower, upper = np.array([points[previous], points[stage]]).T
+    merits = merit(values, settings.direction)
+    least, most = merit_bounds(lower, upper, settings.direction)
+    down, up = merits - least, most - merits
+    gap = 0.0 if same(*merits) else merits[0] - merits[1]
+    return {
+        "stage": stage,
+        "gap": gap,
+        "lower": gap - math.hypot(down[0], up[1]),
+        "upper": gap + math.hypot(up[0], down[1]),
+        "remedy": "; or ".join(REMEDIES[name] for name in _spanned(previous, stage)),
+        "dataset": settings.stages[stage],
+        "value": values[1],
+        "previous_stage": previous,
+        "previous_value": values[0],
+    }
+
+
+def _spanned(previous: str, stage: str) -> list[str]:
+    """The stages whose gaps add up to this one: more than one where a stage is missing."""
+    order = [TARGET, *STAGES]
+    return order[order.index(previous) + 1 : order.index(stage) + 1]
+
+
+def _bottleneck(gaps: list[Row]) -> Row | None:
+    """The largest gap that is not within noise. A tie goes to the earlier, the one to close first."""
+    real = [row for row in gaps if row["gap"] > 0 and not row["lower"] <= 0]
+    largest = max((row["gap"] for row in real), default=0.0)
+    return next((row for row in real if same(row["gap"], largest, row["value"])), None)
+
+
+def _shifts(result: Evaluation, scope: Scope, settings: DiagnosisSettings, gaps: list[Row]) -> list[Row]:
+    rows = []
+    for gap in (gap for gap in gaps if gap["previous_stage"] != TARGET):
+        step = Step(
+            result, str(settings.model), scope, (settings.stages[gap["previous_stage"]], gap["dataset"])
+        )
+        rows += [gap | shift for shift in step.shifts()]
+    return rows
+
+
+def _reason(settings: DiagnosisSettings, gaps: list[Row], worst: Row | None, shifts: list[Row]) -> str:
+    if worst is None:
+        if any(row["gap"] > 0 for row in gaps):
+            return f"No gap in {settings.metric} stands out from the noise."
+        return f"No stage has a worse {settings.metric} than the one before it."
+    before, after = told_apart(worst["previous_value"], worst["value"])
+    interval = "" if math.isnan(worst["lower"]) else f" (interval {span(worst['lower'], worst['upper'])})"
+    text = (
+        f"The bottleneck is {worst['stage']}: {settings.metric} goes from {before} at "
+        f"{worst['previous_stage']} to {after} at {worst['stage']}, "
+        f"a gap of {number(worst['gap'])}{interval}."
+    )
+    moved = [_mix_name(shift) for shift in shifts if shift["shifted"] and shift["stage"] == worst["stage"]]
+    if moved:
+        text += f" The data shifts there too, in the mix of {series(moved)}, which may be the cause."
+    return text
+
+
+def _remarks(
+    settings: DiagnosisSettings, gaps: list[Row], usable: Mapping[str, Point], datasets: list[str]
+) -> list[str]:
+    notes = [
+        f"{settings.metric} is null at {stage}, which is left out."
+        for stage in settings.stages
+        if stage not in usable
+    ]
+    unused = [name for name in datasets if name not in (*settings.stages.values(), TARGET)]
+    if unused:
+        notes.append(f"Left out, as no stage goes by that name: {listing(unused)}. stages= assigns them.")
+    for row in gaps:
+        step, missing = (
+            f"from {row['previous_stage']} to {row['stage']}",
+            _spanned(row["previous_stage"], row["stage"])[:-1],
+        )
+        if missing:
+            notes.append(f"With no {series(missing)} set, the gap {step} has more than one possible cause.")
+        if settings.confidence is not None and math.isnan(row["lower"]):
+            notes.append(f"The gap {step} has no interval, so it is taken at face value.")
+        if row["gap"] > 0 >= row["lower"]:
+            notes.append(f"The gap {step} is within noise.")
+    return notes
+
+
+def _mix_name(shift: Row) -> str:
+    return "classes" if shift["kind"] == "class" else " by ".join(shift["slice_columns"])
+
+
+def _shift_note(shift: Row) -> str:
+    mover = ("class " if shift["kind"] == "class" else "") + shift["largest_change"]
+    before, after = (number(100 * shift[name], 3) for name in ("previous_share", "share"))
+    text = (
+        f"The mix of {_mix_name(shift)} shifts from {shift['previous_stage']} to {shift['stage']}: "
+        f"{mover} goes from {before}% to {after}% of the rows."
+    )
+    if shift.get("explained") is not None:
+        text += f" That accounts for {number(shift['explained'], 3)} of the gap of {number(shift['gap'], 3)}."
+    return text

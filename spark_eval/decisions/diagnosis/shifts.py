@@ -1,0 +1,121 @@
+"""How the mix of classes and slices moves between two datasets, and how much of a gap that explains."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from spark_eval.decisions.sources.evaluations import EvaluatedDataset
+from spark_eval.decisions.sources.metric_source import Scope
+from spark_eval.evaluation.result import Evaluation
+
+# A shift must be beyond chance, and large: by the share of rows moved, or by the factor of one class's share.
+_BEYOND_CHANCE = 0.001
+_LARGE_DISTANCE = 0.05
+_LARGE_FACTOR = 1.5
+_LEAST_EXPECTED = 5  # rarer cells are merged, for the chi-squared test to hold
+_LEAST_OVERLAP = 0.9
+
+
+@dataclass(frozen=True)
+class Step:
+    """One model and metric, from one dataset to the next."""
+
+    result: Evaluation
+    model: str
+    scope: Scope
+    datasets: tuple[str, str]
+
+    def shifts(self) -> Iterator[dict[str, Any]]:
+        classes = [self._class_counts(dataset) for dataset in self.datasets]
+        if all(len(counts) for counts in classes):
+            counts = pd.concat(classes, axis=1).fillna(0)
+            shift = _shift(counts.to_numpy(dtype=float).T, list(counts.index), _LARGE_FACTOR)
+            yield {"kind": "class", "slice_columns": (), **shift}
+        for columns in self.result.settings.slices:
+            names, rows, support, values = self._by_slice(tuple(columns))
+            explained, note = self._explained(support, values)
+            shift = _shift(rows, names, np.inf)
+            yield {"kind": "slice", "slice_columns": columns, **shift, "explained": explained, "note": note}
+
+    def _class_counts(self, dataset: str) -> pd.Series:
+        cells = self.result.frames["confusion"]
+        cells = cells[(cells["dataset"] == dataset) & (cells["slice_columns"].map(len) == 0)]
+        # A model with no threshold has no cells, and the labels are the same for the others.
+        model = self.model if (cells["model"] == self.model).any() or cells.empty else cells["model"].iloc[0]
+        return cells[cells["model"] == model].groupby("actual")["count"].sum()
+
+    def _by_slice(self, columns: tuple[str, ...]) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
+        """Slice names; then rows, support and values, each with a row per dataset."""
+        tables = [self._rows(dataset, columns) for dataset in self.datasets]
+        names = {key: name for t in tables for key, name in zip(t["slice_values"], t["slice"], strict=True)}
+        position = {key: at for at, key in enumerate(names)}
+        grids = np.full((3, 2, len(names)), np.nan)
+        for side, table in enumerate(tables):
+            numbers = table[["rows", "support", "value"]].astype(float).to_numpy().T
+            grids[:, side, [position[key] for key in table["slice_values"]]] = numbers
+        return list(names.values()), np.nan_to_num(grids[0]), np.nan_to_num(grids[1]), grids[2]
+
+    def _rows(self, dataset: str, columns: tuple[str, ...] = ()) -> pd.DataFrame:
+        rows = EvaluatedDataset(self.result, dataset).rows(self.scope._replace(for_each=columns))
+        return rows[rows["model"] == self.model]
+
+    def _explained(self, support: np.ndarray, values: np.ndarray) -> tuple[float | None, str | None]:
+        """The change that the mix alone would make, with each slice held at its mean over both datasets.
+
+        That split is exact for a metric that is the mean of its slices, as RMSE is once squared.
+        """
+        metric = self.scope.metric
+        overall = np.array([self._rows(dataset)["value"].iloc[0] for dataset in self.datasets])
+        power = 2 if metric == "rmse" else 1
+        with np.errstate(invalid="ignore", divide="ignore"):
+            shares, values = support / support.sum(axis=1, keepdims=True), values**power
+        if not np.allclose(np.nansum(shares * values, axis=1), overall**power, rtol=1e-9, atol=1e-14):
+            kind = "weighted " * (metric in self.result.settings.weights)
+            return None, f"{kind}{metric} is not the mean of its slices, so the gap cannot be split"
+        shared = ~np.isnan(values).any(axis=0)
+        if not shares[:, shared].sum(axis=1).min() >= _LEAST_OVERLAP:
+            return None, "too many rows are in slices that only one of the two datasets has"
+        held = np.where(shared, values.mean(axis=0), np.nansum(values, axis=0))
+        change = float((shares[1] - shares[0]) @ held)
+        if metric == "rmse" and change:
+            change /= overall.sum()
+        direction = self.result.settings.directions[metric]
+        if direction == "zero" and overall.prod() < 0:
+            return None, f"{metric} changes sign between the two datasets"
+        lower_is_worse = direction == "higher" or (direction == "zero" and overall.sum() < 0)
+        return -change if lower_is_worse else change, None
+
+
+def _shift(counts: np.ndarray, names: list[str], large_factor: float) -> dict[str, Any]:
+    """`counts` has a row per dataset and a column per class or slice."""
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    moved = np.abs(shares[1] - shares[0])
+    distance = moved.sum() / 2
+    largest = np.lexsort([shares.sum(axis=0), -moved.round(12)])[0]  # of two that move alike, the rarer
+    common = counts.sum(axis=0) * counts.sum(axis=1).min() / counts.sum() >= _LEAST_EXPECTED
+    p_value = _same_mix_p_value(np.column_stack([counts[:, common], counts[:, ~common].sum(axis=1)]))
+    multiplied = (shares.max(axis=0) / large_factor > shares.min(axis=0))[common]
+    return {
+        "shifted": bool(p_value < _BEYOND_CHANCE and (distance >= _LARGE_DISTANCE or multiplied.any())),
+        "distance": distance,
+        "p_value": p_value,
+        "largest_change": names[largest],
+        "previous_share": shares[0, largest],
+        "share": shares[1, largest],
+    }
+
+
+def _same_mix_p_value(counts: np.ndarray) -> float:
+    """Pearson's chi-squared test."""
+    from scipy.special import chdtrc
+
+    counts = counts[:, counts.any(axis=0)]
+    if counts.shape[1] < 2:
+        return 1.0
+    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    return float(chdtrc(counts.shape[1] - 1, ((counts - expected) ** 2 / expected).sum()))

@@ -1,0 +1,82 @@
+"""rank_changes(): the models that two metrics, or two results, put in opposite order."""
+
+from __future__ import annotations
+
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import pandas as pd
+from pyspark.sql import DataFrame
+
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.values import same
+from spark_eval.decisions.constraints import parse_metric
+from spark_eval.decisions.selection.folds import CrossValidated
+from spark_eval.decisions.selection.objective import Objective
+from spark_eval.decisions.sources.candidates import evidence_from, locate
+from spark_eval.decisions.sources.metric_source import Scope
+from spark_eval.evaluation.result import Evaluation
+
+
+class RankChange(NamedTuple):
+    """`winner` beats `other_winner` by `margin` on one metric, and loses by `other_margin` on the other."""
+
+    winner: str
+    other_winner: str
+    margin: float
+    other_margin: float
+    dataset: str
+
+
+def rank_changes(
+    result: Evaluation | CrossValidated | DataFrame | pd.DataFrame,
+    metric: str,
+    other_metric: str | None = None,
+    *,
+    other: Evaluation | CrossValidated | DataFrame | pd.DataFrame | None = None,
+    dataset: Any = None,
+) -> list[RankChange]:
+    """The pairs of models that are ordered one way by `metric`, and the other way by a second view.
+
+    That view is `other_metric`, the result `other`, or both. A tie or a null orders nothing. With no
+    `dataset`, every dataset that both results have is compared.
+    """
+    if other_metric is None and other is None:
+        raise SparkEvalError("Give a second metric, or a second result as other=, to compare the order with.")
+    other = result if other is None else other
+    changes = []
+    for name in _datasets(result, other, dataset):
+        found, first = _merits(result, metric, name)
+        _, second = _merits(other, metric if other_metric is None else other_metric, name)
+        models = [model for model in first if model in second]
+        if len(models) < 2:
+            raise SparkEvalError(
+                f"An order needs two models that both sides have. "
+                f"They have {listing(first)}, and {listing(second)}."
+            )
+        for a, b in permutations(models, 2):
+            opposite = first[a] > first[b] and second[b] > second[a]
+            if opposite and not (same(first[a], first[b]) or same(second[a], second[b])):
+                changes.append(RankChange(a, b, first[a] - first[b], second[b] - second[a], found))
+    return changes
+
+
+def _datasets(result: Any, other: Any, dataset: Any) -> list[Any]:
+    if dataset is not None or not (isinstance(result, Evaluation) and isinstance(other, Evaluation)):
+        return [dataset]
+    ours, theirs = result.settings.datasets, other.settings.datasets
+    # With none in common, each must have just one, whatever its name.
+    return [name for name in ours if name in theirs] or [None]
+
+
+def _merits(result: Any, metric: str, dataset: Any) -> tuple[str, dict[str, float]]:
+    evidence = evidence_from(result, dataset)
+    source, scope = locate(Scope(*parse_metric(metric, "metric")), evidence.source)
+    direction = source.directions[scope.metric]
+    if direction is None:
+        raise SparkEvalError(
+            f"It is not known whether a higher or a lower {metric!r} is better. "
+            "Use a built-in metric's name, or evaluate it as an se.Metric with a direction."
+        )
+    merits = Objective(source, scope, direction).merits.tolist()
+    return evidence.dataset, dict(zip(source.models, merits, strict=True))

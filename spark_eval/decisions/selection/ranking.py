@@ -1,0 +1,171 @@
+"""From the objective and the checks to a winner, and a reason for every model."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from spark_eval.core.values import same
+from spark_eval.core.wording import number, series, span, told_apart
+from spark_eval.decisions.selection.checks import ConstraintCheck
+from spark_eval.decisions.selection.objective import Objective, ranks
+from spark_eval.decisions.selection.result import SELECTION, SelectionSettings
+
+
+class Ranking:
+    """Models are known here by their position in `models`."""
+
+    def __init__(
+        self, settings: SelectionSettings, objective: Objective, checks: list[ConstraintCheck]
+    ) -> None:
+        self.settings, self.objective, self.checks = settings, objective, checks
+        self.models = objective.source.models
+        self.baseline = None if settings.baseline is None else self.models.index(settings.baseline)
+        self.feasible = np.all([~np.isnan(objective.values), *(check.passed for check in checks)], axis=0)
+        self.rank = ranks(np.where(self.feasible, objective.merits, np.nan))
+        feasible = np.flatnonzero(self.feasible).tolist()
+        self.qualified = sorted(feasible, key=lambda model: (self.rank[model], model != self.baseline))
+        self.winner = next((model for model in self.qualified if self._may_win(model)), None)
+
+    @property
+    def tied(self) -> list[int]:
+        return [
+            m for m in self._runners_up if self.winner is not None and self.rank[m] == self.rank[self.winner]
+        ]
+
+    @cached_property
+    def indistinguishable(self) -> list[int]:
+        found = self.objective.found_values
+        # Facts are exact, and some metrics have no interval.
+        if self.winner is None or self.settings.confidence is None or not self._runners_up:
+            return []
+        if np.isnan(found.lower[self.winner, 0]) or np.isnan(found.rows[self.winner, 0]):
+            return []
+        least, most = self.objective.gain_bounds(self.winner)
+        return [model for model in self._runners_up if not (least[model] > 0 or most[model] < 0)]
+
+    def frame(self) -> pd.DataFrame:
+        merits = np.where(np.isnan(self.objective.merits), -np.inf, self.objective.merits)
+        rest = sorted(np.flatnonzero(~self.feasible).tolist(), key=lambda model: -merits[model])
+        pareto = self._pareto()
+        return SELECTION.from_rows(
+            {
+                "model": self.models[model],
+                "objective": self.objective.values[model],
+                "feasible": self.feasible[model],
+                "rank": int(self.rank[model]) if self.feasible[model] else None,
+                "selected": model == self.winner,
+                "pareto": pareto[model],
+                "reason": self._reason_for(model),
+            }
+            for model in [*([] if self.winner is None else [self.winner]), *self._runners_up, *rest]
+        )
+
+    def reason(self) -> str:
+        name = self.settings.objective
+        if self.winner is None:
+            unmet = [f"'{check.constraint}'" for check in self.checks if not check.passed.any()]
+            if np.isnan(self.objective.values).all():
+                return f"No model qualifies: {name} is null for every one."
+            if unmet:
+                return f"No model qualifies: none meets {', and none meets '.join(unmet)}."
+            return f"No model qualifies: none has a value for {name} and meets all the constraints at once."
+        verb = "stays" if self.winner == self.baseline else "wins"
+        text = f"{self.models[self.winner]} {verb}. {self._case_for(self.winner)}"
+        if self.indistinguishable:
+            text += f" It cannot be told from {self._names(self.indistinguishable)}."
+        return text
+
+    @property
+    def _runners_up(self) -> list[int]:
+        return [model for model in self.qualified if model != self.winner]
+
+    def _may_win(self, model: int) -> bool:
+        """A baseline that qualifies must be beaten: by min_improvement, and beyond noise if confident."""
+        if self.baseline is None or model == self.baseline or not self.feasible[self.baseline]:
+            return True
+        gain = self._gain_bounds[0][model] if self.settings.confident else self._gain(model)
+        needed = self.settings.min_improvement or 0.0
+        at_the_bar = bool(same(gain, needed, self.objective.values[model]))
+        return needed > 0 if at_the_bar else bool(gain > needed)
+
+    def _gain(self, model: int) -> float:
+        merits = self.objective.merits
+        return float(merits[model]) - float(merits[self.baseline])
+
+    @cached_property
+    def _gain_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self.baseline is not None
+        return self.objective.gain_bounds(self.baseline)
+
+    def _pareto(self) -> list[bool]:
+        """Whether no other model is as good on the objective and on every constraint, and better on one."""
+        merits = np.where(np.isnan(self.objective.merits), -np.inf, self.objective.merits)
+        points = np.column_stack([merits, *(check.worst_margin for check in self.checks)])
+        front = []
+        for point, value in zip(points, self.objective.values, strict=True):
+            equal = same(points, point)
+            beaten = ((points > point) | equal).all(axis=1) & ~equal.all(axis=1)
+            front.append(not (np.isnan(value) or beaten.any()))
+        return front
+
+    def _reason_for(self, model: int) -> str:
+        if not self.feasible[model]:
+            return self._objections(model)
+        assert self.winner is not None
+        if model == self.winner:
+            return self._case_for(model)
+        name, winner = self.settings.objective, self.models[self.winner]
+        value, best = told_apart(self.objective.values[model], self.objective.values[self.winner])
+        if self.rank[model] > self.rank[self.winner]:
+            noise = " The difference is within noise." if model in self.indistinguishable else ""
+            return f"Qualifies, but its {name} is {value}, against {best} for {winner}.{noise}"
+        if self.rank[model] == self.rank[self.winner] and (
+            self.winner == self.baseline or self._may_win(model)
+        ):
+            rule = "the baseline" if self.winner == self.baseline else "the model named first"
+            return f"Ties with {winner} on {name} ({value}), and a tie goes to {rule}."
+        return f"Its {name} is {value}, {self._short_of_the_bar(model)}."
+
+    def _objections(self, model: int) -> str:
+        sentences = [check.objection(model) for check in self.checks if not check.passed[model]]
+        if np.isnan(self.objective.values[model]):
+            note = self.objective.found_values.notes[model, 0]
+            sentences.append(f"Its {self.settings.objective} is null" + (f" ({note})." if note else "."))
+        return " ".join(sentences)
+
+    def _case_for(self, winner: int) -> str:
+        name, value = self.settings.objective, number(self.objective.values[winner])
+        if self.rank[winner] > 1:
+            ahead = [model for model in self.qualified if self.rank[model] < self.rank[winner]]
+            verb = "does" if len(ahead) == 1 else "do"
+            return (
+                f"Its {name} is {value}, and {self._names(ahead)} {verb} not beat the baseline {self._bar}."
+            )
+        if len(self.qualified) == 1:
+            return f"It is the only model that qualifies, with {name} {value}."
+        among = f"the {len(self.qualified):,} models" + ("" if self.feasible.all() else " that qualify")
+        tie = f", in a tie with {self._names(self.tied)}" if self.tied else ""
+        return f"It has the best {name} ({value}) of {among}{tie}."
+
+    def _short_of_the_bar(self, model: int) -> str:
+        gain, _ = told_apart(self._gain(model), self.settings.min_improvement or 0.0)
+        text = f"which beats the baseline by {gain}"
+        if self.settings.confident:
+            least, most = (bounds[model] for bounds in self._gain_bounds)
+            text += " (with no paired interval)" if np.isnan(least) else f" (interval {span(least, most)})"
+        return f"{text}, but not {self._bar}"
+
+    @property
+    def _bar(self) -> str:
+        needed = self.settings.min_improvement
+        parts = [
+            f"by the {number(needed)} required" if needed else "",
+            "beyond doubt" * self.settings.confident,
+        ]
+        return " ".join(filter(None, parts))
+
+    def _names(self, models: list[int]) -> str:
+        return series([self.models[model] for model in models])

@@ -1,0 +1,76 @@
+"""The numbers that a choice rests on, whatever they came from."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.decisions.constraints import Constraint
+
+
+class Scope(NamedTuple):
+    """Which values of a metric are meant: by default, the one of the overall slice."""
+
+    metric: str
+    class_: str | None = None
+    for_each_class: bool = False
+    for_each: tuple[str, ...] = ()
+    where: tuple[tuple[str, str | None], ...] = ()
+
+    @classmethod
+    def of(cls, constraint: Constraint) -> Scope:
+        c = constraint
+        return cls(c.metric, c.class_, c.for_each_class, c.for_each, c.where)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.for_each, *(name for name, _ in self.where))
+
+
+@dataclass(frozen=True)
+class MetricValues:
+    """A metric at some places, each a slice and a class. Grids have a row per model; NaN is null."""
+
+    slices: np.ndarray
+    classes: np.ndarray
+    support: np.ndarray  # per place: what min_support counts
+    values: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    rows: np.ndarray
+    notes: np.ndarray
+
+
+class Differences(NamedTuple):
+    """Paired bounds on each model's value minus one other model's, as grids like those of Readings."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    notes: np.ndarray
+
+
+class MetricSource(Protocol):
+    """An evaluation's dataset, a cross-validation, a plain table, or the facts."""
+
+    @property
+    def models(self) -> list[str]: ...
+
+    @property
+    def directions(self) -> Mapping[str, str | None]:
+        """Every metric that it has. None where it is not known which way is better."""
+
+    def read(self, scope: Scope) -> MetricValues: ...
+
+    def differences(self, scope: Scope, other: str) -> Differences: ...
+
+
+def class_needed(metric: str, classes: list[str]) -> SparkEvalError:
+    return SparkEvalError(
+        f"{metric} has a value for each class ({listing(classes)}). "
+        f"Name one, as in '{metric}[{classes[0]}]', or use an average such as {metric}_macro. "
+        "A constraint can also end in 'for each class'."
+    )

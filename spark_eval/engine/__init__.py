@@ -1,0 +1,1 @@
+"""The Spark passes, from rows to statistics."""

@@ -1,0 +1,256 @@
+"""CSV: a head shows the layout, distributed passes check every row, and the cells stay text."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_eval.core.columns import column
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.spark_errors import SPARK_ERRORS
+from spark_eval.readers import encodings
+from spark_eval.readers.dialect import (
+    RAW,
+    Dialect,
+    excerpt,
+    java_literal,
+    quote_error,
+    with_line_end,
+    with_true_quoting,
+)
+from spark_eval.readers.files import InputFiles
+from spark_eval.readers.filters import folder_filter
+from spark_eval.readers.formats import require_format
+from spark_eval.readers.layout import TOTAL, HeaderLayout, find_delimiter, find_layout, totals_error
+from spark_eval.readers.names import distinct
+from spark_eval.readers.request import FILE, RawTable
+
+_JOINT = "\x1f"
+# What two spellings of a header or a title may differ in. Python and Java read it alike.
+_FILLER = '[\\s"\u00a0\ufeff\\x00\\x1a\\x1f]'
+
+
+class Kind(IntEnum):
+    DATA = 0
+    BLANK = 1
+    TITLE = 2
+    HEADER = 3
+    HEADER_IN_OTHER_CASE = 4
+    TOTALS = 5
+    MALFORMED = 6
+
+
+@dataclass(frozen=True)
+class RowsOfKind:
+    """The rows of one kind in one block of a file. A place is (block, position)."""
+
+    kind: Kind
+    rows: int
+    first: tuple[int, int]
+    last: tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Findings:
+    runs: dict[str, list[RowsOfKind]]
+    """By file, in the order of their first rows."""
+    has_bad_bytes: bool
+    has_unnamed_values: bool
+
+    def count(self, kind: Kind, file: str | None = None) -> int:
+        files = [file] if file else self.runs
+        return sum(run.rows for name in files for run in self.runs[name] if run.kind == kind)
+
+
+def read_csv(files: InputFiles) -> RawTable:
+    request, options = files.request, files.request.options
+    head = files.head()
+    require_format(request, head, "csv")
+    encoding, text = encodings.read_head(files, head)
+    delimiter, rows = find_delimiter(text, request.needs.names, options)
+    layout = find_layout(rows, request.needs.names, options)
+    quote = options.character("quote")
+    quote = '"' if quote is None else quote
+    header_line = re.split(r"\r\n|\r|\n", text)[max(layout.line - 1, 0)]
+    padded = (
+        header_line.count(f"{delimiter} ") >= max(len(layout.header) - 1, 1) or f"{delimiter} {quote}" in text
+    )
+    dialect = Dialect(encoding, delimiter, quote, options.character("escape") or quote, padded, False)
+    try:
+        csv, findings = _checked(_Csv(files, dialect, layout))
+    except SPARK_ERRORS as error:
+        if "Unescaped quote character" in str(error):
+            raise quote_error(files, _where_spark_stopped(files, str(error))) from None
+        raise
+    return csv.table(findings)
+
+
+def _checked(csv: _Csv) -> tuple[_Csv, Findings]:
+    """Check every row. What lies beyond the head may show another dialect."""
+    dialect = with_line_end(csv.files, csv.dialect)
+    if dialect.quote:
+        dialect = with_line_end(csv.files, with_true_quoting(csv.files, dialect, csv.narrow))
+    csv = _Csv(csv.files, dialect, csv.layout)
+    findings = csv.inspect()
+    if findings.has_bad_bytes and dialect.encoding == encodings.UTF8:
+        csv = _Csv(csv.files, replace(dialect, encoding=encodings.WESTERN), csv.layout)
+        findings = csv.inspect()
+    return csv, findings
+
+
+def _where_spark_stopped(files: InputFiles, error: str) -> str:
+    file = re.search(r"reading file (\S+?)\.?\s", error)
+    line = re.search(r"\bline=(\d+)", error)
+    return files.request.within(file and file[1]) + (f", by line {int(line[1]) + 1}" if line else "")
+
+
+class _Csv:
+    def __init__(self, files: InputFiles, dialect: Dialect, layout: HeaderLayout) -> None:
+        self.files, self.dialect, self.layout = files, dialect, layout
+        self.names, self.repeated = distinct(layout.header)
+        self.cells = [f"__spark_eval_{index}" for index in range(len(self.names))]
+        named = [index for index, cell in enumerate(layout.header) if cell.strip()]
+        self.named_width = named[-1] + 1 if named else len(self.cells)
+        self.text = encodings.decoded(F.concat_ws(_JOINT, *self.cells), dialect.encoding)
+
+    def narrow(self, df: DataFrame) -> DataFrame:
+        """Without the folders that the user's filter rules out."""
+        return folder_filter(self.files.request, df, self.names)
+
+    def inspect(self) -> Findings:
+        text = F.col("text")
+        unnamed = F.concat_ws("", *self.cells[self.named_width :], F.lit(""))
+        rows = self._classified(F.monotonically_increasing_id().alias("position"), unnamed.alias("unnamed"))
+        found = rows.groupBy(FILE, "block", "kind").agg(
+            F.count("*").alias("rows"),
+            F.min("position").alias("first"),
+            F.max("position").alias("last"),
+            F.max(text.contains(encodings.REPLACEMENT)).alias("bad_bytes"),
+            F.max(F.col("unnamed").rlike(r"\S")).alias("unnamed"),
+        )
+        groups = sorted(found.collect(), key=lambda group: (group[FILE], group.block, group.first))
+        runs = defaultdict(list)
+        for g in groups:
+            runs[g[FILE]].append(RowsOfKind(Kind(g.kind), g.rows, (g.block, g.first), (g.block, g.last)))
+        return Findings(dict(runs), *(any(g[flag] for g in groups) for flag in ("bad_bytes", "unnamed")))
+
+    def table(self, findings: Findings) -> RawTable:
+        headers = (Kind.HEADER, Kind.HEADER_IN_OTHER_CASE)
+        header_first = (
+            all(runs[0].kind in headers for runs in findings.runs.values()) and self.layout.line > 0
+        )
+        skipped = {kind for kind in (Kind.BLANK, Kind.TITLE) if findings.count(kind)}
+        repeats = any(findings.count(Kind.HEADER, file) > 1 for file in findings.runs)
+        if not header_first or (repeats and len(self.cells) > 1):
+            skipped.add(Kind.HEADER)
+        for file in findings.runs:
+            self._require_valid(findings, file, header_first)
+        if self._drops_totals(findings):
+            skipped.add(Kind.TOTALS)
+        rows = sum(findings.count(kind) for kind in Kind if kind not in (Kind.BLANK, Kind.TITLE))
+        if (
+            findings.runs
+            and rows <= (len(findings.runs) if self.layout.line else 0)
+            and not findings.count(Kind.DATA)
+        ):
+            raise SparkEvalError("it has a header but no rows.")
+
+        df = self.dialect.load(self.files, self.cells, header=header_first)
+        folders = [column(name) for name in df.columns if name.lower() not in self._own_names()]
+        if skipped:  # This reads every column, so a clean file is spared it.
+            df = df.where(~self._kind(self.text, F.lit(False)).isin([int(kind) for kind in skipped]))
+        width = len(self.cells) if findings.has_unnamed_values else self.named_width
+        cells = [self._cell(index).alias(self.names[index]) for index in range(width)]
+        df = df.select(*cells, *folders, F.col("_metadata.file_path").alias(FILE))
+        return RawTable(
+            df,
+            untyped=True,
+            points_may_group=self.dialect.delimiter == ";",
+            repeated=self.repeated,
+            has_header=True,
+        )
+
+    def _own_names(self) -> set[str]:
+        return {name.lower() for name in (*self.cells, *self.names)}
+
+    def _cell(self, index: int) -> Column:
+        cell = encodings.decoded(F.col(self.cells[index]), self.dialect.encoding)
+        if self.dialect.whole_files and index == len(self.cells) - 1:  # What is left of a CRLF.
+            return F.when(cell != "\r", F.regexp_replace(cell, "\r\\z", ""))
+        return cell
+
+    def _classified(self, *more: Column) -> DataFrame:
+        df = self.narrow(self.dialect.load(self.files, [*self.cells, RAW]))
+        place = F.col("_metadata.file_path").alias(FILE), F.col("_metadata.file_block_start").alias("block")
+        df = df.select(self.text.alias("text"), RAW, *place, *more)
+        return df.withColumn("kind", self._kind(F.col("text"), F.col(RAW).isNotNull()))
+
+    def _kind(self, text: Column, uneven: Column) -> Column:
+        width = len(self.cells)
+        patterns = {Kind.BLANK: f"{_FILLER}*+$"}
+        if self.layout.line:
+            patterns[Kind.HEADER] = _row_pattern(self.layout.header)
+            patterns[Kind.HEADER_IN_OTHER_CASE] = f"(?iu:{patterns[Kind.HEADER]})"
+        if self.layout.titles:
+            patterns[Kind.TITLE] = "|".join(_row_pattern(row[:width]) for row in self.layout.titles)
+        patterns[Kind.TOTALS] = f"{_FILLER}*+{TOTAL} *{_JOINT}"
+        ordinary = F.when(uneven, int(Kind.MALFORMED)).otherwise(int(Kind.DATA))
+        kind = F.when(~text.rlike(f"^(?:{'|'.join(patterns.values())})"), ordinary)
+        for name, pattern in patterns.items():
+            is_kind = text.rlike(f"^(?:{pattern})")
+            kind = kind.when(is_kind & ~uneven if name == Kind.TOTALS else is_kind, int(name))
+        return kind.otherwise(ordinary)
+
+    def _require_valid(self, findings: Findings, file: str, header_first: bool) -> None:
+        where, options = self.files.request.within(file), self.files.request.options
+        first = next(
+            (run.kind for run in findings.runs[file] if run.kind not in (Kind.BLANK, Kind.TITLE)), None
+        )
+        is_header = first in (None, Kind.HEADER) or (first == Kind.HEADER_IN_OTHER_CASE and header_first)
+        if self.layout.line and not is_header and (where or first != Kind.MALFORMED):
+            raise SparkEvalError(
+                f"the first row{where} is not the header {listing(self.names)}. Give every file the same "
+                f"header, or choose files with {options.key('pathGlobFilter')}."
+            )
+        if findings.count(Kind.TITLE, file) > len(self.layout.titles):
+            raise SparkEvalError(f"a row above the header comes again among the data{where}. Remove it.")
+        if count := findings.count(Kind.MALFORMED, file):
+            more = f" (like {count - 1:,} more)" if count > 1 else ""
+            raise SparkEvalError(
+                f"the row {self._example(file, Kind.MALFORMED)}{where}{more} does not have one cell for each "
+                f"of the {len(self.names)} columns {listing(self.names)}. Mend it, put quotes around cells "
+                f"that hold {self.dialect.delimiter!r}, or set {options.key('delimiter')}."
+            )
+
+    def _drops_totals(self, findings: Findings) -> bool:
+        """Among other rows, 'Total' is a value like any other. Only a lone last one is suspect."""
+        options = self.files.request.options
+        holders = [file for file in findings.runs if findings.count(Kind.TOTALS, file)]
+        suspects = [
+            file
+            for file in holders
+            if findings.count(Kind.TOTALS, file) == 1
+            and max((run.last, run.kind) for run in findings.runs[file] if run.kind != Kind.BLANK)[1]
+            == Kind.TOTALS
+        ]
+        if suspects and options.get("totalsRow") is None:
+            where = self.files.request.within(suspects[0])
+            raise totals_error(f"{where}, {self._example(suspects[0], Kind.TOTALS)},", options)
+        return bool(holders) and options.get("totalsRow") == "drop"
+
+    def _example(self, file: str, kind: Kind) -> str:
+        cells = [F.coalesce(self._cell(index), F.lit("")) for index in range(len(self.cells))]
+        rebuilt = F.concat_ws(self.dialect.delimiter, *cells).alias("rebuilt")
+        rows = self._classified(rebuilt).where((F.col(FILE) == file) & (F.col("kind") == int(kind)))
+        raw, text = rows.select(encodings.decoded(F.col(RAW), self.dialect.encoding), "rebuilt").take(1)[0]
+        return excerpt(raw or text)
+
+
+def _row_pattern(cells: list[str]) -> str:
+    words = re.split(f"{_FILLER}+", _JOINT.join(cells))
+    return f"{_FILLER}*+".join(["", *map(java_literal, filter(None, words)), "$"])

@@ -1,0 +1,145 @@
+"""JSON Lines, and files that hold one JSON array."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.core.columns import column, is_text
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.readers import encodings
+from spark_eval.readers.dialect import excerpt
+from spark_eval.readers.files import LINE, InputFiles, with_text_folders
+from spark_eval.readers.formats import require_format
+from spark_eval.readers.names import loose, matches
+from spark_eval.readers.request import FILE, RawTable
+
+_LINE_ENDS = {"utf-16-le": "\n\0", "utf-16-be": "\0\n"}
+_ONE_OBJECT_A_ROW = "Save one object for each row, as pandas does with orient='records'."
+
+
+def read_json(files: InputFiles) -> RawTable:
+    request = files.request
+    head = files.head()
+    # Where only the first line is amiss, that line is the thing to report.
+    if not re.match(rb"[^\n]*\n\s*[{\[]", head):
+        require_format(request, head, "json")
+    encoding, text = encodings.read_head(files, head)
+    given = request.options.get("multiLine")
+    whole_files = given == "true" if given else not _starts_with_a_whole_line(text)
+    # Given the bytes of a line, Spark's parser finds a Unicode encoding by itself.
+    cut = {"lineSep": _LINE_ENDS[encoding]} if encoding in _LINE_ENDS and not whole_files else {}
+    documents = files.lines(wholetext=whole_files, **cut)
+    encoding = _require_well_formed(files, documents, encoding, whole_files)
+
+    options: dict[str, Any] = {"multiLine": whole_files, "mode": "FAILFAST", **cut}
+    is_legacy = encoding != encodings.UTF8 and not encodings.is_wide(encoding)
+    if is_legacy:
+        options |= {"encoding": encodings.spark_charset(encoding)} | (
+            {} if whole_files else {"lineSep": "\n"}
+        )
+    df = files.load("json", **options)
+    if not df.columns:
+        raise SparkEvalError("it has no rows.")
+    file = F.col("_metadata.file_path").alias(FILE)
+    if encodings.is_wide(encoding):
+        # Spark 4's own reader empties a number that shares its column with text in such a file.
+        folders = [name for name in documents.columns if name != LINE]
+        record = T.StructType([field for field in df.schema if field.name not in folders])
+        records = F.from_json(_text(encoding), T.ArrayType(record), {"mode": "FAILFAST"})
+        df = documents.where(_text(encoding).rlike(r"\S")).select(
+            F.inline(records), *map(column, folders), file
+        )
+    elif with_text_folders(df.schema, files.uris, files.path) != df.schema:
+        df = files.load("json", df.schema, **options).select("*", file)
+    else:
+        df = df.select("*", file)
+    df = _rows(df, request.needs.names)
+    return RawTable(_decode(df, encoding) if is_legacy else df, untyped=True)
+
+
+def _text(encoding: str) -> Column:
+    text = F.col(LINE)
+    if encodings.is_wide(encoding):
+        text = F.decode(text.cast("binary"), encodings.spark_charset(encoding))
+    return F.regexp_replace(text, "^\ufeff", "")
+
+
+def _starts_with_a_whole_line(text: str) -> bool:
+    first, _, rest = text.strip().partition("\n")
+    try:
+        json.loads(first)
+    except (ValueError, RecursionError):
+        # A damaged first line among others that each start a record is still JSON Lines.
+        return not first.startswith("[") and first.strip() != "{" and (rest.startswith("{") or not rest)
+    return True
+
+
+def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str, whole_files: bool) -> str:
+    """Spark would drop whatever follows a document's first value. Gives the encoding that all files need."""
+    text = _text(encoding)
+    # Python writes NaN and Infinity, which Spark's reader takes and its functions do not.
+    plain = F.regexp_replace(text, "NaN|Infinity", "0")
+    one_value = F.json_array_length(F.concat(F.lit("["), plain, F.lit("]"))).eqNullSafe(1)
+    # A stray bracket would end that list early, and leave the 0 of this one unread.
+    one_value &= F.json_array_length(F.concat(F.lit("["), plain, F.lit(",0]"))).eqNullSafe(2)
+    is_bad = ~(one_value & text.rlike(r"^\s*(?:\{|\[\s*[{\]])")) & text.rlike(r"\S")
+    is_western = encodings.is_broken_utf8(F.col(LINE)) if encoding == encodings.UTF8 else F.lit(False)
+    wanted = [name.lower() for name in files.request.needs.names]
+    keys = F.filter(F.json_object_keys(plain), lambda key: F.lower(F.trim(key)).isin(wanted))
+    spellings = F.array_distinct(F.flatten(F.collect_set(F.array_sort(keys))))
+    bad, western, spelled = documents.agg(F.count_if(is_bad), F.count_if(is_western), spellings).collect()[0]
+    if bad:
+        start = F.regexp_extract(text, "(?s)^.{0,200}", 0)
+        example, file = documents.where(is_bad).select(start, "_metadata.file_path").take(1)[0]
+        where = files.request.within(file)
+        if whole_files:
+            raise SparkEvalError(
+                f"the text{where} is neither one valid JSON array of objects nor one object a line. "
+                "Look for a missing or extra comma or bracket, or an end that was cut off."
+            )
+        more = f" (like {bad - 1:,} more)" if bad > 1 else ""
+        raise SparkEvalError(f"the line {excerpt(example)}{where}{more} is not one JSON object. Mend it.")
+    for key in spelled:  # Spark would read one spelling, and give null for the other.
+        if len(same := sorted(other for other in spelled if loose(other) == loose(key))) > 1:
+            raise SparkEvalError(f"one key has the spellings {listing(same)}. Use one throughout.")
+    return encodings.WESTERN if western else encoding
+
+
+def _rows(df: DataFrame, wanted: list[str]) -> DataFrame:
+    """The records, also where they come wrapped, as in {"data": [...]}."""
+    types = {field.name: field.dataType for field in df.schema if field.name != FILE}
+    found = [match for name in wanted for match in matches(name, list(types))]
+    if found and all(isinstance(types[name], T.StructType) for name in found):
+        raise SparkEvalError(f"{found[0]!r} holds an object, not a value. {_ONE_OBJECT_A_ROW}")
+    lists = [
+        name
+        for name, kind in types.items()
+        if isinstance(kind, T.ArrayType)
+        and isinstance(kind.elementType, T.StructType)
+        and any(matches(name, kind.elementType.names) for name in wanted)
+    ]
+    return df.select(F.inline(column(lists[0])), FILE) if wanted and not found and len(lists) == 1 else df
+
+
+def _decode(df: DataFrame, encoding: str) -> DataFrame:
+    def true_text(name: str) -> Column:
+        # An escape such as \u0416 has already given a character that no byte stands for.
+        from_bytes = ~column(name).rlike("[^\\x00-\\xff]")
+        return F.when(from_bytes, encodings.decoded(column(name), encoding)).otherwise(column(name))
+
+    def true_name(name: str) -> str:
+        return name.encode("latin-1").decode(codec, "replace") if max(name, default="") <= "\xff" else name
+
+    codec = "cp1252" if encoding == encodings.WESTERN else encoding
+    return df.select(
+        *[
+            (true_text(f.name) if is_text(f.dataType) else column(f.name)).alias(true_name(f.name))
+            for f in df.schema
+        ]
+    )

@@ -1,0 +1,140 @@
+"""From a source's own columns and rows to those that the job asked for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from spark_eval.core.columns import is_text, literal, quoted
+from spark_eval.core.errors import SparkEvalError, did_you_mean, listing
+from spark_eval.readers.conversion import Role, conversions
+from spark_eval.readers.filters import filtered, is_compared_with_number, mentioned
+from spark_eval.readers.names import matches
+from spark_eval.readers.request import FILE, RawTable, ReadRequest
+
+
+def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
+    needs = request.needs
+    table = _with_nested(table, [name for name in needs.names if not matches(name, table.names)])
+    origins = _origins(request, table)
+    if request.source.filter:
+        table = replace(table, df=_filter(request, table, origins))
+    converted = conversions(request, table, _roles(request, table, origins))
+
+    wanted: dict[str, str] = {}
+    for name, origin in origins.items():
+        if name.lower() not in map(str.lower, wanted):  # To Spark, Y and y are one name.
+            wanted[name] = converted.get(origin, quoted(origin))
+    # When a column is missing, the others stay for the job's error to list.
+    if needs.keep_others or not wanted or len(origins) < len(needs.names):
+        wanted = _among_others(request, table, origins, wanted)
+    return table.df.selectExpr(*[f"{sql} AS {quoted(name)}" for name, sql in wanted.items()])
+
+
+def _roles(request: ReadRequest, table: RawTable, origins: dict[str, str]) -> dict[str, Role]:
+    """The text columns to convert. Of a column's roles, the last here wins."""
+    needs, texts = request.needs, _text_columns(table.df)
+    # A typed source's text is as it was meant, unless it must be a quantity.
+    by_role = {Role.TEXT: needs.texts, Role.CLASS: needs.classes} if table.untyped else {}
+    by_role |= {Role.TIME: needs.times, Role.NUMBER: needs.numbers}
+    return {origins[n]: role for role, names in by_role.items() for n in names if origins.get(n) in texts}
+
+
+def _among_others(
+    request: ReadRequest, table: RawTable, origins: dict[str, str], wanted: dict[str, str]
+) -> dict[str, str]:
+    null_value = request.options.get("nullValue")
+    texts = _text_columns(table.df) if table.untyped else []
+    columns: dict[str, str] = {}
+    for origin in table.names:
+        as_it_is = quoted(origin)
+        if null_value is not None and origin in texts:
+            as_it_is = f"nullif({as_it_is}, {literal(null_value)})"
+        columns |= {name: sql for name, sql in wanted.items() if origins[name] == origin} or {
+            origin: as_it_is
+        }
+    return columns
+
+
+def _text_columns(df: DataFrame) -> list[str]:
+    return [field.name for field in df.schema if is_text(field.dataType) and field.name != FILE]
+
+
+def _with_nested(table: RawTable, names: list[str]) -> RawTable:
+    """With a column for each of these names that is the path to a struct's field, such as scores.new."""
+    found = []
+    for name in names:
+        kind: T.DataType = table.df.schema
+        path = []
+        for part in name.split("."):
+            if not isinstance(kind, T.StructType) or len(fields := matches(part, kind.names)) != 1:
+                break
+            kind = kind[fields[0]].dataType
+            path.append(quoted(fields[0]))
+        else:
+            found.append(f"{'.'.join(path)} AS {quoted(name)}")
+    return replace(table, df=table.df.selectExpr("*", *found)) if found else table
+
+
+def _origins(request: ReadRequest, table: RawTable) -> dict[str, str]:
+    """The source's name for each wanted column that it has."""
+    wanted, origins = request.needs.names, {}
+    for name in wanted:
+        found = matches(name, table.names)
+        if len(found) > 1:
+            raise SparkEvalError(
+                f"{name!r} could be any of its columns {listing(found)}. Rename all but one."
+            )
+        if found:
+            origins[name] = _require_single(table, found[0])
+    if wanted and not origins:
+        keys = " or ".join(map(request.options.key, ("delimiter", "headerRow", "header")))
+        raise SparkEvalError(
+            f"it has no column {' or '.join(map(repr, wanted[:5]))}.{did_you_mean(wanted[0], table.names)} "
+            f"Its columns are {listing(table.names, 30)}."
+            + (f" If that is not its header, set {keys}." if table.has_header else "")
+        )
+    return origins
+
+
+def _require_single(table: RawTable, name: str) -> str:
+    if name in table.repeated:
+        raise SparkEvalError(f"it has several columns named {name!r}. Rename all but one.")
+    return name
+
+
+def _filter(request: ReadRequest, table: RawTable, origins: dict[str, str]) -> DataFrame:
+    """The condition sees numbers and times where the file has only text, and leaves the text as it was."""
+    df, condition = table.df, request.source.filter or ""
+    own = {name.lower() for name in df.columns}
+    spelled = {name: name for name in df.columns} | {n: o for n, o in origins.items() if n.lower() not in own}
+    used = {name: _require_single(table, spelled[name]) for name in mentioned(condition, spelled)}
+    texts = _text_columns(df) if table.untyped else []
+    times = {origins.get(name) for name in request.needs.times}
+    roles = {
+        origin: Role.TIME if origin in times else Role.ANY for origin in used.values() if origin in texts
+    }
+    roles |= {
+        origin: Role.NUMBER
+        for name, origin in used.items()
+        if origin in texts and is_compared_with_number(condition, name)
+    }
+    roles |= {origins[name]: Role.CLASS for name in request.needs.classes if origins.get(name) in roles}
+    if not roles and all(name == origin for name, origin in used.items()):
+        return filtered(request, df)
+    converted = conversions(request, table, roles)
+    kept = {name: f"__spark_eval_{index}" for index, name in enumerate(df.columns)}
+    view = df.selectExpr(
+        *[f"{converted.get(origin, quoted(origin))} AS {quoted(name)}" for name, origin in spelled.items()],
+        *[f"{quoted(name)} AS {copy}" for name, copy in kept.items()],
+    )
+    # As a class, TRUE is 1.
+    flags = [
+        name for name, kind in view.dtypes if kind == "boolean" and is_compared_with_number(condition, name)
+    ]
+    view = view.selectExpr(
+        *[f"INT({quoted(n)}) AS {quoted(n)}" if n in flags else quoted(n) for n in view.columns]
+    )
+    return filtered(request, view).selectExpr(*[f"{copy} AS {quoted(name)}" for name, copy in kept.items()])

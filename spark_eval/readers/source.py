@@ -1,0 +1,54 @@
+"""Where a table is, and which of its columns a job will use."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from spark_eval.core.credentials import secrets_in, without_credentials
+
+
+@dataclass(frozen=True, repr=False)
+class InputSource:
+    """A path, a catalog table, or a format such as jdbc whose options say where the rows are."""
+
+    path: str | None = None
+    table: str | None = None
+    format: str | None = None
+    options: Mapping[str, str] = field(default_factory=dict)
+    filter: str | None = None
+
+    def describe(self) -> str:
+        """The source in a few words, safe to print or store."""
+        if self.table:
+            return f"table {self.table}"
+        return redact(self.path, [self]) if self.path else f"the {self.format or 'unnamed'} source"
+
+    def __repr__(self) -> str:
+        return f"<Source {self.describe()}>"
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The columns that a job will use, by role. A column may have several roles."""
+
+    numbers: Sequence[str] = ()
+    """Scores, weights and regression labels. A score may also be an array."""
+    classes: Sequence[str] = ()
+    """Labels and hard predictions."""
+    times: Sequence[str] = ()
+    texts: Sequence[str] = ()
+    """Slices, keys, datasets and models, which stay as typed."""
+    keep_others: bool = False
+    """Whether the columns not named here are kept as well."""
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.numbers, *self.classes, *self.times, *self.texts]))
+
+
+def redact(text: str, sources: Sequence[InputSource]) -> str:
+    """The text without the credentials of these sources, or any that a URL in it carries."""
+    return without_credentials(
+        text, {secret for source in sources for secret in secrets_in(source.path, source.options)}
+    )

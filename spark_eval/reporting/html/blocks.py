@@ -1,0 +1,146 @@
+"""What a page is made of. The template has a macro for each kind of block."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+
+from spark_eval.core.wording import series
+from spark_eval.reporting.numbers import Scale
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+GOOD, BAD, DOUBT, PLAIN = "good", "bad", "doubt", "plain"
+_MOST_NOTES = 12
+
+
+class Cell(NamedTuple):
+    """`kind` is name, text, number or best, or else the tone of a badge. `detail` goes underneath."""
+
+    text: str
+    kind: str = "number"
+    detail: str = ""
+
+
+class Column(NamedTuple):
+    head: str
+    cells: Sequence[Cell]
+    detail: str = ""
+
+
+class Card(NamedTuple):
+    title: str
+    name: str
+    figure: str
+    detail: str = ""
+    badge: Cell | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column names the rows."""
+
+    columns: Sequence[Column]
+    title: str = ""
+    caption: str = ""
+    marked: int | None = None  # the row that stands out
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Blocks that open on a click."""
+
+    title: str
+    blocks: Sequence[object]
+
+
+@dataclass(frozen=True)
+class Picture:
+    shapes: str  # SVG, with its text escaped already
+    width: float
+    height: float
+    description: str
+    caption: str = ""
+
+    @classmethod
+    def of(cls, figure: Figure, description: str, caption: str = "") -> Picture:
+        from spark_eval.reporting.figures.svg import svg_shapes
+
+        return cls(*svg_shapes(figure), description, caption)
+
+
+@dataclass(frozen=True)
+class Remark:
+    text: str
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Notes:
+    texts: Sequence[str]
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> Notes:
+        unique = list(dict.fromkeys(texts))
+        more = left_out(len(unique) - _MOST_NOTES, "note")
+        return cls([*unique[:_MOST_NOTES], *filter(None, [more])])
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[object]
+    lead: str = ""
+
+
+def names(head: str, texts: Iterable[str], kind: str = "name") -> Column:
+    return Column(head, [Cell(text, kind) for text in texts])
+
+
+def figures(head: str, texts: Iterable[str]) -> Column:
+    return names(head, texts, "number")
+
+
+def estimated(head: str, rows: pd.DataFrame, value: str = "value", signed: bool = False) -> Column:
+    """Values over their interval, or over their standard deviation, if the rows have either."""
+    scale, cells = Scale.of(rows[value], signed), []
+    for number, lower, upper, std in rows.reindex(columns=[value, "lower", "upper", "std"]).to_numpy(float):
+        detail = between(scale, lower, upper) if pd.isna(std) else f"± {scale.number(std)}"
+        cells.append(Cell(scale.number(number), "number", "" if pd.isna(number) else detail))
+    return Column(head, cells)
+
+
+def between(scale: Scale, lower: float | None, upper: float | None) -> str:
+    return "" if pd.isna(lower) or pd.isna(upper) else f"{scale.number(lower)} to {scale.number(upper)}"
+
+
+def left_out(count: int, noun: str, plural: str = "") -> str:
+    if count <= 0:
+        return ""
+    return (
+        f"1 more {noun} is not shown."
+        if count == 1
+        else f"{count:,} more {plural or noun + 's'} are not shown."
+    )
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(filter(None, parts))
+
+
+def when(condition: object, text: str) -> str:
+    return text if condition else ""
+
+
+def few(listed: list[str], most: int = 3) -> str:
+    return series(
+        listed if len(listed) <= most else [*listed[: most - 1], f"{len(listed) - most + 1:,} more"]
+    )
+
+
+def level(confidence: float) -> str:
+    return f"{confidence * 100:g}%"

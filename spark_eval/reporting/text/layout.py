@@ -1,0 +1,84 @@
+"""Tables and paragraphs in plain text."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+TextColumn = tuple[str, Sequence[str]]
+
+_GAP = "  "
+_LONGEST_LABEL = 48
+# A name from the data must not move the cursor or start a line of its own.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e]")
+
+
+def width() -> int:
+    return min(max(shutil.get_terminal_size((100, 0)).columns, 60), 140)
+
+
+def table(labels: Sequence[TextColumn], values: Sequence[TextColumn]) -> str:
+    """Labels on the left and values on the right. Values that do not fit go on in a block below."""
+    left = [_padded([_shortened(cell) for cell in (name, *cells)], "left") for name, cells in labels]
+    blocks = [left]
+    for name, cells in values:
+        column = _padded([printable(name), *cells], "right")
+        used = sum(cells_wide(other[0]) + len(_GAP) for other in blocks[-1])
+        if len(blocks[-1]) > len(left) and used + cells_wide(column[0]) > width():
+            blocks.append(left)
+        blocks[-1] = [*blocks[-1], column]
+    return "\n\n".join(
+        "\n".join(_GAP.join(row).rstrip() for row in zip(*block, strict=True)) for block in blocks
+    )
+
+
+def paragraph(text: str, indent: str = "") -> str:
+    return textwrap.fill(
+        printable(text),
+        width(),
+        initial_indent=indent,
+        subsequent_indent=indent + _GAP,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def notes(texts: Iterable[str], most: int = 8) -> str:
+    unique = list(dict.fromkeys(texts))
+    shown = [paragraph(f"Note: {text}") for text in unique[:most]]
+    return lines(*shown, left_out(len(unique) - most, "notes"))
+
+
+def left_out(count: int, things: str) -> str:
+    return f"({things} not shown: {count:,})" if count > 0 else ""
+
+
+def lines(*parts: str) -> str:
+    return "\n".join(filter(None, parts))
+
+
+def sections(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def _shortened(text: str) -> str:
+    """Cut from the middle, since names that start alike tend to differ at the end."""
+    text, half = printable(text), _LONGEST_LABEL // 2 - 2
+    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}...{text[-half:]}"
+
+
+def cells_wide(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _padded(cells: list[str], side: str) -> list[str]:
+    widest = max(map(cells_wide, cells))
+    spaces = [" " * (widest - cells_wide(cell)) for cell in cells]
+    return [cell + pad if side == "left" else pad + cell for cell, pad in zip(cells, spaces, strict=True)]

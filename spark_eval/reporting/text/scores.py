@@ -1,0 +1,153 @@
+"""An evaluation's metrics: by model, against the baseline, by class and by slice."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from spark_eval.core.errors import counted
+from spark_eval.core.wording import series
+from spark_eval.decisions.selection.objective import merit
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.reporting.numbers import counts, estimates, intervals, numbers
+from spark_eval.reporting.text import layout
+from spark_eval.reporting.text.layout import TextColumn
+
+MOST_MODELS = 30
+_MOST_DATASETS = 6
+_MOST_CLASS_ROWS = 30
+_MOST_SLICES = 12
+_MOST_MODEL_COLUMNS = 8
+HEADLINES = ("f1_macro", "f1", "rmse")
+STAGES = ("train", "dev", "validation", "test", "live")
+
+
+def evaluation_text(result: Evaluation) -> str:
+    settings = result.settings
+    datasets = sorted(settings.datasets, key=lambda name: (*STAGES, name).index(name))[:_MOST_DATASETS]
+    rows = overall(result.frames["metrics"], datasets, settings.models[:MOST_MODELS])
+    # Slices are shown for one dataset: dev if it is there, since that is where models are chosen.
+    sliced = next((name for name in ("dev", "validation", "test") if name in datasets), datasets[0])
+    return layout.sections(
+        layout.lines(
+            heading(result, rows),
+            _by_model(rows[rows["class"].isna()], "value"),
+            layout.left_out(len(settings.models) - MOST_MODELS, "models"),
+            layout.left_out(len(settings.datasets) - _MOST_DATASETS, "datasets"),
+        ),
+        _against_baseline(result, datasets),
+        _by_class(rows[rows["class"].notna() & (rows["dataset"] == sliced)], result, sliced),
+        _by_slice(result, sliced),
+        remarks(result, rows),
+    )
+
+
+def overall(rows: pd.DataFrame, datasets: Sequence[str], models: Sequence[str]) -> pd.DataFrame:
+    """The rows of the overall slice, in the order of these datasets and models."""
+    rows = rows[
+        (rows["slice_columns"].map(len) == 0) & rows["dataset"].isin(datasets) & rows["model"].isin(models)
+    ]
+    order = {"dataset": list(datasets), "model": list(models)}
+    return rows.sort_values(
+        ["dataset", "model"], key=lambda names: names.map(order[names.name].index), kind="stable"
+    )
+
+
+def heading(result: Evaluation, rows: pd.DataFrame) -> str:
+    settings = result.settings
+    sizes = rows.groupby("dataset", sort=False)["rows"].max()
+    named = settings.dataset_column is not None
+    parts = [
+        f"{name} ({counted(size, 'row')})" if named else counted(size, "row") for name, size in sizes.items()
+    ]
+    return layout.paragraph(
+        f"{counted(len(settings.models), 'model')} on {series(parts)}{intervals(settings.confidence)}"
+    )
+
+
+def metric_columns(rows: pd.DataFrame, places: pd.DataFrame, value: str = "value") -> list[TextColumn]:
+    """A column for each metric in the rows, with a cell for each of the places."""
+    columns: list[TextColumn] = []
+    for metric, found in rows.groupby("metric", sort=False):
+        aligned = places.merge(found, how="left", on=list(places.columns))
+        columns.append((metric, estimates(aligned, value, signed=value == "difference")))
+    return columns
+
+
+def remarks(result: Evaluation, rows: pd.DataFrame) -> str:
+    """Rows that were dropped, why a shown value is null, and the result's own notes."""
+    dropped = [f"{count:,} for {cause}" for cause, count in result.dropped.items() if count]
+    null = rows[rows["value"].isna() & rows["note"].notna()]
+    reasons = [
+        f"{series(list(found['metric'].unique()))} of {series(list(found['model'].unique()))}: {note}"
+        for note, found in null.groupby("note", sort=False)
+    ]
+    return layout.notes(
+        [*([f"Rows were dropped: {series(dropped)}."] if dropped else []), *reasons, *result.notes]
+    )
+
+
+def _by_model(rows: pd.DataFrame, value: str, within: str = "dataset") -> str:
+    if rows.empty:
+        return ""
+    labels = [within, "model"] if rows[within].nunique() > 1 or within == "class" else ["model"]
+    places = rows[labels].drop_duplicates()
+    return layout.table([(name, list(places[name])) for name in labels], metric_columns(rows, places, value))
+
+
+def _against_baseline(result: Evaluation, datasets: list[str]) -> str:
+    baseline = result.settings.baseline
+    others = [model for model in result.settings.models[:MOST_MODELS] if model != baseline]
+    if baseline is None or not others:
+        return ""
+    rows = overall(result.frames["comparison"], datasets, others)
+    table = _by_model(rows[rows["class"].isna()], "difference")
+    return table and layout.lines(layout.paragraph(f"Difference from the baseline, {baseline}"), table)
+
+
+def _by_class(rows: pd.DataFrame, result: Evaluation, dataset: str) -> str:
+    if rows.empty:
+        return ""
+    classes = list(rows["class"].unique())
+    shown = classes[: max(1, _MOST_CLASS_ROWS // rows["model"].nunique())]
+    rows = rows[rows["class"].isin(shown)].sort_values(
+        "class", key=lambda c: c.map(shown.index), kind="stable"
+    )
+    return layout.lines(
+        layout.paragraph(f"By class{_on(result, dataset)}"),
+        _by_model(rows, "value", within="class"),
+        layout.left_out(len(classes) - len(shown), "classes"),
+    )
+
+
+def _by_slice(result: Evaluation, dataset: str) -> str:
+    directions = result.settings.directions
+    metric = next((name for name in HEADLINES if name in directions), next(iter(directions)))
+    rows = result.rows(metric, dataset=dataset)
+    rows = rows[(rows["slice_columns"].map(len) > 0) & rows["class"].isna()]
+    if rows.empty:
+        return ""
+    # Two slices may share a readable name, so they are told apart by their columns and values.
+    rows = rows.assign(place=rows.groupby(["slice_columns", "slice_values"], sort=False).ngroup())
+    slices = rows.groupby("place").agg(name=("slice", "first"), rows=("rows", "max"), mean=("value", "mean"))
+    title = f"{metric} by slice{_on(result, dataset)}"
+    if len(slices) > _MOST_SLICES:
+        title += f": the weakest {_MOST_SLICES} of {len(slices):,}"
+        slices = slices.iloc[
+            merit(slices["mean"].to_numpy(), directions[metric]).argsort(kind="stable")[:_MOST_SLICES]
+        ]
+    models = result.settings.models
+    values = rows.pivot(index="place", columns="model", values="value").reindex(
+        index=slices.index, columns=models
+    )
+    columns = [(model, numbers(values[model])) for model in models[:_MOST_MODEL_COLUMNS]]
+    return layout.lines(
+        layout.paragraph(title),
+        layout.table([("slice", list(slices["name"]))], [("rows", counts(slices["rows"])), *columns]),
+        layout.left_out(len(models) - _MOST_MODEL_COLUMNS, "models"),
+    )
+
+
+def _on(result: Evaluation, dataset: str) -> str:
+    return f" on {dataset}" if len(result.settings.datasets) > 1 else ""

@@ -1,0 +1,1 @@
+"""Splits, folds, rebalancing and the audit of a split."""

@@ -1,0 +1,170 @@
+"""Deals rows or groups out to parts, by their hashes."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.core.arrow import collect_arrow
+from spark_eval.core.columns import Names, literal
+from spark_eval.core.errors import counted, empty_table, listing, warn
+from spark_eval.core.fingerprints import changed_table
+from spark_eval.core.hashing import any_null, content_hash, identity_fields, identity_hash
+from spark_eval.splits.cutoffs import (
+    MOST_PIECES,
+    count_hashes,
+    find_cutoffs,
+    refuse_nulls,
+    refuse_repeats,
+    too_many_strata,
+)
+from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
+from spark_eval.splits.shares import SharesFor, allocate
+from spark_eval.splits.strata import Strata
+
+KEY_FIX = "Pass it as group= to keep such rows together, or add columns to key= until it is unique."
+_HASH, _GROUP, _STRATUM = "__se_hash", "__se_group", "__se_stratum"
+_SCRATCH = (_HASH, _GROUP, _STRATUM, FOUND)
+_MOST_BRANCHES = 20
+
+
+@dataclass(frozen=True)
+class Units:
+    """What is assigned to parts: groups if there are any, else keys, else rows by their content."""
+
+    df: DataFrame
+    key: list[T.StructField]
+    group: list[T.StructField]
+    hash_sql: str
+
+    @classmethod
+    def of(cls, df: DataFrame, key: Names, group: Names, salted: int) -> Units:
+        keys, groups = identity_fields(df.schema, key, "key"), identity_fields(df.schema, group, "group")
+        if keys or groups:
+            return cls(df, keys, groups, identity_hash(groups or keys, salted))
+        return cls(df, [], [], content_hash(df.schema, salted))
+
+    @property
+    def noun(self) -> str:
+        return "group" if self.group else "row"
+
+    @property
+    def hash_or_null(self) -> str:
+        return f"IF({any_null(self.key + self.group)}, NULL, {self.hash_sql})"
+
+    def refuse_nulls(self) -> None:
+        refuse_nulls(self.df, self.key, "key")
+        refuse_nulls(self.df, self.group, "group")
+
+
+@dataclass(frozen=True)
+class Assigned:
+    """The table with its new column, the units in each part, and what is worth a warning."""
+
+    df: DataFrame
+    totals: list[int]
+    small_strata: np.ndarray
+
+
+def assign_by_hash_alone(
+    units: Units, names: Sequence[str | int], shares: list[Fraction], output_column: str
+) -> DataFrame:
+    """Fixed cutoffs, so that a unit's part does not depend on any other row."""
+    units.refuse_nulls()
+    cutoffs = [int(share * 2**64) - 2**63 for share in itertools.accumulate(shares[:-1])]
+    rows = with_sql(units.df, {_HASH: units.hash_sql})
+    return _with_part(rows, Strata().sql, np.array([0]), np.array([cutoffs]), names, output_column)
+
+
+def assign_exactly(
+    units: Units, strata: Strata, names: Sequence[str | int], shares_for: SharesFor, output_column: str
+) -> Assigned:
+    rows, stratum = units.df, strata.sql
+    hashed = rows.selectExpr(f"{stratum} AS stratum", f"{units.hash_or_null} AS value")
+    if units.group and strata != Strata():
+        hashed = _by_rarest_stratum(hashed, len(names))
+        groups = hashed.toDF(_STRATUM, _GROUP)
+        rows, stratum = rows.join(groups, F.expr(f"{units.hash_sql} = {_GROUP}"), "left"), _STRATUM
+    elif units.group:
+        hashed = hashed.distinct()
+
+    # Automatic shares depend on the size, which is not known yet. Only a large table needs the speed.
+    cells = count_hashes(hashed, len(names), list(itertools.accumulate(map(float, shares_for(10**9)[:-1]))))
+    if cells.nulls:
+        units.refuse_nulls()
+        raise changed_table()
+    if not len(cells.counts):
+        raise empty_table()
+    ids, sizes = cells.stratum_sizes()
+    cutoffs = find_cutoffs(hashed, cells, allocate(sizes.tolist(), shares_for(int(sizes.sum()))))
+    if units.key and not units.group:
+        refuse_repeats(units.df, units.key, units.hash_sql, cutoffs.repeated, KEY_FIX)
+
+    rows = with_sql(rows, {_HASH: units.hash_sql})
+    rows = _with_part(rows, stratum, ids, cutoffs.hashes, names, output_column)
+    small = ids[sizes < len(names)] if strata != Strata() else ids[:0]
+    return Assigned(rows, cutoffs.sizes.sum(axis=0).tolist(), small)
+
+
+def warn_of_small_strata(assigned: Assigned, units: Units, strata: Strata, part: str) -> None:
+    if len(assigned.small_strata):
+        names = strata.names(units.df, assigned.small_strata.tolist())
+        warn(
+            f"{counted(len(assigned.small_strata), 'stratum has', 'strata have')} fewer {units.noun}s "
+            f"than the {len(assigned.totals)} {part}s, such as {listing(names)}. "
+            f"Every row is placed, but some {part}s lack those strata. Merge rare values, or cut a numeric "
+            "column with bins=."
+        )
+
+
+def _by_rarest_stratum(hashed: DataFrame, parts: int) -> DataFrame:
+    """One row per group, with that one of its strata which has the fewest rows in the table."""
+    most = MOST_PIECES // parts
+    sizes = collect_arrow(hashed.groupBy("stratum").count().limit(most + 1))
+    if len(sizes) > most:
+        raise too_many_strata(parts)
+    if not len(sizes):
+        raise empty_table()
+    ids, counts = (column.to_numpy() for column in sizes.columns)
+    rarest_first = ids[np.lexsort((ids, counts))]
+    rarity = np.arange(len(ids))
+    ranked = with_lookup(hashed, "stratum", rarest_first, rarity[:, None])
+    # A null hash stands for a null in the key or group. It stays, to be counted and refused.
+    groups = ranked.groupBy("value").agg(F.expr(f"min({FOUND}[0]) AS rarity"))
+    groups = with_lookup(groups, "rarity", rarity, rarest_first[:, None])
+    return groups.selectExpr(f"{FOUND}[0] AS stratum", "value")
+
+
+def _with_part(
+    rows: DataFrame,
+    stratum: str,
+    ids: np.ndarray,
+    cutoffs: np.ndarray,
+    names: Sequence[str | int],
+    output: str,
+) -> DataFrame:
+    """`rows` has _HASH. `cutoffs` has a row for each stratum id."""
+    values = [literal(name) if isinstance(name, str) else str(name) for name in names]
+    if len(names) > _MOST_BRANCHES:
+        rows = with_lookup(rows, stratum, ids, cutoffs)
+        part = f"array({', '.join(values)})[size(filter({FOUND}, __se_cut -> __se_cut <= {_HASH}))]"
+        return with_sql(rows, {output: part}).drop(*_SCRATCH)
+    # Away from every stratum's cuts they all agree, so most rows are spared the look-up.
+    near, branches = [], []
+    for at, (low, high) in enumerate(
+        zip(cutoffs.min(axis=0).tolist(), cutoffs.max(axis=0).tolist(), strict=True)
+    ):
+        branches.append(f"WHEN {_HASH} < {literal(low)} THEN {values[at]}")
+        if low < high:
+            near.append(f"{_HASH} >= {literal(low)} AND {_HASH} < {literal(high)}")
+            branches.append(f"WHEN {_HASH} < {literal(high)} AND {_HASH} < {FOUND}[{at}] THEN {values[at]}")
+    if near:
+        rows = with_lookup(rows, f"IF({' OR '.join(near)}, {stratum}, NULL)", ids, cutoffs)
+    return with_sql(rows, {output: f"CASE {' '.join(branches)} ELSE {values[-1]} END"}).drop(*_SCRATCH)

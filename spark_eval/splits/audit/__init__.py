@@ -1,0 +1,1 @@
+"""Leaks and skews in a split."""

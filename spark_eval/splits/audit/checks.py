@@ -1,0 +1,230 @@
+"""Looks for leaks and skews in a split, wherever it was made."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from pyspark.sql import DataFrame, Row
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.core.arrow import collect_arrow
+from spark_eval.core.columns import Names, literal, name_list, quoted
+from spark_eval.core.errors import SparkEvalError, counted, empty_table, listing, unknown
+from spark_eval.core.frames import spark_frame
+from spark_eval.core.hashing import any_null
+from spark_eval.core.stages import stage_of, stage_order
+from spark_eval.core.values import as_text
+from spark_eval.splits.audit import skews
+from spark_eval.splits.audit.result import AUDIT, FAILED, PASSED, WARNING, Finding, SplitAudit, finding
+from spark_eval.splits.lookup import with_sql
+from spark_eval.splits.strata import is_fractional, scalar_field
+from spark_eval.splits.time_axis import position_sql, time_field
+from spark_eval.splits.time_splits import GAP
+
+_PART = "__se_part"
+_MOST_PARTS = 100
+_MOST_CELLS = 100_000
+_SAMPLE = 20_000
+
+
+def audit_split(
+    df: DataFrame,
+    split_column: str = "split",
+    *,
+    label: str | None = None,
+    key: Names = None,
+    group: Names = None,
+    time: str | None = None,
+    features: Names = None,
+    order: Sequence[object] | None = None,
+) -> SplitAudit:
+    """Check a split for leaks and skews. Each column that is named adds checks; see `.ok` and `.table`.
+
+    Args:
+        label: classes that are missing from a part, or whose shares differ.
+        key, group: values that are in two parts, and parts that follow their order.
+        time: parts that overlap in time.
+        features: parts that follow their order.
+        order: the parts from earliest to latest. By default train, dev, test, live; other names go
+            by their first times.
+    """
+    df = spark_frame(df)
+    schema = df.schema
+    split_field = scalar_field(schema, split_column, "split_column")
+    keys, groups, measures = (
+        [scalar_field(schema, name, role) for name in name_list(names, role)]
+        for role, names in (("key", key), ("group", group), ("features", features))
+    )
+    target = None if label is None else scalar_field(schema, label, "label")
+    clock = None if time is None else time_field(schema, time)
+    if not (keys or groups or measures or target or clock):
+        raise SparkEvalError("Say what to check: give at least one of label, key, group, time and features.")
+    if order is not None and clock is None:
+        raise SparkEvalError("order says which part should come first in time, so it needs time=.")
+
+    rows = with_sql(df, {_PART: f"CAST({quoted(split_field.name)} AS STRING)"})
+    profiles, unplaced = _profiles(rows, split_field.name, target, clock)
+    rows = rows.where(f"{_PART} != {literal(GAP)}")
+    placed = f"{counted(unplaced, 'row has', 'rows have')} no part." if unplaced else "Every row has a part."
+    leaks = [finding("unassigned", split_field.name, FAILED if unplaced else PASSED, unplaced, placed)]
+    for role, fields in (("key", keys), ("group", groups)):
+        leaks += _overlaps(rows, role, fields) if fields else []
+    if clock is not None:
+        leaks.append(_time_overlap(clock.name, profiles, order))
+
+    skews = []
+    if target is not None and any(profile.fractional for profile in profiles.values()):
+        measures = [*measures, target]
+    elif target is not None:
+        cells = _class_counts(rows, target)
+        leaks.append(skews.missing_classes(target.name, *cells))
+        skews += [skews.class_shares(target.name, *cells)] if len(cells[2]) > 1 else []
+    skews += _orders(rows, profiles, groups + keys + measures, groups)
+    if clock is not None and next(f for f in leaks if f["check"] == "time_overlap")["status"] == PASSED:
+        for skew in skews:
+            if skew["status"] == FAILED:
+                skew.update(status=WARNING, detail=f"{skew['detail']} A split by time can cause that.")
+    return SplitAudit({"audit": AUDIT.from_rows(leaks + skews)}, df.sparkSession)
+
+
+def _profiles(
+    rows: DataFrame, name: str, label: T.StructField | None, time: T.StructField | None
+) -> tuple[dict[str, Row], int]:
+    """The size and time span of each part, and the number of rows in none."""
+    measures = ["count(*) AS rows", f"bool_or({is_fractional(label) if label else 'FALSE'}) AS fractional"]
+    if time is not None:
+        at = f"IF(isnan(CAST({position_sql(time)} AS DOUBLE)), NULL, {position_sql(time)})"
+        measures += [f"count({at}) AS timed", f"min({at}) AS first", f"max({at}) AS last"]
+        measures += [
+            f"CAST({end}_by({quoted(time.name)}, {at}) AS STRING) AS {end}" for end in ("min", "max")
+        ]
+    found = rows.groupBy(_PART).agg(*map(F.expr, measures)).limit(_MOST_PARTS + 3).collect()
+    if not found:
+        raise empty_table()
+    profiles = {
+        row[0]: row for row in sorted(found, key=lambda row: str(row[0])) if row[0] not in (None, GAP)
+    }
+    if not 2 <= len(profiles) <= _MOST_PARTS:
+        raise SparkEvalError(
+            f"Column {name!r} (split_column) must name from 2 to {_MOST_PARTS} parts, but holds "
+            f"{listing(profiles, 5) if len(profiles) < 2 else 'more'}. Name the column with the split."
+        )
+    return profiles, sum(row.rows for row in found if row[0] is None)
+
+
+def _overlaps(rows: DataFrame, role: str, fields: list[T.StructField]) -> list[Finding]:
+    identity = [F.expr(f"{quoted(field.name)} AS id{at}") for at, field in enumerate(fields)]
+    texts = ", ".join(f"CAST(id{at} AS STRING)" for at in range(len(fields)))
+    shared, repeated = "NOT unknown AND low != high", "NOT unknown AND low = high AND rows > 1"
+    # Numbers, since a minimum of text would make Spark sort the table.
+    part = f"xxhash64({_PART})"
+    found = (
+        rows.groupBy(*identity, F.expr(f"{any_null(fields)} AS unknown"))
+        .agg(*map(F.expr, ["count(*) AS rows", f"min({part}) AS low", f"max({part}) AS high"]))
+        .selectExpr(
+            f"count_if({shared}) AS shared",
+            f"min(IF({shared}, concat_ws(', ', {texts}), NULL)) AS shared_example",
+            f"count_if({repeated}) AS repeated",
+            f"min(IF({repeated}, concat_ws(', ', {texts}), NULL)) AS repeated_example",
+            "sum(IF(unknown, rows, 0)) AS unknown",
+        )
+        .collect()[0]
+    )
+    name, detail = ", ".join(field.name for field in fields), f"No {role} is in two parts."
+    if found.shared:
+        detail = (
+            f"{counted(found.shared, f'{role} is', f'{role}s are')} in more than one part, such as "
+            f"{found.shared_example}. Split with group= to keep their rows together."
+        )
+    findings = [finding(f"{role}_overlap", name, FAILED if found.shared else PASSED, found.shared, detail)]
+    if role == "key":
+        detail = "No key repeats within its part."
+        if found.repeated:
+            detail = (
+                f"{counted(found.repeated, 'key repeats', 'keys repeat')} within a part, such as "
+                f"{found.repeated_example}. Oversampling does that on purpose."
+            )
+        findings.append(
+            finding("repeated_key", name, WARNING if found.repeated else PASSED, found.repeated, detail)
+        )
+    if found.unknown:
+        detail = f"It is null in {counted(found.unknown, 'row')}, which cannot be checked."
+        findings.append(finding(f"null_{role}", name, FAILED, found.unknown, detail))
+    return findings
+
+
+def _time_overlap(name: str, profiles: dict[str, Row], order: Sequence[object] | None) -> Finding:
+    if untimed := sum(profile.rows - profile.timed for profile in profiles.values()):
+        detail = f"It is null or NaN in {counted(untimed, 'row')}, so the parts' order cannot be checked."
+        return finding("time_overlap", name, FAILED, np.nan, detail)
+    parts = _in_order(profiles, order)
+    overlaps = [(a, b) for a, b in itertools.combinations(parts, 2) if profiles[a].last >= profiles[b].first]
+    if not overlaps:
+        return finding(
+            "time_overlap", name, PASSED, 0, f"Each ends before the next starts: {listing(parts)}."
+        )
+    earlier, later = overlaps[0]
+    detail = (
+        f"{earlier!r} runs until {profiles[earlier]['max']}, but {later!r} starts at "
+        f"{profiles[later]['min']}. Use split_by_time."
+    )
+    return finding("time_overlap", name, FAILED, len(overlaps), detail)
+
+
+def _in_order(profiles: dict[str, Row], order: Sequence[object] | None) -> list[str]:
+    if order is None:
+        parts = sorted(profiles, key=lambda part: profiles[part].first)
+        staged = iter(sorted(filter(stage_of, parts), key=stage_order))
+        return [next(staged) if stage_of(part) else part for part in parts]
+    parts = [as_text(part) for part in order] if isinstance(order, list | tuple) else []
+    for part in parts:
+        if part not in profiles:
+            raise unknown("part", part, profiles)
+    if sorted(parts) != list(profiles):
+        raise SparkEvalError(f"order must list each of {listing(profiles)} once, not {order!r}.")
+    return parts
+
+
+def _class_counts(rows: DataFrame, label: T.StructField) -> tuple[np.ndarray, list[str], list[str]]:
+    labelled = rows.selectExpr(f"CAST({quoted(label.name)} AS STRING) AS class", f"{_PART} AS part")
+    cells = collect_arrow(labelled.groupBy("class", "part").count().limit(_MOST_CELLS + 1))
+    if len(cells) > _MOST_CELLS:
+        raise SparkEvalError(
+            f"Column {label.name!r} (label) has too many values to be classes. Pass it in features=."
+        )
+    frame = pd.DataFrame(cells.to_pydict()).fillna({"class": "null"})
+    table = frame.groupby(["class", "part"])["count"].sum().unstack(fill_value=0)
+    return table.to_numpy(), list(table.index), list(table.columns)
+
+
+def _orders(
+    rows: DataFrame, profiles: dict[str, Row], fields: list[T.StructField], groups: list[T.StructField]
+) -> list[Finding]:
+    """Ranks a bounded sample of each part within Spark, so that only ranks reach the driver."""
+    fields = list({field.name: field for field in fields}.values())
+    if not fields:
+        return []
+    parts = list(profiles)
+    index = f"array_position(array({', '.join(map(literal, parts))}), {_PART}) - 1"
+    chances = ", ".join(literal(_SAMPLE / len(parts) / profiles[part].rows) for part in parts)
+    values = [f"{quoted(field.name)} AS value{at}" for at, field in enumerate(fields)]
+    sample = rows.selectExpr(f"CAST({index} AS INT) AS part", *values).where(
+        f"rand(0) < array({chances})[part]"
+    )
+    # Every row has part >= 0. A window with no partition at all would log a warning.
+    ranks = [
+        f"dense_rank() OVER (PARTITION BY part >= 0 ORDER BY value{at}) AS rank{at}"
+        for at in range(len(fields))
+    ]
+    ranked = collect_arrow(sample.selectExpr("part", *ranks)).to_pandas()
+    if groups:
+        # Rows of a group are alike, so they count once: else any grouped split would look ordered.
+        ranked = ranked.drop_duplicates(["part", *(f"rank{fields.index(field)}" for field in groups)])
+    return [
+        skews.follows_order(field.name, ranked[f"rank{at}"].to_numpy(), ranked["part"].to_numpy(), parts)
+        for at, field in enumerate(fields)
+    ]

@@ -1,0 +1,158 @@
+"""Splits and folds drawn by hash: uniform, stratified and grouped."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_eval.core.arguments import require_new_column, whole_number
+from spark_eval.core.columns import Names, column, name_list
+from spark_eval.core.errors import SparkEvalError, counted, listing, warn
+from spark_eval.core.frames import spark_frame
+from spark_eval.core.hashing import salt
+from spark_eval.splits.assignment import (
+    KEY_FIX,
+    Units,
+    assign_by_hash_alone,
+    assign_exactly,
+    warn_of_small_strata,
+)
+from spark_eval.splits.cutoffs import refuse_repeats
+from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
+from spark_eval.splits.shares import MOST_PARTS, Parts, read_parts
+from spark_eval.splits.strata import Bins, find_strata
+
+MOST_LEFT_OUT = 10_000
+
+
+def split(
+    df: DataFrame,
+    parts: Parts = "auto",
+    *,
+    key: Names = None,
+    stratify: Names = None,
+    group: Names = None,
+    bins: Bins = None,
+    exact: bool = True,
+    seed: int = 0,
+    output_column: str = "split",
+) -> DataFrame:
+    """Add a column that names each row's part. Row order and partitioning do not change it.
+
+    Args:
+        parts: shares by name, such as `{"train": 0.8, "test": 0.2}`, or "auto" or "auto-test".
+        key: the columns that identify a row. Without them, identical rows stay together.
+        stratify: columns whose values get the same shares in every part.
+        group: columns whose rows stay in one part. The shares then count groups.
+        bins: how many quantile bins a continuous stratify column gets (10), or `{column: bins}`.
+        exact: if False, sizes are approximate, and a key keeps its part as the table grows.
+    """
+    df = spark_frame(df)
+    require_new_column(df.schema, output_column)
+    names, shares_for = read_parts(parts)
+    salted = salt("split", seed, output_column)
+    units = Units.of(df, key, group, salted)
+    if not _is_exact(exact, stratify, bins):
+        if isinstance(parts, str):
+            raise SparkEvalError(
+                f"exact=False cannot go with {parts!r}, whose shares change as the table grows. "
+                "Give shares, such as {'train': 0.8, 'test': 0.2}."
+            )
+        return assign_by_hash_alone(units, names, shares_for(1), output_column)
+    strata = find_strata(df, stratify, bins, salted)
+    assigned = assign_exactly(units, strata, names, shares_for, output_column)
+    warn_of_small_strata(assigned, units, strata, "part")
+    if empty := [name for name, total in zip(names, assigned.totals, strict=True) if not total]:
+        warn(
+            f"No row is in {listing(empty)}: the table has only {counted(sum(assigned.totals), units.noun)}"
+            f"{_ties_hint(units)}."
+        )
+    return assigned.df
+
+
+def kfold(
+    df: DataFrame,
+    folds: int = 5,
+    *,
+    key: Names = None,
+    stratify: Names = None,
+    group: Names = None,
+    bins: Bins = None,
+    exact: bool = True,
+    seed: int = 0,
+    output_column: str = "fold",
+) -> DataFrame:
+    """Add an integer column with each row's fold, from 0. The keywords are those of `split`."""
+    df = spark_frame(df)
+    require_new_column(df.schema, output_column)
+    folds = whole_number("folds", folds, 2, MOST_PARTS)
+    shares = [Fraction(1, folds)] * folds
+    salted = salt("kfold", seed, output_column)
+    units = Units.of(df, key, group, salted)
+    if not _is_exact(exact, stratify, bins):
+        return assign_by_hash_alone(units, range(folds), shares, output_column)
+    strata = find_strata(df, stratify, bins, salted)
+    assigned = assign_exactly(units, strata, range(folds), lambda rows: shares, output_column)
+    if not all(assigned.totals):
+        raise SparkEvalError(
+            f"Cannot fill {folds} folds from {counted(sum(assigned.totals), units.noun)}{_ties_hint(units)}. "
+            "Ask for fewer folds."
+        )
+    warn_of_small_strata(assigned, units, strata, "fold")
+    return assigned.df
+
+
+def leave_one_out(
+    df: DataFrame, *, key: Names = None, group: Names = None, output_column: str = "fold"
+) -> DataFrame:
+    """Give each row, or each group, a fold of its own: 0 to n - 1 in their order, for n up to 10,000."""
+    df = spark_frame(df)
+    require_new_column(df.schema, output_column)
+    units = Units.of(df, key, group, salt("leave_one_out", 0))
+    identity = [column(field.name).alias(f"id{at}") for at, field in enumerate(units.group or units.key)]
+    if not identity:
+        raise SparkEvalError(
+            "Leave-one-out needs key= to tell the rows apart, or group= to leave out groups."
+        )
+    found = (
+        df.groupBy(F.expr(units.hash_or_null).alias("hash"), *identity)
+        .count()
+        .orderBy(*(f"id{at}" for at in range(len(identity))))
+        .limit(MOST_LEFT_OUT + 1)
+        .select("hash", "count")
+        .collect()
+    )
+    if len(found) > MOST_LEFT_OUT:
+        raise SparkEvalError(
+            f"Leave-one-out fits a model per {units.noun}, and is limited to {MOST_LEFT_OUT:,} "
+            f"{units.noun}s. The table has more: use k folds."
+        )
+    if any(hashed is None for hashed, _ in found):
+        units.refuse_nulls()
+    if not units.group:
+        refuse_repeats(df, units.key, units.hash_sql, [h for h, rows in found if rows > 1][:20], KEY_FIX)
+    if len(found) < 2:
+        raise SparkEvalError(f"Leave-one-out needs at least 2 {units.noun}s, but the table has {len(found)}.")
+    hashes = np.array([hashed for hashed, _ in found])
+    rows = with_lookup(df, units.hash_sql, hashes, np.arange(len(found))[:, None])
+    return with_sql(rows, {output_column: f"CAST({FOUND}[0] AS INT)"}).drop(FOUND)
+
+
+def _is_exact(exact: object, stratify: Names, bins: Bins) -> bool:
+    if not isinstance(exact, bool):
+        raise SparkEvalError(f"exact must be True or False, not {exact!r}.")
+    if not exact and (name_list(stratify, "stratify") or bins is not None):
+        raise SparkEvalError(
+            "exact=False cannot go with stratify or bins: balancing strata makes a row's part depend on "
+            "the other rows. Leave one of them out."
+        )
+    return exact
+
+
+def _ties_hint(units: Units) -> str:
+    return (
+        "" if units.key or units.group else ", and identical rows stay together unless key= tells them apart"
+    )

@@ -1,0 +1,139 @@
+"""Remedies for rare classes: weights, and resampling of the training part."""
+
+from __future__ import annotations
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_eval.core.arguments import require_new_column
+from spark_eval.core.columns import Names
+from spark_eval.core.errors import SparkEvalError, listing, require_choice, warn
+from spark_eval.core.fingerprints import changed_table
+from spark_eval.core.frames import spark_frame
+from spark_eval.core.hashing import any_null, content_hash, identity_fields, identity_hash, salt
+from spark_eval.core.values import is_finite_number
+from spark_eval.splits.cutoffs import count_hashes, find_cutoffs, refuse_nulls, refuse_repeats
+from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
+from spark_eval.splits.rebalancing.classes import TrainingClasses, count_classes
+from spark_eval.splits.rebalancing.smote import COPIES, ROW_ID, Smote
+
+METHODS = ("oversample", "undersample", "smote")
+
+
+def class_weights(
+    df: DataFrame,
+    label: str = "label",
+    *,
+    dataset_column: str | None = None,
+    dataset: object = "train",
+    output_column: str = "weight",
+) -> DataFrame:
+    """Add the weight n / (K * n_c) of each row's class, so that all K classes weigh the same.
+
+    In a table with a `dataset_column` ("split", if there is one), only the rows of `dataset` are
+    counted, but every row gets its class's weight. `dataset=None` counts them all.
+    """
+    df = spark_frame(df)
+    require_new_column(df.schema, output_column)
+    classes = count_classes(df, label, dataset_column, dataset)
+    if classes.unseen:
+        warn(
+            f"Some classes are not in the dataset {dataset!r}, so their weight is null: "
+            f"{listing(classes.strata.names(df, classes.unseen))}. Stratify the split by {label!r}."
+        )
+    weights = classes.sizes.sum() / (len(classes.sizes) * classes.sizes)
+    rows = with_lookup(df, classes.strata.sql, classes.ids, weights[:, None])
+    return with_sql(rows, {output_column: f"{FOUND}[0]"}).drop(FOUND)
+
+
+def rebalance(
+    df: DataFrame,
+    label: str = "label",
+    *,
+    method: str = "oversample",
+    ratio: float = 1.0,
+    key: Names = None,
+    features: Names = None,
+    neighbors: int = 5,
+    block_size: int = 5_000,
+    dataset_column: str | None = None,
+    dataset: object = "train",
+    seed: int = 0,
+    output_column: str = "synthetic",
+) -> DataFrame:
+    """Resample the training rows until each class is at least `ratio` times the size of the largest.
+
+    Args:
+        method: "oversample" repeats rows of the smaller classes, "undersample" drops rows of the
+            larger ones, and "smote" adds points between neighbours, marked in `output_column`.
+        key: the columns that identify a row. Without them the rows are numbered, in a shuffle.
+        features: for SMOTE, numeric columns or one vector or array column.
+        neighbors, block_size: SMOTE picks among this many nearest rows, within a random block of
+            about this many rows of the class.
+        dataset_column, dataset: the training part; other rows pass through. See `class_weights`.
+    """
+    df = spark_frame(df)
+    check_rebalancing(method, ratio)
+    salted = salt("rebalance", seed)
+    smote = None
+    if method == "smote":
+        require_new_column(df.schema, output_column)
+        smote = Smote.of(df.schema, features, label, neighbors, block_size, salted)
+    elif features is not None:
+        raise SparkEvalError(f"features is only for method='smote', not {method!r}. Leave it out.")
+    classes = count_classes(df, label, dataset_column, dataset)
+    if len(classes.ids) < 2:
+        raise SparkEvalError(
+            f"The training rows hold one class, {listing(classes.strata.names(df, classes.ids.tolist()))}, "
+            "so there is nothing to balance it with. Check the label, and stratify the split."
+        )
+    targets = target_sizes(classes.sizes, method, ratio)
+    if smote is not None:
+        smote.check(df, classes, targets)
+        return smote.apply(_with_copies(df, classes, targets, key, salted), classes, targets, output_column)
+    rows = _with_copies(df, classes, targets, key, salted).drop(ROW_ID)
+    if method == "undersample":
+        return rows.where(f"{COPIES} > 0").drop(COPIES)
+    return with_sql(rows, {FOUND: f"explode(array_repeat(TRUE, {COPIES}))"}).drop(FOUND, COPIES)
+
+
+def check_rebalancing(method: str, ratio: float, keyword: str = "method") -> None:
+    require_choice(keyword, method, METHODS)
+    if not is_finite_number(ratio) or not 0 < ratio <= 1:
+        raise SparkEvalError(
+            f"ratio is a smaller class over the largest, so above 0 and at most 1, not {ratio!r}."
+        )
+
+
+def target_sizes(sizes: np.ndarray, method: str, ratio: float) -> np.ndarray:
+    if method == "undersample":
+        return np.minimum(sizes, int(min(sizes.min() / ratio + 0.5, sizes.max())))
+    return np.maximum(sizes, int(sizes.max() * ratio + 0.5))
+
+
+def _with_copies(
+    df: DataFrame, classes: TrainingClasses, targets: np.ndarray, key: Names, salted: int
+) -> DataFrame:
+    """Adds ROW_ID, and COPIES: how often to take the row. Within a class, those differ by at most one."""
+    fields = identity_fields(df.schema, key, "key")
+    if fields:
+        rows = with_sql(df, {ROW_ID: f"IF({any_null(fields)}, NULL, {identity_hash(fields, salted)})"})
+    else:
+        # Identical rows are interchangeable, so any numbering of them gives the same table.
+        content = content_hash(df.schema, salted)
+        number = f"row_number() OVER (PARTITION BY {FOUND} ORDER BY {FOUND})"
+        rows = with_sql(with_sql(df, {FOUND: content}), {ROW_ID: f"xxhash64({FOUND}, {number})"}).drop(FOUND)
+    training = rows.where(classes.is_training)
+    hashed = training.selectExpr(f"{classes.strata.sql} AS stratum", f"{ROW_ID} AS value")
+    each, once_more = np.divmod(targets, classes.sizes)
+    cells = count_hashes(hashed, 2, (once_more / classes.sizes).tolist())
+    if cells.nulls:
+        refuse_nulls(training, fields, "key")
+    if not len(cells.counts) or not np.array_equal(cells.stratum_sizes()[1], classes.sizes):
+        raise changed_table()
+    cutoffs = find_cutoffs(hashed, cells, np.column_stack([once_more, classes.sizes - once_more]))
+    if fields:
+        refuse_repeats(training, fields, ROW_ID, cutoffs.repeated, "Add columns to key=, or leave it out.")
+    rows = with_lookup(rows, classes.strata.sql, classes.ids, np.column_stack([each, cutoffs.hashes]))
+    copies = f"IF({classes.is_training}, {FOUND}[0] + CAST({ROW_ID} < {FOUND}[1] AS INT), 1)"
+    return with_sql(rows, {COPIES: f"CAST({copies} AS INT)"}).drop(FOUND)

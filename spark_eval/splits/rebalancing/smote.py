@@ -1,0 +1,118 @@
+"""SMOTE, distributed: each task finds neighbours within one random block of one class."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.core.arguments import whole_number
+from spark_eval.core.columns import Names, column, literal
+from spark_eval.core.errors import SparkEvalError, counted, listing
+from spark_eval.core.worker_code import ship_by_value
+from spark_eval.splits.features import Features
+from spark_eval.splits.lookup import FOUND, with_lookup
+from spark_eval.splits.rebalancing import interpolation
+from spark_eval.splits.rebalancing.classes import TrainingClasses
+from spark_eval.splits.rebalancing.interpolation import interpolate
+
+ROW_ID, COPIES = "__se_row", "__se_copies"
+_POINT = "__se_point"
+# A task makes all of a block's new points at once, so a very rare class is shared among several.
+_MOST_NEW_PER_TASK = 200_000
+
+
+@dataclass(frozen=True)
+class Smote:
+    features: Features
+    neighbors: int
+    block_size: int
+    salted: int
+
+    @classmethod
+    def of(
+        cls, schema: T.StructType, features: Names, label: str, neighbors: int, block_size: int, salted: int
+    ) -> Smote:
+        return cls(
+            Features.of(schema, features, label, "SMOTE"),
+            whole_number("neighbors", neighbors, 1),
+            whole_number("block_size", block_size, 100),
+            salted,
+        )
+
+    def check(self, df: DataFrame, classes: TrainingClasses, targets: np.ndarray) -> None:
+        alone = classes.ids[(classes.sizes < 2) & (targets > classes.sizes)]
+        if len(alone):
+            raise SparkEvalError(
+                "SMOTE draws points between two rows of a class, but there is only one training row with "
+                f"{listing(classes.strata.names(df, alone.tolist()))}. Use method='oversample'."
+            )
+        points = self._growing(df, classes, targets).select(self.features.array().alias("point"))
+        is_bad = f"point IS NULL OR exists(point, x -> x IS NULL OR NOT abs(x) < {literal(np.inf)})"
+        size = "IF(point IS NULL, NULL, size(point))"
+        bad, shortest, longest = points.selectExpr(
+            f"count_if({is_bad})", f"min({size})", f"max({size})"
+        ).collect()[0]
+        names = listing(field.name for field in self.features.fields)
+        if bad:
+            raise SparkEvalError(
+                f"The features {names} are null, NaN or infinite in {counted(bad, 'row')} that SMOTE would "
+                "draw from. Impute them first."
+            )
+        if shortest != longest:
+            raise SparkEvalError(
+                f"Column {names} (features) has from {shortest} to {longest} entries. Give every row as many."
+            )
+
+    def apply(
+        self, rows: DataFrame, classes: TrainingClasses, targets: np.ndarray, output_column: str
+    ) -> DataFrame:
+        """`rows` has ROW_ID and COPIES. A new row takes its other columns from the row that it starts at."""
+        growing = self._growing(rows, classes, targets)
+        blocks = growing.select(
+            F.expr(f"{classes.strata.sql} AS class"),
+            F.expr(f"pmod(xxhash64({ROW_ID}), {FOUND}[0]) AS block"),
+            F.expr(f"explode(sequence(0L, {FOUND}[1] - 1)) AS turn"),
+            F.expr(f"{FOUND}[1] AS turns"),
+            F.col(ROW_ID).alias("id"),
+            F.expr(f"{COPIES} - 1 AS new"),
+            self.features.array().alias("point"),
+        )
+        points = blocks.groupBy("class", "block", "turn").applyInPandas(
+            _block_sampler(self.neighbors, self.salted), "id long, point array<double>"
+        )
+        made = growing.join(points.toDF(ROW_ID, _POINT), ROW_ID, "inner")
+        names = [name for name in rows.columns if name not in (ROW_ID, COPIES)]
+
+        def marked(table: DataFrame, features: dict[str, Column], synthetic: bool) -> DataFrame:
+            kept = (features[name].alias(name) if name in features else column(name) for name in names)
+            return table.select(*kept, F.lit(synthetic).alias(output_column))
+
+        real = marked(rows, self.features.widened(), False)
+        return real.union(marked(made, self.features.from_array(F.col(_POINT)), True))
+
+    def _growing(self, rows: DataFrame, classes: TrainingClasses, targets: np.ndarray) -> DataFrame:
+        """The training rows of classes that get new points. FOUND has their blocks, and tasks per block."""
+        blocks = np.maximum(classes.sizes // self.block_size, 1)
+        turns = -(-(targets - classes.sizes) // (blocks * _MOST_NEW_PER_TASK))
+        found = with_lookup(rows, classes.strata.sql, classes.ids, np.column_stack([blocks, turns]))
+        return found.where(f"{classes.is_training} AND {FOUND}[1] > 0")
+
+
+def _block_sampler(neighbors: int, salted: int) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    ship_by_value(interpolation.__name__)
+
+    def sample(block):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202 (Spark reads hints as a UDF type)
+        block = block.sort_values("id")
+        ids, turn, turns = block["id"].to_numpy(), int(block["turn"].iloc[0]), int(block["turns"].iloc[0])
+        new = (block["new"].to_numpy() + turn) // turns
+        rng = np.random.default_rng([salted % 2**64, int(ids[0]) % 2**64, turn])
+        points = interpolate(np.stack(block["point"].tolist()), new, neighbors, rng)
+        return pd.DataFrame({"id": np.repeat(ids, new), "point": pd.Series(list(points), dtype=object)})
+
+    return sample

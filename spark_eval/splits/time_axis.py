@@ -1,0 +1,162 @@
+"""A time column as a line of numbers: epoch microseconds for dates and timestamps, else its own values."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import pandas as pd
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from spark_eval.core.columns import find_field, is_number, literal, quoted, wrong_type
+from spark_eval.core.errors import SparkEvalError, empty_table, listing
+from spark_eval.core.hashing import MICROS_PER_DAY, TIMES, epoch_micros
+from spark_eval.core.values import is_finite_number
+from spark_eval.splits.quantiles import values_at
+
+Duration = str | dt.timedelta | float | None
+Moment = str | dt.date | float
+Span = tuple[float | None, float | None]  # from the first, up to but not including the second
+
+_EPOCH = dt.datetime(1970, 1, 1)
+_MICROS = {"microsecond": 1, "millisecond": 10**3, "second": 10**6, "minute": 60 * 10**6}
+_MICROS |= {"hour": 3600 * 10**6, "day": MICROS_PER_DAY, "week": 7 * MICROS_PER_DAY}
+_AMOUNT = re.compile(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(_MICROS)})s?\s*", re.IGNORECASE)
+
+
+def time_field(schema: T.StructType, name: object) -> T.StructField:
+    field = find_field(schema, name, "time")
+    if not (isinstance(field.dataType, TIMES) or is_number(field.dataType)):
+        raise wrong_type(field, "time", "a timestamp, a date or a number", "Convert it with to_timestamp.")
+    return field
+
+
+def position_sql(field: T.StructField) -> str:
+    name, kind = quoted(field.name), field.dataType
+    if isinstance(kind, TIMES):
+        return epoch_micros(name, kind)
+    return f"CAST({name} AS {'BIGINT' if isinstance(kind, T.IntegralType) else 'DOUBLE'})"
+
+
+@dataclass(frozen=True)
+class TimeAxis:
+    df: DataFrame
+    field: T.StructField
+
+    def duration(self, keyword: str, value: Any) -> float:
+        if value is None:
+            return 0
+        if not isinstance(self.field.dataType, TIMES):
+            if is_finite_number(value) and value >= 0:
+                return _plain(value)
+            raise SparkEvalError(
+                f"Column {self.field.name!r} (time) holds numbers, so {keyword} must be a number from 0 "
+                f"in the same unit, not {value!r}."
+            )
+        if isinstance(value, dt.timedelta) and value >= dt.timedelta(0):
+            return value // dt.timedelta(microseconds=1)
+        if isinstance(value, str) and value and not _AMOUNT.sub("", value):
+            return int(sum(Fraction(n) * _MICROS[unit.lower()] for n, unit in _AMOUNT.findall(value)))
+        if is_finite_number(value) and value == 0:
+            return 0
+        raise SparkEvalError(
+            f"{keyword} must be a duration such as '2 days' or '1 hour 30 minutes', or a timedelta, "
+            f"not {value!r}. The largest unit is the week, since months differ in length."
+        )
+
+    def positions(self, cutoffs: Sequence[Moment]) -> list[float]:
+        if isinstance(self.field.dataType, TIMES):
+            sqls = [self._moment_sql(cutoff) for cutoff in cutoffs]
+            found = list(self.df.sparkSession.range(1).selectExpr(*sqls).collect()[0])
+        elif all(map(is_finite_number, cutoffs)):
+            found = [_plain(cutoff) for cutoff in cutoffs]
+        else:
+            raise SparkEvalError(
+                f"Column {self.field.name!r} (time) holds numbers, so cutoffs must too, "
+                f"not {listing(cutoffs)}."
+            )
+        if found != sorted(set(found)):
+            raise SparkEvalError(f"cutoffs must rise from each to the next, but are {listing(cutoffs)}.")
+        return found
+
+    def extent(self) -> tuple[int, float, float]:
+        """The number of rows, and the first and last position. Every row must have one."""
+        at = position_sql(self.field)
+        finite = f"count_if(abs(CAST({at} AS DOUBLE)) < {literal(math.inf)})"
+        rows, valid, low, high = self.df.selectExpr("count(*)", finite, f"min({at})", f"max({at})").collect()[
+            0
+        ]
+        if not rows:
+            raise empty_table()
+        if valid < rows:
+            raise SparkEvalError(
+                f"Column {self.field.name!r} (time) is null, NaN or infinite in {rows - valid:,} of {rows:,} "
+                "rows. Fill those in or filter them out first."
+            )
+        return rows, low, high
+
+    def at_ranks(self, ranks: Sequence[int], low: float, high: float) -> list[float]:
+        return values_at(self.df, position_sql(self.field), low, high, ranks)
+
+    def within(self, span: Span) -> str:
+        """A test on the bare column, which Spark can push down to files and partitions."""
+        tests = [
+            f"{quoted(self.field.name)} {operator} {self._literal(bound)}"
+            for operator, bound in zip((">=", "<"), span, strict=True)
+            if bound is not None
+        ]
+        return " AND ".join(tests)
+
+    def count(self, spans: Sequence[Span]) -> list[int]:
+        return list(self.df.selectExpr(*(f"count_if({self.within(span)})" for span in spans)).collect()[0])
+
+    def _literal(self, position: float) -> str:
+        kind = self.field.dataType
+        if isinstance(kind, T.DateType):
+            return f"date_from_unix_date({-(-int(position) // MICROS_PER_DAY)})"
+        if isinstance(kind, T.TimestampType):
+            return f"timestamp_micros({literal(position)})"
+        if isinstance(kind, T.TimestampNTZType):
+            earliest = (dt.datetime.min - _EPOCH) // dt.timedelta(microseconds=1)
+            moment = _EPOCH + dt.timedelta(microseconds=max(position, earliest))
+            return f"TIMESTAMP_NTZ '{moment.isoformat(' ')}'"
+        if isinstance(kind, T.IntegralType):
+            return str(math.ceil(position))
+        return literal(float(position))
+
+    def _moment_sql(self, cutoff: Moment) -> str:
+        moment = _moment(cutoff)
+        zoned = isinstance(self.field.dataType, T.TimestampType)
+        if moment.tzinfo is not None and not zoned:
+            raise SparkEvalError(
+                f"The cutoff {cutoff!r} has a time zone, but column {self.field.name!r} (time) has none. "
+                "Leave the offset out."
+            )
+        if moment.tzinfo is None and zoned:
+            # Only the session knows its time zone.
+            return f"unix_micros(TIMESTAMP_LTZ '{moment.isoformat(' ')}')"
+        since = moment.replace(tzinfo=None) - _EPOCH - (moment.utcoffset() or dt.timedelta(0))
+        return literal(since // dt.timedelta(microseconds=1))
+
+
+def _plain(number: Any) -> float:
+    return int(number) if number == int(number) else float(number)
+
+
+def _moment(cutoff: Moment) -> dt.datetime:
+    # Year first only: 01/02/2024 is a different day on each side of the Atlantic.
+    if isinstance(cutoff, dt.date | str) and re.match(r"\d{4}-\d\d-\d\d", str(cutoff)):
+        try:
+            return pd.Timestamp(cutoff).to_pydatetime(warn=False)
+        except ValueError:
+            pass
+    raise SparkEvalError(
+        f"The cutoff {cutoff!r} is not a date or time. Write it like '2024-06-01' "
+        "or '2024-06-01 12:00:00+02:00'."
+    )

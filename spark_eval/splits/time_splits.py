@@ -1,0 +1,152 @@
+"""Splits and folds in which the past is trained on and the future tested on."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+from pyspark.sql import DataFrame
+
+from spark_eval.core.arguments import require_new_column, whole_number
+from spark_eval.core.columns import literal
+from spark_eval.core.errors import SparkEvalError, counted, listing, warn
+from spark_eval.core.frames import spark_frame
+from spark_eval.splits.lookup import with_sql
+from spark_eval.splits.shares import MOST_PARTS, Parts, allocate, part_names, read_parts
+from spark_eval.splits.time_axis import Duration, Moment, Span, TimeAxis, time_field
+
+GAP = "gap"
+_DEFAULT_FOLDS = 5
+
+
+def split_by_time(
+    df: DataFrame,
+    parts: Parts | Sequence[str] = "auto",
+    *,
+    time: str,
+    cutoffs: Sequence[Moment] | Moment | None = None,
+    gap: Duration = None,
+    output_column: str = "split",
+) -> DataFrame:
+    """Add a column that names each row's part, with the parts in order of time.
+
+    Args:
+        parts: shares by name, "auto" or "auto-test"; with `cutoffs`, a list of names.
+        time: a timestamp, date or numeric column. Rows of equal time stay together, in the later part.
+        cutoffs: where each part but the first begins.
+        gap: rows this close before a part's start get the part "gap", such as "2 days".
+    """
+    df = spark_frame(df)
+    require_new_column(df.schema, output_column)
+    axis = TimeAxis(df, time_field(df.schema, time))
+    width = axis.duration("gap", gap)
+    if cutoffs is None:
+        if isinstance(parts, list | tuple):
+            raise SparkEvalError(
+                "Parts that are only named need cutoffs=. Or give shares: {'train': 0.8, ...}."
+            )
+        names, shares_for = read_parts(parts)
+        _refuse_gap_name(names)
+        rows, low, high = axis.extent()
+        ranks = list(itertools.accumulate(allocate([rows], shares_for(rows))[0].tolist()))[:-1]
+        starts = axis.at_ranks([min(rank, rows - 1) for rank in ranks], low, high)
+    else:
+        moments = _listed(cutoffs)
+        if (
+            isinstance(parts, str | Mapping)
+            or not isinstance(parts, Sequence)
+            or len(parts) != len(moments) + 1
+        ):
+            raise SparkEvalError(
+                f"With {counted(len(moments), 'cutoff')}, parts must be a list of {len(moments) + 1} names, "
+                f"earliest first, not {parts!r}."
+            )
+        names = part_names(parts)
+        _refuse_gap_name(names)
+        starts = axis.positions(moments)
+        axis.extent()
+
+    spans: list[Span] = list(zip([None, *starts], [*(start - width for start in starts), None], strict=True))
+    if empty := [name for name, count in zip(names, axis.count(spans), strict=True) if not count]:
+        warn(
+            f"No row is in {listing(empty)}. Check the cutoffs or shares, and the gap, against the values of "
+            f"{axis.field.name!r}: rows of equal time are never parted."
+        )
+    branches = (f"WHEN {axis.within(span)} THEN {literal(n)}" for n, span in zip(names, spans, strict=True))
+    return with_sql(df, {output_column: f"CASE {' '.join(branches)} ELSE {literal(GAP)} END"})
+
+
+def time_folds(
+    df: DataFrame,
+    folds: int | None = None,
+    *,
+    time: str,
+    cutoffs: Sequence[Moment] | Moment | None = None,
+    gap: Duration = None,
+    window: Duration = "expanding",
+) -> list[tuple[DataFrame, DataFrame]]:
+    """A (train, test) pair for each fold. Every training row is earlier than every row of its test.
+
+    Args:
+        folds: the rows are cut into one more block than this (5), and all but the first are tested.
+        cutoffs: instead of `folds`, where each test block begins.
+        gap: rows this close before a test block are left out of its training rows.
+        window: "expanding" trains on all that came before, "sliding" on a stretch as long as the block
+            before, and a duration such as "90 days" on that long a stretch.
+    """
+    df = spark_frame(df)
+    axis = TimeAxis(df, time_field(df.schema, time))
+    width = axis.duration("gap", gap)
+    length = None if window in (None, "expanding", "sliding") else axis.duration("window", window)
+    starts = _test_starts(axis, folds, cutoffs)
+
+    firsts: list[float | None] = [None] * len(starts)
+    if length is not None:
+        firsts = [start - width - length for start in starts]
+    elif window == "sliding":
+        firsts[1:] = [start - width for start in starts[:-1]]
+    trains: list[Span] = [(first, start - width) for first, start in zip(firsts, starts, strict=True)]
+    tests: list[Span] = list(zip(starts, [*starts[1:], None], strict=True))
+
+    counts = axis.count(trains + tests)
+    if 0 in counts:
+        side, fold = divmod(counts.index(0), len(starts))
+        raise SparkEvalError(
+            f"Fold {fold} of {len(starts)} would have no {('training', 'test')[side]} rows; rows of equal "
+            f"{axis.field.name!r} are never parted. Use fewer folds, other cutoffs, a shorter gap or a "
+            "longer window."
+        )
+    pairs = zip(trains, tests, strict=True)
+    return [(df.where(axis.within(train)), df.where(axis.within(test))) for train, test in pairs]
+
+
+def _test_starts(axis: TimeAxis, folds: int | None, cutoffs: Sequence[Moment] | Moment | None) -> list[float]:
+    if cutoffs is not None:
+        moments = _listed(cutoffs)
+        if folds not in (None, len(moments)):
+            raise SparkEvalError(
+                f"Each cutoff starts a fold, but {len(moments)} are given for {folds}. Leave folds out."
+            )
+        starts = axis.positions(moments)
+        axis.extent()
+        return starts
+    folds = whole_number("folds", _DEFAULT_FOLDS if folds is None else folds, 1, MOST_PARTS)
+    rows, low, high = axis.extent()
+    if rows <= folds:
+        raise SparkEvalError(
+            f"{folds} folds by time need at least {folds + 1} rows, but the table has {rows}. Ask for fewer."
+        )
+    block = rows // (folds + 1)
+    return axis.at_ranks(range(rows - folds * block, rows, block), low, high)
+
+
+def _listed(cutoffs: Sequence[Moment] | Moment) -> list[Moment]:
+    moments = list(cutoffs) if isinstance(cutoffs, Sequence) and not isinstance(cutoffs, str) else [cutoffs]
+    if not moments:
+        raise SparkEvalError("cutoffs is empty. Give at least one, or leave it out.")
+    return moments
+
+
+def _refuse_gap_name(names: list[str]) -> None:
+    if GAP in names:
+        raise SparkEvalError(f"The name {GAP!r} is kept for the rows between two parts. Choose another.")

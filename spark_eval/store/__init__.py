@@ -1,0 +1,1 @@
+"""What is written and read back: runs, catalog tables, split folders and MLflow runs."""

@@ -1,0 +1,71 @@
+"""A stored decision, read with pyarrow alone, for a scheduler that has no JVM."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from spark_eval.core.credentials import without_credentials
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.paths import in_plain_scheme, local_path
+from spark_eval.store.layout import Root
+from spark_eval.store.reading import find_record
+from spark_eval.store.run import restored
+
+
+def read_decision(
+    path: str | os.PathLike[str], run_id: str | None = None, *, filesystem: Any = None
+) -> dict[str, Any]:
+    """The decision of a stored run, as `Selection.summary()` gives it. No Spark session is needed.
+
+    Args:
+        path: The store: a local folder, or a URL that pyarrow can open.
+        run_id: By default, the run that finished last.
+        filesystem: A `pyarrow.fs.FileSystem` with your credentials. `path` is then a path within it.
+    """
+    root = Root.of(path)
+    try:
+        files = _ArrowFiles(root, *(_resolved(root.path) if filesystem is None else (filesystem, root.path)))
+        record = find_record(files, run_id)
+    except (OSError, pa.ArrowException) as error:
+        raise SparkEvalError(
+            f"Cannot read {root} without Spark: {without_credentials(str(error))}. "
+            "Pass a pyarrow filesystem as filesystem=, or use read_results."
+        ) from None
+    selection = restored(record, "selection", spark=None)
+    if selection is None:
+        raise SparkEvalError(
+            f"Run {record.run_id!r} in {root} holds no decision. "
+            "Give the job a select section, or write_results a selection."
+        )
+    return dict(selection.summary())
+
+
+@dataclass(frozen=True)
+class _ArrowFiles:
+    root: Root
+    filesystem: Any
+    base: str
+
+    def below(self, folder: str) -> list[str]:
+        from pyarrow.fs import FileSelector
+
+        selector = FileSelector(Root(self.base) / folder, allow_not_found=True, recursive=True)
+        return [found.path for found in self.filesystem.get_file_info(selector) if found.is_file]
+
+    def read(self, path: str) -> bytes:
+        with self.filesystem.open_input_file(Root(self.base) / path) as file:
+            return bytes(file.read())
+
+
+def _resolved(path: str) -> tuple[Any, str]:
+    from pyarrow.fs import FileSystem, LocalFileSystem
+
+    local = local_path(path)
+    if local is not None:
+        return LocalFileSystem(), os.path.abspath(local)
+    filesystem, base = FileSystem.from_uri(in_plain_scheme(path))
+    return filesystem, base

@@ -1,0 +1,109 @@
+"""Where things lie in a store, and what their names tell without opening them.
+
+records/KEY/SEQUENCE-TIME-RANDOM/part-*.parquet     one attempt to write a run
+records/claims/SLOT/part-*.parquet                  shows that the folder is a store, and writable
+TABLE/run_key=KEY/part-*.parquet                    that run's rows of a published table
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Any, NamedTuple
+
+from spark_eval.core.credentials import without_credentials
+from spark_eval.core.errors import SparkEvalError
+
+RECORDS = "records"
+CLAIMS = f"{RECORDS}/claims"
+
+_TIME = "%Y%m%dT%H%M%S%fZ"
+_KEY = r"r-[a-z0-9-]*[0-9a-f]{20}"
+_ATTEMPT = re.compile(
+    rf"/({_KEY})/([0-9]{{6,}})-([0-9]{{8}}T[0-9]{{12}}Z)-([0-9a-f]{{8}})/(part[\w.-]+\.parquet)$"
+)
+_OTHER_OWN_FILE = re.compile(rf"/(run_key={_KEY}|{CLAIMS}/[0-9]+)/[^/]+$")
+
+
+class Attempt(NamedTuple):
+    """A record's file. Attempts at one run sort oldest first: by sequence, since clocks may disagree."""
+
+    key: str
+    sequence: int
+    time: str
+    suffix: str
+    file: str = ""
+
+    @classmethod
+    def after(cls, earlier: Iterable[Attempt], key: str, time: datetime) -> Attempt:
+        sequence = 1 + max((attempt.sequence for attempt in earlier), default=0)
+        return cls(key, sequence, time.strftime(_TIME), secrets.token_hex(4))
+
+    @property
+    def folder(self) -> str:
+        return f"{RECORDS}/{self.key}/{self.sequence:06}-{self.time}-{self.suffix}"
+
+    @property
+    def path(self) -> str:
+        return f"{self.folder}/{self.file}"
+
+
+@dataclass(frozen=True)
+class Root:
+    """A store's path. As text it is fit for a message."""
+
+    path: str
+
+    @classmethod
+    def of(cls, path: Any) -> Root:
+        text = os.fspath(path) if isinstance(path, os.PathLike) else path
+        if not isinstance(text, str) or not text.strip():
+            raise SparkEvalError(f"path must name the folder of a result store, not {path!r}.")
+        return cls(os.path.expanduser(text))
+
+    def __truediv__(self, relative: str) -> str:
+        return f"{self.path.removesuffix('/')}/{relative}"
+
+    def __str__(self) -> str:
+        return without_credentials(self.path)
+
+
+def new_run_id() -> str:
+    return f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+
+
+def run_key(run_id: object) -> str:
+    """A folder name for any run id. It starts with a letter, or readers would guess a type for it."""
+    if not isinstance(run_id, str) or not run_id or re.search("[\ud800-\udfff]", run_id):
+        raise SparkEvalError(f"run_id must be text, such as 'nightly-2024-06-01', not {run_id!r}.")
+    slug = re.sub("[^a-z0-9]+", "-", run_id.lower())[:48].strip("-")
+    return "-".join(filter(None, ["r", slug, hashlib.sha256(run_id.encode()).hexdigest()[:20]]))
+
+
+def records_folder(run_id: str | None) -> str:
+    """Where to look for one run's records, or for all."""
+    return RECORDS if run_id is None else f"{RECORDS}/{run_key(run_id)}"
+
+
+def table_folder(table: str, key: str) -> str:
+    return f"{table}/run_key={key}"
+
+
+def attempts_among(files: Iterable[str]) -> list[Attempt]:
+    matches = filter(None, map(_ATTEMPT.search, files))
+    return sorted(Attempt(m[1], int(m[2]), m[3], m[4], m[5]) for m in matches)
+
+
+def newest_per_run(attempts: Iterable[Attempt]) -> list[Attempt]:
+    """Each run's current record, the run that finished last at the end."""
+    newest = {attempt.key: attempt for attempt in sorted(attempts)}
+    return sorted(newest.values(), key=lambda attempt: attempt.time)
+
+
+def is_own_file(file: str) -> bool:
+    return bool(_ATTEMPT.search(file) or _OTHER_OWN_FILE.search(file))

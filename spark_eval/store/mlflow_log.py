@@ -1,0 +1,211 @@
+"""A result's metrics, settings and decision as an MLflow run."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from spark_eval.core.credentials import without_credentials
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.decisions.selection.folds import CrossValidated
+from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.store.layout import run_key
+from spark_eval.version import __version__
+
+_LONGEST_NAME = 48  # five of these make a key, which MLflow limits to 250 characters
+_LONGEST_VALUE = 500
+_MOST_CLASSES = 50
+_OWN_RUN = "spark_eval.run_key"
+
+
+def log_to_mlflow(
+    result: Evaluation | CrossValidated,
+    selection: Selection | None = None,
+    *,
+    tuning: Tuning | None = None,
+    diagnosis: Diagnosis | None = None,
+    run_id: str | None = None,
+    experiment: str | None = None,
+    run_name: str | None = None,
+    tags: Mapping[str, str] | None = None,
+    tracking_uri: str | None = None,
+) -> str:
+    """Log metrics, settings and the decision, and return the id of the MLflow run.
+
+    That is the active run if there is one, unless `experiment` or `tracking_uri` asks for a new one.
+
+    Args:
+        result: An evaluation or a cross-validation.
+        selection, tuning, diagnosis: Other results to log with it.
+        run_id: The id of the run in the result store. A new MLflow run replaces an earlier one of this id.
+        experiment: The experiment's name. It is created if need be.
+        run_name: The name of a new MLflow run. By default, `run_id`.
+        tags: More tags.
+        tracking_uri: The server or store. By default, MLflow's own.
+    """
+    _require_results(
+        result, selection=(selection, Selection), tuning=(tuning, Tuning), diagnosis=(diagnosis, Diagnosis)
+    )
+    evaluation = result if isinstance(result, Evaluation) else result.evaluation
+    parts: dict[str, Any] = {
+        "evaluate": evaluation,
+        "select": selection,
+        "tune": tuning,
+        "diagnose": diagnosis,
+    }
+    settings = {name: asdict(part.settings) for name, part in parts.items() if part is not None}
+    all_tags = {**(tags or {}), **_tags(selection, diagnosis, run_id)}
+    key = None if run_id is None else run_key(run_id)
+    with _mlflow() as mlflow:
+        client, entities, now = mlflow.MlflowClient(tracking_uri), mlflow.entities, int(time.time() * 1000)
+        experiment_id = _experiment_id(client, experiment, tracking_uri)
+        with _run(mlflow, client, experiment_id, run_name or run_id, key) as logged:
+            client.log_batch(
+                logged,
+                metrics=[entities.Metric(name, value, now, 0) for name, value in _metrics(result).items()],
+                params=[entities.Param(name, value) for name, value in _params(settings).items()],
+                tags=[entities.RunTag(name, str(value)) for name, value in all_tags.items()],
+            )
+            table = evaluation.frames["metrics"].drop(columns=["slice_columns", "slice_values"])
+            client.log_text(logged, table.to_csv(index=False), "spark_eval/metrics.csv")
+            client.log_dict(logged, settings, "spark_eval/settings.json")
+            if selection is not None:
+                client.log_dict(logged, selection.summary(), "spark_eval/decision.json")
+    return str(logged)
+
+
+def check_tracking(tracking_uri: str | None) -> None:
+    """Before heavy work: raise now if MLflow is missing, or its server does not answer."""
+    with _mlflow() as mlflow:
+        # Merely opening a local store would create it.
+        if (tracking_uri or mlflow.get_tracking_uri()).startswith(("http", "databricks")):
+            mlflow.MlflowClient(tracking_uri).search_experiments(max_results=1)
+
+
+@contextmanager
+def _mlflow() -> Iterator[Any]:
+    try:
+        import mlflow
+    except ImportError:
+        raise SparkEvalError(
+            "Logging to MLflow needs mlflow, which this Python lacks: pip install mlflow."
+        ) from None
+    try:
+        yield mlflow
+    except (mlflow.exceptions.MlflowException, OSError) as error:
+        cause = without_credentials(str(error)).rstrip(".")
+        raise SparkEvalError(f"Cannot log to MLflow: {cause}. Check tracking_uri and experiment.") from None
+
+
+def _require_results(result: object, **others: tuple[object, type]) -> None:
+    if not isinstance(result, Evaluation | CrossValidated):
+        raise SparkEvalError(
+            f"result must come from evaluate() or cross_validate(), not {type(result).__name__}."
+        )
+    for keyword, (given, kind) in others.items():
+        if given is not None and not isinstance(given, kind):
+            raise SparkEvalError(f"{keyword} must be a {kind.__name__}, not {type(given).__name__}.")
+
+
+def _experiment_id(client: Any, name: str | None, tracking_uri: str | None) -> str | None:
+    """None leaves the choice to MLflow, which knows of set_experiment and of a notebook's experiment."""
+    if not (name or tracking_uri):
+        return None
+    name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME") or "Default"
+    if client.get_experiment_by_name(name) is None:
+        try:
+            client.create_experiment(name)
+        except Exception:
+            if client.get_experiment_by_name(name) is None:  # else another job has just created it
+                raise
+    return str(client.get_experiment_by_name(name).experiment_id)
+
+
+@contextmanager
+def _run(
+    mlflow: Any, client: Any, experiment_id: str | None, name: str | None, key: str | None
+) -> Iterator[str]:
+    if experiment_id is None and mlflow.active_run() is not None:
+        yield mlflow.active_run().info.run_id
+        return
+    tags = {} if key is None else {_OWN_RUN: key}
+    if experiment_id is None:
+        with mlflow.start_run(run_name=name, tags=tags) as run:
+            yield run.info.run_id
+    else:
+        run, status = client.create_run(experiment_id, run_name=name, tags=tags), "FAILED"
+        try:
+            yield run.info.run_id
+            status = "FINISHED"
+        finally:
+            client.set_terminated(run.info.run_id, status)
+    # MLflow lets no parameter change, so a retry is a new run. Deleting only hides the old one.
+    for earlier in (
+        client.search_runs([run.info.experiment_id], f"tags.`{_OWN_RUN}` = '{key}'") if key else []
+    ):
+        if earlier.info.start_time < run.info.start_time:
+            client.delete_run(earlier.info.run_id)
+
+
+def _metrics(result: Evaluation | CrossValidated) -> dict[str, float]:
+    """The overall slice, as MODEL/DATASET/METRIC. Slices, which may be many, go in the CSV file."""
+    if isinstance(result, Evaluation):
+        rows = result.frames["metrics"]
+        rows = rows[rows["slice_columns"].map(len) == 0]
+        figures = [
+            (rows["dataset"], "value", ""),
+            (rows["dataset"], "lower", "/lower"),
+            (rows["dataset"], "upper", "/upper"),
+        ]
+    else:
+        rows = result.frames["summary"]
+        figures = [([name] * len(rows), name, "") for name in ("mean", "std", "pooled")]
+    with_classes = rows["class"].nunique() <= _MOST_CLASSES
+    found = {}
+    for datasets, column, suffix in figures:
+        for *names, class_, value in zip(
+            rows["model"], datasets, rows["metric"], rows["class"], rows[column], strict=True
+        ):
+            if math.isfinite(value) and (class_ is None or with_classes):
+                path = "/".join(
+                    _name(name) for name in (*names, *([] if class_ is None else [f"class {class_}"]))
+                )
+                found[path + suffix] = float(value)
+    return found
+
+
+def _name(text: str) -> str:
+    """MLflow takes few signs in a key. A name that had others gets a hash, so that it stays distinct."""
+    if re.fullmatch(rf"[\w-][\w. -]{{0,{_LONGEST_NAME - 1}}}", text):
+        return text
+    plain = re.sub(r"[^\w-]", "_", text)[: _LONGEST_NAME - 9]
+    return f"{plain}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
+def _params(settings: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    return {
+        f"{section}.{name}": (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[
+            :_LONGEST_VALUE
+        ]
+        for section, values in settings.items()
+        for name, value in values.items()
+        if value not in (None, [], {}) and name not in ("directions", "rests_on_positives")
+    }
+
+
+def _tags(selection: Selection | None, diagnosis: Diagnosis | None, run_id: str | None) -> dict[str, str]:
+    tags = {"version": __version__, "run_id": run_id, "bottleneck": diagnosis and diagnosis.bottleneck}
+    if selection is not None:
+        promote = json.dumps(selection.summary()["promote"])
+        tags |= {"winner": selection.winner, "promote": promote, "reason": selection.reason}
+    return {f"spark_eval.{name}": str(value) for name, value in tags.items() if value is not None}

@@ -1,0 +1,158 @@
+"""A stored run: results on their way into a record, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from datetime import datetime, timezone
+from typing import Any, NamedTuple
+
+import pandas as pd
+from pyspark.sql import SparkSession
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.table_layout import TableLayout
+from spark_eval.decisions.selection import result as chosen
+from spark_eval.decisions.selection.folds import SUMMARY, CrossValidated
+from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.decisions.thresholds import result as tuned
+from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.evaluation import tables as evaluation_tables
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.settings import Settings
+from spark_eval.store.record import Record, conformed, pack
+from spark_eval.version import __version__
+
+
+class _Kind(NamedTuple):
+    """A result that is a dataclass of `settings`, `frames`, `spark` and fields of plain data."""
+
+    result: Any
+    settings: Any
+    layouts: Mapping[str, TableLayout]
+    made_by: str
+    prefix: str = ""  # of its tables' names in the record
+
+
+_KINDS = {
+    "evaluation": _Kind(Evaluation, Settings, evaluation_tables.LAYOUTS, "evaluate() or cross_validate()"),
+    "pooled": _Kind(Evaluation, Settings, evaluation_tables.LAYOUTS, "evaluate()", "pooled_"),
+    "selection": _Kind(Selection, chosen.SelectionSettings, chosen.SELECTION_LAYOUTS, "select()"),
+    "tuning": _Kind(Tuning, tuned.TuningSettings, tuned.LAYOUTS, "tune_threshold()"),
+    "diagnosis": _Kind(Diagnosis, chosen.DiagnosisSettings, chosen.DIAGNOSIS_LAYOUTS, "diagnose()"),
+}
+# A tuning's own evaluation is stored as the run's result.
+_NOT_IN_MANIFEST = {"settings", "frames", "spark", "fingerprints", "evaluation"}
+
+# The tables that are also written as plain Parquet, each in the store's subfolder of that name.
+PUBLISHED = {
+    **{name: layout for name, layout in evaluation_tables.LAYOUTS.items() if name != "replicates"},
+    **chosen.SELECTION_LAYOUTS,
+    **tuned.LAYOUTS,
+    **chosen.DIAGNOSIS_LAYOUTS,
+    "summary": SUMMARY,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class StoredFolds:
+    """What is kept of a cross-validation. `select` takes it."""
+
+    evaluation: Evaluation
+    pooled: Evaluation
+    frames: Mapping[str, pd.DataFrame]
+    headline: str
+    notes: list[str] = field(default_factory=list)
+
+    def to_pandas(self) -> pd.DataFrame:
+        return self.frames["summary"].copy()
+
+    def _repr_html_(self) -> str | None:
+        from spark_eval.reporting.notebook import result_html
+
+        return result_html(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """One stored run. What was not stored with it is None. `finished_at` is in UTC."""
+
+    run_id: str
+    finished_at: datetime
+    evaluation: Evaluation
+    selection: Selection | None = None
+    tuning: Tuning | None = None
+    diagnosis: Diagnosis | None = None
+    cross_validation: StoredFolds | None = None
+
+    @property
+    def result(self) -> Evaluation | StoredFolds:
+        """What `write_results` was given, ready for another `select`."""
+        return self.cross_validation or self.evaluation
+
+    def plot(self, kind: str = "leaderboard", **options: Any) -> Any:
+        """A matplotlib figure: any that the run's result, selection or diagnosis has."""
+        from spark_eval.reporting.plots import plot_result
+
+        return plot_result(self, kind, **options)
+
+    def _repr_html_(self) -> str | None:
+        from spark_eval.reporting.notebook import result_html
+
+        return result_html(self)
+
+    def __repr__(self) -> str:
+        return f"Run(run_id={self.run_id!r}, finished_at='{self.finished_at:%Y-%m-%d %H:%M:%S} UTC')"
+
+
+def to_record(run_id: str, result: Evaluation | CrossValidated, **others: Any) -> Record:
+    results: dict[str, Any] = {}
+    tables: dict[str, bytes] = {}
+    given = {"evaluation": result, **{name: other for name, other in others.items() if other is not None}}
+    if isinstance(result, CrossValidated):
+        given |= {"evaluation": result.evaluation, "pooled": result.pooled}
+        results["cross_validation"] = {"headline": result.headline, "notes": list(result.notes)}
+        tables["summary"] = pack(SUMMARY.to_arrow(result.frames["summary"]))
+    for name, one in given.items():
+        kind = _KINDS[name]
+        if not isinstance(one, kind.result):
+            keyword = "result" if name == "evaluation" else name
+            raise SparkEvalError(f"{keyword} must come from {kind.made_by}, but is a {type(one).__name__}.")
+        plain = {f.name: getattr(one, f.name) for f in fields(one) if f.name not in _NOT_IN_MANIFEST}
+        results[name] = {"settings": asdict(one.settings), **plain}
+        for table, layout in kind.layouts.items():
+            tables[kind.prefix + table] = pack(layout.to_arrow(one.frames.get(table, layout.from_rows())))
+    return Record(run_id, datetime.now(timezone.utc), __version__, results, tables)
+
+
+def to_run(record: Record, spark: SparkSession | None) -> Run:
+    found = {name: restored(record, name, spark) for name in _KINDS}
+    pooled, folds = found.pop("pooled"), record.results.get("cross_validation")
+    if folds is not None:
+        frames = {"summary": _frame(record, "summary", SUMMARY)}
+        found["cross_validation"] = StoredFolds(
+            found["evaluation"], pooled, frames, **_known(StoredFolds, folds)
+        )
+    return Run(record.run_id, record.finished_at, **found)
+
+
+def restored(record: Record, name: str, spark: SparkSession | None) -> Any:
+    """One result of a record, or None if it has none of that kind."""
+    if name not in record.results:
+        return None
+    kind, stored = _KINDS[name], record.results[name]
+    settings = kind.settings(**_known(kind.settings, stored["settings"]))
+    frames = {table: _frame(record, kind.prefix + table, layout) for table, layout in kind.layouts.items()}
+    return kind.result(
+        **_known(kind.result, stored) | {"settings": settings, "frames": frames, "spark": spark}
+    )
+
+
+def _frame(record: Record, name: str, layout: TableLayout) -> pd.DataFrame:
+    return layout.from_arrow(conformed(record.table(name), to_arrow_schema(layout.schema)))
+
+
+def _known(dataclass_type: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the fields that a later version added."""
+    return {f.name: stored[f.name] for f in fields(dataclass_type) if f.name in stored}

@@ -1,0 +1,154 @@
+"""The split job's output folder, and the order of writes that makes it safe to kill the driver.
+
+    _claim/          written first and never removed: the part files here are ours to replace
+    split=train/     the rows
+    _summary/        removed first and written last: the rows are complete
+
+Spark's own `overwrite` would delete the claim along with the rows, and other people's files too. Its
+_SUCCESS file is left out, since nothing in the DataFrame API could take that back before a rewrite.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import unquote
+
+from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.core import paths
+from spark_eval.core.credentials import without_credentials
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.local_files import require_writable
+from spark_eval.core.paths import without_globs
+from spark_eval.core.spark_errors import SPARK_ERRORS, cause
+from spark_eval.store.files import SparkFiles, StoreError, in_parallel
+
+CLAIM, SUMMARY, _STAGING = "_claim", "_summary", "_temporary"
+_PART_FILE = re.compile(r"([^/=]+=[^/]*)/([^/=]+=[^/]*/)?part-\d+-[\w.-]+\.parquet")
+_REFUSED_BY_STORAGE = "(?i)no space left|file too large|quota ?exceeded|read-only file system|mkdirs failed"
+_WRITE_OPTIONS = {
+    "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
+    "partitionOverwriteMode": "static",
+}
+
+
+class SplitFolder:
+    def __init__(self, spark: SparkSession, path: str, shares_our_disk: bool) -> None:
+        """`shares_our_disk` says that a plain path means to Spark what it means to this process."""
+        self.spark = spark
+        self.local = paths.local_path(path) if shares_our_disk else None
+        # The JVM's working directory is this process's first one, which a notebook may have left.
+        self.files = SparkFiles.of(spark, path if self.local is None else self.local.absolute())
+
+    def below(self, folder: str) -> list[str]:
+        # Spark is slow to find a path missing, and logs a stack trace when it does.
+        is_missing = self.local is not None and not os.path.exists(self.local / folder)
+        return [] if is_missing else self.files.below(folder)
+
+    @property
+    def is_claimed(self) -> bool:
+        return bool(self.below(CLAIM))
+
+    def summary(self) -> list[dict[str, Any]] | None:
+        """None unless the folder holds a finished split."""
+        content = self.files.read(SUMMARY) if self.is_claimed else None
+        return [json.loads(line) for line in content.splitlines()] if content else None
+
+    def check(self) -> None:
+        """Before heavy work: refuse a folder that holds other files, or cannot be written to."""
+        if self.local is not None:
+            require_writable(self.local, "output")
+        self._own_partitions()
+        if self.local is None:
+            self.claim()
+
+    def claim(self) -> None:
+        if not self.is_claimed:
+            self._write_lines(["This folder belongs to a spark-eval split job."], CLAIM)
+
+    def withdraw(self) -> None:
+        """Take back the summary, then the rows, with any that a killed attempt left half written."""
+        partitions = self._own_partitions()
+        if self.is_claimed:
+            self._empty(SUMMARY)
+            in_parallel(self._empty, [*partitions, _STAGING])
+
+    def write_rows(self, df: DataFrame, by: Sequence[str]) -> None:
+        # This also reads the input, so not every failure is the folder's.
+        with self._writing(only=_REFUSED_BY_STORAGE):
+            _writer(df, "append").partitionBy(*by).parquet(self.files.root.path)
+
+    def read_rows(self, schema: T.StructType) -> DataFrame:
+        return self.spark.read.schema(schema).parquet(without_globs(self.files.root.path))
+
+    def finish(self, summary: list[dict[str, Any]]) -> None:
+        # Not Parquet, which a reader's *.parquet pattern would take for rows.
+        self._write_lines([json.dumps(row) for row in summary], SUMMARY)
+
+    def _own_partitions(self) -> set[str]:
+        claim, found = self.below(CLAIM), self.below("")
+        if not claim:
+            self._refuse([*found, *self.below(SUMMARY), *self.below(_STAGING)])
+            return set()
+        base = claim[0].rpartition(f"/{CLAIM}/")[0] + "/"
+        matches = {file: _PART_FILE.fullmatch(file.removeprefix(base)) for file in found}
+        self._refuse([file for file, match in matches.items() if match is None])
+        return {unquote(match[1]) for match in matches.values() if match}
+
+    def _refuse(self, foreign: list[str]) -> None:
+        if foreign:
+            raise SparkEvalError(
+                f"Will not write to {self.files.root}: it holds files that no split job wrote, such as "
+                f"{without_credentials(unquote(min(foreign)))}. Choose an empty folder, or move those away."
+            )
+
+    def _empty(self, folder: str) -> None:
+        """Overwriting a folder with no partitions deletes what it holds and writes no file."""
+        nothing = self.spark.range(0, 0, 1, 1).select("id", F.lit(0).alias("none"))
+        with self._writing():
+            _writer(nothing, "overwrite").partitionBy("none").parquet(self.files.root / folder)
+
+    def _write_lines(self, lines: list[str], folder: str) -> None:
+        text = self.spark.range(0, 1, 1, 1).select(F.lit("\n".join(lines)))
+        with self._writing():
+            _writer(text, "overwrite").text(self.files.root / folder, compression="none")
+
+    @contextmanager
+    def _writing(self, only: str = "") -> Iterator[None]:
+        try:
+            yield
+        except SPARK_ERRORS as error:
+            if not re.search(only, str(error)):
+                raise
+            raise SparkEvalError(
+                f"Cannot write to {self.files.root}: {cause(error)} "
+                "Choose a folder that you may write to, with space."
+            ) from None
+
+
+def refuse_unfinished(spark: SparkSession, path: str, shares_our_disk: bool) -> None:
+    """Refuse to read a split job's output, or one part of it, that is not finished."""
+    folders = [path]
+    while "=" in (parent := folders[-1].rstrip("/").rpartition("/"))[2] and parent[0] and len(folders) < 3:
+        folders.append(parent[0])
+    for folder in (SplitFolder(spark, found, shares_our_disk) for found in folders):
+        try:
+            unfinished = folder.is_claimed and not folder.below(SUMMARY)
+        except StoreError:
+            return  # the reader has better words for a path that cannot be read
+        if unfinished:
+            raise SparkEvalError(
+                f"{folder.files.root} is the output of a split job that has not finished. "
+                "Wait for that job, or run it again."
+            )
+
+
+def _writer(df: DataFrame, mode: str) -> DataFrameWriter:
+    return df.write.mode(mode).options(**_WRITE_OPTIONS)

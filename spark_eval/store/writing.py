@@ -1,0 +1,128 @@
+"""Writing a run: check the destination, commit the record, publish the tables."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from urllib.parse import unquote
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from spark_eval.core.arrow import from_arrow
+from spark_eval.core.credentials import without_credentials
+from spark_eval.core.errors import SparkEvalError, require_choice
+from spark_eval.core.frames import active_session
+from spark_eval.core.progress import stage
+from spark_eval.decisions.selection.folds import CrossValidated
+from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.store import publishing
+from spark_eval.store.files import SparkFiles, StoreError, in_parallel
+from spark_eval.store.layout import CLAIMS, RECORDS, Attempt, is_own_file, new_run_id, run_key
+from spark_eval.store.reading import attempts_at
+from spark_eval.store.record import Record
+from spark_eval.store.run import PUBLISHED, to_record
+
+IF_EXISTS = ("replace", "error", "skip")
+_CLAIM_SLOTS = 16  # few enough for the driver to list, and enough that writers seldom meet in one
+
+
+def write_results(
+    path: str | os.PathLike[str],
+    result: Evaluation | CrossValidated,
+    *,
+    selection: Selection | None = None,
+    tuning: Tuning | None = None,
+    diagnosis: Diagnosis | None = None,
+    run_id: str | None = None,
+    if_exists: str = "replace",
+) -> str:
+    """Store a run, and return its id. A write that is cut short leaves every finished run readable.
+
+    Args:
+        path: The store: a folder on any filesystem that Spark can write to.
+        result: An evaluation or a cross-validation.
+        selection, tuning, diagnosis: Other results to keep with it.
+        run_id: Any text. By default, the UTC time and a random suffix.
+        if_exists: What to do if that run is stored already: "replace", "error" or "skip".
+    """
+    run_id = new_run_id() if run_id is None else run_id
+    record = to_record(run_id, result, selection=selection, tuning=tuning, diagnosis=diagnosis)
+    evaluation = result if isinstance(result, Evaluation) else result.evaluation
+    files = SparkFiles.of(evaluation.spark or active_session("write_results"), path)
+    earlier = _earlier_attempts(files, run_id, if_exists)
+    if earlier is None:
+        return run_id
+    if not files.below(CLAIMS):
+        _refuse_foreign_files(files)
+        claim(files)
+    stage(f"Writing run {run_id} to {files.root}")
+    attempt = commit(files, record, earlier)
+    publishing.publish(files, record, attempt)
+    return run_id
+
+
+def check_destination(
+    spark: SparkSession, path: str | os.PathLike[str], run_id: str | None = None, if_exists: str = "replace"
+) -> bool:
+    """Before heavy work: raise now if `write_results` would refuse, or could not write.
+
+    Returns True if the run is to be written, and False if it is stored already and `if_exists` is "skip".
+    """
+    files = SparkFiles.of(spark, path)
+    if _earlier_attempts(files, run_id, if_exists) is None:
+        return False
+    if not files.below(CLAIMS):
+        _refuse_foreign_files(files)
+    claim(files)
+    return True
+
+
+def claim(files: SparkFiles) -> None:
+    """Write a tiny file. Later writers see it, and need not look through every run for foreign files."""
+    marker = files.spark.range(0, 1, 1, 1).select(F.lit("spark-eval result store").alias("this_folder"))
+    *first_choices, last_choice = secrets.SystemRandom().sample(range(_CLAIM_SLOTS), 3)
+    for slot in first_choices:
+        try:
+            return files.write(marker, f"{CLAIMS}/{slot}")
+        except StoreError:
+            continue  # perhaps another writer took the same slot
+    return files.write(marker, f"{CLAIMS}/{last_choice}")
+
+
+def commit(files: SparkFiles, record: Record, earlier: list[Attempt]) -> Attempt:
+    """The run is finished once this one file appears, in a folder that no other writer uses."""
+    attempt = Attempt.after(earlier, run_key(record.run_id), record.finished_at)
+    rows = record.to_arrow()
+    files.write(from_arrow(files.spark, rows, from_arrow_schema(rows.schema)), attempt.folder)
+    return attempt
+
+
+def _earlier_attempts(files: SparkFiles, run_id: str | None, if_exists: str) -> list[Attempt] | None:
+    """None if the write is to be skipped. Skipping still mends a run that was only half published."""
+    require_choice("if_exists", if_exists, IF_EXISTS)
+    earlier = [] if run_id is None else attempts_at(files, run_id)
+    if earlier and if_exists == "error":
+        raise SparkEvalError(
+            f"Run {run_id!r} is already stored in {files.root}. "
+            "Use another run_id, or set if_exists to 'replace' or 'skip'."
+        )
+    if earlier and if_exists == "skip":
+        publishing.repair(files, str(run_id))
+        return None
+    return earlier
+
+
+def _refuse_foreign_files(files: SparkFiles) -> None:
+    folders = [RECORDS, *PUBLISHED]
+    for folder, found in zip(folders, in_parallel(files.below, folders), strict=True):
+        foreign = [file for file in found if not is_own_file(file)]
+        if foreign:
+            raise SparkEvalError(
+                f"Will not write to {files.root}: a store needs its subfolder {folder!r}, and that holds "
+                f"something else, such as {without_credentials(unquote(min(foreign)))}. "
+                "Choose another path, or move that away."
+            )

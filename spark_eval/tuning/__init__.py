@@ -1,1 +1,0 @@
-"""The search for each model's best threshold."""

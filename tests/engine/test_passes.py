@@ -1,0 +1,102 @@
+"""How often the rows are read, what happens at scale, and what happens past the limits."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyspark.sql import functions as F
+
+import spark_eval as se
+from spark_eval.engine import blocks, cells, groups, sorted_pass
+from tests.support import spark_jobs
+
+
+def generated(spark, rows, models=1):
+    scores = [f"(hash(id, {i}) & 1023) / 1024 AS s{i}" for i in range(models)]
+    slices = [f"id % {i + 2} AS c{i}" for i in range(5)]
+    return spark.range(rows, numPartitions=2).selectExpr("id", "int(id % 7 < 3) AS label", *scores, *slices)
+
+
+@pytest.mark.parametrize(
+    ("few", "many"), [(["f1"], ["default", "mcc", "brier"]), (["ks"], ["ks", "roc_auc"])]
+)
+def test_jobs_do_not_grow_with_models_slices_or_metrics(spark, few, many):
+    df = generated(spark, 500, models=6)
+    with spark_jobs(spark) as small:
+        se.evaluate(df, task="binary", scores="s0", metrics=few, slices=["c0"])
+    with spark_jobs(spark) as large:
+        slices = ["c0", "c1", "c2", "c3", ["c3", "c4"]]
+        se.evaluate(df, task="binary", scores=[f"s{i}" for i in range(6)], metrics=many, slices=slices)
+    assert 0 < len(large) == len(small)
+
+
+def test_fifty_thousand_slices(spark):
+    # Of each slice's four rows, as many are wrong as the slice's number leaves when divided by five.
+    wrong = "id DIV 50000 < id % 50000 % 5"
+    df = spark.range(200_000).selectExpr(
+        "1 AS label", f"int(NOT {wrong}) AS prediction", "id % 50000 AS many", "id % 5 AS few"
+    )
+    result = se.evaluate(df, task="binary", metrics=["error"], slices=["many"])
+    table = result.to_pandas()[1:]
+    assert table["slice"].tolist() == [f"many={i}" for i in range(50_000)]
+    assert (table["error"] == np.arange(50_000) % 5 / 4).all()
+    counts = []
+    for column in ("few", "many"):
+        with spark_jobs(spark) as jobs:
+            se.evaluate(df, task="binary", metrics=["error"], slices=[column])
+        counts.append(len(jobs))
+    assert counts[1] <= counts[0]
+
+
+def test_slicings_too_fine_to_cross_are_kept_apart(spark, monkeypatch):
+    monkeypatch.setattr(cells, "MOST_CELLS", 30)
+    df = generated(spark, 420).withColumn("prediction", F.lit(1))
+    result = se.evaluate(df, task="binary", metrics=["true_positives"], slices=["c1", "c2", "c3"])
+    expected = sum(i % 7 < 3 for i in range(420) if i % 4 == 1)
+    assert result.value("true_positives", where={"c2": 1}) == expected
+
+
+def test_past_a_limit_the_cause_is_named(spark, monkeypatch):
+    df = generated(spark, 6000)
+    monkeypatch.setattr(groups, "MOST_SLICES", 100)
+    with pytest.raises(se.SparkEvalError, match=r"\['id'\] gives 6,000 slices.*se.confusion_matrix"):
+        se.evaluate(df, task="binary", scores="s0", slices=["c0", "id"])
+    with pytest.raises(se.SparkEvalError, match=r"6,000 classes.*task='regression'"):
+        se.evaluate(df, task="multiclass", label="id", predictions="c0")
+    with pytest.raises(se.SparkEvalError, match="limit for models"):
+        se.evaluate(df, task="binary", scores="s0", model_column="id")
+    monkeypatch.setattr(cells, "MOST_CELLS", 100)
+    with pytest.raises(se.SparkEvalError, match=r"Slicing by \['id'\] gives about"):
+        se.evaluate(df, task="binary", scores="s0", slices=["c0", "id"])
+    with pytest.raises(se.SparkEvalError, match=r"The label gives about"):
+        se.evaluate(df, task="multiclass", label="id", predictions="c0", slices=["c1"])
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda df: se.evaluate(df, task="binary", scores="s", metrics=["roc_auc"]),
+        lambda df: se.evaluate(df, task="regression", predictions="s", curves=True),
+        lambda df: se.tune_threshold(df, scores="s", maximize="f1"),
+    ],
+)
+def test_an_input_that_changes_between_passes_is_refused(spark, work):
+    df = spark.range(100).selectExpr("id % 2 AS label", "double(reflect('java.lang.Math', 'random')) AS s")
+    with pytest.raises(se.SparkEvalError, match="different rows when it was read again"):
+        work(df)
+
+
+def test_no_block_holds_a_common_score_row_by_row():
+    rng = np.random.default_rng(0)
+    scores = np.where(rng.random(100_000) < 0.5, 0.25, rng.random(100_000))
+    lane = sorted_pass.cut_at(blocks.ScoreList("score"), np.quantile(scores, np.arange(1, 40) / 40))
+    overall = blocks.to_bytes({"hashes": np.zeros(1, int), "groups": np.zeros(1, np.uint16)})
+    packing = blocks.Packing([lane], groups=1, lookups=[overall], weights=[None])
+    rows = pa.table({"score": scores, "tag": rng.integers(0, 2, 100_000)})
+    packed = pa.Table.from_batches(blocks.pack(packing, rows.to_batches())).to_pandas()
+    found = [
+        blocks.Block(packing, 0, part, own["blob"])
+        for part, own in packed[packed["lane"] == 0].groupby("part")
+    ]
+    filled = [block for block in found if not block.is_empty]
+    assert max(len(block.rows["score"]) for block in filled) < 11_000
+    assert sum(block.weights(0).sum() for block in filled) == 100_000
