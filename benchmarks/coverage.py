@@ -15,12 +15,19 @@ import pyarrow as pa
 from scipy.special import expit, ndtr
 from sklearn import metrics as sk
 
-from spark_eval.engine import blocks, ranks
+from spark_eval.engine.sorting import blocks, rank_sums
+from spark_eval.engine.sorting.ranking import finish_ranks
 from spark_eval.evaluation.comparing import paired
-from spark_eval.intervals.estimate import Bucketed, Estimate, Population, SortedStatistic, estimate
-from spark_eval.intervals.jackknife import BUCKETS
-from spark_eval.metrics import Definition, definition_of
-from spark_eval.metrics.statistics import Array, ClassCounts, Counts, Ranks, Sums
+from spark_eval.intervals.estimate import Estimate, estimate
+from spark_eval.intervals.population import Population
+from spark_eval.metrics.registry import Definition
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.counts import ClassCounts, Counts
+from spark_eval.statistics.kind import Statistic
+from spark_eval.statistics.manifest import BUCKETS
+from spark_eval.statistics.ranks import AVERAGE_PRECISION, ROC_AUC, Ranks
+from spark_eval.statistics.sums import Sums
+from spark_eval.tasks.base.task import task_named
 
 CONFIDENCE = 0.95
 BINARY = ["accuracy", "precision", "recall", "f1", "roc_auc", "average_precision", "log_loss"]
@@ -100,7 +107,7 @@ def counts(sample: Sample, model: int, weight: Array) -> Counts:
     return Counts(*(by_bucket(sample, weight * cell) for cell in cells))
 
 
-def sorted_statistic(sample: Sample, model: int) -> SortedStatistic:
+def sorted_statistic(sample: Sample, model: int) -> Ranks:
     """Through the code that runs in Spark's workers, with each trial as a slice."""
     trials, rows = sample.label.shape
     lookup = blocks.to_bytes({"hashes": np.arange(trials), "groups": np.arange(trials, dtype=np.uint16)})
@@ -109,10 +116,11 @@ def sorted_statistic(sample: Sample, model: int) -> SortedStatistic:
     table = {"score": sample.scores[model].ravel(), "tag": tag.ravel(), "weight": sample.weight.ravel()}
     table["hash_0"] = np.repeat(np.arange(trials), rows)
     packed = pa.Table.from_batches(blocks.pack(packing, pa.table(table).to_batches())).to_pandas()
-    block = blocks.Block(packing, 0, 0, packed["blob"][packed["lane"] == 0])
-    parts = ranks.visit(ranks.Wanted(frozenset(BINARY), rows, BUCKETS), block).values()
-    tables = ranks.joined([ranks.with_jackknife(BUCKETS, [part]) for part in parts])
-    return SortedStatistic(*ranks.finished({0: tables}, 0, (trials, BUCKETS, 1)))
+    block = blocks.Block(packing, 0, 0, packed["blob"][packed["list"] == 0])
+    terms = frozenset([ROC_AUC, AVERAGE_PRECISION])
+    parts = rank_sums.visit(rank_sums.RankRequest(terms, rows, BUCKETS), block).values()
+    tables = rank_sums.joined([rank_sums.with_jackknife(BUCKETS, [part]) for part in parts])
+    return finish_ranks({0: tables}, 0, terms, (trials, BUCKETS, 1))
 
 
 def estimates(sample: Sample, model: int, setting: Setting) -> Iterator[tuple[str, Estimate]]:
@@ -127,9 +135,9 @@ def estimates(sample: Sample, model: int, setting: Setting) -> Iterator[tuple[st
         "mae": np.abs(residual),
         "rmse": residual**2,
     }
-    shared: dict[type, Bucketed] = {
+    shared: dict[type, Statistic] = {
         Counts: weighted,
-        ClassCounts: weighted.of_both_classes(1 - np.eye(2)),
+        ClassCounts: ClassCounts.of_binary(weighted, 1 - np.eye(2)),
         Ranks: sorted_statistic(sample, model),
     }
 
@@ -138,7 +146,7 @@ def estimates(sample: Sample, model: int, setting: Setting) -> Iterator[tuple[st
         return Sums(weighted.total, {definition.terms[0]: (total,)})
 
     for name in BINARY + REGRESSION:
-        definition = definition_of(name, "binary" if name in BINARY else "regression")
+        definition = task_named("binary" if name in BINARY else "regression").metric(name)
         statistic = sums(definition) if definition.needs is Sums else shared[definition.needs]
         yield name, estimate(definition, statistic, population, CONFIDENCE)
 

@@ -1,18 +1,20 @@
 """Which model should we ship, and how sure are we? Exact model evaluation on Spark."""
 
 from spark_eval.core.errors import SparkEvalError, SparkEvalWarning
-from spark_eval.cross_validation import cross_validate
+from spark_eval.cross_validation.cross_validate import cross_validate
 from spark_eval.cross_validation.result import CrossValidation
 from spark_eval.decisions.diagnosis.diagnose import diagnose
-from spark_eval.decisions.selection import rank_changes, select
-from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.decisions.selection.rank_changes import rank_changes
+from spark_eval.decisions.selection.result import Selection
+from spark_eval.decisions.selection.select import select
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.decisions.thresholds.tune import tune_threshold
 from spark_eval.evaluation.by_group import confusion_matrix, residuals
 from spark_eval.evaluation.evaluate import evaluate
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.metrics import Metric
-from spark_eval.reporting.document import report
+from spark_eval.metrics.custom import Metric
+from spark_eval.reporting.report import report
 from spark_eval.splits.audit.checks import audit_split
 from spark_eval.splits.audit.result import SplitAudit
 from spark_eval.splits.random_splits import kfold, leave_one_out, split

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import spark_eval as se
-from spark_eval.metrics.registry import TASKS, names_for
+from spark_eval.tasks.base.task import task_named, task_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
@@ -48,5 +48,9 @@ def test_the_readme_lists_every_page():
 
 def test_every_metric_is_described():
     text = PAGES["metrics.md"].read_text()
-    names = {re.sub(r"^(precision|recall|f1)_", "_", name) for task in TASKS for name in names_for(task)}
+    names = {
+        re.sub(r"^(precision|recall|f1)_", "_", name)
+        for task in task_names()
+        for name in task_named(task).metric_names
+    }
     assert [name for name in names if f"`{name}`" not in text] == []

@@ -5,11 +5,10 @@ import sys
 from pyspark import cloudpickle
 
 
-def ship_by_value(*module_names: str) -> None:
-    """Pickle these loaded modules' functions and classes whole, instead of by name.
+def send_code_with_tasks() -> None:
+    """Have this package's functions and classes pickled whole, instead of by name.
 
-    What they use at run time must be shipped too, or come from the standard library, NumPy, pandas
-    or pyarrow.
+    What such code uses at run time must be ours, or come from the standard library, NumPy, pandas or
+    pyarrow. It may not import anything of ours inside a function.
     """
-    for name in module_names:
-        cloudpickle.register_pickle_by_value(sys.modules[name])
+    cloudpickle.register_pickle_by_value(sys.modules["spark_eval"])

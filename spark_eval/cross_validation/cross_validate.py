@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pyspark.sql import DataFrame
 
@@ -13,17 +13,28 @@ from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.fingerprints import fingerprint_of, require_same_rows
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.hashing import identity_fields
+from spark_eval.cross_validation.fold_results import MEAN, POOLED
 from spark_eval.cross_validation.folds import LEAVE_ONE_OUT, Pairs, make_folds
 from spark_eval.cross_validation.predicting import FoldModel, Rebalancer, predict_out_of_fold
-from spark_eval.cross_validation.result import CrossValidation, missing_means, summarize
+from spark_eval.cross_validation.result import CrossValidation, missing_means, summary_of
 from spark_eval.cross_validation.scikit import Inputs, ScikitModel, pickled
-from spark_eval.cross_validation.scoring import Scoring, read_request
+from spark_eval.cross_validation.scoring import Scoring, refuse_own_keywords, spec_of_folds
 from spark_eval.cross_validation.spark_ml import SparkModel, is_spark_estimator
 from spark_eval.cross_validation.target import Target, read_target
-from spark_eval.decisions.selection.folds import MEAN, POOLED
 from spark_eval.splits.rebalancing.resampling import check_rebalancing
 from spark_eval.splits.rebalancing.resampling import rebalance as rebalance_rows
 from spark_eval.splits.strata import Bins
+from spark_eval.tasks.base.spec import (
+    Costs,
+    Curves,
+    Invalid,
+    Metrics,
+    Slices,
+    Spec,
+    Thresholds,
+    refuse_unknown_keywords,
+)
+from spark_eval.tasks.base.task import Task, task_for
 
 _SYNTHETIC = "__se_synthetic"
 
@@ -40,42 +51,76 @@ def cross_validate(
     stratify: Names = None,
     group: Names = None,
     bins: Bins = None,
-    rebalance: str | None = None,
+    rebalance: Literal["oversample", "undersample", "smote"] | None = None,
     ratio: float = 1.0,
     seed: int = 0,
     parallelism: int = 4,
     output_column: str = "fold",
-    **evaluation: Any,
+    positive: Any = None,
+    threshold: Thresholds = None,
+    metrics: Metrics = None,
+    weight: Any = None,
+    slices: Slices = None,
+    baseline: str | None = None,
+    confidence: float | None = None,
+    cluster: Names = None,
+    correction: Literal["holm"] | None = None,
+    days: float | None = None,
+    time: str | None = None,
+    costs: Costs = None,
+    invalid: Invalid = "error",
+    curves: Curves = False,
+    **misspelt: Any,
 ) -> CrossValidation:
     """Fit every estimator on every fold, and evaluate it on the rows that it did not see.
 
     Args:
+        df: A Spark or pandas DataFrame.
         estimators: `{model: estimator}`, or one estimator: unfitted, from Spark ML or scikit-learn.
-        task, label: as for `evaluate`.
-        features: the input columns, or one vector column. A Spark ML pipeline that assembles its own
+        task, label: As for `evaluate`.
+        features: The input columns, or one vector column. A Spark ML pipeline that assembles its own
             needs none.
-        folds: a number, "loo" to leave out one key or group at a time, the name of a fold column, or
+        folds: A number, "loo" to leave out one key or group at a time, the name of a fold column, or
             the list from `time_folds`.
-        key, stratify, group, bins, seed, output_column: as for `kfold`.
-        rebalance, ratio: the `method` and `ratio` of `rebalance`, for the training rows of each fold.
-        parallelism: how many fits run at once.
-        **evaluation: further keywords of `evaluate`, such as metrics, positive, slices and confidence.
+        key, stratify, group, bins, seed, output_column: As for `kfold`.
+        rebalance, ratio: The `method` and `ratio` of `rebalance`, for the training rows of each fold.
+        parallelism: How many fits run at once.
+        positive, threshold, metrics, weight, slices, baseline, costs, invalid, curves, time: As for
+            `evaluate`, on the out-of-fold predictions.
+        confidence, cluster, correction: As for `evaluate`. By default, intervals cluster by `group`.
+        days: The days of full traffic that all tested rows together stand for.
+        **misspelt: Any other keyword is refused, with the name of the nearest one.
+
+    Returns:
+        A `CrossValidation`, which `select`, `report` and `write_results` take.
+
+    Raises:
+        SparkEvalError: For a mistake in a keyword or in the rows, or a fit that fails.
+
+    Example:
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> result = se.cross_validate(
+        ...     df, {"lr": LogisticRegression()}, "binary", features=["new"], folds=2, stratify="label"
+        ... )
+        >>> result.evaluation.settings.datasets, result.predictions.count()
+        (['0', '1'], 8)
     """
-    df = spark_frame(df)
-    named = _named(estimators)
-    request = read_request({"task": task, "label": label, "key": key, "seed": seed, **evaluation}, group)
+    refuse_own_keywords(misspelt)
+    refuse_unknown_keywords(misspelt, cross_validate)
+    spec = spec_of_folds(Spec.among(locals()), group)
+    df, named, chosen_task = spark_frame(df), _named(estimators), task_for(spec)
     whole_number("parallelism", parallelism, 1)
-    if request.time is not None and not isinstance(folds, str | list | tuple):
+    if spec.time is not None and not isinstance(folds, str | list | tuple):
         raise SparkEvalError(
             "time= does not make folds by time: pass folds=se.time_folds(df, time=...). For rates per day "
             "over random folds, pass days=."
         )
-    rebalancer = _rebalancer(request.task, label, rebalance, ratio, key, features, seed)
+    rebalancer = _rebalancer(chosen_task, label, rebalance, ratio, key, features, seed)
     copies = {name: pickled(name, one, seed) for name, one in named.items() if not is_spark_estimator(one)}
 
-    target = read_target(df, request.task, label, request.positive)
-    scoring = Scoring(request, list(named), target)
-    scoring.rehearse(df)
+    target = read_target(df, chosen_task, label, spec.positive)
+    scoring = Scoring(spec, list(named), target)
+    scoring.check_keywords(df)
     models = _models(df, named, copies, target, features, key)
     fold_column = folds if isinstance(folds, str) and folds != LEAVE_ONE_OUT else None
     roles = {"features": features, "key": key, "stratify": stratify, "group": group, "folds": fold_column}
@@ -90,7 +135,7 @@ def cross_validate(
     predicted = predict_out_of_fold(models, made, rebalancer, parallelism)
     by_fold, pooled = scoring.evaluate(predicted.table, made)
     require_same_rows(first_read, fingerprint_of(df, used))
-    summary = summarize(by_fold, pooled)
+    summary = summary_of(by_fold, pooled)
     notes = [*predicted.notes, *pooled.notes, *([] if made.leaves_one_out else missing_means(summary))]
     headline = POOLED if made.leaves_one_out else MEAN
     return CrossValidation(
@@ -131,15 +176,15 @@ def _models(
 
 
 def _rebalancer(
-    task: str, label: str, method: str | None, ratio: float, key: Names, features: Names, seed: int
+    task: Task, label: str, method: str | None, ratio: float, key: Names, features: Names, seed: int
 ) -> Rebalancer | None:
     if method is None:
         if ratio != 1:
             raise SparkEvalError("ratio needs rebalance=: 'oversample', 'undersample' or 'smote'.")
         return None
     check_rebalancing(method, ratio, "rebalance")
-    if task == "regression":
-        raise SparkEvalError("rebalance evens out classes, and regression has none. Leave it out.")
+    if not task.has_classes:
+        raise SparkEvalError(f"rebalance evens out classes, and {task.name} has none. Leave it out.")
 
     def balanced(train: DataFrame, fold: str) -> DataFrame:
         try:

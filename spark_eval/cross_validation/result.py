@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
+from spark_eval.core.display import as_figure, as_plain_text
 from spark_eval.core.errors import listing
-from spark_eval.decisions.selection.folds import MEAN, SUMMARY
+from spark_eval.cross_validation.fold_results import MEAN, SUMMARY, CrossValidated
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.tables import OVERALL
+from spark_eval.evaluation.slices import OVERALL
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CrossValidation:
+class CrossValidation(CrossValidated):
     """Every model's metrics on rows that it was not fitted on.
 
     `summary` has the mean and standard deviation over folds and the pooled value, and `headline` names
@@ -38,31 +39,19 @@ class CrossValidation:
     def summary(self) -> DataFrame:
         return SUMMARY.to_spark(self.predictions.sparkSession, self.frames["summary"])
 
-    def to_pandas(self) -> pd.DataFrame:
-        return self.frames["summary"].copy()
-
     def show(self) -> None:
-        from spark_eval.reporting.text import cross_validation_text
-
-        print(cross_validation_text(self))
+        print(as_plain_text(self))
 
     def plot(self, kind: str = "folds", **options: Any) -> Any:
         """A matplotlib figure: "folds", or any of `Evaluation.plot`, for the pooled rows."""
-        from spark_eval.reporting.plots import plot_result
-
-        return plot_result(self, kind, **options)
-
-    def _repr_html_(self) -> str | None:
-        from spark_eval.reporting.notebook import result_html
-
-        return result_html(self)
+        return as_figure(self, kind, **options)
 
     def __repr__(self) -> str:
         settings = self.evaluation.settings
         return f"CrossValidation(models={settings.models}, folds={len(settings.datasets)})"
 
 
-def summarize(evaluation: Evaluation, pooled: Evaluation) -> pd.DataFrame:
+def summary_of(evaluation: Evaluation, pooled: Evaluation) -> pd.DataFrame:
     """A metric that some fold leaves undefined has no mean: one over the other folds would flatter."""
     per_fold, whole = (_overall(result) for result in (evaluation, pooled))
     folds = len(evaluation.settings.datasets)

@@ -21,8 +21,7 @@ from spark_eval.core.columns import Names, column, quoted, wrong_type
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.fingerprints import changed_table
 from spark_eval.core.hashing import value_hash
-from spark_eval.core.worker_code import ship_by_value
-from spark_eval.cross_validation import scikit_task
+from spark_eval.core.worker_code import send_code_with_tasks
 from spark_eval.cross_validation.fitting import failed_fit, prediction_column, score_column
 from spark_eval.cross_validation.folds import FOLD, Folds
 from spark_eval.cross_validation.scikit_task import NOT_TESTED, SCHEMA, FitTask
@@ -155,7 +154,7 @@ def pickled(name: str, estimator: Any, seed: int) -> bytes:
         raise SparkEvalError(
             f"Model {name!r} needs scikit-learn: pip install 'spark-eval[sklearn]'."
         ) from None
-    ship_by_value(scikit_task.__name__)
+    send_code_with_tasks()
     try:
         fresh = clone(estimator)
         unseeded = [

@@ -86,7 +86,7 @@ class SparkModel:
             raise SparkEvalError(f"Model {self.name!r} drops columns. Keep them all, as in SELECT *, ...")
         prediction = f"CAST({quoted(self.outputs['predictionCol'])} AS DOUBLE)"
         outputs = {prediction_column(self.name): prediction}
-        if self.target.classes:
+        if self.target.task.has_classes:
             order = self._class_order(schema)
             ours = ", ".join("NULL" if index is None else str(index) for index in order)
             outputs[prediction_column(self.name)] = self.target.decoded(
@@ -104,7 +104,7 @@ class SparkModel:
             # With the number of classes, a fold that lacks one still scores them all.
             nominal = {"ml_attr": {"type": "nominal", "num_vals": len(self.target.classes)}}
             label = F.expr(self.target.encoded)
-            supplied[str(self.label_column)] = (label, nominal if self.target.classes else {})
+            supplied[str(self.label_column)] = (label, nominal if self.target.task.has_classes else {})
         if self.features is not None:
             from pyspark.ml.functions import array_to_vector
 
@@ -137,7 +137,11 @@ class SparkModel:
 
     def _score_field(self, schema: T.StructType) -> T.StructField | None:
         """Probabilities; or margins, which rank the rows of a binary task just as well."""
-        for param in _OUTPUTS[1 : 2 if self.target.positive is None else 3]:
+        for param in (
+            ["probabilityCol", "rawPredictionCol"]
+            if self.target.task.has_positive_class
+            else ["probabilityCol"]
+        ):
             if param in self.outputs and has_column(schema, self.outputs[param]):
                 return find_field(schema, self.outputs[param], "scores")
         return None

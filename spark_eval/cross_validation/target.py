@@ -12,13 +12,16 @@ from pyspark.sql import types as T
 
 from spark_eval.core.columns import find_field, is_number, is_text, literal, quoted, wrong_type
 from spark_eval.core.errors import SparkEvalError, counted, empty_table, listing
-from spark_eval.core.values import as_text, matching_texts
+from spark_eval.core.names import position_of
+from spark_eval.core.values import as_text
+from spark_eval.tasks.base.task import Task
 
-MOST_CLASSES = 1_000
+MOST_FITTED_CLASSES = 1_000
 
 
 @dataclass(frozen=True)
 class Target:
+    task: Task
     field: T.StructField
     rows: int
     classes: list[Any]  # sorted; none for regression
@@ -27,18 +30,17 @@ class Target:
     @property
     def encoded(self) -> str:
         """SQL for the label as a double."""
-        name = quoted(self.field.name)
-        value = f"nullif(array_position({self._array}, {name}), 0) - 1" if self.classes else name
+        value = quoted(self.field.name)
+        if self.task.has_classes:
+            value = f"nullif(array_position({self._array}, {value}), 0) - 1"
         return f"CAST({value} AS DOUBLE)"
 
     def decoded(self, sql: str) -> str:
         """SQL for the label that an encoded value stands for."""
-        return f"get({self._array}, CAST({sql} AS INT))" if self.classes else sql
+        return f"get({self._array}, CAST({sql} AS INT))" if self.task.has_classes else sql
 
     def index_of(self, value: object) -> int | None:
-        texts: list[str | None] = [as_text(known) for known in self.classes]
-        match = matching_texts(value, texts)
-        return texts.index(match[0]) if len(match) == 1 else None
+        return position_of(value, [as_text(known) for known in self.classes])
 
     @property
     def _array(self) -> str:
@@ -47,16 +49,16 @@ class Target:
         return values if is_text(kind) else f"CAST({values} AS ARRAY<{kind.simpleString()}>)"
 
 
-def read_target(df: DataFrame, task: str, label: str, positive: object) -> Target:
+def read_target(df: DataFrame, task: Task, label: str, positive: object) -> Target:
     field = find_field(df.schema, label, "label")
     name, kind = quoted(field.name), field.dataType
-    if task == "regression" and not is_number(kind):
-        raise wrong_type(field, "label", "a number for regression")
+    if not task.has_classes and not is_number(kind):
+        raise wrong_type(field, "label", f"a number for {task.name}")
     if not (is_number(kind) or is_text(kind) or isinstance(kind, T.BooleanType)):
         raise wrong_type(field, "label", "a number, a boolean or text")
     present = f"abs(CAST({name} AS DOUBLE)) < {literal(math.inf)}" if is_number(kind) else "TRUE"
-    values = df.selectExpr(f"IF({present}, {0 if task == 'regression' else name}, NULL) AS value")
-    counts: dict[Any, int] = dict(values.groupBy("value").count().limit(MOST_CLASSES + 1).collect())
+    values = df.selectExpr(f"IF({present}, {name if task.has_classes else 0}, NULL) AS value")
+    counts: dict[Any, int] = dict(values.groupBy("value").count().limit(MOST_FITTED_CLASSES + 1).collect())
     if not counts:
         raise empty_table()
     if None in counts:
@@ -65,23 +67,25 @@ def read_target(df: DataFrame, task: str, label: str, positive: object) -> Targe
             "No model can be fitted on those: filter them out first."
         )
     rows = sum(counts.values())
-    if task == "regression":
-        return Target(field, rows, [], None)
-    if len(counts) > MOST_CLASSES or (is_number(kind) and any(value != int(value) for value in counts)):
+    if not task.has_classes:
+        return Target(task, field, rows, [], None)
+    if len(counts) > MOST_FITTED_CLASSES or (
+        is_number(kind) and any(value != int(value) for value in counts)
+    ):
         raise SparkEvalError(
-            f"Column {field.name!r} (label) has fractions or more than {MOST_CLASSES:,} values, so it "
+            f"Column {field.name!r} (label) has fractions or more than {MOST_FITTED_CLASSES:,} values, so it "
             "does not hold classes. Did you mean task='regression'?"
         )
     classes = sorted(int(value) if isinstance(value, Decimal) else value for value in counts)
-    if len(classes) < 2 or (task == "binary" and len(classes) > 2):
+    if len(classes) < 2 or (task.has_positive_class and len(classes) > 2):
         fix = "A classifier needs two." if len(classes) < 2 else "Use task='multiclass'."
         raise SparkEvalError(f"Column {field.name!r} (label) holds the classes {listing(classes)}. {fix}")
-    target = Target(field, rows, classes, None)
-    if task != "binary":
+    target = Target(task, field, rows, classes, None)
+    if not task.has_positive_class:
         return target
     index = target.index_of(1 if positive is None else positive)
     if index is None:
         raise SparkEvalError(
             f"Column {field.name!r} (label) holds {listing(classes)}. Say which is positive with positive=."
         )
-    return Target(field, rows, classes, index)
+    return Target(task, field, rows, classes, index)

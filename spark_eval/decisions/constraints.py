@@ -1,35 +1,30 @@
-"""Constraints such as `recall >= 0.6 for each carrier`: their grammar, and when a value meets one."""
+"""A constraint: which values it concerns, and when a value meets it."""
 
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.values import same
 
-MAX_LENGTH = 2000
 
-_OPERATORS = {"<": "<", "<=": "<=", "≤": "<=", ">": ">", ">=": ">=", "≥": ">="}
-_QUOTES = "'\"`"
-_TOKEN = re.compile(
-    r"""(?P<quoted>'(?:[^']|'')*'|"(?:[^"]|"")*"|`(?:[^`]|``)*`)"""
-    r"|(?P<sign>[<>=≤≥]+|!=|[\[\],])"
-    r"|(?P<word>(?:[^\s<>=≤≥\[\],!]|!(?!=))+)"
-)
-_NUMBER = r"(?P<digits>(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?) ?(?P<percent>%)?"
-_PLAIN_BOUND = re.compile(rf"(?P<sign>[+-])? ?{_NUMBER}")
-_BASELINE_BOUND = re.compile(rf"baseline(?: ?(?P<sign>[+-]) ?{_NUMBER})?")
-_EXAMPLES = (
-    "Write it like 'latency_ms < 100', 'recall >= 60% for each carrier' or "
-    "'precision >= baseline - 0.01 where country = DE', with quotes around an odd name or value."
-)
+class Scope(NamedTuple):
+    """Which values of a metric are meant: by default, the one of the overall slice."""
+
+    metric: str
+    class_: str | None = None
+    for_each_class: bool = False
+    for_each: tuple[str, ...] = ()
+    where: tuple[tuple[str, str | None], ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The slicing that it concerns; empty for the overall slice."""
+        return (*self.for_each, *(name for name, _ in self.where))
 
 
 @dataclass(frozen=True)
@@ -52,9 +47,8 @@ class Constraint:
         return self.operator.startswith(">")
 
     @property
-    def columns(self) -> tuple[str, ...]:
-        """The slicing that it concerns; empty for the overall slice."""
-        return (*self.for_each, *(name for name, _ in self.where))
+    def scope(self) -> Scope:
+        return Scope(self.metric, self.class_, self.for_each_class, self.for_each, self.where)
 
     def bound(self, baseline: ArrayLike = math.nan) -> np.ndarray:
         """The limit, given the baseline's values. They are ignored unless the constraint names it."""
@@ -74,161 +68,3 @@ class Constraint:
 
     def __str__(self) -> str:
         return self.text
-
-
-def parse_constraints(subject_to: str | Sequence[str] | None) -> list[Constraint]:
-    """The `subject_to` keyword: one constraint or a list. One that is repeated counts once."""
-    if subject_to is None:
-        return []
-    texts = subject_to if isinstance(subject_to, list | tuple) else [subject_to]
-    return list(dict.fromkeys(parse_constraint(text) for text in texts))
-
-
-def parse_constraint(text: object) -> Constraint:
-    if not isinstance(text, str):
-        raise SparkEvalError(f"A constraint must be text, not {text!r}. {_EXAMPLES}")
-    return _ConstraintParser(text, "constraint", _EXAMPLES).constraint()
-
-
-def parse_metric(text: object, keyword: str) -> tuple[str, str | None]:
-    """A metric and its class, if any, from `f1` or `recall[cat]`."""
-    advice = "Name one metric, such as 'f1', or 'recall[cat]' for one class."
-    if not isinstance(text, str):
-        raise SparkEvalError(f"{keyword} cannot be {text!r}. {advice}")
-    parser = _ConstraintParser(text, keyword, advice)
-    metric = parser.metric()
-    parser.end()
-    return metric
-
-
-class _Token(NamedTuple):
-    kind: str  # quoted, sign, word or end
-    text: str
-    start: int
-
-
-class _ConstraintParser:
-    def __init__(self, text: str, what: str, advice: str) -> None:
-        if len(text) > MAX_LENGTH:
-            raise SparkEvalError(f"The {what} {text[:40]!r}... is longer than {MAX_LENGTH:,} characters.")
-        self.text, self.what, self.advice = text.strip(), what, advice
-        self.tokens = [_Token(str(m.lastgroup), m.group(), m.start()) for m in _TOKEN.finditer(self.text)]
-        self.tokens.append(_Token("end", "", len(self.text)))
-        self.position = 0
-
-    def constraint(self) -> Constraint:
-        metric, class_ = self.metric()
-        operator = self.operator()
-        number, against_baseline = self.bound()
-        for_each, for_each_class = self.for_each()
-        where, classes = self.where()
-        self.end()
-        classes += [] if class_ is None else [class_]
-        if len(classes) + for_each_class > 1:
-            self.fail("it says more than once which class is meant")
-        columns = [name.lower() for name in (*for_each, *(name for name, _ in where))]
-        if len(set(columns)) < len(columns):
-            self.fail("it names a column twice")
-        class_ = classes[0] if classes else None
-        scope = (tuple(for_each), tuple(where), for_each_class, class_)
-        return Constraint(self.text, metric, operator, number, against_baseline, *scope)
-
-    def metric(self) -> tuple[str, str | None]:
-        name = self.name("a metric")
-        if not self.take("["):
-            return name, None
-        class_ = self.name("a class")
-        if not self.take("]"):
-            self.expected("']'")
-        return name, class_
-
-    def operator(self) -> str:
-        for spelling, operator in _OPERATORS.items():
-            if self.take(spelling):
-                return operator
-        self.expected("one of <, <=, > and >=")
-
-    def bound(self) -> tuple[float, bool]:
-        written = self.words(until=("for", "where"))
-        if self.next.text == ",":
-            self.fail("a number takes a decimal point and no comma, and each constraint is a list entry")
-        plain = " ".join(written.lower().replace("\N{MINUS SIGN}", "-").split())
-        match = _PLAIN_BOUND.fullmatch(plain) or _BASELINE_BOUND.fullmatch(plain)
-        if match is None:
-            self.fail(
-                "the bound must be a number, a percentage, or baseline plus or minus one, "
-                f"not {written or self.next.text!r}"
-            )
-        number = float(match["digits"] or 0) / (100 if match["percent"] else 1)
-        if not math.isfinite(number):
-            self.fail(f"the bound {written!r} is too large")
-        return -number if match["sign"] == "-" else number, match.re is _BASELINE_BOUND
-
-    def for_each(self) -> tuple[list[str], bool]:
-        columns: list[str] = []
-        each_class = False
-        more = self.take("for")
-        if more and not self.take("each"):
-            self.expected("'each'")
-        while more:
-            name = self.name_unless("class", "a column", until=("where", "and"))
-            each_class |= name is None
-            columns += [] if name is None else [name]
-            more = self.take(",") or self.take("and")
-        return columns, each_class
-
-    def where(self) -> tuple[list[tuple[str, str | None]], list[str]]:
-        pairs, classes = [], []
-        more = self.take("where")
-        while more:
-            name = self.name_unless("class", "a column")
-            if not (self.take("=") or self.take("==")):
-                self.expected("'='")
-            if name is None:
-                classes.append(self.name("a class", until=("and",)))
-            else:
-                pairs.append((name, self.name_unless("null", "a value", until=("and",))))
-            more = self.take(",") or self.take("and")
-        return pairs, classes
-
-    def name_unless(self, keyword: str, role: str, until: tuple[str, ...] = ()) -> str | None:
-        """A name, or None for the keyword. In quotes, the keyword is a name like any other."""
-        bare = self.next.kind == "word"
-        name = self.name(role, until)
-        return None if bare and name.lower() == keyword else name
-
-    def name(self, role: str, until: tuple[str, ...] = ()) -> str:
-        token = self.next
-        if token.kind == "quoted":
-            self.position += 1
-            return token.text[1:-1].replace(token.text[0] * 2, token.text[0])
-        if token.kind == "word" and token.text[0] in _QUOTES:
-            self.fail(f"the quote before {token.text[1:]!r} is never closed")
-        return self.words(until) or self.expected(role)
-
-    def words(self, until: tuple[str, ...]) -> str:
-        """Bare words as they were written, up to a sign, a quote or one of these keywords."""
-        start = self.next.start
-        while self.next.kind == "word" and self.next.text.lower() not in until:
-            self.position += 1
-        return self.text[start : self.next.start].strip()
-
-    @property
-    def next(self) -> _Token:
-        return self.tokens[self.position]
-
-    def take(self, text: str) -> bool:
-        found = self.next.text.lower() == text
-        self.position += found
-        return found
-
-    def end(self) -> None:
-        if self.next.kind != "end":
-            self.expected("the end")
-
-    def expected(self, what: str) -> NoReturn:
-        rest = self.text[self.next.start :]
-        self.fail(f"expected {what} at {repr(rest) if rest else 'the end'}")
-
-    def fail(self, cause: str) -> NoReturn:
-        raise SparkEvalError(f"Cannot read the {self.what} {self.text!r}: {cause}. {self.advice}")

@@ -3,55 +3,66 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import Formatter
 
 from pyspark.sql import DataFrame
 
-Fields = Mapping[str, str]
-"""One model's per-row values as SQL, by the name that a template puts in braces."""
-
-
-@dataclass(frozen=True)
-class SliceColumn:
-    name: str  # as the user knows it
-    sql: str
-    is_number: bool
+from spark_eval.statistics.manifest import Manifest, SliceColumn
+from spark_eval.statistics.measures import Term, Weight
+from spark_eval.tasks.base.inputs import Fields, of_own_model
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`df` has `label`; `fault`, which is 0 for a sound row; `fingerprint`; and where they apply `dataset`,
-    `model` (long input), `bucket`, `cluster_bit` and `time`."""
+    """`df` has a row per unit, under names of our own.
+
+    It always has `label`, `checksum`, and `fault`, which is 0 for a valid row. Where they apply, it has
+    `dataset`, `model` (a position, in long input), `bucket`, `cluster_bit` and `time`.
+    """
 
     df: DataFrame
-    task: str
-    fields: Sequence[Fields]  # one entry per model
-    long: bool
-    slicings: Sequence[tuple[SliceColumn, ...]]  # the first is the overall one, with no columns
-    dataset: str | None  # the user's name of the dataset column
-    buckets: int  # 1 without intervals
+    manifest: Manifest
+    fields: list[Fields]  # one entry per model
+    slice_sql: Mapping[SliceColumn, str]
+    weight_columns: Mapping[Weight, str]
 
     @property
-    def slice_columns(self) -> list[SliceColumn]:
-        return list(dict.fromkeys(column for slicing in self.slicings for column in slicing))
+    def valid(self) -> DataFrame:
+        return self.df.where("fault = 0")
 
-    def group_hash(self, slicing: Sequence[SliceColumn]) -> str | None:
+    @property
+    def dataset_sql(self) -> list[str]:
+        """The column of the dataset, if there is one."""
+        return [] if self.manifest.dataset_column is None else ["dataset"]
+
+    def weight_sql(self, weight: Weight | None) -> str | None:
+        if weight is None:
+            return None
+        column = self.weight_columns[replace(weight, squared=False)]
+        return f"{column} * {column}" if weight.squared else column
+
+    def group_hash(self, slicing: int) -> str | None:
         """SQL that tells a slicing's groups apart; None if it has just one."""
+        columns = [self.slice_sql[column] for column in self.manifest.slicings[slicing]]
         # xxhash64 skips nulls, so their places are hashed too.
-        parts = ["dataset"] * bool(self.dataset) + [f"{c.sql}, isnull({c.sql})" for c in slicing]
+        parts = [*self.dataset_sql, *(f"{sql}, isnull({sql})" for sql in columns)]
         return f"xxhash64({', '.join(parts)})" if parts else None
 
-    def of_own_model(self, field: str) -> str:
-        """For long input: a field of whichever model the row belongs to."""
-        models_by_sql: dict[str, list[str]] = {}
-        for model, fields in enumerate(self.fields):
-            models_by_sql.setdefault(fields.get(field, "NULL"), []).append(str(model))
-        if len(models_by_sql) == 1:
-            return next(iter(models_by_sql))
-        cases = [f"WHEN model IN ({', '.join(models)}) THEN {sql}" for sql, models in models_by_sql.items()]
-        return f"CASE {' '.join(cases)} END"
+    def one_per_model(self, names: Sequence[str]) -> DataFrame:
+        """A row per unit and model, with `model` and each of these fields as `own_<name>`."""
+        if self.manifest.is_long:
+            return self.df.selectExpr(
+                "*", *(f"{of_own_model(self.fields, name)} AS own_{name}" for name in names)
+            )
+        structs = [
+            ", ".join([f"'model', {model}", *(f"'own_{name}', {own.get(name, 'NULL')}" for name in names)])
+            for model, own in enumerate(self.fields)
+        ]
+        return self.df.selectExpr(
+            "*", f"inline(array({', '.join(f'named_struct({one})' for one in structs)}))"
+        )
 
 
-def field_names(template: str) -> list[str]:
-    return [name for _, name, _, _ in Formatter().parse(template) if name]
+def field_names(term: Term) -> list[str]:
+    return [name for _, name, _, _ in Formatter().parse(term.sql) if name]

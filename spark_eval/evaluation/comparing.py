@@ -1,4 +1,4 @@
-"""Models against each other: ranks, and paired differences."""
+"""The difference between two models, with its paired test."""
 
 from __future__ import annotations
 
@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spark_eval.intervals.paired import FEWEST_DISAGREEMENTS, least_disagreements, paired_test
-from spark_eval.metrics.registry import HIGHER, ZERO
-from spark_eval.metrics.statistics import Array
+from spark_eval.statistics.arrays import Array
 
 NEEDS_KEY = "no paired test: with model_column it needs key"
 NO_TEST = "no paired test for this metric"
@@ -38,24 +37,6 @@ class Difference:
             None if x is None else 0 - x for x in (self.difference, self.lower, self.upper)
         )
         return Difference(difference, lower, upper, self.p_value, self.note)
-
-
-def badness(values: Array, direction: str) -> Array:
-    """Lower is better on this scale, whatever the metric's direction."""
-    return -values if direction == HIGHER else np.abs(values) if direction == ZERO else values
-
-
-def ranks(values: Array, direction: str) -> Array:
-    """Along the first axis, from 1 for the best. Equal values share the better rank; NaN has none."""
-    scores = badness(values, direction)
-    order = np.argsort(scores, axis=0, kind="stable")
-    ordered = np.take_along_axis(scores, order, axis=0)
-    is_new = np.ones(values.shape, dtype=bool)
-    is_new[1:] = ~(ordered[1:] - ordered[:-1] <= 1e-12 * np.abs(ordered[1:]))
-    places = np.arange(1.0, len(values) + 1).reshape(-1, *[1] * (values.ndim - 1))
-    ranked = np.empty(values.shape)
-    np.put_along_axis(ranked, order, np.maximum.accumulate(places * is_new, axis=0), axis=0)
-    return np.where(np.isnan(values), np.nan, ranked)
 
 
 def paired(

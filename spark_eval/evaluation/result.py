@@ -9,14 +9,15 @@ from typing import Any
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_eval.core.errors import SparkEvalError, listing, unknown
-from spark_eval.core.frames import active_session
+from spark_eval.core.display import as_figure, as_html, as_plain_text
+from spark_eval.core.errors import SparkEvalError, unknown
 from spark_eval.core.names import one_of
 from spark_eval.core.values import matching_texts
 from spark_eval.evaluation.comparing import NO_TEST, UNDEFINED, Difference, from_replicates
 from spark_eval.evaluation.settings import Settings
-from spark_eval.evaluation.tables import LAYOUTS, slice_name
-from spark_eval.evaluation.worst import WORST_SLICES, worst_slices_frame
+from spark_eval.evaluation.slices import in_slices
+from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
+from spark_eval.evaluation.worst import WORST_SLICES, worst_slices_among
 
 Where = Mapping[str, Any]
 
@@ -102,8 +103,7 @@ class Evaluation:
 
         The surest gap comes first. A result with no intervals is ordered by the plain gap, with a note.
         """
-        spark = self.spark or active_session("worst_slices")
-        return WORST_SLICES.to_spark(spark, worst_slices_frame(self, metric, model, dataset, top))
+        return WORST_SLICES.to_spark(self.spark, worst_slices_frame(self, metric, model, dataset, top))
 
     def row(
         self,
@@ -146,20 +146,14 @@ class Evaluation:
         return pd.concat([heads.reset_index(drop=True), wide.reset_index(drop=True)], axis=1)
 
     def show(self) -> None:
-        from spark_eval.reporting.text import evaluation_text
-
-        print(evaluation_text(self))
+        print(as_plain_text(self))
 
     def plot(self, kind: str = "leaderboard", **options: Any) -> Any:
         """A matplotlib figure, such as "slices" or "roc". Options: metric, model, dataset and class_."""
-        from spark_eval.reporting.plots import plot_result
-
-        return plot_result(self, kind, **options)
+        return as_figure(self, kind, **options)
 
     def _repr_html_(self) -> str | None:
-        from spark_eval.reporting.notebook import result_html
-
-        return result_html(self)
+        return as_html(self)
 
     def __repr__(self) -> str:
         s = self.settings
@@ -167,28 +161,13 @@ class Evaluation:
         return f"Evaluation(task={s.task!r}, models={s.models}, datasets={s.datasets}, metrics={metrics})"
 
     def _table(self, name: str) -> DataFrame:
-        return LAYOUTS[name].to_spark(self.spark or active_session(f"The {name} table"), self.frames[name])
+        return EVALUATION_LAYOUTS[name].to_spark(self.spark, self.frames[name])
 
     def _in_slice(self, rows: pd.DataFrame, where: Where) -> pd.DataFrame:
         if not isinstance(where, Mapping):
             raise SparkEvalError(f"where must be a dict such as {{'country': 'DE'}}, not {where!r}.")
-        wanted = {str(name).lower(): value for name, value in where.items()}
-        slicings = [[], *self.settings.slices]
-        columns = next((tuple(s) for s in slicings if {name.lower() for name in s} == set(wanted)), None)
-        if columns is None:
-            raise SparkEvalError(
-                f"The result is not sliced by {list(where)}. "
-                f"Its slicings are {listing(self.settings.slices)}; add others with slices=."
-            )
-        sliced = found = rows.loc[[found == columns for found in rows["slice_columns"]]]
-        for position, name in enumerate(columns):
-            texts = [values[position] for values in found["slice_values"]]
-            match = matching_texts(wanted[name.lower()], texts)
-            found = found.loc[[len(match) == 1 and text == match[0] for text in texts]]
-        if found.empty:
-            name = slice_name(columns, tuple(wanted[name.lower()] for name in columns))
-            raise unknown("slice", name, sliced["slice"].unique())
-        return found
+        wanted = {str(name): value for name, value in where.items()}
+        return in_slices(rows, self.settings.slices, list(wanted), wanted.items())
 
     def _of_class(self, rows: pd.DataFrame, metric: str, class_: Any) -> pd.DataFrame:
         classes = rows["class"].dropna().tolist()
@@ -197,6 +176,17 @@ class Evaluation:
                 raise SparkEvalError(f"{metric} has no value for class {class_!r}. Leave class_ out.")
             return rows
         return rows[rows["class"].to_numpy() == one_of("class", class_, classes, "class_")]
+
+
+def worst_slices_frame(
+    result: Evaluation, metric: str, model: str | None, dataset: Any, top: int | None
+) -> pd.DataFrame:
+    """`Evaluation.worst_slices`, in pandas."""
+    if not result.settings.slices:
+        raise SparkEvalError("The result has no slices. Evaluate with slices=, such as slices=['country'].")
+    if top is not None and (isinstance(top, bool) or not isinstance(top, int) or top < 1):
+        raise SparkEvalError(f"top must be a whole number above 0, or None for all, not {top!r}.")
+    return worst_slices_among(result.rows(metric, model, dataset), result.settings.directions[metric], top)
 
 
 def _optional(value: float) -> float | None:

@@ -2,8 +2,6 @@
 
 from spark_eval.core.table_layout import TableLayout
 
-OVERALL = "overall"
-
 _WHERE = {"dataset": "text", "slice": "text", "slice_columns": "texts", "slice_values": "texts"}
 _WHAT = {"metric": "text", "class": "text", "value": "number"}
 _BOUNDS = {"lower": "number", "upper": "number"}
@@ -32,15 +30,10 @@ REPLICATES = TableLayout(
     | {"replicates": "numbers", "tallies": "numbers", "tallies_count_rows": "flag"}
 )
 
-LAYOUTS = {
+EVALUATION_LAYOUTS = {
     "metrics": METRICS,
     "confusion": CONFUSION,
     "comparison": COMPARISON,
     "curves": CURVES,
     "replicates": REPLICATES,
 }
-
-
-def slice_name(columns: tuple[str, ...], values: tuple[str | None, ...]) -> str:
-    pairs = zip(columns, values, strict=True)
-    return ", ".join(f"{name}={'null' if value is None else value}" for name, value in pairs) or OVERALL

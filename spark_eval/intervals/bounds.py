@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from spark_eval.intervals.jackknife import standard_error, t_quantile
-from spark_eval.metrics.statistics import Array, ratio
+from spark_eval.statistics.arrays import Array, ratio
 
 Scale = tuple[Callable[[Array], Array], Callable[[Array], Array]]
 

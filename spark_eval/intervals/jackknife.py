@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from spark_eval.metrics.statistics import Array, ratio
-
-BUCKETS = 64
+from spark_eval.statistics.arrays import Array, ratio
+from spark_eval.statistics.manifest import BUCKETS
 
 
 def standard_error(replicates: Array, occupied: Array) -> Array:

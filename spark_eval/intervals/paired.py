@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from spark_eval.intervals.jackknife import standard_error, t_quantile
-from spark_eval.metrics.statistics import Array, ratio
+from spark_eval.statistics.arrays import Array, ratio
 
 FEWEST_DISAGREEMENTS = 10
 

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.metrics.registry import (
-    BINARY,
-    CLASSIFICATION,
-    HIGHER,
-    LOWER,
-    Definition,
-    definition_of,
-    family,
-    metric,
-)
-from spark_eval.metrics.statistics import Array, Counts, ratio
+from spark_eval.metrics.directions import HIGHER, LOWER
+from spark_eval.metrics.registry import BINARY, CLASSIFICATION, Definition, family, metric
+from spark_eval.statistics.arrays import Array, ratio
+from spark_eval.statistics.counts import Counts
 
 NO_POSITIVE = "no row is positive"
 NO_NEGATIVE = "no row is negative"
 _SHARE = {"needs": Counts, "interval": "share"}
 _COUNT = {"needs": Counts, "interval": "count", "weighted": False}
+_F_SCORE: dict[str, Any] = {
+    "needs": Counts,
+    "interval": "f_score",
+    "support": "positives",
+    "rests_on_positives": True,
+    "undefined": "no row is positive or was predicted positive",
+}
 
 
 @metric(
@@ -46,15 +46,7 @@ def f_score(counts: Counts, beta: float = 1.0) -> Array:
     return ratio(hits, hits + beta**2 * counts.fn + counts.fp)
 
 
-@metric(
-    HIGHER,
-    CLASSIFICATION,
-    needs=Counts,
-    interval="f_score",
-    support="positives",
-    rests_on_positives=True,
-    undefined="no row is positive or was predicted positive",
-)
+@metric(HIGHER, CLASSIFICATION, **_F_SCORE)
 def f1(counts: Counts) -> Array:
     return f_score(counts)
 
@@ -63,7 +55,7 @@ def f1(counts: Counts) -> Array:
 def _f_beta(name: str, beta: str) -> Definition:
     if float(beta) == 0:
         raise SparkEvalError(f"The beta of {name} must be above 0. For beta 0, ask for precision.")
-    return replace(definition_of("f1", "binary"), name=name, formula=partial(f_score, beta=float(beta)))
+    return Definition(name, partial(f_score, beta=float(beta)), HIGHER, CLASSIFICATION, **_F_SCORE)
 
 
 @metric(HIGHER, BINARY, support="negatives", undefined=NO_NEGATIVE, **_SHARE)

@@ -7,8 +7,10 @@ from collections.abc import Callable
 import numpy as np
 
 from spark_eval.metrics.binary import f1, precision, recall
-from spark_eval.metrics.registry import CLASSIFICATION, HIGHER, LOWER, MULTICLASS, metric
-from spark_eval.metrics.statistics import Array, ClassCounts, Counts, ratio, sum_of_others
+from spark_eval.metrics.directions import HIGHER, LOWER
+from spark_eval.metrics.registry import CLASSIFICATION, MULTICLASS, metric
+from spark_eval.statistics.arrays import Array, ratio, sum_of_others
+from spark_eval.statistics.counts import ClassCounts, Counts
 
 PerClass = Callable[[Counts], Array]
 _SHARE = {"needs": ClassCounts, "interval": "share"}

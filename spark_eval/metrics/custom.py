@@ -6,14 +6,20 @@ import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from spark_eval.core.errors import SparkEvalError, require_choice
-from spark_eval.metrics.registry import CLASSIFICATION, HIGHER, LOWER, TASKS, Definition, direction_of
-from spark_eval.metrics.statistics import Array, Counts, Sums, Term
+from spark_eval.metrics.directions import HIGHER, LOWER
+from spark_eval.metrics.registry import CLASSIFICATION, Definition, direction_of
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.counts import Counts
+from spark_eval.statistics.measures import Term
+from spark_eval.statistics.sums import Sums
 
+EVERY_TASK = "every task"
+"""The group of a metric that needs only a label and a prediction."""
 _CELLS = ("tp", "fp", "fn", "tn")
 
 
@@ -21,19 +27,30 @@ _CELLS = ("tp", "fp", "fn", "tn")
 class Metric:
     """A custom metric, from one of two functions.
 
-    `from_counts` gets an object with the weighted `tp`, `fp`, `fn` and `tn`, or those four by name. In a
-    multiclass task it gives a value for each class against the rest.
+    Args:
+        name: What tables, `select` and `weight` call it. It may not be a built-in metric's.
+        direction: "higher" or "lower" is better.
+        from_counts: Gets an object with the weighted `tp`, `fp`, `fn` and `tn`, or those four by name. In
+            a multiclass task it gives a value for each class against the rest.
+        per_row: Gets the label and the prediction as Columns, and returns a Column whose weighted mean is
+            the metric.
+        reads: With "scores", `per_row` gets the score in place of the prediction.
 
-    `per_row` gets the label and the prediction as Columns, and returns a Column whose weighted mean is
-    the metric. With `reads="scores"` it gets the score in place of the prediction.
+    Raises:
+        SparkEvalError: Unless there is exactly one function, a direction and a name of its own.
+
+    Example:
+        >>> npv = se.Metric("npv", "higher", from_counts=lambda tn, fn: tn / (tn + fn))
+        >>> se.evaluate(df, task="binary", scores="new", metrics=[npv]).value("npv")
+        0.8
     """
 
     name: str
-    direction: str
+    direction: Literal["higher", "lower"]
     _: KW_ONLY
     from_counts: Callable[..., Any] | None = None
     per_row: Callable[[Any, Any], Any] | None = None
-    reads: str = "predictions"
+    reads: Literal["predictions", "scores"] = "predictions"
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -47,18 +64,19 @@ class Metric:
         if len(functions) != 1 or not callable(functions[0]):
             raise SparkEvalError(f"Metric {self.name!r} needs one function: either from_counts= or per_row=.")
 
-    def definition(self, position: int) -> Definition:
-        """`position` keeps the terms of several custom metrics apart."""
+    def definition(self, position: int | None = None) -> Definition:
+        """How the engine sees it. `position` has no effect."""
         if self.from_counts is not None:
             formula = partial(_of_counts, self.name, _taking_counts(self.from_counts))
             undefined = "its function gave no finite number"
             return Definition(self.name, formula, self.direction, CLASSIFICATION, Counts, "plain", undefined)
-        term = Term(f"{{custom_{position}}}")
+        # The field gets its name in hexadecimal, since any text may name a metric.
+        term = Term(f"custom {self.name}", f"{{custom_{self.name.encode().hex()}}}")
         return Definition(
             self.name,
             lambda sums: sums.mean(term),
             self.direction,
-            TASKS,
+            EVERY_TASK,
             Sums,
             "plain",
             undefined="its function gave null or NaN for some row",

@@ -7,17 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.metrics.registry import (
-    BINARY,
-    CLASSIFICATION,
-    HIGHER,
-    LOWER,
-    MULTICLASS,
-    Definition,
-    family,
-    metric,
-)
-from spark_eval.metrics.statistics import Array, Sums, Term, ratio
+from spark_eval.metrics.directions import HIGHER, LOWER
+from spark_eval.metrics.registry import BINARY, CLASSIFICATION, MULTICLASS, Definition, family, metric
+from spark_eval.statistics.arrays import Array, ratio
+from spark_eval.statistics.measures import Term
+from spark_eval.statistics.sums import Sums
 
 MOST_BINS = 100
 CALIBRATION_BINS = 10
@@ -25,10 +19,12 @@ _OF_PROBABILITIES = {"needs": Sums, "interval": "log", "reads": "probabilities"}
 
 # Clipped where scikit-learn clips. NaN, the mark of a score that is no probability, survives `greatest`.
 _LOG = f"ln(greatest({{true_probability}}, {float(np.finfo(float).eps)!r}D))"
-LOG_LIKELIHOOD = Term(_LOG)
-BRIER = Term("{brier}")
-POSITIVES, POSITIVES_LOG = Term("IF({is_positive}, 1D, 0D)"), Term(f"IF({{is_positive}}, {_LOG}, 0D)")
-NEGATIVES, NEGATIVES_LOG = Term("IF({is_positive}, 0D, 1D)"), Term(f"IF({{is_positive}}, 0D, {_LOG})")
+LOG_LIKELIHOOD = Term("log_likelihood", _LOG)
+BRIER = Term("brier", "{brier}")
+POSITIVES = Term("positives", "IF({is_positive}, 1D, 0D)")
+NEGATIVES = Term("negatives", "IF({is_positive}, 0D, 1D)")
+POSITIVES_LOG = Term("log_likelihood_of_positives", f"IF({{is_positive}}, {_LOG}, 0D)")
+NEGATIVES_LOG = Term("log_likelihood_of_negatives", f"IF({{is_positive}}, 0D, {_LOG})")
 
 
 @metric(LOWER, CLASSIFICATION, terms=(LOG_LIKELIHOOD,), **_OF_PROBABILITIES)
@@ -58,7 +54,10 @@ def _ece_with(name: str, bins: str) -> Definition:
         raise SparkEvalError(f"{name} asks for {bins} bins. Choose 1 to {MOST_BINS}.")
     edges = [-1.0, *inner_bin_edges(int(bins)).tolist(), 1.0]
     gaps = tuple(
-        Term(f"IF({{score}} > {low!r}D AND {{score}} <= {high!r}D, {POSITIVES.sql} - {{score}}, 0D)")
+        Term(
+            f"calibration_gap({low!r}, {high!r}]",
+            f"IF({{score}} > {low!r}D AND {{score}} <= {high!r}D, {POSITIVES.sql} - {{score}}, 0D)",
+        )
         for low, high in pairwise(edges)
     )
 
@@ -75,7 +74,7 @@ def _ece(name: str) -> Definition:
 
 @family("top_<k>_accuracy", r"top_([1-9]\d{0,5})_accuracy", MULTICLASS)
 def _top_k_accuracy(name: str, k: str) -> Definition:
-    hit = Term(f"IF({{true_rank}} < {int(k)}, 1D, 0D)")
+    hit = Term(f"in_top_{int(k)}", f"IF({{true_rank}} < {int(k)}, 1D, 0D)")
     return Definition(
         name, lambda sums: sums.mean(hit), HIGHER, MULTICLASS, Sums, "share", reads="scores", terms=(hit,)
     )

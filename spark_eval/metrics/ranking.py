@@ -1,25 +1,28 @@
-"""Metrics that need a sort. aggregation/ranks.py finds their values."""
+"""Metrics that need a sort. The engine's sorted pass finds the terms that they declare."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from spark_eval.metrics.binary import NO_POSITIVE
-from spark_eval.metrics.registry import BINARY, HIGHER, LOWER, MULTICLASS, REGRESSION, metric
-from spark_eval.metrics.statistics import Array, Ranks, ratio
+from spark_eval.metrics.directions import HIGHER, LOWER
+from spark_eval.metrics.registry import BINARY, MULTICLASS, REGRESSION, metric
+from spark_eval.statistics.arrays import Array, ratio
+from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, Ranks
 
 _OF_SCORES = {"needs": Ranks, "reads": "scores"}
 ONE_CLASS = "only one class is present"
 
 
-@metric(HIGHER, BINARY, interval="area", undefined=ONE_CLASS, **_OF_SCORES)
+@metric(HIGHER, BINARY, terms=(ROC_AUC,), interval="area", undefined=ONE_CLASS, **_OF_SCORES)
 def roc_auc(ranks: Ranks) -> Array:
-    return ranks.roc_auc
+    return ranks[ROC_AUC]
 
 
 @metric(
     HIGHER,
     BINARY,
+    terms=(AVERAGE_PRECISION,),
     interval="share",
     support="positives",
     rests_on_positives=True,
@@ -27,26 +30,27 @@ def roc_auc(ranks: Ranks) -> Array:
     **_OF_SCORES,
 )
 def average_precision(ranks: Ranks) -> Array:
-    return ranks.average_precision
+    return ranks[AVERAGE_PRECISION]
 
 
-@metric(HIGHER, BINARY, interval=None, undefined=ONE_CLASS, **_OF_SCORES)
+@metric(HIGHER, BINARY, terms=(KS,), interval=None, undefined=ONE_CLASS, **_OF_SCORES)
 def ks(ranks: Ranks) -> Array:
-    return ranks.ks
+    return ranks[KS]
 
 
 @metric(
     HIGHER,
     MULTICLASS,
+    terms=(ROC_AUC,),
     interval="macro",
     undefined=ONE_CLASS,
-    caveat=(lambda ranks: np.isnan(ranks.roc_auc).any(axis=-1), "classes with no row here are left out"),
+    caveat=(lambda ranks: np.isnan(ranks[ROC_AUC]).any(axis=-1), "classes with no row here are left out"),
     **_OF_SCORES,
 )
 def roc_auc_macro(ranks: Ranks) -> Array:
-    return ratio(np.nansum(ranks.roc_auc, axis=-1), np.isfinite(ranks.roc_auc).sum(axis=-1))
+    return ratio(np.nansum(ranks[ROC_AUC], axis=-1), np.isfinite(ranks[ROC_AUC]).sum(axis=-1))
 
 
-@metric(LOWER, REGRESSION, needs=Ranks, interval=None)
+@metric(LOWER, REGRESSION, needs=Ranks, terms=(MEDIAN,), interval=None)
 def median_absolute_error(ranks: Ranks) -> Array:
-    return ranks.median
+    return ranks[MEDIAN]

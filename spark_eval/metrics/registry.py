@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from spark_eval.core.errors import SparkEvalError, unknown
-from spark_eval.metrics.statistics import Array, Term
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.kind import Statistic
+from spark_eval.statistics.measures import Term
 
-BINARY, MULTICLASS, REGRESSION = ("binary",), ("multiclass",), ("regression",)
-CLASSIFICATION = BINARY + MULTICLASS
-TASKS = CLASSIFICATION + REGRESSION
-HIGHER, LOWER, ZERO = "higher", "lower", "zero"
+# A metric belongs to one group, and each task says which groups it has.
+BINARY, MULTICLASS, CLASSIFICATION, REGRESSION = "binary", "multiclass", "classification", "regression"
 
 # docs/intervals.md describes each kind.
 IntervalKind = Literal[
@@ -28,12 +28,12 @@ class Definition:
     name: str
     formula: Callable[[Any], Array]  # from the statistic; NaN where the metric is undefined
     direction: str
-    tasks: tuple[str, ...]
-    needs: type
+    group: str
+    needs: type[Statistic]
     interval: IntervalKind | None
     undefined: str = "it is undefined"
     reads: Literal["predictions", "scores", "probabilities"] = "predictions"
-    terms: tuple[Term, ...] = ()
+    terms: tuple[Term, ...] = ()  # all that the formula reads of Sums or Ranks
     support: Margin = "total"
     rests_on_positives: bool = False  # min_support counts the actual positives, not the rows
     weighted: bool = True
@@ -48,65 +48,56 @@ class Family:
 
     spelling: str
     pattern: re.Pattern[str]
+    group: str
     build: Callable[..., Definition]  # from the name and the pattern's groups
 
 
 _DEFINITIONS: list[Definition] = []
-_FAMILIES: list[tuple[Family, tuple[str, ...]]] = []
+_FAMILIES: list[Family] = []
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def metric(direction: str, tasks: tuple[str, ...], **traits: Any) -> Callable[[Function], Function]:
-    """Register a formula under its own name."""
+def metric(direction: str, group: str, **traits: Any) -> Callable[[Function], Function]:
+    """Register a formula under its own name. `traits` are the other fields of `Definition`."""
 
     def register(formula: Function) -> Function:
-        _DEFINITIONS.append(Definition(formula.__name__, formula, direction, tasks, **traits))
+        _DEFINITIONS.append(Definition(formula.__name__, formula, direction, group, **traits))
         return formula
 
     return register
 
 
-def family(spelling: str, pattern: str, tasks: tuple[str, ...]) -> Callable[[Function], Function]:
+def family(spelling: str, pattern: str, group: str) -> Callable[[Function], Function]:
     """Register a function that builds the definition for any name that matches the pattern."""
 
     def register(build: Function) -> Function:
-        _FAMILIES.append((Family(spelling, re.compile(pattern, re.ASCII), build), tasks))
+        _FAMILIES.append(Family(spelling, re.compile(pattern, re.ASCII), group, build))
         return build
 
     return register
 
 
-def names_for(task: str) -> list[str]:
-    """Every metric of a task, with families spelled like `f<beta>`."""
-    fixed = [definition.name for definition in _DEFINITIONS if task in definition.tasks]
-    return fixed + [found.spelling for found, tasks in _FAMILIES if task in tasks]
+def names_in_groups(groups: Collection[str]) -> list[str]:
+    """Every metric of these groups, with families spelled like `f<beta>`."""
+    fixed = [definition.name for definition in _DEFINITIONS if definition.group in groups]
+    return fixed + [found.spelling for found in _FAMILIES if found.group in groups]
 
 
-def _find(name: str, task: str) -> Definition | None:
+def find_metric(name: str, groups: Collection[str] | None = None) -> Definition | None:
+    """The metric of this name in these groups, or in any. A parameter out of range is an error."""
     for definition in _DEFINITIONS:
-        if definition.name == name and task in definition.tasks:
+        if definition.name == name and (groups is None or definition.group in groups):
             return definition
-    for found, tasks in _FAMILIES:
-        if task in tasks and (match := found.pattern.fullmatch(name)):
+    for found in _FAMILIES:
+        if (groups is None or found.group in groups) and (match := found.pattern.fullmatch(name)):
             return found.build(name, *match.groups())
     return None
 
 
-def definition_of(name: str, task: str) -> Definition:
-    if definition := _find(name, task):
-        return definition
-    error = unknown(f"{task} metric", name, names_for(task))
-    if others := [other for other in TASKS if _find(name, other)]:
-        raise SparkEvalError(f"{name} is for task={others[0]!r}. {error}")
-    raise error
-
-
 def direction_of(name: str) -> str | None:
     """Which values are best: "higher", "lower" or "zero". None for a name that is no metric of ours."""
-    for task in TASKS:
-        try:
-            if definition := _find(name, task):
-                return definition.direction
-        except SparkEvalError:
-            return None
-    return None
+    try:
+        definition = find_metric(name)
+    except SparkEvalError:
+        return None
+    return None if definition is None else definition.direction

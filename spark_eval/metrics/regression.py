@@ -5,17 +5,20 @@ from __future__ import annotations
 import numpy as np
 
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.metrics.registry import HIGHER, LOWER, REGRESSION, ZERO, Definition, family, metric
-from spark_eval.metrics.statistics import Array, Sums, Term, ratio
+from spark_eval.metrics.directions import HIGHER, LOWER, ZERO
+from spark_eval.metrics.registry import REGRESSION, Definition, family, metric
+from spark_eval.statistics.arrays import Array, ratio
+from spark_eval.statistics.measures import Term
+from spark_eval.statistics.sums import Sums
 
-RESIDUAL = Term("{residual}")
-SQUARED = Term("{residual} * {residual}")
-ABSOLUTE = Term("abs({residual})")
-RELATIVE = Term("IF({label} = 0, double('NaN'), abs({residual} / {label}))")
-LARGEST = Term("abs({residual})", "largest")
-LABEL_SIZE = Term("abs({label})")
-LABEL_SPREAD = Term("{label}", "variance")
-RESIDUAL_SPREAD = Term("{residual}", "variance")
+RESIDUAL = Term("residual", "{residual}")
+SQUARED = Term("squared_residual", "{residual} * {residual}")
+ABSOLUTE = Term("absolute_residual", "abs({residual})")
+RELATIVE = Term("relative_residual", "IF({label} = 0, double('NaN'), abs({residual} / {label}))")
+LARGEST = Term("absolute_residual", "abs({residual})", "largest")
+LABEL_SIZE = Term("absolute_label", "abs({label})")
+LABEL_SPREAD = Term("label", "{label}", "moments")
+RESIDUAL_SPREAD = Term("residual", "{residual}", "moments")
 
 _LOSS = {"needs": Sums, "interval": "log"}
 _EXPLAINED = {"needs": Sums, "interval": "log_of_rest", "undefined": "the label is constant"}
@@ -71,5 +74,5 @@ def _pinball(name: str, quantile: str) -> Definition:
     q = float(quantile)
     if q > 1:
         raise SparkEvalError(f"The quantile of {name} must be between 0 and 1, as in pinball_0.9.")
-    loss = Term(f"greatest({q!r}D * {{residual}}, {q - 1!r}D * {{residual}})")
+    loss = Term(f"pinball_{q!r}", f"greatest({q!r}D * {{residual}}, {q - 1!r}D * {{residual}})")
     return Definition(name, lambda sums: sums.mean(loss), LOWER, REGRESSION, Sums, "log", terms=(loss,))

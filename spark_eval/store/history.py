@@ -11,9 +11,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
-from spark_eval.core.worker_code import ship_by_value
+from spark_eval.core.worker_code import send_code_with_tasks
 from spark_eval.evaluation.tables import METRICS
-from spark_eval.store import record as record_format
 from spark_eval.store.files import SparkFiles
 from spark_eval.store.layout import RECORDS, attempts_among, newest_per_run
 from spark_eval.store.reading import nothing_stored, unreadable
@@ -33,7 +32,7 @@ def read_history(spark: SparkSession, path: str | os.PathLike[str]) -> DataFrame
     current = newest_per_run(attempts_among(listed))
     if found is None or not current:
         raise nothing_stored(files.root)
-    ship_by_value(__name__, record_format.__name__)
+    send_code_with_tasks()
     records = found.select(F.regexp_extract("path", _PATH_IN_STORE, 0).alias("path"), "content")
     records = records.where(
         F.array_contains(F.split(F.lit(" ".join(a.path for a in current)), " "), F.col("path"))

@@ -15,10 +15,12 @@ from typing import Any
 
 from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.decisions.selection.folds import CrossValidated
-from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.cross_validation.fold_results import CrossValidated
+from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.slices import overall_rows
 from spark_eval.store.layout import run_key
 from spark_eval.version import __version__
 
@@ -160,8 +162,7 @@ def _run(
 def _metrics(result: Evaluation | CrossValidated) -> dict[str, float]:
     """The overall slice, as MODEL/DATASET/METRIC. Slices, which may be many, go in the CSV file."""
     if isinstance(result, Evaluation):
-        rows = result.frames["metrics"]
-        rows = rows[rows["slice_columns"].map(len) == 0]
+        rows = overall_rows(result.frames["metrics"])
         figures = [
             (rows["dataset"], "value", ""),
             (rows["dataset"], "lower", "/lower"),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, fields
 from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
@@ -11,16 +11,16 @@ import pandas as pd
 from pyspark.sql import SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
 
+from spark_eval.core.display import as_figure, as_html
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.table_layout import TableLayout
-from spark_eval.decisions.selection import result as chosen
-from spark_eval.decisions.selection.folds import SUMMARY, CrossValidated
-from spark_eval.decisions.selection.result import Diagnosis, Selection
-from spark_eval.decisions.thresholds import result as tuned
-from spark_eval.decisions.thresholds.result import Tuning
-from spark_eval.evaluation import tables as evaluation_tables
+from spark_eval.cross_validation.fold_results import SUMMARY, CrossValidated, StoredFolds
+from spark_eval.decisions.diagnosis.result import DIAGNOSIS_LAYOUTS, Diagnosis, DiagnosisSettings
+from spark_eval.decisions.selection.result import SELECTION_LAYOUTS, Selection, SelectionSettings
+from spark_eval.decisions.thresholds.result import TUNING_LAYOUTS, Tuning, TuningSettings
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
+from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
 from spark_eval.store.record import Record, conformed, pack
 from spark_eval.version import __version__
 
@@ -36,42 +36,23 @@ class _Kind(NamedTuple):
 
 
 _KINDS = {
-    "evaluation": _Kind(Evaluation, Settings, evaluation_tables.LAYOUTS, "evaluate() or cross_validate()"),
-    "pooled": _Kind(Evaluation, Settings, evaluation_tables.LAYOUTS, "evaluate()", "pooled_"),
-    "selection": _Kind(Selection, chosen.SelectionSettings, chosen.SELECTION_LAYOUTS, "select()"),
-    "tuning": _Kind(Tuning, tuned.TuningSettings, tuned.LAYOUTS, "tune_threshold()"),
-    "diagnosis": _Kind(Diagnosis, chosen.DiagnosisSettings, chosen.DIAGNOSIS_LAYOUTS, "diagnose()"),
+    "evaluation": _Kind(Evaluation, Settings, EVALUATION_LAYOUTS, "evaluate() or cross_validate()"),
+    "pooled": _Kind(Evaluation, Settings, EVALUATION_LAYOUTS, "evaluate()", "pooled_"),
+    "selection": _Kind(Selection, SelectionSettings, SELECTION_LAYOUTS, "select()"),
+    "tuning": _Kind(Tuning, TuningSettings, TUNING_LAYOUTS, "tune_threshold()"),
+    "diagnosis": _Kind(Diagnosis, DiagnosisSettings, DIAGNOSIS_LAYOUTS, "diagnose()"),
 }
 # A tuning's own evaluation is stored as the run's result.
 _NOT_IN_MANIFEST = {"settings", "frames", "spark", "fingerprints", "evaluation"}
 
 # The tables that are also written as plain Parquet, each in the store's subfolder of that name.
 PUBLISHED = {
-    **{name: layout for name, layout in evaluation_tables.LAYOUTS.items() if name != "replicates"},
-    **chosen.SELECTION_LAYOUTS,
-    **tuned.LAYOUTS,
-    **chosen.DIAGNOSIS_LAYOUTS,
+    **{name: layout for name, layout in EVALUATION_LAYOUTS.items() if name != "replicates"},
+    **SELECTION_LAYOUTS,
+    **TUNING_LAYOUTS,
+    **DIAGNOSIS_LAYOUTS,
     "summary": SUMMARY,
 }
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class StoredFolds:
-    """What is kept of a cross-validation. `select` takes it."""
-
-    evaluation: Evaluation
-    pooled: Evaluation
-    frames: Mapping[str, pd.DataFrame]
-    headline: str
-    notes: list[str] = field(default_factory=list)
-
-    def to_pandas(self) -> pd.DataFrame:
-        return self.frames["summary"].copy()
-
-    def _repr_html_(self) -> str | None:
-        from spark_eval.reporting.notebook import result_html
-
-        return result_html(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,14 +74,10 @@ class Run:
 
     def plot(self, kind: str = "leaderboard", **options: Any) -> Any:
         """A matplotlib figure: any that the run's result, selection or diagnosis has."""
-        from spark_eval.reporting.plots import plot_result
-
-        return plot_result(self, kind, **options)
+        return as_figure(self, kind, **options)
 
     def _repr_html_(self) -> str | None:
-        from spark_eval.reporting.notebook import result_html
-
-        return result_html(self)
+        return as_html(self)
 
     def __repr__(self) -> str:
         return f"Run(run_id={self.run_id!r}, finished_at='{self.finished_at:%Y-%m-%d %H:%M:%S} UTC')"

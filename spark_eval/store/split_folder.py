@@ -30,7 +30,7 @@ from spark_eval.core.paths import without_globs
 from spark_eval.core.spark_errors import SPARK_ERRORS, cause
 from spark_eval.store.files import SparkFiles, StoreError, in_parallel
 
-CLAIM, SUMMARY, _STAGING = "_claim", "_summary", "_temporary"
+_CLAIM, _SUMMARY, _STAGING = "_claim", "_summary", "_temporary"
 _PART_FILE = re.compile(r"([^/=]+=[^/]*)/([^/=]+=[^/]*/)?part-\d+-[\w.-]+\.parquet")
 _REFUSED_BY_STORAGE = "(?i)no space left|file too large|quota ?exceeded|read-only file system|mkdirs failed"
 _WRITE_OPTIONS = {
@@ -54,11 +54,11 @@ class SplitFolder:
 
     @property
     def is_claimed(self) -> bool:
-        return bool(self.below(CLAIM))
+        return bool(self.below(_CLAIM))
 
     def summary(self) -> list[dict[str, Any]] | None:
         """None unless the folder holds a finished split."""
-        content = self.files.read(SUMMARY) if self.is_claimed else None
+        content = self.files.read(_SUMMARY) if self.is_claimed else None
         return [json.loads(line) for line in content.splitlines()] if content else None
 
     def check(self) -> None:
@@ -71,13 +71,13 @@ class SplitFolder:
 
     def claim(self) -> None:
         if not self.is_claimed:
-            self._write_lines(["This folder belongs to a spark-eval split job."], CLAIM)
+            self._write_lines(["This folder belongs to a spark-eval split job."], _CLAIM)
 
     def withdraw(self) -> None:
         """Take back the summary, then the rows, with any that a killed attempt left half written."""
         partitions = self._own_partitions()
         if self.is_claimed:
-            self._empty(SUMMARY)
+            self._empty(_SUMMARY)
             in_parallel(self._empty, [*partitions, _STAGING])
 
     def write_rows(self, df: DataFrame, by: Sequence[str]) -> None:
@@ -90,14 +90,14 @@ class SplitFolder:
 
     def finish(self, summary: list[dict[str, Any]]) -> None:
         # Not Parquet, which a reader's *.parquet pattern would take for rows.
-        self._write_lines([json.dumps(row) for row in summary], SUMMARY)
+        self._write_lines([json.dumps(row) for row in summary], _SUMMARY)
 
     def _own_partitions(self) -> set[str]:
-        claim, found = self.below(CLAIM), self.below("")
+        claim, found = self.below(_CLAIM), self.below("")
         if not claim:
-            self._refuse([*found, *self.below(SUMMARY), *self.below(_STAGING)])
+            self._refuse([*found, *self.below(_SUMMARY), *self.below(_STAGING)])
             return set()
-        base = claim[0].rpartition(f"/{CLAIM}/")[0] + "/"
+        base = claim[0].rpartition(f"/{_CLAIM}/")[0] + "/"
         matches = {file: _PART_FILE.fullmatch(file.removeprefix(base)) for file in found}
         self._refuse([file for file, match in matches.items() if match is None])
         return {unquote(match[1]) for match in matches.values() if match}
@@ -140,7 +140,7 @@ def refuse_unfinished(spark: SparkSession, path: str, shares_our_disk: bool) -> 
         folders.append(parent[0])
     for folder in (SplitFolder(spark, found, shares_our_disk) for found in folders):
         try:
-            unfinished = folder.is_claimed and not folder.below(SUMMARY)
+            unfinished = folder.is_claimed and not folder.below(_SUMMARY)
         except StoreError:
             return  # the reader has better words for a path that cannot be read
         if unfinished:

@@ -15,8 +15,9 @@ from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError, require_choice
 from spark_eval.core.frames import active_session
 from spark_eval.core.progress import stage
-from spark_eval.decisions.selection.folds import CrossValidated
-from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.cross_validation.fold_results import CrossValidated
+from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.store import publishing

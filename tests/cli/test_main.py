@@ -79,7 +79,7 @@ def test_credentials_reach_no_stage_warning_or_traceback(command, monkeypatch):
             "Denied for hunter2 at jdbc:x://db?password=swordfish\n\tat org.Driver.open(Driver.java:1)"
         )
 
-    monkeypatch.setattr(evaluate_job, "make_plan", fail)
+    monkeypatch.setattr(evaluate_job, "plan_job", fail)
     done = command(*JOB, "--options", "password=hunter2", "url=jdbc:x://db?password=swordfish")
     assert done.status == 1
     assert done.err.startswith("Opening ***...\nWarning: *** is weak\nTraceback")
@@ -126,7 +126,7 @@ def test_a_package_that_the_workers_lack_is_named(spark, command, monkeypatch):
     def on_workers(*_):
         spark.range(1).mapInArrow(lambda batches: __import__("no_such_package"), "id long").collect()
 
-    monkeypatch.setattr(evaluate_job, "make_plan", on_workers)
+    monkeypatch.setattr(evaluate_job, "plan_job", on_workers)
     done = command(*JOB)
     assert done.status == 2
     assert done.err.splitlines()[-1].startswith("Error: Spark's Python workers cannot import no_such_package")

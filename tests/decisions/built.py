@@ -2,8 +2,9 @@
 
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
-from spark_eval.evaluation.tables import LAYOUTS, slice_name
-from spark_eval.metrics import direction_of
+from spark_eval.evaluation.slices import slice_name
+from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
+from spark_eval.metrics.registry import direction_of
 
 
 def place(dataset="all", where=None):
@@ -41,7 +42,7 @@ def evaluation(values, cells=(), spark=None, **settings):
         row | dict(zip(("lower", "upper"), row.get("paired", (None, None)), strict=True)) for row in values
     ]
     rows = {"metrics": values, "confusion": cells, "comparison": paired}
-    frames = {name: layout.from_rows(rows.get(name, ())) for name, layout in LAYOUTS.items()}
+    frames = {name: layout.from_rows(rows.get(name, ())) for name, layout in EVALUATION_LAYOUTS.items()}
     return Evaluation(Settings(**defaults | settings), frames, spark=spark)
 
 

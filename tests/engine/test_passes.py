@@ -6,7 +6,9 @@ import pytest
 from pyspark.sql import functions as F
 
 import spark_eval as se
-from spark_eval.engine import blocks, cells, groups, sorted_pass
+from spark_eval.engine import scan
+from spark_eval.engine.sorting import blocks, sorted_pass
+from spark_eval.statistics import groups
 from tests.support import spark_jobs
 
 
@@ -48,7 +50,7 @@ def test_fifty_thousand_slices(spark):
 
 
 def test_slicings_too_fine_to_cross_are_kept_apart(spark, monkeypatch):
-    monkeypatch.setattr(cells, "MOST_CELLS", 30)
+    monkeypatch.setattr(scan, "MOST_CELLS", 30)
     df = generated(spark, 420).withColumn("prediction", F.lit(1))
     result = se.evaluate(df, task="binary", metrics=["true_positives"], slices=["c1", "c2", "c3"])
     expected = sum(i % 7 < 3 for i in range(420) if i % 4 == 1)
@@ -64,7 +66,7 @@ def test_past_a_limit_the_cause_is_named(spark, monkeypatch):
         se.evaluate(df, task="multiclass", label="id", predictions="c0")
     with pytest.raises(se.SparkEvalError, match="limit for models"):
         se.evaluate(df, task="binary", scores="s0", model_column="id")
-    monkeypatch.setattr(cells, "MOST_CELLS", 100)
+    monkeypatch.setattr(scan, "MOST_CELLS", 100)
     with pytest.raises(se.SparkEvalError, match=r"Slicing by \['id'\] gives about"):
         se.evaluate(df, task="binary", scores="s0", slices=["c0", "id"])
     with pytest.raises(se.SparkEvalError, match=r"The label gives about"):
@@ -88,14 +90,14 @@ def test_an_input_that_changes_between_passes_is_refused(spark, work):
 def test_no_block_holds_a_common_score_row_by_row():
     rng = np.random.default_rng(0)
     scores = np.where(rng.random(100_000) < 0.5, 0.25, rng.random(100_000))
-    lane = sorted_pass.cut_at(blocks.ScoreList("score"), np.quantile(scores, np.arange(1, 40) / 40))
+    score_list = sorted_pass.cut_at(blocks.ScoreList("score"), np.quantile(scores, np.arange(1, 40) / 40))
     overall = blocks.to_bytes({"hashes": np.zeros(1, int), "groups": np.zeros(1, np.uint16)})
-    packing = blocks.Packing([lane], groups=1, lookups=[overall], weights=[None])
+    packing = blocks.Packing([score_list], groups=1, lookups=[overall], weights=[None])
     rows = pa.table({"score": scores, "tag": rng.integers(0, 2, 100_000)})
     packed = pa.Table.from_batches(blocks.pack(packing, rows.to_batches())).to_pandas()
     found = [
         blocks.Block(packing, 0, part, own["blob"])
-        for part, own in packed[packed["lane"] == 0].groupby("part")
+        for part, own in packed[packed["list"] == 0].groupby("part")
     ]
     filled = [block for block in found if not block.is_empty]
     assert max(len(block.rows["score"]) for block in filled) < 11_000

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.engine import sorted_pass
-from spark_eval.metrics.registry import names_for
+from spark_eval.engine.sorting import sorted_pass
+from spark_eval.tasks.base.task import task_named
 from tests.evaluation import oracle
 from tests.support import frame
 
@@ -51,7 +51,7 @@ def check(df, rows, task, columns, expected, weights, **keywords):
 
 
 def covers_registry(result, task):
-    fixed = {name for name in names_for(task) if "<" not in name}
+    fixed = {name for name in task_named(task).metric_names if "<" not in name}
     return fixed <= set(result.settings.directions)
 
 

@@ -10,15 +10,15 @@ from pytest import approx
 from sklearn import metrics as sk
 
 import spark_eval as se
-from spark_eval.engine import sorted_pass
-from spark_eval.metrics.registry import names_for
+from spark_eval.engine.sorting import sorted_pass
+from spark_eval.tasks.base.task import task_named
 from tests.support import frame
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def everything(df, task, **keywords):
-    metrics = [name for name in names_for(task) if "<" not in name]
+    metrics = [name for name in task_named(task).metric_names if "<" not in name]
     keywords = {"metrics": metrics, "confidence": 0.9, "curves": "slices"} | keywords
     result = se.evaluate(df, task, **keywords, **({"days": 1} if task == "binary" else {}))
     table = result.frames["metrics"]

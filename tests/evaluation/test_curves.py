@@ -5,7 +5,7 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 import spark_eval as se
-from spark_eval.engine import sorted_pass
+from spark_eval.engine.sorting import sorted_pass
 from tests.support import frame
 
 

@@ -11,7 +11,7 @@ import spark_eval as se
 from spark_eval.intervals.bounds import wilson
 from spark_eval.intervals.jackknife import standard_error
 from spark_eval.intervals.paired import holm
-from spark_eval.metrics.statistics import sum_of_others
+from spark_eval.statistics.arrays import sum_of_others
 from tests.support import frame
 
 EVERY_BUCKET = np.ones(64, dtype=bool)

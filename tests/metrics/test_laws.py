@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.metrics import definition_of, direction_of
-from spark_eval.metrics.registry import TASKS, names_for
+from spark_eval.metrics.registry import direction_of
+from spark_eval.tasks.base.task import task_named, task_names
 
 PARAMETERS = {"<beta>": "2", "<bins>": "5", "<k>": "2", "<q>": "0.25"}
 
 
 def every_metric(task):
-    return [pd.Series([name]).replace(PARAMETERS, regex=True)[0] for name in names_for(task)]
+    return [pd.Series([name]).replace(PARAMETERS, regex=True)[0] for name in task_named(task).metric_names]
 
 
 def table(task):
@@ -28,7 +28,7 @@ def table(task):
     )
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", task_names())
 def test_the_better_model_ranks_first_and_whole_weights_are_repeated_rows(spark, task):
     rows = table(task).assign(part="weighted", w=np.arange(120) % 3 + 1)
     repeated = rows.loc[rows.index.repeat(rows["w"])].assign(part="repeated", w=1)
@@ -41,7 +41,7 @@ def test_the_better_model_ranks_first_and_whole_weights_are_repeated_rows(spark,
     values = result.frames["metrics"].set_index(["dataset", "metric"])["value"].sort_index()
     for name in every_metric(task):
         same = np.allclose(values["weighted", name], values["repeated", name], rtol=1e-9)
-        assert same == definition_of(name, task).weighted, name
+        assert same == task_named(task).metric(name).weighted, name
 
 
 def test_a_name_that_is_no_metric_has_no_direction():

@@ -9,8 +9,7 @@ import pytest
 
 import spark_eval as se
 from spark_eval.cli.main import run
-from spark_eval.decisions.selection.folds import SUMMARY
-from spark_eval.store.run import StoredFolds
+from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
 from tests.decisions.built import evaluation, value
 
 ODD = ["a<b", "a>b", "../é" * 100]

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.decisions.selection.folds import SUMMARY
+from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
 from spark_eval.decisions.thresholds.result import TUNING, Tuning, TuningSettings
-from spark_eval.reporting.numbers import numbers
+from spark_eval.reporting.content.blocks import figures, names
+from spark_eval.reporting.content.numbers import numbers
 from spark_eval.reporting.text import layout
 from spark_eval.reporting.text.decisions import (
     cross_validation_text,
@@ -15,9 +16,8 @@ from spark_eval.reporting.text.decisions import (
     selection_text,
     tuning_text,
 )
+from spark_eval.reporting.text.run import run_text
 from spark_eval.reporting.text.scores import evaluation_text
-from spark_eval.reporting.text.summary import run_text
-from spark_eval.store.run import StoredFolds
 from tests.decisions.built import evaluation, value
 
 
@@ -55,7 +55,7 @@ def test_the_largest_number_of_a_column_keeps_three_digits_and_none_is_shown_as_
 
 
 def test_odd_names_keep_the_columns_aligned_and_cannot_drive_the_terminal():
-    text = layout.table([("model", ["日本", "a\x1b[2J\nb"])], [("f1", ["0.5", "0.25"])])
+    text = layout.table([names("model", ["日本", "a\x1b[2J\nb"])], [figures("f1", ["0.5", "0.25"])])
     assert text.splitlines() == ["model          f1", "日本          0.5", r"a\x1b[2J\nb  0.25"]
 
 

@@ -11,12 +11,12 @@ import pytest
 from pyspark import cloudpickle
 
 from spark_eval import select
-from spark_eval.core.worker_code import ship_by_value
-from spark_eval.decisions.selection.folds import SUMMARY
+from spark_eval.core.worker_code import send_code_with_tasks
+from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
 from spark_eval.store import history
 from spark_eval.store.layout import run_key
 from spark_eval.store.record import UnreadableRecord, decode, pack
-from spark_eval.store.run import StoredFolds, to_record, to_run
+from spark_eval.store.run import to_record, to_run
 from tests.store.made import ODD, assert_same, result
 
 RECORD = to_record("nightly", result(None))
@@ -85,7 +85,7 @@ def test_every_run_id_gets_a_safe_folder_of_its_own():
 
 
 def test_a_worker_without_this_package_can_decode_a_record():
-    ship_by_value(history.__name__, decode.__module__)
+    send_code_with_tasks()
     task = cloudpickle.dumps((history._problem, pack(RECORD.to_arrow())))
     worker = (
         "import pickle, sys; sys.modules['spark_eval'] = None; "

@@ -12,7 +12,7 @@ from spark_eval.cli.commands import common_flags
 from spark_eval.cli.commands.delivery import Delivery, Outcome
 from spark_eval.cli.commands.estimators import Recipe, read_recipe
 from spark_eval.cli.commands.inputs import column_names, read_input
-from spark_eval.cli.commands.plan import JobPlan
+from spark_eval.cli.commands.job_plan import JobPlan
 from spark_eval.cli.config import load_document
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flags
@@ -21,7 +21,7 @@ from spark_eval.cli.config.sections import CrossValidateSection
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
-from spark_eval.metrics import definition_of, direction_of
+from spark_eval.metrics.registry import direction_of
 from spark_eval.readers import Needs
 
 _SECTION = "cross_validate"
@@ -74,23 +74,21 @@ def _keywords(plan: JobPlan, section: CrossValidateSection, df: DataFrame) -> di
     if _is_by_time(section):
         by_time = {name: keywords.pop(name) for name in ("folds", *_OF_TIME_FOLDS) if name in keywords}
         keywords["folds"] = se.time_folds(df, **by_time)
-        if any(definition_of(name, section.task).per_day for name in plan.metrics if direction_of(name)):
+        if any(plan.task.metric(name).per_day for name in plan.metrics if direction_of(name)):
             keywords |= {} if section.days is not None else {"time": section.time}
     return keywords
 
 
 def _needs(plan: JobPlan, section: CrossValidateSection, recipes: list[Recipe]) -> Needs:
     label, features = [section.label or "label"], section.features or []
-    is_regression = section.task == "regression"
+    has_classes = plan.task.has_classes
     # A pipeline may encode text, and may read columns that the config does not list.
     has_pipeline = any(recipe.is_pipeline for recipe in recipes)
     fold_column = section.folds if isinstance(section.folds, str) and section.folds != "loo" else None
     return Needs(
-        numbers=column_names(
-            section.weight, label if is_regression else [], [] if has_pipeline else features
-        ),
+        numbers=column_names(section.weight, [] if has_classes else label, [] if has_pipeline else features),
         classes=column_names(
-            [] if is_regression else label, section.stratify, features if has_pipeline else []
+            label if has_classes else [], section.stratify, features if has_pipeline else []
         ),
         times=column_names(section.time),
         texts=column_names(section.key, section.group, section.cluster, fold_column, *plan.slices),

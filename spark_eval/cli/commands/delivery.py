@@ -21,19 +21,20 @@ from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError, warn
 from spark_eval.core.local_files import require_writable, writable_file, write_whole
 from spark_eval.core.progress import stage
-from spark_eval.decisions.selection.folds import CrossValidated
-from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.cross_validation.fold_results import CrossValidated, StoredFolds
+from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.readers import InputSource
-from spark_eval.reporting.text.summary import run_text
+from spark_eval.reporting.text import run_text
 from spark_eval.store import catalog
 from spark_eval.store.files import SparkFiles
 from spark_eval.store.history import read_history
 from spark_eval.store.layout import RECORDS, new_run_id, newest_per_run
 from spark_eval.store.mlflow_log import check_tracking, log_to_mlflow
 from spark_eval.store.reading import attempts_at, read_results
-from spark_eval.store.run import PUBLISHED, Run, StoredFolds
+from spark_eval.store.run import PUBLISHED, Run
 from spark_eval.store.writing import check_destination, write_results
 
 

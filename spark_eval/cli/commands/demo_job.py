@@ -67,7 +67,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     report = None if folder is None else str(folder / "report.html")
     document = Document(config(arguments.output) | {"run_id": "demo", "report": report})
     job = validate(document, EvaluateJob)
-    plan = evaluate_job.make_plan(document, job)
+    plan = evaluate_job.plan_job(document, job)
     needs = evaluate_job.needs(plan, job.evaluate)
     delivery = Delivery(job, session, console)
     spark = session.start(SHORT_JOB)

@@ -14,7 +14,7 @@ import spark_eval as se
 from spark_eval.cli.commands import common_flags
 from spark_eval.cli.commands.delivery import Delivery, Outcome
 from spark_eval.cli.commands.inputs import column_names, read_input, without
-from spark_eval.cli.commands.plan import JobPlan
+from spark_eval.cli.commands.job_plan import JobPlan
 from spark_eval.cli.config import load_document
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flag, add_flags
@@ -25,10 +25,12 @@ from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
 from spark_eval.core.columns import column, find_field, is_text
 from spark_eval.core.errors import SparkEvalError, warn
-from spark_eval.decisions.constraints import parse_metric
-from spark_eval.decisions.selection.result import Diagnosis, Selection
+from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.decisions.grammar import parse_metric
+from spark_eval.decisions.selection.result import Selection
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.readers import Needs
+from spark_eval.tasks.base.task import task_named
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +48,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     job = validate(document, EvaluateJob)
     sources = [section.source for section in (job.input, job.truth) if section is not None]
     console.sources += sources
-    plan = make_plan(document, job)
+    plan = plan_job(document, job)
     delivery = Delivery(job, session, console, [arguments.config, *(source.path for source in sources)])
     outcome = delivery.stored_already()
     if outcome is None:
@@ -54,7 +56,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     return delivery.deliver(outcome, shown=job.evaluate.metrics or ())
 
 
-def make_plan(document: Document, job: EvaluateJob) -> JobPlan:
+def plan_job(document: Document, job: EvaluateJob) -> JobPlan:
     section = job.evaluate
     plan = JobPlan(document, "evaluate", section, job)
     named = [*_names(section.predictions), *_names(section.scores)]
@@ -65,7 +67,7 @@ def make_plan(document: Document, job: EvaluateJob) -> JobPlan:
             raise document.error(
                 ("evaluate", "threshold"), "give either a threshold or a tune section, not both."
             )
-        plan.add_objective("tune", job.tune)
+        plan.add_goal("tune", job.tune)
     if job.diagnose is not None:
         if section.dataset_column is None and job.diagnose.target is None:
             raise document.error(("diagnose",), "diagnose compares datasets. Set evaluate.dataset_column.")
@@ -108,11 +110,11 @@ def needs(plan: JobPlan, section: EvaluateSection) -> Needs:
     predictions = column_names(section.predictions) if given else ["prediction"]
     scores = column_names(section.scores) if given else ["probability"]
     outcomes = [section.label or "label", *predictions]
-    is_regression = section.task == "regression"
+    has_classes = plan.task.has_classes
     groups = [section.model_column, section.dataset_column, section.key, section.cluster, *plan.slices]
     return Needs(
-        numbers=[*scores, *column_names(section.weight), *(outcomes if is_regression else [])],
-        classes=[] if is_regression else outcomes,
+        numbers=[*scores, *column_names(section.weight), *([] if has_classes else outcomes)],
+        classes=outcomes if has_classes else [],
         times=column_names(section.time),
         texts=column_names(*groups),
     )
@@ -144,7 +146,7 @@ def _keys_as_text(df: DataFrame, keys: list[str], like: DataFrame) -> DataFrame:
 
 
 def _diagnosed_metric(job: EvaluateJob) -> str:
-    default = "rmse" if job.evaluate.task == "regression" else "error"
+    default = task_named(job.evaluate.task).error_metric
     return (job.diagnose and job.diagnose.metric) or default
 
 

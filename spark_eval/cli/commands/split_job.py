@@ -30,7 +30,7 @@ from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.progress import stage
 from spark_eval.readers import Needs
-from spark_eval.reporting.text.parts import split_text
+from spark_eval.reporting.text import split_text
 from spark_eval.store.split_folder import SplitFolder
 
 _UNSTABLE = (

@@ -13,14 +13,15 @@ from spark_eval.cli.config.fields import (
     Cutoffs,
     Number,
     NumberOrText,
-    Slicings,
     Text,
     Texts,
     WholeOrText,
     optional,
     problem,
 )
+from spark_eval.cli.config.from_spec import section_of_spec
 from spark_eval.readers import InputSource
+from spark_eval.tasks.base.spec import KEYWORDS
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _TABLE_PREFIX = re.compile(r"\w+(\.\w+){0,2}", re.ASCII)
@@ -77,44 +78,12 @@ class StoreSection(OutputSection):
         return table
 
 
-class MeasureSection(ConfigSection):
-    """What evaluating and cross-validating have in common."""
-
-    task: Literal["binary", "multiclass", "regression"] = Field(
-        description="binary, multiclass or regression"
-    )
-    label: Text | None = optional("the truth column (default: label)")
-    positive: str | None = optional("the positive class (default: 1 or true)")
-    threshold: Number | dict[str, Number | None] | None = optional(
-        "scores from here up are positive (default: 0.5)"
-    )
-    metrics: Texts | None = optional("the metrics to compute; 'default' stands for the task's usual ones")
-    slices: Slicings | None = optional("columns to slice by; '[a, b]' crosses two")
-    weight: Text | dict[str, Text] | None = optional("a column of row weights, or METRIC=COLUMN")
-    costs: dict[str, dict[str, Number]] | None = optional("'{actual: {predicted: cost}}', for expected_cost")
-    baseline: Text | None = optional("the model that the others are compared with")
-    key: Texts | None = optional("the columns that identify a row")
-    confidence: Number | None = optional("the level of the intervals, such as 0.95", gt=0, lt=1)
-    cluster: Texts | None = optional("the unit that rows are correlated in, such as the user")
-    correction: Literal["holm"] | None = optional("holm, to correct p-values for many comparisons")
-    curves: bool | Literal["slices"] | None = optional("compute curves: true, or slices for each slice too")
-    invalid: Text | dict[str, Text] | None = optional(
-        "error (default) or drop, for null and NaN; or ROLE=drop"
-    )
-    days: Number | dict[str, Number] | None = optional("the days of traffic that a dataset stands for")
-    seed: int | None = optional("seeds everything random (default: 0)")
-
-
-class EvaluateSection(MeasureSection):
-    predictions: Text | list[Text] | dict[str, Text] | None = optional(
-        "columns of predictions, or MODEL=COLUMN"
-    )
-    scores: Text | list[Text] | dict[str, Text] | None = optional("columns of scores, or MODEL=COLUMN")
-    model_column: Text | None = optional("for long input, the column that names each row's model")
-    dataset_column: Text | None = optional("the column that names train, dev, test or live")
-    classes: list[str] | dict[str, list[str]] | None = optional("the class of each entry of a score vector")
-    unmatched: Literal["error", "intersect"] | None = optional("for rows with no partner: error or intersect")
-    time: Text | None = optional("an event time whose span gives the days")
+EvaluateSection: Any = section_of_spec("EvaluateSection", KEYWORDS)
+# Its own `time` says how folds are made.
+_SharedWithEvaluate: Any = section_of_spec(
+    "SharedWithEvaluate",
+    [name for name, keyword in KEYWORDS.items() if keyword.for_cross_validation and name != "time"],
+)
 
 
 class GoalSection(ConfigSection):
@@ -131,7 +100,7 @@ class SelectSection(GoalSection):
     facts: dict[str, dict[str, Number | None]] | None = optional("'{model: {latency_ms: 80}}'")
     baseline: Text | None = optional("the model in use now (default: the evaluation's baseline)")
     min_improvement: Number | None = optional("keep the baseline unless it is beaten by this much")
-    confident: bool | None = optional("hold each constraint against the bad end of its interval")
+    confident: bool | None = optional("compare each constraint with the bad end of its interval")
 
 
 class DiagnoseSection(ConfigSection):
@@ -169,7 +138,7 @@ class SplitSection(ConfigSection):
     label: Text | None = optional("the column whose class shares the summary gives (default: stratify)")
 
 
-class CrossValidateSection(MeasureSection):
+class CrossValidateSection(_SharedWithEvaluate):
     estimators: dict[str, Any] = Field(description="MODEL=CLASS, or MODEL='{class: CLASS, params: {...}}'")
     features: Texts | None = optional("the input columns, or one vector column")
     folds: WholeOrText | None = optional("a number (default: 5), loo, or the name of a fold column")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,14 @@ from pyspark.sql import DataFrame
 from spark_eval.core.arguments import require_number
 from spark_eval.core.columns import is_spark_frame
 from spark_eval.core.errors import SparkEvalError, listing, require_choice
+from spark_eval.core.names import one_of
+from spark_eval.core.stages import STAGE_NAMES
 from spark_eval.core.values import same
 from spark_eval.core.wording import number, series, span, told_apart
-from spark_eval.decisions.constraints import parse_metric
+from spark_eval.decisions.constraints import Scope
+from spark_eval.decisions.diagnosis.result import DIAGNOSIS, SHIFTS, Diagnosis, DiagnosisSettings
 from spark_eval.decisions.diagnosis.shifts import Step
 from spark_eval.decisions.diagnosis.stage_values import (
-    STAGES,
     TARGET,
     Point,
     match_stages,
@@ -27,13 +29,13 @@ from spark_eval.decisions.diagnosis.stage_values import (
     plain_numbers,
     plain_point,
 )
-from spark_eval.decisions.selection.objective import merit, merit_bounds
-from spark_eval.decisions.selection.result import DIAGNOSIS, SHIFTS, Diagnosis, DiagnosisSettings
+from spark_eval.decisions.grammar import parse_metric
 from spark_eval.decisions.sources.candidates import locate
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
-from spark_eval.decisions.sources.metric_source import Scope
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.metrics import direction_of
+from spark_eval.metrics.directions import merit, merit_bounds
+from spark_eval.metrics.registry import direction_of
+from spark_eval.tasks.base.task import task_named
 
 # Each closes one gap and leaves the others alone. Early stopping would move two at once.
 REMEDIES = {
@@ -42,7 +44,7 @@ REMEDIES = {
     "test": "a bigger dev set",
     "live": "change the dev and test sets, or the metric",
 }
-_USUAL_METRICS = ("error", "rmse")
+_METRIC_OF_PLAIN_NUMBERS = "error"
 
 Row = dict[str, Any]
 
@@ -54,7 +56,7 @@ def diagnose(
     target: float | None = None,
     model: str | None = None,
     stages: Mapping[str, Any] | None = None,
-    direction: str | None = None,
+    direction: Literal["higher", "lower", "zero"] | None = None,
 ) -> Diagnosis:
     """Find the largest of four gaps: target to train, train to dev, dev to test, and test to live.
 
@@ -75,7 +77,7 @@ def diagnose(
         points = {stage: measured_point(result, scope, model, name) for stage, name in matched.items()}
         known, confidence, spark = first.directions[scope.metric], result.settings.confidence, result.spark
     else:
-        metric = _USUAL_METRICS[0] if metric is None else metric
+        metric = _METRIC_OF_PLAIN_NUMBERS if metric is None else metric
         known = direction_of(parse_metric(metric, "metric")[0].lower())
         numbers, model = plain_numbers(result, metric, model)
         target = numbers.pop(TARGET, None) if target is None else target
@@ -109,11 +111,8 @@ def diagnose(
 
 
 def _usual_metric(result: Evaluation) -> str:
-    computed = list(result.settings.directions)
-    usual = [name for name in _USUAL_METRICS if name in computed]
-    if not usual and len(computed) > 1:
-        raise SparkEvalError(f"Say which metric with metric=: one of {listing(computed, 30)}.")
-    return (usual or computed)[0]
+    computed, usual = list(result.settings.directions), task_named(result.settings.task).error_metric
+    return usual if usual in computed else one_of("metric", None, computed)
 
 
 def _direction(metric: str, known: str | None, given: str | None) -> str:
@@ -132,8 +131,8 @@ def _require_two_stages(
 ) -> None:
     if len(usable) < 2:
         raise SparkEvalError(
-            f"A diagnosis needs {settings.metric} at two or more of target, {', '.join(STAGES)}, but has "
-            f"it at {series(list(usable)) or 'none'}. The datasets are {listing(datasets)}. "
+            f"A diagnosis needs {settings.metric} at two or more of target, {', '.join(STAGE_NAMES)}, "
+            f"but has it at {series(list(usable)) or 'none'}. The datasets are {listing(datasets)}. "
             "Give a target, evaluate with a dataset_column, or say which dataset is which, "
             "as in stages={'dev': 'july'}."
         )
@@ -161,7 +160,7 @@ def _gap(settings: DiagnosisSettings, points: Mapping[str, Point], previous: str
 
 def _spanned(previous: str, stage: str) -> list[str]:
     """The stages whose gaps add up to this one: more than one where a stage is missing."""
-    order = [TARGET, *STAGES]
+    order = [TARGET, *STAGE_NAMES]
     return order[order.index(previous) + 1 : order.index(stage) + 1]
 
 

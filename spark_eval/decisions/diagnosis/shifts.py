@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
-from spark_eval.decisions.sources.metric_source import Scope
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.slices import overall_rows
 
 # A shift must be beyond chance, and large: by the share of rows moved, or by the factor of one class's share.
 _BEYOND_CHANCE = 0.001
@@ -44,7 +45,7 @@ class Step:
 
     def _class_counts(self, dataset: str) -> pd.Series:
         cells = self.result.frames["confusion"]
-        cells = cells[(cells["dataset"] == dataset) & (cells["slice_columns"].map(len) == 0)]
+        cells = overall_rows(cells[cells["dataset"] == dataset])
         # A model with no threshold has no cells, and the labels are the same for the others.
         model = self.model if (cells["model"] == self.model).any() or cells.empty else cells["model"].iloc[0]
         return cells[cells["model"] == model].groupby("actual")["count"].sum()
@@ -75,7 +76,7 @@ class Step:
         with np.errstate(invalid="ignore", divide="ignore"):
             shares, values = support / support.sum(axis=1, keepdims=True), values**power
         if not np.allclose(np.nansum(shares * values, axis=1), overall**power, rtol=1e-9, atol=1e-14):
-            kind = "weighted " * (metric in self.result.settings.weights)
+            kind = "weighted " if metric in self.result.settings.weights else ""
             return None, f"{kind}{metric} is not the mean of its slices, so the gap cannot be split"
         shared = ~np.isnan(values).any(axis=0)
         if not shares[:, shared].sum(axis=1).min() >= _LEAST_OVERLAP:

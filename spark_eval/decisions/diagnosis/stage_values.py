@@ -8,22 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spark_eval.core.errors import SparkEvalError, listing, require_choice, unknown
-from spark_eval.core.names import spelled_as
-from spark_eval.core.values import as_text, matching_texts
+from spark_eval.core.names import find_name, spelled_as
+from spark_eval.core.stages import STAGE_NAMES, stage_of
+from spark_eval.core.values import as_text
+from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.candidates import locate
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
-from spark_eval.decisions.sources.metric_source import Scope
 from spark_eval.decisions.sources.user_tables import is_table, names_in, number_or_null, rows_of, small_table
 from spark_eval.evaluation.result import Evaluation
 
 TARGET = "target"
-# The stages that are datasets, in order, and the other names that they go by.
-STAGES = {
-    "train": ("training",),
-    "dev": ("validation", "valid", "val", "development"),
-    "test": ("testing", "holdout"),
-    "live": ("production", "prod", "serving", "online"),
-}
 
 
 class Point(NamedTuple):
@@ -41,9 +35,8 @@ def measured_point(result: Evaluation, scope: Scope, model: str, dataset: str) -
 def plain_numbers(table: Any, metric: str, model: Any) -> tuple[dict[str, Any], str | None]:
     """The entry for each dataset, from a dict, a row per dataset or a column per dataset; and the model."""
     if isinstance(table, Mapping):
-        return {as_text(name): value for name, value in table.items()}, None if model is None else as_text(
-            model
-        )
+        numbers = {as_text(name): value for name, value in table.items()}
+        return numbers, None if model is None else as_text(model)
     if not is_table(table):
         raise SparkEvalError(
             "Pass the result of evaluate(), a table with a 'dataset' column, or a dict such as "
@@ -71,20 +64,18 @@ def match_stages(datasets: list[str], stages: Any) -> dict[str, str]:
         raise SparkEvalError(f"stages must look like {{'dev': 'july'}}, not {stages!r}.")
     chosen: dict[str, str] = {}
     for stage, dataset in (stages or {}).items():
-        require_choice("A key of stages", stage, STAGES)
-        match = matching_texts(dataset, datasets)
-        if len(match) != 1:
-            raise unknown("dataset", dataset, datasets)
-        if match[0] in chosen.values():
+        require_choice("A key of stages", stage, STAGE_NAMES)
+        found = find_name("dataset", dataset, datasets)
+        if found in chosen.values():
             raise SparkEvalError(f"stages names the dataset {dataset!r} twice. Give each stage its own.")
-        chosen[stage] = str(match[0])
+        chosen[stage] = found
     free = [dataset for dataset in datasets if dataset not in chosen.values()]
-    for stage in (stage for stage in STAGES if stage not in chosen):
-        named = [d for d in free if d.lower() == stage] or [d for d in free if d.lower() in STAGES[stage]]
+    for stage in (stage for stage in STAGE_NAMES if stage not in chosen):
+        named = [d for d in free if d.lower() == stage] or [d for d in free if stage_of(d) == stage]
         if len(named) > 1:
             raise SparkEvalError(
                 f"Any of {listing(named)} could be the {stage} set. Say which: stages={ {stage: named[0]} }."
             )
         if named:
             chosen[stage] = named[0]
-    return {stage: chosen[stage] for stage in STAGES if stage in chosen}
+    return {stage: chosen[stage] for stage in STAGE_NAMES if stage in chosen}

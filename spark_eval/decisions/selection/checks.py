@@ -1,4 +1,4 @@
-"""One constraint, held against every model at every place that it concerns."""
+"""One constraint, compared with every model's value at every place that it concerns."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from spark_eval.core.errors import counted
 from spark_eval.core.wording import number, span, told_apart
-from spark_eval.decisions.constraints import Constraint
+from spark_eval.decisions.constraints import Constraint, Scope
 from spark_eval.decisions.selection.result import (
     CHECKS,
     EXEMPT,
@@ -18,10 +18,10 @@ from spark_eval.decisions.selection.result import (
     PASSED,
     SelectionSettings,
 )
-from spark_eval.decisions.sources.metric_source import MetricSource, MetricValues, Scope
-from spark_eval.evaluation.tables import OVERALL
+from spark_eval.decisions.sources.metric_source import MetricSource, MetricValues
+from spark_eval.evaluation.slices import OVERALL
 
-_MOST_ROWS_NEEDED = 1e15  # past this the value is at its bound, and no sample would settle it
+_MOST_ROWS_NEEDED = 1e15  # past this the value is at its bound, and no sample would decide it
 _LIMITS = {"<": "under", "<=": "at most", ">": "over", ">=": "at least"}
 
 

@@ -7,36 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.values import same
-from spark_eval.decisions.sources.metric_source import MetricSource, MetricValues, Scope
-
-_BEST = {"higher": "higher is better", "lower": "lower is better", "zero": "nearest zero is best"}
-
-
-def merit(values: np.ndarray, direction: str) -> np.ndarray:
-    """Values on a scale where higher is better."""
-    return values if direction == "higher" else -np.abs(values) if direction == "zero" else -values
-
-
-def merit_bounds(lower: np.ndarray, upper: np.ndarray, direction: str) -> tuple[np.ndarray, np.ndarray]:
-    ends = merit(lower, direction), merit(upper, direction)
-    holds_the_best = (direction == "zero") & (lower < 0) & (upper > 0)
-    return np.minimum(*ends), np.where(holds_the_best, 0.0, np.maximum(*ends))
-
-
-def ranks(merits: np.ndarray) -> np.ndarray:
-    """1 for the best. Values that are equal but for float noise share a rank; NaN has none."""
-    ahead = [np.sum((merits > value) & ~same(merits, value)) for value in merits]
-    return np.where(np.isnan(merits), np.nan, 1.0 + np.array(ahead))
-
-
-def direction_for(goal: str, metric: str, known: str | None) -> str:
-    wanted = "higher" if goal == "maximize" else "lower"
-    if known is not None and (known == "higher") != (wanted == "higher"):
-        other = "minimize" if goal == "maximize" else "maximize"
-        raise SparkEvalError(f"{goal}={metric!r} would pick the worst model: {_BEST[known]}. Use {other}=.")
-    return known or wanted
+from spark_eval.decisions.constraints import Scope
+from spark_eval.decisions.sources.metric_source import MetricSource, MetricValues
+from spark_eval.metrics.directions import merit, merit_bounds
 
 
 @dataclass(frozen=True)
@@ -69,6 +42,5 @@ class Objective:
         together = (side == side[other]) & (side != 0)
         near = merit_bounds(lower, upper, "lower" if side[other] > 0 else "higher")
         least, most = merit_bounds(own_lower, own_upper, "zero")
-        return np.where(together, near[0], least - most[other]), np.where(
-            together, near[1], most - least[other]
-        )
+        apart = least - most[other], most - least[other]
+        return np.where(together, near[0], apart[0]), np.where(together, near[1], apart[1])

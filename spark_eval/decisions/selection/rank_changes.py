@@ -10,11 +10,10 @@ from pyspark.sql import DataFrame
 
 from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.values import same
-from spark_eval.decisions.constraints import parse_metric
-from spark_eval.decisions.selection.folds import CrossValidated
+from spark_eval.decisions.constraints import Scope
+from spark_eval.decisions.grammar import parse_metric
 from spark_eval.decisions.selection.objective import Objective
-from spark_eval.decisions.sources.candidates import evidence_from, locate
-from spark_eval.decisions.sources.metric_source import Scope
+from spark_eval.decisions.sources.candidates import OffersCandidates, candidates_in, locate
 from spark_eval.evaluation.result import Evaluation
 
 
@@ -29,11 +28,11 @@ class RankChange(NamedTuple):
 
 
 def rank_changes(
-    result: Evaluation | CrossValidated | DataFrame | pd.DataFrame,
+    result: Evaluation | OffersCandidates | DataFrame | pd.DataFrame,
     metric: str,
     other_metric: str | None = None,
     *,
-    other: Evaluation | CrossValidated | DataFrame | pd.DataFrame | None = None,
+    other: Evaluation | OffersCandidates | DataFrame | pd.DataFrame | None = None,
     dataset: Any = None,
 ) -> list[RankChange]:
     """The pairs of models that are ordered one way by `metric`, and the other way by a second view.
@@ -70,8 +69,8 @@ def _datasets(result: Any, other: Any, dataset: Any) -> list[Any]:
 
 
 def _merits(result: Any, metric: str, dataset: Any) -> tuple[str, dict[str, float]]:
-    evidence = evidence_from(result, dataset)
-    source, scope = locate(Scope(*parse_metric(metric, "metric")), evidence.source)
+    candidates = candidates_in(result, dataset)
+    source, scope = locate(Scope(*parse_metric(metric, "metric")), candidates.source)
     direction = source.directions[scope.metric]
     if direction is None:
         raise SparkEvalError(
@@ -79,4 +78,4 @@ def _merits(result: Any, metric: str, dataset: Any) -> tuple[str, dict[str, floa
             "Use a built-in metric's name, or evaluate it as an se.Metric with a direction."
         )
     merits = Objective(source, scope, direction).merits.tolist()
-    return evidence.dataset, dict(zip(source.models, merits, strict=True))
+    return candidates.dataset, dict(zip(source.models, merits, strict=True))

@@ -10,8 +10,9 @@ import pandas as pd
 from spark_eval.core.values import same
 from spark_eval.core.wording import number, series, span, told_apart
 from spark_eval.decisions.selection.checks import ConstraintCheck
-from spark_eval.decisions.selection.objective import Objective, ranks
+from spark_eval.decisions.selection.objective import Objective
 from spark_eval.decisions.selection.result import SELECTION, SelectionSettings
+from spark_eval.metrics.directions import rank_by_merit
 
 
 class Ranking:
@@ -24,7 +25,7 @@ class Ranking:
         self.models = objective.source.models
         self.baseline = None if settings.baseline is None else self.models.index(settings.baseline)
         self.feasible = np.all([~np.isnan(objective.values), *(check.passed for check in checks)], axis=0)
-        self.rank = ranks(np.where(self.feasible, objective.merits, np.nan))
+        self.rank = rank_by_merit(np.where(self.feasible, objective.merits, np.nan))
         feasible = np.flatnonzero(self.feasible).tolist()
         self.qualified = sorted(feasible, key=lambda model: (self.rank[model], model != self.baseline))
         self.winner = next((model for model in self.qualified if self._may_win(model)), None)
@@ -163,7 +164,7 @@ class Ranking:
         needed = self.settings.min_improvement
         parts = [
             f"by the {number(needed)} required" if needed else "",
-            "beyond doubt" * self.settings.confident,
+            "beyond doubt" if self.settings.confident else "",
         ]
         return " ".join(filter(None, parts))
 

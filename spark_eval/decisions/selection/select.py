@@ -9,23 +9,24 @@ import pandas as pd
 from pyspark.sql import DataFrame
 
 from spark_eval.core.arguments import require_number
-from spark_eval.core.errors import SparkEvalError, counted, unknown, warn
-from spark_eval.core.values import matching_texts
+from spark_eval.core.errors import SparkEvalError, counted, warn
+from spark_eval.core.names import find_name
+from spark_eval.core.stages import TEST
 from spark_eval.core.wording import series
-from spark_eval.decisions.constraints import Constraint, parse_constraints, parse_metric
+from spark_eval.decisions.constraints import Constraint
+from spark_eval.decisions.goal import Goal, baseline_needed
 from spark_eval.decisions.selection.checks import ConstraintCheck, check_constraint
-from spark_eval.decisions.selection.folds import CrossValidated
-from spark_eval.decisions.selection.objective import Objective, direction_for
+from spark_eval.decisions.selection.objective import Objective
 from spark_eval.decisions.selection.ranking import Ranking
 from spark_eval.decisions.selection.result import CHECKS, Selection, SelectionSettings
-from spark_eval.decisions.sources.candidates import Candidates, evidence_from, locate
-from spark_eval.decisions.sources.metric_source import MetricSource, Scope
+from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates, candidates_in, locate
+from spark_eval.decisions.sources.metric_source import MetricSource
 from spark_eval.decisions.sources.user_tables import UserTable, checked_facts, facts_table
 from spark_eval.evaluation.result import Evaluation
 
 
 def select(
-    result: Evaluation | CrossValidated | DataFrame | pd.DataFrame,
+    result: Evaluation | OffersCandidates | DataFrame | pd.DataFrame,
     *,
     maximize: str | None = None,
     minimize: str | None = None,
@@ -55,35 +56,33 @@ def select(
     Returns:
         A `Selection`. Its `winner` is None when no model qualifies.
     """
-    if (maximize is None) == (minimize is None):
-        raise SparkEvalError("Give one of maximize= and minimize=, such as maximize='f1'.")
+    goal = Goal.of(maximize, minimize, subject_to, dataset, min_support)
     if not isinstance(confident, bool):
         raise SparkEvalError(f"confident must be true or false, not {confident!r}.")
-    goal, name = ("maximize", maximize) if minimize is None else ("minimize", minimize)
-    scope = Scope(*parse_metric(name, goal))
-    constraints = parse_constraints(subject_to)
-    evidence = evidence_from(result, dataset, confident)
-    models = evidence.source.models
+    if min_improvement is not None:
+        min_improvement = require_number(min_improvement, "min_improvement", 0)
+    candidates = candidates_in(result, goal.dataset, confident)
+    models = candidates.source.models
     settings = SelectionSettings(
-        objective=str(name).strip(),
-        goal=goal,
-        dataset=evidence.dataset,
-        subject_to=[constraint.text for constraint in constraints],
+        objective=goal.objective,
+        goal=goal.sense,
+        dataset=candidates.dataset,
+        subject_to=goal.subject_to,
         facts=checked_facts(facts, models),
-        baseline=evidence.baseline if baseline is None else _model_named(baseline, models),
-        min_support=_whole_number(min_support, "min_support"),
-        min_improvement=None
-        if min_improvement is None
-        else require_number(min_improvement, "min_improvement", 0),
+        baseline=candidates.baseline
+        if baseline is None
+        else find_name("model", baseline, models, "baseline"),
+        min_support=goal.min_support,
+        min_improvement=min_improvement,
         confident=confident,
-        confidence=evidence.confidence,
+        confidence=candidates.confidence,
     )
-    _require_prerequisites(settings, constraints)
+    _require_prerequisites(settings, goal)
 
-    sources = _sources(evidence, settings)
-    source, scope = locate(scope, *sources)
-    objective = Objective(source, scope, direction_for(goal, scope.metric, source.directions[scope.metric]))
-    ranking = Ranking(settings, objective, [_checked(c, sources, settings) for c in constraints])
+    sources = _sources(candidates, settings)
+    source, scope = locate(goal.scope, *sources)
+    objective = Objective(source, scope, goal.direction(source.directions[scope.metric]))
+    ranking = Ranking(settings, objective, [_checked(c, sources, settings) for c in goal.constraints])
     checks = pd.concat([CHECKS.from_rows(), *(check.frame() for check in ranking.checks)], ignore_index=True)
     return Selection(
         settings,
@@ -92,63 +91,49 @@ def select(
         reason=ranking.reason(),
         tied=[models[model] for model in ranking.tied],
         indistinguishable=[models[model] for model in ranking.indistinguishable],
-        notes=[*evidence.notes, *_warnings(evidence, ranking, sources), *_remarks(ranking)],
-        spark=evidence.spark,
+        notes=[*candidates.notes, *_warnings(candidates, ranking, sources), *_remarks(ranking)],
+        spark=candidates.spark,
     )
 
 
-def _model_named(name: Any, models: list[str]) -> str:
-    match = matching_texts(name, models)
-    if len(match) != 1:
-        raise SparkEvalError(f"For baseline: {unknown('model', name, models)}")
-    return str(match[0])
-
-
-def _whole_number(value: Any, keyword: str) -> int:
-    if not require_number(value, keyword, 0).is_integer():
-        raise SparkEvalError(f"{keyword} must be a whole number, not {value!r}.")
-    return int(value)
-
-
-def _require_prerequisites(settings: SelectionSettings, constraints: list[Constraint]) -> None:
+def _require_prerequisites(settings: SelectionSettings, goal: Goal) -> None:
     if settings.confident and settings.confidence is None:
         raise SparkEvalError(
             "confident=True needs intervals, and this result has none. Evaluate with confidence=0.95."
         )
-    needing = [f"The constraint '{c}'" for c in constraints if c.against_baseline]
-    needing += [] if settings.min_improvement is None else ["min_improvement"]
-    if needing and settings.baseline is None:
-        raise SparkEvalError(f"{needing[0]} needs a baseline. Name the model in use now with baseline=.")
+    goal.require_baseline(settings.baseline)
+    if settings.min_improvement is not None and settings.baseline is None:
+        raise baseline_needed("min_improvement")
 
 
-def _sources(evidence: Candidates, settings: SelectionSettings) -> tuple[MetricSource, MetricSource]:
-    facts = facts_table(settings.facts, evidence.source.models)
+def _sources(candidates: Candidates, settings: SelectionSettings) -> tuple[MetricSource, MetricSource]:
+    facts = facts_table(settings.facts, candidates.source.models)
     for name in facts.directions:
-        if name in evidence.source.directions:
+        if name in candidates.source.directions:
             raise SparkEvalError(f"{name!r} is both a fact and a metric of the result. Rename the fact.")
-    return evidence.source, facts
+    return candidates.source, facts
 
 
 def _checked(
     constraint: Constraint, sources: Sequence[MetricSource], settings: SelectionSettings
 ) -> ConstraintCheck:
     try:
-        return check_constraint(constraint, *locate(Scope.of(constraint), *sources), settings)
+        return check_constraint(constraint, *locate(constraint.scope, *sources), settings)
     except SparkEvalError as error:
         raise SparkEvalError(f"In the constraint '{constraint}': {error}") from None
 
 
-def _warnings(evidence: Candidates, ranking: Ranking, sources: Sequence[MetricSource]) -> list[str]:
+def _warnings(candidates: Candidates, ranking: Ranking, sources: Sequence[MetricSource]) -> list[str]:
     messages = []
-    if evidence.dataset.lower() == "test":
+    if candidates.dataset.lower() == TEST:
         messages.append(
             "The model was chosen on the test set, whose metrics now flatter it. "
             "Choose on dev, and keep test for the final figure."
         )
-    if ranking.settings.min_support and isinstance(evidence.source, UserTable):
+    if ranking.settings.min_support and isinstance(candidates.source, UserTable):
         messages.append("min_support has no effect on a plain table, which has no slices.")
     for constraint in (check.constraint for check in ranking.checks):
-        source, scope = locate(Scope.of(constraint), *sources)
+        source, scope = locate(constraint.scope, *sources)
         direction = source.directions[scope.metric]
         if direction == ("lower" if constraint.is_floor else "higher"):
             messages.append(
@@ -166,7 +151,8 @@ def _remarks(ranking: Ranking) -> list[str]:
         if exempt.any():
             places = zip(found_values.slices[exempt][:10], found_values.classes[exempt][:10], strict=True)
             names = [name if class_ is None else f"class {class_} in {name}" for name, class_ in places]
-            names += [f"{exempt.sum() - 10:,} more"] if exempt.sum() > 10 else []
+            if exempt.sum() > 10:
+                names.append(f"{exempt.sum() - 10:,} more")
             notes.append(
                 f"{counted(int(exempt.sum()), 'slice')} below min_support {settings.min_support:,} "
                 f"went unchecked for '{found.constraint}': {series(names)}."

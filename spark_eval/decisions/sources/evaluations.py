@@ -1,18 +1,22 @@
-"""Readings from the tables of an evaluation or a cross-validation."""
+"""A metric's values from the tables of an evaluation."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from spark_eval.core.errors import SparkEvalError, listing, unknown
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.names import find_name
 from spark_eval.core.values import matching_texts, object_array
-from spark_eval.decisions.sources.metric_source import Differences, MetricValues, Scope, class_needed
+from spark_eval.decisions.constraints import Scope
+from spark_eval.decisions.sources.metric_source import Differences, MetricValues, class_needed
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.slices import in_slices
+from spark_eval.tasks.base.task import task_named
 
 
 @dataclass(frozen=True)
@@ -73,27 +77,9 @@ class EvaluatedDataset:
         rows = rows[
             (rows["metric"].to_numpy() == scope.metric) & (rows["dataset"].to_numpy() == self.dataset)
         ]
-        return self._of_classes(self._in_slices(rows, scope), scope)
-
-    def _in_slices(self, rows: pd.DataFrame, scope: Scope) -> pd.DataFrame:
-        slicings, wanted = self.result.settings.slices, {name.lower() for name in scope.columns}
-        columns = next((tuple(s) for s in [[], *slicings] if {name.lower() for name in s} == wanted), None)
-        if columns is None:
-            entry = scope.columns[0] if len(scope.columns) == 1 else list(scope.columns)
-            raise SparkEvalError(
-                f"The result is not sliced by {entry!r}. Its slicings are {listing(slicings)}. "
-                f"Evaluate with {entry!r} among the slices."
-            )
-        rows = rows.loc[[found == columns for found in rows["slice_columns"]]]
-        for name, value in scope.where:
-            position = [column.lower() for column in columns].index(name.lower())
-            texts = [values[position] for values in rows["slice_values"]]
-            match = matching_texts(value, texts)
-            if len(match) != 1:
-                known = dict.fromkeys("null" if text is None else text for text in texts)
-                raise unknown(f"slice of dataset {self.dataset!r} with {name} =", value, known)
-            rows = rows.loc[[text == match[0] for text in texts]]
-        return rows
+        return self._of_classes(
+            in_slices(rows, self.result.settings.slices, scope.columns, scope.where), scope
+        )
 
     def _of_classes(self, rows: pd.DataFrame, scope: Scope) -> pd.DataFrame:
         classes = rows["class"].dropna().unique().tolist()
@@ -101,9 +87,9 @@ class EvaluatedDataset:
             positive = self.result.settings.positive
             if scope.for_each_class or not (scope.class_ is None or matching_texts(scope.class_, [positive])):
                 advice = (
-                    "Only precision, recall and F-scores of a multiclass task do."
-                    if positive is None
-                    else f"It is for the positive class {positive!r}; task='multiclass' measures them all."
+                    f"It is for the positive class {positive!r}; task='multiclass' measures them all."
+                    if task_named(self.result.settings.task).has_positive_class
+                    else "Only precision, recall and F-scores of a multiclass task do."
                 )
                 raise SparkEvalError(f"{scope.metric} has no value for each class. {advice}")
             return rows
@@ -111,20 +97,18 @@ class EvaluatedDataset:
             return rows
         if scope.class_ is None:
             raise class_needed(scope.metric, classes)
-        match = matching_texts(scope.class_, classes)
-        if len(match) != 1:
-            raise unknown("class", scope.class_, classes)
-        return rows[rows["class"].to_numpy() == match[0]]
+        return rows[rows["class"].to_numpy() == find_name("class", scope.class_, classes)]
 
     def _positives(self, grid: _Grid) -> np.ndarray:
         """The actual positives at each place. Precision's own support is the predicted ones."""
         places, positive = grid.places, self.result.settings.positive
-        if positive is None and places["class"].isna().all():
+        classes = [positive if class_ is None else class_ for class_ in places["class"]]
+        if None in classes:
             return np.fmax.reduce(grid.numbers("rows"))
         if not self._actual_counts:
             return np.fmax.reduce(grid.numbers("support"))
-        keys = zip(places["slice_columns"], places["slice_values"], places["class"], strict=True)
-        counts = [self._actual_counts.get((*at, positive if c is None else c), 0) for *at, c in keys]
+        keys = zip(places["slice_columns"], places["slice_values"], classes, strict=True)
+        counts = [self._actual_counts.get(key, 0) for key in keys]
         return np.array(counts, dtype=float)
 
     @cached_property
@@ -141,23 +125,6 @@ class EvaluatedDataset:
         for key, count in by_model.items():
             counts[key[1:]] = max(counts.get(key[1:], 0), count)
         return counts
-
-
-@dataclass(frozen=True)
-class FoldMeans(EvaluatedDataset):
-    """The pooled rows of a cross-validation, with the mean over folds as each overall value."""
-
-    summary: pd.DataFrame
-
-    def read(self, scope: Scope) -> MetricValues:
-        pooled = super().read(scope)
-        if scope.columns:
-            return pooled
-        rows = self.summary[self.summary["metric"].to_numpy() == scope.metric]
-        means = dict(zip(zip(rows["model"], rows["class"], strict=True), rows["mean"], strict=True))
-        values = np.array([[means.get((model, c), np.nan) for c in pooled.classes] for model in self.models])
-        lost = np.isnan(values) & ~np.isnan(pooled.values)
-        return replace(pooled, values=values, notes=np.where(lost, "it has no mean over folds", pooled.notes))
 
 
 class _Grid:

@@ -9,26 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.decisions.constraints import Constraint
-
-
-class Scope(NamedTuple):
-    """Which values of a metric are meant: by default, the one of the overall slice."""
-
-    metric: str
-    class_: str | None = None
-    for_each_class: bool = False
-    for_each: tuple[str, ...] = ()
-    where: tuple[tuple[str, str | None], ...] = ()
-
-    @classmethod
-    def of(cls, constraint: Constraint) -> Scope:
-        c = constraint
-        return cls(c.metric, c.class_, c.for_each_class, c.for_each, c.where)
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return (*self.for_each, *(name for name, _ in self.where))
+from spark_eval.decisions.constraints import Scope
 
 
 @dataclass(frozen=True)
@@ -46,7 +27,7 @@ class MetricValues:
 
 
 class Differences(NamedTuple):
-    """Paired bounds on each model's value minus one other model's, as grids like those of Readings."""
+    """Paired bounds on each model's value minus one other model's, as grids like those of MetricValues."""
 
     lower: np.ndarray
     upper: np.ndarray

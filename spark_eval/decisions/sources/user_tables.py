@@ -1,4 +1,4 @@
-"""Readings from numbers that the user brings: a plain table of metrics, or facts such as latency."""
+"""A metric's values from numbers that the user brings: a plain table of metrics, or facts such as latency."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ import pandas as pd
 from spark_eval.core.columns import is_spark_frame
 from spark_eval.core.errors import SparkEvalError, listing, unknown
 from spark_eval.core.frames import spark_frame
-from spark_eval.core.names import spelled_as
-from spark_eval.core.values import as_text, matching_texts, object_array
-from spark_eval.decisions.sources.metric_source import Differences, MetricValues, Scope, class_needed
-from spark_eval.engine.groups import ONLY_DATASET
-from spark_eval.evaluation.tables import OVERALL
-from spark_eval.metrics import direction_of
+from spark_eval.core.names import find_name, one_of, spelled_as
+from spark_eval.core.values import as_text, object_array
+from spark_eval.decisions.constraints import Scope
+from spark_eval.decisions.sources.metric_source import Differences, MetricValues, class_needed
+from spark_eval.evaluation.slices import OVERALL
+from spark_eval.metrics.registry import direction_of
+from spark_eval.statistics.groups import ONLY_DATASET
 
 MAX_ROWS = 100_000
 
@@ -74,10 +75,8 @@ class UserTable:
             return dict(by_class.items())
         if scope.class_ is None:
             raise class_needed(scope.metric, list(by_class))
-        match = matching_texts(scope.class_, by_class)
-        if len(match) != 1:
-            raise unknown("class", scope.class_, by_class)
-        return {match[0]: by_class[str(match[0])]}
+        class_ = find_name("class", scope.class_, list(by_class))
+        return {class_: by_class[class_]}
 
     def _numbers(self, name: str) -> list[float]:
         pairs = zip(self.models, self.columns[name], strict=True)
@@ -140,13 +139,8 @@ def rows_of(
         if wanted not in (None, default):
             raise SparkEvalError(f"The table has no {column} column. Leave {column}= out.")
         return table, default
-    known = list(dict.fromkeys(names))
-    if wanted is None and len(known) > 1:
-        raise SparkEvalError(f"Say which {column} with {column}=: one of {listing(known, 30)}.")
-    match = known if wanted is None else matching_texts(wanted, known)
-    if len(match) != 1:
-        raise unknown(column, wanted, known)
-    return table.loc[[name == match[0] for name in names]], match[0]
+    found = one_of(column, wanted, list(dict.fromkeys(names)))
+    return table.loc[[name == found for name in names]], found
 
 
 def user_table(table: Any, dataset: Any) -> tuple[UserTable, str]:
@@ -175,9 +169,9 @@ def checked_facts(facts: Any, models: list[str]) -> dict[str, dict[str, float | 
     if not isinstance(facts, Mapping) or not all(isinstance(known, Mapping) for known in facts.values()):
         raise SparkEvalError(f"facts must look like {{'model': {{'latency_ms': 80}}}}, not {facts!r}.")
     named = {as_text(model): known for model, known in facts.items()}
-    strangers = [model for model in named if model not in models]
-    if strangers and any(model not in named for model in models):
-        raise SparkEvalError(f"In facts: {unknown('model', strangers[0], models)}")
+    others = [model for model in named if model not in models]
+    if others and any(model not in named for model in models):
+        raise SparkEvalError(f"In facts: {unknown('model', others[0], models)}")
     return {
         model: {str(name): _fact(value, name, model) for name, value in named[model].items()}
         for model in models

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_eval.core.frames import active_session
+from spark_eval.core.display import as_html, as_plain_text
 from spark_eval.core.table_layout import TableLayout
 from spark_eval.evaluation.result import Evaluation
 
@@ -18,7 +18,7 @@ TUNING = TableLayout(
     {"model": "text", "threshold": "number", "feasible": "flag"}
     | {"metric": "text", "value": "number", "reason": "text"}
 )
-LAYOUTS = {"tuning": TUNING}
+TUNING_LAYOUTS = {"tuning": TUNING}
 
 
 @dataclass(frozen=True)
@@ -49,20 +49,16 @@ class Tuning:
 
     @property
     def table(self) -> DataFrame:
-        return TUNING.to_spark(self.spark or active_session("The tuning table"), self.frames["tuning"])
+        return TUNING.to_spark(self.spark, self.frames["tuning"])
 
     def to_pandas(self) -> pd.DataFrame:
         return self.frames["tuning"].copy()
 
     def show(self) -> None:
-        from spark_eval.reporting.text import tuning_text
-
-        print(tuning_text(self))
+        print(as_plain_text(self))
 
     def _repr_html_(self) -> str | None:
-        from spark_eval.reporting.notebook import tuning_html
-
-        return tuning_html(self)
+        return as_html(self)
 
     def __repr__(self) -> str:
         s = self.settings

@@ -8,14 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from spark_eval.core.values import same
 from spark_eval.decisions.constraints import Constraint
-from spark_eval.engine.blocks import Array, Arrays, Block, from_bytes
+from spark_eval.engine.sorting.blocks import Arrays, Block, from_bytes
 from spark_eval.metrics.registry import Definition
-from spark_eval.metrics.statistics import ClassCounts, Counts
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.counts import Counts
 
 UNDEFINED_SHORTFALL = 1e3  # further from the bound than any share can be
 
@@ -31,10 +33,7 @@ class ThresholdMetric:
 
     def read(self, tp: Array, fp: Array, totals: Array) -> Array:
         fn, tn = _rest(totals[..., 1], tp), _rest(totals[..., 0], fp)
-        counts = Counts(tp, fp, fn, tn)
-        statistic = (
-            counts.of_both_classes(np.array(self.costs)) if self.definition.needs is ClassCounts else counts
-        )
+        statistic = self.definition.needs.of_binary(Counts(tp, fp, fn, tn), np.array(self.costs))
         values = self.definition.formula(statistic) / (self.days if self.definition.per_day else 1)
         return np.where(totals.sum(axis=-1) > 0, values, np.nan)
 
@@ -70,18 +69,26 @@ class Search:
     limits: Sequence[Limit]
 
 
-def visit(search: Search, block: Block) -> dict[int, Arrays]:
-    """`best` is the threshold and its gain. With none feasible, `closest` is the threshold, the shortfall,
-    and the limit, group and value that fall shortest there."""
+class NearMiss(NamedTuple):
+    """The threshold that comes closest to meeting the limits, and the check that falls shortest there."""
+
+    threshold: float
+    shortfall: float
+    limit: float  # a position in the search's limits; -1 where all hold, but the objective is undefined
+    group: float
+    value: float
+
+
+def best_in_block(search: Search, block: Block) -> dict[int, Arrays]:
+    """`best` holds a threshold and its gain. If none is feasible, `closest` holds a `NearMiss`."""
     thresholds, tp, fp, ends = np.zeros(0), np.zeros(0), np.zeros(0), np.zeros(0, dtype=int)
     if not block.is_empty:
         steps = block.steps(0, search.objective.weighting)
         thresholds, tp, fp = steps.score, steps.tp, steps.fp
         ends = np.append(steps.firsts[1:], len(block.rows["score"]))
     if block.is_highest:  # flagging nothing is a candidate too
-        thresholds, tp, fp, ends = (
-            np.insert(a, 0, v) for a, v in ((thresholds, np.inf), (tp, 0), (fp, 0), (ends, 0))
-        )
+        thresholds = np.insert(thresholds, 0, np.inf)
+        tp, fp, ends = (np.insert(values, 0, 0) for values in (tp, fp, ends))
     if not len(thresholds):
         return {}
     objective = search.objective.read(tp, fp, block.totals[search.objective.weighting, search.overall])
@@ -97,7 +104,7 @@ def visit(search: Search, block: Block) -> dict[int, Arrays]:
     shortfall += UNDEFINED_SHORTFALL * np.isnan(gain)
     closest = np.argmin(np.round(shortfall, 9))
     worst = _worst_check(search, block, ends[closest])
-    return {0: {"closest": np.array([thresholds[closest], shortfall[closest], *worst])}}
+    return {0: {"closest": np.array(NearMiss(thresholds[closest], shortfall[closest], *worst))}}
 
 
 def _along_rows(limit: Limit, block: Block) -> Array:
@@ -121,7 +128,7 @@ def _along_rows(limit: Limit, block: Block) -> Array:
 
 
 def _worst_check(search: Search, block: Block, flagged_rows: int) -> tuple[int, int, float]:
-    """The limit is -1 where all hold, and it is the objective that is undefined."""
+    """The limit, group and value of a `NearMiss`."""
     groups = block.packing.groups
     worst, largest = (-1, search.overall, np.nan), -1.0
     for index, limit in enumerate(search.limits):

@@ -5,34 +5,50 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from pyspark.sql import DataFrame
 
+from spark_eval.core.columns import Names
 from spark_eval.core.errors import SparkEvalError, warn
 from spark_eval.core.fingerprints import require_same_rows
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.names import one_of
 from spark_eval.core.progress import stage
+from spark_eval.core.stages import TEST
 from spark_eval.core.values import same
-from spark_eval.core.worker_code import ship_by_value
-from spark_eval.decisions.constraints import Constraint
-from spark_eval.decisions.thresholds import search
-from spark_eval.decisions.thresholds.goal import Goal, make_goal, request_for
-from spark_eval.decisions.thresholds.limits import Setup, group_name, set_up
+from spark_eval.decisions.goal import Goal
 from spark_eval.decisions.thresholds.result import TUNING, Tuning, TuningSettings
-from spark_eval.engine.blocks import Arrays, from_bytes
-from spark_eval.engine.sorted_pass import fingerprint, visit_blocks
-from spark_eval.evaluation.evaluate import evaluation_of
-from spark_eval.evaluation.models import model_named
-from spark_eval.evaluation.ranked import sorted_input
-from spark_eval.evaluation.request import Spec
+from spark_eval.decisions.thresholds.search import NearMiss, best_in_block
+from spark_eval.decisions.thresholds.setup import SearchSetup
+from spark_eval.decisions.thresholds.tunable import spec_for
+from spark_eval.engine.main_pass import MainPass, run_main_pass
+from spark_eval.engine.sorting.blocks import Arrays, from_bytes
+from spark_eval.engine.sorting.sorted_pass import SortedInput, visit_blocks
+from spark_eval.engine.summarize import with_later_passes
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.study import Study, run_study
+from spark_eval.evaluation.tabulate import tabulate, thresholds_of
+from spark_eval.statistics.data import Statistics
+from spark_eval.tasks.base.models import by_model
+from spark_eval.tasks.base.spec import (
+    ClassLists,
+    Costs,
+    Curves,
+    Invalid,
+    Metrics,
+    ModelColumns,
+    Slices,
+    Spec,
+    Thresholds,
+    refuse_unknown_keywords,
+)
 
-ThresholdOutcome = tuple[float | None, str | None]
-"""A threshold, or None and the reason."""
+
+class ThresholdOutcome(NamedTuple):
+    threshold: float | None
+    reason: str | None = None  # why there is none
 
 
 def tune_threshold(
@@ -43,58 +59,106 @@ def tune_threshold(
     subject_to: str | Sequence[str] | None = None,
     dataset: Any = None,
     min_support: int = 0,
-    **keywords: Any,
+    task: str = "binary",
+    label: str = "label",
+    predictions: ModelColumns | None = None,
+    scores: ModelColumns | None = None,
+    model_column: str | None = None,
+    key: Names = None,
+    truth: DataFrame | None = None,
+    unmatched: Literal["error", "intersect"] = "error",
+    classes: ClassLists = None,
+    positive: Any = None,
+    threshold: Thresholds = None,
+    metrics: Metrics = None,
+    weight: Any = None,
+    slices: Slices = None,
+    dataset_column: str | None = None,
+    baseline: str | None = None,
+    confidence: float | None = None,
+    cluster: Names = None,
+    correction: Literal["holm"] | None = None,
+    seed: int = 0,
+    days: float | Mapping[Any, float] | None = None,
+    time: str | None = None,
+    costs: Costs = None,
+    invalid: Invalid = "error",
+    curves: Curves = False,
+    **misspelt: Any,
 ) -> Tuning:
     """For each model, the threshold that is best on one metric subject to constraints.
 
-    Every distinct score is tried, and of equally good thresholds the highest wins. Constraints and
-    `min_support` are those of `select`; the other keywords are those of `evaluate`. Where a constraint
-    names the baseline, that model keeps the threshold it has, and the others are tuned against it.
+    Every distinct score is tried, and of equally good thresholds the highest wins.
+
+    Args:
+        df: A Spark or pandas DataFrame.
+        maximize, minimize: The objective; give one of them. It must come from the confusion counts.
+        subject_to: Constraints on such metrics, written as for `select`.
+        dataset: The dataset to tune on, if there are several.
+        min_support: Slices with fewer rows (actual positives, for precision, recall and F) are exempt.
+        baseline: The model in use now. Where a constraint names it, it keeps the threshold that it has,
+            and the others are tuned against it.
+        threshold: That of the baseline. For other models, the tuned one takes its place.
+        task, label, predictions, scores, model_column, key, truth, unmatched, classes, positive: The
+            input, as for `evaluate`.
+        metrics, weight, slices, dataset_column, days, time, costs, invalid: What is measured, as for
+            `evaluate`. The goal's own metrics and slices are added.
+        confidence, cluster, correction, seed, curves: As for `evaluate`, at the tuned thresholds.
+        **misspelt: Any other keyword is refused, with the name of the nearest one.
+
+    Returns:
+        A `Tuning`, with the thresholds and the evaluation at them.
+
+    Raises:
+        SparkEvalError: For a goal that no threshold can be tuned on, or as `evaluate` does.
+
+    Example:
+        >>> tuning = se.tune_threshold(df, scores="new", maximize="recall", subject_to="precision >= 0.9")
+        >>> tuning.thresholds
+        {'new': 0.6}
     """
-    goal, df = make_goal(maximize, minimize, subject_to, min_support), spark_frame(df)
-    request = request_for(goal, Spec.from_keywords({"task": "binary", **keywords}))
+    refuse_unknown_keywords(misspelt, tune_threshold)
+    spec = Spec.among(locals())
+    custom_names = [metric.name for metric in spec.custom_metrics]
+    goal = Goal.of(maximize, minimize, subject_to, dataset, min_support, custom_names)
+    return _tune(spark_frame(df), goal, spec_for(goal, spec))
+
+
+def _tune(df: DataFrame, goal: Goal, spec: Spec) -> Tuning:
     # The first pass only finds the slices and checks the rows, so it goes without intervals and curves.
-    study = run_study(df, replace(request, confidence=None, correction=None, curves=False), more_passes=True)
-    name = one_of("dataset", dataset, study.groups.datasets)
-    if name.lower() == "test":
+    first = run_main_pass(df, replace(spec, confidence=None, correction=None, curves=False), reads_again=True)
+    dataset = one_of("dataset", goal.dataset, first.statistics.datasets)
+    if dataset.lower() == TEST:
         warn(
             "Tuning on the test set makes its numbers too good. Tune on dev, and keep test for the last look."
         )
-    tuned = _models_to_tune(study, goal)
-    setup = set_up(study, goal, study.groups.datasets.index(name))
-    outcomes = _search(study, setup, goal, tuned, name)
+    tuned = _models_to_tune(first.statistics, goal)
+    setup = SearchSetup(first.statistics, first.plan.metrics, goal, dataset)
+    outcomes = _search(first, setup, tuned, dataset)
 
-    models = study.plan.models
-    thresholds = {
-        model.name: outcomes[i][0] if i in outcomes else model.threshold
-        for i, model in enumerate(models)
-        if i in outcomes or model.threshold is not None or not model.decides
-    }
-    final = run_study(df, replace(request, threshold=thresholds), more_passes=True, keys_checked=True)
-    require_same_rows(fingerprint(study.rows, study.cells), fingerprint(final.rows, final.cells))
-    evaluation = evaluation_of(final)
-    table = _table(evaluation, goal, name, {models[i].name: outcome for i, outcome in outcomes.items()})
-    settings = TuningSettings(
-        goal.objective,
-        "maximize" if goal.maximize else "minimize",
-        name,
-        [constraint.text for constraint in goal.constraints],
-        goal.min_support,
-    )
-    notes = setup.notes + _replaced_thresholds(request, [models[i].name for i in tuned], evaluation)
+    chosen = thresholds_of(first.statistics) | {model: found.threshold for model, found in outcomes.items()}
+    thresholds = {model: chosen[model] for model in first.statistics.models if model in chosen}
+    final = run_main_pass(df, replace(spec, threshold=thresholds), reads_again=True, keys_checked=True)
+    require_same_rows(first.fingerprint, final.fingerprint)
+    evaluation = tabulate(with_later_passes(final), spec.custom_metrics, df.sparkSession)
+    settings = TuningSettings(goal.objective, goal.sense, dataset, goal.subject_to, goal.min_support)
+    table = _table(evaluation, goal, dataset, outcomes)
+    notes = setup.notes + _replaced_thresholds(spec, tuned, evaluation.settings.models)
     return Tuning(settings, thresholds, {"tuning": table}, notes, evaluation.spark, evaluation)
 
 
-def _models_to_tune(study: Study, goal: Goal) -> list[int]:
-    models, baseline = study.plan.models, study.plan.baseline
-    keeps = baseline is not None and (goal.needs_baseline or models[baseline].score is None)
-    tuned = [index for index in range(len(models)) if not (keeps and index == baseline)]
-    for model in (models[index] for index in tuned):
-        if model.score is None:
+def _models_to_tune(statistics: Statistics, goal: Goal) -> list[str]:
+    tuned = []
+    for name, model in statistics.models.items():
+        has_scores = model.settings.has_scores
+        if name == statistics.manifest.baseline and (goal.names_baseline or not has_scores):
+            continue
+        if not has_scores:
             raise SparkEvalError(
-                f"Model {model.name!r} has only hard predictions, so it has no threshold to tune. "
+                f"Model {name!r} has only hard predictions, so it has no threshold to tune. "
                 "Give its scores with scores=."
             )
+        tuned.append(name)
     if not tuned:
         raise SparkEvalError(
             "The only model is the baseline, which keeps its threshold here. Add a model to tune."
@@ -103,64 +167,63 @@ def _models_to_tune(study: Study, goal: Goal) -> list[int]:
 
 
 def _search(
-    study: Study, setup: Setup, goal: Goal, tuned: list[int], dataset: str
-) -> dict[int, ThresholdOutcome]:
+    main: MainPass, setup: SearchSetup, tuned: list[str], dataset: str
+) -> dict[str, ThresholdOutcome]:
     if setup.unprovable:
-        return dict.fromkeys(tuned, (None, setup.unprovable))
+        return dict.fromkeys(tuned, ThresholdOutcome(None, setup.unprovable))
     stage("Searching thresholds")
-    source, _ = sorted_input(study, tuned, setup.weights, setup.slicings)
-    ship_by_value(search.__name__, Constraint.__module__, SparkEvalError.__module__, "spark_eval.metrics")
-    kept = visit_blocks(replace(source, dataset=dataset), partial(search.visit, setup.search))
-    return {model: _outcome(study, setup, goal, parts) for model, parts in zip(tuned, kept, strict=True)}
+    source = replace(SortedInput.of(main, tuned, setup.weights, setup.slicings), dataset=dataset)
+    kept = visit_blocks(source, partial(best_in_block, setup.search))
+    return {model: _outcome(setup, parts) for model, parts in zip(tuned, kept, strict=True)}
 
 
-def _outcome(study: Study, setup: Setup, goal: Goal, parts: list[Arrays]) -> ThresholdOutcome:
+def _outcome(setup: SearchSetup, parts: list[Arrays]) -> ThresholdOutcome:
+    """From what `best_in_block` kept of each block."""
     feasible = np.array([part["best"] for part in parts if "best" in part])
     if len(feasible):
         thresholds, gains = feasible.T
-        return float(thresholds[same(gains, gains.max())].max()), None
-    closest = min((part["closest"] for part in parts), key=lambda found: (round(found[1], 9), -found[0]))
-    threshold, _, index, group, value = closest.tolist()
-    if index < 0:
-        return None, f"{goal.objective} is undefined at every threshold that meets the constraints."
-    limit = setup.search.limits[int(index)]
+        return ThresholdOutcome(float(thresholds[same(gains, gains.max())].max()))
+    misses = [NearMiss(*part["closest"].tolist()) for part in parts]
+    closest = min(misses, key=lambda miss: (round(miss.shortfall, 9), -miss.threshold))
+    return ThresholdOutcome(None, _why_infeasible(setup, closest))
+
+
+def _why_infeasible(setup: SearchSetup, closest: NearMiss) -> str:
+    if closest.limit < 0:
+        return f"{setup.goal.objective} is undefined at every threshold that meets the constraints."
+    limit, group = setup.search.limits[int(closest.limit)], int(closest.group)
     constraint = limit.constraint
-    bound = float(constraint.bound(from_bytes(limit.by_group)["baseline"][int(group)]))
-    found = "undefined" if np.isnan(value) else f"{value:.6g}"
-    where = f" for {group_name(study, int(group))}" if constraint.columns else ""
+    bound = float(constraint.bound(from_bytes(limit.by_group)["baseline"][group]))
+    unmet = "all constraints" if len(setup.goal.constraints) > 1 else repr(constraint.text)
+    found = "undefined" if np.isnan(closest.value) else f"{closest.value:.6g}"
+    where = f" for {setup.group_name(group)}" if constraint.scope.columns else ""
     needed = (
         "the baseline's is undefined" if np.isnan(bound) else f"it must be {constraint.operator} {bound:.6g}"
     )
-    return None, (
-        f"No threshold meets {'all constraints' if len(goal.constraints) > 1 else repr(constraint.text)}. "
-        f"The closest is {threshold:.6g}, where {constraint.metric} is {found}{where} and {needed}."
+    return (
+        f"No threshold meets {unmet}. "
+        f"The closest is {closest.threshold:.6g}, where {constraint.metric} is {found}{where} and {needed}."
     )
 
 
-def _table(evaluation: Evaluation, goal: Goal, dataset: str, outcomes: Mapping[str, ThresholdOutcome]) -> Any:
-    rows = []
-    for model in evaluation.settings.models:
-        kept = (
-            evaluation.settings.thresholds.get(model),
-            "The baseline keeps the decisions that it makes today.",
+def _table(
+    evaluation: Evaluation, goal: Goal, dataset: str, outcomes: Mapping[str, ThresholdOutcome]
+) -> pd.DataFrame:
+    rows, settings = [], evaluation.settings
+    for model in settings.models:
+        kept = ThresholdOutcome(
+            settings.thresholds.get(model), "The baseline keeps the decisions that it makes today."
         )
         threshold, reason = outcomes.get(model, kept)
-        rows += [
-            {
-                "model": model,
-                "threshold": threshold,
-                "feasible": model not in outcomes or threshold is not None,
-            }
-            | {"metric": metric, "value": evaluation.value(metric, model, dataset), "reason": reason}
-            for metric in dict.fromkeys([*goal.metrics, *evaluation.settings.directions])
-        ]
+        feasible = model not in outcomes or threshold is not None
+        of_model = {"model": model, "threshold": threshold, "feasible": feasible, "reason": reason}
+        for metric in dict.fromkeys([*goal.metrics, *settings.directions]):
+            rows.append(of_model | {"metric": metric, "value": evaluation.value(metric, model, dataset)})
     return TUNING.from_rows(rows)
 
 
-def _replaced_thresholds(request: Spec, tuned: list[str], evaluation: Evaluation) -> list[str]:
-    given = tuned if request.threshold is not None else []
-    if isinstance(request.threshold, Mapping):
-        given = [model_named(name, evaluation.settings.models, "threshold") for name in request.threshold]
+def _replaced_thresholds(spec: Spec, tuned: list[str], models: list[str]) -> list[str]:
+    given = by_model(spec.threshold, models, "threshold")
     return [
         f"The tuned threshold of {name!r} replaces the one that was given." for name in given if name in tuned
     ]

@@ -10,13 +10,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from spark_eval.reporting.confusions import Matrix
+from spark_eval.reporting.content.confusions import Matrix
+from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.figures import canvas
 from spark_eval.reporting.figures.canvas import BLUE, FAINT, INK, STYLES, TEXT, Chart, Look, Style
-from spark_eval.reporting.subject import Subject
 
 # Each curve's title, x and y.
-CURVES = {
+CURVE_LABELS = {
     "roc": ("ROC", "false positive rate", "true positive rate"),
     "precision_recall": ("Precision and recall", "recall", "precision"),
     "calibration": ("Calibration", "mean score", "share that is positive"),
@@ -32,14 +32,18 @@ class Line(NamedTuple):
     points: pd.DataFrame
 
 
-def model_lines(subject: Subject, points: pd.DataFrame) -> list[Line]:
+def curve_lines(subject: Subject, points: pd.DataFrame, by_class: bool) -> list[Line]:
+    return _class_lines(subject, points) if by_class else _model_lines(subject, points)
+
+
+def _model_lines(subject: Subject, points: pd.DataFrame) -> list[Line]:
     standings, styles = subject.standings, canvas.model_styles(subject.standings)
     models = standings.top() if subject.asked_model is None else [subject.model]
     lines = [Line(standings.label(m), styles[m], points[points["model"] == m]) for m in models]
     return [line for line in lines if len(line.points)]
 
 
-def class_lines(subject: Subject, points: pd.DataFrame) -> list[Line]:
+def _class_lines(subject: Subject, points: pd.DataFrame) -> list[Line]:
     """The most common classes of one model, each against the rest."""
     points, cells = points[points["model"] == subject.model], subject.frame("confusion")
     sizes = cells[cells["model"] == subject.model].groupby("actual")["count"].sum()
@@ -47,7 +51,7 @@ def class_lines(subject: Subject, points: pd.DataFrame) -> list[Line]:
     return [Line(c, style, points[points["class"] == c]) for c, style in zip(classes, STYLES, strict=False)]
 
 
-def curves(kinds: Sequence[str], lines: Sequence[Line]) -> Chart:
+def curves_chart(kinds: Sequence[str], lines: Sequence[Line]) -> Chart:
     keys = [(line.label, line.style.of_line()) for line in lines]
     width, height = (400, 280) if len(kinds) == 1 else (canvas.WIDTH, 165)
     figure, plots = canvas.panels(len(kinds), keys, width=width, height=height)
@@ -55,11 +59,11 @@ def curves(kinds: Sequence[str], lines: Sequence[Line]) -> Chart:
         _guide(axes, kind)
         for line in reversed(lines):
             _draw(axes, kind, line.points[line.points["curve"] == kind], line.style)
-        canvas.describe(axes, *CURVES[kind])
+        canvas.describe(axes, *CURVE_LABELS[kind])
     return figure
 
 
-def confusion(matrix: Matrix) -> Chart:
+def confusion_chart(matrix: Matrix) -> Chart:
     count, labels = len(matrix.labels), [canvas.fitted(label, 110) for label in matrix.labels]
     side, margin = max(200, 44 * count), max(map(canvas.text_width, labels)) + 36
     figure, (axes,) = canvas.panels(1, width=side + margin + 20, height=side + margin - 34)

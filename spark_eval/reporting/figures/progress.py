@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from spark_eval.decisions.selection.result import Diagnosis
+from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.reporting.content.numbers import numbers
+from spark_eval.reporting.content.standings import BETTER
+from spark_eval.reporting.content.subject import Subject
+from spark_eval.reporting.content.trend import Trend
 from spark_eval.reporting.figures import canvas
 from spark_eval.reporting.figures.canvas import BLUE, FAINT, INK, MUTED, ORANGE, TEXT, Chart, Look
-from spark_eval.reporting.numbers import numbers
-from spark_eval.reporting.standings import BETTER
-from spark_eval.reporting.subject import Subject
-from spark_eval.reporting.trend import Trend
 
 _MOST_DATES = 6
 
 
-def gaps(diagnosis: Diagnosis) -> Chart:
+def gaps_chart(diagnosis: Diagnosis) -> Chart:
     """A waterfall: each bar runs from the previous stage's value to this one's."""
     settings, rows = diagnosis.settings, diagnosis.frames["diagnosis"]
     stages = [rows["previous_stage"].iloc[0], *rows["stage"]]
@@ -54,7 +54,7 @@ def gaps(diagnosis: Diagnosis) -> Chart:
     return figure
 
 
-def trend(subject: Subject, found: Trend) -> Chart:
+def trend_chart(subject: Subject, found: Trend) -> Chart:
     standings, styles, runs = subject.standings, canvas.model_styles(subject.standings), found.runs
     models = [model for model in standings.top() if (found.points["model"] == model).any()]
     keys = [(standings.label(model), styles[model].of_line()) for model in models]

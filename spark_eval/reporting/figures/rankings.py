@@ -9,21 +9,21 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from spark_eval.core.errors import counted
+from spark_eval.evaluation.slices import overall_rows
+from spark_eval.reporting.content.margins import Margin
+from spark_eval.reporting.content.numbers import Scale, numbers
+from spark_eval.reporting.content.standings import BETTER, MOST_MODELS_SHOWN, Standings
+from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.figures import canvas
 from spark_eval.reporting.figures.canvas import BASELINE, FAINT, MUTED, Chart, Key, Look, Style
-from spark_eval.reporting.margins import Margin
-from spark_eval.reporting.numbers import Scale, numbers
-from spark_eval.reporting.standings import BETTER, Standings
-from spark_eval.reporting.subject import Subject, overall_rows
-from spark_eval.reporting.text.scores import MOST_MODELS
 
-MOST_SLICES = 10
+MOST_SLICES_DRAWN = 10
 _MOST_FOLDS = 100
 
 
-def leaderboard(standings: Standings, margins: dict[str, Margin] | None = None) -> Chart:
+def leaderboard_chart(standings: Standings, margins: dict[str, Margin] | None = None) -> Chart:
     """`margins` are each model's over the baseline. They get a plot of their own if they have intervals."""
-    models, styles = standings.top(MOST_MODELS), canvas.model_styles(standings)
+    models, styles = standings.top(MOST_MODELS_SHOWN), canvas.model_styles(standings)
     table = standings.table.loc[models]
     tests = {model: (m.test.difference, m.test.lower, m.test.upper) for model, m in (margins or {}).items()}
     paired = pd.DataFrame(list(tests.values()), list(tests), ["value", "lower", "upper"], float).reindex(
@@ -46,8 +46,8 @@ def leaderboard(standings: Standings, margins: dict[str, Margin] | None = None) 
     return figure
 
 
-def slices(subject: Subject, ranked: pd.DataFrame) -> Chart:
-    standings, rows = subject.standings, ranked.head(MOST_SLICES)
+def slices_chart(subject: Subject, ranked: pd.DataFrame) -> Chart:
+    standings, rows = subject.standings, ranked.head(MOST_SLICES_DRAWN)
     style = canvas.model_styles(standings)[subject.model]
     overall: Look = {"color": style.color, "linewidth": 1, "linestyle": (0, (4, 2))}
     keys: list[Key] = [(subject.model, style.of_points()), ("its overall value", overall)]
@@ -67,10 +67,10 @@ def slices(subject: Subject, ranked: pd.DataFrame) -> Chart:
     return figure
 
 
-def folds(subject: Subject) -> Chart:
+def folds_chart(subject: Subject) -> Chart:
     assert subject.folds is not None
     standings = subject.standings
-    models, styles = standings.top(MOST_MODELS), canvas.model_styles(standings)
+    models, styles = standings.top(MOST_MODELS_SHOWN), canvas.model_styles(standings)
     rows = subject.of_metric(overall_rows(subject.folds.evaluation.frames["metrics"]))
     values = rows.pivot(index="model", columns="dataset", values="value").reindex(models)
     summary = subject.of_metric(subject.folds.frames["summary"]).set_index("model").reindex(models)

@@ -6,20 +6,21 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from spark_eval.decisions.constraints import Constraint, parse_constraints
-from spark_eval.decisions.selection.objective import merit
+from spark_eval.decisions.constraints import Constraint
+from spark_eval.decisions.grammar import parse_constraints
 from spark_eval.decisions.selection.result import Selection
+from spark_eval.metrics.directions import merit
+from spark_eval.reporting.content.standings import Standings, binding_checks
 from spark_eval.reporting.figures import canvas
 from spark_eval.reporting.figures.canvas import FAINT, MUTED, OTHER, Chart, Key, Look
-from spark_eval.reporting.standings import Standings, binding_checks
 
-MOST_CONSTRAINTS = 6
+MOST_CONSTRAINTS_DRAWN = 6
 _FRONT: Look = {"color": FAINT, "linewidth": 1.2, "linestyle": "-"}
 _OUTSIDE = "#f8e6d9"
 
 
-def constraints(selection: Selection, standings: Standings) -> Chart:
-    shown = parse_constraints(selection.settings.subject_to)[:MOST_CONSTRAINTS]
+def constraints_chart(selection: Selection, standings: Standings) -> Chart:
+    shown = parse_constraints(selection.settings.subject_to)[:MOST_CONSTRAINTS_DRAWN]
     styles, valued = canvas.model_styles(standings), standings.table["value"].dropna().index
     featured = [model for model in standings.top() if model in valued]
     keys: list[Key] = [(standings.label(model), styles[model].of_points()) for model in featured]

@@ -1,1 +1,12 @@
-"""Results as HTML. Modules here make blocks of plain text; only the templates write markup."""
+"""Content as HTML: the report's page, and a notebook's cells. Jinja2 and matplotlib load on first use."""
+
+from spark_eval.reporting.html.cells import (
+    audit_cell,
+    diagnosis_cell,
+    result_cell,
+    selection_cell,
+    tuning_cell,
+)
+from spark_eval.reporting.html.page import page_and_cell
+
+__all__ = ["audit_cell", "diagnosis_cell", "page_and_cell", "result_cell", "selection_cell", "tuning_cell"]

@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from spark_eval.reporting.html.blocks import Section
+from spark_eval.reporting.content.blocks import Section
 from spark_eval.version import __version__
 
 

@@ -9,33 +9,43 @@ import pandas as pd
 
 from spark_eval.core.errors import counted
 from spark_eval.core.wording import series
-from spark_eval.decisions.selection.folds import POOLED
-from spark_eval.reporting import confusions
-from spark_eval.reporting.confusions import Matrix
-from spark_eval.reporting.figures import predictions, progress, rankings, tradeoffs
-from spark_eval.reporting.html import tables
-from spark_eval.reporting.html.blocks import (
+from spark_eval.cross_validation.fold_results import POOLED
+from spark_eval.reporting.content import confusions, tables
+from spark_eval.reporting.content.blocks import (
     Notes,
-    Picture,
     Remark,
     Section,
     Table,
     estimated,
     figures,
     left_out,
-    level,
     names,
-    sentences,
-    when,
 )
+from spark_eval.reporting.content.confusions import Matrix
+from spark_eval.reporting.content.margins import over_baseline
+from spark_eval.reporting.content.numbers import counts
+from spark_eval.reporting.content.subject import Subject
+from spark_eval.reporting.content.trend import trend_of
+from spark_eval.reporting.content.wording import goal_text, level, sentences, when
+from spark_eval.reporting.figures import (
+    CURVE_LABELS,
+    MOST_CONSTRAINTS_DRAWN,
+    constraints_chart,
+    curve_lines,
+    curves_chart,
+    folds_chart,
+    gaps_chart,
+    leaderboard_chart,
+    trend_chart,
+)
+from spark_eval.reporting.html.pictures import Picture
 from spark_eval.reporting.html.slices import worst_slices
-from spark_eval.reporting.margins import over_baseline
-from spark_eval.reporting.numbers import counts
-from spark_eval.reporting.subject import Subject
-from spark_eval.reporting.text.decisions import goal_text
-from spark_eval.reporting.trend import trend_of
 
 _MOST_ROWS = 10
+_CURVE_CAPTIONS = {
+    "calibration": "Scores that follow the diagonal of the calibration plot can be read as probabilities.",
+    "residual_histogram": "The outermost bins of the histogram also hold the tails.",
+}
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,7 @@ def _leaderboard(subject: Subject) -> Section:
         if any(margin.test.lower is not None for margin in margins.values()):
             caption += " A difference whose line stays clear of zero is beyond noise."
         blocks.insert(
-            0, Picture.of(rankings.leaderboard(standings, margins), f"{standings.name} by model", caption)
+            0, Picture.of(leaderboard_chart(standings, margins), f"{standings.name} by model", caption)
         )
     return Section("Leaderboard", blocks)
 
@@ -85,7 +95,7 @@ def _folds(subject: Subject) -> Section | None:
     )
     caption = "On the right: the mean, and the standard deviation over folds."
     return Section(
-        "Folds", [Picture.of(rankings.folds(subject), f"{subject.metric_name} by fold", caption)], lead
+        "Folds", [Picture.of(folds_chart(subject), f"{subject.metric_name} by fold", caption)], lead
     )
 
 
@@ -99,11 +109,9 @@ def _constraints(subject: Subject) -> Section | None:
         when(
             selection.settings.confident, "Intervals were tested, so a point inside the bound may still fail."
         ),
-        left_out(count - tradeoffs.MOST_CONSTRAINTS, "plot"),
+        left_out(count - MOST_CONSTRAINTS_DRAWN, "plot"),
     )
-    picture = Picture.of(
-        tradeoffs.constraints(selection, standings), f"{standings.name} by constraint", caption
-    )
+    picture = Picture.of(constraints_chart(selection, standings), f"{standings.name} by constraint", caption)
     lead = f"{rows['feasible'].sum():,} of {counted(len(rows), 'model')} qualified."
     return Section("Constraints", [picture, *tables.checks(selection, standings)], lead)
 
@@ -153,34 +161,25 @@ def _confusion(subject: Subject) -> Section | None:
 
 
 def _curves(subject: Subject) -> Section | None:
-    points, settings = subject.frame("curves"), subject.evaluation.settings
-    by_class = settings.task == "multiclass"
-    lines = (predictions.class_lines if by_class else predictions.model_lines)(subject, points)
+    points, curves, by_class = subject.frame("curves"), subject.task.curves, subject.task.measures_each_class
+    lines = curve_lines(subject, points, by_class)
     if not lines:
         return None
     present = set(pd.concat([line.points["curve"] for line in lines]))
-    kinds = [kind for kind in predictions.CURVES if kind in present]
+    kinds = [kind for kind in curves.names if kind in present]
     if by_class:
-        title, lead = (
-            "Curves",
-            f"The scores of {subject.model}{subject.on}, for the most common classes, each against the rest.",
+        lead = (
+            f"The scores of {subject.model}{subject.on}, for the most common classes, each against the rest."
         )
-        caption = left_out(points["class"].nunique() - len(lines), "class", "classes")
+        more = left_out(points["class"].nunique() - len(lines), "class", "classes")
     else:
-        title, lead = "Curves", f"Each model's scores{subject.on}, at every threshold."
-        caption = left_out(points["model"].nunique() - len(lines), "model")
-    if settings.task == "regression":
-        title, lead = (
-            "Residuals",
-            f"The label minus the prediction{subject.on}: above zero, a model guessed too low.",
+        lead, more = (
+            curves.lead.format(on=subject.on),
+            left_out(points["model"].nunique() - len(lines), "model"),
         )
-        caption = sentences("The outermost bins of the histogram also hold the tails.", caption)
-    elif "calibration" in kinds:
-        caption = sentences(
-            "Scores that follow the diagonal of the calibration plot can be read as probabilities.", caption
-        )
-    description = series([predictions.CURVES[kind][0] for kind in kinds])
-    return Section(title, [Picture.of(predictions.curves(kinds, lines), description, caption)], lead)
+    caption = sentences(*(_CURVE_CAPTIONS.get(kind, "") for kind in kinds), more)
+    description = series([CURVE_LABELS[kind][0] for kind in kinds])
+    return Section(curves.title, [Picture.of(curves_chart(kinds, lines), description, caption)], lead)
 
 
 def _thresholds(subject: Subject) -> Section | None:
@@ -200,7 +199,7 @@ def _gaps(subject: Subject) -> Section | None:
     if diagnosis is None:
         return None
     blocks = [
-        Picture.of(progress.gaps(diagnosis), f"{diagnosis.settings.metric} by stage"),
+        Picture.of(gaps_chart(diagnosis), f"{diagnosis.settings.metric} by stage"),
         *([Remark(diagnosis.remedy, "Remedy")] if diagnosis.remedy else []),
         tables.gaps(diagnosis),
         Notes.of(diagnosis.notes),
@@ -224,13 +223,13 @@ def _trend(subject: Subject, history: Any) -> Section | None:
         left_out(found.left_out, "earlier run"),
         left_out(len(subject.standings.models) - len(subject.standings.top()), "model"),
     )
-    picture = Picture.of(progress.trend(subject, found), f"{subject.metric_name} by run", caption)
+    picture = Picture.of(trend_chart(subject, found), f"{subject.metric_name} by run", caption)
     return Section("Trend", [picture], f"The last {counted(len(found.runs), 'stored run')}.")
 
 
 def _notes(subject: Subject) -> Section | None:
     notes = tables.notes(subject)
-    if subject.evaluation.frames["curves"].empty:
-        kind = "residual plots" if subject.evaluation.settings.task == "regression" else "curves of scores"
-        notes = Notes([*notes.texts, f"There are no {kind}: evaluate with curves=True to get them."])
+    curves = subject.task.curves
+    if curves.names and subject.evaluation.frames["curves"].empty:
+        notes = Notes([*notes.texts, f"There are no {curves.noun}: evaluate with curves=True to get them."])
     return Section("Notes", [notes]) if notes.texts else None

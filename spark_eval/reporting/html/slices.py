@@ -6,23 +6,25 @@ import pandas as pd
 
 from spark_eval.core.errors import counted
 from spark_eval.core.wording import series
-from spark_eval.reporting.figures import rankings
-from spark_eval.reporting.html.blocks import (
+from spark_eval.reporting.content.blocks import (
     Column,
     Folded,
-    Picture,
     Section,
     Table,
     estimated,
     figures,
     left_out,
     names,
-    sentences,
-    when,
 )
-from spark_eval.reporting.numbers import counts, numbers
-from spark_eval.reporting.slicing import ranked_slices, setbacks
-from spark_eval.reporting.subject import Subject
+from spark_eval.reporting.content.numbers import counts, numbers
+from spark_eval.reporting.content.slicing import ranked_slices, setbacks
+from spark_eval.reporting.content.subject import Subject
+from spark_eval.reporting.content.wording import sentences, when
+from spark_eval.reporting.figures import (
+    MOST_SLICES_DRAWN,
+    slices_chart,
+)
+from spark_eval.reporting.html.pictures import Picture
 
 _MOST_ROWS = 50
 _MANY = 40  # at 95%, about one in so many slices stands out on the bad side by chance
@@ -47,9 +49,9 @@ def worst_slices(subject: Subject) -> Section | None:
         return Section("Worst slices", [], lead)
     caption = sentences(
         when(weak and is_tested, "Filled points are worse than overall beyond noise, the surest first."),
-        left_out(len(rows) - rankings.MOST_SLICES, "slice"),
+        left_out(len(rows) - MOST_SLICES_DRAWN, "slice"),
     )
-    picture = Picture.of(rankings.slices(subject, rows), f"The worst slices of {model}", caption)
+    picture = Picture.of(slices_chart(subject, rows), f"The worst slices of {model}", caption)
     shown = rows.head(_MOST_ROWS)
     table = _table(shown, len(rows), estimated(subject.metric_name, shown))
     title = "As a table" if len(shown) == len(rows) else f"The first {len(shown)} as a table"
@@ -58,7 +60,7 @@ def worst_slices(subject: Subject) -> Section | None:
 
 def _setbacks(subject: Subject) -> list[Table]:
     rows = setbacks(subject)
-    shown = rows.head(rankings.MOST_SLICES)
+    shown = rows.head(MOST_SLICES_DRAWN)
     values = figures(subject.metric_name, numbers(shown["value"]))
     difference = estimated("difference", shown, "difference", signed=True)
     title = f"Where {subject.model} is worse than the baseline, beyond noise"

@@ -1,4 +1,4 @@
-"""Results as plain text, for `show()` and the jobs."""
+"""Content as plain text, for `show()` and the jobs."""
 
 from spark_eval.reporting.text.decisions import (
     cross_validation_text,
@@ -6,6 +6,16 @@ from spark_eval.reporting.text.decisions import (
     selection_text,
     tuning_text,
 )
+from spark_eval.reporting.text.parts import split_text
+from spark_eval.reporting.text.run import run_text
 from spark_eval.reporting.text.scores import evaluation_text
 
-__all__ = ["cross_validation_text", "diagnosis_text", "evaluation_text", "selection_text", "tuning_text"]
+__all__ = [
+    "cross_validation_text",
+    "diagnosis_text",
+    "evaluation_text",
+    "run_text",
+    "selection_text",
+    "split_text",
+    "tuning_text",
+]

@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from spark_eval.core.errors import counted
-from spark_eval.core.wording import series
-from spark_eval.decisions.selection.folds import MEAN, POOLED, CrossValidated
-from spark_eval.decisions.selection.result import Diagnosis, Selection, SelectionSettings
-from spark_eval.decisions.thresholds.result import Tuning, TuningSettings
-from spark_eval.engine.groups import ONLY_DATASET
-from spark_eval.reporting.numbers import NULL, Scale, estimates, intervals, numbers
+from spark_eval.cross_validation.fold_results import POOLED, CrossValidated
+from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.decisions.selection.result import Selection
+from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.reporting.content.blocks import figures, names
+from spark_eval.reporting.content.columns import outcome_column, tuning_columns
+from spark_eval.reporting.content.numbers import Scale, estimates, numbers
+from spark_eval.reporting.content.remarks import untuned_models
+from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN
+from spark_eval.reporting.content.wording import goal_text, intervals, when
 from spark_eval.reporting.text import layout
-from spark_eval.reporting.text.scores import MOST_MODELS
 
 _MOST_REASONS = 10
 
 
 def selection_text(selection: Selection) -> str:
-    rows = selection.frames["selection"].head(MOST_MODELS)
-    outcomes = [
-        "winner" if won else "qualifies" if ok else "ruled out"
-        for won, ok in zip(rows["selected"], rows["feasible"], strict=True)
-    ]
-    table = layout.table(
-        [("model", list(rows["model"])), ("outcome", outcomes)],
-        [(selection.settings.objective, numbers(rows["objective"]))],
-    )
+    rows = selection.frames["selection"].head(MOST_MODELS_SHOWN)
+    values = figures(selection.settings.objective, numbers(rows["objective"]))
+    table = layout.table([names("model", rows["model"]), outcome_column(rows)], [values])
     return layout.sections(
-        layout.lines(table, layout.left_out(len(selection.frames["selection"]) - MOST_MODELS, "models")),
+        layout.lines(
+            table, layout.not_shown(len(selection.frames["selection"]) - MOST_MODELS_SHOWN, "models")
+        ),
         verdict(selection),
         layout.notes(selection.notes),
     )
@@ -36,40 +37,24 @@ def verdict(selection: Selection, margin: str = "") -> str:
     """The question, the answer, and why each other model lost."""
     rows = selection.frames["selection"]
     losers = rows[~rows["selected"]]
-    reasons = [f"{model}: {reason}" for model, reason in zip(losers["model"], losers["reason"], strict=True)]
-    goal = goal_text(selection.settings) + (", beyond doubt" if selection.settings.confident else "")
+    goal = goal_text(selection.settings) + when(selection.settings.confident, ", beyond doubt")
     return layout.lines(
         layout.paragraph(f"Goal: {goal}"),
         layout.paragraph(f"Decision: {selection.reason} {margin}"),
-        *(layout.paragraph(reason, indent="  ") for reason in reasons[:_MOST_REASONS]),
-        layout.left_out(len(reasons) - _MOST_REASONS, "reasons"),
+        _reasons(dict(zip(losers["model"], losers["reason"], strict=True))),
     )
 
 
 def tuning_text(tuning: Tuning) -> str:
-    rows, models = tuning.frames["tuning"], list(tuning.thresholds)
-    # In full, since a rounded threshold may fall on the other side of a score.
-    thresholds = [
-        NULL if threshold is None else repr(float(threshold)) for threshold in tuning.thresholds.values()
-    ]
-    metrics = [
-        (metric, numbers(found.set_index("model")["value"].reindex(models)))
-        for metric, found in rows.groupby("metric", sort=False)
-    ]
-    table = layout.table([("model", models)], [("threshold", thresholds), *metrics])
+    models = list(tuning.thresholds)
+    table = layout.table([names("model", models)], tuning_columns(tuning, models))
     return layout.sections(layout.lines(tuning_goal(tuning), table), layout.notes(tuning.notes))
 
 
 def tuning_goal(tuning: Tuning) -> str:
     """What the thresholds were tuned for, and which models could not get there."""
-    rows = tuning.frames["tuning"]
-    failed = rows[~rows["feasible"]].drop_duplicates("model")
-    reasons = [f"{model}: {reason}" for model, reason in zip(failed["model"], failed["reason"], strict=True)]
-    return layout.lines(
-        layout.paragraph(f"Thresholds: tuned to {goal_text(tuning.settings)}"),
-        *(layout.paragraph(reason, indent="  ") for reason in reasons[:_MOST_REASONS]),
-        layout.left_out(len(reasons) - _MOST_REASONS, "reasons"),
-    )
+    goal = layout.paragraph(f"Thresholds: tuned to {goal_text(tuning.settings)}")
+    return layout.lines(goal, _reasons(untuned_models(tuning)))
 
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:
@@ -78,7 +63,9 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     values = numbers([rows["previous_value"].iloc[0], *rows["value"]])
     gaps = ["", *estimates(rows, "gap", signed=True)]
     title = f"Gaps in {_subject(diagnosis)}{intervals(settings.confidence)}"
-    table = layout.table([("stage", stages)], [(settings.metric, values), ("worse by", gaps)])
+    table = layout.table(
+        [names("stage", stages)], [figures(settings.metric, values), figures("worse by", gaps)]
+    )
     return layout.sections(
         layout.lines(layout.paragraph(title), table), _finding(diagnosis), layout.notes(diagnosis.notes)
     )
@@ -99,32 +86,31 @@ def diagnosis_brief(diagnosis: Diagnosis) -> str:
 
 def cross_validation_text(result: CrossValidated) -> str:
     rows, settings = result.frames["summary"], result.pooled.settings
-    rows, models = rows[rows["class"].isna()], settings.models[:MOST_MODELS]
-    columns: list[layout.TextColumn] = []
+    rows, models = rows[rows["class"].isna()], settings.models[:MOST_MODELS_SHOWN]
+    columns = []
     for metric, found in rows.groupby("metric", sort=False):
         found = found.set_index("model").reindex(models)
         scale = Scale.of(found[result.headline])
         cells = [scale.number(value) for value in found[result.headline]]
         if result.headline != POOLED:
             cells = [f"{cell} ({scale.number(std)})" for cell, std in zip(cells, found["std"], strict=True)]
-        columns.append((metric, cells))
+        columns.append(figures(metric, cells))
     size = counted(int(result.pooled.frames["metrics"]["rows"].max()), "row")
     folds = counted(len(result.evaluation.settings.datasets), "fold")
     how = "pooled over all folds" if result.headline == POOLED else f"mean (standard deviation) over {folds}"
     return layout.sections(
         layout.lines(
             layout.paragraph(f"{counted(len(settings.models), 'model')} cross-validated on {size}: {how}"),
-            layout.table([("model", models)], columns),
-            layout.left_out(len(settings.models) - MOST_MODELS, "models"),
+            layout.table([names("model", models)], columns),
+            layout.not_shown(len(settings.models) - MOST_MODELS_SHOWN, "models"),
         ),
         layout.notes(result.notes),
     )
 
 
-def goal_text(settings: SelectionSettings | TuningSettings) -> str:
-    dataset = "" if settings.dataset in (ONLY_DATASET, MEAN) else f" on {settings.dataset}"
-    constraints = f", with {series(settings.subject_to)}" if settings.subject_to else ""
-    return f"{settings.goal} {settings.objective}{dataset}{constraints}"
+def _reasons(by_model: Mapping[str, str]) -> str:
+    reasons = [layout.paragraph(f"{model}: {reason}", indent="  ") for model, reason in by_model.items()]
+    return layout.lines(*reasons[:_MOST_REASONS], layout.not_shown(len(reasons) - _MOST_REASONS, "reasons"))
 
 
 def _subject(diagnosis: Diagnosis) -> str:

@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-import re
 import shutil
 import textwrap
-import unicodedata
 from collections.abc import Iterable, Sequence
 
-TextColumn = tuple[str, Sequence[str]]
+from spark_eval.reporting.content.blocks import Column
+from spark_eval.reporting.content.wording import cells_wide, printable
 
 _GAP = "  "
 _LONGEST_LABEL = 48
-# A name from the data must not move the cursor or start a line of its own.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e]")
 
 
 def width() -> int:
     return min(max(shutil.get_terminal_size((100, 0)).columns, 60), 140)
 
 
-def table(labels: Sequence[TextColumn], values: Sequence[TextColumn]) -> str:
+def table(labels: Sequence[Column], values: Sequence[Column]) -> str:
     """Labels on the left and values on the right. Values that do not fit go on in a block below."""
-    left = [_padded([_shortened(cell) for cell in (name, *cells)], "left") for name, cells in labels]
+    left = [_padded([_shortened(text) for text in _texts(column)], "left") for column in labels]
     blocks = [left]
-    for name, cells in values:
-        column = _padded([printable(name), *cells], "right")
+    for texts in map(_texts, values):
+        column = _padded([printable(text) for text in texts], "right")
         used = sum(cells_wide(other[0]) + len(_GAP) for other in blocks[-1])
         if len(blocks[-1]) > len(left) and used + cells_wide(column[0]) > width():
             blocks.append(left)
@@ -49,10 +46,10 @@ def paragraph(text: str, indent: str = "") -> str:
 def notes(texts: Iterable[str], most: int = 8) -> str:
     unique = list(dict.fromkeys(texts))
     shown = [paragraph(f"Note: {text}") for text in unique[:most]]
-    return lines(*shown, left_out(len(unique) - most, "notes"))
+    return lines(*shown, not_shown(len(unique) - most, "notes"))
 
 
-def left_out(count: int, things: str) -> str:
+def not_shown(count: int, things: str) -> str:
     return f"({things} not shown: {count:,})" if count > 0 else ""
 
 
@@ -64,18 +61,14 @@ def sections(*parts: str) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+def _texts(column: Column) -> list[str]:
+    return [column.head, *(cell.text for cell in column.cells)]
 
 
 def _shortened(text: str) -> str:
     """Cut from the middle, since names that start alike tend to differ at the end."""
     text, half = printable(text), _LONGEST_LABEL // 2 - 2
     return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}...{text[-half:]}"
-
-
-def cells_wide(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
 def _padded(cells: list[str], side: str) -> list[str]:

@@ -7,34 +7,35 @@ from collections.abc import Sequence
 import pandas as pd
 
 from spark_eval.core.errors import counted
+from spark_eval.core.stages import dataset_to_show, stage_order
 from spark_eval.core.wording import series
-from spark_eval.decisions.selection.objective import merit
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.reporting.numbers import counts, estimates, intervals, numbers
+from spark_eval.evaluation.slices import is_overall
+from spark_eval.metrics.directions import merit
+from spark_eval.reporting.content.blocks import Column, figures, names
+from spark_eval.reporting.content.numbers import counts, estimates, numbers
+from spark_eval.reporting.content.remarks import dropped_rows, notes_on_values
+from spark_eval.reporting.content.standings import MOST_DATASETS_SHOWN, MOST_MODELS_SHOWN
+from spark_eval.reporting.content.wording import intervals
 from spark_eval.reporting.text import layout
-from spark_eval.reporting.text.layout import TextColumn
+from spark_eval.tasks.base.task import task_named
 
-MOST_MODELS = 30
-_MOST_DATASETS = 6
 _MOST_CLASS_ROWS = 30
 _MOST_SLICES = 12
 _MOST_MODEL_COLUMNS = 8
-HEADLINES = ("f1_macro", "f1", "rmse")
-STAGES = ("train", "dev", "validation", "test", "live")
 
 
 def evaluation_text(result: Evaluation) -> str:
     settings = result.settings
-    datasets = sorted(settings.datasets, key=lambda name: (*STAGES, name).index(name))[:_MOST_DATASETS]
-    rows = overall(result.frames["metrics"], datasets, settings.models[:MOST_MODELS])
-    # Slices are shown for one dataset: dev if it is there, since that is where models are chosen.
-    sliced = next((name for name in ("dev", "validation", "test") if name in datasets), datasets[0])
+    datasets = sorted(settings.datasets, key=stage_order)[:MOST_DATASETS_SHOWN]
+    rows = overall(result.frames["metrics"], datasets, settings.models[:MOST_MODELS_SHOWN])
+    sliced = dataset_to_show(datasets)
     return layout.sections(
         layout.lines(
             heading(result, rows),
             _by_model(rows[rows["class"].isna()], "value"),
-            layout.left_out(len(settings.models) - MOST_MODELS, "models"),
-            layout.left_out(len(settings.datasets) - _MOST_DATASETS, "datasets"),
+            layout.not_shown(len(settings.models) - MOST_MODELS_SHOWN, "models"),
+            layout.not_shown(len(settings.datasets) - MOST_DATASETS_SHOWN, "datasets"),
         ),
         _against_baseline(result, datasets),
         _by_class(rows[rows["class"].notna() & (rows["dataset"] == sliced)], result, sliced),
@@ -45,12 +46,10 @@ def evaluation_text(result: Evaluation) -> str:
 
 def overall(rows: pd.DataFrame, datasets: Sequence[str], models: Sequence[str]) -> pd.DataFrame:
     """The rows of the overall slice, in the order of these datasets and models."""
-    rows = rows[
-        (rows["slice_columns"].map(len) == 0) & rows["dataset"].isin(datasets) & rows["model"].isin(models)
-    ]
+    rows = rows[is_overall(rows) & rows["dataset"].isin(datasets) & rows["model"].isin(models)]
     order = {"dataset": list(datasets), "model": list(models)}
     return rows.sort_values(
-        ["dataset", "model"], key=lambda names: names.map(order[names.name].index), kind="stable"
+        ["dataset", "model"], key=lambda column: column.map(order[column.name].index), kind="stable"
     )
 
 
@@ -66,26 +65,18 @@ def heading(result: Evaluation, rows: pd.DataFrame) -> str:
     )
 
 
-def metric_columns(rows: pd.DataFrame, places: pd.DataFrame, value: str = "value") -> list[TextColumn]:
+def metric_columns(rows: pd.DataFrame, places: pd.DataFrame, value: str = "value") -> list[Column]:
     """A column for each metric in the rows, with a cell for each of the places."""
-    columns: list[TextColumn] = []
+    columns: list[Column] = []
     for metric, found in rows.groupby("metric", sort=False):
         aligned = places.merge(found, how="left", on=list(places.columns))
-        columns.append((metric, estimates(aligned, value, signed=value == "difference")))
+        columns.append(figures(metric, estimates(aligned, value, signed=value == "difference")))
     return columns
 
 
 def remarks(result: Evaluation, rows: pd.DataFrame) -> str:
     """Rows that were dropped, why a shown value is null, and the result's own notes."""
-    dropped = [f"{count:,} for {cause}" for cause, count in result.dropped.items() if count]
-    null = rows[rows["value"].isna() & rows["note"].notna()]
-    reasons = [
-        f"{series(list(found['metric'].unique()))} of {series(list(found['model'].unique()))}: {note}"
-        for note, found in null.groupby("note", sort=False)
-    ]
-    return layout.notes(
-        [*([f"Rows were dropped: {series(dropped)}."] if dropped else []), *reasons, *result.notes]
-    )
+    return layout.notes([*dropped_rows(result), *notes_on_values(rows[rows["value"].isna()]), *result.notes])
 
 
 def _by_model(rows: pd.DataFrame, value: str, within: str = "dataset") -> str:
@@ -93,12 +84,12 @@ def _by_model(rows: pd.DataFrame, value: str, within: str = "dataset") -> str:
         return ""
     labels = [within, "model"] if rows[within].nunique() > 1 or within == "class" else ["model"]
     places = rows[labels].drop_duplicates()
-    return layout.table([(name, list(places[name])) for name in labels], metric_columns(rows, places, value))
+    return layout.table([names(name, places[name]) for name in labels], metric_columns(rows, places, value))
 
 
 def _against_baseline(result: Evaluation, datasets: list[str]) -> str:
     baseline = result.settings.baseline
-    others = [model for model in result.settings.models[:MOST_MODELS] if model != baseline]
+    others = [model for model in result.settings.models[:MOST_MODELS_SHOWN] if model != baseline]
     if baseline is None or not others:
         return ""
     rows = overall(result.frames["comparison"], datasets, others)
@@ -117,15 +108,15 @@ def _by_class(rows: pd.DataFrame, result: Evaluation, dataset: str) -> str:
     return layout.lines(
         layout.paragraph(f"By class{_on(result, dataset)}"),
         _by_model(rows, "value", within="class"),
-        layout.left_out(len(classes) - len(shown), "classes"),
+        layout.not_shown(len(classes) - len(shown), "classes"),
     )
 
 
 def _by_slice(result: Evaluation, dataset: str) -> str:
-    directions = result.settings.directions
-    metric = next((name for name in HEADLINES if name in directions), next(iter(directions)))
+    directions, headlines = result.settings.directions, task_named(result.settings.task).headline_metrics
+    metric = next((name for name in headlines if name in directions), next(iter(directions)))
     rows = result.rows(metric, dataset=dataset)
-    rows = rows[(rows["slice_columns"].map(len) > 0) & rows["class"].isna()]
+    rows = rows[~is_overall(rows) & rows["class"].isna()]
     if rows.empty:
         return ""
     # Two slices may share a readable name, so they are told apart by their columns and values.
@@ -141,11 +132,11 @@ def _by_slice(result: Evaluation, dataset: str) -> str:
     values = rows.pivot(index="place", columns="model", values="value").reindex(
         index=slices.index, columns=models
     )
-    columns = [(model, numbers(values[model])) for model in models[:_MOST_MODEL_COLUMNS]]
+    columns = [figures(model, numbers(values[model])) for model in models[:_MOST_MODEL_COLUMNS]]
     return layout.lines(
         layout.paragraph(title),
-        layout.table([("slice", list(slices["name"]))], [("rows", counts(slices["rows"])), *columns]),
-        layout.left_out(len(models) - _MOST_MODEL_COLUMNS, "models"),
+        layout.table([names("slice", slices["name"])], [figures("rows", counts(slices["rows"])), *columns]),
+        layout.not_shown(len(models) - _MOST_MODEL_COLUMNS, "models"),
     )
 
 

@@ -18,8 +18,8 @@ from spark_eval.core.frames import spark_frame
 from spark_eval.core.hashing import any_null
 from spark_eval.core.stages import stage_of, stage_order
 from spark_eval.core.values import as_text
-from spark_eval.splits.audit import skews
 from spark_eval.splits.audit.result import AUDIT, FAILED, PASSED, WARNING, Finding, SplitAudit, finding
+from spark_eval.splits.audit.skews import class_shares, follows_order, missing_classes
 from spark_eval.splits.lookup import with_sql
 from spark_eval.splits.strata import is_fractional, scalar_field
 from spark_eval.splits.time_axis import position_sql, time_field
@@ -81,8 +81,8 @@ def audit_split(
         measures = [*measures, target]
     elif target is not None:
         cells = _class_counts(rows, target)
-        leaks.append(skews.missing_classes(target.name, *cells))
-        skews += [skews.class_shares(target.name, *cells)] if len(cells[2]) > 1 else []
+        leaks.append(missing_classes(target.name, *cells))
+        skews += [class_shares(target.name, *cells)] if len(cells[2]) > 1 else []
     skews += _orders(rows, profiles, groups + keys + measures, groups)
     if clock is not None and next(f for f in leaks if f["check"] == "time_overlap")["status"] == PASSED:
         for skew in skews:
@@ -225,6 +225,6 @@ def _orders(
         # Rows of a group are alike, so they count once: else any grouped split would look ordered.
         ranked = ranked.drop_duplicates(["part", *(f"rank{fields.index(field)}" for field in groups)])
     return [
-        skews.follows_order(field.name, ranked[f"rank{at}"].to_numpy(), ranked["part"].to_numpy(), parts)
+        follows_order(field.name, ranked[f"rank{at}"].to_numpy(), ranked["part"].to_numpy(), parts)
         for at, field in enumerate(fields)
     ]

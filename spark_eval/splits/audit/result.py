@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
+from spark_eval.core.display import as_html
 from spark_eval.core.table_layout import TableLayout
 
 PASSED, WARNING, FAILED = "passed", "warning", "failed"
@@ -46,9 +47,7 @@ class SplitAudit:
         print(self)
 
     def _repr_html_(self) -> str | None:
-        from spark_eval.reporting.notebook import audit_html
-
-        return audit_html(self)
+        return as_html(self)
 
     def __repr__(self) -> str:
         lines = ["The split passed its audit." if self.ok else "The split FAILED its audit."]

@@ -16,7 +16,7 @@ from spark_eval.core.hashing import FLOATS
 from spark_eval.core.values import as_text
 from spark_eval.splits.strata import Strata, is_fractional, scalar_field, strata_of
 
-MOST_CLASSES = 100_000
+MOST_REBALANCED_CLASSES = 100_000
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,15 @@ def count_classes(df: DataFrame, label: str, dataset_column: str | None, dataset
         )
         .groupBy("id", "missing", "fractional")
         .agg(F.expr("count_if(training) AS size"))
-        .limit(MOST_CLASSES + 1)
+        .limit(MOST_REBALANCED_CLASSES + 1)
     )
     ids, is_missing, fractional, sizes = (np.array(column.to_pylist()) for column in table.columns)
     if not len(table):
         raise empty_table()
-    if len(table) > MOST_CLASSES or fractional.any():
+    if len(table) > MOST_REBALANCED_CLASSES or fractional.any():
         raise SparkEvalError(
-            f"Column {field.name!r} (label) has fractions or more than {MOST_CLASSES:,} values, so it does "
-            "not hold classes. Cut it into classes first."
+            f"Column {field.name!r} (label) has fractions or more than {MOST_REBALANCED_CLASSES:,} "
+            "values, so it does not hold classes. Cut it into classes first."
         )
     if not sizes.any():
         parts = [str(row[0]) for row in df.selectExpr(str(part)).distinct().limit(30).collect()]

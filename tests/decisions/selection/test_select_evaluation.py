@@ -2,8 +2,7 @@ import pandas as pd
 import pytest
 
 from spark_eval import SparkEvalError, SparkEvalWarning, select
-from spark_eval.decisions.selection.folds import SUMMARY
-from spark_eval.store.run import StoredFolds
+from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
 from tests.decisions.built import by_model, cell, evaluation, value
 
 

@@ -6,7 +6,7 @@ import pytest
 from pytest import approx
 
 import spark_eval as se
-from spark_eval.engine import sorted_pass
+from spark_eval.engine.sorting import sorted_pass
 from tests.support import frame
 
 rng = np.random.default_rng(0)

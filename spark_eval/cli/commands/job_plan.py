@@ -1,0 +1,97 @@
+"""What a config implies, worked out before Spark starts: the metrics to add, and mistakes to refuse."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from spark_eval.cli.config.document import Document
+from spark_eval.cli.config.jobs import RunJob
+from spark_eval.cli.config.sections import GoalSection, SelectSection
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.decisions.goal import MAXIMIZE, MINIMIZE, Goal
+from spark_eval.decisions.grammar import parse_constraint
+from spark_eval.decisions.sources.user_tables import checked_facts
+from spark_eval.metrics.registry import direction_of
+from spark_eval.tasks.base.spec import DEFAULT_METRICS
+from spark_eval.tasks.base.task import task_named
+
+
+class JobPlan:
+    """The keywords of the section that is built from `Spec`, with all that the other sections name."""
+
+    def __init__(self, document: Document, name: str, section: Any, job: RunJob) -> None:
+        self.document, self.section, self.job = document, section, job
+        self.task = task_named(section.task)
+        self.metrics = list(section.metrics or [DEFAULT_METRICS])
+        self.slices = list(section.slices or [])
+        for position, metric in enumerate(self.metrics):
+            if metric != DEFAULT_METRICS:
+                self.add_metric(metric, (name, "metrics", position))
+        if job.select is not None:
+            self._add_selection(job.select)
+        elif job.require_winner:
+            raise document.error(
+                ("require_winner",), "a winner needs a choice. Add --maximize or --minimize."
+            )
+
+    def keywords(self, *but: str) -> dict[str, Any]:
+        keywords = self.section.keywords(*but) | {"metrics": self.metrics}
+        if self.slices:
+            keywords["slices"] = self.slices
+        if self.job.report is not None and self.section.curves is None:
+            keywords["curves"] = True
+        return keywords
+
+    def add_metric(self, metric: str, place: tuple[str | int, ...], facts: Collection[str] = ()) -> None:
+        if metric not in facts:
+            try:
+                self.task.metric(metric)
+            except SparkEvalError as error:
+                may_be_fact = place[0] == "select" and direction_of(metric) is None
+                hint = " A number from elsewhere, such as a latency, goes in facts." if may_be_fact else ""
+                raise self.document.error(place, f"{error}{hint}") from None
+            if metric not in self.metrics:
+                self.metrics.append(metric)
+
+    def add_goal(self, name: str, section: GoalSection, facts: Collection[str] = ()) -> None:
+        """Each part of the goal is read on its own, so that an error gets that part's line."""
+        sense = MAXIMIZE if section.minimize is None else MINIMIZE
+        with self.at((name, sense)):
+            if getattr(section, sense) is None:
+                raise SparkEvalError(f"{name} needs maximize or minimize, with the metric to optimize.")
+            goal = Goal.of(section.maximize, section.minimize)
+            metric = goal.scope.metric
+            goal.direction(None if metric in facts else direction_of(metric))
+        self.add_metric(metric, (name, sense), facts)
+        for position, text in enumerate(section.subject_to or []):
+            place = (name, "subject_to", position)
+            with self.at(place):
+                constraint = parse_constraint(text)
+                goal = replace(goal, constraints=(*goal.constraints, constraint))
+                goal.require_baseline(self.section.baseline or getattr(section, "baseline", None))
+            self.add_metric(constraint.metric, place, facts)
+        self.slices = goal.with_slicings(self.slices)
+
+    def check_facts(self, models: list[str]) -> None:
+        if self.job.select is not None and models:
+            with self.at(("select", "facts")):
+                checked_facts(self.job.select.facts, models)
+
+    @contextmanager
+    def at(self, place: tuple[str | int, ...]) -> Iterator[None]:
+        """An error in this block is given the line or the flag that it comes from."""
+        try:
+            yield
+        except SparkEvalError as error:
+            raise self.document.error(place, str(error)) from None
+
+    def _add_selection(self, select: SelectSection) -> None:
+        facts: Mapping[str, Mapping[str, Any]] = select.facts or {}
+        self.add_goal("select", select, {name for of_model in facts.values() for name in of_model})
+        if select.confident and self.section.confidence is None:
+            raise self.document.error(
+                ("select", "confident"), "confident needs intervals. Set confidence to 0.95."
+            )

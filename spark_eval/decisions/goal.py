@@ -1,0 +1,117 @@
+"""`Goal`: one metric to optimize and any number to satisfy. It serves `select`, tuning and the jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from spark_eval.core.arguments import require_number
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.decisions.constraints import Constraint, Scope
+from spark_eval.decisions.grammar import parse_constraints, parse_metric
+from spark_eval.evaluation.slices import same_columns
+from spark_eval.metrics.directions import HIGHER, LOWER, ZERO
+
+MAXIMIZE, MINIMIZE = "maximize", "minimize"
+_BEST = {HIGHER: "higher is better", LOWER: "lower is better", ZERO: "nearest zero is best"}
+
+
+class StoredGoal(Protocol):
+    """The settings of a selection or a tuning."""
+
+    @property
+    def objective(self) -> str: ...
+    @property
+    def goal(self) -> str: ...
+    @property
+    def subject_to(self) -> list[str]: ...
+    @property
+    def dataset(self) -> str: ...
+    @property
+    def min_support(self) -> int: ...
+
+
+@dataclass(frozen=True)
+class Goal:
+    sense: str  # MAXIMIZE or MINIMIZE
+    objective: str  # as the user wrote it: "f1", "recall[cat]"
+    scope: Scope  # the values that it means
+    constraints: tuple[Constraint, ...] = ()
+    dataset: Any = None
+    min_support: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        maximize: str | None = None,
+        minimize: str | None = None,
+        subject_to: str | Sequence[str] | None = None,
+        dataset: Any = None,
+        min_support: int = 0,
+        custom_names: Collection[str] = (),
+    ) -> Goal:
+        """From the public keywords. An objective among `custom_names` is taken as it is, signs and all."""
+        if (maximize is None) == (minimize is None):
+            raise SparkEvalError("Give one of maximize= and minimize=, such as maximize='f1'.")
+        sense, name = (MAXIMIZE, maximize) if minimize is None else (MINIMIZE, minimize)
+        if isinstance(name, str) and name in custom_names:
+            objective, scope = name, Scope(name)
+        else:
+            objective, scope = str(name).strip(), Scope(*parse_metric(name, sense))
+        constraints = tuple(parse_constraints(subject_to))
+        if not require_number(min_support, "min_support", 0).is_integer():
+            raise SparkEvalError(f"min_support must be a whole number, not {min_support!r}.")
+        return cls(sense, objective, scope, constraints, dataset, int(min_support))
+
+    @classmethod
+    def stored(cls, settings: StoredGoal) -> Goal:
+        keywords: dict[str, Any] = {settings.goal: settings.objective}
+        return cls.of(
+            **keywords,
+            subject_to=settings.subject_to,
+            dataset=settings.dataset,
+            min_support=settings.min_support,
+        )
+
+    @property
+    def subject_to(self) -> list[str]:
+        return [constraint.text for constraint in self.constraints]
+
+    @property
+    def metrics(self) -> list[str]:
+        """All that it names, the objective first. In a selection, some may be facts."""
+        return list(
+            dict.fromkeys([self.scope.metric, *(constraint.metric for constraint in self.constraints)])
+        )
+
+    def with_slicings(self, slicings: Sequence[Sequence[str]]) -> list[list[str]]:
+        """These slicings, and those that the constraints need beside them."""
+        found = [list(columns) for columns in slicings]
+        for columns in (constraint.scope.columns for constraint in self.constraints):
+            if columns and not any(same_columns(columns, other) for other in found):
+                found.append(list(columns))
+        return found
+
+    @property
+    def names_baseline(self) -> bool:
+        return any(constraint.against_baseline for constraint in self.constraints)
+
+    def require_baseline(self, baseline: str | None) -> None:
+        for constraint in self.constraints:
+            if constraint.against_baseline and baseline is None:
+                raise baseline_needed(f"The constraint '{constraint}'")
+
+    def direction(self, known: str | None) -> str:
+        """Which way the objective is better. `known` is its metric's direction, if it has one."""
+        wanted = HIGHER if self.sense == MAXIMIZE else LOWER
+        if known is not None and (known == HIGHER) != (wanted == HIGHER):
+            other, metric = MINIMIZE if self.sense == MAXIMIZE else MAXIMIZE, self.scope.metric
+            raise SparkEvalError(
+                f"{self.sense}={metric!r} would pick the worst model: {_BEST[known]}. Use {other}={metric!r}."
+            )
+        return known or wanted
+
+
+def baseline_needed(subject: str) -> SparkEvalError:
+    return SparkEvalError(f"{subject} needs a baseline. Name the model in use now with baseline=.")

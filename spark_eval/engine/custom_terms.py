@@ -1,0 +1,61 @@
+"""Custom per-row metrics: the user's Column functions, applied to each model's columns."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.core.columns import is_column, is_number
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.spark_errors import cause
+from spark_eval.engine.plan import Plan
+from spark_eval.engine.rows import Rows, field_names
+from spark_eval.metrics.registry import Definition
+
+
+def with_custom_terms(plan: Plan) -> Rows:
+    """The plan's rows, with a field for each such metric."""
+    rows = plan.rows
+    custom = [metric.definition for metric in plan.metrics if metric.definition.per_row]
+    if not custom:
+        return rows
+    arguments = plan.task.custom_arguments(plan.inputs, rows.fields, rows.valid)
+    fields, df = [dict(own) for own in rows.fields], rows.df
+    for definition in custom:
+        (name,) = field_names(definition.terms[0])
+        added = []
+        for model, (own, (label, predicted)) in enumerate(zip(fields, arguments, strict=True)):
+            second = own["score"] if definition.reads == "scores" else predicted
+            added.append(_applied(definition, label, second).alias(f"{name}_{model}"))
+            # A sum would skip a null, and the mean would then be silently too low.
+            own[name] = f"coalesce(double({name}_{model}), double('NaN'))"
+        df = _with_numbers(df, added, definition.name)
+    return replace(rows, df=df, fields=fields)
+
+
+def _applied(definition: Definition, label: str, second: str) -> Column:
+    assert definition.per_row is not None
+    try:
+        value = definition.per_row(F.expr(label), F.expr(second))
+    except Exception as error:
+        raise SparkEvalError(
+            f"per_row of metric {definition.name!r} failed: {error}. It gets two Columns."
+        ) from error
+    if not is_column(value):
+        raise SparkEvalError(f"per_row of metric {definition.name!r} must return a Column, not {value!r}.")
+    return F.when(F.expr("fault = 0"), value)
+
+
+def _with_numbers(df: DataFrame, columns: list[Column], metric: str) -> DataFrame:
+    try:
+        df = df.select("*", *columns)
+        kind = df.schema.fields[-1].dataType
+    except AnalysisException as error:
+        raise SparkEvalError(f"per_row of metric {metric!r} failed: {cause(error)}") from None
+    if not (is_number(kind) or isinstance(kind, T.BooleanType)):
+        raise SparkEvalError(f"per_row of metric {metric!r} must give numbers, not {kind.simpleString()}.")
+    return df

@@ -1,0 +1,52 @@
+"""Long input, where a column names each row's model. With a key, the models' rows are matched up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame
+
+from spark_eval.engine.truth import unmatched
+from spark_eval.tasks.base.class_columns import array_of
+from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
+from spark_eval.tasks.base.spec import Spec
+
+_OF_KEY = {"models_of_key": "count(1)", "least_label": "min(label)", "greatest_label": "max(label)"}
+
+
+def derive_model(source: SourceColumns, spec: Spec, names: list[str]) -> None:
+    """Derives `model`. With a key, the checks that it adds need `with_columns_of_key`."""
+    given = source.take(spec.model_column, "model_column")
+    source.derive(f"int(array_position({array_of(names)}, CAST({given.sql} AS STRING))) - 1", "model")
+    changed = "The table changed while it was read. Store it first."
+    source.checks.append(RowCheck("model < 0", f"{given} names a new model", changed))
+    if not spec.keys:
+        return
+    subject = f"Key {spec.keys} is missing for another model"
+    # Ahead of the checks on values, but behind the join's own.
+    position = sum(check.cause.startswith("unmatched") for check in source.checks)
+    source.checks.insert(
+        position, unmatched(f"models_of_key < {len(names)}", subject, "not scored by every model", spec)
+    )
+    subject = f"The label of key {spec.keys} differs between models"
+    source.checks.append(RowCheck("least_label != greatest_label", subject, "Give each key one label."))
+
+
+def with_columns_of_key(df: DataFrame, key: Sequence[str]) -> DataFrame:
+    """`key` is the SQL of the columns that one row of every model shares."""
+    df = df.selectExpr("*", *(f"{sql} OVER ({_window(key)}) AS {name}" for name, sql in _OF_KEY.items()))
+    return df.selectExpr("*", "1 / models_of_key AS share_of_key")
+
+
+def drop_for_every_model(df: DataFrame, checks: Sequence[RowCheck], key: Sequence[str]) -> DataFrame:
+    """A key that is dropped for one model is dropped for the others."""
+    drops = [str(n + 1) for n, check in enumerate(checks) if check.priority is Priority.DROP]
+    if not drops:
+        return df
+    shared = f"min(IF(fault IN ({', '.join(drops)}), fault, NULL)) OVER ({_window(key)})"
+    others = [name for name in df.columns if name != "fault"]
+    return df.selectExpr(*others, f"coalesce(least(nullif(fault, 0), {shared}), 0) AS fault")
+
+
+def _window(key: Sequence[str]) -> str:
+    return f"PARTITION BY {', '.join(key)}"

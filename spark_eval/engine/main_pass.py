@@ -1,0 +1,172 @@
+"""The main pass: every statistic that merges, and what later passes need to find the same rows again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.fingerprints import Fingerprint
+from spark_eval.core.progress import stage
+from spark_eval.engine.aggregates import COUNT
+from spark_eval.engine.cells import cells_of_models, groups_of
+from spark_eval.engine.custom_terms import with_custom_terms
+from spark_eval.engine.keys import require_unique_keys
+from spark_eval.engine.plan import Plan, make_plan
+from spark_eval.engine.result_size import require_small_result
+from spark_eval.engine.row_checks import DISTINCT_KEYS, count_dropped
+from spark_eval.engine.rows import Rows, field_names
+from spark_eval.engine.scan import Scan, scan_rows
+from spark_eval.statistics.arrays import Array, positions_in
+from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
+from spark_eval.statistics.groups import DATASET, SLICING, Grouping
+from spark_eval.statistics.measures import (
+    CLUSTER_BITS,
+    DIFFERENT_PREDICTIONS,
+    DIFFERENT_SCORES,
+    FIRST_TIME,
+    LAST_TIME,
+    ROWS,
+    Measure,
+    squared,
+)
+from spark_eval.tasks.base.inputs import Fields
+from spark_eval.tasks.base.spec import Spec
+from spark_eval.tasks.base.task import task_for
+
+_CHECKSUM = "sum(checksum)"
+
+
+class GroupHashes(NamedTuple):
+    """The values of `Rows.group_hash` for one slicing, and the group that each stands for."""
+
+    hashes: Array
+    groups: Array
+
+
+@dataclass(frozen=True)
+class MainPass:
+    """`fingerprints` and `group_hashes` are empty unless another pass was announced."""
+
+    plan: Plan
+    rows: Rows  # only the valid ones
+    statistics: Statistics
+    fingerprints: dict[str, Fingerprint]  # by dataset
+    group_hashes: list[GroupHashes]  # by slicing
+
+    @property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint.total(self.fingerprints.values())
+
+
+def run_main_pass(
+    df: DataFrame, spec: Spec, reads_again: bool = False, keys_checked: bool = False
+) -> MainPass:
+    """`reads_again` announces a pass beyond those that the spec's own metrics and curves need."""
+    units = task_for(spec).to_units(df, spec)
+    plan = make_plan(units, spec)
+    rows = _with_disagreements(plan, with_custom_terms(plan))
+    reads_again = reads_again or needs_later_passes(plan)
+    if spec.keys and not keys_checked:
+        stage("Checking the keys")
+        require_unique_keys(units, spec)
+
+    stage("Counting")
+    measures = _measures_of_models(plan, rows.fields)
+    extras = [_CHECKSUM] if reads_again else []
+    if rows.manifest.is_long and spec.keys:
+        extras.append(DISTINCT_KEYS)
+    scan = scan_rows(rows, plan.task, measures, extras, with_hashes=reads_again)
+    dropped = count_dropped(scan, plan.checks)
+    scan = scan.where(scan.key("fault") == 0)
+
+    grouping = groups_of(scan)
+    cells = cells_of_models(scan, grouping, plan.task.cell_keys, measures)
+    models = {
+        name: ModelStatistics(settings, tuple(own_measures), own_cells)
+        for (name, settings), own_measures, own_cells in zip(
+            _model_settings(plan).items(), measures, cells, strict=True
+        )
+    }
+    statistics = Statistics(rows.manifest, grouping.table, models, dropped)
+    statistics = plan.task.checked(statistics, plan.inputs, rows.fields, rows.valid)
+    require_small_result(statistics, plan.metrics)
+    valid_rows = replace(rows, df=rows.valid) if dropped else rows
+    if not reads_again:
+        return MainPass(plan, valid_rows, statistics, {}, [])
+    return MainPass(plan, valid_rows, statistics, _fingerprints(scan), _group_hashes(scan, grouping))
+
+
+def needs_later_passes(plan: Plan) -> bool:
+    return bool(plan.rows.manifest.curves) or any(
+        metric.definition.needs.needs_sort for metric in plan.metrics
+    )
+
+
+def _with_disagreements(plan: Plan, rows: Rows) -> Rows:
+    """Side by side, the rows on which a model differs from the baseline can be counted exactly."""
+    manifest, decision = rows.manifest, plan.task.decision_field
+    if manifest.baseline is None or manifest.is_long or manifest.buckets == 1:
+        return rows
+    fields = {model.name: dict(own) for model, own in zip(plan.inputs.models, rows.fields, strict=True)}
+    baseline = fields[manifest.baseline]
+    for own in fields.values():
+        for name, differs in ((decision, "prediction_differs"), ("score", "score_differs")):
+            if own is not baseline and name in own and name in baseline:
+                own[differs] = f"({own[name]} != {baseline[name]})"
+    return replace(rows, fields=list(fields.values()))
+
+
+def _measures_of_models(plan: Plan, fields: Sequence[Fields]) -> list[list[Measure]]:
+    """A model goes without a measure if it lacks one of its fields."""
+    manifest = plan.rows.manifest
+    weights = [None, manifest.weight, *manifest.metrics.values()]
+    if manifest.buckets > 1:
+        weights += [squared(weight) for weight in weights]
+    measures = [*(Measure(ROWS, weight) for weight in weights), *plan.task.measures(weights)]
+    for metric in plan.metrics:
+        if not metric.definition.needs.needs_sort:
+            measures += [Measure(term, metric.weight) for term in metric.definition.terms]
+    measures += [Measure(DIFFERENT_PREDICTIONS), Measure(DIFFERENT_SCORES)]
+    if manifest.time is not None:
+        measures += [Measure(FIRST_TIME), Measure(LAST_TIME)]
+    if manifest.cluster and manifest.buckets > 1:
+        measures.append(Measure(CLUSTER_BITS))
+    reads = {measure: set(field_names(measure.term)) for measure in measures}
+    return [[measure for measure, names in reads.items() if names <= own.keys()] for own in fields]
+
+
+def _model_settings(plan: Plan) -> dict[str, ModelSettings]:
+    declared = plan.task.declared_classes(plan.inputs)
+    return {
+        model.name: ModelSettings(model.score is not None, model.decides, model.threshold, tuple(classes))
+        for model, classes in zip(plan.inputs.models, declared, strict=True)
+    }
+
+
+def _fingerprints(scan: Scan) -> dict[str, Fingerprint]:
+    once = scan.each_row_once()
+    datasets = once.table[DATASET].unique().to_pylist()
+    totals = np.zeros((len(datasets), 2), dtype=np.int64)
+    of_cells = np.column_stack([once.result(sql).to_numpy() for sql in (COUNT, _CHECKSUM)])
+    np.add.at(totals, positions_in(once.table[DATASET], datasets), of_cells)
+    return {name: Fingerprint(*total) for name, total in zip(datasets, totals.tolist(), strict=True)}
+
+
+def _group_hashes(scan: Scan, grouping: Grouping) -> list[GroupHashes]:
+    slicing_of_row = grouping.table[SLICING].to_numpy()[grouping.groups]
+    found = []
+    for slicing in range(len(scan.grain_of_slicing)):
+        own = slicing_of_row == slicing
+        groups, of_rows = grouping.groups[own], scan.key(f"hash_{slicing}")[grouping.rows[own]]
+        hashes, first, index = np.unique(of_rows, return_index=True, return_inverse=True)
+        if (groups[first][index] != groups).any():
+            raise SparkEvalError(
+                "Two slices have the same 64-bit hash. Change the order or type of their columns."
+            )
+        found.append(GroupHashes(hashes, groups[first]))
+    return found

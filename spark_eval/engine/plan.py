@@ -1,0 +1,157 @@
+"""From the user's table and keywords to the rows that every pass reads. Schema errors are raised here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from spark_eval.core.columns import is_number, is_text, literal, wrong_type
+from spark_eval.core.fingerprints import row_checksum
+from spark_eval.core.hashing import TIMES
+from spark_eval.core.names import find_name
+from spark_eval.core.values import as_text
+from spark_eval.engine import long_input, row_checks
+from spark_eval.engine.metric_choice import ChosenMetric, choose_metrics
+from spark_eval.engine.rows import Rows
+from spark_eval.engine.truth import labelled_source
+from spark_eval.engine.weights import Weights
+from spark_eval.statistics.manifest import BUCKETS, Manifest, SliceColumn, Slicing
+from spark_eval.tasks.base.inputs import RowCheck, SourceColumns
+from spark_eval.tasks.base.models import find_models
+from spark_eval.tasks.base.spec import Spec
+from spark_eval.tasks.base.task import Task, TaskInputs, task_for
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: Task
+    inputs: TaskInputs
+    rows: Rows
+    metrics: list[ChosenMetric]
+    checks: list[RowCheck]  # check n has the fault number n + 1
+
+
+def make_plan(units: DataFrame, spec: Spec) -> Plan:
+    """`units` is what the task's `to_units` gave. Only long input is read here, for its models' names."""
+    task, source = task_for(spec), labelled_source(units, spec)
+    label = source.take(spec.label, "label")
+    slicings, slice_sql = _derive_slices(source, spec)
+    dataset = _derive_identity(source, [spec.dataset_column], "dataset_column", "dataset")
+    cluster = _derive_identity(source, spec.clusters, "cluster")
+    key = [source.derive(source.take(name, "key").as_identity()) for name in spec.keys]
+    if spec.time is not None:
+        _derive_time(source, spec.time)
+
+    models = task.prepare_models(find_models(units, source, spec, "scores" in task.keywords), spec)
+    names = [model.name for model in models]
+    baseline = None if spec.baseline is None else find_name("model", spec.baseline, names, "baseline")
+    metrics = choose_metrics(task, spec, models)
+    inputs = TaskInputs(source, label, models, spec, _first_to_need_probabilities(metrics))
+    fields, weights = task.fields(inputs), Weights(source)
+    metrics, weight = weights.assign(metrics, spec.weight)
+    manifest = replace(
+        _as_given(spec),
+        label=label.name,
+        metrics={metric.name: metric.weight for metric in metrics},
+        slicings=slicings,
+        weight=weight,
+        classes=task.class_rules(inputs),
+        baseline=baseline,
+    )
+
+    checksummed = ["label", *dataset, *slice_sql.values(), *weights.columns.values()]
+    checksummed += [own.get("score") or own["predicted"] for own in fields]
+    if manifest.is_long:
+        long_input.derive_model(source, spec, names)
+        checksummed.append("model")
+    checks = row_checks.in_order(source.checks, len(models) if manifest.is_long else 0)
+    added = [f"{row_checks.fault_sql(checks)} AS fault", f"{row_checksum(checksummed)} AS checksum"]
+    if manifest.buckets > 1:
+        added += _bucket_columns(manifest.seed, cluster, key)
+    if manifest.is_long and key:
+        df = long_input.with_columns_of_key(source.select(), [*key, *dataset]).selectExpr("*", *added)
+        df = long_input.drop_for_every_model(df, checks, [*key, *dataset])
+    else:
+        df = source.select().selectExpr("*", *added)
+    return Plan(task, inputs, Rows(df, manifest, fields, slice_sql, weights.columns), metrics, checks)
+
+
+def _as_given(spec: Spec) -> Manifest:
+    """The part of the manifest that needs no look at the table."""
+    days: Any = spec.days
+    if isinstance(days, Mapping):
+        days = {as_text(dataset): float(count) for dataset, count in days.items()}
+    elif days is not None:
+        days = float(days)
+    return Manifest(
+        task=spec.task,
+        label=spec.label,
+        metrics={},
+        dataset_column=spec.dataset_column,
+        model_column=spec.model_column,
+        key=tuple(spec.keys),
+        cluster=tuple(spec.clusters),
+        confidence=None if spec.confidence is None else float(spec.confidence),
+        correction=spec.correction,
+        seed=int(spec.seed),
+        days=days,
+        time=spec.time,
+        costs=spec.costs_by_text,
+        curves="slices" if spec.curves == "slices" else bool(spec.curves),
+    )
+
+
+def _derive_slices(source: SourceColumns, spec: Spec) -> tuple[tuple[Slicing, ...], dict[SliceColumn, str]]:
+    """The slicings, each once and the overall one first, and the SQL of their columns."""
+    slicings: dict[frozenset[SliceColumn], Slicing] = {frozenset(): ()}
+    slice_sql = {}
+    for names in spec.slicings:
+        columns = []
+        for given in (source.take(name, "slices") for name in names):
+            columns.append(SliceColumn(given.name, is_number(given.type)))
+            slice_sql[columns[-1]] = source.derive(given.as_identity(), f"slice_of_{given.sql}")
+        slicings.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
+    return tuple(slicings.values()), slice_sql
+
+
+def _derive_identity(
+    source: SourceColumns, names: Sequence[str | None], keyword: str, as_name: str | None = None
+) -> list[str]:
+    """The SQL of columns that say where a row belongs, and so may not be null."""
+    derived = []
+    for given in (source.take(name, keyword) for name in names if name is not None):
+        derived.append(source.derive(given.as_identity(), as_name))
+        source.checks.append(
+            RowCheck(given.missing, f"{given} is null", "Fill it in, or filter those rows out.")
+        )
+    return derived
+
+
+def _derive_time(source: SourceColumns, name: str) -> None:
+    given = source.take(name, "time")
+    if not (is_text(given.type) or isinstance(given.type, TIMES)):
+        raise wrong_type(
+            given.field, "time", "a timestamp or a date", "Convert it, as with timestamp_seconds."
+        )
+    source.derive(f"unix_micros(try_cast({given.sql} AS TIMESTAMP))", "time")
+    source.checks.append(
+        RowCheck("time IS NULL", f"{given} is null or no time", "Fix those rows, or give days= instead.")
+    )
+
+
+def _first_to_need_probabilities(metrics: Sequence[ChosenMetric]) -> str | None:
+    named = [metric for metric in metrics if not metric.by_default]
+    return next((metric.name for metric in named if metric.definition.reads == "probabilities"), None)
+
+
+def _bucket_columns(seed: int, cluster: list[str], key: list[str]) -> list[str]:
+    # Never the row's content: equal rows would share a bucket and look like a cluster.
+    unit = cluster or key or ["monotonically_increasing_id()"]
+    hashed = f"xxhash64({literal(seed)}, {', '.join(unit)})"
+    columns = [f"tinyint({hashed} & {BUCKETS - 1}) AS bucket"]
+    if cluster:
+        columns.append(f"shiftleft(1L, int(shiftright({hashed}, 32) & 63)) AS cluster_bit")
+    return columns

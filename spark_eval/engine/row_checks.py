@@ -1,0 +1,80 @@
+"""Every row gets the number of the first check that it fails, so the main pass counts bad rows for free."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_eval.core.errors import SparkEvalError, empty_table, listing
+from spark_eval.engine.aggregates import COUNT
+from spark_eval.engine.scan import Scan
+from spark_eval.statistics.arrays import Array
+from spark_eval.tasks.base.inputs import Priority, RowCheck
+
+DISTINCT_KEYS = "sum(share_of_key)"
+"""In long input, counts a key once however many models have a row for it."""
+
+
+def in_order(checks: Sequence[RowCheck], long_models: int) -> list[RowCheck]:
+    """Check n has the fault number n + 1. `long_models` is 0 for wide input."""
+    owners: dict[tuple[str, Priority], set[int | None]] = {}
+    firsts: dict[tuple[str, Priority], RowCheck] = {}
+    for check in checks:
+        owners.setdefault((check.condition, check.priority), set()).add(check.model)
+        firsts.setdefault((check.condition, check.priority), check)
+    ordered = []
+    for key, check in firsts.items():
+        if None not in owners[key] and len(owners[key]) < long_models:
+            check = replace(
+                check, condition=f"model IN ({', '.join(map(str, owners[key]))}) AND {check.condition}"
+            )
+        ordered.append(check)
+    return sorted(ordered, key=lambda check: check.priority)
+
+
+def fault_sql(checks: Sequence[RowCheck]) -> str:
+    return f"CASE {' '.join(f'WHEN {c.condition} THEN {n + 1}' for n, c in enumerate(checks))} ELSE 0 END"
+
+
+def count_dropped(scan: Scan, checks: Sequence[RowCheck]) -> dict[str, int]:
+    """The number of dropped rows by cause. Any other fault is an error."""
+    once = scan.each_row_once()
+    if len(once.table) == 0:
+        raise empty_table()
+    faults = once.key("fault")
+    counts = np.bincount(faults, once.result(COUNT).to_numpy(), len(checks) + 1).astype(int)
+    failed = {number: check for number, check in enumerate(checks, start=1) if counts[number]}
+    errors = {number: check for number, check in failed.items() if check.priority is not Priority.DROP}
+    if errors:
+        raise _error(scan.rows.df, errors, counts)
+    if DISTINCT_KEYS in scan.columns:
+        counts = np.rint(np.bincount(faults, once.result(DISTINCT_KEYS).to_numpy(), len(counts))).astype(int)
+    dropped: dict[str, int] = {}
+    for number, check in failed.items():
+        dropped[check.cause] = dropped.get(check.cause, 0) + int(counts[number])
+    if (faults != 0).all():
+        raise SparkEvalError(
+            f"No row is left to evaluate: all were dropped ({dropped}). Check those columns."
+        )
+    return dropped
+
+
+def _error(df: DataFrame, failed: Mapping[int, RowCheck], counts: Array) -> SparkEvalError:
+    first_number, first = next(iter(failed.items()))
+    shown = {first_number: first}
+    if first.priority is Priority.STRUCTURE:
+        # Rows without a partner are counted on both sides, since one count alone hides a mismatch of keys.
+        shown = {number: check for number, check in failed.items() if check.fix == first.fix}
+    sentences = [f"{check.subject} in {counts[n]:,} of {counts.sum():,} rows." for n, check in shown.items()]
+    if first.examples is not None:
+        examples = _some_values(df.where(f"fault = {first_number}"), first.examples.sql)
+        sentences.append(f"Those rows hold {examples}.")
+    return SparkEvalError(" ".join([*sentences, first.fix]))
+
+
+def _some_values(df: DataFrame, sql: str, most: int = 8) -> str:
+    values = sorted(row[0] for row in df.selectExpr(sql).dropna().distinct().limit(most + 1).collect())
+    return listing(values[:most]) + (" and more" if len(values) > most else "")

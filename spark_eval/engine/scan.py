@@ -1,0 +1,172 @@
+"""The one aggregate of the main pass: at the finest grain, for all models and slicings at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_eval.core.arrow import collect_arrow
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.limits import FEWER_SLICES, MOST_CELLS, MOST_NUMBERS
+from spark_eval.engine.aggregates import aggregates_of
+from spark_eval.engine.rows import Rows, field_names
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.cells import BUCKET
+from spark_eval.statistics.groups import DATASET, ONLY_DATASET, values_column
+from spark_eval.statistics.manifest import SliceColumn, Slicing
+from spark_eval.statistics.measures import Measure
+from spark_eval.tasks.base.inputs import Fields
+from spark_eval.tasks.base.task import Task
+
+Grain = frozenset[SliceColumn]
+"""Slice columns that are crossed. Each slicing is a part of some grain, and each grain holds every row."""
+# Past this many cells, crossing slicings costs more than a second scan that keeps them apart.
+MOST_CROSSED_CELLS = 500_000
+
+
+@dataclass(frozen=True)
+class Scan:
+    """What Spark sent: a row per grain, fault, dataset, slice values, bucket, cell keys and perhaps model."""
+
+    table: pa.Table
+    rows: Rows
+    grain_of_slicing: list[int]
+    by_model: bool
+    fields: list[Fields]  # each model's, as the aggregates saw them
+    columns: dict[str, str]  # by an aggregate's SQL
+
+    def key(self, name: str) -> Array:
+        """A whole-number key; zeros if the pass did not need it."""
+        if name not in self.table.column_names:
+            return np.zeros(len(self.table), dtype=np.int64)
+        return self.table[name].fill_null(0).to_numpy().astype(np.int64, copy=False)
+
+    def result(self, aggregate: str) -> pa.ChunkedArray:
+        return self.table[self.columns[aggregate]]
+
+    def aggregates(self, measure: Measure, model: int) -> list[str]:
+        return aggregates_of(measure.term, self.fields[model], self.rows.weight_sql(measure.weight))
+
+    def where(self, keep: Array) -> Scan:
+        return self if keep.all() else replace(self, table=self.table.filter(pa.array(keep)))
+
+    def each_row_once(self) -> Scan:
+        """Without the copies that further grains and models made."""
+        return self.where((self.key("grain") == 0) & (self.rows.manifest.is_long | (self.key("model") == 0)))
+
+
+def scan_rows(
+    rows: Rows, task: Task, measures: Sequence[Sequence[Measure]], extras: Sequence[str], with_hashes: bool
+) -> Scan:
+    """`measures` are each model's, and `extras` further aggregates, as SQL.
+
+    `with_hashes` adds `hash_<slicing>`, by which a later pass finds each row's groups.
+    """
+    df, fields, keys = _with_keys(rows, task, measures)
+    aggregates = [
+        sql
+        for own, own_measures in zip(fields, measures, strict=True)
+        for measure in own_measures
+        for sql in aggregates_of(measure.term, own, rows.weight_sql(measure.weight))
+    ]
+    columns = {sql: f"result_{i}" for i, sql in enumerate(dict.fromkeys([*aggregates, *extras]))}
+    most_cells = min(MOST_CELLS, MOST_NUMBERS // len(columns))
+    slicings = rows.manifest.slicings
+    # Buckets and pairs of classes multiply the cells, which leaves less room for crossing.
+    crossed = _grains(slicings, 2 if rows.manifest.buckets > 1 or len(task.cell_keys) > 1 else 3)
+    apart = _grains(slicings, 0)
+    attempts = [(apart, most_cells)]
+    if crossed != apart:
+        attempts.insert(0, (crossed, min(most_cells, MOST_CROSSED_CELLS)))
+    for grains, cap in attempts:
+        table = _collected(rows, _grouped(rows, df, grains, keys, columns).limit(cap + 1), with_hashes)
+        if len(table) <= cap:
+            homes = [next(i for i, grain in enumerate(grains) if grain >= set(one)) for one in slicings]
+            return Scan(table.combine_chunks(), rows, homes, "model" in keys, fields, columns)
+    raise _too_many_cells(rows, task, df, most_cells)
+
+
+def _with_keys(
+    rows: Rows, task: Task, measures: Sequence[Sequence[Measure]]
+) -> tuple[DataFrame, list[Fields], list[str]]:
+    """The rows to group, each model's fields in them, and the keys other than the slices."""
+    keys = ["fault", *rows.dataset_sql, *task.cell_keys]
+    if rows.manifest.buckets > 1:
+        keys.append(BUCKET)
+    own_keys = [key for key in task.cell_keys if any(own[key] != key for own in rows.fields)]
+    if not (rows.manifest.is_long or own_keys):
+        return rows.df, rows.fields, keys
+    # A key that differs between the models, as the predicted class does, takes a row per model.
+    read = [name for own in measures for measure in own for name in field_names(measure.term)]
+    names = list(dict.fromkeys([*read, *own_keys]))
+    df = rows.one_per_model(names)
+    if own_keys:
+        df = df.withColumns({key: F.col(f"own_{key}") for key in own_keys})
+    return df, [{name: f"own_{name}" for name in names} for _ in rows.fields], [*keys, "model"]
+
+
+def _grains(slicings: Sequence[Slicing], most_columns: int) -> list[Grain]:
+    grains: list[Grain] = []
+    for slicing in sorted(map(frozenset, slicings), key=len, reverse=True):
+        if any(grain >= slicing for grain in grains):
+            continue
+        roomy = [i for i, grain in enumerate(grains) if len(grain | slicing) <= most_columns]
+        if roomy:
+            grains[roomy[0]] |= slicing
+        else:
+            grains.append(slicing)
+    return grains
+
+
+def _grouped(
+    rows: Rows, df: DataFrame, grains: list[Grain], keys: list[str], columns: dict[str, str]
+) -> DataFrame:
+    slices = list(rows.slice_sql.values())
+    if len(grains) > 1:
+        # A copy of the row per grain, so that the grains' sizes add and never multiply.
+        df = df.selectExpr("*", f"explode(array({', '.join(map(str, range(len(grains))))})) AS grain")
+        blanked = []
+        for column, sql in rows.slice_sql.items():
+            homes = ", ".join(str(i) for i, grain in enumerate(grains) if column in grain)
+            blanked.append(f"IF(grain IN ({homes}), {sql}, NULL) AS {sql}")
+        df = df.selectExpr(*(name for name in df.columns if name not in slices), *blanked)
+        keys = [*keys, "grain"]
+    return df.groupBy(*keys, *slices).agg(*(F.expr(f"{sql} AS {name}") for sql, name in columns.items()))
+
+
+def _collected(rows: Rows, grouped: DataFrame, with_hashes: bool) -> pa.Table:
+    """With the dataset and the slice values as text, under the names that a table of groups has."""
+    names = {sql: values_column(column) for column, sql in rows.slice_sql.items()}
+    names |= dict.fromkeys(rows.dataset_sql, DATASET)
+    added = [f"CAST({sql} AS STRING) AS {sql}_text" for sql in names]
+    if with_hashes:
+        added += [f"{rows.group_hash(i) or '0L'} AS hash_{i}" for i in range(len(rows.manifest.slicings))]
+    table = collect_arrow(grouped.selectExpr("*", *added).drop(*names))
+    table = table.rename_columns([names.get(name.removesuffix("_text"), name) for name in table.column_names])
+    return table if rows.dataset_sql else table.append_column(DATASET, pa.repeat(ONLY_DATASET, len(table)))
+
+
+def _too_many_cells(rows: Rows, task: Task, df: DataFrame, most: int) -> SparkEvalError:
+    manifest = rows.manifest
+    slicings = {
+        f"Slicing by {[column.name for column in slicing]}": [rows.slice_sql[column] for column in slicing]
+        for slicing in manifest.slicings[1:]
+    }
+    suspects = slicings | {subject: [key] for key, subject in task.cell_keys.items()}
+    suspects |= {f"Column {manifest.dataset_column!r}": [sql] for sql in rows.dataset_sql}
+    counts = [f"approx_count_distinct(struct({', '.join(columns)}), 0.02)" for columns in suspects.values()]
+    count, suspect = max(zip(df.selectExpr(*counts).collect()[0], suspects, strict=True))
+    fix = "Check that it is the right column. For a continuous label, use task='regression'."
+    if suspect in slicings:
+        fix = FEWER_SLICES
+    if manifest.buckets > 1:
+        fix += f" Intervals take {manifest.buckets} times as many, so leaving out confidence helps too."
+    return SparkEvalError(
+        f"{suspect} gives about {count:,} different values, and the statistics would have more than "
+        f"{most:,} cells. {fix}"
+    )

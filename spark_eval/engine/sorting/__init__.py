@@ -1,0 +1,1 @@
+"""The sorted pass, for ranking metrics, curves of scores and threshold searches."""

@@ -1,0 +1,202 @@
+"""In Python workers: what a sorted block adds to ranking metrics, their intervals and their curves.
+
+Everything kept is a table of floats whose first column is the group, so parts join by concatenation.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_eval.engine.sorting.blocks import Arrays, Block, Steps
+from spark_eval.metrics.losses import CALIBRATION_BINS, inner_bin_edges
+from spark_eval.statistics.arrays import Array, ratio
+from spark_eval.statistics.counts import NEGATIVE, POSITIVE
+from spark_eval.statistics.measures import Term
+from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC
+
+GROUPS_PER_PART = 64
+_MOST_WEIGHTINGS = 1024
+BINS = 256
+_POSITIVE_LEVELS, _NEGATIVE_LEVELS, _TOP_LEVELS = 64, 32, 31
+_NOISE = 1e-12
+
+
+@dataclass(frozen=True)
+class RankRequest:
+    terms: frozenset[Term]
+    rows: int
+    buckets: int = 1  # more than one asks for the jackknife
+    curve_slicings: int = 0  # how many slicings get curves, from the first
+    curve_weighting: int = 0
+
+
+class RangeSummary(NamedTuple):
+    """The columns of the table `summary`, which has a row per group, weighting and score range."""
+
+    group: Array
+    weighting: Array
+    negatives: Array  # the group's weight over all ranges, like the next
+    positives: Array
+    ordered_pairs: Array  # added up over the ranges, like the next
+    precisions: Array
+    largest_gap: Array  # the largest over the ranges, like the next two
+    upper_median: Array  # the highest score with half the weight at or above it
+    lower_median: Array  # the same with more than half
+
+
+def visit(request: RankRequest, block: Block) -> dict[int, Arrays]:
+    if block.is_empty:
+        return {}
+    found: list[Arrays] = []
+    for weighting, totals in enumerate(block.totals):
+        for slicing in range(len(block.packing.lookups)):
+            steps = block.steps(slicing, weighting)
+            tables = {"summary": _summary(request, steps, weighting, totals)}
+            curves = slicing < request.curve_slicings and weighting == request.curve_weighting
+            if curves or request.buckets > 1:
+                before, after = _levels(steps, totals, request.rows)
+            if request.buckets > 1:
+                tables["histogram"] = _histogram(block, steps, weighting, before + after, request.buckets)
+            if curves:
+                tables |= {
+                    "points": _points(steps, totals, before != after),
+                    "calibration": _calibration(steps),
+                }
+            found.append(tables)
+    return _in_parts(joined(found)) if request.buckets > 1 else {0: joined(found)}
+
+
+def joined(parts: list[Arrays]) -> Arrays:
+    names = dict.fromkeys(name for part in parts for name in part)
+    return {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
+
+
+def _in_parts(tables: Arrays) -> dict[int, Arrays]:
+    parts: dict[int, Arrays] = {}
+    for name, table in tables.items():
+        numbers = table[:, 0].astype(int) // GROUPS_PER_PART
+        order = np.argsort(numbers, kind="stable")
+        present, starts = np.unique(numbers[order], return_index=True)
+        for number, piece in zip(present.tolist(), np.split(table[order], starts[1:]), strict=False):
+            parts.setdefault(number, {})[name] = piece
+    return parts
+
+
+def _ordered_pairs(positives: Array, negatives: Array, tp: Array) -> Array:
+    return negatives * (tp - positives / 2)
+
+
+def _precisions(positives: Array, tp: Array, fp: Array) -> Array:
+    return positives * (tp / np.maximum(tp + fp, np.finfo(float).tiny))
+
+
+def _summary(request: RankRequest, steps: Steps, weighting: int, totals: Array) -> Array:
+    """A `RangeSummary` as one table. What no term of the request needs stays zero."""
+    groups = steps.group[steps.starts]
+    table = np.zeros((len(groups), len(RangeSummary._fields)))
+    summary = RangeSummary(*table.T)
+    summary.group[:], summary.weighting[:] = groups, weighting
+    summary.negatives[:], summary.positives[:] = totals[groups].T
+    if ROC_AUC in request.terms:
+        pairs = _ordered_pairs(steps.positives, steps.negatives, steps.tp)
+        summary.ordered_pairs[:] = np.add.reduceat(pairs, steps.starts)
+    if AVERAGE_PRECISION in request.terms:
+        summary.precisions[:] = np.add.reduceat(
+            _precisions(steps.positives, steps.tp, steps.fp), steps.starts
+        )
+    if KS in request.terms:
+        gaps = ratio(steps.tp, totals[steps.group, POSITIVE]) - ratio(steps.fp, totals[steps.group, NEGATIVE])
+        summary.largest_gap[:] = np.fmax.reduceat(np.abs(gaps), steps.starts)
+    if MEDIAN in request.terms:
+        for median, share in ((summary.upper_median, 0.5 - _NOISE), (summary.lower_median, 0.5 + _NOISE)):
+            reached = steps.tp >= share * totals[steps.group, POSITIVE]
+            median[:] = np.maximum.reduceat(np.where(reached, steps.score, -np.inf), steps.starts)
+    return table
+
+
+def _levels(steps: Steps, totals: Array, rows: int) -> tuple[Array, Array]:
+    """How far down its group's ranking each step begins and ends, on a scale that is finest at the top."""
+    shares = 1 / np.maximum(np.column_stack([totals, totals.sum(axis=1)]), 1e-300)
+
+    def level(group: Array, tp: Array, fp: Array) -> Array:
+        depth = np.log(np.maximum((tp + fp) * shares[group, 2], 1 / (rows + 1))) / np.log(rows + 1)
+        return (
+            (tp * shares[group, 1] * _POSITIVE_LEVELS + 1e-9).astype(np.int32)
+            + (fp * shares[group, 0] * _NEGATIVE_LEVELS + 1e-9).astype(np.int32)
+            + ((1 + depth) * _TOP_LEVELS + 1e-9).astype(np.int32)
+        )
+
+    after, first = level(steps.group, steps.tp, steps.fp), steps.starts
+    before = np.roll(after, 1)
+    before[first] = level(
+        steps.group[first], steps.tp[first] - steps.positives[first], steps.fp[first] - steps.negatives[first]
+    )
+    return before, after
+
+
+def _histogram(block: Block, steps: Steps, weighting: int, bins: Array, buckets: int) -> Array:
+    """The weight by group, weighting and cell, as a table with those four columns.
+
+    A cell is a label, a bucket and a bin in one number. A step that crosses a level is a bin of its own.
+    """
+    weights = block.weights(weighting)[steps.order]
+    runs = np.flatnonzero(np.diff(steps.group.astype(np.int64) * BINS + bins, prepend=-1))
+    run_of_row = np.repeat(np.arange(len(runs)), np.diff(steps.firsts[runs], append=len(weights)))
+    kinds = block.rows["positive"][steps.order] * buckets + block.rows["bucket"][steps.order]
+    cells = run_of_row * (2 * buckets) + kinds
+    if len(runs) * 2 * buckets > 8 * len(cells):  # too sparse to be worth merging
+        found, sums = cells, weights
+    else:
+        sums = np.bincount(cells, weights)
+        found = np.flatnonzero(sums)
+        sums = sums[found]
+    step = runs[found // (2 * buckets)]
+    cell = found % (2 * buckets) * BINS + np.minimum(bins[step], BINS - 1)
+    return np.column_stack([steps.group[step], np.full(len(step), weighting), cell, sums])
+
+
+def with_jackknife(buckets: int, parts: list[Arrays]) -> Arrays:
+    """Turns the histogram into `shifts`, whose columns are the group, the weighting, how AUC moves without
+    each bucket, and then how average precision does.
+    """
+    tables = joined(parts)
+    histogram = tables.pop("histogram", np.zeros((0, 4)))
+    pairs, index = np.unique(
+        (histogram[:, 0] * _MOST_WEIGHTINGS + histogram[:, 1]).astype(int), return_inverse=True
+    )
+    size = 2 * buckets * BINS
+    dense = np.bincount(index * size + histogram[:, 2].astype(int), histogram[:, 3], len(pairs) * size)
+    shifts = np.zeros((len(pairs), 2 * buckets))
+    for row, counts in zip(shifts, dense.reshape(-1, 2, buckets, BINS), strict=True):
+        counts = counts[..., counts.any(axis=(0, 1))]
+        whole = counts.sum(axis=1, keepdims=True)
+        row[:] = np.ravel(_areas(whole - counts) - _areas(whole))
+    return tables | {"shifts": np.column_stack([pairs // _MOST_WEIGHTINGS, pairs % _MOST_WEIGHTINGS, shifts])}
+
+
+def _areas(counts: Array) -> Array:
+    negatives, positives = counts
+    fp, tp = np.cumsum(counts, axis=-1)
+    all_negatives, all_positives = counts.sum(axis=-1)
+    auc = ratio(_ordered_pairs(positives, negatives, tp).sum(axis=-1), all_positives * all_negatives)
+    return np.array([auc, ratio(_precisions(positives, tp, fp).sum(axis=-1), all_positives)])
+
+
+def _points(steps: Steps, totals: Array, keep: Array) -> Array:
+    """A few exact points, as a table of group, threshold, false positive rate, recall and precision."""
+    group, tp, fp = steps.group[keep], steps.tp[keep], steps.fp[keep]
+    rates = np.minimum([ratio(fp, totals[group, 0]), ratio(tp, totals[group, 1]), ratio(tp, tp + fp)], 1)
+    return np.column_stack([group, steps.score[keep], *rates])
+
+
+def _calibration(steps: Steps) -> Array:
+    """A table of group, bin, weight, positive weight and weighted score; that is NaN outside 0 to 1."""
+    bins = np.searchsorted(inner_bin_edges(CALIBRATION_BINS), steps.score)
+    runs = np.flatnonzero(np.diff(steps.group.astype(np.int64) * CALIBRATION_BINS + bins, prepend=-1))
+    weights = steps.positives + steps.negatives
+    scores = np.where((steps.score >= 0) & (steps.score <= 1), steps.score, np.nan)
+    sums = [np.add.reduceat(values, runs) for values in (weights, steps.positives, weights * scores)]
+    return np.column_stack([steps.group[runs], bins[runs], *sums])

@@ -1,0 +1,134 @@
+"""On the driver: asks the sorted pass for ranks and curves, and finishes what its blocks sent."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from spark_eval.core.progress import stage
+from spark_eval.engine.main_pass import MainPass
+from spark_eval.engine.result_size import classes_measured
+from spark_eval.engine.sorting.blocks import Arrays
+from spark_eval.engine.sorting.rank_sums import RangeSummary, RankRequest, joined, visit, with_jackknife
+from spark_eval.engine.sorting.sorted_pass import SortedInput, visit_blocks
+from spark_eval.metrics.losses import CALIBRATION_BINS
+from spark_eval.statistics.arrays import Array, distinct_combinations, ratio
+from spark_eval.statistics.curves import Curve
+from spark_eval.statistics.measures import Term, Weight
+from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, Ranks, ranks_table
+
+
+def rank_rows(main: MainPass, with_curves: bool) -> tuple[dict[str, pa.Table], dict[str, list[Curve]]]:
+    """Each model's table of ranks, and its curves. A model with nothing to sort has neither."""
+    statistics, manifest = main.statistics, main.rows.manifest
+    metrics = [metric for metric in main.plan.metrics if metric.definition.needs.needs_sort]
+    models = [name for name, own in zip(statistics.models, main.rows.fields, strict=True) if "sorted" in own]
+    if not models or not (metrics or with_curves):
+        return {}, {}
+    stage("Sorting scores")
+    terms: dict[Weight | None, list[Term]] = {}
+    for metric in metrics:
+        terms.setdefault(metric.weight, []).extend(metric.definition.terms)
+    weights = list(dict.fromkeys([*terms, manifest.weight] if with_curves else terms))
+    request = RankRequest(
+        frozenset(term for own in terms.values() for term in own),
+        rows=main.fingerprint.rows,
+        buckets=manifest.buckets if any(metric.definition.interval for metric in metrics) else 1,
+        curve_slicings=len(manifest.slicings_with_curves) if with_curves else 0,
+        curve_weighting=weights.index(manifest.weight) if with_curves else 0,
+    )
+    slicings = range(len(manifest.slicings)) if metrics else manifest.slicings_with_curves
+    source = SortedInput.of(main, models, weights, slicings)
+    jackknife = partial(with_jackknife, request.buckets) if request.buckets > 1 else None
+    kept = visit_blocks(source, partial(visit, request), jackknife)
+
+    tables: dict[str, dict[int, Arrays]] = {model: {} for model in models}
+    for (model, class_position), parts in zip(source.owners, kept, strict=True):
+        tables[model][class_position] = joined(parts)
+    classes = classes_measured(statistics)
+    shape = (len(statistics.groups), request.buckets, len(classes))
+    ranks, curves = {}, {}
+    for model, by_class in tables.items():
+        if terms:
+            by_weight = {
+                one: finish_ranks(by_class, weights.index(one), own, shape) for one, own in terms.items()
+            }
+            ranks[model] = ranks_table(by_weight)
+        if with_curves:
+            curves[model] = [curve for at, own in by_class.items() for curve in _curves(own, classes[at])]
+    return ranks, curves
+
+
+def finish_ranks(
+    by_class: Mapping[int, Arrays], weighting: int, terms: Collection[Term], shape: tuple[int, int, int]
+) -> Ranks:
+    """One model's exact values, from the tables of each class. `shape` counts groups, buckets and classes."""
+    groups, buckets, classes = shape
+    found = _over_all_ranges(by_class, weighting, (groups, classes))
+    pairs = found.positives * found.negatives
+    values = {
+        ROC_AUC: np.minimum(ratio(found.ordered_pairs, pairs), 1),
+        AVERAGE_PRECISION: np.minimum(ratio(found.precisions, found.positives), 1),
+        KS: np.where(pairs > 0, found.largest_gap, np.nan),
+        MEDIAN: np.where(found.positives > 0, (found.upper_median + found.lower_median) / 2, np.nan),
+    }
+    replicates = {}
+    if buckets > 1:
+        shifts = np.zeros((groups, 2 * buckets, classes))
+        for position, tables in by_class.items():
+            own = _of_weighting(tables, "shifts", weighting, columns=2 + 2 * buckets)
+            shifts[own[:, 0].astype(int), :, position] = own[:, 2:]
+        for term, moved in zip((ROC_AUC, AVERAGE_PRECISION), np.split(shifts, 2, axis=1), strict=True):
+            if term in terms:
+                replicates[term] = values[term][:, None] + moved
+    return Ranks({term: values[term] for term in terms}, replicates)
+
+
+def _over_all_ranges(by_class: Mapping[int, Arrays], weighting: int, shape: tuple[int, int]) -> RangeSummary:
+    """Each field by group and class."""
+    whole = RangeSummary(*np.zeros((len(RangeSummary._fields), *shape)))
+    whole.upper_median[:] = whole.lower_median[:] = -np.inf
+    for position, tables in by_class.items():
+        ranges = RangeSummary(*_of_weighting(tables, "summary", weighting, len(RangeSummary._fields)).T)
+        at: Any = (ranges.group.astype(int), position)
+        whole.negatives[at], whole.positives[at] = ranges.negatives, ranges.positives
+        np.add.at(whole.ordered_pairs, at, ranges.ordered_pairs)
+        np.add.at(whole.precisions, at, ranges.precisions)
+        np.fmax.at(whole.largest_gap, at, ranges.largest_gap)
+        np.fmax.at(whole.upper_median, at, ranges.upper_median)
+        np.fmax.at(whole.lower_median, at, ranges.lower_median)
+    return whole
+
+
+def _of_weighting(tables: Arrays, name: str, weighting: int, columns: int) -> Array:
+    """The rows of a table whose second column is the weighting. A list with no rows sent no table."""
+    table = tables.get(name, np.zeros((0, columns)))
+    return table[table[:, 1] == weighting]
+
+
+def _curves(tables: Arrays, class_: str | None) -> Iterator[Curve]:
+    if "points" not in tables:
+        return
+    points = tables["points"]
+    group, threshold, false_positive_rate, recall, precision = points[
+        np.argsort(-points[:, 1], kind="stable")
+    ].T
+    has_both = ~np.isnan(false_positive_rate + recall)
+    starts = np.unique(group[has_both])
+    origin = np.zeros(len(starts))
+    yield Curve("roc", starts, origin + np.inf, origin, origin, class_)
+    yield Curve("roc", group, threshold, false_positive_rate, recall, class_)
+    yield Curve("precision_recall", group, threshold, recall, precision, class_)
+
+    group, bins, *sums = tables["calibration"].T
+    first, into = distinct_combinations([group.astype(int), bins.astype(int)])
+    weight, positives, scores = (np.bincount(into, values) for values in sums)
+    if not np.isnan(scores).any():  # which marks scores that are not probabilities
+        upper_edge = (bins[first] + 1) / CALIBRATION_BINS
+        yield Curve(
+            "calibration", group[first], upper_edge, ratio(scores, weight), ratio(positives, weight), class_
+        )

@@ -1,0 +1,42 @@
+"""summarize(): all the Spark work of an evaluation."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from pyspark.sql import DataFrame
+
+from spark_eval.engine.main_pass import MainPass, needs_later_passes, run_main_pass
+from spark_eval.engine.residual_pass import residual_curves
+from spark_eval.engine.sorting.ranking import rank_rows
+from spark_eval.statistics.curves import curves_table
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.days import days_of
+from spark_eval.tasks.base.curve_sets import RESIDUAL_CURVES, SCORE_CURVES
+from spark_eval.tasks.base.spec import Spec
+
+
+def summarize(df: DataFrame, spec: Spec) -> Statistics:
+    return with_later_passes(run_main_pass(df, spec))
+
+
+def with_later_passes(main: MainPass) -> Statistics:
+    """The main pass's statistics, with the ranks and curves that its spec asks for."""
+    statistics, task = main.statistics, main.plan.task
+    if not needs_later_passes(main.plan):
+        return statistics
+    # A slip in costs or days is refused now, and not after the heavier passes.
+    task.rollups(statistics)
+    days_of(statistics)
+
+    wants_curves = bool(statistics.manifest.curves)
+    ranks, curves = rank_rows(main, with_curves=wants_curves and task.curves is SCORE_CURVES)
+    if wants_curves and task.curves is RESIDUAL_CURVES:
+        curves = residual_curves(main)
+    models = {
+        name: replace(
+            model, ranks=ranks.get(name), curves=curves_table(curves[name]) if name in curves else None
+        )
+        for name, model in statistics.models.items()
+    }
+    return replace(statistics, models=models)

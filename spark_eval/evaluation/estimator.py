@@ -1,0 +1,114 @@
+"""One model's estimates of each metric, from its statistics."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_eval.engine.metric_choice import ChosenMetric
+from spark_eval.intervals.estimate import Estimate, estimate
+from spark_eval.intervals.jackknife import count_clusters
+from spark_eval.intervals.population import Population, margin
+from spark_eval.metrics.registry import Definition
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.counts import NEGATIVE, POSITIVE
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.days import Days, days_of
+from spark_eval.statistics.groups import Groups
+from spark_eval.statistics.kind import Statistic
+from spark_eval.statistics.manifest import Manifest
+from spark_eval.statistics.measures import (
+    CLUSTER_BITS,
+    DIFFERENT_PREDICTIONS,
+    DIFFERENT_SCORES,
+    Weight,
+    squared,
+)
+from spark_eval.statistics.rollup import Rollup
+from spark_eval.tasks.base.task import task_named
+
+# The binary labels on which a model can move a share or a count, by the margin that it is taken of.
+_LABELS_OF_MARGIN = {"positives": [POSITIVE], "negatives": [NEGATIVE]}
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """What shows on how many rows a model differs from another, by group and class."""
+
+    tallies: Array  # with a last axis that has an entry or two for each bucket
+    count_rows: bool  # if not, they are sums, which only tell whether a bucket differs
+    from_baseline: Array | None = None  # the exact number, where it was counted
+
+
+@dataclass(frozen=True)
+class Estimator:
+    manifest: Manifest
+    rollup: Rollup
+    days: list[Days]  # of each dataset
+    dataset: Array  # each group's, as a position in `days`
+
+    @classmethod
+    def of_models(cls, statistics: Statistics, groups: Groups) -> dict[str, Estimator]:
+        rollups, days = task_named(statistics.manifest.task).rollups(statistics), days_of(statistics)
+        return {
+            model: cls(statistics.manifest, rollup, days, groups.dataset) for model, rollup in rollups.items()
+        }
+
+    def estimate(self, metric: ChosenMetric) -> tuple[Estimate, Disagreement | None]:
+        """The second is None where there are no intervals, and so no paired test."""
+        definition = metric.definition
+        if obstacle := self._obstacle(definition):
+            return Estimate.missing(margin(definition, self.rollup.population(None)), obstacle), None
+        statistic = definition.needs.read(self.rollup, definition.terms, metric.weight)
+        population = self._population(metric.weight)
+        found = estimate(definition, statistic, population, self.manifest.confidence)
+        if definition.per_day:
+            self._divide_by_days(found)
+        if definition.reads == "probabilities":
+            has_weight = margin(definition, population.weights, "total") > 0
+            if np.isnan(found.value[has_weight]).any():
+                return Estimate.missing(
+                    found.support, "the scores are not probabilities between 0 and 1"
+                ), None
+        if found.replicates is None:
+            return found, None
+        return found, self._disagreement(definition, statistic, found.value, found.replicates)
+
+    def _obstacle(self, definition: Definition) -> str | None:
+        settings = self.rollup.model.settings
+        if definition.reads == "predictions":
+            return None if settings.decides else "the model has no threshold"
+        return None if settings.has_scores else "the model has only hard predictions"
+
+    def _population(self, weight: Weight | None) -> Population:
+        rows, weights = self.rollup.population(None), self.rollup.population(weight)
+        if self.manifest.buckets == 1:
+            return Population(rows, weights, weights)
+        clusters = count_clusters(self.rollup.total(CLUSTER_BITS)) if self.manifest.cluster else None
+        return Population(rows, weights, self.rollup.population(squared(weight)), clusters)
+
+    def _divide_by_days(self, found: Estimate) -> None:
+        days = np.array([days.count for days in self.days])[self.dataset, None]
+        found.value, found.lower, found.upper = found.value / days, found.lower / days, found.upper / days
+        if found.replicates is not None:
+            found.replicates = found.replicates / days[..., None]
+        reasons = np.array([days.why_unknown for days in self.days], dtype=object)[self.dataset, None]
+        found.note = np.where(np.isnan(days), reasons, found.note)
+
+    def _disagreement(
+        self, definition: Definition, statistic: Statistic, value: Array, replicates: Array
+    ) -> Disagreement:
+        labels = [NEGATIVE, POSITIVE]
+        if statistic.per_class and definition.interval in ("share", "count"):
+            # Recall, say, cannot move on a negative row, however the models differ there.
+            labels = _LABELS_OF_MARGIN.get(definition.support, labels)
+        tallies = statistic.tallies(self.rollup.population(None), labels)
+        if tallies is None:
+            tallies = replicates - value[..., None]
+        term = DIFFERENT_PREDICTIONS if definition.reads == "predictions" else DIFFERENT_SCORES
+        was_counted = self.rollup.has(term) and value.shape[1] == 1
+        exact = (
+            self.rollup.different_rows(term, labels, of_pairs=statistic.needs_sort) if was_counted else None
+        )
+        return Disagreement(tallies, statistic.from_counts, exact)

@@ -1,0 +1,148 @@
+"""tabulate(): from statistics to the tables of an evaluation. It starts no Spark job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from spark_eval.core.errors import listing
+from spark_eval.core.values import object_array
+from spark_eval.engine.metric_choice import ChosenMetric, metrics_of
+from spark_eval.engine.result_size import require_small_result
+from spark_eval.evaluation.estimator import Estimator
+from spark_eval.evaluation.metric_tables import metric_tables
+from spark_eval.evaluation.places import Places
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.settings import Settings
+from spark_eval.evaluation.tables import CONFUSION, CURVES, EVALUATION_LAYOUTS
+from spark_eval.metrics.custom import Metric
+from spark_eval.statistics.cells import GROUP
+from spark_eval.statistics.counts import POSITIVE
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.days import days_of
+from spark_eval.statistics.groups import Groups
+from spark_eval.statistics.measures import ROWS, Weight
+from spark_eval.statistics.rollup import Rollup
+from spark_eval.tasks.base.classifier import ClassRollup, ConfusionCells
+from spark_eval.tasks.base.task import task_named
+
+
+def tabulate(
+    statistics: Statistics, custom: Iterable[Metric] = (), spark: SparkSession | None = None
+) -> Evaluation:
+    """`custom` are the user's own metrics, whose formulas plain data cannot hold.
+
+    `spark` is the session that the result's tables are made in, once they are asked for.
+    """
+    manifest = statistics.manifest
+    metrics, groups = metrics_of(manifest, custom), Groups.of(statistics.groups, manifest)
+    require_small_result(statistics, metrics)
+    estimators, places = Estimator.of_models(statistics, groups), Places.of(statistics, groups)
+    rollups = [estimator.rollup for estimator in estimators.values()]
+    settings = _settings(statistics, metrics)
+    with np.errstate(over="ignore", invalid="ignore"):  # Such values become nulls with a note.
+        frames = metric_tables(statistics, metrics, estimators, groups, places)
+    frames["confusion"] = _confusion_table(rollups, manifest.weight, settings.classes, places)
+    frames["curves"] = _curves_table(statistics, places)
+    in_order = {name: frames[name] for name in EVALUATION_LAYOUTS}
+    return Evaluation(
+        settings, in_order, dict(statistics.dropped), _notes(statistics, rollups, groups), spark
+    )
+
+
+def _confusion_table(
+    rollups: Sequence[Rollup], weight: Weight | None, classes: list[str], places: Places
+) -> pd.DataFrame:
+    by_model = {
+        position: rollup.confusion(weight)
+        for position, rollup in enumerate(rollups)
+        if isinstance(rollup, ClassRollup) and rollup.model.settings.decides
+    }
+    if not by_model:
+        return CONFUSION.from_rows()
+    cells = ConfusionCells(*map(np.concatenate, zip(*by_model.values(), strict=True)))
+    models = np.repeat(list(by_model), [len(own.group) for own in by_model.values()])
+    names = object_array(classes)
+    columns = {
+        "actual": names[cells.actual],
+        "predicted": names[cells.predicted],
+        "count": cells.rows,
+        "weight": cells.weight,
+    }
+    return CONFUSION.from_columns(places.at(models, cells.group) | columns)
+
+
+def _curves_table(statistics: Statistics, places: Places) -> pd.DataFrame:
+    by_model = {
+        position: model.curves
+        for position, model in enumerate(statistics.models.values())
+        if model.curves is not None
+    }
+    if not by_model:
+        return CURVES.from_rows()
+    points = pa.concat_tables(by_model.values())
+    models = np.repeat(list(by_model), [len(own) for own in by_model.values()])
+    columns = {name: points[name].to_numpy() for name in points.column_names}
+    return CURVES.from_columns(places.at(models, columns[GROUP]) | columns)
+
+
+def _settings(statistics: Statistics, metrics: Sequence[ChosenMetric]) -> Settings:
+    manifest, task = statistics.manifest, task_named(statistics.manifest.task)
+    classes = task.class_names(statistics)
+    days = {}
+    if manifest.days is not None or manifest.time is not None:
+        counts = [None if days.why_unknown else float(days.count) for days in days_of(statistics)]
+        days = dict(zip(statistics.datasets, counts, strict=True))
+    return Settings(
+        task=manifest.task,
+        label=manifest.label,
+        models=list(statistics.models),
+        datasets=statistics.datasets,
+        directions={metric.name: metric.definition.direction for metric in metrics},
+        slices=[list(columns) for columns in manifest.slicing_names[1:]],
+        baseline=manifest.baseline,
+        classes=classes,
+        positive=classes[POSITIVE] if task.has_positive_class else None,
+        thresholds=thresholds_of(statistics),
+        rests_on_positives=[metric.name for metric in metrics if metric.definition.rests_on_positives],
+        weights={metric.name: metric.weight.column for metric in metrics if metric.weight is not None},
+        costs=manifest.costs,
+        days=days,
+        dataset_column=manifest.dataset_column,
+        key=list(manifest.key),
+        cluster=list(manifest.cluster),
+        confidence=manifest.confidence,
+        correction=manifest.correction,
+        seed=manifest.seed,
+    )
+
+
+def thresholds_of(statistics: Statistics) -> dict[str, float | None]:
+    """None for a model that decides nothing. One that makes hard predictions is left out."""
+    return {
+        name: model.settings.threshold
+        for name, model in statistics.models.items()
+        if model.settings.threshold is not None or not model.settings.decides
+    }
+
+
+def _notes(statistics: Statistics, rollups: Sequence[Rollup], groups: Groups) -> list[str]:
+    manifest, notes = statistics.manifest, []
+    if manifest.confidence is not None and not (manifest.key or manifest.cluster):
+        notes.append("With neither key nor cluster, intervals vary a little with the table's partitioning.")
+    if manifest.cluster and manifest.confidence is None:
+        notes.append("cluster has no effect without confidence.")
+    if not manifest.pairs_rows:
+        sizes = {tuple(rollup.total(ROWS).sum(axis=1)[groups.overall]) for rollup in rollups}
+        if len(sizes) > 1:
+            notes.append(
+                "The models have different numbers of rows. Give key to compare them on the same rows."
+            )
+    unscored = [name for name, model in statistics.models.items() if not model.settings.has_scores]
+    if manifest.curves and task_named(manifest.task).curves.needs_scores and unscored:
+        notes.append(f"Curves need scores, so there are none for {listing(unscored)}.")
+    return notes

@@ -1,0 +1,69 @@
+"""The rows behind a metric: how many there are, and how many independent trials they amount to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spark_eval.metrics.registry import Definition
+from spark_eval.statistics.arrays import Array, ratio, with_class_axis
+from spark_eval.statistics.counts import Counts
+from spark_eval.statistics.rollup import Totals
+
+FEWEST_BUCKETS_PER_CLASS = 10
+RowTotals = Totals | Counts
+
+
+def margin(definition: Definition, totals: RowTotals, name: str | None = None) -> Array:
+    """A margin of whole groups, by group and class of the metric. By default, its support."""
+    values = with_class_axis(getattr(totals.whole(), name or definition.support), 1)
+    return values if definition.needs.per_class else values[:, :1]
+
+
+@dataclass(frozen=True)
+class Population:
+    """Margins by group and bucket: of the rows counted once, by their weight, and by its square."""
+
+    rows: RowTotals
+    weights: RowTotals
+    squared_weights: RowTotals
+    clusters: Array | None = None  # per group, if rows are clustered
+
+    @property
+    def occupied(self) -> Array:
+        """Which buckets hold a row: by group, one class, and bucket."""
+        return with_class_axis(self.rows.total, 2)[:, None, :, 0] > 0
+
+    def effective_trials(self, definition: Definition) -> Array:
+        """Kish's effective number of trials, which without weights is their number."""
+        pairs = zip(_trials(definition, self.weights), _trials(definition, self.squared_weights), strict=True)
+        effective = [ratio(weights.sum(axis=1) ** 2, squares.sum(axis=1)) for weights, squares in pairs]
+        return np.min(effective, axis=0) * (3 if definition.interval == "area" else 1)
+
+    def most_clusters(self, definition: Definition) -> Array:
+        """At most how many clusters hold the trials."""
+        if self.clusters is None:
+            return np.full((1, 1), np.inf)
+        buckets = self.rows.total.shape[1]
+        filled = np.min([(trials > 0).sum(axis=1) for trials in _trials(definition, self.rows)], axis=0)
+        with np.errstate(divide="ignore"):
+            return np.minimum(self.clusters[:, None], -buckets * np.log1p(-filled / buckets))
+
+    def has_thin_class(self, definition: Definition) -> Array:
+        """By group, whether a class that the metric averages over has too few rows for an interval."""
+        fewest = self.weights.fewest_buckets_of_a_class(predicted_too=definition.reads == "predictions")
+        return fewest < FEWEST_BUCKETS_PER_CLASS
+
+
+def _trials(definition: Definition, totals: Any) -> list[Array]:
+    """The weight of a share's trials, by group, bucket and class. AUC has two kinds of them."""
+    if definition.interval == "f_score":
+        kinds = [totals.flagged + totals.fn]
+    elif definition.interval == "area":
+        kinds = [totals.positives, totals.negatives]
+    else:
+        kinds = [getattr(totals, "total" if definition.interval == "count" else definition.support)]
+    classes = slice(None) if definition.needs.per_class else slice(1)
+    return [with_class_axis(trials, 2)[..., classes] for trials in kinds]

@@ -1,0 +1,28 @@
+"""What a reader should know beside the figures."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from spark_eval.core.wording import series
+from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.evaluation.result import Evaluation
+
+
+def dropped_rows(evaluation: Evaluation) -> list[str]:
+    causes = [f"{count:,} for {cause}" for cause, count in evaluation.dropped.items() if count]
+    return [f"Rows were dropped: {series(causes)}."] if causes else []
+
+
+def notes_on_values(rows: pd.DataFrame) -> list[str]:
+    """Each note among these rows of the metrics table, with the metrics and models that it concerns."""
+    return [
+        f"{series(list(found['metric'].unique()))} of {series(list(found['model'].unique()))}: {note}"
+        for note, found in rows[rows["note"].notna()].groupby("note", sort=False)
+    ]
+
+
+def untuned_models(tuning: Tuning) -> dict[str, str]:
+    """Why each model with no feasible threshold has none."""
+    rows = tuning.frames["tuning"]
+    return {row.model: row.reason for row in rows[~rows["feasible"]].itertuples()}

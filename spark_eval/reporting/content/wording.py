@@ -1,0 +1,51 @@
+"""Words and names that several views share."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+from spark_eval.core.wording import series
+from spark_eval.cross_validation.fold_results import MEAN
+from spark_eval.decisions.goal import StoredGoal
+from spark_eval.statistics.groups import ONLY_DATASET
+
+# A name from the data must not move the cursor or start a line of its own.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def cells_wide(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(filter(None, parts))
+
+
+def when(condition: object, text: str) -> str:
+    return text if condition else ""
+
+
+def few(listed: list[str], most: int = 3) -> str:
+    return series(
+        listed if len(listed) <= most else [*listed[: most - 1], f"{len(listed) - most + 1:,} more"]
+    )
+
+
+def level(confidence: float) -> str:
+    return f"{confidence * 100:g}%"
+
+
+def intervals(confidence: float | None) -> str:
+    """The end of a heading, for a table that may have intervals."""
+    return "" if confidence is None else f", with {level(confidence)} intervals"
+
+
+def goal_text(settings: StoredGoal) -> str:
+    dataset = "" if settings.dataset in (ONLY_DATASET, MEAN) else f" on {settings.dataset}"
+    constraints = f", with {series(settings.subject_to)}" if settings.subject_to else ""
+    return f"{settings.goal} {settings.objective}{dataset}{constraints}"

@@ -1,0 +1,120 @@
+"""`result.plot(kind)`, for every kind of result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from spark_eval.core.errors import SparkEvalError, require_choice
+from spark_eval.core.names import one_of
+from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.decisions.selection.result import Selection
+from spark_eval.reporting.content.confusions import matrices
+from spark_eval.reporting.content.margins import over_baseline
+from spark_eval.reporting.content.slicing import ranked_slices
+from spark_eval.reporting.content.standings import Standings
+from spark_eval.reporting.content.subject import Subject
+from spark_eval.reporting.figures.predictions import CURVE_LABELS, confusion_chart, curve_lines, curves_chart
+from spark_eval.reporting.figures.progress import gaps_chart
+from spark_eval.reporting.figures.rankings import folds_chart, leaderboard_chart, slices_chart
+from spark_eval.reporting.figures.tradeoffs import constraints_chart
+
+
+def plot_result(
+    result: Any,
+    kind: str,
+    *,
+    metric: str | None = None,
+    model: str | None = None,
+    dataset: Any = None,
+    class_: Any = None,
+) -> Figure:
+    """An evaluation, a cross-validation or a stored run."""
+    require_choice("kind", kind, [*_PLOTS, *CURVE_LABELS])
+    if kind in ("constraints", "gaps") and (metric, dataset) != (None, None):
+        raise SparkEvalError(f"A {kind} plot has its own metric and dataset. Leave them out.")
+    subject = Subject.of(result).asked_for(metric, model, dataset)
+    if kind in CURVE_LABELS:
+        return _curve(subject, kind, class_)
+    if class_ is not None:
+        raise SparkEvalError(
+            "class_ picks a class's curve. For a class's metric, write metric='recall[cat]'."
+        )
+    if model is not None and kind not in ("slices", "confusion"):
+        raise SparkEvalError(f"A {kind} plot is not of one chosen model. Leave model out.")
+    return _PLOTS[kind](subject)
+
+
+def plot_selection(selection: Selection, kind: str) -> Figure:
+    require_choice("For a selection, kind", kind, ["leaderboard", "constraints"])
+    if kind == "leaderboard":
+        return leaderboard_chart(Standings.of(selection))
+    if not selection.settings.subject_to:
+        raise SparkEvalError("The selection has no constraints to plot. Give select() some with subject_to=.")
+    return constraints_chart(selection, Standings.of(selection))
+
+
+def plot_diagnosis(diagnosis: Diagnosis, kind: str) -> Figure:
+    require_choice("For a diagnosis, kind", kind, ["gaps"])
+    return gaps_chart(diagnosis)
+
+
+def _curve(subject: Subject, kind: str, class_: Any) -> Figure:
+    points, task = subject.frame("curves"), subject.task
+    if kind not in task.curves.names:
+        raise SparkEvalError(f"A {task.name} task has no {kind} plot.")
+    points = points[points["curve"] == kind]
+    if class_ is not None and not task.measures_each_class:
+        raise SparkEvalError(f"A {task.name} task has one curve for each model. Leave class_ out.")
+    if class_ is not None and len(points):
+        points = points[points["class"] == one_of("class", class_, list(points["class"].unique()))]
+    lines = curve_lines(subject, points, by_class=task.measures_each_class and class_ is None)
+    if not lines:
+        scores = "probabilities" if kind == "calibration" else "scores"
+        needs = f" and {scores}" if task.curves.needs_scores else ""
+        raise SparkEvalError(f"The result has no {kind} curve{subject.on}. Evaluate with curves=True{needs}.")
+    return curves_chart([kind], lines)
+
+
+def _slices(subject: Subject) -> Figure:
+    rows = ranked_slices(subject).dropna(subset="value")
+    if rows.empty:
+        raise SparkEvalError(f"{subject.metric_name} of model {subject.model!r} is undefined in every slice.")
+    return slices_chart(subject, rows)
+
+
+def _confusion(subject: Subject) -> Figure:
+    found = matrices(subject, [subject.model])
+    if not found:
+        raise SparkEvalError(f"Model {subject.model!r} predicts no classes, so it has no confusion matrix.")
+    return confusion_chart(found[0])
+
+
+def _folds(subject: Subject) -> Figure:
+    if subject.folds is None:
+        raise SparkEvalError("Only the result of cross_validate() has folds to plot.")
+    return folds_chart(subject)
+
+
+def _constraints(subject: Subject) -> Figure:
+    if subject.selection is None:
+        raise SparkEvalError("Constraints belong to a selection: use select(...).plot('constraints').")
+    return plot_selection(subject.selection, "constraints")
+
+
+def _gaps(subject: Subject) -> Figure:
+    if subject.diagnosis is None:
+        raise SparkEvalError("Gaps belong to a diagnosis: use diagnose(...).plot('gaps').")
+    return gaps_chart(subject.diagnosis)
+
+
+_PLOTS: dict[str, Callable[[Subject], Figure]] = {
+    "leaderboard": lambda subject: leaderboard_chart(subject.standings, over_baseline(subject)),
+    "slices": _slices,
+    "confusion": _confusion,
+    "folds": _folds,
+    "constraints": _constraints,
+    "gaps": _gaps,
+}

@@ -1,0 +1,51 @@
+"""What a notebook shows for each result. These draw no figures, so they are quick."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from typing import Any
+
+from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.decisions.selection.result import Selection
+from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.reporting.content import decision, tables
+from spark_eval.reporting.content.blocks import Notes, Remark
+from spark_eval.reporting.content.standings import Standings
+from spark_eval.reporting.content.subject import Subject
+from spark_eval.reporting.content.wording import goal_text
+from spark_eval.splits.audit.result import SplitAudit
+
+
+def result_cell(result: Any) -> str | None:
+    """An evaluation, a cross-validation or a stored run."""
+    subject = Subject.of(result)
+    stated = [] if subject.selection is None else [decision.of_result(subject)]
+    return _html([*stated, *tables.leaderboard(subject), tables.notes(subject)], decision.about(subject))
+
+
+def selection_cell(selection: Selection) -> str | None:
+    return _html([decision.of_selection(selection), *tables.checks(selection, Standings.of(selection))])
+
+
+def tuning_cell(tuning: Tuning) -> str | None:
+    goal = Remark(f"tuned to {goal_text(tuning.settings)}", "Thresholds")
+    return _html([goal, *tables.thresholds(tuning), tables.tuning_notes(tuning)])
+
+
+def diagnosis_cell(diagnosis: Diagnosis) -> str | None:
+    return _html([Remark(diagnosis.reason, "Diagnosis"), tables.gaps(diagnosis), Notes.of(diagnosis.notes)])
+
+
+def audit_cell(audit: SplitAudit) -> str | None:
+    verdict = Remark("passed." if audit.ok else "FAILED.", "Audit of the split")
+    return _html([verdict, tables.audit(audit.frames["audit"])])
+
+
+def _html(blocks: Sequence[object], about: Sequence[str] = ()) -> str | None:
+    """None makes a notebook fall back on the plain text, as it should on a cluster that lacks Jinja2."""
+    if find_spec("jinja2") is None:
+        return None
+    from spark_eval.reporting.html.rendering import fragment
+
+    return fragment(blocks, about)

@@ -1,0 +1,78 @@
+"""report(): one HTML file that gives the decision and its evidence."""
+
+from __future__ import annotations
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import pandas as pd
+from pyspark.sql import DataFrame
+
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.local_files import driver_file, write_whole
+from spark_eval.cross_validation.fold_results import CrossValidated
+from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.decisions.selection.result import Selection
+from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.reporting.content.subject import Subject
+from spark_eval.reporting.html import page_and_cell
+from spark_eval.store.run import Run
+
+_PACKAGES = {"jinja2": "Jinja2", "matplotlib": "matplotlib"}
+
+
+class Report(str):
+    """The HTML of a report. A notebook shows the page rather than its source."""
+
+    _cell: str
+
+    def _repr_html_(self) -> str:
+        return self._cell
+
+    def __repr__(self) -> str:
+        return f"<HTML report of {len(self):,} characters>"
+
+
+def report(
+    result: Evaluation | CrossValidated | Run,
+    selection: Selection | None = None,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    diagnosis: Diagnosis | None = None,
+    tuning: Tuning | None = None,
+    history: DataFrame | pd.DataFrame | None = None,
+) -> Report:
+    """One self-contained HTML page: the decision first, and then its evidence. No rows are read again.
+
+    Args:
+        result: An evaluation, a cross-validation or a stored run. A run brings its own selection,
+            diagnosis and tuning, unless others are given.
+        selection: The choice that `select` made from this result. Without one, the models are only ranked.
+        path: A file on the driver's disk to write the page to. Missing folders are made.
+        diagnosis: Adds the chain of gaps, with its remedy.
+        tuning: Adds the tuned thresholds.
+        history: What `read_history` gives. Adds the trend over stored runs.
+
+    Returns:
+        The page, as a string that a notebook displays.
+    """
+    file = None if path is None else _local_file(path)
+    for module, package in _PACKAGES.items():
+        if find_spec(module) is None:
+            raise SparkEvalError(f"A report needs {package}, which this Python lacks: pip install {package}.")
+    subject = Subject.of(result, selection=selection, diagnosis=diagnosis, tuning=tuning)
+    document, cell = page_and_cell(subject, history)
+    page = Report(document)
+    page._cell = cell
+    if file is not None:
+        write_whole(file, page, "report")
+    return page
+
+
+def _local_file(path: object) -> Path:
+    text = os.fspath(path) if isinstance(path, str | os.PathLike) else None
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise SparkEvalError(f"path must name a file, such as 'report.html', not {path!r}.")
+    return driver_file(text, "report")

@@ -1,0 +1,50 @@
+"""A cell is the rows of one model that share a group, a bucket and the task's cell keys."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from spark_eval.statistics.arrays import Array, distinct_combinations, encode
+from spark_eval.statistics.measures import Measure, MeasureParts
+
+GROUP, BUCKET = "group", "bucket"
+
+
+@dataclass(frozen=True)
+class CellMerger:
+    """Which of some finer cells become one: `rows[i]` of them goes into row `into[i]` of `keys`."""
+
+    keys: pa.Table  # GROUP, BUCKET and the task's cell keys, sorted
+    rows: Array
+    into: Array
+
+    @classmethod
+    def of(cls, keys: pa.Table, rows: Array, groups: Array) -> CellMerger:
+        """`keys` has the finer cells' BUCKET and cell keys. Its row `rows[i]` belongs to `groups[i]`."""
+        keys = keys.take(rows)
+        first, into = distinct_combinations([groups, *map(encode, keys.columns)])
+        return cls(keys.take(first).add_column(0, GROUP, pa.array(groups[first])), rows, into)
+
+    def merge(self, measure: Measure, parts: MeasureParts) -> MeasureParts:
+        return measure.merge(tuple(part[self.rows] for part in parts), self.into, len(self.keys))
+
+    def table(self, merged: Mapping[Measure, MeasureParts]) -> pa.Table:
+        columns = dict(zip(self.keys.column_names, self.keys.columns, strict=True))
+        for measure, parts in merged.items():
+            if measure.columns[0] in columns:
+                raise ValueError(f"Two terms are named {measure.term.name!r}. Give each a name of its own.")
+            columns |= dict(zip(measure.columns, parts, strict=True))
+        return pa.table(columns)
+
+
+def parts_of(cells: pa.Table, measure: Measure) -> MeasureParts:
+    return tuple(cells[column].to_numpy() for column in measure.columns)
+
+
+def keys_of(cells: pa.Table, measures: Iterable[Measure]) -> pa.Table:
+    """BUCKET and the task's cell keys."""
+    others = {GROUP, *(column for measure in measures for column in measure.columns)}
+    return cells.select([name for name in cells.column_names if name not in others])

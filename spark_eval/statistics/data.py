@@ -1,0 +1,46 @@
+"""`Statistics`: all that is kept of the rows. It is plain data, and needs no Spark session."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from spark_eval.core.classes import Class
+from spark_eval.statistics.groups import DATASET
+from spark_eval.statistics.manifest import Manifest
+from spark_eval.statistics.measures import Measure
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """How one model's columns were read."""
+
+    has_scores: bool = False
+    decides: bool = True  # whether it makes predictions, which a classifier with no threshold does not
+    threshold: float | None = None
+    classes: tuple[Class, ...] = ()  # of its scores' entries, if the user or the metadata names them
+
+
+@dataclass(frozen=True, eq=False)
+class ModelStatistics:
+    """`ranks` and `curves` are there only if they were asked for. Their modules give their columns."""
+
+    settings: ModelSettings
+    measures: tuple[Measure, ...]
+    cells: pa.Table  # GROUP, BUCKET, the task's cell keys, and each measure's columns
+    ranks: pa.Table | None = None
+    curves: pa.Table | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    manifest: Manifest
+    groups: pa.Table  # as `Grouping.table`; the models' tables refer to its rows by number
+    models: dict[str, ModelStatistics]  # by name, in the order of the tables
+    dropped: dict[str, int] = field(default_factory=dict)  # rows left out, by cause
+    predicted_classes: tuple[Class, ...] = ()  # those seen in predictions that are no cell key
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(self.groups[DATASET].unique().to_pylist())

@@ -1,0 +1,60 @@
+"""How many days of full traffic each dataset stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_eval.core.names import find_name
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.groups import SLICING
+from spark_eval.statistics.measures import FIRST_TIME, LAST_TIME
+from spark_eval.statistics.rollup import Rollup
+
+_MICROSECONDS_PER_DAY = 86_400e6
+
+
+@dataclass(frozen=True)
+class Days:
+    count: float  # NaN if unknown
+    why_unknown: str | None = None
+
+
+def days_of(statistics: Statistics) -> list[Days]:
+    """For each dataset: the days that were given, or else those that its times span."""
+    given, datasets = statistics.manifest.days, statistics.datasets
+    if isinstance(given, Mapping):
+        by_dataset = {find_name("dataset", name, datasets, "days"): days for name, days in given.items()}
+    else:
+        by_dataset = {} if given is None else dict.fromkeys(datasets, given)
+    spans = None if statistics.manifest.time is None else _spans(statistics)
+    return [
+        Days(by_dataset[name]) if name in by_dataset else _from_span(position, datasets, spans)
+        for position, name in enumerate(datasets)
+    ]
+
+
+def _spans(statistics: Statistics) -> np.ndarray:
+    """Each dataset's first and last time, in microseconds."""
+    rollups = [Rollup(statistics, model) for model in statistics.models]
+    first = np.min([rollup.total(FIRST_TIME).min(axis=1) for rollup in rollups], axis=0)
+    last = np.max([rollup.total(LAST_TIME).max(axis=1) for rollup in rollups], axis=0)
+    return np.column_stack([first, last])[statistics.groups[SLICING].to_numpy() == 0]
+
+
+def _from_span(position: int, datasets: Sequence[str], spans: np.ndarray | None) -> Days:
+    if spans is None:
+        return Days(np.nan, "days does not name this dataset")
+    first, last = spans[position]
+    if first == last:
+        return Days(np.nan, "the times span no time at all; give days")
+    overlaps = (spans[:, 0] < last) & (first < spans[:, 1])
+    overlaps[position] = False
+    if overlaps.any():
+        other = datasets[int(np.argmax(overlaps))]
+        return Days(
+            np.nan, f"it overlaps {other} in time, so it holds only a share of the traffic; give days"
+        )
+    return Days((last - first) / _MICROSECONDS_PER_DAY)

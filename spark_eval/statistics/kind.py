@@ -1,0 +1,47 @@
+"""What every kind of statistic does. A metric's formula is arithmetic on one of them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.measures import Term, Weight
+
+
+class Statistic(ABC):
+    """Arrays by group and bucket, so that one call of a formula serves every slice and replicate."""
+
+    per_class: ClassVar[bool] = False
+    """Whether its metrics have a value for each class, in a task that measures each."""
+    from_counts: ClassVar[bool] = False
+    """Whether confusion counts alone give it. A threshold can then be tuned on its metrics."""
+    needs_sort: ClassVar[bool] = False
+    """Whether it comes from the sorted pass. Such a statistic does not merge."""
+
+    @classmethod
+    @abstractmethod
+    def read(cls, rollup: Any, terms: Sequence[Term], weight: Weight | None) -> Statistic:
+        """From one model's `Rollup`, with just the terms that a metric declares."""
+
+    @classmethod
+    def of_binary(cls, counts: Any, costs: Array) -> Statistic:
+        """From a binary task's `Counts` and its costs. Only a statistic that is `from_counts` has this."""
+        raise TypeError(f"{cls.__name__} does not come from confusion counts.")
+
+    @abstractmethod
+    def whole(self) -> Statistic:
+        """Of all buckets together, which takes away their axis."""
+
+    @abstractmethod
+    def without_each_bucket(self) -> Statistic:
+        """For each bucket, of all the others: the jackknife's replicates."""
+
+    def tallies(self, unweighted: Any, labels: Sequence[int]) -> Array | None:
+        """Numbers by group, class and bucket that are equal for two models that agree on a bucket's rows.
+
+        `unweighted` is the model's population, and `labels` the binary labels that can move the metric.
+        None says that the replicates must serve.
+        """
+        return None

@@ -1,0 +1,81 @@
+"""What a set of statistics was asked to measure. Only those with equal manifests merge."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from spark_eval.core.classes import Class, ClassSpace
+from spark_eval.statistics.measures import Weight
+
+BUCKETS = 64
+"""How many parts the rows are hashed into, for intervals."""
+
+
+@dataclass(frozen=True)
+class SliceColumn:
+    name: str  # as the user's table has it
+    is_number: bool  # which decides the order of its values
+
+
+Slicing = tuple[SliceColumn, ...]
+
+
+@dataclass(frozen=True)
+class ClassRules:
+    """How the labels were read, for a task that has classes."""
+
+    space: ClassSpace = field(default_factory=lambda: ClassSpace(is_text=False))
+    positive: Class | None = None
+    positive_was_named: bool = False
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """A `Spec` after its names were found in a table: plain data, with no column, table or function."""
+
+    task: str
+    label: str
+    metrics: dict[str, Weight | None]  # in the order of the tables, each with its weight
+    slicings: tuple[Slicing, ...] = ((),)  # the first is the overall one, with no columns
+    weight: Weight | None = None  # of the confusion table and the curves
+    classes: ClassRules = field(default_factory=ClassRules)
+    baseline: str | None = None
+    dataset_column: str | None = None
+    model_column: str | None = None
+    key: tuple[str, ...] = ()
+    cluster: tuple[str, ...] = ()
+    confidence: float | None = None
+    correction: str | None = None
+    seed: int = 0
+    days: float | dict[str, float] | None = None
+    time: str | None = None
+    costs: dict[str, dict[str, float]] = field(default_factory=dict)
+    curves: bool | str = False
+
+    @property
+    def buckets(self) -> int:
+        return 1 if self.confidence is None else BUCKETS
+
+    @property
+    def is_long(self) -> bool:
+        """Whether each model has rows of its own, and not columns."""
+        return self.model_column is not None
+
+    @property
+    def pairs_rows(self) -> bool:
+        """Whether the models are known to have been scored on the same rows."""
+        return not self.is_long or bool(self.key)
+
+    @property
+    def slice_columns(self) -> list[SliceColumn]:
+        return list(dict.fromkeys(column for slicing in self.slicings for column in slicing))
+
+    @property
+    def slicings_with_curves(self) -> range:
+        if self.curves == "slices":
+            return range(len(self.slicings))
+        return range(1 if self.curves else 0)
+
+    @property
+    def slicing_names(self) -> list[tuple[str, ...]]:
+        return [tuple(column.name for column in slicing) for slicing in self.slicings]

@@ -1,0 +1,125 @@
+"""What is measured of the rows, and how the measures of two sets of rows become that of both."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from spark_eval.statistics.arrays import Array, ratio
+
+Rule = Literal["count", "sum", "least", "largest", "bits", "moments", "sorted"]
+MeasureParts = tuple[Array, ...]
+"""A measure's values: one array, or the five of `Moments`."""
+
+EXTREMES: tuple[Rule, Rule] = ("least", "largest")
+# How two values of each rule combine, and the value of no rows.
+COMBINATIONS: dict[Rule, tuple[np.ufunc, float]] = {
+    "count": (np.add, 0.0),
+    "sum": (np.add, 0.0),
+    "least": (np.minimum, np.inf),
+    "largest": (np.maximum, -np.inf),
+    "bits": (np.bitwise_or, 0),
+}
+
+
+@dataclass(frozen=True)
+class Term:
+    """A value of each row, and the rule by which rows combine.
+
+    `sql` has the task's fields in braces, such as `abs({residual})`. For "count" it is a condition.
+    Stored statistics go by `name`, so a name keeps its meaning for good.
+    """
+
+    name: str
+    sql: str
+    rule: Rule = "sum"
+
+
+@dataclass(frozen=True)
+class Weight:
+    """A weight, by the name of the user's column."""
+
+    column: str
+    only_for: str | None = None  # the metric, for a Column expression, whose name may not be its own
+    squared: bool = False
+
+    def __str__(self) -> str:
+        metric = "" if self.only_for is None else f" for {self.only_for!r}"
+        return f"{self.column!r}{metric}{' squared' if self.squared else ''}"
+
+
+def squared(weight: Weight | None) -> Weight | None:
+    return None if weight is None else replace(weight, squared=True)
+
+
+class Moments(NamedTuple):
+    """What a weighted variance needs, in a form where no large numbers cancel."""
+
+    weight: Array
+    total: Array  # of the weighted values
+    squares: Array  # the weighted sum of squared distances from the mean
+    least: Array
+    largest: Array
+
+    @property
+    def mean(self) -> Array:
+        return np.nan_to_num(ratio(self.total, self.weight))
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A term over some rows. With no weight, every row counts once."""
+
+    term: Term
+    weight: Weight | None = None
+
+    @property
+    def name(self) -> str:
+        """Such as "sum of squared_residual by 'amount'"."""
+        return f"{self.term.rule} of {self.term.name}" + ("" if self.weight is None else f" by {self.weight}")
+
+    @property
+    def columns(self) -> list[str]:
+        """Where its parts stand in a table of cells."""
+        if self.term.rule == "moments":
+            return [f"{self.name}: {part}" for part in Moments._fields]
+        return [self.name]
+
+    def merge(self, parts: MeasureParts, into: Array, size: int) -> MeasureParts:
+        """Entry `i` of the parts goes into entry `into[i]` of a result with `size` entries."""
+        with np.errstate(over="ignore", invalid="ignore"):  # Such values become nulls with a note.
+            if self.term.rule == "moments":
+                return _merge_moments(Moments(*parts), into, size)
+            return (_combine(self.term.rule, parts[0], into, size),)
+
+
+ROWS = Term("rows", "true", "count")
+FIRST_TIME = Term("time", "time", "least")
+LAST_TIME = Term("time", "time", "largest")
+CLUSTER_BITS = Term("clusters", "cluster_bit", "bits")
+# Against the baseline, on the same row.
+DIFFERENT_PREDICTIONS = Term("different_predictions", "{prediction_differs}", "count")
+DIFFERENT_SCORES = Term("different_scores", "{score_differs}", "count")
+
+
+def _combine(rule: Rule, values: Array, into: Array, size: int) -> Array:
+    combine, nothing = COMBINATIONS[rule]
+    if combine is np.add:
+        return np.bincount(into, values, size).astype(float, copy=False)
+    combined = np.full(size, nothing, dtype=values.dtype)
+    combine.at(combined, into, values)
+    return combined
+
+
+def _merge_moments(parts: Moments, into: Array, size: int) -> Moments:
+    merged = Moments(
+        weight=_combine("sum", parts.weight, into, size),
+        total=_combine("sum", parts.total, into, size),
+        squares=_combine("sum", parts.squares, into, size),
+        least=_combine("least", parts.least, into, size),
+        largest=_combine("largest", parts.largest, into, size),
+    )
+    between = parts.weight * (parts.mean - merged.mean[into]) ** 2
+    return merged._replace(squares=merged.squares + _combine("sum", between, into, size))

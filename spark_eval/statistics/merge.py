@@ -1,0 +1,76 @@
+"""merge(): the statistics of several sets of rows become those of all the rows together."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import fields
+
+import numpy as np
+import pyarrow as pa
+
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.names import natural_order
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.cells import GROUP, CellMerger, keys_of, parts_of
+from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
+from spark_eval.statistics.groups import SLICING, find_groups
+from spark_eval.statistics.manifest import Manifest
+
+
+def merge(first: Statistics, *others: Statistics) -> Statistics:
+    """No row may be in two of the parts. Datasets, slices, classes and models need not be in every one."""
+    if not others:
+        return first
+    parts, manifest = [first, *others], first.manifest
+    _require_alike("specs", [part.manifest for part in parts])
+
+    every_group = pa.concat_tables([part.groups for part in parts])
+    slicing = every_group[SLICING].to_numpy()
+    rows_of_slicings = [np.flatnonzero(slicing == position) for position in range(len(manifest.slicings))]
+    grouping = find_groups(every_group, rows_of_slicings, manifest)
+    new_group = grouping.groups[np.argsort(grouping.rows)]
+    new_groups = np.split(new_group, np.cumsum([len(part.groups) for part in parts[:-1]]))
+
+    by_model: dict[str, list[tuple[ModelStatistics, Array]]] = {}
+    for part, groups in zip(parts, new_groups, strict=True):
+        for name, model in part.models.items():
+            by_model.setdefault(name, []).append((model, groups))
+    names = sorted(by_model, key=natural_order) if manifest.is_long else list(by_model)
+    return Statistics(
+        manifest,
+        grouping.table,
+        models={name: _merge_model(name, by_model[name]) for name in names},
+        dropped=dict(sum((Counter(part.dropped) for part in parts), Counter())),
+        predicted_classes=tuple(sorted({value for part in parts for value in part.predicted_classes})),
+    )
+
+
+def _merge_model(name: str, parts: list[tuple[ModelStatistics, Array]]) -> ModelStatistics:
+    """Each part comes with the new number of each of its groups."""
+    models = [model for model, _ in parts]
+    if any(model.ranks is not None or model.curves is not None for model in models):
+        raise SparkEvalError(
+            "Curves and metrics that need a sort, such as roc_auc, cannot be merged. "
+            "Leave them out, or evaluate all the rows at once."
+        )
+    _require_alike(f"settings for model {name!r}", [model.settings for model in models])
+    settings, measures = models[0].settings, models[0].measures
+    if any(model.measures != measures for model in models):
+        raise SparkEvalError(f"Cannot merge statistics that measure different things of model {name!r}.")
+    cells = pa.concat_tables([model.cells for model in models])
+    groups = np.concatenate([new_group[model.cells[GROUP].to_numpy()] for model, new_group in parts])
+    merger = CellMerger.of(keys_of(cells, measures), np.arange(len(cells)), groups)
+    merged = {measure: merger.merge(measure, parts_of(cells, measure)) for measure in measures}
+    return ModelStatistics(settings, measures, merger.table(merged))
+
+
+def _require_alike(what: str, descriptions: Sequence[Manifest] | Sequence[ModelSettings]) -> None:
+    for other in descriptions[1:]:
+        for name in (one.name for one in fields(other)):
+            ours, theirs = getattr(descriptions[0], name), getattr(other, name)
+            if ours != theirs:
+                raise SparkEvalError(
+                    f"Cannot merge statistics with different {what}: {name} is {ours!r} in one and "
+                    f"{theirs!r} in another. Summarize both with the same keywords."
+                )

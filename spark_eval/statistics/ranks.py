@@ -1,0 +1,69 @@
+"""What only sorted rows can tell. It does not add up over rows, so it is kept as finished values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.kind import Statistic
+from spark_eval.statistics.measures import Measure, Term, Weight
+from spark_eval.statistics.rollup import Rollup
+
+# All that the sorted pass can find. Each sorts the task's field `sorted`.
+ROC_AUC = Term("roc_auc", "{sorted}", "sorted")
+AVERAGE_PRECISION = Term("average_precision", "{sorted}", "sorted")
+KS = Term("ks", "{sorted}", "sorted")
+MEDIAN = Term("median", "{sorted}", "sorted")
+
+
+@dataclass(frozen=True)
+class Ranks(Statistic):
+    """NaN where undefined. Only ROC_AUC and AVERAGE_PRECISION have replicates."""
+
+    needs_sort = True
+
+    values: Mapping[Term, Array]  # by group and class
+    replicates: Mapping[Term, Array] = field(default_factory=dict)  # by group, bucket left out, and class
+
+    def __getitem__(self, term: Term) -> Array:
+        return self.values[term]
+
+    @classmethod
+    def read(cls, rollup: Rollup, terms: Sequence[Term], weight: Weight | None) -> Ranks:
+        table, (groups, buckets) = rollup.model.ranks, rollup.shape
+        assert table is not None, "the model was not sorted"
+        values, replicates = {}, {}
+        for term in terms:
+            name = Measure(term, weight).name
+            values[term] = table[name].to_numpy().reshape(groups, -1)
+            if _replicates_column(name) in table.column_names:
+                flat = table[_replicates_column(name)].combine_chunks().flatten().to_numpy()
+                replicates[term] = np.moveaxis(flat.reshape(groups, -1, buckets), -1, 1)
+        return cls(values, replicates)
+
+    def whole(self) -> Ranks:
+        return self
+
+    def without_each_bucket(self) -> Ranks:
+        return Ranks(self.replicates)
+
+
+def ranks_table(by_weight: Mapping[Weight | None, Ranks]) -> pa.Table:
+    """A row per group and class, and a column per measure. Its replicates, if any, are a list beside it."""
+    columns = {}
+    for weight, ranks in by_weight.items():
+        for term, values in ranks.values.items():
+            columns[Measure(term, weight).name] = pa.array(values.ravel())
+        for term, replicates in ranks.replicates.items():
+            flat, buckets = np.moveaxis(replicates, 1, -1).ravel(), replicates.shape[1]
+            name = _replicates_column(Measure(term, weight).name)
+            columns[name] = pa.FixedSizeListArray.from_arrays(pa.array(flat), buckets)
+    return pa.table(columns)
+
+
+def _replicates_column(measure: str) -> str:
+    return f"{measure}: replicates"

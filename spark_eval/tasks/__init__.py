@@ -1,0 +1,3 @@
+"""What can be evaluated. Each task is one module, and registers itself."""
+
+from spark_eval.tasks import binary, multiclass, regression  # noqa: F401

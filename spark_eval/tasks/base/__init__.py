@@ -1,0 +1,1 @@
+"""What a task is, and what tasks are built from."""

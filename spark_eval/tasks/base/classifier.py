@@ -1,0 +1,153 @@
+"""What the tasks with classes share."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from spark_eval.core.classes import Class, ClassSpace
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.metrics.registry import Definition
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.counts import ClassCounts, Counts
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.manifest import ClassRules
+from spark_eval.statistics.measures import Weight
+from spark_eval.statistics.rollup import Rollup
+from spark_eval.tasks.base.class_fields import ClassFields
+from spark_eval.tasks.base.curve_sets import SCORE_CURVES
+from spark_eval.tasks.base.models import Model
+from spark_eval.tasks.base.spec import Spec, bad_cost
+from spark_eval.tasks.base.task import Task, TaskInputs
+
+
+class ConfusionCells(NamedTuple):
+    """An entry per group and pair of classes that holds a row. A class is a position in the task's list."""
+
+    group: Array
+    actual: Array
+    predicted: Array
+    rows: Array
+    weight: Array
+
+
+class ClassRollup(Rollup, ABC):
+    """`costs` is indexed by actual and then predicted class, in the order of `classes`."""
+
+    def __init__(self, statistics: Statistics, model: str, classes: list[Class], costs: Array) -> None:
+        super().__init__(statistics, model)
+        self.classes, self.costs = classes, costs
+        self._counts: dict[Weight | None, Counts] = {}
+
+    def population(self, weight: Weight | None) -> Counts:
+        """Kept, since most metrics read them."""
+        if weight not in self._counts:
+            self._counts[weight] = self.counts(weight)
+        return self._counts[weight]
+
+    @abstractmethod
+    def counts(self, weight: Weight | None) -> Counts: ...
+
+    @abstractmethod
+    def class_counts(self, weight: Weight | None) -> ClassCounts: ...
+
+    @abstractmethod
+    def confusion(self, weight: Weight | None) -> ConfusionCells: ...
+
+    def add_by_class(self, values: Array, classes: Array) -> Array:
+        """A value of each cell, added up by group, bucket and the class that is given for the cell."""
+        shape = (*self.shape, len(self.classes))
+        return np.bincount(self.slots * shape[2] + classes, values, math.prod(shape)).reshape(shape)
+
+
+class Classifier(Task, ABC):
+    error_metric = "error"
+    curves = SCORE_CURVES
+    has_classes = True
+    rollup_class: ClassVar[type[ClassRollup]]
+
+    def default_metrics(self, spec: Spec, models: Sequence[Model]) -> list[str]:
+        names = list(self.usual_metrics)
+        if any(model.score is not None for model in models):
+            names.append("log_loss")
+        if spec.costs is not None:
+            names.append("expected_cost")
+        return names
+
+    def metric(self, name: str, costs: Mapping[str, Mapping[str, float]] | None = None) -> Definition:
+        definition = super().metric(name)
+        if name != "expected_cost":
+            return definition
+        amounts = [cost for row in (costs or {}).values() for cost in row.values()]
+        if infinite := [cost for cost in amounts if not math.isfinite(cost)]:
+            raise bad_cost(infinite[0])
+        # With a reward among the costs, the value can be negative, and has no logarithm.
+        return replace(definition, interval="plain") if min(amounts, default=0) < 0 else definition
+
+    def class_rules(self, inputs: TaskInputs) -> ClassRules:
+        return ClassRules(ClassFields(inputs, self.has_positive_class).space)
+
+    @abstractmethod
+    def classes(self, statistics: Statistics) -> list[Class]:
+        """In the order of the tables. It refuses statistics whose classes the task cannot have."""
+
+    def class_names(self, statistics: Statistics) -> list[str]:
+        return [statistics.manifest.classes.space.text(value) for value in self.classes(statistics)]
+
+    def rollups(self, statistics: Statistics) -> dict[str, Rollup]:
+        classes = self.classes(statistics)
+        costs = _cost_matrix(statistics, classes)
+        return {model: self.rollup_class(statistics, model, classes, costs) for model in statistics.models}
+
+    def declared_classes(self, inputs: TaskInputs) -> list[list[Class]]:
+        columns = ClassFields(inputs, self.has_positive_class)
+        return [columns.classes_of(model) or [] for model in inputs.models]
+
+
+def classes_in_cells(statistics: Statistics, *keys: str) -> list[Class]:
+    columns = [model.cells[key] for model in statistics.models.values() for key in keys]
+    return sorted({value for column in columns for value in column.unique().to_pylist()})
+
+
+def all_declared(statistics: Statistics) -> set[Class]:
+    return {value for model in statistics.models.values() for value in model.settings.classes}
+
+
+def label_column(statistics: Statistics) -> str:
+    return f"Column {statistics.manifest.label!r} (label)"
+
+
+def require_declared(values: Iterable[Class], declared: set[Class]) -> None:
+    if undeclared := [value for value in values if value not in declared]:
+        raise SparkEvalError(
+            f"The labels or predictions hold {listing(undeclared)}, but classes has only "
+            f"{listing(sorted(declared))}. Add them to classes, or fix those rows."
+        )
+
+
+def _cost_matrix(statistics: Statistics, classes: list[Class]) -> Array:
+    costs, declared = 1 - np.eye(len(classes)), all_declared(statistics)
+    positions = {value: position for position, value in enumerate(classes)}
+    for actual, row in statistics.manifest.costs.items():
+        for predicted, cost in row.items():
+            pair = [statistics.manifest.classes.space.of(value, "costs") for value in (actual, predicted)]
+            if unknown_classes := [
+                value for value in pair if value not in positions and value not in declared
+            ]:
+                raise SparkEvalError(
+                    f"costs names the class {unknown_classes[0]!r}, but the classes are {listing(classes)}. "
+                    "Fix its spelling; or if this table just lacks it, list all classes in classes=."
+                )
+            if all(value in positions for value in pair):
+                costs[positions[pair[0]], positions[pair[1]]] = cost
+    return costs
+
+
+def as_the_user_wrote(space: ClassSpace, predicted: str) -> tuple[str, str]:
+    """SQL for the label and this prediction, as booleans again if the labels were."""
+    return ("boolean(label)", f"boolean({predicted})") if space.is_boolean else ("label", predicted)

@@ -1,0 +1,163 @@
+"""The user's columns under names of our own, and the checks on their rows.
+
+Users' text never enters SQL: columns are renamed through the Column API, and values go through `literal`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.core.columns import column, find_field, is_number, is_text, is_vector, wrong_type
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.spark_errors import cause
+
+INFINITY = "double('inf')"
+Fields = dict[str, str]
+"""One model's values in a row, as SQL, by the name that a `Term` puts in braces."""
+
+
+@dataclass(frozen=True)
+class InputColumn:
+    """A column of the user's. `role` says what it is for, in messages."""
+
+    field: T.StructField
+    role: str
+    sql: str
+
+    @property
+    def name(self) -> str:
+        return self.field.name
+
+    @property
+    def type(self) -> T.DataType:
+        return self.field.dataType
+
+    @property
+    def is_list(self) -> bool:
+        return is_vector(self.type) or isinstance(self.type, T.ArrayType)
+
+    @property
+    def missing(self) -> str:
+        """SQL for a null, NaN or infinite value."""
+        return (
+            not_finite(self.sql)
+            if isinstance(self.type, T.FloatType | T.DoubleType)
+            else f"{self.sql} IS NULL"
+        )
+
+    def as_double(self) -> str:
+        if not (is_number(self.type) or isinstance(self.type, T.BooleanType)):
+            raise wrong_type(self.field, self.role, "a number")
+        return f"CAST({self.sql} AS DOUBLE)"
+
+    def as_identity(self) -> str:
+        """For grouping or hashing."""
+        if not isinstance(self.type, T.AtomicType | T.NullType):
+            raise wrong_type(self.field, self.role, "a single value, such as text or a number")
+        if isinstance(self.type, T.BinaryType):
+            return f"hex({self.sql})"
+        # The cast takes off a collation, under which texts that differ would be one group.
+        return f"CAST({self.sql} AS STRING)" if is_text(self.type) or self.type == T.NullType() else self.sql
+
+    def __str__(self) -> str:
+        return f"Column {self.name!r} ({self.role})"
+
+
+def not_finite(sql: str) -> str:
+    # NaN is above infinity in Spark.
+    return f"NOT coalesce(abs({sql}) < {INFINITY}, false)"
+
+
+class Priority(IntEnum):
+    """A row is counted under its first fault in this order, so a dropped row raises no later error."""
+
+    STRUCTURE = 0
+    DROP = 1
+    VALUE = 2
+
+
+@dataclass(frozen=True)
+class RowCheck:
+    """The message reads `{subject} in 12 of 336,776 rows. {fix}`."""
+
+    condition: str
+    subject: str
+    fix: str
+    priority: Priority = Priority.VALUE
+    cause: str = ""  # under which dropped rows are counted
+    examples: InputColumn | None = None  # whose values the message lists
+    model: int | None = None  # in long input it concerns only this model's rows
+
+
+@dataclass
+class SourceColumns:
+    """Collects what is needed of the table, then selects it in two steps."""
+
+    df: DataFrame
+    dropped_roles: set[str]
+    checks: list[RowCheck] = field(default_factory=list)
+    _taken: dict[str, tuple[str, Column]] = field(default_factory=dict)
+    _derived: dict[str, str] = field(default_factory=dict)
+    _unnamed: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.schema = self.df.schema
+
+    def take(self, name: object, role: str) -> InputColumn:
+        found = find_field(self.schema, name, role)
+        if found.name not in self._taken:
+            values = F.unwrap_udt(column(found.name)) if is_vector(found.dataType) else column(found.name)
+            self._taken[found.name] = (f"input_{len(self._taken)}", values)
+        return InputColumn(found, role, self._taken[found.name][0])
+
+    def take_expression(self, expression: Column, role: str) -> InputColumn:
+        try:
+            (found,) = self.df.select(expression).schema.fields
+        except AnalysisException as error:
+            raise SparkEvalError(
+                f"The Column given as {role} does not fit the table: {cause(error)}"
+            ) from None
+        sql = f"input_{len(self._taken)}"
+        self._taken[f"{sql} {found.name}"] = (sql, expression)
+        return InputColumn(found, role, sql)
+
+    def derive(self, sql: str, name: str | None = None) -> str:
+        """The name of a column that holds this expression of the inputs."""
+        if name is None:
+            name = self._unnamed.setdefault(sql, f"derived_{len(self._unnamed)}")
+        self._derived[name] = sql
+        return name
+
+    def check_present(self, given: InputColumn, role: str, missing: str | None = None) -> None:
+        """`role` is one of those that `invalid` takes."""
+        self.checks.append(
+            RowCheck(
+                missing or given.missing,
+                f"{given} is {'null' if is_text(given.type) else 'null, NaN or infinite'}",
+                'Fix those rows, or pass invalid="drop" to leave them out for every model.',
+                Priority.DROP if role in self.dropped_roles else Priority.VALUE,
+                cause=f"invalid {role} ({given.name})",
+            )
+        )
+
+    def select(self) -> DataFrame:
+        inputs = self.df.select(*(values.alias(name) for name, values in self._taken.values()))
+        return inputs.selectExpr("*", *(f"{sql} AS {name}" for name, sql in self._derived.items()))
+
+
+def of_own_model(fields: Sequence[Fields], name: str) -> str:
+    """For long input: SQL for a field of whichever model the row belongs to."""
+    models_by_sql: dict[str, list[str]] = {}
+    for model, own in enumerate(fields):
+        models_by_sql.setdefault(own.get(name, "NULL"), []).append(str(model))
+    if len(models_by_sql) == 1:
+        return next(iter(models_by_sql))
+    cases = [f"WHEN model IN ({', '.join(models)}) THEN {sql}" for sql, models in models_by_sql.items()]
+    return f"CASE {' '.join(cases)} END"

@@ -1,0 +1,234 @@
+"""`Spec`: the keywords of an evaluation, declared once for Python, the config and the flags."""
+
+# ruff: noqa: RUF009 (`_keyword` gives a dataclass field)
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from typing import Any, Literal, NewType
+
+from spark_eval.core.columns import Names, name_list
+from spark_eval.core.errors import SparkEvalError, require_choice, unknown
+from spark_eval.core.limits import MOST_SLICINGS
+from spark_eval.core.values import as_text, is_finite_number
+from spark_eval.metrics.custom import Metric
+
+ModelColumns = str | Sequence[str] | Mapping[str, str]
+Metrics = str | Metric | Sequence[str | Metric] | None
+Slices = str | Sequence[str | Sequence[str]] | None
+Thresholds = float | Mapping[str, float | None] | None
+ClassLists = Sequence[Any] | Mapping[str, Sequence[Any]] | None
+Costs = Mapping[Any, Mapping[Any, float]] | None
+Invalid = Literal["error", "drop"] | Mapping[str, str]
+Curves = bool | Literal["slices"]
+DEFAULT_METRICS = "default"
+ROLES = ("label", "prediction", "score", "weight")
+
+# What a config holds, beside Python's own types. The command line knows how to read each.
+Name = NewType("Name", str)  # text that is not empty
+NameList = NewType("NameList", list)  # one name, or a list of them
+NameLists = NewType("NameLists", list)  # a list of those
+Amount = NewType("Amount", float)  # a number, or a percentage
+Level = NewType("Level", float)  # the same, between 0 and 1
+_MODEL_COLUMNS = Name | list[Name] | dict[str, Name]
+
+
+@dataclass(frozen=True)
+class Keyword:
+    written_as: Any  # its type in a config
+    meaning: str  # its flag's help
+    task_specific: bool = False  # a task takes it only if it lists it in its `keywords`
+    for_cross_validation: bool = True
+
+
+def _keyword(written_as: Any, meaning: str, default: Any = None, **traits: bool) -> Any:
+    return field(default=default, metadata={"keyword": Keyword(written_as, meaning, **traits)})
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The docstring of `evaluate` describes each field. What needs no table is checked here."""
+
+    task: str
+    label: str = _keyword(Name, "the truth column (default: label)", "label")
+    positive: Any = _keyword(str, "the positive class (default: 1 or true)", task_specific=True)
+    threshold: Thresholds = _keyword(
+        Amount | dict[str, Amount | None],
+        "scores from here up are positive (default: 0.5)",
+        task_specific=True,
+    )
+    metrics: Metrics = _keyword(
+        NameList, "the metrics to compute; 'default' stands for the task's usual ones"
+    )
+    slices: Slices = _keyword(NameLists, "columns to slice by; '[a, b]' crosses two")
+    weight: Any = _keyword(Name | dict[str, Name], "a column of row weights, or METRIC=COLUMN")
+    costs: Costs = _keyword(
+        dict[str, dict[str, Amount]],
+        "'{actual: {predicted: cost}}', for expected_cost",
+        task_specific=True,
+    )
+    baseline: str | None = _keyword(Name, "the model that the others are compared with")
+    key: Names = _keyword(NameList, "the columns that identify a row")
+    confidence: float | None = _keyword(Level, "the level of the intervals, such as 0.95")
+    cluster: Names = _keyword(NameList, "the unit that rows are correlated in, such as the user")
+    correction: str | None = _keyword(Literal["holm"], "holm, to correct p-values for many comparisons")
+    curves: Curves = _keyword(Curves, "compute curves: true, or slices for each slice too", False)
+    invalid: Invalid = _keyword(
+        Name | dict[str, Name], "error (default) or drop, for null and NaN; or ROLE=drop", "error"
+    )
+    days: float | Mapping[Any, float] | None = _keyword(
+        Amount | dict[str, Amount], "the days of traffic that a dataset stands for", task_specific=True
+    )
+    seed: int = _keyword(int, "seeds everything random (default: 0)", 0)
+    predictions: ModelColumns | None = _keyword(
+        _MODEL_COLUMNS, "columns of predictions, or MODEL=COLUMN", for_cross_validation=False
+    )
+    scores: ModelColumns | None = _keyword(
+        _MODEL_COLUMNS,
+        "columns of scores, or MODEL=COLUMN",
+        task_specific=True,
+        for_cross_validation=False,
+    )
+    model_column: str | None = _keyword(
+        Name, "for long input, the column that names each row's model", for_cross_validation=False
+    )
+    dataset_column: str | None = _keyword(
+        Name, "the column that names train, dev, test or live", for_cross_validation=False
+    )
+    classes: ClassLists = _keyword(
+        list[str] | dict[str, list[str]],
+        "the class of each entry of a score vector",
+        task_specific=True,
+        for_cross_validation=False,
+    )
+    unmatched: str = _keyword(
+        Literal["error", "intersect"],
+        "for rows with no partner: error or intersect",
+        "error",
+        for_cross_validation=False,
+    )
+    time: str | None = _keyword(Name, "an event time whose span gives the days", task_specific=True)
+    truth: Any = None  # a table, which a job reads from a section of its own
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Spec:
+        """From a public function's arguments, of which those that are not ours are left out."""
+        return cls(**{one.name: arguments[one.name] for one in fields(cls) if one.name in arguments})
+
+    def __post_init__(self) -> None:
+        require_choice("unmatched", self.unmatched, ("error", "intersect"))
+        if self.curves not in (True, False, "slices"):
+            raise SparkEvalError(f"curves must be True, False or 'slices', not {self.curves!r}.")
+        self._check_intervals()
+        self._check_identity()
+        self._check_days()
+
+    def _check_intervals(self) -> None:
+        if self.confidence is not None and not (
+            is_finite_number(self.confidence) and 0 < self.confidence < 1
+        ):
+            raise SparkEvalError(
+                f"confidence must be between 0 and 1, such as 0.95, not {self.confidence!r}."
+            )
+        if isinstance(self.seed, bool) or not isinstance(self.seed, Integral) or abs(int(self.seed)) >= 2**63:
+            raise SparkEvalError(f"seed must be a whole number of at most 64 bits, not {self.seed!r}.")
+        if self.correction is not None:
+            require_choice("correction", self.correction, ("holm",))
+            if self.confidence is None or self.baseline is None:
+                raise SparkEvalError(
+                    "correction adjusts p-values, which need both confidence= and baseline=."
+                )
+
+    def _check_identity(self) -> None:
+        drops = dropped_roles(self.invalid)
+        if self.truth is not None and not self.keys:
+            raise SparkEvalError("truth needs key=: the column or columns on which the two tables join.")
+        if self.model_column is not None and drops and not self.keys:
+            raise SparkEvalError(
+                "With model_column, invalid='drop' needs key=, so that a row is dropped for every model."
+            )
+
+    def _check_days(self) -> None:
+        if self.days is None:
+            return
+        values: Iterable[Any] = self.days.values() if isinstance(self.days, Mapping) else [self.days]
+        for value in values:
+            if not (is_finite_number(value) and value > 0):
+                raise SparkEvalError(
+                    f"days must be a number above 0, or one for each dataset, not {value!r}."
+                )
+
+    @property
+    def keys(self) -> list[str]:
+        return name_list(self.key, "key")
+
+    @property
+    def clusters(self) -> list[str]:
+        return name_list(self.cluster, "cluster")
+
+    @property
+    def slicings(self) -> list[list[str]]:
+        entries = [self.slices] if isinstance(self.slices, str) else self.slices or []
+        if not isinstance(entries, list | tuple):
+            raise SparkEvalError(
+                f"slices must be a list such as ['country', ['os', 'day']], not {entries!r}."
+            )
+        if len(entries) > MOST_SLICINGS:
+            raise SparkEvalError(f"slices has {len(entries)} entries; the limit is {MOST_SLICINGS}.")
+        return [name_list(entry, "Each entry of slices") for entry in entries]
+
+    @property
+    def metric_entries(self) -> list[Any]:
+        entries = [DEFAULT_METRICS] if self.metrics is None else self.metrics
+        entries = [entries] if isinstance(entries, str | Metric) else entries
+        if not isinstance(entries, list | tuple):
+            raise SparkEvalError(f"metrics must be a list of names or se.Metric objects, not {entries!r}.")
+        return list(entries)
+
+    @property
+    def custom_metrics(self) -> list[Metric]:
+        return [entry for entry in self.metric_entries if isinstance(entry, Metric)]
+
+    @property
+    def costs_by_text(self) -> dict[str, dict[str, float]]:
+        costs = {} if self.costs is None else self.costs
+        if not isinstance(costs, Mapping) or not all(isinstance(row, Mapping) for row in costs.values()):
+            raise SparkEvalError(f"costs must look like {{actual: {{predicted: cost}}}}, not {costs!r}.")
+        return {
+            as_text(actual): {as_text(predicted): _cost(cost) for predicted, cost in row.items()}
+            for actual, row in costs.items()
+        }
+
+
+KEYWORDS: dict[str, Keyword] = {one.name: one.metadata["keyword"] for one in fields(Spec) if one.metadata}
+"""Those that a config gives as plain values: all but `task`, which it requires, and `truth`."""
+
+
+def refuse_unknown_keywords(unknown_keywords: Iterable[str], function: Callable[..., Any]) -> None:
+    """For a function that takes many of ours, where Python's own error would not name the nearest."""
+    parameters = inspect.signature(function).parameters.values()
+    known = [parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD]
+    for name in unknown_keywords:
+        raise unknown("keyword", name, known)
+
+
+def dropped_roles(invalid: Any) -> set[str]:
+    """The roles in which an invalid value leaves its row out."""
+    by_role = invalid if isinstance(invalid, Mapping) else dict.fromkeys(ROLES, invalid)
+    for role, action in by_role.items():
+        require_choice("A role in invalid", str(role).removesuffix("s"), ROLES)
+        require_choice("invalid", action, ("error", "drop"))
+    return {role.removesuffix("s") for role, action in by_role.items() if action == "drop"}
+
+
+def _cost(cost: Any) -> float:
+    try:
+        return float(cost)
+    except (TypeError, ValueError):
+        raise bad_cost(cost) from None
+
+
+def bad_cost(cost: object) -> SparkEvalError:
+    return SparkEvalError(f"Each cost in costs must be a finite number, not {cost!r}.")

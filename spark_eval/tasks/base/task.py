@@ -1,0 +1,169 @@
+"""What a task is, and how a name finds one. Other code reads a task's traits, and never its name."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, TypeVar
+
+from pyspark.sql import DataFrame
+
+from spark_eval.core.classes import Class
+from spark_eval.core.errors import SparkEvalError, require_choice, unknown
+from spark_eval.metrics.registry import Definition, find_metric, names_in_groups
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.manifest import ClassRules
+from spark_eval.statistics.measures import Measure, Weight
+from spark_eval.statistics.rollup import Rollup
+from spark_eval.tasks.base.curve_sets import NO_CURVES, CurveSet
+from spark_eval.tasks.base.inputs import Fields, InputColumn, SourceColumns
+from spark_eval.tasks.base.models import Model
+from spark_eval.tasks.base.spec import KEYWORDS, Spec
+
+
+@dataclass(frozen=True)
+class TaskInputs:
+    """The user's columns in one call."""
+
+    source: SourceColumns  # takes further columns, derives new ones, and collects the checks on rows
+    label: InputColumn
+    models: list[Model]
+    spec: Spec
+    needs_probabilities: str | None  # a metric that was asked for by name and needs them
+
+
+class SortedList(NamedTuple):
+    """One list of a model's values for the sorted pass."""
+
+    class_position: int = 0  # among the classes that a per-class metric has values for
+    target: int = 1  # what `Task.sort_target` is in its positive rows
+    entry: int | None = None  # where its value stands, if the field `sorted` holds arrays
+
+
+class Task(ABC):
+    """A subclass sets the traits and `fields`. The rest has defaults that suit a task with no classes."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    """What a report calls it."""
+    keywords: ClassVar[tuple[str, ...]] = ()
+    """The task-specific keywords of `Spec` that it takes."""
+    metric_groups: ClassVar[tuple[str, ...]]
+    usual_metrics: ClassVar[tuple[str, ...]]
+    headline_metrics: ClassVar[tuple[str, ...]]
+    """Where no goal names a metric, views go by the first of these that was computed."""
+    error_metric: ClassVar[str]
+    """What `diagnose` goes by, unless it is told."""
+    curves: ClassVar[CurveSet] = NO_CURVES
+    cell_keys: ClassVar[Mapping[str, str]] = {}
+    """The fields that the main pass groups by, beside slices and buckets, and what messages call each."""
+    decision_field: ClassVar[str] = "predicted"
+    """The field in which two models differ, on a row where they decide differently."""
+    has_classes: ClassVar[bool] = False
+    has_positive_class: ClassVar[bool] = False
+    """Whether one score and a threshold decide for or against one class."""
+    measures_each_class: ClassVar[bool] = False
+
+    # Its metrics.
+
+    def default_metrics(self, spec: Spec, models: Sequence[Model]) -> list[str]:
+        return list(self.usual_metrics)
+
+    @property
+    def metric_names(self) -> list[str]:
+        return names_in_groups(self.metric_groups)
+
+    def metric(self, name: str, costs: Mapping[str, Mapping[str, float]] | None = None) -> Definition:
+        if definition := find_metric(name, self.metric_groups):
+            return definition
+        error = unknown(f"{self.name} metric", name, self.metric_names)
+        if others := [task for task in _TASKS.values() if find_metric(name, task.metric_groups)]:
+            raise SparkEvalError(f"{name} is for task={others[0].name!r}. {error}")
+        raise error
+
+    # From the user's table to SQL. None of these reads a row.
+
+    def to_units(self, df: DataFrame, spec: Spec) -> DataFrame:
+        """The table with a row per unit, which is what metrics count, weigh and slice."""
+        return df
+
+    def prepare_models(self, models: list[Model], spec: Spec) -> list[Model]:
+        return models
+
+    @abstractmethod
+    def fields(self, inputs: TaskInputs) -> list[Fields]:
+        """Each model's values in a unit. It also derives the column `label`, and adds the checks.
+
+        A model needs `predicted` or `score`, the cell keys, and the fields that its metrics' terms name.
+        With `sorted`, it can have metrics of `Ranks`. Invalid rows run through this SQL too before they
+        are set aside, so none of it may raise in ANSI mode.
+        """
+
+    def class_rules(self, inputs: TaskInputs) -> ClassRules:
+        return ClassRules()
+
+    def declared_classes(self, inputs: TaskInputs) -> list[list[Class]]:
+        """For each model, the class of each entry of its scores, if the user or the metadata names them."""
+        return [[] for _ in inputs.models]
+
+    def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
+        """What its rollup and its checks read, beside the rows' total by each of these weights."""
+        return []
+
+    # With the rows at hand.
+
+    def custom_arguments(
+        self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
+    ) -> list[tuple[str, str]]:
+        """For each model, SQL for the label and the prediction that a user's `per_row` gets."""
+        return [("label", own["predicted"]) for own in fields]
+
+    def checked(
+        self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
+    ) -> Statistics:
+        """After the main pass: refuse what no single row shows, and add what its cells do not hold."""
+        return statistics
+
+    def sort_target(self, statistics: Statistics) -> str:
+        """SQL for a small whole number that tells the sorted pass which rows are positive."""
+        return "1"
+
+    def sorted_lists(self, statistics: Statistics) -> dict[str, list[SortedList]]:
+        return {model: [SortedList()] for model in statistics.models}
+
+    # From statistics, with no Spark.
+
+    def class_names(self, statistics: Statistics) -> list[str]:
+        return []
+
+    def rollups(self, statistics: Statistics) -> dict[str, Rollup]:
+        return {model: Rollup(statistics, model) for model in statistics.models}
+
+
+_TASKS: dict[str, Task] = {}
+TaskClass = TypeVar("TaskClass", bound=type[Task])
+
+
+def register_task(task: TaskClass) -> TaskClass:
+    _TASKS[task.name] = task()
+    return task
+
+
+def task_names() -> list[str]:
+    return list(_TASKS)
+
+
+def task_named(name: object) -> Task:
+    require_choice("task", name, _TASKS)
+    return _TASKS[str(name)]
+
+
+def task_for(spec: Spec) -> Task:
+    """The spec's task, which must take every keyword that is given."""
+    task = task_named(spec.task)
+    for name, keyword in KEYWORDS.items():
+        if keyword.task_specific and name not in task.keywords and getattr(spec, name) is not None:
+            fix = "Give the column as predictions=." if name == "scores" else "Leave it out."
+            raise SparkEvalError(f"{name} does not apply to task={task.name!r}. {fix}")
+    return task

@@ -1,0 +1,310 @@
+"""Binary classification: a score and a threshold, or a hard prediction, for or against one class."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from spark_eval.core.classes import Class
+from spark_eval.core.columns import literal
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.values import as_number
+from spark_eval.metrics.registry import BINARY, CLASSIFICATION
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.counts import NEGATIVE, POSITIVE, ClassCounts, Counts
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.manifest import ClassRules
+from spark_eval.statistics.measures import EXTREMES, ROWS, Measure, Term, Weight
+from spark_eval.statistics.rollup import Rollup
+from spark_eval.tasks.base.class_fields import ClassFields
+from spark_eval.tasks.base.classifier import (
+    Classifier,
+    ClassRollup,
+    ConfusionCells,
+    all_declared,
+    as_the_user_wrote,
+    classes_in_cells,
+    label_column,
+    require_declared,
+)
+from spark_eval.tasks.base.inputs import Fields, InputColumn, not_finite, of_own_model
+from spark_eval.tasks.base.models import Model, by_model
+from spark_eval.tasks.base.spec import Spec
+from spark_eval.tasks.base.task import TaskInputs, register_task
+
+DEFAULT_THRESHOLD = 0.5
+FLAGGED = Term("flagged", "{flagged}", "count")
+NOT_FLAGGED = Term("not_flagged", "NOT {flagged}", "count")
+# The extremes of these hashes show whether hard predictions hold a class that the labels do not.
+_OTHER_CLASS = [
+    Term(name, f"{{{name}}}", rule) for name in ("other_prediction", "other_label") for rule in EXTREMES
+]
+_MOST_CLASSES_SHOWN = 12
+
+
+class BinaryRollup(ClassRollup):
+    """A cell has one label, and holds both decisions."""
+
+    def counts(self, weight: Weight | None) -> Counts:
+        fp, tp = self._by_label(FLAGGED, weight)
+        if weight is None:
+            negatives, positives = self._by_label(ROWS)
+            return Counts(tp, fp, fn=positives - tp, tn=negatives - fp)
+        # Subtracting weights would leave noise where there should be a zero.
+        tn, fn = self._by_label(NOT_FLAGGED, weight)
+        return Counts(tp, fp, fn, tn)
+
+    def class_counts(self, weight: Weight | None) -> ClassCounts:
+        return ClassCounts.of_binary(self.population(weight), self.costs)
+
+    def confusion(self, weight: Weight | None) -> ConfusionCells:
+        rows, weights = (_as_matrix(self.counts(one).whole()) for one in (None, weight))
+        filled = np.nonzero(rows)
+        return ConfusionCells(filled[0], filled[1], filled[2], rows[filled], weights[filled])
+
+    def different_rows(self, term: Term, labels: Sequence[int], of_pairs: bool) -> Array:
+        by_label = self._by_label(term)
+        different = np.sum([by_label[label].sum(axis=1) for label in labels], axis=0)
+        if of_pairs:  # A pair has a row of each class, so the rarer class limits the evidence.
+            rows = self.population(None).whole()
+            different = np.min([different, rows.positives, rows.negatives], axis=0)
+        return different[:, None]
+
+    @cached_property
+    def actual(self) -> Array:
+        """By the positive class alone, since a negative one that no row has may be named in words."""
+        return pc.equal(self.model.cells["label"], self.classes[POSITIVE]).to_numpy().astype(np.int64)
+
+    def _by_label(self, term: Term, weight: Weight | None = None) -> tuple[Array, Array]:
+        by_class = self.add_by_class(self.of_cells(term, weight), self.actual)
+        return by_class[..., NEGATIVE], by_class[..., POSITIVE]
+
+
+@register_task
+class Binary(Classifier):
+    name = "binary"
+    title = "Binary classification"
+    keywords = ("positive", "threshold", "days", "time", "scores", "classes", "costs")
+    metric_groups = (CLASSIFICATION, BINARY)
+    usual_metrics = ("accuracy", "error", "precision", "recall", "f1")
+    headline_metrics = ("f1",)
+    cell_keys: ClassVar[Mapping[str, str]] = {"label": "The label"}
+    decision_field = "flagged"
+    has_positive_class = True
+    rollup_class = BinaryRollup
+
+    def default_metrics(self, spec: Spec, models: Sequence[Model]) -> list[str]:
+        names = super().default_metrics(spec, models)
+        if spec.days is not None or spec.time is not None:
+            names.append("false_positives_per_day")
+        return names
+
+    def prepare_models(self, models: list[Model], spec: Spec) -> list[Model]:
+        """One number is the threshold of every model that has scores."""
+        names = [model.name for model in models]
+        if not isinstance(spec.threshold, Mapping):
+            names = [model.name for model in models if model.score is not None] or names
+        given = by_model(spec.threshold, names, "threshold")
+        return [_with_threshold(model, given) for model in models]
+
+    def class_rules(self, inputs: TaskInputs) -> ClassRules:
+        space, named = super().class_rules(inputs).space, inputs.spec.positive
+        words = [
+            value for model in inputs.models for value in model.classes or [] if as_number(value) is None
+        ]
+        if named is None and words:
+            raise SparkEvalError(
+                f"The classes are {listing(dict.fromkeys(words))}. Name the positive one with positive=."
+            )
+        return ClassRules(space, space.of(1 if named is None else named, "positive"), named is not None)
+
+    def fields(self, inputs: TaskInputs) -> list[Fields]:
+        """`is_positive` and `flagged`; with scores, also `score`, `true_probability` and `brier`."""
+        positive = _positive(self.class_rules(inputs))
+        columns = ClassFields(inputs, has_positive_class=True)
+        return columns.of_each_model(partial(_fields_of, columns, positive))
+
+    def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
+        flagged = [Measure(FLAGGED, weight) for weight in weights]
+        not_flagged = [Measure(NOT_FLAGGED, weight) for weight in weights if weight is not None]
+        return [*flagged, *not_flagged, *map(Measure, _OTHER_CLASS)]
+
+    def custom_arguments(
+        self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
+    ) -> list[tuple[str, str]]:
+        rules = self.class_rules(inputs)
+        positive = _positive(rules)
+        # The function needs the negative class before the main pass has seen the labels.
+        columns = ["label", *(own["predicted"] for own in fields if "predicted" in own)]
+        values = rows.selectExpr(f"explode(array({', '.join(columns)})) AS class")
+        found = values.where(f"class != {literal(positive)}").limit(1).collect()
+        stand_in = "other" if isinstance(positive, str) else int(positive == 0)
+        negative = found[0][0] if found else stand_in
+        decisions = [f"IF({own['flagged']}, {literal(positive)}, {literal(negative)})" for own in fields]
+        return [as_the_user_wrote(rules.space, decision) for decision in decisions]
+
+    def checked(
+        self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
+    ) -> Statistics:
+        """Hard predictions may bring the negative class where no label has it, but no third class."""
+        positive, others = _positive(statistics.manifest.classes), _other_labels(statistics)
+        if len(_hashes_of_other_classes(statistics)) <= len(others):
+            return statistics
+        predicting = [
+            (model, own["predicted"])
+            for model, own in zip(inputs.models, fields, strict=True)
+            if "predicted" in own
+        ]
+        if statistics.manifest.is_long:  # Its models share one column.
+            predicting = [(predicting[0][0], of_own_model(fields, "predicted"))]
+        for model, predicted in predicting:
+            found = rows.where(f"{predicted} != {literal(positive)}").selectExpr(predicted).distinct()
+            others = sorted({*others, *(row[0] for row in found.limit(_MOST_CLASSES_SHOWN).collect())})
+            _require_one_other(others, positive, f"{model.prediction} brings")
+        return replace(statistics, predicted_classes=tuple(others))
+
+    def sort_target(self, statistics: Statistics) -> str:
+        return _is_positive(_positive(statistics.manifest.classes))
+
+    def classes(self, statistics: Statistics) -> list[Class]:
+        """The negative class, and then the positive one."""
+        positive, declared = _positive(statistics.manifest.classes), all_declared(statistics)
+        others = sorted({*_other_labels(statistics), *statistics.predicted_classes})
+        _require_one_other(others, positive, "The predictions bring")
+        if len(declared) > 2:
+            raise SparkEvalError(
+                f"classes has {listing(sorted(declared))}, but a binary task has two classes."
+            )
+        if declared:
+            require_declared([*others, positive], declared)
+            others = [value for value in declared if value != positive]
+        if others:
+            return [others[0], positive]
+        return [
+            1 - positive if isinstance(positive, int) and positive in (0, 1) else f"not {positive}",
+            positive,
+        ]
+
+
+def _positive(rules: ClassRules) -> Class:
+    assert rules.positive is not None, "class_rules names it"
+    return rules.positive
+
+
+def _is_positive(positive: Class) -> str:
+    return f"(label = {literal(positive)})"
+
+
+def _as_matrix(counts: Counts) -> Array:
+    """By group, actual class and predicted class."""
+    return np.stack([counts.tn, counts.fp, counts.fn, counts.tp], axis=-1).reshape(-1, 2, 2)
+
+
+def _with_threshold(model: Model, given: Mapping[str, Any]) -> Model:
+    """A threshold that is given as None says that the model decides nothing."""
+    threshold = given.get(model.name, None if model.prediction else DEFAULT_THRESHOLD)
+    if threshold is None:
+        return replace(model, decides=model.name not in given)
+    if isinstance(threshold, bool) or not isinstance(threshold, Real) or math.isnan(threshold):
+        raise SparkEvalError(f"The threshold of model {model.name!r} must be a number, not {threshold!r}.")
+    if model.score is None:
+        raise SparkEvalError(
+            f"Model {model.name!r} has a threshold but only hard predictions. Give it scores=."
+        )
+    return replace(model, threshold=float(threshold))
+
+
+def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
+    is_positive = _is_positive(positive)
+    fields = {"label": "label", "is_positive": is_positive, "flagged": "false"}
+    if predicted := columns.hard_prediction(model):
+        predicts_positive = f"({predicted} = {literal(positive)})"
+        fields["predicted"] = predicted
+        fields["other_prediction"] = f"IF({predicts_positive}, NULL, xxhash64({predicted}))"
+        fields["other_label"] = f"IF({is_positive}, NULL, xxhash64(label))"
+        if model.decides:
+            fields["flagged"] = predicts_positive
+    if model.score is None:
+        return fields
+    score = _score(columns, positive, model, model.score)
+    if model.threshold is not None:
+        fields["flagged"] = f"({score} >= {literal(_in_precision_of(model.score, model.threshold))})"
+    of_label = f"IF({is_positive}, {score}, 1 - {score})"
+    return fields | {
+        "score": score,
+        "sorted": score,
+        "true_probability": columns.probability(
+            model.score, f"{score} BETWEEN 0 AND 1", "is outside 0 to 1", of_label
+        ),
+        "brier": f"pow(IF({is_positive}, 1 - {score}, {score}), 2)",
+    }
+
+
+def _score(columns: ClassFields, positive: Class, model: Model, given: InputColumn) -> str:
+    if not given.is_list:
+        score = columns.source.derive(given.as_double())
+        columns.source.check_present(given, "score", not_finite(score))
+        return score
+    vector, classes = columns.vector(model, given)
+    classes = classes or [0, 1]
+    if len(classes) != 2 or positive not in classes:
+        raise SparkEvalError(
+            f"The entries of {given.name!r} stand for {listing(classes)}, but a binary task needs "
+            f"two classes, one of them the positive class {positive!r}. Check classes=."
+        )
+    return f"get({vector}, {classes.index(positive)})"
+
+
+def _in_precision_of(score: InputColumn, threshold: float) -> float:
+    """A float32 score of 0.7 is below the double 0.7, but the user sees the same number."""
+    kind = score.type.elementType if isinstance(score.type, T.ArrayType) else score.type
+    if not isinstance(kind, T.FloatType):
+        return threshold
+    with np.errstate(over="ignore"):
+        return float(np.float32(threshold))
+
+
+def _other_labels(statistics: Statistics) -> list[Class]:
+    """The label that is not the positive class, if any row has one."""
+    rules, labels = statistics.manifest.classes, classes_in_cells(statistics, "label")
+    column, texts = label_column(statistics), listing(map(rules.space.text, labels))
+    others = [label for label in labels if label != rules.positive]
+    if len(labels) > 2:
+        raise SparkEvalError(
+            f"{column} has {len(labels):,} classes ({texts}), but a binary task has two. "
+            "Use task='multiclass', or map the labels to two classes."
+        )
+    if not rules.positive_was_named and others not in ([], [0], [-1]):
+        raise SparkEvalError(f"{column} has the classes {texts}. Name the positive one with positive=.")
+    if len(others) > 1:
+        raise SparkEvalError(
+            f"positive is {rules.positive!r}, but {column} has the classes {texts}. Name one of them."
+        )
+    return others
+
+
+def _hashes_of_other_classes(statistics: Statistics) -> set[float]:
+    """Of the models with hard predictions."""
+    hashes: set[float] = set()
+    for model in statistics.models:
+        rollup = Rollup(statistics, model)
+        for term in filter(rollup.has, _OTHER_CLASS):
+            hashes.update(np.unique(rollup.of_cells(term)).tolist())
+    return hashes - {-np.inf, np.inf}
+
+
+def _require_one_other(others: list[Class], positive: Class, subject: str) -> None:
+    if len(others) > 1:
+        raise SparkEvalError(
+            f"{subject} a third class to a binary task: beside the positive class {positive!r} there are "
+            f"{listing(others)}. Fix those rows, or use task='multiclass'."
+        )

@@ -1,0 +1,184 @@
+"""Multiclass classification: one of several classes for each row, and perhaps a score for each class."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import ClassVar
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_eval.core.classes import Class
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.limits import MOST_CLASSES
+from spark_eval.metrics.registry import CLASSIFICATION, MULTICLASS
+from spark_eval.statistics.arrays import Array, distinct_combinations, positions_in, sum_of_others
+from spark_eval.statistics.counts import ClassCounts, CountsByClass
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.measures import EXTREMES, ROWS, Measure, Term, Weight
+from spark_eval.statistics.rollup import Rollup
+from spark_eval.tasks.base.class_columns import array_of
+from spark_eval.tasks.base.class_fields import ClassFields
+from spark_eval.tasks.base.classifier import (
+    Classifier,
+    ClassRollup,
+    ConfusionCells,
+    all_declared,
+    as_the_user_wrote,
+    classes_in_cells,
+    label_column,
+    require_declared,
+)
+from spark_eval.tasks.base.inputs import Fields, InputColumn
+from spark_eval.tasks.base.models import Model
+from spark_eval.tasks.base.task import SortedList, TaskInputs, register_task
+
+SUM_TOLERANCE = 0.02  # probabilities rounded for export do not add up exactly
+_LEAST_SIZE, _LARGEST_SIZE = (Term("entries", "{size}", rule) for rule in EXTREMES)
+
+
+class MulticlassRollup(ClassRollup):
+    """A cell has one label and one prediction."""
+
+    def counts(self, weight: Weight | None) -> CountsByClass:
+        weights, is_right = self.of_cells(ROWS, weight), self.actual == self.predicted
+        tp = self.add_by_class(weights * is_right, self.actual)
+        fn = self.add_by_class(weights * ~is_right, self.actual)
+        fp = self.add_by_class(weights * ~is_right, self.predicted)
+        return CountsByClass(tp, fp, fn, tn=np.maximum(sum_of_others(tp + fn) - fp, 0))
+
+    def class_counts(self, weight: Weight | None) -> ClassCounts:
+        costs = self.of_cells(ROWS, weight) * self.costs[self.actual, self.predicted]
+        cost = np.bincount(self.slots, costs, math.prod(self.shape)).reshape(self.shape)
+        return ClassCounts(self.population(weight).each_class(), cost)
+
+    def confusion(self, weight: Weight | None) -> ConfusionCells:
+        first, into = distinct_combinations([self.groups, self.actual, self.predicted])
+        rows, weights = (np.bincount(into, self.of_cells(ROWS, one)) for one in (None, weight))
+        return ConfusionCells(self.groups[first], self.actual[first], self.predicted[first], rows, weights)
+
+    @cached_property
+    def actual(self) -> Array:
+        """Each cell's label, as a position in `classes`."""
+        return positions_in(self.model.cells["label"], self.classes)
+
+    @cached_property
+    def predicted(self) -> Array:
+        return positions_in(self.model.cells["predicted"], self.classes)
+
+
+@register_task
+class Multiclass(Classifier):
+    name = "multiclass"
+    title = "Multiclass classification"
+    keywords = ("scores", "classes", "costs")
+    metric_groups = (CLASSIFICATION, MULTICLASS)
+    usual_metrics = (
+        "accuracy",
+        "error",
+        "precision",
+        "recall",
+        "f1",
+        "precision_macro",
+        "recall_macro",
+        "f1_macro",
+    )
+    headline_metrics = ("f1_macro", "f1")
+    cell_keys: ClassVar[Mapping[str, str]] = {"label": "The label", "predicted": "The prediction"}
+    measures_each_class = True
+    rollup_class = MulticlassRollup
+
+    def fields(self, inputs: TaskInputs) -> list[Fields]:
+        """With scores, also `true_probability`, `brier` and `true_rank`, which is 0 for the best."""
+        columns = ClassFields(inputs, has_positive_class=False)
+        return columns.of_each_model(partial(_fields_of, columns))
+
+    def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
+        return [Measure(_LEAST_SIZE), Measure(_LARGEST_SIZE)]
+
+    def custom_arguments(
+        self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
+    ) -> list[tuple[str, str]]:
+        space = self.class_rules(inputs).space
+        return [as_the_user_wrote(space, own["predicted"]) for own in fields]
+
+    def checked(
+        self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
+    ) -> Statistics:
+        classes = self.classes(statistics)
+        if all(model.classes is not None for model in inputs.models):
+            require_declared(classes, all_declared(statistics))
+        for model in inputs.models:
+            if model.score is not None:
+                _require_one_size(model.score, Rollup(statistics, model.name))
+        return statistics
+
+    def sort_target(self, statistics: Statistics) -> str:
+        return f"int(array_position({array_of(self.classes(statistics))}, label)) - 1"
+
+    def sorted_lists(self, statistics: Statistics) -> dict[str, list[SortedList]]:
+        """A list for each class that is true in some row, with that class against the rest."""
+        positions = {value: position for position, value in enumerate(self.classes(statistics))}
+        lists = {}
+        for name, model in statistics.models.items():
+            entries = {value: entry for entry, value in enumerate(model.settings.classes)}
+            labels = sorted(model.cells["label"].unique().to_pylist()) if model.settings.has_scores else []
+            lists[name] = [
+                SortedList(positions[label], positions[label], entries[label] if entries else int(label))
+                for label in labels
+            ]
+        return lists
+
+    def classes(self, statistics: Statistics) -> list[Class]:
+        classes = classes_in_cells(statistics, "label", "predicted")
+        if len(classes) > MOST_CLASSES:
+            raise SparkEvalError(
+                f"{label_column(statistics)} and the predictions hold {len(classes):,} classes; the limit is "
+                f"{MOST_CLASSES:,}. For a continuous label, use task='regression'. For more classes, use "
+                "se.confusion_matrix."
+            )
+        return classes
+
+
+def _fields_of(columns: ClassFields, model: Model) -> Fields:
+    fields = {"label": "label"}
+    if predicted := columns.hard_prediction(model):
+        fields["predicted"] = predicted
+    if model.score is None:
+        return fields
+    vector, classes = columns.vector(model, model.score)
+    best = f"(array_position({vector}, array_max({vector})) - 1)"
+    fields.setdefault("predicted", f"get({array_of(classes)}, int({best}))" if classes else best)
+    true_entry = (
+        f"int(array_position({array_of(classes)}, label)) - 1" if classes else "try_cast(label AS INT)"
+    )
+    true_score = f"get({vector}, {true_entry})"
+    is_probability = (
+        f"array_min({vector}) >= 0 AND array_max({vector}) <= 1 "
+        f"AND abs(aggregate({vector}, 0D, (sum, x) -> sum + x) - 1) <= {SUM_TOLERANCE}D"
+    )
+    problem = "is outside 0 to 1, or does not add up to 1,"
+    squares = f"aggregate({vector}, 1 - 2 * {true_score}, (sum, x) -> sum + x * x)"
+    # Lambdas would work out the label's entry again for every entry, so it goes in as their argument.
+    ahead = f"size(filter({vector}, (x, i) -> x > get({vector}, p) OR (x = get({vector}, p) AND i > p)))"
+    return fields | {
+        "score": vector,
+        "sorted": vector,
+        "size": f"size({vector})",
+        "true_probability": columns.probability(model.score, is_probability, problem, true_score),
+        # Halved for two classes, as in scikit-learn.
+        "brier": f"greatest({squares}, 0D) * IF(size({vector}) = 2, 0.5D, 1D)",
+        "true_rank": f"get(transform(array({true_entry}), p -> {ahead}), 0)",
+    }
+
+
+def _require_one_size(scores: InputColumn, rollup: Rollup) -> None:
+    least = rollup.of_cells(_LEAST_SIZE).min(initial=np.inf)
+    largest = rollup.of_cells(_LARGEST_SIZE).max(initial=-np.inf)
+    if least < largest:
+        raise SparkEvalError(
+            f"{scores} has {least:.0f} entries in some rows and {largest:.0f} in others. "
+            "Give every row a score for each class."
+        )

@@ -1,0 +1,35 @@
+"""Regression: a number is predicted for each row."""
+
+from __future__ import annotations
+
+from spark_eval.metrics.registry import REGRESSION
+from spark_eval.tasks.base.curve_sets import RESIDUAL_CURVES
+from spark_eval.tasks.base.inputs import Fields
+from spark_eval.tasks.base.task import Task, TaskInputs, register_task
+
+
+@register_task
+class Regression(Task):
+    name = "regression"
+    title = "Regression"
+    metric_groups = (REGRESSION,)
+    usual_metrics = ("mse", "rmse", "mae", "r2", "mean_residual")
+    headline_metrics = ("rmse",)
+    error_metric = "rmse"
+    curves = RESIDUAL_CURVES
+
+    def fields(self, inputs: TaskInputs) -> list[Fields]:
+        """`residual` is the label minus the prediction."""
+        source = inputs.source
+        source.derive(inputs.label.as_double(), "label")
+        source.check_present(inputs.label, "label")
+        fields = []
+        for model in inputs.models:
+            assert model.prediction is not None, "it takes no scores"
+            predicted = source.derive(model.prediction.as_double())
+            source.check_present(model.prediction, "prediction")
+            residual = f"(label - {predicted})"
+            fields.append(
+                {"label": "label", "predicted": predicted, "residual": residual, "sorted": f"abs{residual}"}
+            )
+        return fields
