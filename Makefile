@@ -9,7 +9,7 @@ demo: java $(READY)
 	@$(BIN)/spark-eval demo
 
 test: java $(READY)
-	$(BIN)/python -m pytest --ignore=tests/platforms
+	$(BIN)/python -m pytest --ignore=tests/platforms -n 2 --dist loadfile
 
 test-platforms: java $(READY)
 	bash tests/platforms/run

@@ -1,4 +1,22 @@
-"""Which model should we ship, and how sure are we? Exact model evaluation on Spark."""
+"""Which model should we ship, and how sure are we? Exact model evaluation on Spark.
+
+The functions' examples use this table. `spark` is a session, and `folder` the path of an empty folder.
+
+>>> import spark_eval as se
+>>> df = spark.createDataFrame(
+...     [
+...         (1, "DE", 1, 0.7, 0.9),
+...         (2, "DE", 1, 0.4, 0.8),
+...         (3, "FR", 1, 0.6, 0.6),
+...         (4, "FR", 1, 0.2, 0.3),
+...         (5, "DE", 0, 0.6, 0.5),
+...         (6, "FR", 0, 0.5, 0.4),
+...         (7, "DE", 0, 0.3, 0.2),
+...         (8, "FR", 0, 0.1, 0.1),
+...     ],
+...     ["id", "country", "label", "old", "new"],
+... )
+"""
 
 from spark_eval.core.errors import SparkEvalError, SparkEvalWarning
 from spark_eval.cross_validation.cross_validate import cross_validate

@@ -21,18 +21,14 @@ def pytest_addoption(parser):
     parser.addoption(
         "--connect", action="store_true", help="run through a Spark Connect server, with serverless's limits"
     )
-    parser.addoption("--first-case", action="store_true", help="run only a parametrized test's first case")
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--first-case"):
-        first = {}
-        for item in items:
-            # The platform tests are few, and each case is a check of its own.
-            whole = item.nodeid.startswith("tests/platforms/")
-            first.setdefault(item.nodeid if whole else item.nodeid.partition("[")[0], item)
-        config.hook.pytest_deselected(items=list(set(items) - set(first.values())))
-        items[:] = first.values()
+    """A test that never reaches Spark is the same through Spark Connect."""
+    if config.getoption("--connect"):
+        reaching = [item for item in items if "spark" in item.fixturenames or "platforms" in item.path.parts]
+        config.hook.pytest_deselected(items=list(set(items) - set(reaching)))
+        items[:] = reaching
 
 
 @pytest.fixture(scope="session")

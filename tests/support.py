@@ -3,6 +3,8 @@
 import uuid
 from contextlib import contextmanager
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -29,3 +31,20 @@ def spark_jobs(spark):
         context.setLocalProperty("spark.jobGroup.id", None)
         context._jsc.sc().listenerBus().waitUntilEmpty()
         jobs.extend(context.statusTracker().getJobIdsForGroup(group))
+
+
+def assert_same_evaluation(found, expected):
+    """Every table, setting and note, but for the rounding of sums that were added in another order."""
+    assert (found.settings, found.dropped, found.notes) == (
+        expected.settings,
+        expected.dropped,
+        expected.notes,
+    )
+    for name, table in expected.frames.items():
+        lists = [column for column in ("replicates", "tallies") if column in table]
+        pd.testing.assert_frame_equal(
+            found.frames[name].drop(columns=lists), table.drop(columns=lists), rtol=1e-8, atol=1e-11
+        )
+        for column in lists:
+            numbers = [np.concatenate([[], *own[column]]) for own in (found.frames[name], table)]
+            np.testing.assert_allclose(*numbers, rtol=1e-8, atol=1e-10)

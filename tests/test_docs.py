@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import spark_eval as se
+from spark_eval.metrics import registry
 from spark_eval.tasks.base.task import task_named, task_names
 
 ROOT = Path(__file__).parents[1]
@@ -22,6 +23,7 @@ def test_examples_run(spark, page, tmp_path, monkeypatch):
     flights = spark.read.parquet(str(ROOT / "spark_eval/data/flights.parquet"))
     namespace = {"spark": spark, "se": se, "flights": flights}
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_DEFINITIONS", list(registry._DEFINITIONS))  # An example adds a metric.
     for block in EXAMPLES[page]:
         exec(compile(block, page, "exec"), namespace)
     assert len(namespace) > 4, "the examples gave no result a name"

@@ -1,44 +1,122 @@
 """The rules of docs/architecture.md."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
+import pytest
+
 import spark_eval as se
+from spark_eval.tasks.base.task import task_names
 
-PACKAGE = Path(se.__file__).parent
-LAYERS = re.findall(r"^\| `(\w+)` \|", (Path(__file__).parents[1] / "docs/architecture.md").read_text(), re.M)
-SOURCES = {path.relative_to(PACKAGE): ast.parse(path.read_text()) for path in PACKAGE.rglob("*.py")}
-
-
-def depth(name):
-    return LAYERS.index(name) if name in LAYERS else len(LAYERS)
-
-
-def imported_layers(node):
-    if isinstance(node, ast.ImportFrom):
-        names = [f"{node.module}.{alias.name}" for alias in node.names]
-    else:
-        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-    return [name.split(".")[1] for name in names if name.startswith("spark_eval.")]
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "spark_eval"
+LAYERS = re.findall(r"^\| `(\w+)/` \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        path.read_text()
+    )
+    for path in PACKAGE.rglob("*.py")
+}
+DISPLAY_HOOK = ("spark_eval.core.display", "spark_eval.reporting.display")
 
 
-def test_every_package_is_a_layer():
-    assert {path.parts[0] for path in SOURCES if len(path.parts) > 1} == set(LAYERS)
+def imported_by(tree):
+    """Every module that is imported, inside functions too."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, "imports are absolute"
+            for alias in node.names:
+                whole = f"{node.module}.{alias.name}"
+                yield whole if whole in MODULES else node.module
 
 
-def test_imports_point_only_downward():
-    upward = [
-        (str(path), layer)
-        for path, tree in SOURCES.items()
-        if path.parts[0] not in ("__init__.py", "__main__.py")
+IMPORTS = {(module, imported) for module, tree in MODULES.items() for imported in imported_by(tree)}
+OWN_IMPORTS = {(module, imported) for module, imported in IMPORTS if imported in MODULES}
+
+
+def layer_of(module):
+    return module.split(".")[1] if "." in module else ""
+
+
+def depth(module):
+    """The public names stand right below the command line, which calls them. The version is lowest."""
+    return {"": 0.5, "version": len(LAYERS)}.get(layer_of(module)) or LAYERS.index(layer_of(module))
+
+
+def test_every_package_is_a_layer_with_tests_of_its_own():
+    assert {layer_of(module) for module in MODULES} == {*LAYERS, "", "version"}
+    assert [layer for layer in LAYERS if not list((ROOT / "tests" / layer).rglob("test_*.py"))] == []
+
+
+def test_imports_point_only_downward_but_for_the_display_hook():
+    upward = [(module, imported) for module, imported in OWN_IMPORTS if depth(imported) < depth(module)]
+    assert upward == [DISPLAY_HOOK]
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    order = graphlib.TopologicalSorter()
+    for module, imported in OWN_IMPORTS - {DISPLAY_HOOK}:
+        order.add(module, imported)
+    assert "spark_eval.engine.summarize" in order.static_order()  # which raises for a circle
+
+
+@pytest.mark.parametrize("layer", ["statistics", "metrics", "intervals"])
+def test_the_arithmetic_needs_no_pyspark(layer):
+    reached = {module for module in MODULES if layer_of(module) == layer}
+    while more := {imported for module, imported in IMPORTS if module in reached} - reached:
+        reached |= more
+    assert "numpy" in reached
+    assert [module for module in reached if module.startswith(("pyspark", "py4j"))] == []
+
+
+def test_only_the_command_line_reads_configs():
+    assert {
+        layer_of(module) for module, imported in IMPORTS if imported.startswith(("pydantic", "yaml"))
+    } == {"cli"}
+
+
+def test_renderers_keep_out_of_each_others_insides():
+    def part(module):
+        found = re.match(r"spark_eval\.reporting\.(content|text|html|figures)\b", module)
+        return found and found[1]
+
+    crossing = {
+        (part(module), imported)
+        for module, imported in OWN_IMPORTS
+        if part(module) and part(imported) not in (None, "content", part(module))
+    }
+    assert crossing == {("html", "spark_eval.reporting.figures")}
+
+
+def test_only_a_tasks_own_module_has_its_name():
+    found = {
+        (module, node.value)
+        for module, tree in MODULES.items()
         for node in ast.walk(tree)
-        for layer in imported_layers(node)
-        if depth(layer) < depth(path.parts[0]) and not (layer == "reporting" and node not in tree.body)
-    ]
-    assert upward == []
+        if isinstance(node, ast.Constant) and node.value in task_names()
+    }
+    not_about_the_task = {
+        *(("spark_eval.metrics.registry", name) for name in task_names()),  # groups of metrics
+        ("spark_eval.decisions.thresholds.tune", "binary"),  # the default of a keyword
+        ("spark_eval.cli.commands.demo_job", "binary"),  # the demo's config
+    }
+    # Spark's type of that name.
+    found = {(module, name) for module, name in found if (layer_of(module), name) != ("readers", "binary")}
+    assert found - not_about_the_task == {(f"spark_eval.tasks.{name}", name) for name in task_names()}
+
+
+def test_each_class_has_a_name_of_its_own():
+    names = Counter(
+        node.name for tree in MODULES.values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_only_the_dataframe_api_is_used():
@@ -54,8 +132,8 @@ def test_only_the_dataframe_api_is_used():
         "observe",
     }
     used = [
-        (str(path), node.attr)
-        for path, tree in SOURCES.items()
+        (module, node.attr)
+        for module, tree in MODULES.items()
         for node in ast.walk(tree)
         if isinstance(node, ast.Attribute)
         and node.attr in forbidden
@@ -65,7 +143,7 @@ def test_only_the_dataframe_api_is_used():
 
 
 def test_no_module_shadows_an_exported_name():
-    assert {path.parts[0].removesuffix(".py") for path in SOURCES} & set(se.__all__) == set()
+    assert {layer_of(module) for module in MODULES} & set(se.__all__) == set()
 
 
 def test_importing_needs_none_of_the_job_layers_dependencies():
@@ -76,4 +154,14 @@ def test_importing_needs_none_of_the_job_layers_dependencies():
         ).stdout.split()
     )
     assert "spark_eval" in loaded
-    assert loaded & {"pydantic", "yaml", "jinja2", "matplotlib", "sklearn", "mlflow", "openpyxl"} == set()
+    of_jobs = {
+        "pydantic",
+        "yaml",
+        "jinja2",
+        "matplotlib",
+        "sklearn",
+        "mlflow",
+        "openpyxl",
+        "charset_normalizer",
+    }
+    assert loaded & of_jobs == set()

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from spark_eval.cli.console import Console
-from spark_eval.cli.dependencies import missing_on_workers, require_job_packages
 from spark_eval.cli.session import Session
 from spark_eval.cli.status import BAD_INPUT, DONE, FAILED, INTERRUPTED
+from spark_eval.core.dependencies import missing_on_workers, require_job_packages
 from spark_eval.core.errors import SparkEvalError
 
 

@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
+
+# Spark has no unsigned, 16-bit floating or untyped columns.
+_WIDER = {
+    pa.uint8(): pa.int16(),
+    pa.uint16(): pa.int32(),
+    pa.uint32(): pa.int64(),
+    pa.uint64(): pa.decimal128(20, 0),
+    pa.float16(): pa.float32(),
+    pa.null(): pa.string(),
+    pa.large_string(): pa.string(),
+    pa.large_binary(): pa.binary(),
+    pa.date64(): pa.date32(),
+}
 
 
 def from_arrow(spark: SparkSession, table: pa.Table, schema: T.StructType) -> DataFrame:
@@ -23,3 +38,29 @@ def collect_arrow(df: DataFrame) -> pa.Table:
     columns = list(zip(*df.collect(), strict=True)) or [()] * len(schema)
     arrays = [pa.array(values, type=field.type) for values, field in zip(columns, schema, strict=True)]
     return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def spark_type(kind: pa.DataType) -> T.DataType:
+    return from_arrow_type(with_leaves(kind, nearest_in_spark), prefer_timestamp_ntz=True)
+
+
+def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The type in plain lists, maps and structs, with each type inside them changed."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return with_leaves(kind.storage_type, change)
+    if pa.types.is_dictionary(kind):
+        return with_leaves(kind.value_type, change)
+    if pa.types.is_map(kind):
+        return pa.map_(with_leaves(kind.key_type, change), with_leaves(kind.item_type, change))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(with_leaves(kind.value_type, change))
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, with_leaves(field.type, change)) for field in kind])
+    return change(kind)
+
+
+def nearest_in_spark(kind: pa.DataType) -> pa.DataType:
+    """The nearest type that every Spark version has."""
+    if pa.types.is_timestamp(kind):
+        return pa.timestamp("us", "UTC" if kind.tz else None)
+    return pa.duration("us") if pa.types.is_duration(kind) else _WIDER.get(kind, kind)

@@ -29,6 +29,8 @@ _ASSIGNED = re.compile(
     rf"""(?:{_SECRET_NAME})[\w.-]{{0,60}}\s*=\s*(?:"([^"]+)"|'([^']+)'|\{{([^}}]+)\}}|([^&;]+))""",
     re.IGNORECASE,
 )
+# The name before a password is often the id of an access key.
+_USER_OF_PASSWORD = re.compile(rf"(?<=://)[^\s/@:]*:(?={re.escape(HIDDEN)}@)")
 _SHORTEST_ANYWHERE = 6
 
 
@@ -54,7 +56,7 @@ def without_credentials(text: str, secrets: Iterable[str] = ()) -> str:
         text = re.sub(pattern, HIDDEN, text)
     for in_url in _IN_URLS:
         text = in_url.sub(_without_secret, text)
-    return text
+    return _USER_OF_PASSWORD.sub("", text)
 
 
 def _without_secret(match: re.Match[str]) -> str:

@@ -50,5 +50,5 @@ def require_same_rows(first: Fingerprint, second: Fingerprint) -> None:
 def changed_table() -> SparkEvalError:
     return SparkEvalError(
         "The table gave different rows when it was read again, as it can after rand(), limit() or "
-        "sample(), or while it is being written to. Store it first, then use the stored table."
+        "sample(), or while it is being written to. Write it to storage first, and read it back."
     )

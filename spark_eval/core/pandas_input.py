@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -14,24 +13,11 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import from_arrow_type
 
-from spark_eval.core.arrow import from_arrow
+from spark_eval.core.arrow import from_arrow, nearest_in_spark, spark_type, with_leaves
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.values import as_text
 
-# Spark has no unsigned, 16-bit floating or untyped columns.
-_WIDER = {
-    pa.uint8(): pa.int16(),
-    pa.uint16(): pa.int32(),
-    pa.uint32(): pa.int64(),
-    pa.uint64(): pa.decimal128(20, 0),
-    pa.float16(): pa.float32(),
-    pa.null(): pa.string(),
-    pa.large_string(): pa.string(),
-    pa.large_binary(): pa.binary(),
-    pa.date64(): pa.date32(),
-}
 _UNCONVERTIBLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
@@ -60,32 +46,6 @@ def to_arrow(frame: pd.DataFrame) -> tuple[list[str], pa.Table]:
         raise SparkEvalError("The pandas DataFrame has no columns.")
     table = pa.table({f"c{index}": _array(values) for index, (_, values) in enumerate(columns)})
     return [name for name, _ in columns], table
-
-
-def spark_type(kind: pa.DataType) -> T.DataType:
-    return from_arrow_type(with_leaves(kind, _nearest), prefer_timestamp_ntz=True)
-
-
-def with_leaves(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """The type in plain lists, maps and structs, with each type inside them changed."""
-    if isinstance(kind, pa.BaseExtensionType):
-        return with_leaves(kind.storage_type, change)
-    if pa.types.is_dictionary(kind):
-        return with_leaves(kind.value_type, change)
-    if pa.types.is_map(kind):
-        return pa.map_(with_leaves(kind.key_type, change), with_leaves(kind.item_type, change))
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
-        return pa.list_(with_leaves(kind.value_type, change))
-    if pa.types.is_struct(kind):
-        return pa.struct([(field.name, with_leaves(field.type, change)) for field in kind])
-    return change(kind)
-
-
-def _nearest(kind: pa.DataType) -> pa.DataType:
-    """The nearest type that every Spark version has."""
-    if pa.types.is_timestamp(kind):
-        return pa.timestamp("us", "UTC" if kind.tz else None)
-    return pa.duration("us") if pa.types.is_duration(kind) else _WIDER.get(kind, kind)
 
 
 def _name(label: object) -> str:
@@ -119,7 +79,7 @@ def _plain(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         raise TypeError("Spark 3.5 has no time of day")
     spark_type(array.type)  # Raises for a type that Spark lacks.
     # Unsafe only in that nanoseconds are cut to Spark's microseconds.
-    return array.cast(with_leaves(array.type, _nearest), safe=False)
+    return array.cast(with_leaves(array.type, nearest_in_spark), safe=False)
 
 
 def _from_objects(values: pd.Series) -> pa.Array:

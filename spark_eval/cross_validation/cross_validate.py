@@ -176,7 +176,7 @@ def _models(
 
 
 def _rebalancer(
-    task: Task, label: str, method: str | None, ratio: float, key: Names, features: Names, seed: int
+    task: Task, label: str, method: Any, ratio: float, key: Names, features: Names, seed: int
 ) -> Rebalancer | None:
     if method is None:
         if ratio != 1:

@@ -40,10 +40,16 @@ class CrossValidation(CrossValidated):
         return SUMMARY.to_spark(self.predictions.sparkSession, self.frames["summary"])
 
     def show(self) -> None:
+        """Print the metrics that models are judged by."""
         print(as_plain_text(self))
 
     def plot(self, kind: str = "folds", **options: Any) -> Any:
-        """A matplotlib figure: "folds", or any of `Evaluation.plot`, for the pooled rows."""
+        """A matplotlib figure.
+
+        Args:
+            kind: "folds", or any kind of `Evaluation.plot`, for the pooled rows.
+            **options: `metric`, `model`, `dataset` and `class_`, for the kinds that they apply to.
+        """
         return as_figure(self, kind, **options)
 
     def __repr__(self) -> str:

@@ -30,9 +30,28 @@ def confusion_matrix(
     weight: Any = None,
     invalid: Invalid = "error",
 ) -> DataFrame:
-    """The `by` columns, actual, predicted, count and weight of every cell that holds a row.
+    """A confusion matrix for each group, as a lazy table.
 
-    It is lazy, so an invalid value fails the Spark job that reads the result, unless `invalid="drop"`.
+    An invalid value fails the Spark job that reads the result, unless `invalid="drop"`.
+
+    Args:
+        df: A Spark or pandas DataFrame.
+        label, prediction: The columns of true and of predicted classes.
+        by: The column or columns to group by. They may have any number of values.
+        weight: A column name, or a Column.
+        invalid: For a null, NaN or infinite value: "error" or "drop", or that by role, as in `evaluate`.
+
+    Returns:
+        The `by` columns, actual, predicted, count and weight of every cell that holds a row.
+
+    Raises:
+        SparkEvalError: For a column that is missing or of the wrong type.
+
+    Example:
+        >>> decided = df.selectExpr("*", "int(new >= 0.5) AS prediction")
+        >>> cells = se.confusion_matrix(decided, by="country").where("actual != predicted")
+        >>> sorted(map(tuple, cells.collect()))
+        [('DE', 0, 1, 1, 1.0), ('FR', 1, 0, 1, 1.0)]
     """
     source, groups, weights = _start(df, by, weight, invalid)
     inputs = [source.take(label, "label"), source.take(prediction, "prediction")]
@@ -57,9 +76,27 @@ def residuals(
     weight: Any = None,
     invalid: Invalid = "error",
 ) -> DataFrame:
-    """The `by` columns, rows, mean_residual, mse, rmse, mae, r2 and max_error of every group.
+    """Regression metrics for each group, as a lazy table.
 
-    It is lazy, so an invalid value fails the Spark job that reads the result, unless `invalid="drop"`.
+    An invalid value fails the Spark job that reads the result, unless `invalid="drop"`.
+
+    Args:
+        df: A Spark or pandas DataFrame.
+        label, prediction: The columns of true and of predicted numbers.
+        by: The column or columns to group by. They may have any number of values.
+        weight: A column name, or a Column.
+        invalid: For a null, NaN or infinite value: "error" or "drop", or that by role, as in `evaluate`.
+
+    Returns:
+        The `by` columns, rows, mean_residual, mse, rmse, mae, r2 and max_error of every group.
+
+    Raises:
+        SparkEvalError: For a column that is missing or of the wrong type.
+
+    Example:
+        >>> table = se.residuals(df, prediction="new", by="country")
+        >>> sorted((row.country, round(row.mae, 2)) for row in table.collect())
+        [('DE', 0.25), ('FR', 0.4)]
     """
     source, groups, weights = _start(df, by, weight, invalid)
     inputs = [source.take(label, "label"), source.take(prediction, "prediction")]

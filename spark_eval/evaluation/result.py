@@ -60,7 +60,15 @@ class Evaluation:
         where: Where | None = None,
         class_: Any = None,
     ) -> float | None:
-        """One value, or None where the metric is undefined."""
+        """One value, or None where the metric is undefined.
+
+        Args:
+            metric: A metric that was computed.
+            model: Needed if there are several.
+            dataset: Needed if there are several.
+            where: A slice, as `{"country": "DE"}`. By default, all rows.
+            class_: For a metric that has a value for each class.
+        """
         return _optional(self.row(metric, model, dataset, where, class_)["value"])
 
     def interval(
@@ -71,14 +79,23 @@ class Evaluation:
         where: Where | None = None,
         class_: Any = None,
     ) -> tuple[float | None, float | None]:
-        """The lower and upper bound of one value; both None where there is no interval."""
+        """The lower and upper bound of one value; both None where there is no interval.
+
+        Args:
+            metric, model, dataset, where, class_: As for `value`.
+        """
         row = self.row(metric, model, dataset, where, class_)
         return _optional(row["lower"]), _optional(row["upper"])
 
     def compare(
         self, metric: str, model: str, other: str, dataset: Any = None, class_: Any = None
     ) -> Difference:
-        """Any model minus any other on the overall slice, with the paired interval and p-value."""
+        """Any model minus any other on the overall slice, with the paired interval and p-value.
+
+        Args:
+            metric, dataset, class_: As for `value`.
+            model, other: The two models. The difference is the first minus the second.
+        """
         rows = [self.row(metric, name, dataset, None, class_) for name in (model, other)]
         if rows[1]["model"] == self.settings.baseline:
             tested = self.frames["comparison"].loc[rows[0].name]
@@ -102,6 +119,11 @@ class Evaluation:
         """Each model's `top` slices that are worse than its overall value by more than their noise.
 
         The surest gap comes first. A result with no intervals is ordered by the plain gap, with a note.
+
+        Args:
+            metric, dataset: As for `value`.
+            model: By default, every model.
+            top: How many slices of each model at most; None for all.
         """
         return WORST_SLICES.to_spark(self.spark, worst_slices_frame(self, metric, model, dataset, top))
 
@@ -113,12 +135,21 @@ class Evaluation:
         where: Where | None = None,
         class_: Any = None,
     ) -> pd.Series:
-        """One row of the metrics table, with its support and note."""
+        """One row of the metrics table, with its support and note.
+
+        Args:
+            metric, model, dataset, where, class_: As for `value`.
+        """
         rows = self.rows(metric, self.model_named(model), dataset)
         return self._of_class(self._in_slice(rows, where or {}), metric, class_).iloc[0]
 
     def rows(self, metric: str, model: str | None = None, dataset: Any = None) -> pd.DataFrame:
-        """The metrics table for one metric and dataset, and one model if it is named."""
+        """The rows of the metrics table for one metric and dataset, in pandas.
+
+        Args:
+            metric, dataset: As for `value`.
+            model: By default, every model.
+        """
         if not isinstance(metric, str) or metric not in self.settings.directions:
             raise unknown("computed metric", metric, self.settings.directions)
         rows = self.frames["metrics"]
@@ -127,9 +158,19 @@ class Evaluation:
         return rows if model is None else rows[rows["model"].to_numpy() == self.model_named(model)]
 
     def model_named(self, model: Any) -> str:
+        """A model's name as the tables spell it.
+
+        Args:
+            model: Its name, or the value that it was made from. None will do if there is only one.
+        """
         return one_of("model", model, self.settings.models)
 
     def dataset_named(self, dataset: Any) -> str:
+        """A dataset's name as the tables spell it.
+
+        Args:
+            dataset: Its name, or the value that it was made from. None will do if there is only one.
+        """
         return one_of("dataset", dataset, self.settings.datasets)
 
     def to_pandas(self) -> pd.DataFrame:
@@ -146,10 +187,16 @@ class Evaluation:
         return pd.concat([heads.reset_index(drop=True), wide.reset_index(drop=True)], axis=1)
 
     def show(self) -> None:
+        """Print the metrics by model and by slice."""
         print(as_plain_text(self))
 
     def plot(self, kind: str = "leaderboard", **options: Any) -> Any:
-        """A matplotlib figure, such as "slices" or "roc". Options: metric, model, dataset and class_."""
+        """A matplotlib figure.
+
+        Args:
+            kind: "leaderboard", "slices", "confusion", or the name of a curve, such as "roc".
+            **options: `metric`, `model`, `dataset` and `class_`, for the kinds that they apply to.
+        """
         return as_figure(self, kind, **options)
 
     def _repr_html_(self) -> str | None:

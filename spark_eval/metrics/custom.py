@@ -42,7 +42,7 @@ class Metric:
     Example:
         >>> npv = se.Metric("npv", "higher", from_counts=lambda tn, fn: tn / (tn + fn))
         >>> se.evaluate(df, task="binary", scores="new", metrics=[npv]).value("npv")
-        0.8
+        0.75
     """
 
     name: str
@@ -65,7 +65,11 @@ class Metric:
             raise SparkEvalError(f"Metric {self.name!r} needs one function: either from_counts= or per_row=.")
 
     def definition(self, position: int | None = None) -> Definition:
-        """How the engine sees it. `position` has no effect."""
+        """The metric as the engine knows it.
+
+        Args:
+            position: Has no effect.
+        """
         if self.from_counts is not None:
             formula = partial(_of_counts, self.name, _taking_counts(self.from_counts))
             undefined = "its function gave no finite number"

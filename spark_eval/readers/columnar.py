@@ -12,9 +12,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_eval.core.arrow import spark_type, with_leaves
 from spark_eval.core.columns import column, quoted
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.pandas_input import spark_type, with_leaves
 from spark_eval.core.paths import without_globs
 from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_about_input
 from spark_eval.readers.files import InputFiles, list_files, load_path, with_text_folders

@@ -11,9 +11,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.core.columns import column
+from spark_eval.core.encodings import UTF8, WESTERN
 from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.spark_errors import SPARK_ERRORS
-from spark_eval.readers import encodings
+from spark_eval.readers.charsets import REPLACEMENT, decoded, read_head
 from spark_eval.readers.dialect import (
     RAW,
     Dialect,
@@ -71,7 +72,7 @@ def read_csv(files: InputFiles) -> RawTable:
     request, options = files.request, files.request.options
     head = files.head()
     require_format(request, head, "csv")
-    encoding, text = encodings.read_head(files, head)
+    encoding, text = read_head(files, head)
     delimiter, rows = find_delimiter(text, request.needs.names, options)
     layout = find_layout(rows, request.needs.names, options)
     quote = options.character("quote")
@@ -97,8 +98,8 @@ def _checked(csv: _Csv) -> tuple[_Csv, Findings]:
         dialect = with_line_end(csv.files, with_true_quoting(csv.files, dialect, csv.narrow))
     csv = _Csv(csv.files, dialect, csv.layout)
     findings = csv.inspect()
-    if findings.has_bad_bytes and dialect.encoding == encodings.UTF8:
-        csv = _Csv(csv.files, replace(dialect, encoding=encodings.WESTERN), csv.layout)
+    if findings.has_bad_bytes and dialect.encoding == UTF8:
+        csv = _Csv(csv.files, replace(dialect, encoding=WESTERN), csv.layout)
         findings = csv.inspect()
     return csv, findings
 
@@ -116,7 +117,7 @@ class _Csv:
         self.cells = [f"__spark_eval_{index}" for index in range(len(self.names))]
         named = [index for index, cell in enumerate(layout.header) if cell.strip()]
         self.named_width = named[-1] + 1 if named else len(self.cells)
-        self.text = encodings.decoded(F.concat_ws(_JOINT, *self.cells), dialect.encoding)
+        self.text = decoded(F.concat_ws(_JOINT, *self.cells), dialect.encoding)
 
     def narrow(self, df: DataFrame) -> DataFrame:
         """Without the folders that the user's filter rules out."""
@@ -130,7 +131,7 @@ class _Csv:
             F.count("*").alias("rows"),
             F.min("position").alias("first"),
             F.max("position").alias("last"),
-            F.max(text.contains(encodings.REPLACEMENT)).alias("bad_bytes"),
+            F.max(text.contains(REPLACEMENT)).alias("bad_bytes"),
             F.max(F.col("unnamed").rlike(r"\S")).alias("unnamed"),
         )
         groups = sorted(found.collect(), key=lambda group: (group[FILE], group.block, group.first))
@@ -179,7 +180,7 @@ class _Csv:
         return {name.lower() for name in (*self.cells, *self.names)}
 
     def _cell(self, index: int) -> Column:
-        cell = encodings.decoded(F.col(self.cells[index]), self.dialect.encoding)
+        cell = decoded(F.col(self.cells[index]), self.dialect.encoding)
         if self.dialect.whole_files and index == len(self.cells) - 1:  # What is left of a CRLF.
             return F.when(cell != "\r", F.regexp_replace(cell, "\r\\z", ""))
         return cell
@@ -247,7 +248,7 @@ class _Csv:
         cells = [F.coalesce(self._cell(index), F.lit("")) for index in range(len(self.cells))]
         rebuilt = F.concat_ws(self.dialect.delimiter, *cells).alias("rebuilt")
         rows = self._classified(rebuilt).where((F.col(FILE) == file) & (F.col("kind") == int(kind)))
-        raw, text = rows.select(encodings.decoded(F.col(RAW), self.dialect.encoding), "rebuilt").take(1)[0]
+        raw, text = rows.select(decoded(F.col(RAW), self.dialect.encoding), "rebuilt").take(1)[0]
         return excerpt(raw or text)
 
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from spark_eval.core.encodings import UTF8, WIDE
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.readers.encodings import UTF8, is_wide, spark_charset
+from spark_eval.readers.charsets import spark_charset
 from spark_eval.readers.files import LINE, InputFiles, text_schema
 from spark_eval.readers.request import FILE
 
@@ -35,7 +36,7 @@ class Dialect:
 
     @property
     def whole_files(self) -> bool:
-        return self.multiline or is_wide(self.encoding)
+        return self.multiline or self.encoding in WIDE
 
     def load(self, files: InputFiles, names: list[str], header: bool = False) -> DataFrame:
         """Every cell as text."""
@@ -103,7 +104,7 @@ def with_line_end(files: InputFiles, dialect: Dialect) -> Dialect:
     if not dialect.whole_files or dialect.line_end:
         return dialect
     head = files.head(lineSep="\n").decode(
-        dialect.encoding if is_wide(dialect.encoding) else "latin-1", "ignore"
+        dialect.encoding if dialect.encoding in WIDE else "latin-1", "ignore"
     )
     return dialect if re.match("[^\r\n]*\r+[^\r\n]", head) else replace(dialect, line_end="\n")
 

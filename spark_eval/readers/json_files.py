@@ -11,8 +11,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.core.columns import column, is_text
+from spark_eval.core.encodings import UTF8, WESTERN, WIDE
 from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.readers import encodings
+from spark_eval.readers.charsets import decoded, is_broken_utf8, read_head, spark_charset
 from spark_eval.readers.dialect import excerpt
 from spark_eval.readers.files import LINE, InputFiles, with_text_folders
 from spark_eval.readers.formats import require_format
@@ -29,7 +30,7 @@ def read_json(files: InputFiles) -> RawTable:
     # Where only the first line is amiss, that line is the thing to report.
     if not re.match(rb"[^\n]*\n\s*[{\[]", head):
         require_format(request, head, "json")
-    encoding, text = encodings.read_head(files, head)
+    encoding, text = read_head(files, head)
     given = request.options.get("multiLine")
     whole_files = given == "true" if given else not _starts_with_a_whole_line(text)
     # Given the bytes of a line, Spark's parser finds a Unicode encoding by itself.
@@ -38,16 +39,14 @@ def read_json(files: InputFiles) -> RawTable:
     encoding = _require_well_formed(files, documents, encoding, whole_files)
 
     options: dict[str, Any] = {"multiLine": whole_files, "mode": "FAILFAST", **cut}
-    is_legacy = encoding != encodings.UTF8 and not encodings.is_wide(encoding)
+    is_legacy = encoding != UTF8 and encoding not in WIDE
     if is_legacy:
-        options |= {"encoding": encodings.spark_charset(encoding)} | (
-            {} if whole_files else {"lineSep": "\n"}
-        )
+        options |= {"encoding": spark_charset(encoding)} | ({} if whole_files else {"lineSep": "\n"})
     df = files.load("json", **options)
     if not df.columns:
         raise SparkEvalError("it has no rows.")
     file = F.col("_metadata.file_path").alias(FILE)
-    if encodings.is_wide(encoding):
+    if encoding in WIDE:
         # Spark 4's own reader empties a number that shares its column with text in such a file.
         folders = [name for name in documents.columns if name != LINE]
         record = T.StructType([field for field in df.schema if field.name not in folders])
@@ -65,8 +64,8 @@ def read_json(files: InputFiles) -> RawTable:
 
 def _text(encoding: str) -> Column:
     text = F.col(LINE)
-    if encodings.is_wide(encoding):
-        text = F.decode(text.cast("binary"), encodings.spark_charset(encoding))
+    if encoding in WIDE:
+        text = F.decode(text.cast("binary"), spark_charset(encoding))
     return F.regexp_replace(text, "^\ufeff", "")
 
 
@@ -89,7 +88,7 @@ def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str,
     # A stray bracket would end that list early, and leave the 0 of this one unread.
     one_value &= F.json_array_length(F.concat(F.lit("["), plain, F.lit(",0]"))).eqNullSafe(2)
     is_bad = ~(one_value & text.rlike(r"^\s*(?:\{|\[\s*[{\]])")) & text.rlike(r"\S")
-    is_western = encodings.is_broken_utf8(F.col(LINE)) if encoding == encodings.UTF8 else F.lit(False)
+    is_western = is_broken_utf8(F.col(LINE)) if encoding == UTF8 else F.lit(False)
     wanted = [name.lower() for name in files.request.needs.names]
     keys = F.filter(F.json_object_keys(plain), lambda key: F.lower(F.trim(key)).isin(wanted))
     spellings = F.array_distinct(F.flatten(F.collect_set(F.array_sort(keys))))
@@ -108,7 +107,7 @@ def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str,
     for key in spelled:  # Spark would read one spelling, and give null for the other.
         if len(same := sorted(other for other in spelled if loose(other) == loose(key))) > 1:
             raise SparkEvalError(f"one key has the spellings {listing(same)}. Use one throughout.")
-    return encodings.WESTERN if western else encoding
+    return WESTERN if western else encoding
 
 
 def _rows(df: DataFrame, wanted: list[str]) -> DataFrame:
@@ -131,12 +130,12 @@ def _decode(df: DataFrame, encoding: str) -> DataFrame:
     def true_text(name: str) -> Column:
         # An escape such as \u0416 has already given a character that no byte stands for.
         from_bytes = ~column(name).rlike("[^\\x00-\\xff]")
-        return F.when(from_bytes, encodings.decoded(column(name), encoding)).otherwise(column(name))
+        return F.when(from_bytes, decoded(column(name), encoding)).otherwise(column(name))
 
     def true_name(name: str) -> str:
         return name.encode("latin-1").decode(codec, "replace") if max(name, default="") <= "\xff" else name
 
-    codec = "cp1252" if encoding == encodings.WESTERN else encoding
+    codec = "cp1252" if encoding == WESTERN else encoding
     return df.select(
         *[
             (true_text(f.name) if is_text(f.dataType) else column(f.name)).alias(true_name(f.name))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 from pyspark.sql import DataFrame
 
+from spark_eval.core.dependencies import require_report_packages
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.local_files import driver_file, write_whole
 from spark_eval.cross_validation.fold_results import CrossValidated
@@ -19,8 +19,6 @@ from spark_eval.evaluation.result import Evaluation
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.html import page_and_cell
 from spark_eval.store.run import Run
-
-_PACKAGES = {"jinja2": "Jinja2", "matplotlib": "matplotlib"}
 
 
 class Report(str):
@@ -57,11 +55,18 @@ def report(
 
     Returns:
         The page, as a string that a notebook displays.
+
+    Raises:
+        SparkEvalError: If the selection is of another result, or the file cannot be written.
+
+    Example:
+        >>> result = se.evaluate(df, task="binary", scores=["old", "new"])
+        >>> page = se.report(result, se.select(result, maximize="f1"), f"{folder}/report.html")
+        >>> "Ship new" in page
+        True
     """
     file = None if path is None else _local_file(path)
-    for module, package in _PACKAGES.items():
-        if find_spec(module) is None:
-            raise SparkEvalError(f"A report needs {package}, which this Python lacks: pip install {package}.")
+    require_report_packages()
     subject = Subject.of(result, selection=selection, diagnosis=diagnosis, tuning=tuning)
     document, cell = page_and_cell(subject, history)
     page = Report(document)

@@ -43,12 +43,26 @@ def split(
     """Add a column that names each row's part. Row order and partitioning do not change it.
 
     Args:
-        parts: shares by name, such as `{"train": 0.8, "test": 0.2}`, or "auto" or "auto-test".
-        key: the columns that identify a row. Without them, identical rows stay together.
-        stratify: columns whose values get the same shares in every part.
-        group: columns whose rows stay in one part. The shares then count groups.
-        bins: how many quantile bins a continuous stratify column gets (10), or `{column: bins}`.
-        exact: if False, sizes are approximate, and a key keeps its part as the table grows.
+        df: A Spark or pandas DataFrame.
+        parts: Shares by name, such as `{"train": 0.8, "test": 0.2}`, or "auto" or "auto-test".
+        key: The columns that identify a row. Without them, identical rows stay together.
+        stratify: Columns whose values get the same shares in every part.
+        group: Columns whose rows stay in one part. The shares then count groups.
+        bins: How many quantile bins a continuous stratify column gets (10), or `{column: bins}`.
+        exact: If False, sizes are approximate, and a key keeps its part as the table grows.
+        seed: Another seed gives another split.
+        output_column: The new column's name. Another name gives another split too.
+
+    Returns:
+        The table with the new column.
+
+    Raises:
+        SparkEvalError: For shares that cannot be read, or a key that is null or repeats.
+
+    Example:
+        >>> parts = se.split(df, {"train": 0.75, "test": 0.25}, key="id", stratify="label")
+        >>> sorted(row.label for row in parts.where("split = 'test'").collect())
+        [0, 1]
     """
     df = spark_frame(df)
     require_new_column(df.schema, output_column)
@@ -85,7 +99,23 @@ def kfold(
     seed: int = 0,
     output_column: str = "fold",
 ) -> DataFrame:
-    """Add an integer column with each row's fold, from 0. The keywords are those of `split`."""
+    """Add an integer column with each row's fold, from 0.
+
+    Args:
+        df: A Spark or pandas DataFrame.
+        folds: How many folds to make.
+        key, stratify, group, bins, exact, seed, output_column: As for `split`.
+
+    Returns:
+        The table with the new column.
+
+    Raises:
+        SparkEvalError: If a fold would be empty, or a key is null or repeats.
+
+    Example:
+        >>> sorted(row.fold for row in se.kfold(df, 4, key="id").collect())
+        [0, 0, 1, 1, 2, 2, 3, 3]
+    """
     df = spark_frame(df)
     require_new_column(df.schema, output_column)
     folds = whole_number("folds", folds, 2, MOST_PARTS)
@@ -108,7 +138,24 @@ def kfold(
 def leave_one_out(
     df: DataFrame, *, key: Names = None, group: Names = None, output_column: str = "fold"
 ) -> DataFrame:
-    """Give each row, or each group, a fold of its own: 0 to n - 1 in their order, for n up to 10,000."""
+    """Give each row, or each group, a fold of its own: 0 to n - 1 in their order, for n up to 10,000.
+
+    Args:
+        df: A Spark or pandas DataFrame.
+        key: The columns that identify a row.
+        group: In place of `key`, the columns whose rows are left out together.
+        output_column: The new column's name.
+
+    Returns:
+        The table with the new column.
+
+    Raises:
+        SparkEvalError: With neither key nor group, or with fewer than 2 or too many folds.
+
+    Example:
+        >>> sorted({(row.country, row.fold) for row in se.leave_one_out(df, group="country").collect()})
+        [('DE', 0), ('FR', 1)]
+    """
     df = spark_frame(df)
     require_new_column(df.schema, output_column)
     units = Units.of(df, key, group, salt("leave_one_out", 0))

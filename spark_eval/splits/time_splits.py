@@ -31,10 +31,23 @@ def split_by_time(
     """Add a column that names each row's part, with the parts in order of time.
 
     Args:
-        parts: shares by name, "auto" or "auto-test"; with `cutoffs`, a list of names.
-        time: a timestamp, date or numeric column. Rows of equal time stay together, in the later part.
-        cutoffs: where each part but the first begins.
-        gap: rows this close before a part's start get the part "gap", such as "2 days".
+        df: A Spark or pandas DataFrame.
+        parts: Shares by name, "auto" or "auto-test"; with `cutoffs`, a list of names.
+        time: A timestamp, date or numeric column. Rows of equal time stay together, in the later part.
+        cutoffs: Where each part but the first begins.
+        gap: Rows this close before a part's start get the part "gap", such as "2 days".
+        output_column: The new column's name.
+
+    Returns:
+        The table with the new column.
+
+    Raises:
+        SparkEvalError: For a null time, or cutoffs that do not fit the parts or the column.
+
+    Example:
+        >>> parts = se.split_by_time(df, ["train", "test"], time="id", cutoffs=7, gap=1)
+        >>> [row.split for row in parts.orderBy("id").collect()]
+        ['train', 'train', 'train', 'train', 'train', 'gap', 'test', 'test']
     """
     df = spark_frame(df)
     require_new_column(df.schema, output_column)
@@ -88,11 +101,23 @@ def time_folds(
     """A (train, test) pair for each fold. Every training row is earlier than every row of its test.
 
     Args:
-        folds: the rows are cut into one more block than this (5), and all but the first are tested.
-        cutoffs: instead of `folds`, where each test block begins.
-        gap: rows this close before a test block are left out of its training rows.
+        df: A Spark or pandas DataFrame.
+        folds: The rows are cut into one more block than this (5), and all but the first are tested.
+        time: A timestamp, date or numeric column.
+        cutoffs: Instead of `folds`, where each test block begins.
+        gap: Rows this close before a test block are left out of its training rows.
         window: "expanding" trains on all that came before, "sliding" on a stretch as long as the block
             before, and a duration such as "90 days" on that long a stretch.
+
+    Returns:
+        The pairs, earliest first. `cross_validate` takes them as `folds`.
+
+    Raises:
+        SparkEvalError: For a null time, or a fold that would have no training or test rows.
+
+    Example:
+        >>> [(train.count(), test.count()) for train, test in se.time_folds(df, 3, time="id")]
+        [(2, 2), (4, 2), (6, 2)]
     """
     df = spark_frame(df)
     axis = TimeAxis(df, time_field(df.schema, time))

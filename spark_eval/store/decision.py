@@ -19,12 +19,24 @@ from spark_eval.store.run import restored
 def read_decision(
     path: str | os.PathLike[str], run_id: str | None = None, *, filesystem: Any = None
 ) -> dict[str, Any]:
-    """The decision of a stored run, as `Selection.summary()` gives it. No Spark session is needed.
+    """The decision of a stored run. No Spark session is needed.
 
     Args:
         path: The store: a local folder, or a URL that pyarrow can open.
         run_id: By default, the run that finished last.
         filesystem: A `pyarrow.fs.FileSystem` with your credentials. `path` is then a path within it.
+
+    Returns:
+        What `Selection.summary()` gave.
+
+    Raises:
+        SparkEvalError: If there is no such run, or it holds no selection.
+
+    Example:
+        >>> result = se.evaluate(df, task="binary", scores=["old", "new"])
+        >>> run_id = se.write_results(folder, result, selection=se.select(result, maximize="f1"))
+        >>> se.read_decision(folder, run_id)["winner"]
+        'new'
     """
     root = Root.of(path)
     try:

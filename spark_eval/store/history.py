@@ -23,9 +23,25 @@ _PATH_IN_STORE = r"[^/]+/[^/]+/[^/]+/[^/]+$"
 
 
 def read_history(spark: SparkSession, path: str | os.PathLike[str]) -> DataFrame:
-    """The metrics table of every finished run, with `run_id` and `finished_at` in front.
+    """The metrics of every run that has finished by now, each whole and once.
 
-    The runs are those that have finished by now, each whole and once. The rows stay on the cluster.
+    Args:
+        spark: The Spark session.
+        path: The store: the folder that `write_results` was given.
+
+    Returns:
+        The metrics table, with `run_id` and `finished_at` in front. Its rows stay on the cluster.
+
+    Raises:
+        SparkEvalError: If there is no run, or a record is damaged or of a later format.
+
+    Example:
+        >>> result = se.evaluate(df, task="binary", scores=["old", "new"])
+        >>> se.write_results(folder, result, run_id="monday")
+        'monday'
+        >>> recall = se.read_history(spark, folder).where("metric = 'recall'")
+        >>> sorted((row.run_id, row.model, row.value) for row in recall.collect())
+        [('monday', 'new', 0.75), ('monday', 'old', 0.5)]
     """
     files = SparkFiles.of(spark, path)
     found, listed = files.scan(RECORDS)

@@ -42,9 +42,9 @@ def log_to_mlflow(
     tags: Mapping[str, str] | None = None,
     tracking_uri: str | None = None,
 ) -> str:
-    """Log metrics, settings and the decision, and return the id of the MLflow run.
+    """Log metrics, settings and the decision to MLflow.
 
-    That is the active run if there is one, unless `experiment` or `tracking_uri` asks for a new one.
+    They go to the active run if there is one, unless `experiment` or `tracking_uri` asks for a new one.
 
     Args:
         result: An evaluation or a cross-validation.
@@ -54,6 +54,20 @@ def log_to_mlflow(
         run_name: The name of a new MLflow run. By default, `run_id`.
         tags: More tags.
         tracking_uri: The server or store. By default, MLflow's own.
+
+    Returns:
+        The id of the MLflow run.
+
+    Raises:
+        SparkEvalError: If MLflow is not installed, or refuses.
+
+    Example:
+        >>> from mlflow import MlflowClient
+        >>> result = se.evaluate(df, task="binary", scores=["old", "new"])
+        >>> uri = f"sqlite:///{folder}/mlflow.db"
+        >>> logged = se.log_to_mlflow(result, experiment="churn", tracking_uri=uri)
+        >>> MlflowClient(uri).get_run(logged).data.metrics["new/all/recall"]
+        0.75
     """
     _require_results(
         result, selection=(selection, Selection), tuning=(tuning, Tuning), diagnosis=(diagnosis, Diagnosis)

@@ -26,9 +26,25 @@ class StoreFiles(Protocol):
 
 
 def read_results(spark: SparkSession, path: str | os.PathLike[str], run_id: str | None = None) -> Run:
-    """Open a stored run: the one named, or else the one that finished last.
+    """Open a stored run. It is read whole or not at all, even while it is being written again.
 
-    A run is read whole or not at all, even while it is being written again.
+    Args:
+        spark: The Spark session.
+        path: The store: the folder that `write_results` was given.
+        run_id: By default, the run that finished last.
+
+    Returns:
+        A `Run`, with every result that was stored.
+
+    Raises:
+        SparkEvalError: If there is no such run, or its record is damaged or of a later format.
+
+    Example:
+        >>> result = se.evaluate(df, task="binary", scores=["old", "new"])
+        >>> se.write_results(folder, result, run_id="monday")
+        'monday'
+        >>> se.read_results(spark, folder).evaluation.value("recall", "new")
+        0.75
     """
     return to_run(find_record(SparkFiles.of(spark, path), run_id), spark)
 

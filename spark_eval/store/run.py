@@ -73,7 +73,12 @@ class Run:
         return self.cross_validation or self.evaluation
 
     def plot(self, kind: str = "leaderboard", **options: Any) -> Any:
-        """A matplotlib figure: any that the run's result, selection or diagnosis has."""
+        """A matplotlib figure.
+
+        Args:
+            kind: Any that the run's result, selection or diagnosis has.
+            **options: `metric`, `model`, `dataset` and `class_`, for the kinds that they apply to.
+        """
         return as_figure(self, kind, **options)
 
     def _repr_html_(self) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
+from typing import Literal, get_args
 from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
@@ -27,7 +28,7 @@ from spark_eval.store.reading import attempts_at
 from spark_eval.store.record import Record
 from spark_eval.store.run import PUBLISHED, to_record
 
-IF_EXISTS = ("replace", "error", "skip")
+IfExists = Literal["replace", "error", "skip"]
 _CLAIM_SLOTS = 16  # few enough for the driver to list, and enough that writers seldom meet in one
 
 
@@ -39,9 +40,9 @@ def write_results(
     tuning: Tuning | None = None,
     diagnosis: Diagnosis | None = None,
     run_id: str | None = None,
-    if_exists: str = "replace",
+    if_exists: IfExists = "replace",
 ) -> str:
-    """Store a run, and return its id. A write that is cut short leaves every finished run readable.
+    """Store a run. A write that is cut short leaves every finished run readable.
 
     Args:
         path: The store: a folder on any filesystem that Spark can write to.
@@ -49,6 +50,17 @@ def write_results(
         selection, tuning, diagnosis: Other results to keep with it.
         run_id: Any text. By default, the UTC time and a random suffix.
         if_exists: What to do if that run is stored already: "replace", "error" or "skip".
+
+    Returns:
+        The run's id.
+
+    Raises:
+        SparkEvalError: If the folder holds other files or cannot be written to, or as `if_exists` says.
+
+    Example:
+        >>> result = se.evaluate(df, task="binary", scores=["old", "new"])
+        >>> se.write_results(folder, result, run_id="monday")
+        'monday'
     """
     run_id = new_run_id() if run_id is None else run_id
     record = to_record(run_id, result, selection=selection, tuning=tuning, diagnosis=diagnosis)
@@ -67,11 +79,26 @@ def write_results(
 
 
 def check_destination(
-    spark: SparkSession, path: str | os.PathLike[str], run_id: str | None = None, if_exists: str = "replace"
+    spark: SparkSession,
+    path: str | os.PathLike[str],
+    run_id: str | None = None,
+    if_exists: IfExists = "replace",
 ) -> bool:
     """Before heavy work: raise now if `write_results` would refuse, or could not write.
 
-    Returns True if the run is to be written, and False if it is stored already and `if_exists` is "skip".
+    Args:
+        spark: The Spark session.
+        path, run_id, if_exists: As they will be given to `write_results`.
+
+    Returns:
+        True if the run is to be written, and False if it is stored already and `if_exists` is "skip".
+
+    Raises:
+        SparkEvalError: Where `write_results` would.
+
+    Example:
+        >>> se.check_destination(spark, folder, "monday", if_exists="skip")
+        True
     """
     files = SparkFiles.of(spark, path)
     if _earlier_attempts(files, run_id, if_exists) is None:
@@ -104,7 +131,7 @@ def commit(files: SparkFiles, record: Record, earlier: list[Attempt]) -> Attempt
 
 def _earlier_attempts(files: SparkFiles, run_id: str | None, if_exists: str) -> list[Attempt] | None:
     """None if the write is to be skipped. Skipping still mends a run that was only half published."""
-    require_choice("if_exists", if_exists, IF_EXISTS)
+    require_choice("if_exists", if_exists, get_args(IfExists))
     earlier = [] if run_id is None else attempts_at(files, run_id)
     if earlier and if_exists == "error":
         raise SparkEvalError(

@@ -253,10 +253,15 @@ def test_a_switch_takes_a_value_but_leaves_the_input_alone(load):
     ("section", "function", "beyond"),
     [
         (sections.EvaluateSection, "evaluate", {"df", "truth"}),
+        (sections.CrossValidateSection, "cross_validate", {"df", "misspelt"}),
         (sections.SelectSection, "select", {"result"}),
         (sections.DiagnoseSection, "diagnose", {"result", "direction"}),
         (sections.MlflowSection, "log_to_mlflow", {"result", "selection", "tuning", "diagnosis", "run_id"}),
     ],
 )
 def test_a_section_has_the_keywords_of_its_function(section, function, beyond):
-    assert set(section.model_fields) == set(inspect.signature(getattr(se, function)).parameters) - beyond
+    of_time_folds = {"cutoffs", "gap", "window"}
+    assert (
+        set(section.model_fields) - of_time_folds
+        == set(inspect.signature(getattr(se, function)).parameters) - beyond
+    )

@@ -1,18 +1,21 @@
 """Laws that hold for every metric in the registry."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import spark_eval as se
+from spark_eval.engine.summarize import summarize
+from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.metrics.registry import direction_of
+from spark_eval.statistics.merge import merge
+from spark_eval.statistics.ranks import KS, ROC_AUC, Ranks
+from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.task import task_named, task_names
-
-PARAMETERS = {"<beta>": "2", "<bins>": "5", "<k>": "2", "<q>": "0.25"}
-
-
-def every_metric(task):
-    return [pd.Series([name]).replace(PARAMETERS, regex=True)[0] for name in task_named(task).metric_names]
+from tests.statistics.built import every_metric
+from tests.support import assert_same_evaluation, frame
 
 
 def table(task):
@@ -51,3 +54,59 @@ def test_a_name_that_is_no_metric_has_no_direction():
         "zero",
     ]
     assert [direction_of(name) for name in ("latency_ms", "f0", "")] == [None] * 3
+
+
+@functools.cache
+def everything_on(spark, task):
+    """A table, and keywords that bring in slices, datasets, weights, intervals and a baseline."""
+    at = np.arange(120)
+    rows = table(task).assign(
+        id=at, w=at % 4 / 2, g=np.where(at % 5, "a", "b"), part=np.where(at < 80, "dev", "test")
+    )
+    rows["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(at, "D")
+    keywords = {
+        "predictions" if task == "regression" else "scores": ["good", "bad"],
+        "task": task,
+        "baseline": "bad",
+    }
+    keywords |= {"weight": "w", "slices": ["g"], "dataset_column": "part", "cluster": "id", "confidence": 0.9}
+    return frame(spark, rows.to_dict("list")), keywords | ({"time": "day"} if task == "binary" else {})
+
+
+@functools.cache
+def among_the_others(spark, task):
+    df, keywords = everything_on(spark, task)
+    return se.evaluate(df, metrics=every_metric(task), **keywords)
+
+
+@pytest.mark.parametrize(
+    ("task", "metric"), [(task, name) for task in task_names() for name in every_metric(task)]
+)
+def test_asked_for_alone_a_metric_has_the_value_that_it_has_among_the_others(spark, task, metric):
+    df, keywords = everything_on(spark, task)
+    alone = se.evaluate(df, metrics=[metric], **keywords)
+    assert alone.frames["metrics"]["value"].notna().any()
+    for name in ("metrics", "comparison"):
+        rows = among_the_others(spark, task).frames[name]
+        rows = rows[rows["metric"] == metric].reset_index(drop=True)
+        pd.testing.assert_frame_equal(alone.frames[name], rows, rtol=1e-9)
+
+
+@pytest.mark.parametrize("task", task_names())
+@pytest.mark.parametrize(
+    "part", ["pmod(hash(id), 3)", "IF(id = 0, 9, int(label) % 2)"], ids=["at random", "by label"]
+)
+def test_merging_the_statistics_of_a_partition_gives_those_of_the_whole(spark, task, part):
+    df, keywords = everything_on(spark, task)
+    metrics = [name for name in every_metric(task) if not task_named(task).metric(name).needs.needs_sort]
+    custom = [se.Metric("wrong", "lower", per_row=lambda y, p: y != p)]
+    spec = Spec(metrics=[*metrics, *custom], **keywords)
+    values = [row[0] for row in df.selectExpr(part).distinct().collect()]
+    assert len(values) == 3
+    merged = merge(*(summarize(df.where(f"{part} = {value}"), spec) for value in values))
+    assert_same_evaluation(tabulate(merged, custom), tabulate(summarize(df, spec), custom))
+
+
+def test_a_formula_cannot_read_a_term_that_it_did_not_declare():
+    with pytest.raises(KeyError):
+        Ranks({KS: np.zeros((1, 1))})[ROC_AUC]

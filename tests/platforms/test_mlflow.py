@@ -11,6 +11,7 @@ import spark_eval as se
 from spark_eval.cli.main import run
 from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
 from tests.decisions.built import evaluation, value
+from tests.test_docstrings import run_example
 
 ODD = ["a<b", "a>b", "../é" * 100]
 
@@ -111,3 +112,7 @@ def test_a_job_logs_its_run(spark, uri, client, tmp_path):
     )
     [logged] = client.search_runs([client.get_experiment_by_name("job").experiment_id])
     assert (logged.data.metrics["p/all/accuracy"], logged.data.tags["spark_eval.run_id"]) == (0.75, "r1")
+
+
+def test_the_docstrings_example_gives_what_it_shows(spark, tmp_path):
+    run_example(se.log_to_mlflow, run_example(se, {"spark": spark, "folder": str(tmp_path)}))

@@ -127,3 +127,21 @@ def test_names_stay_text_and_a_repeated_one_matters_only_when_used(spark, tmp_pa
         "N_5": ["5"],
     }
     assert "several columns named 'n'" in refusal(spark, path, texts=["n"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-32-le", "utf-32-be"])
+def test_utf_32_is_read(spark, tmp_path, encoding):
+    path = saved(tmp_path, "\ufeffy,city\r\n1,Sœst €\r\n0,東京\r\n", encoding=encoding)
+    assert columns(read(spark, path, classes=["y"], texts=["city"])) == {
+        "y": [1, 0],
+        "city": ["Sœst €", "東京"],
+    }
+
+
+@pytest.mark.parametrize("between", ["", FILLER], ids=["in the head", "beyond it"])
+def test_a_file_may_mix_utf_8_with_windows_1252(spark, tmp_path, between):
+    path = saved(tmp_path, f"y,p,city\n0,0.5,Sœst €\n{between}".encode() + "0,0.5,Zürich\n".encode("cp1252"))
+    assert columns(read(spark, path, classes=["y"], texts=["city"]).where("y = 0"))["city"] == [
+        "Sœst €",
+        "Zürich",
+    ]

@@ -13,11 +13,11 @@ from typing import Any
 import spark_eval as se
 from spark_eval.cli.config.jobs import RunJob
 from spark_eval.cli.console import Console
-from spark_eval.cli.dependencies import require
 from spark_eval.cli.session import Session
 from spark_eval.cli.status import DONE, NO_WINNER
 from spark_eval.core import paths
 from spark_eval.core.credentials import without_credentials
+from spark_eval.core.dependencies import require_report_packages
 from spark_eval.core.errors import SparkEvalError, warn
 from spark_eval.core.local_files import require_writable, writable_file, write_whole
 from spark_eval.core.progress import stage
@@ -145,8 +145,7 @@ class Delivery:
 
 
 def check_report(path: str) -> Path:
-    for module in ("jinja2", "matplotlib"):
-        require(module, "A report")
+    require_report_packages()
     return writable_file(path, "report")
 
 

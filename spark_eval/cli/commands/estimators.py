@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from spark_eval.cli.config.document import Bare, Document, Place
-from spark_eval.cli.dependencies import require
+from spark_eval.core.dependencies import require_package
 from spark_eval.core.errors import SparkEvalError, did_you_mean, listing
 
 _CLASS_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+")
@@ -83,7 +83,7 @@ def _find_class(name: Any) -> type:
     if not isinstance(name, str) or not _CLASS_NAME.fullmatch(name):
         raise SparkEvalError(f"give the class with its module, as in {_FORM}.")
     module_name, _, class_name = name.rpartition(".")
-    require(name.partition(".")[0], name)
+    require_package(name.partition(".")[0], name)
     try:
         module = importlib.import_module(module_name)
     except ImportError as error:

@@ -5,13 +5,13 @@ Scalars stay text, so that `NO`, `010` and `1e-3` mean what their field needs an
 
 from __future__ import annotations
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import yaml
 
+from spark_eval.core.encodings import decode_text, encoding_of
 from spark_eval.core.errors import SparkEvalError
 
 MAX_BYTES = 1_000_000
@@ -52,7 +52,7 @@ class Document:
 def parse_document(content: bytes, name: str) -> Document:
     if len(content) > MAX_BYTES:
         raise SparkEvalError(f"{name} is larger than {MAX_BYTES:,} bytes. Is it the data, not the config?")
-    builder = _Builder(_without_tabs(_decoded(content), name), name, numbered=True)
+    builder = _Builder(_without_tabs(decode_text(content, encoding_of(content)), name), name, numbered=True)
     values = builder.build()
     if not isinstance(values, dict):
         raise SparkEvalError(f"{name} must hold sections such as 'input:' and 'evaluate:', with their keys.")
@@ -62,15 +62,6 @@ def parse_document(content: bytes, name: str) -> Document:
 def parse_value(text: str, name: str) -> Any:
     """One value from the command line, such as `[a, b]`."""
     return _Builder(text, name, numbered=False).build()
-
-
-def _decoded(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("windows-1252", errors="replace")
 
 
 def _without_tabs(text: str, name: str) -> str:

@@ -21,6 +21,7 @@ from spark_eval.cli.config.fields import (
 )
 from spark_eval.cli.config.from_spec import section_of_spec
 from spark_eval.readers import InputSource
+from spark_eval.store.writing import IfExists
 from spark_eval.tasks.base.spec import KEYWORDS
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
@@ -62,7 +63,7 @@ class InputSection(ConfigSection):
 
 class OutputSection(ConfigSection):
     path: Text = Field(description="the folder to write to")
-    if_exists: Literal["replace", "error", "skip"] = Field(
+    if_exists: IfExists = Field(
         "replace", description="what to do when it is already there: replace (default), error or skip"
     )
 

@@ -67,6 +67,17 @@ def diagnose(
         model: Needed if there are several.
         stages: The dataset for any of "train", "dev", "test" and "live" whose name does not tell.
         direction: "higher" or "lower" is better, for plain numbers of a metric that is not built in.
+
+    Returns:
+        A `Diagnosis`. Its `bottleneck` is None when no gap stands out.
+
+    Raises:
+        SparkEvalError: If the metric is known at fewer than two stages.
+
+    Example:
+        >>> found = se.diagnose({"train": 0.02, "dev": 0.09, "test": 0.10}, "error", target=0.01)
+        >>> found.bottleneck, found.remedy
+        ('dev', 'regularization, or more training data')
     """
     if isinstance(result, Evaluation):
         metric = _usual_metric(result) if metric is None else metric

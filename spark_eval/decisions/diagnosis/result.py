@@ -70,13 +70,19 @@ class Diagnosis:
         return SHIFTS.to_spark(self.spark, self.frames["shifts"])
 
     def to_pandas(self) -> pd.DataFrame:
+        """A copy of `table`, in pandas."""
         return self.frames["diagnosis"].copy()
 
     def show(self) -> None:
+        """Print the gaps and the remedy."""
         print(as_plain_text(self))
 
     def plot(self, kind: str = "gaps") -> Any:
-        """A matplotlib figure of the chain of gaps."""
+        """A matplotlib figure.
+
+        Args:
+            kind: Only "gaps", the chain of gaps.
+        """
         return as_figure(self, kind)
 
     def _repr_html_(self) -> str | None:

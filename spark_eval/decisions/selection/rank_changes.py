@@ -37,8 +37,26 @@ def rank_changes(
 ) -> list[RankChange]:
     """The pairs of models that are ordered one way by `metric`, and the other way by a second view.
 
-    That view is `other_metric`, the result `other`, or both. A tie or a null orders nothing. With no
-    `dataset`, every dataset that both results have is compared.
+    That view is `other_metric`, the result `other`, or both. A tie or a null orders nothing.
+
+    Args:
+        result: Anything that `select` takes.
+        metric: The metric of the first view. `recall[cat]` names a class.
+        other_metric: The metric of the second view. By default, the same.
+        other: The result of the second view. By default, the same.
+        dataset: The dataset to compare on. By default, every dataset that both results have.
+
+    Returns:
+        A `RankChange` for each such pair and dataset.
+
+    Raises:
+        SparkEvalError: With no second view, or fewer than two models that both views have.
+
+    Example:
+        >>> result = se.evaluate(df, task="binary", scores=["old", "new"], threshold={"old": 0.7})
+        >>> (change,) = se.rank_changes(result, "recall", "precision")
+        >>> change.winner, change.other_winner
+        ('new', 'old')
     """
     if other_metric is None and other is None:
         raise SparkEvalError("Give a second metric, or a second result as other=, to compare the order with.")

@@ -74,6 +74,7 @@ class Selection:
         return CHECKS.to_spark(self.spark, self.frames["checks"])
 
     def to_pandas(self) -> pd.DataFrame:
+        """A copy of `table`, in pandas."""
         return self.frames["selection"].copy()
 
     def summary(self) -> dict[str, Any]:
@@ -95,10 +96,15 @@ class Selection:
         }
 
     def show(self) -> None:
+        """Print the decision, and why each other model lost."""
         print(as_plain_text(self))
 
     def plot(self, kind: str = "leaderboard") -> Any:
-        """A matplotlib figure: "leaderboard" or "constraints"."""
+        """A matplotlib figure.
+
+        Args:
+            kind: "leaderboard" or "constraints".
+        """
         return as_figure(self, kind)
 
     def _repr_html_(self) -> str | None:

@@ -55,6 +55,17 @@ def select(
 
     Returns:
         A `Selection`. Its `winner` is None when no model qualifies.
+
+    Raises:
+        SparkEvalError: For a goal that cannot be read, or that names what the result lacks.
+
+    Example:
+        >>> result = se.evaluate(df, task="binary", scores=["old", "new"])
+        >>> facts = {"old": {"latency_ms": 8}, "new": {"latency_ms": 40}}
+        >>> se.select(result, maximize="f1").winner
+        'new'
+        >>> se.select(result, maximize="f1", subject_to="latency_ms < 20", facts=facts).winner
+        'old'
     """
     goal = Goal.of(maximize, minimize, subject_to, dataset, min_support)
     if not isinstance(confident, bool):

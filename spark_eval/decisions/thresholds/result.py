@@ -52,9 +52,11 @@ class Tuning:
         return TUNING.to_spark(self.spark, self.frames["tuning"])
 
     def to_pandas(self) -> pd.DataFrame:
+        """A copy of `table`, in pandas."""
         return self.frames["tuning"].copy()
 
     def show(self) -> None:
+        """Print the thresholds, and the metrics at them."""
         print(as_plain_text(self))
 
     def _repr_html_(self) -> str | None:

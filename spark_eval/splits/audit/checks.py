@@ -42,15 +42,28 @@ def audit_split(
     features: Names = None,
     order: Sequence[object] | None = None,
 ) -> SplitAudit:
-    """Check a split for leaks and skews. Each column that is named adds checks; see `.ok` and `.table`.
+    """Check a split for leaks and skews. Each column that is named adds checks.
 
     Args:
-        label: classes that are missing from a part, or whose shares differ.
-        key, group: values that are in two parts, and parts that follow their order.
-        time: parts that overlap in time.
-        features: parts that follow their order.
-        order: the parts from earliest to latest. By default train, dev, test, live; other names go
+        df: A Spark or pandas DataFrame.
+        split_column: The column that names each row's part.
+        label: Checks for classes that are missing from a part, or whose shares differ.
+        key, group: Check for values that are in two parts, and parts that follow their order.
+        time: Checks for parts that overlap in time.
+        features: Check for parts that follow their order.
+        order: The parts from earliest to latest. By default train, dev, test, live; other names go
             by their first times.
+
+    Returns:
+        A `SplitAudit`. `ok` says whether no check failed, and `table` has each check.
+
+    Raises:
+        SparkEvalError: If there is nothing to check, or `split_column` does not name parts.
+
+    Example:
+        >>> parts = df.selectExpr("*", "IF(id <= 4, 'train', 'test') AS split")
+        >>> se.audit_split(parts, group="country").ok  # both countries are in both parts
+        False
     """
     df = spark_frame(df)
     schema = df.schema

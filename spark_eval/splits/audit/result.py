@@ -41,9 +41,11 @@ class SplitAudit:
         return FAILED not in set(self.frames["audit"]["status"])
 
     def to_pandas(self) -> pd.DataFrame:
+        """A copy of `table`, in pandas."""
         return self.frames["audit"].copy()
 
     def show(self) -> None:
+        """Print every check."""
         print(self)
 
     def _repr_html_(self) -> str | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 from pyspark.sql import DataFrame
 
@@ -30,8 +32,23 @@ def class_weights(
 ) -> DataFrame:
     """Add the weight n / (K * n_c) of each row's class, so that all K classes weigh the same.
 
-    In a table with a `dataset_column` ("split", if there is one), only the rows of `dataset` are
-    counted, but every row gets its class's weight. `dataset=None` counts them all.
+    Args:
+        df: A Spark or pandas DataFrame.
+        label: The column of classes.
+        dataset_column: The column that names each row's part. By default "split", if there is one.
+        dataset: The part whose rows are counted; None counts all. Every row gets its class's weight.
+        output_column: The new column's name.
+
+    Returns:
+        The table with the new column.
+
+    Raises:
+        SparkEvalError: If the label holds no classes, or is null in a training row.
+
+    Example:
+        >>> weighted = se.class_weights(df.where("id >= 4"))  # one positive row, and four negative
+        >>> sorted({(row.label, row.weight) for row in weighted.collect()})
+        [(0, 0.625), (1, 2.5)]
     """
     df = spark_frame(df)
     require_new_column(df.schema, output_column)
@@ -50,7 +67,7 @@ def rebalance(
     df: DataFrame,
     label: str = "label",
     *,
-    method: str = "oversample",
+    method: Literal["oversample", "undersample", "smote"] = "oversample",
     ratio: float = 1.0,
     key: Names = None,
     features: Names = None,
@@ -64,13 +81,29 @@ def rebalance(
     """Resample the training rows until each class is at least `ratio` times the size of the largest.
 
     Args:
+        df: A Spark or pandas DataFrame.
+        label: The column of classes.
         method: "oversample" repeats rows of the smaller classes, "undersample" drops rows of the
-            larger ones, and "smote" adds points between neighbours, marked in `output_column`.
-        key: the columns that identify a row. Without them the rows are numbered, in a shuffle.
-        features: for SMOTE, numeric columns or one vector or array column.
+            larger ones, and "smote" adds points between neighbours.
+        ratio: The least size of a class afterwards, as a share of the largest.
+        key: The columns that identify a row. Without them the rows are numbered, in a shuffle.
+        features: For SMOTE, numeric columns or one vector or array column.
         neighbors, block_size: SMOTE picks among this many nearest rows, within a random block of
             about this many rows of the class.
-        dataset_column, dataset: the training part; other rows pass through. See `class_weights`.
+        dataset_column, dataset: The training part, as for `class_weights`. Other rows pass through.
+        seed: Another seed picks other rows.
+        output_column: The column in which SMOTE marks the rows that it adds.
+
+    Returns:
+        The resampled table.
+
+    Raises:
+        SparkEvalError: If the label holds no classes, or a key is null or repeats.
+
+    Example:
+        >>> balanced = se.rebalance(df.where("id >= 4"), key="id")  # one positive row, and four negative
+        >>> sorted(row.label for row in balanced.collect())
+        [0, 0, 0, 0, 1, 1, 1, 1]
     """
     df = spark_frame(df)
     check_rebalancing(method, ratio)

@@ -76,7 +76,7 @@ def test_bounds_on_one_slice_and_against_the_baseline(carriers, constraint, winn
     ("constraint", "message"),
     [
         ("precision > 0 for each origin", "not sliced by 'origin'"),
-        ("precision > 0 where carrier = XX", "Choose from: 'UA', 'HA', 'null'"),
+        ("precision > 0 where carrier = XX", "Choose from: 'carrier=UA', 'carrier=HA', 'carrier=null'"),
         ("f1 > 0 for each class", "positive class '1'"),
         ("f1[0] > 0", "positive class '1'"),
         ("roc_auc > 0.5", "evaluate's metrics"),

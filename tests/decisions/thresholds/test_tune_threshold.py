@@ -151,7 +151,7 @@ def test_an_infeasible_model_is_told_how_close_it_came(spark):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"maximize": None}, "maximize= or minimize="),
+        ({"maximize": None}, "one of maximize= and minimize="),
         ({"maximize": "error"}, "minimize='error'"),
         ({"maximize": "roc_auc"}, "cannot be tuned"),
         ({"subject_to": "latency_ms < 9"}, "belongs in select"),

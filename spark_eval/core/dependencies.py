@@ -9,6 +9,7 @@ from spark_eval.core.errors import SparkEvalError
 
 _DISTRIBUTIONS = {
     "yaml": "PyYAML",
+    "charset_normalizer": "charset-normalizer",
     "jinja2": "Jinja2",
     "sklearn": "scikit-learn",
     "pydantic": "'pydantic>=2.5'",
@@ -16,7 +17,7 @@ _DISTRIBUTIONS = {
 _MISSING = re.compile(r"ModuleNotFoundError: No module named '(\w+)")
 
 
-def require(module: str, purpose: str) -> None:
+def require_package(module: str, purpose: str) -> None:
     if importlib.util.find_spec(module) is None:
         raise SparkEvalError(
             f"{purpose} needs {module}, which this Python lacks: pip install {_distribution(module)}."
@@ -25,12 +26,17 @@ def require(module: str, purpose: str) -> None:
 
 def require_job_packages() -> None:
     for module in ("yaml", "pydantic"):
-        require(module, "A spark-eval job")
+        require_package(module, "A spark-eval job")
     version = importlib.import_module("pydantic").VERSION
     if tuple(int(number) for number in re.findall(r"\d+", version)[:2]) < (2, 5):
         raise SparkEvalError(
             f"A spark-eval job needs a newer pydantic than {version}: pip install 'pydantic>=2.5'."
         )
+
+
+def require_report_packages() -> None:
+    for module in ("jinja2", "matplotlib"):
+        require_package(module, "A report")
 
 
 def missing_on_workers(error: Exception) -> SparkEvalError | None:

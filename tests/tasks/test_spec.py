@@ -1,0 +1,39 @@
+"""The public functions spell out `Spec`'s keywords, with its defaults."""
+
+import dataclasses
+import inspect
+
+import pytest
+
+import spark_eval as se
+from spark_eval.tasks.base.spec import KEYWORDS, Spec
+from spark_eval.tasks.base.task import task_named, task_names
+
+DEFAULTS = {field.name: field.default for field in dataclasses.fields(Spec) if field.name != "task"}
+FOR_FOLDS = [name for name, keyword in KEYWORDS.items() if keyword.for_cross_validation]
+
+
+@pytest.mark.parametrize(
+    ("function", "keywords"),
+    [(se.evaluate, DEFAULTS), (se.tune_threshold, DEFAULTS), (se.cross_validate, FOR_FOLDS)],
+)
+def test_a_function_has_the_specs_keywords_and_defaults(function, keywords):
+    parameters = inspect.signature(function).parameters
+    found = {name: parameter.default for name, parameter in parameters.items() if name in DEFAULTS}
+    assert found == {name: DEFAULTS[name] for name in keywords}
+
+
+def test_evaluate_has_no_keyword_that_the_spec_would_drop():
+    assert set(inspect.signature(se.evaluate).parameters) == {"df", "task", *DEFAULTS}
+
+
+@pytest.mark.parametrize("task", task_names())
+def test_a_task_names_only_keywords_and_metrics_that_exist(task):
+    task = task_named(task)
+    assert all(KEYWORDS[name].task_specific for name in task.keywords)
+    assert {*task.usual_metrics, *task.headline_metrics, task.error_metric} <= set(task.metric_names)
+
+
+def test_costs_of_the_wrong_shape_are_refused_even_if_no_metric_reads_them():
+    with pytest.raises(se.SparkEvalError, match="costs must look like"):
+        _ = Spec("binary", costs={1: 5}, metrics=["f1"]).costs_by_text
