@@ -47,4 +47,5 @@ def assert_same_evaluation(found, expected):
         )
         for column in lists:
             numbers = [np.concatenate([[], *own[column]]) for own in (found.frames[name], table)]
-            np.testing.assert_allclose(*numbers, rtol=1e-8, atol=1e-10)
+            # A tally may be a sum of distances from the mean of labels near 1e6, each rounded to 1e-10.
+            np.testing.assert_allclose(*numbers, rtol=1e-8, atol=1e-8)

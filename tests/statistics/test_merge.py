@@ -43,7 +43,9 @@ def test_a_variance_survives_a_large_offset():
     measure = Measure(Term("label", "{label}", "moments"))
     parts = measure.merge(of_single_rows("moments", 1e9 + spread, weights), rng.integers(0, 30, 1000), 40)
     whole = Moments(*measure.merge(parts, np.zeros(40, dtype=int), 1))
-    assert whole.squares / whole.weight == approx(np.cov(spread, aweights=weights, ddof=0), rel=1e-7)
+    assert whole.squares[0] / whole.weight[0] == approx(
+        float(np.cov(spread, aweights=weights, ddof=0)), rel=1e-7
+    )
 
 
 def test_an_extreme_has_replicates_by_its_own_rule():
