@@ -10,9 +10,9 @@ from spark_eval.core.dependencies import require_package
 UTF8 = "utf-8"
 WESTERN = "utf-8 or windows-1252"
 """Each line or value is UTF-8 if it can be, so that parts saved on different systems read alike."""
-WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
+WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 """In these a line end is more than its one byte, so a file cannot be cut at any newline."""
-_CANDIDATES = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_CANDIDATES = ["utf_8", "cp1252", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
 _WIDE_SAMPLE = 256
 
 

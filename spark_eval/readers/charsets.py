@@ -25,6 +25,8 @@ def read_head(files: InputFiles, head: bytes) -> tuple[str, str]:
     """The encoding of the files that start with these bytes, and that start as text."""
     options, found = files.request.options, encoding_of(head)
     encoding = found if found in WIDE or options.encoding in (None, UTF8) else str(options.encoding)
+    if encoding.startswith("utf-32-"):
+        raise SparkEvalError("Spark reads UTF-32 only with a byte-order mark, so save it as UTF-8.")
     if encoding in WIDE:
         if found not in WIDE and b"\0" not in head:
             raise SparkEvalError(f"it is not {options.get('encoding')}, so remove {options.key('encoding')}.")

@@ -1,133 +1,128 @@
-"""Text columns into the types of their roles, after one pass that sees how every value is spelled."""
+"""Text columns into the types of their roles, after one pass that sees the form of every value."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
-from functools import reduce
-from operator import or_
-
-from pyspark.sql import DataFrame
+from enum import Enum
 
 from spark_eval.core.columns import literal, quoted
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.readers import spellings
 from spark_eval.readers.dialect import excerpt
 from spark_eval.readers.request import FILE, RawTable, ReadRequest
-from spark_eval.readers.spellings import Shape
+from spark_eval.readers.spellings import (
+    CLASS_FORMS,
+    NUMBER_FORMS,
+    TIME_FORMS,
+    Form,
+    class_number_sql,
+    class_text_sql,
+    form_bit,
+    list_sql,
+    number_sql,
+    time_sql,
+    trimmed,
+)
 
 
 class Role(Enum):
-    NUMBER = auto()
-    CLASS = auto()
-    TIME = auto()
-    TEXT = auto()
-    ANY = auto()
-    """Whichever type all its values have."""
+    """What a column is used as, and the forms that are tried on its values."""
+
+    NUMBER = (*NUMBER_FORMS, Form.LIST)
+    CLASS = tuple(CLASS_FORMS)
+    TIME = (*TIME_FORMS, *NUMBER_FORMS)
+    ANY = (Form.FLAG, *TIME_FORMS, *NUMBER_FORMS)  # whichever type all its values have
+    TEXT = ()
 
 
-_NONE = Shape(0)
-_SURE_POINT = Shape.POINT | Shape.COMMA_GROUPS
-_SURE_COMMA = Shape.COMMA | Shape.POINT_GROUPS
-_CODES = Shape.ZERO_LED | Shape.LONG
-_NUMBERS = (
-    _SURE_POINT
-    | _SURE_COMMA
-    | _CODES
-    | Shape.WHOLE
-    | Shape.UNMARKED
-    | Shape.POINT_OR_GROUP
-    | Shape.COMMA_OR_GROUP
-)
-_NEEDS_ORDER = Shape.DAY_FIRST | Shape.MONTH_FIRST | Shape.EITHER_FIRST | Shape.SAME_EITHER_WAY
-_REWRITTEN_TIMES = _NEEDS_ORDER | Shape.YEAR_FIRST | Shape.SHORT_YEAR | Shape.MONTH_NAME
-_TIMES = _REWRITTEN_TIMES | Shape.ISO
+_SURE_POINT = {Form.POINT, Form.COMMA_GROUPS}
+_SURE_COMMA = {Form.COMMA, Form.POINT_GROUPS}
+_NOT_OF_ORDER = {
+    "dmy": {Form.MONTH_FIRST},
+    "mdy": {Form.DAY_FIRST},
+    "ymd": {Form.DAY_FIRST, Form.MONTH_FIRST, Form.EITHER_FIRST, Form.SAME_EITHER_WAY},
+}
 
 
 @dataclass(frozen=True)
-class _Seen:
+class _TextColumn:
     name: str
     role: Role
-    text: str
-    """SQL for the trimmed value."""
-    shapes: Shape
+    text: str  # SQL for the trimmed value
+    forms: set[Form]  # those that some value has
+    has_clock: bool
 
 
 def conversions(request: ReadRequest, table: RawTable, roles: Mapping[str, Role]) -> dict[str, str]:
     """SQL for each of these text columns in its proper type. A value that would be lost is an error."""
-    null_value = request.options.get("nullValue")
-    texts = {name: spellings.trimmed(quoted(name), null_value) for name in roles}
-    unsure = [name for name in roles if roles[name] is not Role.TEXT]
+    texts = {name: trimmed(quoted(name), request.options.get("nullValue")) for name in roles}
+    unsure = {name: f"v{at}" for at, name in enumerate(roles) if roles[name] is not Role.TEXT}
     if not unsure:
         return texts
-    values = table.df.selectExpr(*[f"{texts[name]} AS v{index}" for index, name in enumerate(unsure)])
-    shapes = values.selectExpr(*[f"{_shape(roles[name], f'v{i}')} AS s{i}" for i, name in enumerate(unsure)])
-    found = shapes.selectExpr(*[f"bit_or(s{index})" for index in range(len(unsure))]).collect()[0]
-    seen = [_Seen(n, roles[n], texts[n], Shape(bits or 0)) for n, bits in zip(unsure, found, strict=True)]
-    converter = _Converter(request, table, seen)
-    return texts | {column.name: converter.convert(column) for column in seen}
-
-
-def _shape(role: Role, text: str) -> str:
-    if role is Role.NUMBER:
-        return spellings.number_shape(text)
-    if role is Role.CLASS:
-        return spellings.class_shape(text)
-    if role is Role.TIME:
-        return spellings.time_shape(text)
-    return f"IF(lower({text}) IN ('true', 'false'), {int(Shape.FLAG)}, {spellings.time_shape(text)})"
+    values = table.df.selectExpr(*(f"{texts[name]} AS {value}" for name, value in unsure.items()))
+    aggregates = [
+        f"struct(bit_or({form_bit(value, roles[name].value)}), bool_or(contains({value}, ':')))"
+        for name, value in unsure.items()
+    ]
+    columns = [
+        _TextColumn(
+            name, roles[name], texts[name], {form for form in Form if form.bit & (bits or 0)}, bool(clock)
+        )
+        for name, (bits, clock) in zip(unsure, values.selectExpr(*aggregates).collect()[0], strict=True)
+    ]
+    converter = _Converter(request, table, columns)
+    return texts | {column.name: converter.convert(column) for column in columns}
 
 
 class _Converter:
-    def __init__(self, request: ReadRequest, table: RawTable, seen: list[_Seen]) -> None:
-        self.request, self.options, self.table, self.seen = request, request.options, table, seen
+    def __init__(self, request: ReadRequest, table: RawTable, columns: list[_TextColumn]) -> None:
+        self.request, self.options, self.table, self.columns = request, request.options, table, columns
+        self.fix = (
+            f"Mend it, or set {self.options.key('nullValue')} to it if it means that the value is missing."
+        )
 
-    def convert(self, column: _Seen) -> str:
-        if column.role is Role.NUMBER:
-            return self._number(column)
-        if column.role is Role.CLASS:
-            return self._class(column)
-        if column.role is Role.TIME:
-            return self._time(column)
-        shapes = column.shapes & ~(Shape.MISSING | Shape.DRESSED | Shape.CLOCK)
-        if shapes == Shape.FLAG:
+    def convert(self, column: _TextColumn) -> str:
+        by_role = {Role.NUMBER: self._number, Role.CLASS: self._class, Role.TIME: self._time}
+        return by_role.get(column.role, self._any)(column)
+
+    def _any(self, column: _TextColumn) -> str:
+        forms = column.forms - {Form.MISSING}
+        if forms == {Form.FLAG}:
             return f"try_cast({column.text} AS BOOLEAN)"
-        if shapes and not shapes & ~_TIMES:
+        if forms and forms <= set(TIME_FORMS):
             return self._time(column)
-        return self._number(column) if shapes and not shapes & ~(_NUMBERS & ~_CODES) else column.text
+        return self._number(column) if forms and forms <= set(NUMBER_FORMS) - {Form.CODE} else column.text
 
-    def _number(self, column: _Seen) -> str:
-        shapes = column.shapes
-        self._refuse(column, Shape.OTHER, f"which is not a number. {self._fix()}")
-        if shapes & Shape.LIST:
-            self._refuse(column, _NUMBERS, "but other rows hold lists of numbers. Use one or the other.")
-            return spellings.as_list(column.text)
-        return spellings.as_number(column.text, shapes, self._decimal_mark(column))
+    def _number(self, column: _TextColumn) -> str:
+        self._refuse(column, {Form.OTHER}, f"which is not a number. {self.fix}")
+        if Form.LIST in column.forms:
+            self._refuse(
+                column, set(NUMBER_FORMS), "but other rows hold lists of numbers. Use one or the other."
+            )
+            return list_sql(column.text)
+        return number_sql(column.text, column.forms, self._decimal_mark(column))
 
-    def _decimal_mark(self, column: _Seen) -> str:
-        shapes, key = column.shapes, self.options.key("decimalMark")
+    def _decimal_mark(self, column: _TextColumn) -> str:
+        key, evidence = self.options.key("decimalMark"), column.forms
         if mark := self.options.get("decimalMark"):
             wrong = _SURE_POINT if mark == "," else _SURE_COMMA
             self._refuse(column, wrong, f"but {key} is {mark!r}. Mend the value or the option.")
             return mark
-        if shapes & _SURE_POINT and shapes & _SURE_COMMA:
-            with_point = self._example(column, _SURE_POINT)
-            self._refuse(column, _SURE_COMMA, f"but also {with_point}. Use one decimal mark throughout.")
-        # A column's own values settle it, or failing that those of the other columns.
-        everywhere = reduce(or_, (other.shapes for other in self.seen if other.role is not Role.CLASS))
-        evidence = shapes if shapes & (_SURE_POINT | _SURE_COMMA) else everywhere
+        self._refuse_mixture(column, _SURE_POINT, _SURE_COMMA, "decimal mark")
+        if not evidence & (_SURE_POINT | _SURE_COMMA):  # Then the other columns decide.
+            evidence = {
+                form for other in self.columns if other.role is not Role.CLASS for form in other.forms
+            }
         point, comma = bool(evidence & _SURE_POINT), bool(evidence & _SURE_COMMA)
         # To drop a mark as one between thousands takes a value that surely has such a mark.
         if comma and not point:
-            mark, doubtful = ",", _NONE if evidence & Shape.POINT_GROUPS else Shape.POINT_OR_GROUP
+            mark, doubtful = ",", set() if Form.POINT_GROUPS in evidence else {Form.POINT_OR_GROUP}
         else:
-            mark, doubtful = (
-                ".",
-                _NONE if evidence & Shape.COMMA_GROUPS and not comma else Shape.COMMA_OR_GROUP,
-            )
+            mark, doubtful = ".", set()
+            if comma or Form.COMMA_GROUPS not in evidence:
+                doubtful.add(Form.COMMA_OR_GROUP)
             if comma or (self.table.points_may_group and not point):
-                doubtful |= Shape.POINT_OR_GROUP
+                doubtful.add(Form.POINT_OR_GROUP)
         self._refuse(
             column,
             doubtful,
@@ -135,20 +130,22 @@ class _Converter:
         )
         return mark
 
-    def _class(self, column: _Seen) -> str:
-        shapes = column.shapes
-        self._refuse(column, Shape.SHEET_ERROR, f"which is a spreadsheet's error, not a class. {self._fix()}")
-        among_texts = any(other.role is Role.CLASS and other.shapes & Shape.OTHER for other in self.seen)
-        if shapes & Shape.OTHER or (among_texts and not shapes & ~Shape.MISSING):
-            return spellings.as_class_text(column.text, shapes)
-        if shapes & ~Shape.MISSING == Shape.FLAG:
-            return f"try_cast({column.text} AS BOOLEAN)"
-        return spellings.as_class_number(column.text, shapes)
+    def _class(self, column: _TextColumn) -> str:
+        self._refuse(column, {Form.SHEET_ERROR}, f"which is a spreadsheet's error, not a class. {self.fix}")
+        forms = column.forms - {Form.MISSING}
+        among_texts = any(other.role is Role.CLASS and Form.OTHER in other.forms for other in self.columns)
+        if Form.OTHER in forms or (among_texts and not forms):
+            return class_text_sql(column.text, forms)
+        return (
+            f"try_cast({column.text} AS BOOLEAN)"
+            if forms == {Form.FLAG}
+            else class_number_sql(column.text, forms)
+        )
 
-    def _time(self, column: _Seen) -> str:
-        shapes = column.shapes
-        patterns = {name: self.options.get(name) for name in ("timestampFormat", "dateFormat")}
-        given = {name: pattern for name, pattern in patterns.items() if pattern}
+    def _time(self, column: _TextColumn) -> str:
+        given = {
+            name: pattern for name in ("timestampFormat", "dateFormat") if (pattern := self.options.get(name))
+        }
         if given and column.role is Role.TIME:
             tries = [f"try_to_timestamp({column.text}, {literal(pattern)})" for pattern in given.values()]
             time = f"coalesce({', '.join(tries)})"
@@ -156,52 +153,50 @@ class _Converter:
                 column, time, f"which does not fit {' or '.join(map(self.options.key, given))}."
             )
             return time if "timestampFormat" in given else f"CAST({time} AS DATE)"
-        key = self.options.key("timestampFormat")
+        times, key = column.forms & set(TIME_FORMS), self.options.key("timestampFormat")
         problem = f"which is not a date or time. Mend it, or give its pattern in {key}."
-        self._refuse(column, Shape.OTHER | Shape.LIST | (_NUMBERS if shapes & _TIMES else _NONE), problem)
-        if shapes & _NUMBERS:
+        self._refuse(column, {Form.OTHER, *NUMBER_FORMS} if times else {Form.OTHER}, problem)
+        if column.forms & set(NUMBER_FORMS):
             return self._number(column)
-        time = spellings.as_time(column.text, shapes, self._date_order(column))
-        if shapes & _REWRITTEN_TIMES:
+        time = time_sql(column.text, column.forms, self._date_order(column), column.has_clock)
+        if times - {Form.ISO}:
             self._require_read(column, time, "which is no day or time that exists. Mend it.")
         return time
 
-    def _date_order(self, column: _Seen) -> str:
-        shapes, key = column.shapes, self.options.key("dateOrder")
+    def _date_order(self, column: _TextColumn) -> str:
+        key = self.options.key("dateOrder")
         if order := self.options.get("dateOrder"):
-            wrong = {"dmy": Shape.MONTH_FIRST, "mdy": Shape.DAY_FIRST, "ymd": _NEEDS_ORDER}[order]
-            self._refuse(column, wrong, f"but {key} is {order}. Mend the value or the option.")
+            self._refuse(column, _NOT_OF_ORDER[order], f"but {key} is {order}. Mend the value or the option.")
             return order
         self._refuse(
-            column, Shape.SHORT_YEAR, f"which can be read in several ways. Set {key} to dmy, mdy or ymd."
+            column, {Form.SHORT_YEAR}, f"which can be read in several ways. Set {key} to dmy, mdy or ymd."
         )
-        if shapes & Shape.DAY_FIRST:
-            if shapes & Shape.MONTH_FIRST:
-                day_first = self._example(column, Shape.DAY_FIRST)
-                self._refuse(column, Shape.MONTH_FIRST, f"but also {day_first}. Use one order throughout.")
-            return "dmy"
-        if not shapes & Shape.MONTH_FIRST:
+        self._refuse_mixture(column, {Form.DAY_FIRST}, {Form.MONTH_FIRST}, "order")
+        if not column.forms & {Form.DAY_FIRST, Form.MONTH_FIRST}:
             self._refuse(
-                column, Shape.EITHER_FIRST, f"where day or month could be first. Set {key} to dmy or mdy."
+                column, {Form.EITHER_FIRST}, f"where day or month could be first. Set {key} to dmy or mdy."
             )
-        return "mdy"
+        return "dmy" if Form.DAY_FIRST in column.forms else "mdy"
 
-    def _fix(self) -> str:
-        return f"Mend it, or set {self.options.key('nullValue')} to it if it means that the value is missing."
+    def _refuse(self, column: _TextColumn, forms: set[Form], problem: str) -> None:
+        if column.forms & forms:
+            raise SparkEvalError(f"column {column.name!r} holds {self._example(column, forms)}, {problem}")
 
-    def _refuse(self, column: _Seen, shapes: Shape, problem: str) -> None:
-        if column.shapes & shapes:
-            raise SparkEvalError(f"column {column.name!r} holds {self._example(column, shapes)}, {problem}")
+    def _refuse_mixture(self, column: _TextColumn, forms: set[Form], others: set[Form], what: str) -> None:
+        if column.forms & forms and column.forms & others:
+            self._refuse(
+                column, others, f"but also {self._example(column, forms)}. Use one {what} throughout."
+            )
 
-    def _require_read(self, column: _Seen, converted: str, problem: str) -> None:
-        lost = f"({converted}) IS NULL AND NOT {spellings.is_missing(column.text)}"
-        if example := self._first(self.table.df.where(lost), column):
+    def _require_read(self, column: _TextColumn, converted: str, problem: str) -> None:
+        if example := self._first(column, f"({converted}) IS NULL AND NOT {Form.MISSING.fits(column.text)}"):
             raise SparkEvalError(f"column {column.name!r} holds {example}, {problem}")
 
-    def _example(self, column: _Seen, shapes: Shape) -> str | None:
-        has_shape = f"({_shape(column.role, column.text)} & {int(shapes)}) != 0"
-        return self._first(self.table.df.where(has_shape), column)
+    def _example(self, column: _TextColumn, forms: set[Form]) -> str | None:
+        bits = sum(form.bit for form in forms)
+        return self._first(column, f"({form_bit(column.text, column.role.value)} & {bits}) != 0")
 
-    def _first(self, rows: DataFrame, column: _Seen) -> str | None:
+    def _first(self, column: _TextColumn, condition: str) -> str | None:
+        rows = self.table.df.where(condition)
         found = rows.selectExpr(column.text, FILE if FILE in rows.columns else "input_file_name()").take(1)
         return excerpt(found[0][0]) + self.request.within(found[0][1]) if found else None

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from pyspark.sql import Column, DataFrame
@@ -46,26 +47,23 @@ class Kind(IntEnum):
     MALFORMED = 6
 
 
-@dataclass(frozen=True)
-class RowsOfKind:
-    """The rows of one kind in one block of a file. A place is (block, position)."""
+@dataclass
+class FileRows:
+    """What kinds of row one file has."""
 
-    kind: Kind
-    rows: int
-    first: tuple[int, int]
-    last: tuple[int, int]
+    counts: Counter[Kind] = field(default_factory=Counter)  # in the order in which each first comes
+    last: tuple[int, int, Kind] = (
+        -1,
+        -1,
+        Kind.BLANK,
+    )  # block, position and kind of the last that is not blank
 
 
 @dataclass(frozen=True)
 class Findings:
-    runs: dict[str, list[RowsOfKind]]
-    """By file, in the order of their first rows."""
+    files: dict[str, FileRows]
     has_bad_bytes: bool
     has_unnamed_values: bool
-
-    def count(self, kind: Kind, file: str | None = None) -> int:
-        files = [file] if file else self.runs
-        return sum(run.rows for name in files for run in self.runs[name] if run.kind == kind)
 
 
 def read_csv(files: InputFiles) -> RawTable:
@@ -135,49 +133,43 @@ class _Csv:
             F.max(F.col("unnamed").rlike(r"\S")).alias("unnamed"),
         )
         groups = sorted(found.collect(), key=lambda group: (group[FILE], group.block, group.first))
-        runs = defaultdict(list)
-        for g in groups:
-            runs[g[FILE]].append(RowsOfKind(Kind(g.kind), g.rows, (g.block, g.first), (g.block, g.last)))
-        return Findings(dict(runs), *(any(g[flag] for g in groups) for flag in ("bad_bytes", "unnamed")))
+        files: dict[str, FileRows] = {}
+        for group in groups:
+            own = files.setdefault(group[FILE], FileRows())
+            own.counts[Kind(group.kind)] += group.rows
+            if group.kind != Kind.BLANK:
+                own.last = max(own.last, (group.block, group.last, Kind(group.kind)))
+        return Findings(files, *(any(group[flag] for group in groups) for flag in ("bad_bytes", "unnamed")))
 
     def table(self, findings: Findings) -> RawTable:
-        headers = (Kind.HEADER, Kind.HEADER_IN_OTHER_CASE)
-        header_first = (
-            all(runs[0].kind in headers for runs in findings.runs.values()) and self.layout.line > 0
-        )
-        skipped = {kind for kind in (Kind.BLANK, Kind.TITLE) if findings.count(kind)}
-        repeats = any(findings.count(Kind.HEADER, file) > 1 for file in findings.runs)
+        files = findings.files
+        counts = sum((own.counts for own in files.values()), Counter[Kind]())
+        first_kinds = {next(iter(own.counts)) for own in files.values()}
+        header_first = self.layout.line > 0 and first_kinds <= {Kind.HEADER, Kind.HEADER_IN_OTHER_CASE}
+        for file, own in files.items():
+            self._require_valid(file, own.counts, header_first)
+        skipped = {Kind.BLANK, Kind.TITLE} & counts.keys()
+        repeats = any(own.counts[Kind.HEADER] > 1 for own in files.values())
         if not header_first or (repeats and len(self.cells) > 1):
             skipped.add(Kind.HEADER)
-        for file in findings.runs:
-            self._require_valid(findings, file, header_first)
-        if self._drops_totals(findings):
+        if self._drops_totals(files):
             skipped.add(Kind.TOTALS)
-        rows = sum(findings.count(kind) for kind in Kind if kind not in (Kind.BLANK, Kind.TITLE))
-        if (
-            findings.runs
-            and rows <= (len(findings.runs) if self.layout.line else 0)
-            and not findings.count(Kind.DATA)
-        ):
+        rows = counts.total() - counts[Kind.BLANK] - counts[Kind.TITLE]
+        if files and not counts[Kind.DATA] and rows <= (len(files) if self.layout.line else 0):
             raise SparkEvalError("it has a header but no rows.")
 
         df = self.dialect.load(self.files, self.cells, header=header_first)
-        folders = [column(name) for name in df.columns if name.lower() not in self._own_names()]
+        own_names = {name.lower() for name in (*self.cells, *self.names)}
+        folders = [column(name) for name in df.columns if name.lower() not in own_names]
         if skipped:  # This reads every column, so a clean file is spared it.
             df = df.where(~self._kind(self.text, F.lit(False)).isin([int(kind) for kind in skipped]))
         width = len(self.cells) if findings.has_unnamed_values else self.named_width
         cells = [self._cell(index).alias(self.names[index]) for index in range(width)]
         df = df.select(*cells, *folders, F.col("_metadata.file_path").alias(FILE))
+        is_european = self.dialect.delimiter == ";"
         return RawTable(
-            df,
-            untyped=True,
-            points_may_group=self.dialect.delimiter == ";",
-            repeated=self.repeated,
-            has_header=True,
+            df, untyped=True, points_may_group=is_european, repeated=self.repeated, has_header=True
         )
-
-    def _own_names(self) -> set[str]:
-        return {name.lower() for name in (*self.cells, *self.names)}
 
     def _cell(self, index: int) -> Column:
         cell = decoded(F.col(self.cells[index]), self.dialect.encoding)
@@ -207,20 +199,18 @@ class _Csv:
             kind = kind.when(is_kind & ~uneven if name == Kind.TOTALS else is_kind, int(name))
         return kind.otherwise(ordinary)
 
-    def _require_valid(self, findings: Findings, file: str, header_first: bool) -> None:
+    def _require_valid(self, file: str, counts: Counter[Kind], header_first: bool) -> None:
         where, options = self.files.request.within(file), self.files.request.options
-        first = next(
-            (run.kind for run in findings.runs[file] if run.kind not in (Kind.BLANK, Kind.TITLE)), None
-        )
+        first = next((kind for kind in counts if kind not in (Kind.BLANK, Kind.TITLE)), None)
         is_header = first in (None, Kind.HEADER) or (first == Kind.HEADER_IN_OTHER_CASE and header_first)
         if self.layout.line and not is_header and (where or first != Kind.MALFORMED):
             raise SparkEvalError(
                 f"the first row{where} is not the header {listing(self.names)}. Give every file the same "
                 f"header, or choose files with {options.key('pathGlobFilter')}."
             )
-        if findings.count(Kind.TITLE, file) > len(self.layout.titles):
+        if counts[Kind.TITLE] > len(self.layout.titles):
             raise SparkEvalError(f"a row above the header comes again among the data{where}. Remove it.")
-        if count := findings.count(Kind.MALFORMED, file):
+        if count := counts[Kind.MALFORMED]:
             more = f" (like {count - 1:,} more)" if count > 1 else ""
             raise SparkEvalError(
                 f"the row {self._example(file, Kind.MALFORMED)}{where}{more} does not have one cell for each "
@@ -228,21 +218,16 @@ class _Csv:
                 f"that hold {self.dialect.delimiter!r}, or set {options.key('delimiter')}."
             )
 
-    def _drops_totals(self, findings: Findings) -> bool:
+    def _drops_totals(self, files: Mapping[str, FileRows]) -> bool:
         """Among other rows, 'Total' is a value like any other. Only a lone last one is suspect."""
-        options = self.files.request.options
-        holders = [file for file in findings.runs if findings.count(Kind.TOTALS, file)]
-        suspects = [
-            file
-            for file in holders
-            if findings.count(Kind.TOTALS, file) == 1
-            and max((run.last, run.kind) for run in findings.runs[file] if run.kind != Kind.BLANK)[1]
-            == Kind.TOTALS
-        ]
-        if suspects and options.get("totalsRow") is None:
-            where = self.files.request.within(suspects[0])
-            raise totals_error(f"{where}, {self._example(suspects[0], Kind.TOTALS)},", options)
-        return bool(holders) and options.get("totalsRow") == "drop"
+        request = self.files.request
+        choice = request.options.get("totalsRow")
+        for file, own in files.items():
+            if choice is None and own.counts[Kind.TOTALS] == 1 and own.last[-1] == Kind.TOTALS:
+                raise totals_error(
+                    f"{request.within(file)}, {self._example(file, Kind.TOTALS)},", request.options
+                )
+        return choice == "drop" and any(own.counts[Kind.TOTALS] for own in files.values())
 
     def _example(self, file: str, kind: Kind) -> str:
         cells = [F.coalesce(self._cell(index), F.lit("")) for index in range(len(self.cells))]

@@ -136,6 +136,8 @@ def test_utf_32_is_read(spark, tmp_path, encoding):
         "y": [1, 0],
         "city": ["Sœst €", "東京"],
     }
+    unmarked = saved(tmp_path, "y,city\n1,a\n", "unmarked.csv", encoding)
+    assert "UTF-32 only with a byte-order mark" in refusal(spark, unmarked, classes=["y"])
 
 
 @pytest.mark.parametrize("between", ["", FILLER], ids=["in the head", "beyond it"])
