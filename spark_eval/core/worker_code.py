@@ -4,11 +4,32 @@ import sys
 
 from pyspark import cloudpickle
 
+# What workers run, and all that it uses of ours. Not the whole package: pickling by value is for the
+# whole process, and a user's own function that mentions `spark_eval` must still pickle.
+_IN_WORKERS = (
+    "core.errors",
+    "core.values",
+    "statistics.arrays",
+    "statistics.counts",
+    "statistics.kind",
+    "statistics.measures",
+    "metrics",
+    "splits.rebalancing.interpolation",
+    "engine.sorting.blocks",
+    "engine.sorting.rank_sums",
+    "engine.sorting.sorted_pass",
+    "decisions.constraints",
+    "decisions.thresholds.search",
+    "cross_validation.scikit_task",
+    "store.history",
+    "store.record",
+)
+
 
 def send_code_with_tasks() -> None:
-    """Have this package's functions and classes pickled whole, instead of by name.
+    """Have the workers' functions and classes pickled whole, instead of by name.
 
-    What such code uses at run time must be ours, or come from the standard library, NumPy, pandas or
-    pyarrow. It may not import anything of ours inside a function.
+    Beside each other, they may use only the standard library, NumPy, pandas and pyarrow.
     """
-    cloudpickle.register_pickle_by_value(sys.modules["spark_eval"])
+    for name in _IN_WORKERS:
+        cloudpickle.register_pickle_by_value(sys.modules[f"spark_eval.{name}"])

@@ -11,10 +11,9 @@ from spark_eval.core.errors import SparkEvalError
 from spark_eval.decisions.constraints import Constraint, Scope
 from spark_eval.decisions.grammar import parse_constraints, parse_metric
 from spark_eval.evaluation.slices import same_columns
-from spark_eval.metrics.directions import HIGHER, LOWER, ZERO
+from spark_eval.metrics.directions import BETTER, HIGHER, LOWER
 
 MAXIMIZE, MINIMIZE = "maximize", "minimize"
-_BEST = {HIGHER: "higher is better", LOWER: "lower is better", ZERO: "nearest zero is best"}
 
 
 class StoredGoal(Protocol):
@@ -108,7 +107,8 @@ class Goal:
         if known is not None and (known == HIGHER) != (wanted == HIGHER):
             other, metric = MINIMIZE if self.sense == MAXIMIZE else MAXIMIZE, self.scope.metric
             raise SparkEvalError(
-                f"{self.sense}={metric!r} would pick the worst model: {_BEST[known]}. Use {other}={metric!r}."
+                f"{self.sense}={metric!r} would pick the worst model: {BETTER[known]}. "
+                f"Use {other}={metric!r}."
             )
         return known or wanted
 

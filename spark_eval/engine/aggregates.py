@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from spark_eval.statistics.measures import COMBINATIONS, EXTREMES, ROWS, MeasureParts, Rule, Term
+from spark_eval.statistics.measures import COMBINATIONS, EXTREMES, ROWS, MeasureParts, Rule, Term, field_names
 from spark_eval.tasks.base.inputs import Fields
 
 COUNT = "count(1)"
@@ -20,7 +20,10 @@ def aggregates_of(term: Term, fields: Fields, weight: str | None) -> list[str]:
     """`weight` is SQL too. None counts every row once."""
     if term == ROWS:
         return [total_sql(weight)]
-    sql = term.sql.format_map(fields)
+    sql = term.sql.format_map({name: f"({fields[name]})" for name in field_names(term)})
+    if term.rule in ("sum", "moments"):
+        # A sum would skip a null, and the mean would then be silently too low.
+        sql = f"coalesce({sql}, double('NaN'))"
     if term.rule == "count":
         return [f"sum(IF({sql}, 1L, 0L))" if weight is None else f"sum(IF({sql}, {weight}, 0D))"]
     value = f"({sql})" if weight is None else f"IF({weight} > 0, {sql}, NULL)"

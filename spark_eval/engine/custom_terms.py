@@ -13,8 +13,9 @@ from spark_eval.core.columns import is_column, is_number
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.spark_errors import cause
 from spark_eval.engine.plan import Plan
-from spark_eval.engine.rows import Rows, field_names
+from spark_eval.engine.rows import Rows
 from spark_eval.metrics.registry import Definition
+from spark_eval.statistics.measures import field_names
 
 
 def with_custom_terms(plan: Plan) -> Rows:
@@ -28,13 +29,13 @@ def with_custom_terms(plan: Plan) -> Rows:
     for definition in custom:
         (name,) = field_names(definition.terms[0])
         added = []
-        for model, (own, (label, predicted)) in enumerate(zip(fields, arguments, strict=True)):
+        for model, (own, predicted) in enumerate(zip(fields, arguments.predictions, strict=True)):
             second = own["score"] if definition.reads == "scores" else predicted
-            added.append(_applied(definition, label, second).alias(f"{name}_{model}"))
-            # A sum would skip a null, and the mean would then be silently too low.
-            own[name] = f"coalesce(double({name}_{model}), double('NaN'))"
+            added.append(_applied(definition, arguments.label, second).alias(f"{name}_{model}"))
+            own[name] = f"double({name}_{model})"
         df = _with_numbers(df, added, definition.name)
-    return replace(rows, df=df, fields=fields)
+    manifest = replace(rows.manifest, negative_class_of_per_row=arguments.negative_class)
+    return replace(rows, df=df, fields=fields, manifest=manifest)
 
 
 def _applied(definition: Definition, label: str, second: str) -> Column:

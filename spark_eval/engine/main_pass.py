@@ -19,7 +19,7 @@ from spark_eval.engine.keys import require_unique_keys
 from spark_eval.engine.plan import Plan, make_plan
 from spark_eval.engine.result_size import require_small_result
 from spark_eval.engine.row_checks import DISTINCT_KEYS, count_dropped
-from spark_eval.engine.rows import Rows, field_names
+from spark_eval.engine.rows import Rows
 from spark_eval.engine.scan import Scan, scan_rows
 from spark_eval.statistics.arrays import Array, positions_in
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
@@ -32,6 +32,7 @@ from spark_eval.statistics.measures import (
     LAST_TIME,
     ROWS,
     Measure,
+    field_names,
     squared,
 )
 from spark_eval.tasks.base.inputs import Fields
@@ -117,7 +118,7 @@ def _with_disagreements(plan: Plan, rows: Rows) -> Rows:
     for own in fields.values():
         for name, differs in ((decision, "prediction_differs"), ("score", "score_differs")):
             if own is not baseline and name in own and name in baseline:
-                own[differs] = f"({own[name]} != {baseline[name]})"
+                own[differs] = f"({own[name]}) != ({baseline[name]})"
     return replace(rows, fields=list(fields.values()))
 
 

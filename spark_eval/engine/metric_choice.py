@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.metrics.custom import EVERY_TASK, Metric
@@ -33,13 +33,15 @@ def choose_metrics(task: Task, spec: Spec, models: Sequence[Model]) -> list[Chos
     for entry in spec.metric_entries:
         if entry == DEFAULT_METRICS:
             for name in task.default_metrics(spec, models):
-                chosen.setdefault(name, ChosenMetric(task.metric(name, spec.costs_by_text), by_default=True))
+                chosen.setdefault(name, ChosenMetric(task.metric(name), by_default=True))
             continue
-        definition = _definition(entry, task, spec)
+        definition = _definition(entry, task)
         if isinstance(entry, Metric) and definition.name in chosen:
             raise SparkEvalError(f"Two custom metrics are named {definition.name!r}. Rename one.")
         _require_inputs(definition, spec, models)
         chosen[definition.name] = ChosenMetric(definition)
+    if any(metric.definition.reads_costs for metric in chosen.values()):
+        spec.require_finite_costs()
     return list(chosen.values())
 
 
@@ -47,18 +49,24 @@ def metrics_of(manifest: Manifest, custom: Iterable[Metric] = ()) -> list[Chosen
     """Those that statistics were gathered for. `custom` brings the formulas that are the user's own."""
     task, own = task_named(manifest.task), {metric.name: metric.definition() for metric in custom}
     return [
-        ChosenMetric(own.get(name) or task.metric(name, manifest.costs), weight=weight)
+        ChosenMetric(_given_costs(own.get(name) or task.metric(name), manifest.costs), weight=weight)
         for name, weight in manifest.metrics.items()
     ]
 
 
-def _definition(entry: object, task: Task, spec: Spec) -> Definition:
+def _given_costs(definition: Definition, costs: Mapping[str, Mapping[str, float]]) -> Definition:
+    """With a reward among the costs, their mean can be negative, and has no logarithm."""
+    has_rewards = any(cost < 0 for row in costs.values() for cost in row.values())
+    return replace(definition, interval="plain") if definition.reads_costs and has_rewards else definition
+
+
+def _definition(entry: object, task: Task) -> Definition:
     if isinstance(entry, str):
-        return task.metric(entry, spec.costs_by_text)
+        return task.metric(entry)
     if not isinstance(entry, Metric):
         raise SparkEvalError(f"Each entry of metrics must be a name or an se.Metric, not {entry!r}.")
     definition = entry.definition()
-    if definition.group not in (*task.metric_groups, EVERY_TASK):
+    if definition.metric_set not in (*task.metric_sets, EVERY_TASK):
         raise SparkEvalError(
             f"Metric {entry.name!r} has from_counts, but {task.name} has no counts. Use per_row."
         )

@@ -19,9 +19,10 @@ from spark_eval.engine.rows import Rows
 from spark_eval.engine.truth import labelled_source
 from spark_eval.engine.weights import Weights
 from spark_eval.statistics.manifest import BUCKETS, Manifest, SliceColumn, Slicing
-from spark_eval.tasks.base.inputs import RowCheck, SourceColumns
-from spark_eval.tasks.base.models import find_models
-from spark_eval.tasks.base.spec import Spec
+from spark_eval.statistics.measures import field_names
+from spark_eval.tasks.base.inputs import Fields, RowCheck, SourceColumns
+from spark_eval.tasks.base.models import Model, find_models
+from spark_eval.tasks.base.spec import Spec, dropped_roles
 from spark_eval.tasks.base.task import Task, TaskInputs, task_for
 
 
@@ -51,6 +52,7 @@ def make_plan(units: DataFrame, spec: Spec) -> Plan:
     metrics = choose_metrics(task, spec, models)
     inputs = TaskInputs(source, label, models, spec, _first_to_need_probabilities(metrics))
     fields, weights = task.fields(inputs), Weights(source)
+    _require_fields(task, metrics, models, fields)
     metrics, weight = weights.assign(metrics, spec.weight)
     manifest = replace(
         _as_given(spec),
@@ -60,6 +62,7 @@ def make_plan(units: DataFrame, spec: Spec) -> Plan:
         weight=weight,
         classes=task.class_rules(inputs),
         baseline=baseline,
+        dataset_spelling=source.take(spec.dataset_column, "dataset_column").spelling if dataset else None,
     )
 
     checksummed = ["label", *dataset, *slice_sql.values(), *weights.columns.values()]
@@ -96,6 +99,8 @@ def _as_given(spec: Spec) -> Manifest:
         cluster=tuple(spec.clusters),
         confidence=None if spec.confidence is None else float(spec.confidence),
         correction=spec.correction,
+        dropped_roles=tuple(sorted(dropped_roles(spec.invalid))),
+        unmatched=spec.unmatched,
         seed=int(spec.seed),
         days=days,
         time=spec.time,
@@ -111,7 +116,7 @@ def _derive_slices(source: SourceColumns, spec: Spec) -> tuple[tuple[Slicing, ..
     for names in spec.slicings:
         columns = []
         for given in (source.take(name, "slices") for name in names):
-            columns.append(SliceColumn(given.name, is_number(given.type)))
+            columns.append(SliceColumn(given.name, is_number(given.type), given.spelling))
             slice_sql[columns[-1]] = source.derive(given.as_identity(), f"slice_of_{given.sql}")
         slicings.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
     return tuple(slicings.values()), slice_sql
@@ -140,6 +145,21 @@ def _derive_time(source: SourceColumns, name: str) -> None:
     source.checks.append(
         RowCheck("time IS NULL", f"{given} is null or no time", "Fix those rows, or give days= instead.")
     )
+
+
+def _require_fields(
+    task: Task, metrics: Sequence[ChosenMetric], models: Sequence[Model], fields: Sequence[Fields]
+) -> None:
+    """A task that lacks a field is told now, and not by a missing column after the scan."""
+    for model, own in zip(models, fields, strict=True):
+        needed = {} if "score" in own else {"predicted": "every model"}
+        for definition in (metric.definition for metric in metrics if not metric.definition.per_row):
+            if definition.reads == "predictions" or model.score is not None:
+                needed |= {name: definition.name for term in definition.terms for name in field_names(term)}
+        for name in needed.keys() - own.keys():
+            raise TypeError(
+                f"{type(task).__name__}.fields gives no field {name!r}, which {needed[name]} needs."
+            )
 
 
 def _first_to_need_probabilities(metrics: Sequence[ChosenMetric]) -> str | None:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from string import Formatter
 
 from pyspark.sql import DataFrame
 
 from spark_eval.statistics.manifest import Manifest, SliceColumn
-from spark_eval.statistics.measures import Term, Weight
+from spark_eval.statistics.measures import Weight
 from spark_eval.tasks.base.inputs import Fields, of_own_model
 
 
@@ -62,7 +61,3 @@ class Rows:
         return self.df.selectExpr(
             "*", f"inline(array({', '.join(f'named_struct({one})' for one in structs)}))"
         )
-
-
-def field_names(term: Term) -> list[str]:
-    return [name for _, name, _, _ in Formatter().parse(term.sql) if name]

@@ -14,12 +14,12 @@ from spark_eval.core.arrow import collect_arrow
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.limits import FEWER_SLICES, MOST_CELLS, MOST_NUMBERS
 from spark_eval.engine.aggregates import aggregates_of
-from spark_eval.engine.rows import Rows, field_names
+from spark_eval.engine.rows import Rows
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import BUCKET
 from spark_eval.statistics.groups import DATASET, ONLY_DATASET, values_column
 from spark_eval.statistics.manifest import SliceColumn, Slicing
-from spark_eval.statistics.measures import Measure
+from spark_eval.statistics.measures import Measure, field_names
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.task import Task
 

@@ -54,7 +54,7 @@ def kappa(counts: ClassCounts) -> Array:
     return ratio(_agreement(counts.each), _unlike_pairs(counts.each.positives, counts.each.flagged))
 
 
-@metric(LOWER, CLASSIFICATION, needs=ClassCounts, interval="log")
+@metric(LOWER, CLASSIFICATION, needs=ClassCounts, interval="log", reads_costs=True)
 def expected_cost(counts: ClassCounts) -> Array:
     return ratio(counts.cost, counts.total)
 

@@ -19,7 +19,7 @@ from spark_eval.statistics.measures import Term
 from spark_eval.statistics.sums import Sums
 
 EVERY_TASK = "every task"
-"""The group of a metric that needs only a label and a prediction."""
+"""The set of a metric that needs only a label and a prediction."""
 _CELLS = ("tp", "fp", "fn", "tn")
 
 

@@ -8,6 +8,7 @@ from spark_eval.core.values import same
 from spark_eval.statistics.arrays import Array
 
 HIGHER, LOWER, ZERO = "higher", "lower", "zero"
+BETTER = {HIGHER: "higher is better", LOWER: "lower is better", ZERO: "nearer zero is better"}
 
 
 def merit(values: Array, direction: str) -> Array:

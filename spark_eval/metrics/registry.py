@@ -5,17 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError, require_choice
+from spark_eval.metrics.directions import HIGHER, LOWER, ZERO
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.kind import Statistic
 from spark_eval.statistics.measures import Term
 
-# A metric belongs to one group, and each task says which groups it has.
+# A metric belongs to one set, which is any text. Each task says which sets it has.
 BINARY, MULTICLASS, CLASSIFICATION, REGRESSION = "binary", "multiclass", "classification", "regression"
 
-# docs/intervals.md describes each kind.
+# docs/architecture.md says what each kind is for.
 IntervalKind = Literal[
     "share", "count", "f_score", "area", "macro", "correlation", "log", "log_of_rest", "plain"
 ]
@@ -28,7 +29,7 @@ class Definition:
     name: str
     formula: Callable[[Any], Array]  # from the statistic; NaN where the metric is undefined
     direction: str
-    group: str
+    metric_set: str
     needs: type[Statistic]
     interval: IntervalKind | None
     undefined: str = "it is undefined"
@@ -38,8 +39,17 @@ class Definition:
     rests_on_positives: bool = False  # min_support counts the actual positives, not the rows
     weighted: bool = True
     per_day: bool = False  # the formula's value is divided by the dataset's days
+    reads_costs: bool = False  # so that a negative cost can make it negative
     caveat: tuple[Callable[[Any], Array], str] | None = None  # where a value needs a note, and the note
     per_row: Callable[[Any, Any], Any] | None = None  # a user's function, which supplies the only term
+
+    def __post_init__(self) -> None:
+        """A slip here would give wrong numbers, and no error."""
+        require_choice(f"The direction of {self.name}", self.direction, (HIGHER, LOWER, ZERO))
+        if self.interval is not None:
+            require_choice(f"The interval of {self.name}", self.interval, get_args(IntervalKind))
+        if not isinstance(self.terms, tuple):
+            raise TypeError(f"The terms of {self.name} must be a tuple, as in terms=(TERM,).")
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,7 @@ class Family:
 
     spelling: str
     pattern: re.Pattern[str]
-    group: str
+    metric_set: str
     build: Callable[..., Definition]  # from the name and the pattern's groups
 
 
@@ -57,39 +67,45 @@ _FAMILIES: list[Family] = []
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def metric(direction: str, group: str, **traits: Any) -> Callable[[Function], Function]:
+def metric(direction: str, metric_set: str, **traits: Any) -> Callable[[Function], Function]:
     """Register a formula under its own name. `traits` are the other fields of `Definition`."""
 
     def register(formula: Function) -> Function:
-        _DEFINITIONS.append(Definition(formula.__name__, formula, direction, group, **traits))
+        if find_metric(formula.__name__):
+            raise ValueError(
+                f"A metric is already named {formula.__name__!r}. Names are unique over all tasks."
+            )
+        _DEFINITIONS.append(Definition(formula.__name__, formula, direction, metric_set, **traits))
         return formula
 
     return register
 
 
-def family(spelling: str, pattern: str, group: str) -> Callable[[Function], Function]:
+def family(spelling: str, pattern: str, metric_set: str) -> Callable[[Function], Function]:
     """Register a function that builds the definition for any name that matches the pattern."""
 
     def register(build: Function) -> Function:
-        _FAMILIES.append(Family(spelling, re.compile(pattern, re.ASCII), group, build))
+        _FAMILIES.append(Family(spelling, re.compile(pattern, re.ASCII), metric_set, build))
         return build
 
     return register
 
 
-def names_in_groups(groups: Collection[str]) -> list[str]:
-    """Every metric of these groups, with families spelled like `f<beta>`."""
-    fixed = [definition.name for definition in _DEFINITIONS if definition.group in groups]
-    return fixed + [found.spelling for found in _FAMILIES if found.group in groups]
+def names_in_sets(metric_sets: Collection[str]) -> list[str]:
+    """Every metric of these sets, with families spelled like `f<beta>`."""
+    fixed = [definition.name for definition in _DEFINITIONS if definition.metric_set in metric_sets]
+    return fixed + [found.spelling for found in _FAMILIES if found.metric_set in metric_sets]
 
 
-def find_metric(name: str, groups: Collection[str] | None = None) -> Definition | None:
-    """The metric of this name in these groups, or in any. A parameter out of range is an error."""
+def find_metric(name: str, metric_sets: Collection[str] | None = None) -> Definition | None:
+    """The metric of this name in these sets, or in any. A parameter out of range is an error."""
     for definition in _DEFINITIONS:
-        if definition.name == name and (groups is None or definition.group in groups):
+        if definition.name == name and (metric_sets is None or definition.metric_set in metric_sets):
             return definition
     for found in _FAMILIES:
-        if (groups is None or found.group in groups) and (match := found.pattern.fullmatch(name)):
+        if (metric_sets is None or found.metric_set in metric_sets) and (
+            match := found.pattern.fullmatch(name)
+        ):
             return found.build(name, *match.groups())
     return None
 

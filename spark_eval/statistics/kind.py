@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, TypeVar
 
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.measures import Term, Weight
+
+Value = TypeVar("Value")
 
 
 class Statistic(ABC):
@@ -45,3 +47,9 @@ class Statistic(ABC):
         None says that the replicates must serve.
         """
         return None
+
+
+def declared(by_term: Mapping[Term, Value], term: Term) -> Value:
+    if term not in by_term:
+        raise KeyError(f"A formula reads the term {term.name}, which its metric does not list in terms=.")
+    return by_term[term]

@@ -15,6 +15,7 @@ BUCKETS = 64
 class SliceColumn:
     name: str  # as the user's table has it
     is_number: bool  # which decides the order of its values
+    spelling: str = "text"  # its values are known by their text, so parts must write them alike
 
 
 Slicing = tuple[SliceColumn, ...]
@@ -41,6 +42,7 @@ class Manifest:
     classes: ClassRules = field(default_factory=ClassRules)
     baseline: str | None = None
     dataset_column: str | None = None
+    dataset_spelling: str | None = None
     model_column: str | None = None
     key: tuple[str, ...] = ()
     cluster: tuple[str, ...] = ()
@@ -51,6 +53,9 @@ class Manifest:
     time: str | None = None
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
     curves: bool | str = False
+    dropped_roles: tuple[str, ...] = ()
+    unmatched: str = "error"
+    negative_class_of_per_row: Class | None = None  # what a user's function was told that it is
 
     @property
     def buckets(self) -> int:

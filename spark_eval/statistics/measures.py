@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from string import Formatter
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from spark_eval.core.errors import require_choice
 from spark_eval.statistics.arrays import Array, ratio
 
 Rule = Literal["count", "sum", "least", "largest", "bits", "moments", "sorted"]
@@ -29,12 +31,15 @@ class Term:
     """A value of each row, and the rule by which rows combine.
 
     `sql` has the task's fields in braces, such as `abs({residual})`. For "count" it is a condition.
-    Stored statistics go by `name`, so a name keeps its meaning for good.
+    `name` and the rule name its columns in the statistics, so two terms of one rule may not share it.
     """
 
     name: str
     sql: str
     rule: Rule = "sum"
+
+    def __post_init__(self) -> None:
+        require_choice(f"The rule of the term {self.name}", self.rule, get_args(Rule))
 
 
 @dataclass(frozen=True)
@@ -123,3 +128,7 @@ def _merge_moments(parts: Moments, into: Array, size: int) -> Moments:
     )
     between = parts.weight * (parts.mean - merged.mean[into]) ** 2
     return merged._replace(squares=merged.squares + _combine("sum", between, into, size))
+
+
+def field_names(term: Term) -> list[str]:
+    return [name for _, name, _, _ in Formatter().parse(term.sql) if name]

@@ -19,11 +19,16 @@ from spark_eval.statistics.manifest import Manifest
 
 
 def merge(first: Statistics, *others: Statistics) -> Statistics:
-    """No row may be in two of the parts. Datasets, slices, classes and models need not be in every one."""
+    """No row may be in two of the parts. Datasets, slices and classes need not be in every one."""
     if not others:
         return first
     parts, manifest = [first, *others], first.manifest
     _require_alike("specs", [part.manifest for part in parts])
+    if manifest.pairs_rows and any(part.models.keys() != first.models.keys() for part in others):
+        raise SparkEvalError(
+            "Cannot merge statistics of different models, since they would be compared on different rows. "
+            "Summarize the same models in every part."
+        )
 
     every_group = pa.concat_tables([part.groups for part in parts])
     slicing = every_group[SLICING].to_numpy()
@@ -72,5 +77,5 @@ def _require_alike(what: str, descriptions: Sequence[Manifest] | Sequence[ModelS
             if ours != theirs:
                 raise SparkEvalError(
                     f"Cannot merge statistics with different {what}: {name} is {ours!r} in one and "
-                    f"{theirs!r} in another. Summarize both with the same keywords."
+                    f"{theirs!r} in another. Summarize both with the same keywords and column types."
                 )

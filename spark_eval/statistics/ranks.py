@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.kind import Statistic
+from spark_eval.statistics.kind import Statistic, declared
 from spark_eval.statistics.measures import Measure, Term, Weight
 from spark_eval.statistics.rollup import Rollup
 
@@ -30,7 +30,7 @@ class Ranks(Statistic):
     replicates: Mapping[Term, Array] = field(default_factory=dict)  # by group, bucket left out, and class
 
     def __getitem__(self, term: Term) -> Array:
-        return self.values[term]
+        return declared(self.values, term)
 
     @classmethod
     def read(cls, rollup: Rollup, terms: Sequence[Term], weight: Weight | None) -> Ranks:

@@ -66,7 +66,7 @@ class Rollup:
         """Each cell's group."""
         return self.model.cells[GROUP].to_numpy()
 
-    @cached_property
+    @property
     def slots(self) -> Array:
         """Each cell's group and bucket, as one index."""
         return self.groups * self.shape[1] + self.model.cells[BUCKET].to_numpy()

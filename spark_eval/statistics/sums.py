@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from spark_eval.statistics.arrays import Array, combine_others, ratio
-from spark_eval.statistics.kind import Statistic
+from spark_eval.statistics.kind import Statistic, declared
 from spark_eval.statistics.measures import (
     COMBINATIONS,
     ROWS,
@@ -32,13 +32,20 @@ class Sums(Statistic):
     terms: Mapping[Term, MeasureParts]
 
     def __getitem__(self, term: Term) -> Array:
-        return self.terms[term][0]
+        parts = declared(self.terms, term)
+        if term.rule == "moments":
+            raise TypeError(
+                f"The term {term.name} gives only a variance. For its mean, declare it as a sum too."
+            )
+        return parts[0]
 
     def mean(self, term: Term) -> Array:
         return ratio(self[term], self.total)
 
     def variance(self, term: Term) -> Array:
-        first, second = self.terms[term]
+        if term.rule != "moments":
+            raise TypeError(f"A variance needs the rule 'moments', and the term {term.name} has another.")
+        first, second = declared(self.terms, term)
         return np.maximum(ratio(second, self.total) - ratio(first, self.total) ** 2, 0)
 
     @classmethod
@@ -56,7 +63,7 @@ class Sums(Statistic):
         return self._combined(partial(combine_others, axis=1))
 
     def tallies(self, unweighted: Any, labels: Sequence[int]) -> Array:
-        return np.sum([self[term] for term in self.terms], axis=0)[:, None]
+        return np.sum([parts[0] for parts in self.terms.values()], axis=0)[:, None]
 
     def _combined(self, over_buckets: Callable[[Array, np.ufunc, float], Array]) -> Sums:
         def by_rule(values: Array, rule: Rule) -> Array:

@@ -39,7 +39,7 @@ from spark_eval.tasks.base.classifier import (
 from spark_eval.tasks.base.inputs import Fields, InputColumn, not_finite, of_own_model
 from spark_eval.tasks.base.models import Model, by_model
 from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.task import TaskInputs, register_task
+from spark_eval.tasks.base.task import CustomArguments, TaskInputs, register_task
 
 DEFAULT_THRESHOLD = 0.5
 FLAGGED = Term("flagged", "{flagged}", "count")
@@ -82,7 +82,7 @@ class BinaryRollup(ClassRollup):
     @cached_property
     def actual(self) -> Array:
         """By the positive class alone, since a negative one that no row has may be named in words."""
-        return pc.equal(self.model.cells["label"], self.classes[POSITIVE]).to_numpy().astype(np.int64)
+        return pc.equal(self.model.cells["label"], self.classes[POSITIVE]).to_numpy().astype(np.int8)
 
     def _by_label(self, term: Term, weight: Weight | None = None) -> tuple[Array, Array]:
         by_class = self.add_by_class(self.of_cells(term, weight), self.actual)
@@ -94,7 +94,7 @@ class Binary(Classifier):
     name = "binary"
     title = "Binary classification"
     keywords = ("positive", "threshold", "days", "time", "scores", "classes", "costs")
-    metric_groups = (CLASSIFICATION, BINARY)
+    metric_sets = (CLASSIFICATION, BINARY)
     usual_metrics = ("accuracy", "error", "precision", "recall", "f1")
     headline_metrics = ("f1",)
     cell_keys: ClassVar[Mapping[str, str]] = {"label": "The label"}
@@ -138,19 +138,18 @@ class Binary(Classifier):
         not_flagged = [Measure(NOT_FLAGGED, weight) for weight in weights if weight is not None]
         return [*flagged, *not_flagged, *map(Measure, _OTHER_CLASS)]
 
-    def custom_arguments(
-        self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
-    ) -> list[tuple[str, str]]:
+    def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
         rules = self.class_rules(inputs)
         positive = _positive(rules)
         # The function needs the negative class before the main pass has seen the labels.
         columns = ["label", *(own["predicted"] for own in fields if "predicted" in own)]
         values = rows.selectExpr(f"explode(array({', '.join(columns)})) AS class")
         found = values.where(f"class != {literal(positive)}").limit(1).collect()
-        stand_in = "other" if isinstance(positive, str) else int(positive == 0)
-        negative = found[0][0] if found else stand_in
+        declared = [value for own in self.declared_classes(inputs) for value in own if value != positive]
+        stand_in: Class = "other" if isinstance(positive, str) else int(positive == 0)
+        negative = [*(row[0] for row in found), *declared, stand_in][0]
         decisions = [f"IF({own['flagged']}, {literal(positive)}, {literal(negative)})" for own in fields]
-        return [as_the_user_wrote(rules.space, decision) for decision in decisions]
+        return as_the_user_wrote(rules.space, CustomArguments("label", decisions, negative))
 
     def checked(
         self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame

@@ -31,9 +31,9 @@ from spark_eval.tasks.base.classifier import (
     label_column,
     require_declared,
 )
-from spark_eval.tasks.base.inputs import Fields, InputColumn
+from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.models import Model
-from spark_eval.tasks.base.task import SortedList, TaskInputs, register_task
+from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
 
 SUM_TOLERANCE = 0.02  # probabilities rounded for export do not add up exactly
 _LEAST_SIZE, _LARGEST_SIZE = (Term("entries", "{size}", rule) for rule in EXTREMES)
@@ -74,7 +74,7 @@ class Multiclass(Classifier):
     name = "multiclass"
     title = "Multiclass classification"
     keywords = ("scores", "classes", "costs")
-    metric_groups = (CLASSIFICATION, MULTICLASS)
+    metric_sets = (CLASSIFICATION, MULTICLASS)
     usual_metrics = (
         "accuracy",
         "error",
@@ -98,11 +98,10 @@ class Multiclass(Classifier):
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
         return [Measure(_LEAST_SIZE), Measure(_LARGEST_SIZE)]
 
-    def custom_arguments(
-        self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
-    ) -> list[tuple[str, str]]:
-        space = self.class_rules(inputs).space
-        return [as_the_user_wrote(space, own["predicted"]) for own in fields]
+    def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
+        return as_the_user_wrote(
+            self.class_rules(inputs).space, super().custom_arguments(inputs, fields, rows)
+        )
 
     def checked(
         self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
@@ -112,7 +111,7 @@ class Multiclass(Classifier):
             require_declared(classes, all_declared(statistics))
         for model in inputs.models:
             if model.score is not None:
-                _require_one_size(model.score, Rollup(statistics, model.name))
+                _require_one_size(str(model.score), Rollup(statistics, model.name))
         return statistics
 
     def sort_target(self, statistics: Statistics) -> str:
@@ -130,6 +129,13 @@ class Multiclass(Classifier):
                 for label in labels
             ]
         return lists
+
+    def rollups(self, statistics: Statistics) -> dict[str, Rollup]:
+        rollups = super().rollups(statistics)
+        for name, rollup in rollups.items():
+            if rollup.has(_LEAST_SIZE):  # Parts that were merged may each have had a size of their own.
+                _require_one_size(f"Model {name!r}", rollup)
+        return rollups
 
     def classes(self, statistics: Statistics) -> list[Class]:
         classes = classes_in_cells(statistics, "label", "predicted")
@@ -174,7 +180,7 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
     }
 
 
-def _require_one_size(scores: InputColumn, rollup: Rollup) -> None:
+def _require_one_size(scores: str, rollup: Rollup) -> None:
     least = rollup.of_cells(_LEAST_SIZE).min(initial=np.inf)
     largest = rollup.of_cells(_LARGEST_SIZE).max(initial=-np.inf)
     if least < largest:

@@ -12,7 +12,7 @@ from spark_eval.tasks.base.task import Task, TaskInputs, register_task
 class Regression(Task):
     name = "regression"
     title = "Regression"
-    metric_groups = (REGRESSION,)
+    metric_sets = (REGRESSION,)
     usual_metrics = ("mse", "rmse", "mae", "r2", "mean_residual")
     headline_metrics = ("rmse",)
     error_metric = "rmse"

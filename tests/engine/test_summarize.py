@@ -75,3 +75,38 @@ def test_two_weight_expressions_of_one_name_stay_apart(spark):
     weight = {"accuracy": "w", "recall": (4 - F.col("w")).alias("w"), "error": F.lit(1).alias("w")}
     result = se.evaluate(df, "binary", weight=weight)
     assert [result.value(name) for name in weight] == [1 / 4, 3 / 4, 1 / 2]
+
+
+TOLD_HAM = se.Metric("ham", "lower", per_row=lambda label, predicted: predicted == "ham")
+MAIL = {"task": "binary", "label": "y", "positive": "spam", "scores": "s", "metrics": [TOLD_HAM]}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "keywords", "message"),
+    [
+        ("1 AS g", "1D AS g", {"slices": ["g"]}, "slicings is .*whole number.*double"),
+        ("1 AS g", "1D AS g", {"dataset_column": "g"}, "dataset_spelling"),
+        ("'spam' AS y", "'ham' AS y", MAIL, "per_row is 'other' in one and 'ham' in another"),
+        (
+            "array(0.5, 0.5) AS v",
+            "array(0.5, 0.25, 0.25) AS v",
+            {"task": "multiclass", "scores": "v"},
+            "2 entries in some rows and 3 in others",
+        ),
+    ],
+    ids=["slices", "datasets", "negative class", "vectors"],
+)
+def test_parts_that_would_merge_into_wrong_numbers_are_refused(spark, first, second, keywords, message):
+    spec = Spec(**{"task": "binary", "scores": "s"} | keywords)
+    parts = [spark.range(2).selectExpr("id AS label", "id / 2 AS s", own) for own in (first, second)]
+    with pytest.raises(se.SparkEvalError, match=message):
+        tabulate(merge(*(summarize(part, spec) for part in parts)), spec.custom_metrics)
+
+
+def test_with_classes_a_part_of_only_positives_knows_the_negative_class(spark):
+    df, spec = (
+        frame(spark, y=["spam", "spam", "ham", "ham"], s=[0.9, 0.1, 0.2, 0.3]),
+        Spec(classes=["ham", "spam"], **MAIL),
+    )
+    merged = merge(*(summarize(df.where(F.col("y") == label), spec) for label in ("spam", "ham")))
+    assert tabulate(merged, [TOLD_HAM]).value("ham") == 3 / 4

@@ -72,13 +72,13 @@ def with_model(part, **changes):
     return replace(part, models={"m": replace(part.models["m"], **changes)})
 
 
-def test_models_go_by_name_and_count_only_the_parts_that_have_them():
-    early, late = ROWS[:20], ROWS[20:]
-    both = replace(binary(late), models={"new": binary(late).models["m"], "m": binary(late).models["m"]})
-    result = tabulate(
-        merge(replace(binary(early), dropped={"a": 1}), replace(both, dropped={"a": 2, "b": 5}))
-    )
+def test_unpaired_models_go_by_name_and_count_only_the_parts_that_have_them():
+    late = ROWS[20:]
+    first, second = binary(ROWS[:20], model_column="m"), binary(late, model_column="m")
+    both = replace(second, models={"new": second.models["m"], "m": second.models["m"]})
+    result = tabulate(merge(replace(first, dropped={"a": 1}), replace(both, dropped={"a": 2, "b": 5})))
     assert (result.settings.models, result.dropped) == (["m", "new"], {"a": 3, "b": 5})
+    assert "different numbers of rows" in result.notes[0]
     for model, rows in (("m", ROWS), ("new", late)):
         row = result.row("accuracy", model)
         assert (row["rows"], row["value"]) == (
@@ -96,11 +96,12 @@ def test_models_go_by_name_and_count_only_the_parts_that_have_them():
             with_model(binary(), settings=ModelSettings(threshold=0.3)),
             "model 'm': threshold is None in one and 0.3",
         ),
+        (binary(model="other"), "different models, since they would be compared on different rows"),
         (with_model(binary(), measures=()), "measure different things of model 'm'"),
         (with_model(binary(), ranks=pa.table({})), "need a sort, such as roc_auc, cannot be merged"),
         (with_model(binary(), curves=pa.table({})), "Curves .* cannot be merged"),
     ],
-    ids=["seed", "metrics", "threshold", "measures", "ranks", "curves"],
+    ids=["seed", "metrics", "threshold", "models", "measures", "ranks", "curves"],
 )
 def test_unlike_statistics_are_refused(other, message):
     with pytest.raises(SparkEvalError, match=message):

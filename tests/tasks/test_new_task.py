@@ -13,7 +13,7 @@ from scipy import stats
 import spark_eval as se
 from spark_eval.engine.summarize import summarize
 from spark_eval.evaluation.tabulate import tabulate
-from spark_eval.metrics import registry
+from spark_eval.metrics import registry, regression
 from spark_eval.metrics.directions import HIGHER, LOWER
 from spark_eval.statistics.measures import Term
 from spark_eval.statistics.merge import merge
@@ -31,7 +31,7 @@ CLOSE = Term("basket_is_close", "abs({gap}) <= 2", "count")
 class Baskets(tasks.Task):
     name = "baskets"
     title = "Basket totals"
-    metric_groups = ("baskets",)
+    metric_sets = ("baskets",)
     usual_metrics = ("close_share", "basket_miss")
     headline_metrics = ("basket_miss",)
     error_metric = "basket_miss"
@@ -162,3 +162,76 @@ def test_its_statistics_merge(df, result):
 def test_what_it_lacks_is_refused(df, keywords, message):
     with pytest.raises(se.SparkEvalError, match=message):
         se.evaluate(df, **KEYWORDS | keywords)
+
+
+DOUBLED = Term("doubled_gap", "2 * {gap}")
+
+
+def with_fields(monkeypatch, of_model):
+    def fields(self, inputs):
+        inputs.source.derive(inputs.label.as_double(), "label")
+        return [of_model(inputs.source, model) for model in inputs.models]
+
+    monkeypatch.setattr(Baskets, "fields", fields)
+
+
+def test_a_field_is_taken_whole_and_a_null_term_is_no_zero(spark, monkeypatch):
+    @registry.metric(LOWER, "baskets", needs=Sums, terms=(DOUBLED,), interval=None)
+    def doubled_gap(sums):
+        return sums.mean(DOUBLED)
+
+    with_fields(monkeypatch, lambda source, model: {"predicted": "0", "gap": "nullif(label, 3) - 1"})
+    df = frame(spark, basket=[1, 2], shop=["a", "b"], price=[5, 3], old=[0, 0], new=[0, 0])
+    result = se.evaluate(df, metrics=["doubled_gap"], **KEYWORDS)
+    assert [result.value("doubled_gap", "new", where=where) for where in ({"shop": "a"}, None)] == [8, None]
+
+
+@pytest.mark.parametrize(
+    ("of_model", "message"),
+    [
+        (lambda source, model: {"predicted": "0"}, "Baskets.fields gives no field 'gap'"),
+        (lambda source, model: {"gap": "0"}, "no field 'predicted'"),
+        (lambda source, model: {"predicted": source.derive(model.prediction.sql, "p")}, "derived twice"),
+    ],
+)
+def test_a_slip_in_its_fields_is_named(df, monkeypatch, of_model, message):
+    with_fields(monkeypatch, of_model)
+    with pytest.raises((TypeError, ValueError), match=message):
+        se.evaluate(df, **KEYWORDS)
+
+
+def some_metric(sums):
+    return sums.total
+
+
+@pytest.mark.parametrize(
+    ("slip", "message"),
+    [
+        (lambda: tasks.register_task(Baskets), "already named 'baskets'"),
+        (
+            lambda: tasks.register_task(type("Other", (Baskets,), {"usual_metrics": "mae"})),
+            "usual_metrics, as a tuple",
+        ),
+        (
+            lambda: registry.metric("max", "baskets", needs=Sums, interval=None)(some_metric),
+            "direction of some_metric",
+        ),
+        (
+            lambda: registry.metric(LOWER, "baskets", needs=Sums, interval="logg")(some_metric),
+            "Did you mean 'log'",
+        ),
+        (
+            lambda: registry.metric(LOWER, "baskets", needs=Sums, interval=None)(regression.mae),
+            "already named 'mae'",
+        ),
+        (lambda: Term("x", "{gap}", "mean"), "rule of the term x"),
+        (lambda: Sums(np.ones(1), {})[MISS], "does not list in terms="),
+        (
+            lambda: Sums(np.ones(1), {regression.LABEL_SPREAD: (0, 1)}).mean(regression.LABEL_SPREAD),
+            "only a variance",
+        ),
+    ],
+)
+def test_a_slip_in_a_declaration_is_named(slip, message):
+    with pytest.raises((TypeError, ValueError, KeyError), match=message):
+        slip()

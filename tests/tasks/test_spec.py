@@ -2,10 +2,12 @@
 
 import dataclasses
 import inspect
+import math
 
 import pytest
 
 import spark_eval as se
+from spark_eval.engine.metric_choice import choose_metrics
 from spark_eval.tasks.base.spec import KEYWORDS, Spec
 from spark_eval.tasks.base.task import task_named, task_names
 
@@ -37,3 +39,10 @@ def test_a_task_names_only_keywords_and_metrics_that_exist(task):
 def test_costs_of_the_wrong_shape_are_refused_even_if_no_metric_reads_them():
     with pytest.raises(se.SparkEvalError, match="costs must look like"):
         _ = Spec("binary", costs={1: 5}, metrics=["f1"]).costs_by_text
+
+
+@pytest.mark.parametrize("cost", [True, "5", math.inf])
+def test_a_cost_that_is_read_must_be_a_finite_number(cost):
+    spec = Spec("binary", costs={0: {1: cost}}, metrics=["expected_cost"])
+    with pytest.raises(se.SparkEvalError, match="must be a finite number"):
+        choose_metrics(task_named("binary"), spec, [])

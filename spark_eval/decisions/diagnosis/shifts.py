@@ -13,6 +13,7 @@ from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import overall_rows
+from spark_eval.metrics.directions import HIGHER, ZERO
 
 # A shift must be beyond chance, and large: by the share of rows moved, or by the factor of one class's share.
 _BEYOND_CHANCE = 0.001
@@ -86,9 +87,9 @@ class Step:
         if metric == "rmse" and change:
             change /= overall.sum()
         direction = self.result.settings.directions[metric]
-        if direction == "zero" and overall.prod() < 0:
+        if direction == ZERO and overall.prod() < 0:
             return None, f"{metric} changes sign between the two datasets"
-        lower_is_worse = direction == "higher" or (direction == "zero" and overall.sum() < 0)
+        lower_is_worse = direction == HIGHER or (direction == ZERO and overall.sum() < 0)
         return -change if lower_is_worse else change, None
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.metric_source import MetricSource, MetricValues
-from spark_eval.metrics.directions import merit, merit_bounds
+from spark_eval.metrics.directions import HIGHER, LOWER, ZERO, merit, merit_bounds
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,13 @@ class Objective:
         """The paired interval of how much better than `other` each model is; NaN where there is none."""
         paired = self.source.differences(self.scope, self.source.models[other])
         lower, upper = paired.lower[:, 0], paired.upper[:, 0]
-        if self.direction != "zero":
+        if self.direction != ZERO:
             return merit_bounds(lower, upper, self.direction)
         # The paired interval is of signed values, so it serves only models on the same side of zero.
         own_lower, own_upper = self.found_values.lower[:, 0], self.found_values.upper[:, 0]
         side = np.where(own_lower > 0, 1, np.where(own_upper < 0, -1, 0))
         together = (side == side[other]) & (side != 0)
-        near = merit_bounds(lower, upper, "lower" if side[other] > 0 else "higher")
-        least, most = merit_bounds(own_lower, own_upper, "zero")
+        near = merit_bounds(lower, upper, LOWER if side[other] > 0 else HIGHER)
+        least, most = merit_bounds(own_lower, own_upper, ZERO)
         apart = least - most[other], most - least[other]
         return np.where(together, near[0], apart[0]), np.where(together, near[1], apart[1])

@@ -23,6 +23,7 @@ from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates
 from spark_eval.decisions.sources.metric_source import MetricSource
 from spark_eval.decisions.sources.user_tables import UserTable, checked_facts, facts_table
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.metrics.directions import HIGHER, LOWER
 
 
 def select(
@@ -146,7 +147,7 @@ def _warnings(candidates: Candidates, ranking: Ranking, sources: Sequence[Metric
     for constraint in (check.constraint for check in ranking.checks):
         source, scope = locate(constraint.scope, *sources)
         direction = source.directions[scope.metric]
-        if direction == ("lower" if constraint.is_floor else "higher"):
+        if direction == (LOWER if constraint.is_floor else HIGHER):
             messages.append(
                 f"'{constraint}' rules out good values: for {scope.metric}, {direction} is better."
             )

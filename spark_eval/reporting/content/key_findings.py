@@ -17,15 +17,15 @@ from spark_eval.reporting.content import margins
 from spark_eval.reporting.content.blocks import BAD, DOUBT, GOOD, PLAIN, Card, Cell, between
 from spark_eval.reporting.content.margins import Margin
 from spark_eval.reporting.content.numbers import Scale, numbers, p_value
+from spark_eval.reporting.content.phrases import few, level, sentences, when
 from spark_eval.reporting.content.slicing import ranked_slices, setbacks
 from spark_eval.reporting.content.standings import binding_checks
 from spark_eval.reporting.content.subject import Subject
-from spark_eval.reporting.content.wording import few, level, sentences, when
 
 _MOST_CARDS = 4
 _BADGES = {
-    margins.BETTER: Cell("surely better", GOOD),
-    margins.WORSE: Cell("surely worse", BAD),
+    margins.SURELY_BETTER: Cell("surely better", GOOD),
+    margins.SURELY_WORSE: Cell("surely worse", BAD),
     margins.NOISE: Cell("within noise", DOUBT),
     margins.UNTESTED: Cell("not tested", PLAIN),
 }
@@ -41,7 +41,7 @@ def sureness(subject: Subject, leads: Mapping[str, Margin]) -> Cell | None:
         advice = "The result has no intervals, so a small lead may be noise. Evaluate with confidence=0.95."
         return Cell("Noise not measured", DOUBT, advice)
     at = f"at {level(confidence)} confidence" + when(subject.by_mean, ", on the pooled folds")
-    if ahead := [lead.other for lead in rivals if lead.verdict == margins.WORSE]:
+    if ahead := [lead.other for lead in rivals if lead.verdict == margins.SURELY_WORSE]:
         return Cell("Not the best", DOUBT, f"It is behind {few(ahead)} {at}.")
     if close := [lead.other for lead in rivals if lead.verdict == margins.NOISE]:
         return close_call(close, at)

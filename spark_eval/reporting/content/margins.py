@@ -9,10 +9,11 @@ import numpy as np
 from spark_eval.decisions.selection.objective import Objective
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.evaluation.comparing import Difference
+from spark_eval.metrics.directions import ZERO
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN
 from spark_eval.reporting.content.subject import Subject
 
-BETTER, WORSE, NOISE, UNTESTED, EXACT = "better", "worse", "noise", "untested", "exact"
+SURELY_BETTER, SURELY_WORSE, NOISE, UNTESTED, EXACT = "better", "worse", "noise", "untested", "exact"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def margin_over(subject: Subject, model: str, other: str) -> Margin:
     """Where zero is best, the difference is that of the distances from zero."""
     standings = subject.standings
     values = standings.table["value"]
-    values = values.abs() if standings.direction == "zero" else values
+    values = values.abs() if standings.direction == ZERO else values
     difference = float(values[model]) - float(values[other])
     if subject.judged_by_fact:
         return Margin(other, difference, Difference(difference), EXACT)
@@ -39,9 +40,17 @@ def margin_over(subject: Subject, model: str, other: str) -> Margin:
     pair = _only(subject, [model, other])
     test = pair.result.compare(subject.scope.metric, model, other, subject.dataset, subject.scope.class_)
     least, most = (ends[0] for ends in Objective(pair, subject.scope, subject.direction).gain_bounds(1))
-    if standings.direction == "zero":
+    if standings.direction == ZERO:
         test = Difference.of(difference, -most, -least, np.nan, test.note)
-    verdict = UNTESTED if np.isnan(least + most) else BETTER if least > 0 else WORSE if most < 0 else NOISE
+    verdict = (
+        UNTESTED
+        if np.isnan(least + most)
+        else SURELY_BETTER
+        if least > 0
+        else SURELY_WORSE
+        if most < 0
+        else NOISE
+    )
     return Margin(other, difference, test, verdict)
 
 

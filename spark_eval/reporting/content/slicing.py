@@ -7,7 +7,7 @@ import pandas as pd
 
 from spark_eval.evaluation.result import worst_slices_frame
 from spark_eval.evaluation.slices import is_overall
-from spark_eval.metrics.directions import merit
+from spark_eval.metrics.directions import HIGHER, ZERO, merit
 from spark_eval.reporting.content.subject import Subject
 
 _PLACE = ["slice_columns", "slice_values"]
@@ -33,11 +33,9 @@ def setbacks(subject: Subject) -> pd.DataFrame:
     frames, baseline = subject.evaluation.frames, subject.standings.baseline
     rows = subject.of_metric(frames["comparison"])
     rows = rows[(rows["model"] == subject.model) & (rows["dataset"] == subject.dataset)]
-    good_end = merit(
-        rows["upper" if subject.direction == "higher" else "lower"].to_numpy(), subject.direction
-    )
+    good_end = merit(rows["upper" if subject.direction == HIGHER else "lower"].to_numpy(), subject.direction)
     # Slices are paired only with the evaluation's own baseline, and by signed values.
-    is_paired = baseline == subject.evaluation.settings.baseline and subject.direction != "zero"
+    is_paired = baseline == subject.evaluation.settings.baseline and subject.direction != ZERO
     is_worse = (good_end < 0) & ~is_overall(rows) & is_paired
     rows = rows[is_worse].iloc[np.argsort(good_end[is_worse], kind="stable")]
     return rows.assign(

@@ -11,13 +11,12 @@ import pandas as pd
 from spark_eval.decisions.goal import MAXIMIZE
 from spark_eval.decisions.grammar import parse_constraints
 from spark_eval.decisions.selection.result import EXEMPT, FAILED, INSUFFICIENT, PASSED, Selection
-from spark_eval.metrics.directions import HIGHER, LOWER
+from spark_eval.metrics.directions import BETTER, HIGHER, LOWER
 from spark_eval.metrics.registry import direction_of
 
 MOST_FEATURED = 6
 MOST_MODELS_SHOWN = 30
 MOST_DATASETS_SHOWN = 6
-BETTER = {"higher": "higher is better", "lower": "lower is better", "zero": "nearer zero is better"}
 
 
 @dataclass(frozen=True, eq=False)

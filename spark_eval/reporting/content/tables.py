@@ -13,7 +13,7 @@ from spark_eval.decisions.goal import Goal
 from spark_eval.decisions.grammar import parse_constraints
 from spark_eval.decisions.selection.result import FAILED, PASSED, Selection
 from spark_eval.decisions.thresholds.result import Tuning
-from spark_eval.metrics.directions import merit
+from spark_eval.metrics.directions import BETTER, merit
 from spark_eval.reporting.content.blocks import (
     BAD,
     DOUBT,
@@ -36,9 +36,9 @@ from spark_eval.reporting.content.columns import (
     tuning_columns,
 )
 from spark_eval.reporting.content.numbers import Scale, numbers
+from spark_eval.reporting.content.phrases import level, sentences, when
 from spark_eval.reporting.content.remarks import dropped_rows, notes_on_values, untuned_models
 from spark_eval.reporting.content.standings import (
-    BETTER,
     MOST_DATASETS_SHOWN,
     MOST_FEATURED,
     MOST_MODELS_SHOWN,
@@ -46,7 +46,6 @@ from spark_eval.reporting.content.standings import (
     binding_checks,
 )
 from spark_eval.reporting.content.subject import Subject
-from spark_eval.reporting.content.wording import level, sentences, when
 
 _MOST_UNFOLDED = 10
 _ACROSS = 6  # columns of numbers that fit a printed page

@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import Formatter, MaxNLocator
 
 from spark_eval.core.wording import number
+from spark_eval.reporting.content.phrases import cells_wide, printable
 from spark_eval.reporting.content.standings import Standings
-from spark_eval.reporting.content.wording import cells_wide, printable
 
 WIDTH, FONT = 690.0, 9.5
 INK, MUTED, FAINT, GRID = "#1a2330", "#566170", "#a3acb9", "#e6e9ee"

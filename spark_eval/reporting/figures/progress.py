@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.metrics.directions import BETTER
 from spark_eval.reporting.content.numbers import numbers
-from spark_eval.reporting.content.standings import BETTER
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.content.trend import Trend
 from spark_eval.reporting.figures import canvas

@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 
 from spark_eval.core.errors import counted
 from spark_eval.evaluation.slices import overall_rows
+from spark_eval.metrics.directions import BETTER, ZERO
 from spark_eval.reporting.content.margins import Margin
 from spark_eval.reporting.content.numbers import Scale, numbers
-from spark_eval.reporting.content.standings import BETTER, MOST_MODELS_SHOWN, Standings
+from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN, Standings
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.figures import canvas
 from spark_eval.reporting.figures.canvas import BASELINE, FAINT, MUTED, Chart, Key, Look, Style
@@ -41,7 +42,7 @@ def leaderboard_chart(standings: Standings, margins: dict[str, Margin] | None = 
     if len(plots) > 1:
         plots[1].axvline(0, color=MUTED, linewidth=0.9)
         _estimates(plots[1], paired, looks, table["feasible"].tolist())
-        sizes = "in distance from zero" if standings.direction == "zero" else "on the same rows"
+        sizes = "in distance from zero" if standings.direction == ZERO else "on the same rows"
         canvas.describe(plots[1], "Against the baseline", f"difference {sizes}")
     return figure
 

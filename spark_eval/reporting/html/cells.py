@@ -9,23 +9,23 @@ from typing import Any
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
-from spark_eval.reporting.content import decision, tables
+from spark_eval.reporting.content import first_screen, tables
 from spark_eval.reporting.content.blocks import Notes, Remark
+from spark_eval.reporting.content.phrases import goal_text
 from spark_eval.reporting.content.standings import Standings
 from spark_eval.reporting.content.subject import Subject
-from spark_eval.reporting.content.wording import goal_text
 from spark_eval.splits.audit.result import SplitAudit
 
 
 def result_cell(result: Any) -> str | None:
     """An evaluation, a cross-validation or a stored run."""
     subject = Subject.of(result)
-    stated = [] if subject.selection is None else [decision.of_result(subject)]
-    return _html([*stated, *tables.leaderboard(subject), tables.notes(subject)], decision.about(subject))
+    stated = [] if subject.selection is None else [first_screen.of_result(subject)]
+    return _html([*stated, *tables.leaderboard(subject), tables.notes(subject)], first_screen.about(subject))
 
 
 def selection_cell(selection: Selection) -> str | None:
-    return _html([decision.of_selection(selection), *tables.checks(selection, Standings.of(selection))])
+    return _html([first_screen.of_selection(selection), *tables.checks(selection, Standings.of(selection))])
 
 
 def tuning_cell(tuning: Tuning) -> str | None:

@@ -24,9 +24,9 @@ from spark_eval.reporting.content.blocks import (
 from spark_eval.reporting.content.confusions import Matrix
 from spark_eval.reporting.content.margins import over_baseline
 from spark_eval.reporting.content.numbers import counts
+from spark_eval.reporting.content.phrases import goal_text, level, sentences, when
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.content.trend import trend_of
-from spark_eval.reporting.content.wording import goal_text, level, sentences, when
 from spark_eval.reporting.figures import (
     CURVE_LABELS,
     MOST_CONSTRAINTS_DRAWN,

@@ -17,9 +17,9 @@ from spark_eval.reporting.content.blocks import (
     names,
 )
 from spark_eval.reporting.content.numbers import counts, numbers
+from spark_eval.reporting.content.phrases import sentences, when
 from spark_eval.reporting.content.slicing import ranked_slices, setbacks
 from spark_eval.reporting.content.subject import Subject
-from spark_eval.reporting.content.wording import sentences, when
 from spark_eval.reporting.figures import (
     MOST_SLICES_DRAWN,
     slices_chart,

@@ -12,9 +12,9 @@ from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.reporting.content.blocks import figures, names
 from spark_eval.reporting.content.columns import outcome_column, tuning_columns
 from spark_eval.reporting.content.numbers import Scale, estimates, numbers
+from spark_eval.reporting.content.phrases import goal_text, intervals, when
 from spark_eval.reporting.content.remarks import untuned_models
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN
-from spark_eval.reporting.content.wording import goal_text, intervals, when
 from spark_eval.reporting.text import layout
 
 _MOST_REASONS = 10

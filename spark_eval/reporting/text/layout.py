@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 
 from spark_eval.reporting.content.blocks import Column
-from spark_eval.reporting.content.wording import cells_wide, printable
+from spark_eval.reporting.content.phrases import cells_wide, printable
 
 _GAP = "  "
 _LONGEST_LABEL = 48

@@ -14,9 +14,9 @@ from spark_eval.evaluation.slices import is_overall
 from spark_eval.metrics.directions import merit
 from spark_eval.reporting.content.blocks import Column, figures, names
 from spark_eval.reporting.content.numbers import counts, estimates, numbers
+from spark_eval.reporting.content.phrases import intervals
 from spark_eval.reporting.content.remarks import dropped_rows, notes_on_values
 from spark_eval.reporting.content.standings import MOST_DATASETS_SHOWN, MOST_MODELS_SHOWN
-from spark_eval.reporting.content.wording import intervals
 from spark_eval.reporting.text import layout
 from spark_eval.tasks.base.task import task_named
 

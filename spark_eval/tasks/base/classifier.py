@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from spark_eval.core.classes import Class, ClassSpace
 from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import ClassCounts, Counts
 from spark_eval.statistics.data import Statistics
@@ -22,8 +20,8 @@ from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.class_fields import ClassFields
 from spark_eval.tasks.base.curve_sets import SCORE_CURVES
 from spark_eval.tasks.base.models import Model
-from spark_eval.tasks.base.spec import Spec, bad_cost
-from spark_eval.tasks.base.task import Task, TaskInputs
+from spark_eval.tasks.base.spec import Spec
+from spark_eval.tasks.base.task import CustomArguments, Task, TaskInputs
 
 
 class ConfusionCells(NamedTuple):
@@ -78,16 +76,6 @@ class Classifier(Task, ABC):
         if spec.costs is not None:
             names.append("expected_cost")
         return names
-
-    def metric(self, name: str, costs: Mapping[str, Mapping[str, float]] | None = None) -> Definition:
-        definition = super().metric(name)
-        if name != "expected_cost":
-            return definition
-        amounts = [cost for row in (costs or {}).values() for cost in row.values()]
-        if infinite := [cost for cost in amounts if not math.isfinite(cost)]:
-            raise bad_cost(infinite[0])
-        # With a reward among the costs, the value can be negative, and has no logarithm.
-        return replace(definition, interval="plain") if min(amounts, default=0) < 0 else definition
 
     def class_rules(self, inputs: TaskInputs) -> ClassRules:
         return ClassRules(ClassFields(inputs, self.has_positive_class).space)
@@ -148,6 +136,9 @@ def _cost_matrix(statistics: Statistics, classes: list[Class]) -> Array:
     return costs
 
 
-def as_the_user_wrote(space: ClassSpace, predicted: str) -> tuple[str, str]:
-    """SQL for the label and this prediction, as booleans again if the labels were."""
-    return ("boolean(label)", f"boolean({predicted})") if space.is_boolean else ("label", predicted)
+def as_the_user_wrote(space: ClassSpace, arguments: CustomArguments) -> CustomArguments:
+    """Booleans again, if the labels were."""
+    if not space.is_boolean:
+        return arguments
+    predictions = [f"boolean({sql})" for sql in arguments.predictions]
+    return arguments._replace(label=f"boolean({arguments.label})", predictions=predictions)

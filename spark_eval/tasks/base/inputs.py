@@ -44,6 +44,13 @@ class InputColumn:
         return is_vector(self.type) or isinstance(self.type, T.ArrayType)
 
     @property
+    def spelling(self) -> str:
+        """The same for two types only if they write a value alike. A double writes 1 as 1.0."""
+        if isinstance(self.type, T.IntegralType):
+            return "whole number"
+        return "text" if is_text(self.type) or self.type == T.NullType() else self.type.simpleString()
+
+    @property
     def missing(self) -> str:
         """SQL for a null, NaN or infinite value."""
         return (
@@ -132,7 +139,10 @@ class SourceColumns:
         """The name of a column that holds this expression of the inputs."""
         if name is None:
             name = self._unnamed.setdefault(sql, f"derived_{len(self._unnamed)}")
-        self._derived[name] = sql
+        if self._derived.setdefault(name, sql) != sql:
+            raise ValueError(
+                f"The column {name} is derived twice. Give no name to one that differs by model."
+            )
         return name
 
     def check_present(self, given: InputColumn, role: str, missing: str | None = None) -> None:

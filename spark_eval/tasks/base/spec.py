@@ -193,13 +193,25 @@ class Spec:
 
     @property
     def costs_by_text(self) -> dict[str, dict[str, float]]:
+        by_text: dict[str, dict[str, float]] = {}
+        for actual, predicted, cost in self._cost_cells():
+            try:
+                by_text.setdefault(as_text(actual), {})[as_text(predicted)] = float(cost)
+            except (TypeError, ValueError):
+                raise _bad_cost(cost) from None
+        return by_text
+
+    def require_finite_costs(self) -> None:
+        """For a metric that reads them."""
+        for _, _, cost in self._cost_cells():
+            if not is_finite_number(cost):
+                raise _bad_cost(cost)
+
+    def _cost_cells(self) -> list[tuple[Any, Any, Any]]:
         costs = {} if self.costs is None else self.costs
         if not isinstance(costs, Mapping) or not all(isinstance(row, Mapping) for row in costs.values()):
             raise SparkEvalError(f"costs must look like {{actual: {{predicted: cost}}}}, not {costs!r}.")
-        return {
-            as_text(actual): {as_text(predicted): _cost(cost) for predicted, cost in row.items()}
-            for actual, row in costs.items()
-        }
+        return [(actual, predicted, cost) for actual, row in costs.items() for predicted, cost in row.items()]
 
 
 KEYWORDS: dict[str, Keyword] = {one.name: one.metadata["keyword"] for one in fields(Spec) if one.metadata}
@@ -223,12 +235,5 @@ def dropped_roles(invalid: Any) -> set[str]:
     return {role.removesuffix("s") for role, action in by_role.items() if action == "drop"}
 
 
-def _cost(cost: Any) -> float:
-    try:
-        return float(cost)
-    except (TypeError, ValueError):
-        raise bad_cost(cost) from None
-
-
-def bad_cost(cost: object) -> SparkEvalError:
+def _bad_cost(cost: object) -> SparkEvalError:
     return SparkEvalError(f"Each cost in costs must be a finite number, not {cost!r}.")

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 
 from spark_eval.core.classes import Class
 from spark_eval.core.errors import SparkEvalError, require_choice, unknown
-from spark_eval.metrics.registry import Definition, find_metric, names_in_groups
+from spark_eval.metrics.registry import Definition, find_metric, names_in_sets
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.manifest import ClassRules
 from spark_eval.statistics.measures import Measure, Weight
@@ -41,6 +41,14 @@ class SortedList(NamedTuple):
     entry: int | None = None  # where its value stands, if the field `sorted` holds arrays
 
 
+class CustomArguments(NamedTuple):
+    """SQL for what a user's `per_row` gets."""
+
+    label: str
+    predictions: list[str]  # by model
+    negative_class: Class | None = None  # if one had to be named before the main pass
+
+
 class Task(ABC):
     """A subclass sets the traits and `fields`. The rest has defaults that suit a task with no classes."""
 
@@ -49,8 +57,10 @@ class Task(ABC):
     """What a report calls it."""
     keywords: ClassVar[tuple[str, ...]] = ()
     """The task-specific keywords of `Spec` that it takes."""
-    metric_groups: ClassVar[tuple[str, ...]]
+    metric_sets: ClassVar[tuple[str, ...]]
+    """The sets of the registry whose metrics it has."""
     usual_metrics: ClassVar[tuple[str, ...]]
+    """What is computed where a call names no metrics."""
     headline_metrics: ClassVar[tuple[str, ...]]
     """Where no goal names a metric, views go by the first of these that was computed."""
     error_metric: ClassVar[str]
@@ -59,7 +69,7 @@ class Task(ABC):
     cell_keys: ClassVar[Mapping[str, str]] = {}
     """The fields that the main pass groups by, beside slices and buckets, and what messages call each."""
     decision_field: ClassVar[str] = "predicted"
-    """The field in which two models differ, on a row where they decide differently."""
+    """The field that differs wherever two models decide differently. Paired tests count those units."""
     has_classes: ClassVar[bool] = False
     has_positive_class: ClassVar[bool] = False
     """Whether one score and a threshold decide for or against one class."""
@@ -72,13 +82,13 @@ class Task(ABC):
 
     @property
     def metric_names(self) -> list[str]:
-        return names_in_groups(self.metric_groups)
+        return names_in_sets(self.metric_sets)
 
-    def metric(self, name: str, costs: Mapping[str, Mapping[str, float]] | None = None) -> Definition:
-        if definition := find_metric(name, self.metric_groups):
+    def metric(self, name: str) -> Definition:
+        if definition := find_metric(name, self.metric_sets):
             return definition
         error = unknown(f"{self.name} metric", name, self.metric_names)
-        if others := [task for task in _TASKS.values() if find_metric(name, task.metric_groups)]:
+        if others := [task for task in _TASKS.values() if find_metric(name, task.metric_sets)]:
             raise SparkEvalError(f"{name} is for task={others[0].name!r}. {error}")
         raise error
 
@@ -113,11 +123,8 @@ class Task(ABC):
 
     # With the rows at hand.
 
-    def custom_arguments(
-        self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
-    ) -> list[tuple[str, str]]:
-        """For each model, SQL for the label and the prediction that a user's `per_row` gets."""
-        return [("label", own["predicted"]) for own in fields]
+    def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
+        return CustomArguments("label", [own["predicted"] for own in fields])
 
     def checked(
         self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
@@ -141,11 +148,24 @@ class Task(ABC):
         return {model: Rollup(statistics, model) for model in statistics.models}
 
 
+_REQUIRED_TRAITS = {
+    "name": str,
+    "title": str,
+    "metric_sets": tuple,
+    "usual_metrics": tuple,
+    "headline_metrics": tuple,
+    "error_metric": str,
+}
 _TASKS: dict[str, Task] = {}
 TaskClass = TypeVar("TaskClass", bound=type[Task])
 
 
 def register_task(task: TaskClass) -> TaskClass:
+    for trait, kind in _REQUIRED_TRAITS.items():
+        if not isinstance(getattr(task, trait, None), kind):
+            raise TypeError(f"{task.__name__} needs the trait {trait}, as a {kind.__name__}.")
+    if task.name in _TASKS:
+        raise ValueError(f"A task is already named {task.name!r}.")
     _TASKS[task.name] = task()
     return task
 

@@ -12,15 +12,16 @@ from spark_eval.core.values import same
 from spark_eval.core.wording import number
 from spark_eval.decisions.selection.result import Selection, SelectionSettings
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.metrics.directions import HIGHER, LOWER, ZERO
 from spark_eval.reporting.content import key_findings, tables
 from spark_eval.reporting.content.blocks import BAD, GOOD, PLAIN, Card, Cell, Table
 from spark_eval.reporting.content.margins import margin_over
+from spark_eval.reporting.content.phrases import few, goal_text, sentences, when
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN, Standings
 from spark_eval.reporting.content.subject import Subject
-from spark_eval.reporting.content.wording import few, goal_text, sentences, when
 from spark_eval.statistics.groups import ONLY_DATASET
 
-_BEST = {"higher": "highest {}", "lower": "lowest {}", "zero": "{} nearest zero"}
+_BEST = {HIGHER: "highest {}", LOWER: "lowest {}", ZERO: "{} nearest zero"}
 _NOBODY = "No model qualifies"
 
 

@@ -1,0 +1,37 @@
+"""Workers need no copy of this package, and users' own functions still pickle."""
+
+import io
+import pickle
+
+from pyspark import cloudpickle
+
+import spark_eval as se
+from spark_eval.core.worker_code import send_code_with_tasks
+from spark_eval.decisions.grammar import parse_constraint
+from spark_eval.decisions.thresholds import search
+from spark_eval.engine.sorting import blocks, rank_sums
+from spark_eval.tasks.base.task import task_named
+from tests.statistics.built import metrics_of_predictions
+
+
+class WithoutThePackage(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert not module.startswith("spark_eval"), f"{module}.{name}"
+        return super().find_class(module, name)
+
+
+def test_the_sorted_pass_and_every_tunable_metric_travel_whole():
+    send_code_with_tasks()
+    custom = se.Metric("mine", "higher", from_counts=lambda tp: tp).definition()
+    definitions = [task_named("binary").metric(name) for name in metrics_of_predictions("binary")]
+    workers = [blocks.pack, blocks.Block, rank_sums.visit, rank_sums.with_jackknife, search.best_in_block]
+    task = cloudpickle.dumps([custom, definitions, workers, parse_constraint("recall > 0.5")])
+    assert WithoutThePackage(io.BytesIO(task)).load()[0].name == "mine"
+
+
+def test_a_users_function_may_mention_the_package():
+    send_code_with_tasks()
+    assert pickle.loads(cloudpickle.dumps(lambda: (se.__version__, se.evaluate)))() == (
+        se.__version__,
+        se.evaluate,
+    )
