@@ -33,6 +33,12 @@ def cli(spark, command):
 
 
 @pytest.fixture
+def through_connect(request):
+    """Then only Spark reaches the output, and the check that it is writable leaves a marker there."""
+    return request.config.getoption("--connect")
+
+
+@pytest.fixture
 def refusal(command, monkeypatch):
     """Gives the message of a command that must be refused before it asks for Spark."""
 

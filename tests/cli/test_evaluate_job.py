@@ -123,7 +123,7 @@ def test_catalog_tables_in_and_out_with_labels_in_a_second_table(spark, cli, tmp
         spark.sql("DROP DATABASE jobs CASCADE")
 
 
-def test_bad_rows_are_refused_and_nothing_is_written(cli, tmp_path):
+def test_bad_rows_are_refused_and_nothing_is_written(cli, tmp_path, through_connect):
     ROWS.assign(new=[None, *ROWS["new"][1:]]).to_parquet(tmp_path / "in.parquet")
     written = ["--output", tmp_path / "out", "--summary-json", tmp_path / "s" / "s.json"]
     for flags, cause in [([], "'new'"), (["--slices", "contry"], "Did you mean 'country'")]:
@@ -131,14 +131,17 @@ def test_bad_rows_are_refused_and_nothing_is_written(cli, tmp_path):
         assert (done.status, done.out) == (2, "")
         assert cause in done.err.splitlines()[-1]
         assert "Traceback" not in done.err
-    assert [path.name for path in tmp_path.iterdir()] == ["in.parquet"]
+    left = sorted(path.name for path in tmp_path.iterdir())
+    assert left == (["in.parquet", "out"] if through_connect else ["in.parquet"])
+    assert all("records/claims" in path.as_posix() for path in tmp_path.glob("out/**/*.parquet"))
 
 
-def test_the_destination_is_checked_before_the_input_is_read(cli, tmp_path):
+def test_the_destination_is_checked_before_the_input_is_read(cli, tmp_path, through_connect):
     (tmp_path / "file").write_text("mine")
     (tmp_path / "theirs" / "metrics").mkdir(parents=True)
     (tmp_path / "theirs" / "metrics" / "q1.csv").write_text("mine")
-    for output, cause in [("file/out", "Cannot write the output"), ("theirs", "q1.csv")]:
+    unwritable = "Cannot write to" if through_connect else "Cannot write the output"
+    for output, cause in [("file/out", unwritable), ("theirs", "q1.csv")]:
         done = cli("evaluate", tmp_path / "absent.csv", *MODELS, "--output", tmp_path / output)
         assert (done.status, cause in done.err, "absent" in done.err) == (2, True, False), done.err
 

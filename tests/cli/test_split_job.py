@@ -116,12 +116,13 @@ def test_a_table_that_someone_else_wrote_is_left_alone(spark, cli, rows, tmp_pat
     assert files(theirs) == before
 
 
-def test_an_input_that_changes_between_passes_is_refused(cli, rows, tmp_path, monkeypatch):
+def test_an_input_that_changes_between_passes_is_refused(cli, rows, tmp_path, monkeypatch, through_connect):
     out = tmp_path / "out"
     done = cli(
         "split", rows, *HALVES, "--output", out, "--filter", "reflect('java.lang.Math', 'random') < '0.5'"
     )
-    assert (done.status, "different rows" in done.err, out.exists()) == (2, True, False)
+    assert (done.status, "different rows" in done.err, out.exists()) == (2, True, through_connect)
+    assert {path.name for path in out.glob("*")} <= {"_claim"}
 
     write = SplitFolder.write_rows
     monkeypatch.setattr(

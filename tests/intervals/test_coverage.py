@@ -10,6 +10,11 @@ from benchmarks import coverage
 
 TRIALS = 200
 
+# Coverage must not come from width alone: an interval may be this many times as wide as the values' own
+# spread asks for. All measure 0.93 to 1.15, but for AUC with 30 positives, at 1.56. There the jackknife has
+# few positives to go by, so an area never counts for more trials than three times its rarer class.
+WIDEST, WIDEST_AUC_OF_FEW_POSITIVES = 1.5, 1.65
+
 
 @pytest.mark.parametrize("name", ["1% positives", "weighted", "clustered"])
 def test_intervals_hold_the_truth_and_equal_models_raise_few_alarms(spark, tmp_path, name):
@@ -35,6 +40,6 @@ def test_intervals_hold_the_truth_and_equal_models_raise_few_alarms(spark, tmp_p
             assert ((rows["lower"] <= truth[metric]) & (truth[metric] <= rows["upper"])).mean() > 0.895, (
                 metric
             )
-            # Coverage must not come from width alone. With 30 positives, AUC's interval is the most cautious.
-            assert (rows["upper"] - rows["lower"]).median() < 2 * 3.92 * rows["value"].std(), metric
+            widest = WIDEST_AUC_OF_FEW_POSITIVES if (name, metric) == ("1% positives", "roc_auc") else WIDEST
+            assert (rows["upper"] - rows["lower"]).median() < widest * 3.92 * rows["value"].std(), metric
             assert (result.frames["comparison"].loc[rows.index, "p_value"] < 0.05).mean() < 0.105, metric
