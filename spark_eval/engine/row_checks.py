@@ -36,7 +36,8 @@ def in_order(checks: Sequence[RowCheck], long_models: int) -> list[RowCheck]:
 
 
 def fault_sql(checks: Sequence[RowCheck]) -> str:
-    return f"CASE {' '.join(f'WHEN {c.condition} THEN {n + 1}' for n, c in enumerate(checks))} ELSE 0 END"
+    cases = [f"WHEN {check.condition} THEN {number}" for number, check in enumerate(checks, start=1)]
+    return f"CASE {' '.join(cases)} ELSE 0 END" if cases else "0"
 
 
 def count_dropped(scan: Scan, checks: Sequence[RowCheck]) -> dict[str, int]:
