@@ -80,6 +80,15 @@ def is_vector(data_type: T.DataType) -> bool:
     return type(data_type).__name__ == "VectorUDT"
 
 
+def is_stored_vector(data_type: T.DataType, *further_fields: str) -> bool:
+    """A Spark ML vector as a plain struct, as JSON holds it, and Parquet that another tool wrote."""
+    if not isinstance(data_type, T.StructType):
+        return False
+    required, names = {"type", "values", *further_fields}, set(data_type.names)
+    is_alike = required <= names <= {"type", "size", "indices", "values"}
+    return is_alike and isinstance(data_type["values"].dataType, T.ArrayType)
+
+
 def is_spark_frame(value: object) -> bool:
     # A Connect DataFrame does not descend from the classic one in Spark 3.5.
     return isinstance(value, DataFrame) or (

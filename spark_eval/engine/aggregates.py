@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from spark_eval.core.columns import literal
 from spark_eval.statistics.measures import COMBINATIONS, EXTREMES, ROWS, MeasureParts, Rule, Term, field_names
 from spark_eval.tasks.base.inputs import Fields
 
@@ -16,11 +17,13 @@ def total_sql(weight: str | None) -> str:
     return COUNT if weight is None else f"sum({weight})"
 
 
-def aggregates_of(term: Term, fields: Fields, weight: str | None) -> list[str]:
+def aggregates_of(term: Term, fields: Fields, weight: str | None, centre: float = 0.0) -> list[str]:
     """`weight` is SQL too. None counts every row once."""
     if term == ROWS:
         return [total_sql(weight)]
     sql = term.sql.format_map({name: f"({fields[name]})" for name in field_names(term)})
+    if centre:
+        sql = f"({sql}) - {literal(centre)}"
     if term.rule in ("sum", "moments"):
         # A sum would skip a null, and the mean would then be silently too low.
         sql = f"coalesce({sql}, double('NaN'))"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
+from spark_eval.core.text_columns import plain_text
 from spark_eval.engine.truth import unmatched
 from spark_eval.tasks.base.class_columns import array_of
 from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
@@ -17,7 +18,9 @@ _OF_KEY = {"models_of_key": "count(1)", "least_label": "min(label)", "greatest_l
 def derive_model(source: SourceColumns, spec: Spec, names: list[str]) -> None:
     """Derives `model`. With a key, the checks that it adds need `with_columns_of_key`."""
     given = source.take(spec.model_column, "model_column")
-    source.derive(f"int(array_position({array_of(names)}, CAST({given.sql} AS STRING))) - 1", "model")
+    source.derive(
+        f"int(array_position({array_of(names)}, {plain_text(given.field, given.sql)})) - 1", "model"
+    )
     changed = "The table changed while it was read. Store it first."
     source.checks.append(RowCheck("model < 0", f"{given} names a new model", changed))
     if not spec.keys:

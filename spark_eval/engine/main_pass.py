@@ -21,6 +21,7 @@ from spark_eval.engine.result_size import require_small_result
 from spark_eval.engine.row_checks import DISTINCT_KEYS, count_dropped
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.scan import Scan, scan_rows
+from spark_eval.engine.second_look import centre_topic, learn_from
 from spark_eval.statistics.arrays import Array, positions_in
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.groups import DATASET, SLICING, Grouping
@@ -35,6 +36,7 @@ from spark_eval.statistics.measures import (
     field_names,
     squared,
 )
+from spark_eval.tasks.base.assumptions import Learned
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.task import task_for
@@ -65,11 +67,15 @@ class MainPass:
 
 
 def run_main_pass(
-    df: DataFrame, spec: Spec, reads_again: bool = False, keys_checked: bool = False
+    df: DataFrame,
+    spec: Spec,
+    reads_again: bool = False,
+    keys_checked: bool = False,
+    learned: Learned | None = None,
 ) -> MainPass:
     """`reads_again` announces a pass beyond those that the spec's own metrics and curves need."""
     units = task_for(spec).to_units(df, spec)
-    plan = make_plan(units, spec)
+    plan = make_plan(units, spec, learned)
     rows = _with_disagreements(plan, with_custom_terms(plan))
     reads_again = reads_again or needs_later_passes(plan)
     if spec.keys and not keys_checked:
@@ -77,11 +83,15 @@ def run_main_pass(
         require_unique_keys(units, spec)
 
     stage("Counting")
-    measures = _measures_of_models(plan, rows.fields)
-    extras = [_CHECKSUM] if reads_again else []
+    source, measures = plan.inputs.source, _measures_of_models(plan, rows.fields)
+    extras = [sql for assumption in source.assumptions for sql in assumption.aggregates]
+    if reads_again:
+        extras.append(_CHECKSUM)
     if rows.manifest.is_long and spec.keys:
         extras.append(DISTINCT_KEYS)
     scan = scan_rows(rows, plan.task, measures, extras, with_hashes=reads_again)
+    if news := learn_from(scan, source.assumptions, measures):
+        return run_main_pass(df, spec, reads_again, keys_checked=True, learned={**source.learned, **news})
     dropped = count_dropped(scan, plan.checks)
     scan = scan.where(scan.key("fault") == 0)
 
@@ -137,6 +147,11 @@ def _measures_of_models(plan: Plan, fields: Sequence[Fields]) -> list[list[Measu
         measures += [Measure(FIRST_TIME), Measure(LAST_TIME)]
     if manifest.cluster and manifest.buckets > 1:
         measures.append(Measure(CLUSTER_BITS))
+    learned = plan.inputs.source.learned
+    measures = [
+        replace(one, centre=learned.get(centre_topic(one), 0.0)) if one.term.rule == "moments" else one
+        for one in measures
+    ]
     reads = {measure: set(field_names(measure.term)) for measure in measures}
     return [[measure for measure, names in reads.items() if names <= own.keys()] for own in fields]
 
@@ -144,7 +159,14 @@ def _measures_of_models(plan: Plan, fields: Sequence[Fields]) -> list[list[Measu
 def _model_settings(plan: Plan) -> dict[str, ModelSettings]:
     declared = plan.task.declared_classes(plan.inputs)
     return {
-        model.name: ModelSettings(model.score is not None, model.decides, model.threshold, tuple(classes))
+        model.name: ModelSettings(
+            has_scores=model.score is not None,
+            decides=model.decides,
+            threshold=model.threshold,
+            classes=tuple(classes),
+            logits=model.logits,
+            threshold_was_given=model.threshold_was_given,
+        )
         for model, classes in zip(plan.inputs.models, declared, strict=True)
     }
 

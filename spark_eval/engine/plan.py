@@ -20,6 +20,7 @@ from spark_eval.engine.truth import labelled_source
 from spark_eval.engine.weights import Weights
 from spark_eval.statistics.manifest import BUCKETS, Manifest, SliceColumn, Slicing
 from spark_eval.statistics.measures import field_names
+from spark_eval.tasks.base.assumptions import Learned
 from spark_eval.tasks.base.inputs import Fields, RowCheck, SourceColumns
 from spark_eval.tasks.base.models import Model, find_models
 from spark_eval.tasks.base.spec import Spec, dropped_roles
@@ -35,9 +36,12 @@ class Plan:
     checks: list[RowCheck]  # check n has the fault number n + 1
 
 
-def make_plan(units: DataFrame, spec: Spec) -> Plan:
-    """`units` is what the task's `to_units` gave. Only long input is read here, for its models' names."""
-    task, source = task_for(spec), labelled_source(units, spec)
+def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> Plan:
+    """`units` is what the task's `to_units` gave, and `learned` what earlier scans found of it.
+
+    Only two things are read here: the models' names in long input, and the first keys of a map of scores.
+    """
+    task, source = task_for(spec), labelled_source(units, spec, learned or {})
     label = source.take(spec.label, "label")
     slicings, slice_sql = _derive_slices(source, spec)
     dataset = _derive_identity(source, [spec.dataset_column], "dataset_column", "dataset")
@@ -46,7 +50,8 @@ def make_plan(units: DataFrame, spec: Spec) -> Plan:
     if spec.time is not None:
         _derive_time(source, spec.time)
 
-    models = task.prepare_models(find_models(units, source, spec, "scores" in task.keywords), spec)
+    models = find_models(units, source, spec, "scores" in task.keywords, task.measures_each_class)
+    models = task.prepare_models(models, spec)
     names = [model.name for model in models]
     baseline = None if spec.baseline is None else find_name("model", spec.baseline, names, "baseline")
     metrics = choose_metrics(task, spec, models)
@@ -62,6 +67,7 @@ def make_plan(units: DataFrame, spec: Spec) -> Plan:
         weight=weight,
         classes=task.class_rules(inputs),
         baseline=baseline,
+        notes=tuple(dict.fromkeys(source.notes)),
         dataset_spelling=source.take(spec.dataset_column, "dataset_column").spelling if dataset else None,
     )
 
@@ -141,9 +147,11 @@ def _derive_time(source: SourceColumns, name: str) -> None:
         raise wrong_type(
             given.field, "time", "a timestamp or a date", "Convert it, as with timestamp_seconds."
         )
-    source.derive(f"unix_micros(try_cast({given.sql} AS TIMESTAMP))", "time")
+    source.derive(f"unix_micros(try_cast({given.sql} AS TIMESTAMP))", "event_time")
     source.checks.append(
-        RowCheck("time IS NULL", f"{given} is null or no time", "Fix those rows, or give days= instead.")
+        RowCheck(
+            "event_time IS NULL", f"{given} is null or no time", "Fix those rows, or give days= instead."
+        )
     )
 
 

@@ -17,7 +17,7 @@ class Rows:
     """`df` has a row per unit, under names of our own.
 
     It always has `label`, `checksum`, and `fault`, which is 0 for a valid row. Where they apply, it has
-    `dataset`, `model` (a position, in long input), `bucket`, `cluster_bit` and `time`.
+    `dataset`, `model` (a position, in long input), `bucket`, `cluster_bit` and `event_time`.
     """
 
     df: DataFrame
@@ -50,10 +50,9 @@ class Rows:
 
     def one_per_model(self, names: Sequence[str]) -> DataFrame:
         """A row per unit and model, with `model` and each of these fields as `own_<name>`."""
-        if self.manifest.is_long:
-            return self.df.selectExpr(
-                "*", *(f"{of_own_model(self.fields, name)} AS own_{name}" for name in names)
-            )
+        if self.manifest.is_long or len(self.fields) == 1:
+            own = [f"{of_own_model(self.fields, name)} AS own_{name}" for name in names]
+            return self.df.selectExpr("*", *own, *([] if self.manifest.is_long else ["0 AS model"]))
         structs = [
             ", ".join([f"'model', {model}", *(f"'own_{name}', {own.get(name, 'NULL')}" for name in names)])
             for model, own in enumerate(self.fields)

@@ -50,7 +50,7 @@ class Scan:
         return self.table[self.columns[aggregate]]
 
     def aggregates(self, measure: Measure, model: int) -> list[str]:
-        return aggregates_of(measure.term, self.fields[model], self.rows.weight_sql(measure.weight))
+        return _aggregates(self.rows, measure, self.fields[model])
 
     def where(self, keep: Array) -> Scan:
         return self if keep.all() else replace(self, table=self.table.filter(pa.array(keep)))
@@ -72,7 +72,7 @@ def scan_rows(
         sql
         for own, own_measures in zip(fields, measures, strict=True)
         for measure in own_measures
-        for sql in aggregates_of(measure.term, own, rows.weight_sql(measure.weight))
+        for sql in _aggregates(rows, measure, own)
     ]
     columns = {sql: f"result_{i}" for i, sql in enumerate(dict.fromkeys([*aggregates, *extras]))}
     most_cells = min(MOST_CELLS, MOST_NUMBERS // len(columns))
@@ -89,6 +89,10 @@ def scan_rows(
             homes = [next(i for i, grain in enumerate(grains) if grain >= set(one)) for one in slicings]
             return Scan(table.combine_chunks(), rows, homes, "model" in keys, fields, columns)
     raise _too_many_cells(rows, task, df, most_cells)
+
+
+def _aggregates(rows: Rows, measure: Measure, fields: Fields) -> list[str]:
+    return aggregates_of(measure.term, fields, rows.weight_sql(measure.weight), measure.centre)
 
 
 def _with_keys(

@@ -9,16 +9,17 @@ from pyspark.sql import types as T
 from spark_eval.core.columns import column, find_field, has_column, is_number, is_text
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.frames import spark_frame
+from spark_eval.tasks.base.assumptions import Learned
 from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
 from spark_eval.tasks.base.spec import Spec, dropped_roles
 
 _HAS_PREDICTIONS, _HAS_TRUTH = "spark_eval_has_predictions", "spark_eval_has_truth"
 
 
-def labelled_source(df: DataFrame, spec: Spec) -> SourceColumns:
+def labelled_source(df: DataFrame, spec: Spec, learned: Learned) -> SourceColumns:
     """The predictions beside their labels. Other columns come from `truth` only if `df` lacks them."""
     if spec.truth is None:
-        return SourceColumns(df, dropped_roles(spec.invalid))
+        return SourceColumns(df, dropped_roles(spec.invalid), learned)
     truth = spark_frame(spec.truth, "truth")
     ours, theirs = df.schema, truth.schema
     label = find_field(theirs, spec.label, "label, in truth")
@@ -41,7 +42,7 @@ def labelled_source(df: DataFrame, spec: Spec) -> SourceColumns:
         F.coalesce(column(name), F.col(f"{_HAS_TRUTH}_{i}")).alias(name) for i, name in enumerate(names)
     ]
     rest = [name for name in (*kept, *extra, _HAS_PREDICTIONS, _HAS_TRUTH) if name not in names]
-    source = SourceColumns(joined.select(*either, *map(column, rest)), dropped_roles(spec.invalid))
+    source = SourceColumns(joined.select(*either, *map(column, rest)), dropped_roles(spec.invalid), learned)
     for flag, subject, cause in (
         (_HAS_TRUTH, f"Key {names} has a prediction but no row in truth", "no row in truth"),
         (_HAS_PREDICTIONS, f"Key {names} is in truth but has no prediction", "no prediction"),

@@ -17,8 +17,10 @@ from spark_eval.tasks.base.spec import (
     Costs,
     Curves,
     Invalid,
+    Logits,
     Metrics,
     ModelColumns,
+    ScoreColumns,
     Slices,
     Spec,
     Thresholds,
@@ -31,7 +33,8 @@ def evaluate(
     label: str = "label",
     *,
     predictions: ModelColumns | None = None,
-    scores: ModelColumns | None = None,
+    scores: ScoreColumns | None = None,
+    logits: Logits = False,
     model_column: str | None = None,
     key: Names = None,
     truth: DataFrame | None = None,
@@ -61,8 +64,10 @@ def evaluate(
         task: "binary", "multiclass" or "regression".
         label: The column of true values.
         predictions: Predicted classes or numbers: a column, a list of columns, or {model: column}.
-        scores: The same for scores: numbers (binary), arrays or Spark ML vectors. With neither this nor
-            `predictions`, Spark ML's `prediction` and `probability` are used.
+        scores: The same for scores: numbers (binary), arrays, Spark ML vectors, maps, structs or arrays of
+            (class, score) pairs. A column per class is {model: {class: column}} or {model: [columns]}.
+            With neither this nor `predictions`, Spark ML's `prediction` and `probability` are used.
+        logits: True, or {model: True}, for scores that a softmax or sigmoid turns into probabilities.
         model_column: For long input, the column that names each row's model.
         key: The column or columns that identify a row. A key may not repeat within a dataset and model.
         truth: A second table that holds the labels, joined on `key`.

@@ -20,6 +20,8 @@ class ModelSettings:
     decides: bool = True  # whether it makes predictions, which a classifier with no threshold does not
     threshold: float | None = None
     classes: tuple[Class, ...] = ()  # of its scores' entries, if the user or the metadata names them
+    logits: bool = False
+    threshold_was_given: bool = False
 
 
 @dataclass(frozen=True, eq=False)

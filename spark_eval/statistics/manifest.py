@@ -56,6 +56,7 @@ class Manifest:
     dropped_roles: tuple[str, ...] = ()
     unmatched: str = "error"
     negative_class_of_per_row: Class | None = None  # what a user's function was told that it is
+    notes: tuple[str, ...] = ()  # on how columns were read, where that may surprise
 
     @property
     def buckets(self) -> int:

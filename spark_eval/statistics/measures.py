@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from string import Formatter
 from typing import Literal, NamedTuple, get_args
 
@@ -72,6 +72,11 @@ class Moments(NamedTuple):
     def mean(self) -> Array:
         return np.nan_to_num(ratio(self.total, self.weight))
 
+    def shifted(self, by: float) -> Moments:
+        return self._replace(
+            total=self.total + by * self.weight, least=self.least + by, largest=self.largest + by
+        )
+
 
 @dataclass(frozen=True)
 class Measure:
@@ -79,6 +84,7 @@ class Measure:
 
     term: Term
     weight: Weight | None = None
+    centre: float = field(default=0.0, compare=False)  # of moments: what was taken off every value
 
     @property
     def name(self) -> str:
@@ -101,8 +107,8 @@ class Measure:
 
 
 ROWS = Term("rows", "true", "count")
-FIRST_TIME = Term("time", "time", "least")
-LAST_TIME = Term("time", "time", "largest")
+FIRST_TIME = Term("time", "event_time", "least")
+LAST_TIME = Term("time", "event_time", "largest")
 CLUSTER_BITS = Term("clusters", "cluster_bit", "bits")
 # Against the baseline, on the same row.
 DIFFERENT_PREDICTIONS = Term("different_predictions", "{prediction_differs}", "count")

@@ -16,6 +16,7 @@ from spark_eval.statistics.cells import GROUP, CellMerger, keys_of, parts_of
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.groups import SLICING, find_groups
 from spark_eval.statistics.manifest import Manifest
+from spark_eval.statistics.measures import Measure, MeasureParts, Moments
 
 
 def merge(first: Statistics, *others: Statistics) -> Statistics:
@@ -66,8 +67,17 @@ def _merge_model(name: str, parts: list[tuple[ModelStatistics, Array]]) -> Model
     cells = pa.concat_tables([model.cells for model in models])
     groups = np.concatenate([new_group[model.cells[GROUP].to_numpy()] for model, new_group in parts])
     merger = CellMerger.of(keys_of(cells, measures), np.arange(len(cells)), groups)
-    merged = {measure: merger.merge(measure, parts_of(cells, measure)) for measure in measures}
+    merged = {measure: merger.merge(measure, _about_its_centre(measure, models)) for measure in measures}
     return ModelStatistics(settings, measures, merger.table(merged))
+
+
+def _about_its_centre(measure: Measure, models: Sequence[ModelStatistics]) -> MeasureParts:
+    """The measure's parts in all these cells. Moments that were taken about another centre are moved."""
+    each = [parts_of(model.cells, measure) for model in models]
+    if measure.term.rule == "moments":
+        centres = [model.measures[model.measures.index(measure)].centre for model in models]
+        each = [Moments(*own).shifted(its - measure.centre) for own, its in zip(each, centres, strict=True)]
+    return tuple(map(np.concatenate, zip(*each, strict=True)))
 
 
 def _require_alike(what: str, descriptions: Sequence[Manifest] | Sequence[ModelSettings]) -> None:

@@ -12,12 +12,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
-from pyspark.sql import types as T
 
-from spark_eval.core.classes import Class
-from spark_eval.core.columns import literal
+from spark_eval.core.classes import Class, words_among
+from spark_eval.core.columns import is_text, literal
 from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.values import as_number
 from spark_eval.metrics.registry import BINARY, CLASSIFICATION
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, ClassCounts, Counts
@@ -26,6 +24,7 @@ from spark_eval.statistics.manifest import ClassRules
 from spark_eval.statistics.measures import EXTREMES, ROWS, Measure, Term, Weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.class_fields import ClassFields
+from spark_eval.tasks.base.class_space import has_dict_of_columns
 from spark_eval.tasks.base.classifier import (
     Classifier,
     ClassRollup,
@@ -36,10 +35,12 @@ from spark_eval.tasks.base.classifier import (
     label_column,
     require_declared,
 )
-from spark_eval.tasks.base.inputs import Fields, InputColumn, not_finite, of_own_model
+from spark_eval.tasks.base.inputs import Fields, of_own_model
 from spark_eval.tasks.base.models import Model, by_model
+from spark_eval.tasks.base.score_pairs import positive_score
+from spark_eval.tasks.base.score_shapes import has_single_precision, sigmoid
 from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.task import CustomArguments, TaskInputs, register_task
+from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
 
 DEFAULT_THRESHOLD = 0.5
 FLAGGED = Term("flagged", "{flagged}", "count")
@@ -93,7 +94,7 @@ class BinaryRollup(ClassRollup):
 class Binary(Classifier):
     name = "binary"
     title = "Binary classification"
-    keywords = ("positive", "threshold", "days", "time", "scores", "classes", "costs")
+    keywords = ("positive", "threshold", "days", "time", "scores", "logits", "classes", "costs")
     metric_sets = (CLASSIFICATION, BINARY)
     usual_metrics = ("accuracy", "error", "precision", "recall", "f1")
     headline_metrics = ("f1",)
@@ -117,20 +118,22 @@ class Binary(Classifier):
         return [_with_threshold(model, given) for model in models]
 
     def class_rules(self, inputs: TaskInputs) -> ClassRules:
-        space, named = super().class_rules(inputs).space, inputs.spec.positive
-        words = [
-            value for model in inputs.models for value in model.classes or [] if as_number(value) is None
-        ]
+        columns, named = ClassFields(inputs, is_binary=True), inputs.spec.positive
+        space, words = columns.space, []
+        for model in columns.models:
+            words += words_among(model.classes or [])
+            if is_text(columns.label.type) or (space.is_text and has_dict_of_columns(model)):
+                words += words_among(model.keys or [])
         if named is None and words:
             raise SparkEvalError(
                 f"The classes are {listing(dict.fromkeys(words))}. Name the positive one with positive=."
             )
-        return ClassRules(space, space.of(1 if named is None else named, "positive"), named is not None)
+        return ClassRules(space, space.positive(1 if named is None else named), named is not None)
 
     def fields(self, inputs: TaskInputs) -> list[Fields]:
         """`is_positive` and `flagged`; with scores, also `score`, `true_probability` and `brier`."""
         positive = _positive(self.class_rules(inputs))
-        columns = ClassFields(inputs, has_positive_class=True)
+        columns = ClassFields(inputs, is_binary=True)
         return columns.of_each_model(partial(_fields_of, columns, positive))
 
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
@@ -174,6 +177,9 @@ class Binary(Classifier):
     def sort_target(self, statistics: Statistics) -> str:
         return _is_positive(_positive(statistics.manifest.classes))
 
+    def sorted_lists(self, statistics: Statistics) -> dict[str, list[SortedList]]:
+        return {name: [SortedList(is_logit=one.settings.logits)] for name, one in statistics.models.items()}
+
     def classes(self, statistics: Statistics) -> list[Class]:
         """The negative class, and then the positive one."""
         positive, declared = _positive(statistics.manifest.classes), all_declared(statistics)
@@ -210,7 +216,8 @@ def _as_matrix(counts: Counts) -> Array:
 
 def _with_threshold(model: Model, given: Mapping[str, Any]) -> Model:
     """A threshold that is given as None says that the model decides nothing."""
-    threshold = given.get(model.name, None if model.prediction else DEFAULT_THRESHOLD)
+    default = 0.0 if model.by_difference else DEFAULT_THRESHOLD
+    threshold = given.get(model.name, None if model.prediction else default)
     if threshold is None:
         return replace(model, decides=model.name not in given)
     if isinstance(threshold, bool) or not isinstance(threshold, Real) or math.isnan(threshold):
@@ -219,7 +226,7 @@ def _with_threshold(model: Model, given: Mapping[str, Any]) -> Model:
         raise SparkEvalError(
             f"Model {model.name!r} has a threshold but only hard predictions. Give it scores=."
         )
-    return replace(model, threshold=float(threshold))
+    return replace(model, threshold=float(threshold), threshold_was_given=model.name in given)
 
 
 def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
@@ -234,39 +241,25 @@ def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
             fields["flagged"] = predicts_positive
     if model.score is None:
         return fields
-    score = _score(columns, positive, model, model.score)
+    raw = positive_score(columns, positive, model, model.score)
+    score, of_other = raw, f"1 - {raw}"
+    if model.logits:
+        score, of_other = columns.source.derive(sigmoid(raw)), sigmoid(f"-{raw}")
     if model.threshold is not None:
-        fields["flagged"] = f"({score} >= {literal(_in_precision_of(model.score, model.threshold))})"
-    of_label = f"IF({is_positive}, {score}, 1 - {score})"
+        fields["flagged"] = f"({score} >= {literal(_in_precision_of(model, model.threshold))})"
+    is_probability = "false" if model.by_difference else f"{score} BETWEEN 0 AND 1"
+    of_label = f"IF({is_positive}, {score}, {of_other})"
     return fields | {
         "score": score,
-        "sorted": score,
-        "true_probability": columns.probability(
-            model.score, f"{score} BETWEEN 0 AND 1", "is outside 0 to 1", of_label
-        ),
-        "brier": f"pow(IF({is_positive}, 1 - {score}, {score}), 2)",
+        "sorted": raw,  # Logits past 37 differ, though their probabilities are all 1.
+        "true_probability": columns.probability(model.score, is_probability, "is outside 0 to 1", of_label),
+        "brier": f"pow(IF({is_positive}, {of_other}, {score}), 2)",
     }
 
 
-def _score(columns: ClassFields, positive: Class, model: Model, given: InputColumn) -> str:
-    if not given.is_list:
-        score = columns.source.derive(given.as_double())
-        columns.source.check_present(given, "score", not_finite(score))
-        return score
-    vector, classes = columns.vector(model, given)
-    classes = classes or [0, 1]
-    if len(classes) != 2 or positive not in classes:
-        raise SparkEvalError(
-            f"The entries of {given.name!r} stand for {listing(classes)}, but a binary task needs "
-            f"two classes, one of them the positive class {positive!r}. Check classes=."
-        )
-    return f"get({vector}, {classes.index(positive)})"
-
-
-def _in_precision_of(score: InputColumn, threshold: float) -> float:
+def _in_precision_of(model: Model, threshold: float) -> float:
     """A float32 score of 0.7 is below the double 0.7, but the user sees the same number."""
-    kind = score.type.elementType if isinstance(score.type, T.ArrayType) else score.type
-    if not isinstance(kind, T.FloatType):
+    if model.logits or model.by_difference or not (model.score and has_single_precision(model.score)):
         return threshold
     with np.errstate(over="ignore"):
         return float(np.float32(threshold))

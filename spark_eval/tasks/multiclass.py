@@ -33,6 +33,7 @@ from spark_eval.tasks.base.classifier import (
 )
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.models import Model
+from spark_eval.tasks.base.score_shapes import Softmax
 from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
 
 SUM_TOLERANCE = 0.02  # probabilities rounded for export do not add up exactly
@@ -73,7 +74,7 @@ class MulticlassRollup(ClassRollup):
 class Multiclass(Classifier):
     name = "multiclass"
     title = "Multiclass classification"
-    keywords = ("scores", "classes", "costs")
+    keywords = ("scores", "logits", "classes", "costs")
     metric_sets = (CLASSIFICATION, MULTICLASS)
     usual_metrics = (
         "accuracy",
@@ -92,7 +93,7 @@ class Multiclass(Classifier):
 
     def fields(self, inputs: TaskInputs) -> list[Fields]:
         """With scores, also `true_probability`, `brier` and `true_rank`, which is 0 for the best."""
-        columns = ClassFields(inputs, has_positive_class=False)
+        columns = ClassFields(inputs, is_binary=False)
         return columns.of_each_model(partial(_fields_of, columns))
 
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
@@ -109,9 +110,6 @@ class Multiclass(Classifier):
         classes = self.classes(statistics)
         if all(model.classes is not None for model in inputs.models):
             require_declared(classes, all_declared(statistics))
-        for model in inputs.models:
-            if model.score is not None:
-                _require_one_size(str(model.score), Rollup(statistics, model.name))
         return statistics
 
     def sort_target(self, statistics: Statistics) -> str:
@@ -154,29 +152,32 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
         fields["predicted"] = predicted
     if model.score is None:
         return fields
-    vector, classes = columns.vector(model, model.score)
-    best = f"(array_position({vector}, array_max({vector})) - 1)"
+    derive, scores = columns.source.derive, columns.scores(model, model.score)
+    raw, classes = scores.vector, scores.classes
+    largest = derive(f"array_max({raw.sql})")
+    best = f"(array_position({raw.sql}, {largest}) - 1)"
     fields.setdefault("predicted", f"get({array_of(classes)}, int({best}))" if classes else best)
-    true_entry = (
-        f"int(array_position({array_of(classes)}, label)) - 1" if classes else "try_cast(label AS INT)"
-    )
-    true_score = f"get({vector}, {true_entry})"
-    is_probability = (
-        f"array_min({vector}) >= 0 AND array_max({vector}) <= 1 "
-        f"AND abs(aggregate({vector}, 0D, (sum, x) -> sum + x) - 1) <= {SUM_TOLERANCE}D"
-    )
-    problem = "is outside 0 to 1, or does not add up to 1,"
-    squares = f"aggregate({vector}, 1 - 2 * {true_score}, (sum, x) -> sum + x * x)"
-    # Lambdas would work out the label's entry again for every entry, so it goes in as their argument.
-    ahead = f"size(filter({vector}, (x, i) -> x > get({vector}, p) OR (x = get({vector}, p) AND i > p)))"
+    true_entry = columns.entry_of("label", classes)
+    true_raw = derive(raw.entry(true_entry))
+    if model.logits:
+        found = Softmax.of(columns.source, raw)
+        vector, true_score = found.vector, found.probability(true_raw)
+        true_probability, squares = true_score, raw.total(lambda logit: f"pow({found.probability(logit)}, 2)")
+    else:
+        vector, true_score, squares = raw, true_raw, raw.total(lambda score: f"{score} * {score}")
+        is_probability = (
+            f"array_min({raw.sql}) >= 0 AND {largest} <= 1 AND abs({raw.total(str)} - 1) <= {SUM_TOLERANCE}D"
+        )
+        problem = "is outside 0 to 1, or does not add up to 1,"
+        true_probability = columns.probability(model.score, is_probability, problem, true_score)
     return fields | {
-        "score": vector,
-        "sorted": vector,
-        "size": f"size({vector})",
-        "true_probability": columns.probability(model.score, is_probability, problem, true_score),
+        "score": vector.sql,
+        "sorted": vector.sql,
+        "size": raw.size,
+        "true_probability": true_probability,
         # Halved for two classes, as in scikit-learn.
-        "brier": f"greatest({squares}, 0D) * IF(size({vector}) = 2, 0.5D, 1D)",
-        "true_rank": f"get(transform(array({true_entry}), p -> {ahead}), 0)",
+        "brier": f"greatest(1 - 2 * {true_score} + {squares}, 0D) * IF({raw.size} = 2, 0.5D, 1D)",
+        "true_rank": raw.count(lambda x, i: f"{x} > {true_raw} OR ({x} = {true_raw} AND {i} > {true_entry})"),
     }
 
 

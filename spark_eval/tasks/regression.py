@@ -5,6 +5,7 @@ from __future__ import annotations
 from spark_eval.metrics.registry import REGRESSION
 from spark_eval.tasks.base.curve_sets import RESIDUAL_CURVES
 from spark_eval.tasks.base.inputs import Fields
+from spark_eval.tasks.base.list_columns import number_of
 from spark_eval.tasks.base.task import Task, TaskInputs, register_task
 
 
@@ -21,13 +22,11 @@ class Regression(Task):
     def fields(self, inputs: TaskInputs) -> list[Fields]:
         """`residual` is the label minus the prediction."""
         source = inputs.source
-        source.derive(inputs.label.as_double(), "label")
-        source.check_present(inputs.label, "label")
+        source.derive(number_of(source, inputs.label, "label"), "label")
         fields = []
         for model in inputs.models:
             assert model.prediction is not None, "it takes no scores"
-            predicted = source.derive(model.prediction.as_double())
-            source.check_present(model.prediction, "prediction")
+            predicted = source.derive(number_of(source, model.prediction, "prediction"))
             residual = f"(label - {predicted})"
             fields.append(
                 {"label": "label", "predicted": predicted, "residual": residual, "sorted": f"abs{residual}"}

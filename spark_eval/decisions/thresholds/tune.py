@@ -37,8 +37,10 @@ from spark_eval.tasks.base.spec import (
     Costs,
     Curves,
     Invalid,
+    Logits,
     Metrics,
     ModelColumns,
+    ScoreColumns,
     Slices,
     Spec,
     Thresholds,
@@ -62,7 +64,8 @@ def tune_threshold(
     task: str = "binary",
     label: str = "label",
     predictions: ModelColumns | None = None,
-    scores: ModelColumns | None = None,
+    scores: ScoreColumns | None = None,
+    logits: Logits = False,
     model_column: str | None = None,
     key: Names = None,
     truth: DataFrame | None = None,
@@ -99,8 +102,8 @@ def tune_threshold(
         baseline: The model in use now. Where a constraint names it, it keeps the threshold that it has,
             and the others are tuned against it.
         threshold: That of the baseline. For other models, the tuned one takes its place.
-        task, label, predictions, scores, model_column, key, truth, unmatched, classes, positive: The
-            input, as for `evaluate`.
+        task, label, predictions, scores, logits, model_column, key, truth, unmatched, classes, positive:
+            The input, as for `evaluate`.
         metrics, weight, slices, dataset_column, days, time, costs, invalid: What is measured, as for
             `evaluate`. The goal's own metrics and slices are added.
         confidence, cluster, correction, seed, curves: As for `evaluate`, at the tuned thresholds.
@@ -138,7 +141,8 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec) -> Tuning:
 
     chosen = thresholds_of(first.statistics) | {model: found.threshold for model, found in outcomes.items()}
     thresholds = {model: chosen[model] for model in first.statistics.models if model in chosen}
-    final = run_main_pass(df, replace(spec, threshold=thresholds), reads_again=True, keys_checked=True)
+    at_thresholds, learned = replace(spec, threshold=thresholds), first.plan.inputs.source.learned
+    final = run_main_pass(df, at_thresholds, reads_again=True, keys_checked=True, learned=learned)
     require_same_rows(first.fingerprint, final.fingerprint)
     evaluation = tabulate(with_later_passes(final), spec.custom_metrics, df.sparkSession)
     settings = TuningSettings(goal.objective, goal.sense, dataset, goal.subject_to, goal.min_support)
@@ -172,7 +176,7 @@ def _search(
     if setup.unprovable:
         return dict.fromkeys(tuned, ThresholdOutcome(None, setup.unprovable))
     stage("Searching thresholds")
-    source = replace(SortedInput.of(main, tuned, setup.weights, setup.slicings), dataset=dataset)
+    source = replace(SortedInput.of(main, tuned, setup.weights, setup.slicings, "score"), dataset=dataset)
     kept = visit_blocks(source, partial(best_in_block, setup.search))
     return {model: _outcome(setup, parts) for model, parts in zip(tuned, kept, strict=True)}
 

@@ -44,6 +44,7 @@ class ScoreList:
     target: int = 1  # the tag's target in a positive row
     entry: int | None = None  # the score's place, if the column holds arrays
     model: int | None = None  # in long input, whose rows it takes
+    is_logit: bool = False  # then curves show its sigmoid
     cuts: tuple[float, ...] = ()  # range r holds cuts[r - 1] <= score < cuts[r]
     tied_ranges: frozenset[int] = frozenset()  # those that hold a single, very common score
 
@@ -191,7 +192,7 @@ class Block:
     """
 
     def __init__(self, packing: Packing, score_list: int, part: int, blobs: Iterable[bytes]) -> None:
-        self.packing = packing
+        self.packing, self.is_logit = packing, packing.score_lists[score_list].is_logit
         self.is_highest = part == len(packing.score_lists[score_list].cuts)
         self.above, self.totals = np.zeros((2, len(packing.weights), packing.groups, 2))
         pieces = []

@@ -5,7 +5,7 @@ Everything kept is a table of floats whose first column is the group, so parts j
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,6 +61,8 @@ def visit(request: RankRequest, block: Block) -> dict[int, Arrays]:
             if request.buckets > 1:
                 tables["histogram"] = _histogram(block, steps, weighting, before + after, request.buckets)
             if curves:
+                if block.is_logit:
+                    steps = replace(steps, score=np.exp(-np.logaddexp(0, -steps.score)))
                 tables |= {
                     "points": _points(steps, totals, before != after),
                     "calibration": _calibration(steps),
@@ -85,8 +87,9 @@ def _in_parts(tables: Arrays) -> dict[int, Arrays]:
     return parts
 
 
-def _ordered_pairs(positives: Array, negatives: Array, tp: Array) -> Array:
-    return negatives * (tp - positives / 2)
+def _ordered_pairs(positives: Array, negatives: Array, tp: Array, all_positives: Array) -> Array:
+    """Each negative's weight, times the share of the positives above it. No two weights are multiplied."""
+    return negatives * ((tp - positives / 2) / np.where(all_positives > 0, all_positives, 1))
 
 
 def _precisions(positives: Array, tp: Array, fp: Array) -> Array:
@@ -101,7 +104,7 @@ def _summary(request: RankRequest, steps: Steps, weighting: int, totals: Array) 
     summary.group[:], summary.weighting[:] = groups, weighting
     summary.negatives[:], summary.positives[:] = totals[groups].T
     if ROC_AUC in request.terms:
-        pairs = _ordered_pairs(steps.positives, steps.negatives, steps.tp)
+        pairs = _ordered_pairs(steps.positives, steps.negatives, steps.tp, totals[:, POSITIVE][steps.group])
         summary.ordered_pairs[:] = np.add.reduceat(pairs, steps.starts)
     if AVERAGE_PRECISION in request.terms:
         summary.precisions[:] = np.add.reduceat(
@@ -181,7 +184,8 @@ def _areas(counts: Array) -> Array:
     negatives, positives = counts
     fp, tp = np.cumsum(counts, axis=-1)
     all_negatives, all_positives = counts.sum(axis=-1)
-    auc = ratio(_ordered_pairs(positives, negatives, tp).sum(axis=-1), all_positives * all_negatives)
+    ordered = _ordered_pairs(positives, negatives, tp, all_positives[..., None]).sum(axis=-1)
+    auc = ratio(ordered, all_negatives * (all_positives > 0))
     return np.array([auc, ratio(_precisions(positives, tp, fp).sum(axis=-1), all_positives)])
 
 

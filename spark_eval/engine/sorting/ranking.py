@@ -69,11 +69,11 @@ def finish_ranks(
     """One model's exact values, from the tables of each class. `shape` counts groups, buckets and classes."""
     groups, buckets, classes = shape
     found = _over_all_ranges(by_class, weighting, (groups, classes))
-    pairs = found.positives * found.negatives
+    has_both = (found.positives > 0) & (found.negatives > 0)
     values = {
-        ROC_AUC: np.minimum(ratio(found.ordered_pairs, pairs), 1),
+        ROC_AUC: np.minimum(ratio(found.ordered_pairs, found.negatives * has_both), 1),
         AVERAGE_PRECISION: np.minimum(ratio(found.precisions, found.positives), 1),
-        KS: np.where(pairs > 0, found.largest_gap, np.nan),
+        KS: np.where(has_both, found.largest_gap, np.nan),
         MEDIAN: np.where(found.positives > 0, (found.upper_median + found.lower_median) / 2, np.nan),
     }
     replicates = {}

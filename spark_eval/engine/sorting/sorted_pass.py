@@ -64,6 +64,7 @@ class SortedInput:
         models: Collection[str],
         weights: Sequence[Weight | None],
         slicings: Sequence[int],
+        field: str = "sorted",
     ) -> SortedInput:
         rows, is_long = main.rows, main.rows.manifest.is_long
         columns, score_lists, owners = {}, [], []
@@ -71,11 +72,11 @@ class SortedInput:
             if model not in models:
                 continue
             column = "score" if is_long else f"score_{position}"
-            columns[column] = (
-                of_own_model(rows.fields, "sorted") if is_long else rows.fields[position]["sorted"]
-            )
+            columns[column] = of_own_model(rows.fields, field) if is_long else rows.fields[position][field]
+            owner, sorts_logits = position if is_long else None, field == "sorted"
             score_lists += [
-                ScoreList(column, one.target, one.entry, position if is_long else None) for one in lists
+                ScoreList(column, one.target, one.entry, owner, sorts_logits and one.is_logit)
+                for one in lists
             ]
             owners += [(model, one.class_position) for one in lists]
         return cls(main, score_lists, owners, columns, weights, slicings)

@@ -2,30 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import Class, ClassSpace
+from spark_eval.core.classes import Class, ClassSpace, as_whole_number
 from spark_eval.core.columns import is_number, is_text, literal, wrong_type
-from spark_eval.core.values import as_number
-from spark_eval.tasks.base.inputs import InputColumn
-from spark_eval.tasks.base.models import Model
+from spark_eval.core.ml_metadata import names_in_metadata
+from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
+from spark_eval.tasks.base.list_columns import NumberList, first_entry, only_entry, require_one_size
+
+_SCORES_ELSEWHERE = "A vector of scores goes in scores=."
 
 
-def class_sql(given: InputColumn, space: ClassSpace, names: Sequence[Any] | None = None) -> str:
-    """SQL for a column's class, or null if it holds none. `names` turn indices into classes."""
+def class_sql(given: InputColumn, space: ClassSpace, order: Sequence[Class] | None = None) -> str:
+    """SQL for a column's class, or null if it holds none. `order` turns indices into classes."""
     if is_text(given.type) and space.is_text:
-        return given.as_identity()
+        return _replaced(given.as_identity(), space.respelled)
     number = _whole_number(given)
-    if names is None:
-        return number
-    return f"get({array_of(space.listed(names, 'classes'))}, try_cast({number} AS INT))"
+    if is_text(given.type) and space.holds_indices:
+        index = f"nullif(array_position({array_of(space.index_names)}, {given.as_identity()}), 0) - 1"
+        return f"coalesce({number}, {index})"
+    return number if order is None else f"get({array_of(order)}, try_cast({number} AS INT))"
 
 
-def array_of(classes: Iterable[Class]) -> str:
+def array_of(classes: Iterable[Any]) -> str:
     return f"array({', '.join(map(literal, classes))})"
+
+
+def _replaced(sql: str, replacements: Mapping[str, str]) -> str:
+    if not replacements:
+        return sql
+    pairs = ", ".join(f"{literal(old)}, {literal(new)}" for old, new in replacements.items())
+    return f"coalesce(try_element_at(map({pairs}), {sql}), {sql})"
+
+
+def number_in(text: str) -> str:
+    """SQL for the number that a text spells, as `as_number` has it; null for any other text."""
+    words = f"CASE lower(trim({text})) WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END"
+    return f"try_cast({words} AS DECIMAL(38, 18))"
 
 
 def _whole_number(given: InputColumn) -> str:
@@ -33,60 +49,51 @@ def _whole_number(given: InputColumn) -> str:
     if isinstance(given.type, T.IntegralType | T.BooleanType):
         return f"CAST({number} AS LONG)"
     if is_text(given.type):
-        words = f"CASE lower(trim({number})) WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {number} END"
-        number = f"try_cast({words} AS DECIMAL(38, 18))"
+        number = number_in(given.as_identity())
     elif not is_number(given.type):
-        raise wrong_type(given.field, given.role, "text, a whole number or a boolean", _fix_for(given))
+        is_nested = isinstance(given.type, T.ArrayType | T.MapType | T.StructType)
+        fix = _SCORES_ELSEWHERE if is_nested else "Cast it first."
+        raise wrong_type(given.field, given.role, "text, a whole number or a boolean", fix)
     return f"IF(try_cast({number} AS LONG) = {number}, try_cast({number} AS LONG), NULL)"
 
 
-def _fix_for(given: InputColumn) -> str:
-    return "A vector of scores goes in scores=." if given.is_list else "Cast it first."
+def single_value(source: SourceColumns, given: InputColumn) -> InputColumn:
+    """The column whose type decides what the classes are. For a list, that of its entries."""
+    return first_entry(source, given) if given.is_list else given
 
 
-def names_in_metadata(given: InputColumn | None) -> list[str] | None:
-    """What Spark ML says that a column's indices, or a vector's entries, stand for."""
-    attribute = (given.field.metadata or {}).get("ml_attr", {}) if given else {}
-    if "vals" in attribute:
-        return list(attribute["vals"])
-    entries = [entry for kind in attribute.get("attrs", {}).values() for entry in kind]
-    if entries and all("name" in entry for entry in entries):
-        return [entry["name"] for entry in sorted(entries, key=lambda entry: entry["idx"])]
-    return None
+def read_class(
+    source: SourceColumns,
+    given: InputColumn,
+    role: str,
+    space: ClassSpace,
+    order: Sequence[Class] | None = None,
+    one_hot_order: Sequence[Class] | None = None,
+) -> str:
+    """`class_sql` for a column in any shape: a value, a list of one, or one-hot. It adds their checks."""
+    numbers = NumberList.of(source, given)
+    if numbers is None:
+        given = only_entry(source, given, role, "It must hold one class.")
+        source.check_present(given, role)
+        return class_sql(given, space, order)
+    _refuse_dropped_last(given)
+    source.check_present(given, role, numbers.missing)
+    require_one_size(given, numbers, role, f"column {given.name!r}")
+    hot = InputColumn(
+        T.StructField(given.name, T.IntegerType()), given.role, source.derive(numbers.hot_position)
+    )
+    fix = "One-hot rows have one 1 among zeros, as from OneHotEncoder(dropLast=False)."
+    if role != "label":
+        fix = _SCORES_ELSEWHERE
+    source.check_shape(given, role, f"{numbers.size} > 1 AND {hot.sql} IS NULL", "is not one-hot", fix)
+    alone = class_sql(first_entry(source, given), space, order)
+    return f"IF({numbers.size} = 1, {alone}, {class_sql(hot, space, order or one_hot_order)})"
 
 
-def names_of_entries(model: Model, label: InputColumn, space: ClassSpace) -> Sequence[Any] | None:
-    """The class of each entry of a model's vector, and of each of its index predictions."""
-    if model.classes is not None:
-        return model.classes
-    if names_in_metadata(label) and not space.is_text:
-        return None  # the label is an index too, so they agree as they are
-    found = names_in_metadata(model.score) or names_in_metadata(model.prediction)
-    if found and not space.is_text and any(as_number(name) is None for name in found):
-        return None  # the same, though the label does not say so
-    return found or names_in_metadata(label)
-
-
-def choose_space(
-    label: InputColumn, models: Sequence[Model], positive: Any, has_positive_class: bool
-) -> ClassSpace:
-    given = [value for model in models for value in model.classes or []]
-    if positive is not None:
-        given.append(positive)
-    if not is_text(label.type):
-        can_be_named = names_in_metadata(label) or any(model.classes is not None for model in models)
-        is_named = bool(can_be_named) and any(as_number(value) is None for value in given)
-        return ClassSpace(is_named, isinstance(label.type, T.BooleanType) and not is_named)
-    if given and all(as_number(value) is not None and not isinstance(value, str) for value in given):
-        return ClassSpace(is_text=False)
-    if has_positive_class and positive is None:
-        return ClassSpace(is_text=False)  # only 1 or true can be positive without being named
-    unnamed = [
-        model
-        for model in models
-        if model.prediction
-        and not is_text(model.prediction.type)
-        and not names_of_entries(model, label, ClassSpace(True))
-    ]
-    # Numbers for predictions can still match labels such as "1" by value.
-    return ClassSpace(is_text=not unnamed or any(as_number(value) is None for value in given))
+def _refuse_dropped_last(given: InputColumn) -> None:
+    """Of two classes, Spark's encoder keeps one entry, whose 1 then means the index 0."""
+    attributes = (given.field.metadata or {}).get("ml_attr", {}).get("attrs", {})
+    names = names_in_metadata(given.field) or []
+    if list(attributes) == ["binary"] and len(names) == 1 and as_whole_number(names[0]) != 1:
+        fix = "Give the column that was encoded, or use OneHotEncoder(dropLast=False)."
+        raise wrong_type(given.field, given.role, "one-hot with an entry for each class", fix)

@@ -2,70 +2,111 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
-from pyspark.sql import types as T
-
-from spark_eval.core.classes import Class
-from spark_eval.core.columns import is_number, is_text, is_vector, wrong_type
+from spark_eval.core.classes import UNKNOWN, Class
+from spark_eval.core.columns import is_text
 from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.tasks.base.class_columns import (
-    array_of,
+from spark_eval.core.text_columns import collation_of
+from spark_eval.tasks.base.class_columns import array_of, read_class, single_value
+from spark_eval.tasks.base.class_space import (
+    GIVE_CLASSES,
     choose_space,
-    class_sql,
-    names_in_metadata,
-    names_of_entries,
+    holds_text,
+    names_of,
+    order_of,
+    predicts_indices,
+    with_plain_keys,
 )
-from spark_eval.tasks.base.inputs import INFINITY, Fields, InputColumn, RowCheck
+from spark_eval.tasks.base.inputs import Fields, InputColumn, RowCheck
 from spark_eval.tasks.base.models import Model
+from spark_eval.tasks.base.score_shapes import ScoreReader, Scores
+from spark_eval.tasks.base.spellings import SPELLINGS, OneSpelling, OtherThanPositive
 from spark_eval.tasks.base.task import TaskInputs
 
 _NAN = "double('NaN')"
-_GIVE_CLASSES = "Pass classes= with the class of each index, in the model's order."
 
 
 class ClassFields:
-    def __init__(self, inputs: TaskInputs, has_positive_class: bool) -> None:
-        self.source, self.label, self.models = inputs.source, inputs.label, inputs.models
-        self.needs_probabilities, self.has_positive_class = inputs.needs_probabilities, has_positive_class
-        self.space = choose_space(inputs.label, inputs.models, inputs.spec.positive, has_positive_class)
+    def __init__(self, inputs: TaskInputs, is_binary: bool) -> None:
+        self.source, self.spec, self.is_binary = inputs.source, inputs.spec, is_binary
+        self.needs_probabilities = inputs.needs_probabilities
+        self.whole_label, self.label = inputs.label, single_value(inputs.source, inputs.label)
+        space = choose_space(self.label, inputs.models, inputs.spec.positive, is_binary)
+        self.space = replace(space, respelled=self.source.learned.get(SPELLINGS, {}))
+        self.models = [with_plain_keys(model, self.label, self.space) for model in inputs.models]
+        has_unknown = UNKNOWN in names_of(self.label, is_binary=False)
+        self.reader = ScoreReader(self.source, self.space, is_binary, has_unknown)
 
     def of_each_model(self, fields_of: Callable[[Model], Fields]) -> list[Fields]:
-        """The checks that a model's fields bring are marked as that model's."""
+        """The checks and assumptions that a model's fields bring are marked as that model's."""
         self._derive_label()
-        fields, checks = [], self.source.checks
+        fields, checks, assumptions = [], self.source.checks, self.source.assumptions
         for position, model in enumerate(self.models):
-            known = len(checks)
+            checked, assumed = len(checks), len(assumptions)
             fields.append(fields_of(model))
-            checks[known:] = [replace(check, model=position) for check in checks[known:]]
+            checks[checked:] = [replace(check, model=position) for check in checks[checked:]]
+            assumptions[assumed:] = [replace(one, model=position) for one in assumptions[assumed:]]
+        if self.space.is_text:
+            assumptions.append(self._one_spelling(fields).assumption)
         return fields
 
-    def classes_of(self, model: Model) -> list[Class] | None:
-        names = names_of_entries(model, self.label, self.space)
-        return None if names is None else self.space.listed(names, "classes")
+    def _one_spelling(self, fields: list[Fields]) -> OneSpelling:
+        predictions = [single_value(self.source, one.prediction) for one in self.models if one.prediction]
+        collations = filter(None, (collation_of(given.type) for given in (self.label, *predictions)))
+        costs = self.spec.costs_by_text
+        named = [*costs, *(value for row in costs.values() for value in row)]
+        if self.spec.positive is not None:
+            named.insert(0, self.spec.positive)
+        return OneSpelling(
+            self.source,
+            self.space,
+            next(collations, None),
+            [[str(value) for value in self.reader.classes_of(model) or ()] for model in self.models],
+            [str(self.space.find(value)) for value in named],
+            [
+                OtherThanPositive(own["predicted"], own["other_prediction"], own["other_label"])
+                for own in fields
+                if "other_prediction" in own
+            ],
+        )
 
     def _derive_label(self) -> None:
-        names = None
-        if self.space.is_text and not is_text(self.label.type):
-            orders = {tuple(model.classes) for model in self.models if model.classes is not None}
-            names = names_in_metadata(self.label) or (list(orders.pop()) if len(orders) == 1 else None)
-            if names is None:
-                raise SparkEvalError(
-                    f"{self.label} holds indices, but the models' classes differ. Use text labels."
-                )
-        self.source.derive(class_sql(self.label, self.space, names), "label")
-        self.source.check_present(self.label, "label")
-        if names is not None:
-            problem, fix = f"is no index of the classes {listing(names)}", "Fix those rows, or classes=."
+        order = self._order_of_label()
+        orders = {
+            tuple(self.space.listed(one.classes, "classes")) if one.classes else () for one in self.models
+        }
+        one_hot_order = orders.pop() or None if len(orders) == 1 else None
+        sql = read_class(self.source, self.whole_label, "label", self.space, order, one_hot_order)
+        self.source.derive(sql, "label")
+        if order is not None:
+            problem, fix = f"is no index of the classes {listing(order)}", "Fix those rows, or classes=."
         elif not is_text(self.label.type):
             problem, fix = "is not a whole number", "For a continuous label, use task='regression'."
-        elif self.has_positive_class:
+        elif self.is_binary:
             problem, fix = "is not 0, 1, true or false", "Name the positive class with positive=."
         else:
-            problem, fix = "is text where the predictions are numbers", _GIVE_CLASSES
+            problem, fix = "is text where the predictions are numbers", GIVE_CLASSES
         self._check("label IS NULL", f"{self.label} {problem}", fix, self.label)
+
+    def _order_of_label(self) -> list[Class] | None:
+        """The class of each of its indices, if it holds indices and the tables do not."""
+        space = self.space
+        if is_text(self.label.type) or space.holds_indices:
+            return None
+        if space.index_names:
+            return [
+                space.of(name, "classes") for name in space.index_names if space.is_text or name != UNKNOWN
+            ]
+        if not space.is_text:
+            return None
+        orders = {tuple(model.classes) for model in self.models if model.classes is not None}
+        if len(orders) > 1:
+            raise SparkEvalError(
+                f"{self.label} holds indices, but the models' classes differ. Use text labels."
+            )
+        return space.listed(orders.pop(), "classes")
 
     def _check(self, condition: str, subject: str, fix: str, examples: InputColumn | None = None) -> None:
         self.source.checks.append(RowCheck(condition, subject, fix, examples=examples))
@@ -75,65 +116,71 @@ class ClassFields:
         given = model.prediction
         if given is None:
             return None
-        names: Sequence[Any] | None = None
-        if self.space.is_text and not is_text(given.type):
-            names = names_of_entries(model, self.label, self.space)
-            if names is None:
-                raise SparkEvalError(f"{given} holds numbers, but the labels are text. {_GIVE_CLASSES}")
-        elif not is_text(given.type) and names_in_metadata(given) and model.classes is None:
-            names = names_of_entries(model, self.label, self.space)
-        predicted = self.source.derive(class_sql(given, self.space, names))
-        self.source.check_present(given, "prediction")
-        problem = "is not a whole number" if names is None else f"is no index of the classes {listing(names)}"
+        entries = order_of(model, self.space, self.is_binary)
+        order = None if holds_text(given) else self._order_of_predictions(model, given, entries)
+        predicted = self.source.derive(
+            read_class(self.source, given, "prediction", self.space, order, entries)
+        )
+        problem = "is not a whole number" if order is None else f"is no index of the classes {listing(order)}"
+        if holds_text(given) and self.space.holds_indices:
+            problem = f"is none of the classes {listing(self.space.index_names)}"
         fix = "A prediction must be a class. Probabilities and other scores go in scores=."
-        self._check(f"{predicted} IS NULL", f"{given} {problem}", fix, given)
+        self._check(f"{predicted} IS NULL", f"{given} {problem}", fix, single_value(self.source, given))
         return predicted
 
-    def vector(self, model: Model, given: InputColumn) -> tuple[str, list[Class] | None]:
-        """The column of its scores as an array, and each entry's class, unless that is its index."""
-        if is_vector(given.type):
-            v = given.sql
-            stored = f"get({v}.values, int(array_position({v}.indices, i - 1)) - 1)"
-            sparse = f"transform(sequence(1, {v}.size), i -> coalesce({stored}, 0D))"
-            vector = self.source.derive(f"IF({v}.type = 0, {sparse}, {v}.values)")
-        elif isinstance(given.type, T.ArrayType) and is_number(given.type.elementType):
-            vector = self.source.derive(f"CAST({given.sql} AS ARRAY<DOUBLE>)")
-        else:
-            raise wrong_type(
-                given.field, given.role, "an array of numbers or a Spark ML vector", "Give a score per class."
+    def _order_of_predictions(
+        self, model: Model, given: InputColumn, order: list[Class] | None
+    ) -> list[Class] | None:
+        if self.space.is_text:
+            if order is None:
+                raise SparkEvalError(f"{given} holds numbers, but the labels are text. {GIVE_CLASSES}")
+            return order
+        if order is not None and predicts_indices(given, order, model.classes is not None):
+            return order
+        if self.space.index_names and not (self.space.holds_indices or given.is_list):
+            self.source.notes.append(
+                f"{given} has no Spark ML metadata, so its numbers are taken as the classes themselves, "
+                "though the label holds indices. If they are indices too, leave classes= out."
             )
-        # array_contains is null if the array holds a null, and array_max is NaN if it holds a NaN.
-        finite = f"array_max({vector}) < {INFINITY} AND NOT array_contains({vector}, -{INFINITY})"
-        self.source.check_present(given, "score", f"NOT coalesce({finite}, false)")
-        classes = self.classes_of(model)
-        if classes is None and (self.space.is_text or is_text(self.label.type)) and model.classes is None:
-            raise SparkEvalError(
-                f"The labels are text, so it is unknown which class each entry of {given.name!r} stands for. "
-                "Pass classes= with the class of each entry, in the model's order."
-            )
-        size = len(classes) if classes else 2 if self.has_positive_class else None
-        if size is not None:
-            self._check(
-                f"size({vector}) != {size}",
-                f"{given} does not have {size} entries",
-                "Give one for each class.",
-            )
-        is_known = (
-            f"array_contains({array_of(classes)}, label)"
-            if classes
-            else f"label BETWEEN 0 AND size({vector}) - 1"
-        )
-        self._check(
-            f"NOT ({is_known})",
-            f"{self.label} has no entry in {given.name!r}",
-            f"Its entries stand for {listing(classes) if classes else '0, 1, ...'}. Name them in classes=.",
+        return None
+
+    def scores(self, model: Model, given: InputColumn) -> Scores:
+        """Its scores in the engine's form. Every label must have an entry there."""
+        scores = self.reader.read(model, given)
+        vector, classes = scores.vector, scores.classes
+        if classes is None and (self.space.is_text or is_text(self.label.type)):
+            problem = f"it is unknown which class each entry of {given.name!r} stands for"
+            fix = "Pass classes= with the class of each entry, in the model's order."
+            if scores.is_single == "false":
+                raise SparkEvalError(f"The labels are text, so {problem}. {fix}")
+            self._check(f"NOT {scores.is_single}", f"The labels are text, so {problem}", fix)
+            return scores
+        is_known = f"label BETWEEN 0 AND {vector.size} - 1"
+        if classes:
+            is_known = f"{self.entry_of('label', classes)} >= 0"
+        entries = listing(classes) if classes else "0, 1, ..."
+        self.source.check_shape(
+            given,
+            "score",
+            f"NOT ({scores.is_single} OR {is_known})",
+            f"has no entry in {listing((part.name for part in given.parts or [given]), 5)}",
+            f"The entries stand for {entries}. Name them in classes=.",
             self.label,
         )
-        return vector, classes
+        return scores
+
+    def entry_of(self, class_sql: str, classes: list[Class] | None) -> str:
+        """A column for where a class stands among a vector's entries; negative or null if nowhere."""
+        if classes is None:
+            return self.source.derive(f"try_cast({class_sql} AS INT)")
+        return self.source.derive(f"int(array_position({array_of(classes)}, {class_sql})) - 1")
 
     def probability(self, given: InputColumn, is_probability: str, problem: str, sql: str) -> str:
         """`sql` where the scores are probabilities, and elsewhere NaN or an error."""
         if self.needs_probabilities:
-            fix = f"{self.needs_probabilities} needs probabilities. Convert the scores, or leave it out."
+            fix = (
+                f"{self.needs_probabilities} needs probabilities. If the scores are logits, pass logits=True; "
+                "otherwise convert them, or leave it out."
+            )
             self._check(f"NOT ({is_probability})", f"{given} {problem}", fix)
         return f"IF({is_probability}, {sql}, {_NAN})"

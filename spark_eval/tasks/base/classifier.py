@@ -94,7 +94,7 @@ class Classifier(Task, ABC):
 
     def declared_classes(self, inputs: TaskInputs) -> list[list[Class]]:
         columns = ClassFields(inputs, self.has_positive_class)
-        return [columns.classes_of(model) or [] for model in inputs.models]
+        return [columns.reader.classes_of(model) or [] for model in columns.models]
 
 
 def classes_in_cells(statistics: Statistics, *keys: str) -> list[Class]:

@@ -5,20 +5,33 @@ Users' text never enters SQL: columns are renamed through the Column API, and va
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import groupby
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import column, find_field, is_number, is_text, is_vector, wrong_type
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.columns import (
+    column,
+    find_field,
+    is_number,
+    is_stored_vector,
+    is_text,
+    is_vector,
+    wrong_type,
+)
+from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.spark_errors import cause
+from spark_eval.core.text_columns import plain_text
+from spark_eval.tasks.base.assumptions import Assumption, Learned
 
 INFINITY = "double('inf')"
+_OR_DROP = 'or pass invalid="drop" to leave them out for every model.'
 Fields = dict[str, str]
 """One model's values in a row, as SQL, by the name that a `Term` puts in braces."""
 
@@ -30,6 +43,7 @@ class InputColumn:
     field: T.StructField
     role: str
     sql: str
+    parts: tuple[InputColumn, ...] = ()  # if it stands for several columns, each with one class's score
 
     @property
     def name(self) -> str:
@@ -41,7 +55,7 @@ class InputColumn:
 
     @property
     def is_list(self) -> bool:
-        return is_vector(self.type) or isinstance(self.type, T.ArrayType)
+        return is_vector(self.type) or is_stored_vector(self.type) or isinstance(self.type, T.ArrayType)
 
     @property
     def spelling(self) -> str:
@@ -70,10 +84,13 @@ class InputColumn:
             raise wrong_type(self.field, self.role, "a single value, such as text or a number")
         if isinstance(self.type, T.BinaryType):
             return f"hex({self.sql})"
-        # The cast takes off a collation, under which texts that differ would be one group.
-        return f"CAST({self.sql} AS STRING)" if is_text(self.type) or self.type == T.NullType() else self.sql
+        return (
+            plain_text(self.field, self.sql) if is_text(self.type) or self.type == T.NullType() else self.sql
+        )
 
     def __str__(self) -> str:
+        if self.parts:
+            return f"The list of columns {listing((part.name for part in self.parts), 5)} ({self.role})"
         return f"Column {self.name!r} ({self.role})"
 
 
@@ -105,11 +122,14 @@ class RowCheck:
 
 @dataclass
 class SourceColumns:
-    """Collects what is needed of the table, then selects it in two steps."""
+    """Collects what is needed of the table, then selects it."""
 
     df: DataFrame
     dropped_roles: set[str]
+    learned: Learned = field(default_factory=dict)
     checks: list[RowCheck] = field(default_factory=list)
+    assumptions: list[Assumption] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # on how the columns were read, where that may surprise
     _taken: dict[str, tuple[str, Column]] = field(default_factory=dict)
     _derived: dict[str, str] = field(default_factory=dict)
     _unnamed: dict[str, str] = field(default_factory=dict)
@@ -136,7 +156,7 @@ class SourceColumns:
         return InputColumn(found, role, sql)
 
     def derive(self, sql: str, name: str | None = None) -> str:
-        """The name of a column that holds this expression of the inputs."""
+        """The name of a column that holds this expression of the inputs, and of columns derived earlier."""
         if name is None:
             name = self._unnamed.setdefault(sql, f"derived_{len(self._unnamed)}")
         if self._derived.setdefault(name, sql) != sql:
@@ -147,19 +167,44 @@ class SourceColumns:
 
     def check_present(self, given: InputColumn, role: str, missing: str | None = None) -> None:
         """`role` is one of those that `invalid` takes."""
+        problem = "null" if is_text(given.type) else "null, NaN or infinite"
+        if missing and (given.is_list or isinstance(given.type, T.MapType)):
+            problem = "null or empty, or holds a value that is null, NaN or infinite,"
+        self.check_shape(given, role, missing or given.missing, f"is {problem}")
+
+    def check_shape(
+        self,
+        given: InputColumn,
+        role: str,
+        condition: str,
+        problem: str,
+        fix: str = "",
+        examples: InputColumn | None = None,
+    ) -> None:
+        """A check on a value that cannot be used as it is, so that `invalid="drop"` leaves its row out.
+
+        With `examples`, the message speaks of that column instead, and lists its values.
+        """
         self.checks.append(
             RowCheck(
-                missing or given.missing,
-                f"{given} is {'null' if is_text(given.type) else 'null, NaN or infinite'}",
-                'Fix those rows, or pass invalid="drop" to leave them out for every model.',
+                condition,
+                f"{examples or given} {problem}",
+                f"{fix} Fix those rows, {_OR_DROP}".lstrip(),
                 Priority.DROP if role in self.dropped_roles else Priority.VALUE,
                 cause=f"invalid {role} ({given.name})",
+                examples=examples,
             )
         )
 
     def select(self) -> DataFrame:
-        inputs = self.df.select(*(values.alias(name) for name, values in self._taken.values()))
-        return inputs.selectExpr("*", *(f"{sql} AS {name}" for name, sql in self._derived.items()))
+        """One step for the inputs, and one for each depth of the columns that are derived from them."""
+        depths: dict[str, int] = {}
+        for name, sql in self._derived.items():
+            depths[name] = 1 + max((depths.get(word, 0) for word in re.findall(r"\w+", sql)), default=0)
+        df = self.df.select(*(values.alias(name) for name, values in self._taken.values()))
+        for _, names in groupby(sorted(depths, key=depths.__getitem__), depths.__getitem__):
+            df = df.selectExpr("*", *(f"{self._derived[name]} AS {name}" for name in names))
+        return df
 
 
 def of_own_model(fields: Sequence[Fields], name: str) -> str:

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
-from spark_eval.core.columns import column, find_field, has_column, name_list
+from spark_eval.core.columns import column, find_field, has_column, is_number, name_list, wrong_type
 from spark_eval.core.errors import SparkEvalError, empty_table, listing
 from spark_eval.core.limits import MOST_MODELS
 from spark_eval.core.names import find_name, natural_order
+from spark_eval.core.text_columns import plain_text
+from spark_eval.tasks.base.assumptions import Topic
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
-from spark_eval.tasks.base.spec import ModelColumns, Spec
+from spark_eval.tasks.base.keyed_scores import KeyedScores
+from spark_eval.tasks.base.spec import Spec
+
+OF_CLASS_COLUMNS = "scores"
+"""The name of the model that a plain list of a column per class makes."""
+_Columns = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -24,19 +34,25 @@ class Model:
     prediction: InputColumn | None
     score: InputColumn | None
     classes: Sequence[Any] | None = None  # as the user gave them
+    keys: Sequence[Any] | None = None  # under which its scores stand: a map's keys, or names of columns
+    keys_may_be_classes: bool = False  # they are mere names of columns, which count only if they fit
+    logits: bool = False
+    by_difference: bool = False  # its pairs of scores are neither probabilities nor of a constant sum
     threshold: float | None = None  # None if it uses hard predictions, or decides nothing
+    threshold_was_given: bool = False
     decides: bool = True
 
 
-def find_models(df: DataFrame, source: SourceColumns, spec: Spec, takes_scores: bool) -> list[Model]:
-    predictions, scores = _columns(source, spec, takes_scores)
-    names = list(predictions | scores)
+def find_models(
+    df: DataFrame, source: SourceColumns, spec: Spec, takes_scores: bool, scores_each_class: bool
+) -> list[Model]:
+    predictions, scores = _columns(source, spec, takes_scores, scores_each_class)
+    names = list(dict.fromkeys([*predictions, *scores]))
     if spec.model_column is not None:
         if len(predictions) > 1 or len(scores) > 1:
-            raise SparkEvalError("With model_column, predictions and scores each take a single column.")
-        for role, columns in (("predictions", predictions), ("scores", scores)):
-            for name in columns.values():
-                source.take(name, role)
+            raise SparkEvalError("With model_column, predictions and scores each take one model's columns.")
+        for name in names:
+            _model(source, name, predictions, scores, is_long=True)  # A slip is found before the scan.
         names = _names_in(df, spec.model_column)
         predictions, scores = (
             {n: c for n in names for c in found.values()} for found in (predictions, scores)
@@ -44,22 +60,36 @@ def find_models(df: DataFrame, source: SourceColumns, spec: Spec, takes_scores: 
     if len(names) > MOST_MODELS:
         raise SparkEvalError(f"There are {len(names):,} models; the limit is {MOST_MODELS:,} in one call.")
 
-    def take(columns: Mapping[str, str], name: str, kind: str) -> InputColumn | None:
-        role = kind if spec.model_column else f"{kind} of model {name!r}"
-        return source.take(columns[name], role) if name in columns else None
-
     classes = {name: _class_list(given) for name, given in by_model(spec.classes, names, "classes").items()}
-    return [
-        Model(n, take(predictions, n, "predictions"), take(scores, n, "scores"), classes.get(n))
-        for n in names
+    logits = _models_with_logits(spec, names, scores)
+    first_keys = cache(partial(_keys_of_first_rows, df))
+    models = [_model(source, name, predictions, scores, spec.model_column is not None) for name in names]
+    models = [
+        replace(
+            model,
+            classes=classes.get(model.name),
+            logits=model.name in logits,
+            by_difference=difference_topic(model.name) in source.learned,
+        )
+        for model in models
     ]
+    return [_with_keys(source, model, first_keys) for model in models]
 
 
-def _columns(source: SourceColumns, spec: Spec, takes_scores: bool) -> tuple[dict[str, str], dict[str, str]]:
+def difference_topic(model: str) -> Topic:
+    return ("ranked by difference", model)
+
+
+def _columns(
+    source: SourceColumns, spec: Spec, takes_scores: bool, scores_each_class: bool
+) -> tuple[_Columns, _Columns]:
     predictions, scores = spec.predictions, spec.scores
     if predictions is None and scores is None:
         predictions = "prediction" if has_column(source.schema, "prediction") else None
         scores = "probability" if has_column(source.schema, "probability") and takes_scores else None
+    if scores_each_class and _is_column_per_class(source, scores):
+        named = _named(predictions, "predictions")
+        return named, {next(iter(named)) if len(named) == 1 else OF_CLASS_COLUMNS: scores}
     if isinstance(predictions, str) and isinstance(scores, str):
         return {predictions: predictions}, {predictions: scores}
     found = _named(predictions, "predictions"), _named(scores, "scores")
@@ -71,20 +101,92 @@ def _columns(source: SourceColumns, spec: Spec, takes_scores: bool) -> tuple[dic
     return found
 
 
-def _named(columns: ModelColumns | None, keyword: str) -> dict[str, str]:
+def _is_column_per_class(source: SourceColumns, scores: Any) -> bool:
+    if scores is None or isinstance(scores, str | Mapping):
+        return False
+    names = name_list(scores, "scores")
+    return len(names) > 1 and all(is_number(find_field(source.schema, n, "scores").dataType) for n in names)
+
+
+def _named(columns: Any, keyword: str) -> _Columns:
     if not isinstance(columns, Mapping):
         return {name: name for name in name_list(columns, keyword)}
     for name in columns:
         if not isinstance(name, str) or not name:
             raise SparkEvalError(f"A model's name in {keyword} must be text, not {name!r}.")
-    return dict(columns)
+    return columns
+
+
+def _model(source: SourceColumns, name: str, predictions: _Columns, scores: _Columns, is_long: bool) -> Model:
+    of_model = "" if is_long else f" of model {name!r}"
+    prediction = source.take(predictions[name], f"predictions{of_model}") if name in predictions else None
+    if name not in scores:
+        return Model(name, prediction, None)
+    given, role = scores[name], f"scores{of_model}"
+    columns = list(given.values()) if isinstance(given, Mapping) else name_list(given, role)
+    if not columns:
+        raise SparkEvalError(f"{role} names no column. Give one, or one for each class.")
+    parts = tuple(source.take(one, role) for one in columns)
+    if isinstance(given, Mapping):
+        return Model(name, prediction, _together(parts), keys=list(given))
+    if len(parts) > 1:
+        return Model(name, prediction, _together(parts), keys=columns, keys_may_be_classes=True)
+    (score,) = parts
+    if isinstance(score.type, T.StructType) and not score.is_list:
+        return Model(name, prediction, _fields_as_parts(source, score), keys=score.type.names)
+    return Model(name, prediction, score)
+
+
+def _together(parts: tuple[InputColumn, ...]) -> InputColumn:
+    if len({part.sql for part in parts}) < len(parts):
+        raise SparkEvalError(f"{replace(parts[0], parts=parts)} has a column twice. Give each class its own.")
+    return replace(parts[0], parts=parts)
+
+
+def _fields_as_parts(source: SourceColumns, struct: InputColumn) -> InputColumn:
+    assert isinstance(struct.type, T.StructType)
+    if not struct.type.fields or not all(is_number(field.dataType) for field in struct.type):
+        fix = "For one of its fields, select that as a column."
+        raise wrong_type(struct.field, struct.role, "a struct with a number for each class", fix)
+    # By position, since the names of two classes may differ only in letter case.
+    by_position = ", ".join(f"entry_{i}: DOUBLE" for i in range(len(struct.type)))
+    entries = f"CAST({struct.sql} AS STRUCT<{by_position}>)"
+    parts = [
+        InputColumn(
+            T.StructField(f"{struct.name}.{own.name}", own.dataType), struct.role, f"{entries}.entry_{i}"
+        )
+        for i, own in enumerate(struct.type)
+    ]
+    return replace(struct, parts=tuple(replace(part, sql=source.derive(part.sql)) for part in parts))
+
+
+def _with_keys(source: SourceColumns, model: Model, first_keys: Callable[[str, str], list[Any]]) -> Model:
+    keyed = None if model.score is None or model.score.parts else KeyedScores.of(source, model.score)
+    if keyed is None:
+        return model
+    keys = keyed.expected_keys(model.classes)
+    return replace(model, keys=first_keys(keyed.given.name, keyed.given.role) if keys is None else keys)
+
+
+def _keys_of_first_rows(df: DataFrame, name: str, role: str) -> list[Any]:
+    source = SourceColumns(df, set())
+    keyed = KeyedScores.of(source, source.take(name, role))
+    assert keyed is not None
+    return keyed.keys_of_first_rows()
+
+
+def _models_with_logits(spec: Spec, names: list[str], scores: _Columns) -> set[str]:
+    candidates = names if isinstance(spec.logits, Mapping) else list(scores) or names
+    found = {name for name, is_logit in by_model(spec.logits, candidates, "logits").items() if is_logit}
+    if unscored := [name for name in names if name in found and name not in scores]:
+        raise SparkEvalError(f"logits concerns scores, but model {unscored[0]!r} has none. Give scores=.")
+    return found
 
 
 def _names_in(df: DataFrame, model_column: str) -> list[str]:
     found = find_field(df.schema, model_column, "model_column")
-    counts = (
-        df.groupBy(column(found.name).cast("string")).agg(F.count(F.lit(1))).limit(MOST_MODELS + 1).collect()
-    )
+    names = df.select(column(found.name).alias("name")).selectExpr(f"{plain_text(found, 'name')} AS name")
+    counts = names.groupBy("name").agg(F.count(F.lit(1))).limit(MOST_MODELS + 1).collect()
     rows = {name: count for name, count in counts}  # noqa: C416 (Row is no pair to the type checker)
     if None in rows:
         raise SparkEvalError(
@@ -101,9 +203,9 @@ def _names_in(df: DataFrame, model_column: str) -> list[str]:
 
 
 def _class_list(given: Any) -> list[Any]:
-    if isinstance(given, str) or not isinstance(given, Sequence | np.ndarray):
+    if isinstance(given, str) or not isinstance(given, Sequence | np.ndarray | pd.Index):
         raise SparkEvalError(f"classes must be a list, or a dict of a list for each model, not {given!r}.")
-    return given.tolist() if isinstance(given, np.ndarray) else list(given)
+    return given.tolist() if isinstance(given, np.ndarray | pd.Index) else list(given)
 
 
 def by_model(given: Any, names: list[str], keyword: str) -> dict[str, Any]:

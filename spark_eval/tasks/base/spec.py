@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any, Literal, NewType
 
+import numpy as np
+
 from spark_eval.core.columns import Names, name_list
 from spark_eval.core.errors import SparkEvalError, require_choice, unknown
 from spark_eval.core.limits import MOST_SLICINGS
@@ -16,6 +18,8 @@ from spark_eval.core.values import as_text, is_finite_number
 from spark_eval.metrics.custom import Metric
 
 ModelColumns = str | Sequence[str] | Mapping[str, str]
+ScoreColumns = str | Sequence[str] | Mapping[str, str | Sequence[str] | Mapping[Any, str]]
+Logits = bool | Mapping[str, bool]
 Metrics = str | Metric | Sequence[str | Metric] | None
 Slices = str | Sequence[str | Sequence[str]] | None
 Thresholds = float | Mapping[str, float | None] | None
@@ -85,9 +89,16 @@ class Spec:
     predictions: ModelColumns | None = _keyword(
         _MODEL_COLUMNS, "columns of predictions, or MODEL=COLUMN", for_cross_validation=False
     )
-    scores: ModelColumns | None = _keyword(
-        _MODEL_COLUMNS,
-        "columns of scores, or MODEL=COLUMN",
+    scores: ScoreColumns | None = _keyword(
+        Name | list[Name] | dict[str, _MODEL_COLUMNS],
+        "columns of scores, MODEL=COLUMN, or 'MODEL={class: column, ...}'",
+        task_specific=True,
+        for_cross_validation=False,
+    )
+    logits: Logits = _keyword(
+        bool | dict[str, bool],
+        "the scores are logits; or MODEL=true",
+        False,
         task_specific=True,
         for_cross_validation=False,
     )
@@ -121,6 +132,9 @@ class Spec:
         require_choice("unmatched", self.unmatched, ("error", "intersect"))
         if self.curves not in (True, False, "slices"):
             raise SparkEvalError(f"curves must be True, False or 'slices', not {self.curves!r}.")
+        for value in self.logits.values() if isinstance(self.logits, Mapping) else [self.logits]:
+            if not isinstance(value, bool | np.bool_ | None):
+                raise SparkEvalError(f"logits must be True, False or {{model: True}}, not {self.logits!r}.")
         self._check_intervals()
         self._check_identity()
         self._check_days()

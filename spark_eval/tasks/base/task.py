@@ -39,6 +39,7 @@ class SortedList(NamedTuple):
     class_position: int = 0  # among the classes that a per-class metric has values for
     target: int = 1  # what `Task.sort_target` is in its positive rows
     entry: int | None = None  # where its value stands, if the field `sorted` holds arrays
+    is_logit: bool = False  # whether the field `score` is its sigmoid
 
 
 class CustomArguments(NamedTuple):
@@ -183,7 +184,8 @@ def task_for(spec: Spec) -> Task:
     """The spec's task, which must take every keyword that is given."""
     task = task_named(spec.task)
     for name, keyword in KEYWORDS.items():
-        if keyword.task_specific and name not in task.keywords and getattr(spec, name) is not None:
+        is_given = getattr(spec, name) is not None and getattr(spec, name) is not getattr(Spec, name)
+        if keyword.task_specific and name not in task.keywords and is_given:
             fix = "Give the column as predictions=." if name == "scores" else "Leave it out."
             raise SparkEvalError(f"{name} does not apply to task={task.name!r}. {fix}")
     return task

@@ -1,0 +1,153 @@
+"""Scores that each row lists under their classes: a map, or an array of (class, score) structs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pyspark.sql import types as T
+
+from spark_eval.core.classes import as_whole_number
+from spark_eval.core.columns import is_number, is_text, literal, quoted, wrong_type
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.limits import MOST_CLASSES
+from spark_eval.core.values import as_text
+from spark_eval.tasks.base.assumptions import Assumption, Evidence
+from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
+from spark_eval.tasks.base.list_columns import NumberList
+from spark_eval.tasks.base.vectors import Vector, vector_of
+
+_FIRST_ROWS = 100
+_CLASS_FIELDS = ("label", "class", "category", "name", "key")
+_SCORE_FIELDS = ("score", "prob", "probability", "proba", "confidence", "logit", "value")
+
+
+@dataclass(frozen=True)
+class KeyedScores:
+    """`keys` and `values` are SQL for two arrays of one size. The keys are text, or else whole numbers."""
+
+    source: SourceColumns
+    given: InputColumn
+    keys: str
+    values: str
+    keys_are_text: bool
+
+    @classmethod
+    def of(cls, source: SourceColumns, given: InputColumn) -> KeyedScores | None:
+        """None for a column of another shape."""
+        kind = given.type
+        if isinstance(kind, T.MapType):
+            keys, values = f"map_keys({given.sql})", f"map_values({given.sql})"
+            key_type, value_type = kind.keyType, kind.valueType
+        elif isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.StructType):
+            key, value = _class_and_score(given, kind.elementType)
+            keys, values = (f"{given.sql}.{quoted(field.name)}" for field in (key, value))
+            key_type, value_type = key.dataType, value.dataType
+        else:
+            return None
+        if not (is_number(value_type) and _can_be_class(key_type)):
+            raise wrong_type(given.field, given.role, "from a class to a number")
+        are_text = not isinstance(key_type, T.IntegralType)
+        keys = f"CAST({keys} AS ARRAY<{'STRING' if are_text else 'BIGINT'}>)"
+        return cls(source, given, keys, f"CAST({values} AS ARRAY<DOUBLE>)", are_text)
+
+    def expected_keys(self, classes: Sequence[Any] | None) -> list[Any] | None:
+        """Those that a scan found; until then, the user's classes, if there are any."""
+        if self._topic in self.source.learned:
+            return list(self.source.learned[self._topic])
+        if classes is None:
+            return None
+        if self.keys_are_text:
+            return [as_text(value) for value in classes]
+        numbers = [as_whole_number(value) for value in classes]
+        return list(range(len(classes))) if None in numbers else numbers
+
+    def keys_of_first_rows(self) -> list[Any]:
+        """In the order that they list them. The scan then tests whether other rows have more."""
+        rows = self.source.select().selectExpr(f"slice({self.keys}, 1, {MOST_CLASSES + 1})")
+        listed = (key for (keys,) in rows.limit(_FIRST_ROWS).collect() for key in keys or ())
+        found = [key for key in dict.fromkeys(listed) if key is not None]
+        return found if 2 <= len(found) <= MOST_CLASSES else self._keys_of_all_rows()
+
+    def vector(self, keys: Sequence[Any], usual_order: Sequence[Any]) -> Vector:
+        """The score of each of these keys. A row that lists them in the usual order needs no sort."""
+        source, in_order = self.source, sorted(keys)
+        usual = usual_order if sorted(usual_order) == in_order else in_order
+        listed, values = source.derive(self.keys), source.derive(self.values)
+        is_usual = source.derive(f"{listed} = {_array(usual)}")
+        pairs = source.derive(f"IF({is_usual}, NULL, sort_array(arrays_zip({listed}, {values})))")
+        ordered = source.derive(f"IF({is_usual}, {values}, {pairs}.{values})")
+        fits = source.derive(f"coalesce({is_usual} OR {pairs}.{listed} = {_array(in_order)}, false)")
+        self._check(keys, listed, fits, NumberList(source, values, f"array_size({values})").missing)
+        places = [_places(keys, order) for order in (usual, in_order)]
+        return vector_of(
+            source,
+            len(keys),
+            lambda i: f"get({ordered}, IF({is_usual}, get({places[0]}, {i}), get({places[1]}, {i})))",
+        )
+
+    @property
+    def _topic(self) -> tuple[str, str]:
+        return ("keys", self.given.name)
+
+    def _check(self, keys: Sequence[Any], listed: str, fits: str, missing: str) -> None:
+        source, given, known = self.source, self.given, listing(keys)
+        source.check_present(given, "score", missing)
+        fix = "Give every row one score for each class."
+        for condition, problem in (
+            (f"size(array_distinct({listed})) < size({listed})", "has two entries for one class"),
+            (f"size(array_except({_array(keys)}, {listed})) > 0", f"lacks a score for one of {known}"),
+            ("true", f"has a score for a class other than {known}"),
+        ):
+            source.check_shape(given, "score", f"NOT {fits} AND {condition}", problem, fix)
+        if self._topic in source.learned:
+            return
+        has_other = f"NOT {fits} AND size(array_except({listed}, {_array(keys)})) > 0"
+
+        def all_keys(evidence: Evidence) -> list[Any] | None:
+            return self._keys_of_all_rows() if evidence.largest(has_other) else None
+
+        source.assumptions.append(Assumption(self._topic, all_keys, largest=[has_other]))
+
+    def _keys_of_all_rows(self) -> list[Any]:
+        keys = self.source.select().selectExpr(f"explode({self.keys})").dropna().distinct()
+        found = sorted(row[0] for row in keys.limit(MOST_CLASSES + 1).collect())
+        if len(found) > MOST_CLASSES:
+            raise SparkEvalError(
+                f"{self.given} has scores for more than {MOST_CLASSES:,} classes, which is the limit. "
+                "Check that it is the right column."
+            )
+        if not found:
+            raise SparkEvalError(f"{self.given} holds no score in any row. Check the table and any filter.")
+        return found
+
+
+def _array(keys: Sequence[Any]) -> str:
+    return f"array({', '.join(map(literal, keys))})"
+
+
+def _places(keys: Sequence[Any], order: Sequence[Any]) -> str:
+    place = {key: position for position, key in enumerate(order)}
+    return f"array({', '.join(str(place[key]) for key in keys)})"
+
+
+def _can_be_class(kind: T.DataType) -> bool:
+    return is_text(kind) or is_number(kind) or isinstance(kind, T.BooleanType)
+
+
+def _class_and_score(given: InputColumn, pair: T.StructType) -> tuple[T.StructField, T.StructField]:
+    """By their types where those tell, and else by their names."""
+    fractions = [field for field in pair if isinstance(field.dataType, T.FractionalType)]
+    numbers = fractions or [field for field in pair if is_number(field.dataType)]
+    score = _the_one(numbers, _SCORE_FIELDS)
+    key = _the_one([field for field in pair if field is not score], _CLASS_FIELDS)
+    if score is None or key is None:
+        fix = "Name its fields label and score."
+        raise wrong_type(given.field, given.role, "an array of (class, score) pairs", fix)
+    return key, score
+
+
+def _the_one(fields: list[T.StructField], names: Sequence[str]) -> T.StructField | None:
+    found = fields if len(fields) == 1 else [field for field in fields if field.name.lower() in names]
+    return found[0] if len(found) == 1 else None

@@ -1,0 +1,145 @@
+"""Columns that hold a list in each row: arrays, and Spark ML vectors, also as the structs that files hold."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import partial
+
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.core.columns import is_number, is_stored_vector, is_vector
+from spark_eval.tasks.base.assumptions import Assumption, Evidence
+from spark_eval.tasks.base.inputs import INFINITY, InputColumn, SourceColumns
+from spark_eval.tasks.base.vectors import Vector, vector_of
+
+
+@dataclass(frozen=True)
+class NumberList:
+    """SQL for the parts of a list of numbers. Of a sparse vector, `values` has only those at `indices`."""
+
+    source: SourceColumns
+    values: str
+    size: str
+    indices: str | None = None  # null in a dense row
+
+    @classmethod
+    def of(cls, source: SourceColumns, given: InputColumn) -> NumberList | None:
+        """None for a column of another type."""
+        if isinstance(given.type, T.ArrayType):
+            if not _holds_numbers(given.type.elementType):
+                return None
+            values = source.derive(f"CAST({given.sql} AS ARRAY<DOUBLE>)")
+            return cls(source, values, f"array_size({values})")
+        if not given.is_list:
+            return None
+        # JSON leaves out what is null, and does not know the type of a list that is always empty.
+        values = source.derive(f"try_cast({given.sql}.`values` AS ARRAY<DOUBLE>)")
+        if not (is_vector(given.type) or is_stored_vector(given.type, "size", "indices")):
+            return cls(source, values, f"array_size({values})")
+        is_sparse = f"{given.sql}.type = 0"
+        indices = source.derive(f"IF({is_sparse}, try_cast({given.sql}.indices AS ARRAY<INT>), NULL)")
+        size = f"IF({is_sparse}, try_cast({given.sql}.size AS INT), array_size({values}))"
+        return cls(source, values, size, indices)
+
+    @property
+    def missing(self) -> str:
+        """SQL for a list that is null or empty, or holds a null, NaN or infinite value."""
+        # array_contains is null if the array holds a null, and array_max is NaN if it holds a NaN.
+        largest = f"coalesce(array_max({self.values}), 0D)"
+        is_finite = f"{largest} < {INFINITY} AND NOT array_contains({self.values}, -{INFINITY})"
+        return f"NOT coalesce({self.size} > 0 AND {is_finite}, false)"
+
+    @property
+    def hot_position(self) -> str:
+        """SQL for where the 1 stands among zeros; null in any other row."""
+        found = f"int(array_position({self.values}, 1D)) - 1"
+        is_one_hot = f"{found} >= 0 AND size(array_remove({self.values}, 0D)) = 1"
+        position = found if self.indices is None else f"coalesce(get({self.indices}, {found}), {found})"
+        return f"IF({is_one_hot}, {position}, NULL)"
+
+    def entry(self, position: int | str) -> str:
+        dense = f"get({self.values}, {position})"
+        if self.indices is None:
+            return dense
+        stored = f"get({self.values}, int(array_position({self.indices}, {position})) - 1)"
+        return f"IF({self.indices} IS NULL, {dense}, coalesce({stored}, 0D))"
+
+    def first(self, count: int) -> Vector:
+        return vector_of(self.source, count, self.entry)
+
+    def whole(self, known_size: int | None) -> Vector:
+        if self.indices is None:
+            return Vector(self.values, known_size)
+        if known_size is not None:
+            return self.first(known_size)
+        sparse = f"transform(sequence(0, {self.size} - 1), i -> {self.entry('i')})"
+        return Vector(self.source.derive(f"IF({self.indices} IS NULL, {self.values}, {sparse})"))
+
+
+def _holds_numbers(kind: T.DataType) -> bool:
+    return is_number(kind) or isinstance(kind, T.BooleanType)
+
+
+def only_entry(source: SourceColumns, given: InputColumn, role: str, fix: str) -> InputColumn:
+    """A list of one element stands for that element. Any other column is given back as it is."""
+    if not given.is_list:
+        return given
+    numbers = NumberList.of(source, given)
+    size = f"array_size({given.sql})" if numbers is None else numbers.size
+    source.check_shape(given, role, f"{size} > 1", "has more than one entry", fix)
+    return first_entry(source, given)
+
+
+def number_of(source: SourceColumns, given: InputColumn, role: str) -> str:
+    """SQL for a number that may stand in a list of one. It adds the checks."""
+    single = only_entry(source, given, role, "It must hold one number; evaluate several targets one by one.")
+    source.check_present(single, role)
+    return single.as_double()
+
+
+def first_entry(source: SourceColumns, given: InputColumn) -> InputColumn:
+    if isinstance(given.type, T.ArrayType):
+        kind, sql = given.type.elementType, f"get({given.sql}, 0)"
+    else:
+        numbers = NumberList.of(source, given)
+        assert numbers is not None, "it is a vector"
+        kind, sql = T.DoubleType(), f"IF({numbers.size} > 0, {numbers.entry(0)}, NULL)"
+    field = T.StructField(given.name, kind, metadata=given.field.metadata)
+    return replace(given, field=field, sql=source.derive(sql))
+
+
+def require_one_size(
+    given: InputColumn, numbers: NumberList, role: str, owner: str, allowed: Collection[int] = ()
+) -> int | None:
+    """Checks that all rows have one size, of the allowed ones. It is known once a scan has seen several.
+
+    `owner` tells this use of the column from others: in long input, each model has a size of its own.
+    """
+    source, topic = numbers.source, ("size", f"{role} of {owner}")
+    fix, fits = "Every row needs one for each class.", "true"
+    if allowed:
+        fits = f"{numbers.size} IN ({', '.join(map(str, allowed))})"
+        problem = f"does not have {' or '.join(map(str, allowed))} entries"
+        source.check_shape(given, role, f"NOT {fits}", problem, fix)
+    if len(allowed) == 1:
+        return next(iter(allowed))
+    if topic in source.learned:
+        least, largest, usual = source.learned[topic]
+        problem = f"has {least} entries in some rows and {largest} in others: it does not have {usual}"
+        source.check_shape(given, role, f"{numbers.size} != {usual}", problem, fix)
+        return int(usual)
+    measured = source.derive(f"IF({fits} AND NOT ({numbers.missing}), {numbers.size}, NULL)")
+    source.assumptions.append(Assumption(topic, partial(_sizes, measured), [measured], [measured]))
+    return None
+
+
+def _sizes(size: str, evidence: Evidence) -> tuple[int, int, int] | None:
+    """If they differ: the least, the largest and the commonest."""
+    if evidence.least(size) == evidence.largest(size):
+        return None
+    counts = F.expr("count_if(fault = 0) AS valid_rows"), F.expr("count(1) AS all_rows")
+    by_size = evidence.rows().where(f"{size} IS NOT NULL").groupBy(size).agg(*counts)
+    (best,) = by_size.orderBy("valid_rows", "all_rows", size, ascending=False).limit(1).collect()
+    return evidence.least(size), evidence.largest(size), best[0]

@@ -1,0 +1,70 @@
+"""Text classes are taken to have one spelling each. If the scan finds "1" beside "1.0", they become one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from spark_eval.core.classes import ClassSpace, respelled_numbers, words_among
+from spark_eval.core.limits import MOST_CLASSES
+from spark_eval.core.text_columns import respelled_by_collation
+from spark_eval.tasks.base.assumptions import Assumption, Evidence
+from spark_eval.tasks.base.inputs import SourceColumns
+
+SPELLINGS = ("spellings", "classes")
+
+
+@dataclass(frozen=True)
+class OtherThanPositive:
+    """SQL for a binary model's predictions, which are no key of the scan, and for hashes that betray them."""
+
+    predicted: str
+    prediction_hash: str  # null for the positive class, like the next
+    label_hash: str
+
+
+@dataclass(frozen=True)
+class OneSpelling:
+    source: SourceColumns
+    space: ClassSpace
+    collation: str | None
+    declared: Sequence[Sequence[str]]  # the classes of each model's scores
+    named: Sequence[str]  # further ones that the call names
+    binary_models: Sequence[OtherThanPositive]
+
+    @property
+    def assumption(self) -> Assumption:
+        hashes = [sql for one in self.binary_models for sql in (one.prediction_hash, one.label_hash)]
+        return Assumption(SPELLINGS, self._respelled, hashes, hashes)
+
+    def _respelled(self, evidence: Evidence) -> dict[str, str] | None:
+        labels = evidence.values_of("label")
+        if len(labels) > MOST_CLASSES and self.collation is None:
+            return None  # which is refused anyway
+        others = [*self.named, *self._predicted(evidence, labels)]
+        found = {}
+        if self.collation is not None:
+            texts = [*labels, *(text for own in self.declared for text in own), *others]
+            found = respelled_by_collation(self.source.df.sparkSession, texts, self.collation)
+        found = found or respelled_numbers([labels, *self.declared], others)
+        if found.items() <= self.space.respelled.items():
+            return None
+        return {old: found.get(new, new) for old, new in self.space.respelled.items()} | found
+
+    def _predicted(self, evidence: Evidence, labels: list[str]) -> list[str]:
+        if "predicted" in evidence.cells.column_names:
+            return evidence.values_of("predicted")
+        if self.collation is None and len(words_among([*labels, *self.named])) == len([*labels, *self.named]):
+            return []
+        doubtful = [one.predicted for one in self.binary_models if _brings_other_text(one, evidence)]
+        if not doubtful:
+            return []
+        values = evidence.rows().selectExpr(f"explode(array({', '.join(doubtful)}))").dropna().distinct()
+        return sorted(row[0] for row in values.limit(MOST_CLASSES).collect())
+
+
+def _brings_other_text(model: OtherThanPositive, evidence: Evidence) -> bool:
+    predicted, labelled = (
+        {evidence.least(sql), evidence.largest(sql)} for sql in (model.prediction_hash, model.label_hash)
+    )
+    return not predicted <= {*labelled, None}
