@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any, NoReturn
@@ -34,16 +35,24 @@ class _ArgumentParser(argparse.ArgumentParser):
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         """A switch takes the next word only if that is one of its values, as in `--exact false`."""
         switches = {
-            name for action in self._actions if action.const == "true" for name in action.option_strings
+            name: action
+            for action in self._actions
+            if action.const == "true"
+            for name in action.option_strings
         }
         words = [
-            f"{word}=true" if word in switches and following.lower() not in _SWITCH_VALUES else word
+            f"{word}=true" if word in switches and not _is_value_of(switches[word], following) else word
             for word, following in zip_longest(args, args[1:], fillvalue="")
         ]
         return super().parse_known_args(words, namespace)
 
     def error(self, message: str) -> NoReturn:
         raise SparkEvalError(f"{message}. See {self.prog} --help.")
+
+
+def _is_value_of(switch: argparse.Action, word: str) -> bool:
+    is_for_a_model = switch.nargs == "*" and re.fullmatch(r"(?i)[^-].*=(true|false)|\{.*\}", word)
+    return word.lower() in _SWITCH_VALUES or bool(is_for_a_model)
 
 
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:

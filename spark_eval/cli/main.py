@@ -11,6 +11,7 @@ from spark_eval.cli.session import Session
 from spark_eval.cli.status import BAD_INPUT, DONE, FAILED, INTERRUPTED
 from spark_eval.core.dependencies import missing_on_workers, require_job_packages
 from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.spark_errors import SPARK_ERRORS
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -47,4 +48,9 @@ def _dispatch(argv: Sequence[str], console: Console) -> int:
     arguments = parse_arguments(argv)
     console.verbose = arguments.verbose
     with closing(Session(arguments.verbose)) as session:
-        return int(arguments.command.run(arguments, session, console))
+        try:
+            return int(arguments.command.run(arguments, session, console))
+        except SPARK_ERRORS:
+            for find_cause in session.after_failure:
+                find_cause()
+            raise

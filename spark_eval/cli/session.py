@@ -8,7 +8,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
@@ -48,6 +48,8 @@ class Session:
         self.verbose = verbose
         self._spark: SparkSession | None = None
         self._ours = False
+        self.after_failure: list[Callable[[], None]] = []
+        """Checks too dear for a job that works. After an error of Spark's, each may raise the user's mistake."""
 
     @property
     def spark(self) -> SparkSession:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import has_column
+from spark_eval.core.columns import same_name
 from spark_eval.core.errors import SparkEvalError
 
 
@@ -26,7 +26,7 @@ def whole_number(keyword: str, value: object, least: int | None = None, most: in
 def require_new_column(schema: T.StructType, name: object) -> None:
     if not isinstance(name, str) or not name:
         raise SparkEvalError(f"output_column must be a column name, not {name!r}.")
-    if has_column(schema, name):
+    if any(same_name(name, other) for other in schema.names):
         raise SparkEvalError(
             f"The table already has a column {name!r}. Drop it, or name another with output_column=."
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
@@ -14,6 +14,9 @@ from spark_eval.core.values import as_number, as_text
 Class = int | str
 UNKNOWN = "__unknown"
 """The class that a StringIndexer with handleInvalid="keep" adds for values that it has not seen."""
+# What a pair of a class and its score may call its two fields.
+CLASS_FIELDS = ("label", "class", "category", "name", "key")
+SCORE_FIELDS = ("score", "prob", "probability", "proba", "confidence", "logit", "value")
 
 
 class UntypedText(str):
@@ -58,6 +61,11 @@ class ClassSpace:
     def text(self, value: Class) -> str:
         return as_text(bool(value) if self.is_boolean and value in (0, 1) else value)
 
+    def shown(self, value: Class) -> str:
+        """For a message: quoted, and an index with its name."""
+        text, names = self.text(value), self.names_of_indices
+        return with_name(text, names) if text in names else repr(text)
+
     def listed(self, values: Sequence[Any], keyword: str) -> list[Class]:
         if len(values) > MOST_CLASSES:
             raise SparkEvalError(f"{keyword} has {len(values):,} entries; the limit is {MOST_CLASSES:,}.")
@@ -73,6 +81,11 @@ class ClassSpace:
         """For classes that are indices: the name of each that has another, by its text in the tables."""
         named = enumerate(self.index_names if self.holds_indices else ())
         return {str(index): name for index, name in named if as_number(name) != index}
+
+
+def with_name(text: str, names: Mapping[str, str]) -> str:
+    """A class for a reader: an index with its name beside it."""
+    return f"{text} ({names[text]})" if text in names else text
 
 
 def as_whole_number(value: Any) -> int | None:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.core.errors import SparkEvalError, did_you_mean, listing
+from spark_eval.core.sessions import substitutes_variables, tells_case_apart
 
 Names = str | Sequence[str] | None
 """A keyword that takes a column or a list of columns."""
@@ -17,6 +19,8 @@ Names = str | Sequence[str] | None
 
 def quoted(name: str) -> str:
     """A name as SQL. For the Column API, use `column`."""
+    if "${" not in name or not substitutes_variables():
+        return _in_backticks(name)
     # Spark fills in ${...} before it parses, even within backticks. An unset variable parts the two signs.
     return _in_backticks(name).replace("${", "$${spark_eval_unset}{")
 
@@ -31,7 +35,7 @@ def _in_backticks(name: str) -> str:
 
 
 def find_field(schema: T.StructType, name: object, role: str) -> T.StructField:
-    """The field that a user named, ignoring letter case as Spark does. `role` is for the error."""
+    """The field that a user named, in any letter case unless two differ only in it. `role` is for errors."""
     if not isinstance(name, str):
         raise SparkEvalError(f"{role} must be a column name, not {name!r}.")
     matches = [field for field in schema.fields if field.name.lower() == name.lower()]
@@ -40,6 +44,8 @@ def find_field(schema: T.StructType, name: object, role: str) -> T.StructField:
             f"Column {name!r} ({role}) is not in the table.{did_you_mean(name, schema.names)} "
             f"Its columns are {listing(schema.names, 30)}."
         )
+    if len(matches) > 1 and tells_case_apart():
+        matches = [field for field in matches if field.name == name] or matches
     if len(matches) > 1:
         raise SparkEvalError(
             f"The table has {len(matches)} columns named {name!r} ({role}). Rename or drop all but one."
@@ -49,6 +55,18 @@ def find_field(schema: T.StructType, name: object, role: str) -> T.StructField:
 
 def has_column(schema: T.StructType, name: str) -> bool:
     return any(field.name.lower() == name.lower() for field in schema.fields)
+
+
+def same_name(name: str, other: str) -> bool:
+    """Whether Spark takes the two for one column."""
+    return name == other or (name.lower() == other.lower() and not tells_case_apart())
+
+
+def name_folding(names: Iterable[str]) -> Callable[[str], str]:
+    """What makes those of these names equal that Spark takes for one column."""
+    distinct = set(names)
+    has_twins = len({name.lower() for name in distinct}) < len(distinct)
+    return str if has_twins and tells_case_apart() else str.lower
 
 
 def name_list(names: Names, keyword: str) -> list[str]:
@@ -104,6 +122,8 @@ def is_column(value: object) -> bool:
 
 def literal(value: str | bool | int | float) -> str:
     """A value as SQL. Text goes as hexadecimal, which no quoting rule or setting can misread."""
+    if isinstance(value, np.generic):
+        value = value.item()
     if isinstance(value, str):
         return f"CAST(X'{value.encode().hex()}' AS STRING)"
     if isinstance(value, bool):

@@ -54,9 +54,8 @@ def value_hash(values: Sequence[tuple[str, T.DataType]], salted: int) -> str:
 
 def content_hash(schema: T.StructType, salted: int) -> str:
     """SQL for the hash of whole rows, whatever the order of their columns."""
-    ordered = [
-        find_field(schema, name, "hashed, as there is no key") for name in sorted(schema.names, key=str.lower)
-    ]
+    names = sorted(schema.names, key=lambda name: (name.lower(), name))
+    ordered = [find_field(schema, name, "hashed, as there is no key") for name in names]
     return value_hash([(quoted(field.name), field.dataType) for field in ordered], salted)
 
 

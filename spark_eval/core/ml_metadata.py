@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from pyspark.sql import types as T
@@ -16,6 +17,12 @@ def names_in_metadata(field: T.StructField) -> list[str] | None:
     if entries and all("name" in entry for entry in entries):
         return [entry["name"] for entry in sorted(entries, key=lambda entry: entry["idx"])]
     return None
+
+
+def indices_differ(names: Sequence[str], others: Sequence[str]) -> bool:
+    """Whether two columns have classes in common, but not at the same indices."""
+    differs = any(ours != theirs for ours, theirs in zip(names, others, strict=False))
+    return differs and not set(names).isdisjoint(others)
 
 
 def count_of_indices(field: T.StructField) -> int | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -103,12 +104,17 @@ def _from_objects(values: pd.Series) -> pa.Array:
             raise ValueError("Only some of the times have a zone")
         times = [None if cell is None else pd.Timestamp(cell).to_pydatetime(warn=False) for cell in cells]
         return pa.array(times, pa.timestamp("us", "UTC" if zoned.pop() else None))
+    if all(issubclass(kind, Mapping) for kind in types):  # Arrow takes only text for a struct's names.
+        return pa.array([cell and {as_text(key): item for key, item in cell.items()} for cell in cells])
     if len(types) > 1:
         raise TypeError("The values have no type in common")
     return pa.array(cells)
 
 
 def _from_sequences(cells: list[Any]) -> pa.Array:
+    pairs = [item for cell in cells if isinstance(cell, list | tuple) for item in cell]
+    if pairs and all(isinstance(item, tuple) and len(item) == 2 for item in pairs):  # (class, score)
+        cells = [cell and [{"label": key, "score": score} for key, score in cell] for cell in cells]
     try:
         return pa.array(cells)
     except _UNCONVERTIBLE:  # Arrays of several precisions or dimensions.

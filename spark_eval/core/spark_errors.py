@@ -27,6 +27,15 @@ _NOT_THE_INPUT = re.compile(
     r"OutOfMemoryError|ExecutorLostFailure|SparkContext (?:was|has been) shut ?down|stopped SparkContext"
     r"|No space left on device|StatusCode\.UNAVAILABLE|Job \d+ cancelled"
 )
+_OF_A_VALUE = re.compile(
+    "(NumberFormat|Arithmetic|DateTime|IndexOutOfBounds|PatternSyntax|SparkRuntime)Exception|USER_RAISED"
+    "|java.lang.RuntimeException"
+)
+
+
+def is_about_a_value(error: Exception) -> bool:
+    """Whether an expression failed on some row."""
+    return bool(_OF_A_VALUE.search(f"{type(error).__name__} {error}"))
 
 
 def is_about_input(error: Exception) -> bool:

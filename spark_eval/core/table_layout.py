@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from spark_eval.core.arrow import from_arrow
-from spark_eval.core.frames import active_session
+from spark_eval.core.sessions import active_session
 from spark_eval.core.values import object_array
 
 _SPARK_TYPES: dict[str, T.DataType] = {

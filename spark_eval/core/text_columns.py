@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import pyarrow as pa
 from pyspark.sql import SparkSession
@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.core.arrow import collect_arrow, from_arrow
-from spark_eval.core.columns import quoted
+from spark_eval.core.columns import literal, quoted
 
 _PLAIN = "UTF8_BINARY"
 
@@ -34,6 +34,13 @@ def plain_text(field: T.StructField, sql: str) -> str:
 
 def collated(sql: str, collation: str | None) -> str:
     return sql if collation is None else f"({sql} COLLATE {quoted(collation)})"
+
+
+def replaced(sql: str, replacements: Mapping[str, str]) -> str:
+    if not replacements:
+        return sql
+    pairs = ", ".join(f"{literal(old)}, {literal(new)}" for old, new in replacements.items())
+    return f"coalesce(try_element_at(map({pairs}), {sql}), {sql})"
 
 
 def folded(sql: str, collation: str) -> str:

@@ -35,6 +35,8 @@ def matching_texts(value: object, texts: Iterable[str | None]) -> list[str | Non
     spelled = None if value is None else as_text(value)
     if spelled in known:
         return [spelled]
+    if spelled is not None and spelled.rstrip(" ") in known:  # as a char(n) pads it
+        return [spelled.rstrip(" ")]
     number = None if value is None else as_number(value)
     return [] if number is None else [t for t in known if t is not None and as_number(t) == number]
 

@@ -62,9 +62,9 @@ class Scoring:
     def evaluate(self, table: DataFrame, folds: Folds) -> tuple[Evaluation, Evaluation]:
         spec, rows = self._for_columns(table), sum(folds.sizes)
         by_fold = replace(spec, dataset_column=folds.column)
-        if isinstance(spec.days, int | float):
+        if spec.days is not None and not isinstance(spec.days, Mapping):
             shares = zip(folds.names, folds.sizes, strict=True)
-            by_fold = replace(by_fold, days={name: spec.days * size / rows for name, size in shares})
+            by_fold = replace(by_fold, days={name: float(spec.days) * size / rows for name, size in shares})
         if folds.leaves_one_out:
             # What is left out is too small for these; the pooled evaluation has them.
             by_fold = replace(
@@ -78,7 +78,7 @@ class Scoring:
                 f"The folds test {rows:,} rows, but {scored:,} were scored. A pipeline stage drops or adds "
                 "rows (use handleInvalid='keep', not 'skip'), or the table changes and must be stored first."
             )
-        return _evaluated(table, by_fold), pooled
+        return _evaluated(table, by_fold, warns=False), pooled
 
     def _for_columns(self, table: DataFrame) -> Spec:
         scores = {m: score_column(m) for m in self.models if has_column(table.schema, score_column(m))}
@@ -90,9 +90,9 @@ class Scoring:
         )
 
 
-def _evaluated(table: DataFrame, spec: Spec) -> Evaluation:
+def _evaluated(table: DataFrame, spec: Spec, warns: bool = True) -> Evaluation:
     try:
-        return evaluate_spec(table, spec)
+        return evaluate_spec(table, spec, warns)
     except Exception as error:
         # Spark ML's stages are functions that first meet the test rows here.
         if "FAILED_EXECUTE_UDF" in str(error):

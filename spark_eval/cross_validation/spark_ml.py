@@ -11,6 +11,7 @@ from pyspark.sql import types as T
 
 from spark_eval.core.columns import Names, column, find_field, has_column, is_vector, literal, quoted
 from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.ml_metadata import names_in_metadata
 from spark_eval.core.spark_errors import cause
 from spark_eval.cross_validation.fitting import failed_fit, prediction_column, score_column
 from spark_eval.cross_validation.target import Target
@@ -125,7 +126,7 @@ class SparkModel:
         values: list[Any] = []
         for name in filter(None, [self.label_column, self.outputs["predictionCol"]]):
             if not values and has_column(schema, name):
-                values = find_field(schema, name, "label").metadata.get("ml_attr", {}).get("vals", [])
+                values = names_in_metadata(find_field(schema, name, "label")) or []
         whole = [int(value) for value in self.target.classes if not isinstance(value, str)]
         order = [self.target.index_of(value) for value in values or range(max(whole, default=1) + 1)]
         if all(index is None for index in order):

@@ -10,10 +10,14 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from spark_eval.core.classes import ClassSpace
 from spark_eval.core.columns import find_field, is_number, is_text, literal, quoted, wrong_type
 from spark_eval.core.errors import SparkEvalError, counted, empty_table, listing
-from spark_eval.core.names import position_of
+from spark_eval.core.ml_metadata import names_in_metadata
+from spark_eval.core.names import position_of, spelled_as
+from spark_eval.core.text_columns import collation_of
 from spark_eval.core.values import as_text
+from spark_eval.splits.class_texts import class_text_sql
 from spark_eval.tasks.base.task import Task
 
 MOST_FITTED_CLASSES = 1_000
@@ -26,11 +30,12 @@ class Target:
     rows: int
     classes: list[Any]  # sorted; none for regression
     positive: int | None  # the index of the positive class, for a binary task
+    sql: str  # the label, in one spelling for each class
 
     @property
     def encoded(self) -> str:
         """SQL for the label as a double."""
-        value = quoted(self.field.name)
+        value = self.sql
         if self.task.has_classes:
             value = f"nullif(array_position({self._array}, {value}), 0) - 1"
         return f"CAST({value} AS DOUBLE)"
@@ -40,7 +45,10 @@ class Target:
         return f"get({self._array}, CAST({sql} AS INT))" if self.task.has_classes else sql
 
     def index_of(self, value: object) -> int | None:
-        return position_of(value, [as_text(known) for known in self.classes])
+        texts = [as_text(known) for known in self.classes]
+        if collation_of(self.field.dataType):
+            value = spelled_as(as_text(value), texts) or value
+        return position_of(value, texts)
 
     @property
     def _array(self) -> str:
@@ -56,6 +64,7 @@ def read_target(df: DataFrame, task: Task, label: str, positive: object) -> Targ
         raise wrong_type(field, "label", f"a number for {task.name}")
     if not (is_number(kind) or is_text(kind) or isinstance(kind, T.BooleanType)):
         raise wrong_type(field, "label", "a number, a boolean or text")
+    name = class_text_sql(df, field) if is_text(kind) else name
     present = f"abs(CAST({name} AS DOUBLE)) < {literal(math.inf)}" if is_number(kind) else "TRUE"
     values = df.selectExpr(f"IF({present}, {name if task.has_classes else 0}, NULL) AS value")
     counts: dict[Any, int] = dict(values.groupBy("value").count().limit(MOST_FITTED_CLASSES + 1).collect())
@@ -68,7 +77,7 @@ def read_target(df: DataFrame, task: Task, label: str, positive: object) -> Targ
         )
     rows = sum(counts.values())
     if not task.has_classes:
-        return Target(task, field, rows, [], None)
+        return Target(task, field, rows, [], None, name)
     if len(counts) > MOST_FITTED_CLASSES or (
         is_number(kind) and any(value != int(value) for value in counts)
     ):
@@ -80,12 +89,14 @@ def read_target(df: DataFrame, task: Task, label: str, positive: object) -> Targ
     if len(classes) < 2 or (task.has_positive_class and len(classes) > 2):
         fix = "A classifier needs two." if len(classes) < 2 else "Use task='multiclass'."
         raise SparkEvalError(f"Column {field.name!r} (label) holds the classes {listing(classes)}. {fix}")
-    target = Target(task, field, rows, classes, None)
+    target = Target(task, field, rows, classes, None, name)
     if not task.has_positive_class:
         return target
+    if positive is not None and not is_text(kind) and (names := names_in_metadata(field)):
+        positive = ClassSpace(False, index_names=tuple(names), holds_indices=True).positive(positive)
     index = target.index_of(1 if positive is None else positive)
     if index is None:
         raise SparkEvalError(
             f"Column {field.name!r} (label) holds {listing(classes)}. Say which is positive with positive=."
         )
-    return Target(task, field, rows, classes, index)
+    return Target(task, field, rows, classes, index, name)

@@ -10,7 +10,6 @@ from spark_eval.core.arguments import require_number
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.decisions.constraints import Constraint, Scope
 from spark_eval.decisions.grammar import parse_constraints, parse_metric
-from spark_eval.evaluation.slices import same_columns
 from spark_eval.metrics.directions import BETTER, HIGHER, LOWER
 
 MAXIMIZE, MINIMIZE = "maximize", "minimize"
@@ -88,7 +87,7 @@ class Goal:
         """These slicings, and those that the constraints need beside them."""
         found = [list(columns) for columns in slicings]
         for columns in (constraint.scope.columns for constraint in self.constraints):
-            if columns and not any(same_columns(columns, other) for other in found):
+            if columns and set(columns) not in map(set, found):
                 found.append(list(columns))
         return found
 

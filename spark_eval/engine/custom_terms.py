@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 from pyspark.errors import AnalysisException
@@ -11,11 +13,12 @@ from pyspark.sql import types as T
 
 from spark_eval.core.columns import is_column, is_number
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.spark_errors import cause
+from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_about_a_value
 from spark_eval.engine.plan import Plan
 from spark_eval.engine.rows import Rows
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.measures import field_names
+from spark_eval.tasks.base.spec import Spec
 
 
 def with_custom_terms(plan: Plan) -> Rows:
@@ -36,6 +39,23 @@ def with_custom_terms(plan: Plan) -> Rows:
         df = _with_numbers(df, added, definition.name)
     manifest = replace(rows.manifest, negative_class_of_per_row=arguments.negative_class)
     return replace(rows, df=df, fields=fields, manifest=manifest)
+
+
+@contextmanager
+def blaming_user_columns(spec: Spec) -> Iterator[None]:
+    """A user's own Column may fail on some row, as a division by zero does in ANSI mode."""
+    weights = spec.weight.values() if isinstance(spec.weight, Mapping) else [spec.weight]
+    suspects = [f"per_row of metric {one.name!r}" for one in spec.custom_metrics if one.per_row is not None]
+    suspects += ["the Column given as weight"] if any(map(is_column, weights)) else []
+    try:
+        yield
+    except SPARK_ERRORS as error:
+        if not (suspects and is_about_a_value(error)):
+            raise
+        raise SparkEvalError(
+            f"Spark failed on a row: {cause(error)} Check {' and '.join(suspects)}, and how the table was made. "
+            "try_divide and try_cast give null instead."
+        ) from None
 
 
 def _applied(definition: Definition, label: str, second: str) -> Column:

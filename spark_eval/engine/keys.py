@@ -3,28 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.columns import has_column
+from spark_eval.core.columns import find_field, has_column
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.frames import spark_frame
+from spark_eval.core.text_columns import collated, collation_of
+from spark_eval.engine.truth import collation_of_key
 from spark_eval.tasks.base.inputs import SourceColumns
 from spark_eval.tasks.base.spec import Spec
 
 
 def require_unique_keys(df: DataFrame, spec: Spec) -> None:
     """Its own narrow pass, so that the other passes need no shuffle of the rows."""
+    collations: list[str | None] = [None] * len(spec.keys)
     if spec.truth is not None:
-        _require_unique(spark_frame(spec.truth, "truth"), spec.keys, [], "truth")
-    if spec.keys:
-        scope = [name for name in (spec.dataset_column, spec.model_column) if name is not None]
-        _require_unique(df, spec.keys, [name for name in scope if has_column(df.schema, name)], "the table")
+        truth = spark_frame(spec.truth, "truth")
+        sides = [[find_field(table.schema, key, "key") for table in (df, truth)] for key in spec.keys]
+        collations = [collation_of_key(*pair) for pair in sides]
+        _require_unique(truth, spec.keys, collations, [], "truth")
+    elif spec.model_column is not None:
+        collations = [collation_of(find_field(df.schema, key, "key").dataType) for key in spec.keys]
+    scope = [
+        name for name in (spec.dataset_column, spec.model_column) if name and has_column(df.schema, name)
+    ]
+    _require_unique(df, spec.keys, collations, scope, "the table")
 
 
-def _require_unique(df: DataFrame, keys: Sequence[str], scope: Sequence[str], table: str) -> None:
+def _require_unique(
+    df: DataFrame, keys: Sequence[str], collations: Sequence[str | None], scope: Sequence[str], table: str
+) -> None:
+    """Where rows are matched up by their keys, `collations` say which keys match."""
     source = SourceColumns(df, set())
-    parts = [source.derive(source.take(name, "key").as_identity()) for name in (*keys, *scope)]
+    parts = [
+        source.derive(collated(source.take(name, "key").as_identity(), collation))
+        for name, collation in zip_longest([*keys, *scope], collations)
+    ]
     is_null = " OR ".join(f"{part} IS NULL" for part in parts[: len(keys)])
     example = f"concat_ws(', ', {', '.join(f'CAST({part} AS STRING)' for part in parts[: len(keys)])})"
     counted = source.select().groupBy(*dict.fromkeys(parts)).count().where(f"count > 1 OR {is_null}")

@@ -14,7 +14,7 @@ from spark_eval.core.fingerprints import Fingerprint
 from spark_eval.core.progress import stage
 from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.cells import cells_of_models, groups_of
-from spark_eval.engine.custom_terms import with_custom_terms
+from spark_eval.engine.custom_terms import blaming_user_columns, with_custom_terms
 from spark_eval.engine.keys import require_unique_keys
 from spark_eval.engine.plan import Plan, make_plan
 from spark_eval.engine.result_size import require_small_result
@@ -89,7 +89,8 @@ def run_main_pass(
         extras.append(_CHECKSUM)
     if rows.manifest.is_long and spec.keys:
         extras.append(DISTINCT_KEYS)
-    scan = scan_rows(rows, plan.task, measures, extras, with_hashes=reads_again)
+    with blaming_user_columns(spec):
+        scan = scan_rows(rows, plan.task, measures, extras, with_hashes=reads_again)
     if news := learn_from(scan, source.assumptions, measures):
         return run_main_pass(df, spec, reads_again, keys_checked=True, learned={**source.learned, **news})
     dropped = count_dropped(scan, plan.checks)
@@ -165,7 +166,6 @@ def _model_settings(plan: Plan) -> dict[str, ModelSettings]:
             threshold=model.threshold,
             classes=tuple(classes),
             logits=model.logits,
-            threshold_was_given=model.threshold_was_given,
         )
         for model, classes in zip(plan.inputs.models, declared, strict=True)
     }

@@ -8,12 +8,13 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.columns import is_number, is_text, literal, wrong_type
+from spark_eval.core.columns import is_number, literal
 from spark_eval.core.fingerprints import row_checksum
-from spark_eval.core.hashing import TIMES
 from spark_eval.core.names import find_name
+from spark_eval.core.text_columns import collated, collation_of
 from spark_eval.core.values import as_text
 from spark_eval.engine import long_input, row_checks
+from spark_eval.engine.event_times import derive_time
 from spark_eval.engine.metric_choice import ChosenMetric, choose_metrics
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.truth import labelled_source
@@ -46,9 +47,8 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
     slicings, slice_sql = _derive_slices(source, spec)
     dataset = _derive_identity(source, [spec.dataset_column], "dataset_column", "dataset")
     cluster = _derive_identity(source, spec.clusters, "cluster")
-    key = [source.derive(source.take(name, "key").as_identity()) for name in spec.keys]
-    if spec.time is not None:
-        _derive_time(source, spec.time)
+    key = [source.derive(source.take(name, "key").as_unit()) for name in spec.keys]
+    time_is_date = spec.time is not None and derive_time(source, spec.time)
 
     models = find_models(units, source, spec, "scores" in task.keywords, task.measures_each_class)
     models = task.prepare_models(models, spec)
@@ -67,9 +67,15 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
         weight=weight,
         classes=task.class_rules(inputs),
         baseline=baseline,
+        time_is_date=time_is_date,
+        scales_of_squares=weights.scales_of_squares(spec.confidence is not None),
         notes=tuple(dict.fromkeys(source.notes)),
-        dataset_spelling=source.take(spec.dataset_column, "dataset_column").spelling if dataset else None,
     )
+    if dataset:
+        given = source.take(spec.dataset_column, "dataset_column")
+        manifest = replace(
+            manifest, dataset_spelling=given.spelling, dataset_collation=collation_of(given.type)
+        )
 
     checksummed = ["label", *dataset, *slice_sql.values(), *weights.columns.values()]
     checksummed += [own.get("score") or own["predicted"] for own in fields]
@@ -81,8 +87,9 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
     if manifest.buckets > 1:
         added += _bucket_columns(manifest.seed, cluster, key)
     if manifest.is_long and key:
-        df = long_input.with_columns_of_key(source.select(), [*key, *dataset]).selectExpr("*", *added)
-        df = long_input.drop_for_every_model(df, checks, [*key, *dataset])
+        unit = [*key, *(collated(sql, manifest.dataset_collation) for sql in dataset)]
+        df = long_input.with_columns_of_key(source.select(), unit).selectExpr("*", *added)
+        df = long_input.drop_for_every_model(df, checks, unit)
     else:
         df = source.select().selectExpr("*", *added)
     return Plan(task, inputs, Rows(df, manifest, fields, slice_sql, weights.columns), metrics, checks)
@@ -122,7 +129,9 @@ def _derive_slices(source: SourceColumns, spec: Spec) -> tuple[tuple[Slicing, ..
     for names in spec.slicings:
         columns = []
         for given in (source.take(name, "slices") for name in names):
-            columns.append(SliceColumn(given.name, is_number(given.type), given.spelling))
+            columns.append(
+                SliceColumn(given.name, is_number(given.type), given.spelling, collation_of(given.type))
+            )
             slice_sql[columns[-1]] = source.derive(given.as_identity(), f"slice_of_{given.sql}")
         slicings.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
     return tuple(slicings.values()), slice_sql
@@ -134,25 +143,11 @@ def _derive_identity(
     """The SQL of columns that say where a row belongs, and so may not be null."""
     derived = []
     for given in (source.take(name, keyword) for name in names if name is not None):
-        derived.append(source.derive(given.as_identity(), as_name))
+        derived.append(source.derive(given.as_identity() if as_name else given.as_unit(), as_name))
         source.checks.append(
             RowCheck(given.missing, f"{given} is null", "Fill it in, or filter those rows out.")
         )
     return derived
-
-
-def _derive_time(source: SourceColumns, name: str) -> None:
-    given = source.take(name, "time")
-    if not (is_text(given.type) or isinstance(given.type, TIMES)):
-        raise wrong_type(
-            given.field, "time", "a timestamp or a date", "Convert it, as with timestamp_seconds."
-        )
-    source.derive(f"unix_micros(try_cast({given.sql} AS TIMESTAMP))", "event_time")
-    source.checks.append(
-        RowCheck(
-            "event_time IS NULL", f"{given} is null or no time", "Fix those rows, or give days= instead."
-        )
-    )
 
 
 def _require_fields(

@@ -7,6 +7,9 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
+from spark_eval.core.columns import literal
+from spark_eval.core.text_columns import collated
+from spark_eval.engine.group_names import text_sql
 from spark_eval.statistics.manifest import Manifest, SliceColumn
 from spark_eval.statistics.measures import Weight
 from spark_eval.tasks.base.inputs import Fields, of_own_model
@@ -35,10 +38,17 @@ class Rows:
         """The column of the dataset, if there is one."""
         return [] if self.manifest.dataset_column is None else ["dataset"]
 
+    def is_in_dataset(self, name: str) -> str:
+        text, collation = text_sql("dataset", self.manifest.dataset_spelling), self.manifest.dataset_collation
+        return f"{collated(text, collation)} = {collated(literal(name), collation)}"
+
     def weight_sql(self, weight: Weight | None) -> str | None:
         if weight is None:
             return None
-        column = self.weight_columns[replace(weight, squared=False)]
+        plain = replace(weight, squared=False)
+        column = self.weight_columns[plain]
+        if weight.squared and plain in self.manifest.scales_of_squares:
+            column = f"({column} * {literal(self.manifest.scales_of_squares[plain])})"
         return f"{column} * {column}" if weight.squared else column
 
     def group_hash(self, slicing: int) -> str | None:

@@ -14,6 +14,7 @@ from spark_eval.core.arrow import collect_arrow
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.limits import FEWER_SLICES, MOST_CELLS, MOST_NUMBERS
 from spark_eval.engine.aggregates import aggregates_of
+from spark_eval.engine.group_names import text_sql, with_one_spelling
 from spark_eval.engine.rows import Rows
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import BUCKET
@@ -145,13 +146,19 @@ def _grouped(
 
 def _collected(rows: Rows, grouped: DataFrame, with_hashes: bool) -> pa.Table:
     """With the dataset and the slice values as text, under the names that a table of groups has."""
+    manifest = rows.manifest
     names = {sql: values_column(column) for column, sql in rows.slice_sql.items()}
     names |= dict.fromkeys(rows.dataset_sql, DATASET)
-    added = [f"CAST({sql} AS STRING) AS {sql}_text" for sql in names]
+    spellings = {sql: column.spelling for column, sql in rows.slice_sql.items()}
+    added = [f"{text_sql(sql, spellings.get(sql, manifest.dataset_spelling))} AS {sql}_text" for sql in names]
     if with_hashes:
-        added += [f"{rows.group_hash(i) or '0L'} AS hash_{i}" for i in range(len(rows.manifest.slicings))]
+        added += [f"{rows.group_hash(i) or '0L'} AS hash_{i}" for i in range(len(manifest.slicings))]
     table = collect_arrow(grouped.selectExpr("*", *added).drop(*names))
     table = table.rename_columns([names.get(name.removesuffix("_text"), name) for name in table.column_names])
+    collations = {values_column(column): column.collation for column in rows.slice_sql}
+    for name, collation in (collations | {DATASET: manifest.dataset_collation}).items():
+        if collation is not None:
+            table = with_one_spelling(grouped.sparkSession, table, name, collation)
     return table if rows.dataset_sql else table.append_column(DATASET, pa.repeat(ONLY_DATASET, len(table)))
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from spark_eval.core.columns import is_column
 from spark_eval.core.errors import SparkEvalError, unknown
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.statistics.measures import Weight
+from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.inputs import RowCheck, SourceColumns
 
 
@@ -35,6 +37,17 @@ class Weights:
         )
         return weight
 
+    def scales_of_squares(self, are_squared: bool) -> dict[Weight, float]:
+        """Intervals square the weights. Where that leaves a double's range, they are scaled first."""
+        scales = {}
+        for weight, sql in self.columns.items() if are_squared else ():
+            topic, valid = ("scale", str(weight)), f"IF(fault = 0, {sql}, NULL)"
+            if topic in self.source.learned:
+                scales[weight] = self.source.learned[topic]
+            else:
+                self.source.assumptions.append(Assumption(topic, partial(_scale, valid), largest=[valid]))
+        return scales
+
     def assign(self, metrics: list[ChosenMetric], given: Any) -> tuple[list[ChosenMetric], Weight | None]:
         """The metrics with their weights, and the weight of the confusion table and the curves."""
         if given is None:
@@ -52,3 +65,8 @@ class Weights:
                 raise SparkEvalError(f"{name} counts rows and is never weighted. Take it out of weight.")
             by_name[name] = replace(by_name[name], weight=self.take(column, name))
         return list(by_name.values()), None
+
+
+def _scale(weight: str, evidence: Evidence) -> float | None:
+    largest = evidence.largest(weight) or 1.0
+    return 2.0**-600 if largest > 1e100 else 2.0**600 if largest < 1e-100 else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -10,15 +11,21 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.core.classes import ClassSpace
-from spark_eval.core.columns import Names, is_text, literal, name_list
+from spark_eval.core.columns import Names, is_text, literal, name_list, same_name
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.frames import spark_frame
+from spark_eval.core.ml_metadata import indices_differ, names_in_metadata
+from spark_eval.core.text_columns import collated, collation_of, is_padded
 from spark_eval.engine.aggregates import COUNT, aggregates_of, total_sql
 from spark_eval.engine.weights import Weights
 from spark_eval.metrics.regression import ABSOLUTE, LABEL_SPREAD, LARGEST, RESIDUAL, SQUARED
-from spark_eval.tasks.base.class_columns import class_sql
+from spark_eval.tasks.base.class_columns import number_in, read_class, single_value
 from spark_eval.tasks.base.inputs import InputColumn, Priority, RowCheck, SourceColumns
+from spark_eval.tasks.base.list_columns import number_of
 from spark_eval.tasks.base.spec import Invalid, dropped_roles
+
+_GRID = 2.0**20
+_MAY_BE_NUMBER = r"(?i)^\s*(?:[-+.\d][-+.\de]*|true|false)\s*$"
 
 
 def confusion_matrix(
@@ -55,16 +62,49 @@ def confusion_matrix(
     """
     source, groups, weights = _start(df, by, weight, invalid)
     inputs = [source.take(label, "label"), source.take(prediction, "prediction")]
-    space = ClassSpace(all(is_text(given.type) for given in inputs))
+    singles = [single_value(source, given) for given in inputs]
+    space = _space_of_pair(*singles)
     booleans = all(isinstance(given.type, T.BooleanType) for given in inputs)
-    for name, given in zip(("actual", "predicted"), inputs, strict=True):
-        source.derive(given.sql if booleans else class_sql(given, space), name)
-        source.check_present(given, given.role)
+    collation = next(filter(None, (collation_of(given.type) for given in singles)), None)
+    for name, given, single in zip(("actual", "predicted"), inputs, singles, strict=True):
+        names = None if is_text(single.type) or not space.is_text else names_in_metadata(given.field)
+        sql = read_class(source, given, given.role, space, names)
+        source.derive(given.sql if booleans else collated(sql, collation if space.is_text else None), name)
         fix = "Labels and predictions must both be whole numbers, or both be text."
         source.checks.append(RowCheck(f"{name} IS NULL", f"{given} is not a whole number", fix))
+    rows = _valid_rows(source)
+    if space.is_text:
+        rows = _spelled_as_labels(rows)
     totals = [F.expr("count(1) AS count"), F.expr(f"double({total_sql(weights)}) AS weight")]
-    cells = _valid_rows(source).groupBy(*(given.sql for given in groups), "actual", "predicted").agg(*totals)
-    return _named(cells, groups)
+    return _named(rows.groupBy(*(given.sql for given in groups), "actual", "predicted").agg(*totals), groups)
+
+
+def _space_of_pair(label: InputColumn, prediction: InputColumn) -> ClassSpace:
+    """Spark ML's indices stay indices, unless the other column has names, or other indices."""
+    ours, theirs = (names_in_metadata(given.field) for given in (label, prediction))
+    if ours and not is_text(label.type):
+        is_indexed_otherwise = bool(theirs) and indices_differ(theirs or [], ours)
+        return ClassSpace(
+            is_indexed_otherwise, index_names=tuple(ours), holds_indices=not is_indexed_otherwise
+        )
+    return ClassSpace(is_text(label.type) and (is_text(prediction.type) or bool(theirs)))
+
+
+def _spelled_as_labels(rows: DataFrame) -> DataFrame:
+    """A prediction of "1" is the label "1.0", where the labels spell that number in only one way."""
+    # Casting a word to a number is slow, so words are spared it.
+    actual, predicted = (
+        f"IF({text} RLIKE {literal(_MAY_BE_NUMBER)}, {number_in(text)}, NULL)"
+        for text in ("CAST(actual AS STRING)", "CAST(predicted AS STRING)")
+    )
+    spellings = (
+        rows.select("actual")
+        .distinct()
+        .groupBy(F.expr(f"{actual} AS spelled_number"))
+        .agg(F.expr("IF(count(1) = 1, min(actual), NULL) AS spelling"))
+    )
+    joined = rows.join(spellings.hint("broadcast"), F.expr(f"{predicted} = spelled_number"), "left")
+    return joined.withColumn("predicted", F.coalesce("spelling", "predicted"))
 
 
 def residuals(
@@ -100,14 +140,12 @@ def residuals(
     """
     source, groups, weights = _start(df, by, weight, invalid)
     inputs = [source.take(label, "label"), source.take(prediction, "prediction")]
-    for given in inputs:
-        source.check_present(given, given.role)
-    actual, predicted = (given.as_double() for given in inputs)
+    actual, predicted = (number_of(source, given, given.role) for given in inputs)
     fields = {"label": actual, "residual": f"({actual} - {predicted})"}
     (residual,), (squared,), (absolute,), (largest_error,) = (
         aggregates_of(term, fields, weights) for term in (RESIDUAL, SQUARED, ABSOLUTE, LARGEST)
     )
-    _, _, label_squares, least_label, largest_label = aggregates_of(LABEL_SPREAD, fields, weights)
+    label_squares, label_varies = _spread_of_label(actual, weights)
     total = f"nullif({total_sql(weights)}, 0)"
     columns = {
         "rows": COUNT,
@@ -115,11 +153,29 @@ def residuals(
         "mse": f"{squared} / {total}",
         "rmse": f"sqrt({squared} / {total})",
         "mae": f"{absolute} / {total}",
-        "r2": f"IF({least_label} < {largest_label}, 1 - try_divide({squared}, {label_squares}), NULL)",
+        "r2": f"IF({label_varies}, 1 - try_divide({squared}, {label_squares}), NULL)",
         "max_error": largest_error,
     }
     grouped = _valid_rows(source).groupBy(*(given.sql for given in groups))
     return _named(grouped.agg(*(F.expr(sql).alias(name) for name, sql in columns.items())), groups)
+
+
+def _spread_of_label(label: str, weights: str | None) -> tuple[str, str]:
+    """SQL for a group's sum of squared distances from its mean, and for whether its labels differ at all.
+
+    Labels that lie close together and far from zero would lose digits. They are all nearest to one point of
+    a grid, or of the grid halfway between, and their distances from that point are exact.
+    """
+    _, _, squares, least, largest = aggregates_of(LABEL_SPREAD, {"label": label}, weights)
+    for offset in (0.0, 0.5):
+        steps = f"(rint({{}} / {literal(_GRID)} + {literal(offset)}) - {literal(offset)})"
+        near_zero = f"({label} - {steps.format(label)} * {literal(_GRID)})"
+        _, _, of_distances, _, _ = aggregates_of(LABEL_SPREAD, {"label": near_zero}, weights)
+        is_far_and_close = (
+            f"abs({least}) > {literal(_GRID)} AND {steps.format(least)} = {steps.format(largest)}"
+        )
+        squares = f"IF({is_far_and_close}, {of_distances}, {squares})"
+    return squares, f"{least} < {largest}"
 
 
 def _start(
@@ -129,8 +185,10 @@ def _start(
     groups = list(
         {given.sql: given for given in (source.take(n, "by") for n in name_list(by, "by"))}.values()
     )
-    for given in groups:
-        given.as_identity()  # refuses a type that cannot be grouped
+    for position, given in enumerate(groups):
+        identity = given.as_identity()  # which refuses a type that cannot be grouped
+        if is_padded(given.field):
+            groups[position] = replace(given, sql=source.derive(identity))
     if weight is None:
         return source, groups, None
     weights = Weights(source)
@@ -150,6 +208,6 @@ def _valid_rows(source: SourceColumns) -> DataFrame:
 def _named(df: DataFrame, groups: Sequence[InputColumn]) -> DataFrame:
     own = df.columns[len(groups) :]
     for given in groups:
-        if given.name.lower() in own:
+        if any(same_name(given.name, name) for name in own):
             raise SparkEvalError(f"{given} has the name of a column of the result. Rename it first.")
     return df.toDF(*(given.name for given in groups), *own)

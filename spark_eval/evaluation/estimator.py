@@ -86,7 +86,8 @@ class Estimator:
         if self.manifest.buckets == 1:
             return Population(rows, weights, weights)
         clusters = count_clusters(self.rollup.total(CLUSTER_BITS)) if self.manifest.cluster else None
-        return Population(rows, weights, self.rollup.population(squared(weight)), clusters)
+        scale = 1.0 if weight is None else self.manifest.scales_of_squares.get(weight, 1.0)
+        return Population(rows, weights, self.rollup.population(squared(weight)), clusters, scale)
 
     def _divide_by_days(self, found: Estimate) -> None:
         days = np.array([days.count for days in self.days])[self.dataset, None]

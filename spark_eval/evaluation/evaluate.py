@@ -106,5 +106,5 @@ def evaluate(
     return evaluate_spec(spark_frame(df), Spec.among(locals()))
 
 
-def evaluate_spec(df: DataFrame, spec: Spec) -> Evaluation:
-    return tabulate(summarize(df, spec), spec.custom_metrics, df.sparkSession)
+def evaluate_spec(df: DataFrame, spec: Spec, warns: bool = True) -> Evaluation:
+    return tabulate(summarize(df, spec), spec.custom_metrics, df.sparkSession, warns)

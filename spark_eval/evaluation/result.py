@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 
 import pandas as pd
@@ -28,6 +29,7 @@ class Evaluation:
 
     `metrics`, `confusion`, `comparison` and `curves` are Spark DataFrames; `frames` holds the same
     tables in pandas. `dropped` counts the rows left out, by cause, and `notes` concern the whole run.
+    `warnings` are those of the notes which say that something looks wrong.
     """
 
     settings: Settings
@@ -35,6 +37,7 @@ class Evaluation:
     dropped: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     spark: SparkSession | None = None
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def metrics(self) -> DataFrame:
@@ -217,7 +220,7 @@ class Evaluation:
         return in_slices(rows, self.settings.slices, list(wanted), wanted.items())
 
     def _of_class(self, rows: pd.DataFrame, metric: str, class_: Any) -> pd.DataFrame:
-        classes = rows["class"].dropna().tolist()
+        classes, class_ = rows["class"].dropna().tolist(), self.settings.class_named(class_)
         if not classes:
             if class_ is not None and not matching_texts(class_, [self.settings.positive]):
                 raise SparkEvalError(f"{metric} has no value for class {class_!r}. Leave class_ out.")
@@ -231,7 +234,7 @@ def worst_slices_frame(
     """`Evaluation.worst_slices`, in pandas."""
     if not result.settings.slices:
         raise SparkEvalError("The result has no slices. Evaluate with slices=, such as slices=['country'].")
-    if top is not None and (isinstance(top, bool) or not isinstance(top, int) or top < 1):
+    if top is not None and (isinstance(top, bool) or not isinstance(top, Integral) or top < 1):
         raise SparkEvalError(f"top must be a whole number above 0, or None for all, not {top!r}.")
     return worst_slices_among(result.rows(metric, model, dataset), result.settings.directions[metric], top)
 

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
+
+from spark_eval.core.classes import with_name
+from spark_eval.core.values import as_number
 
 
 @dataclass(frozen=True)
@@ -29,3 +33,12 @@ class Settings:
     confidence: float | None = None
     correction: str | None = None
     seed: int = 0
+    class_names: dict[str, str] = field(default_factory=dict)  # where classes are Spark ML's indices
+
+    def class_named(self, value: Any) -> Any:
+        """A class as the tables hold it, from its name in Spark ML's metadata. A number is an index."""
+        indices = [index for index, name in self.class_names.items() if name == value]
+        return indices[0] if indices and as_number(value) is None else value
+
+    def shown(self, class_: str) -> str:
+        return with_name(class_, self.class_names)

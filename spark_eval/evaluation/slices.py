@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from spark_eval.core.errors import SparkEvalError, listing, unknown
+from spark_eval.core.names import spelled_as
 from spark_eval.core.values import matching_texts
 from spark_eval.statistics.arrays import Array
 
@@ -22,9 +23,10 @@ def slice_name(columns: tuple[str, ...], values: tuple[str | None, ...]) -> str:
 
 def find_slicing(columns: Sequence[str], slicings: Sequence[Sequence[str]]) -> tuple[str, ...]:
     """The slicing of these columns, in any order and letter case. No columns mean the overall one."""
-    for slicing in [(), *slicings]:
-        if same_columns(slicing, columns):
-            return tuple(slicing)
+    for fold in (str, str.lower):
+        for slicing in [(), *slicings]:
+            if set(map(fold, slicing)) == set(map(fold, columns)):
+                return tuple(slicing)
     entry = columns[0] if len(columns) == 1 else list(columns)
     raise SparkEvalError(
         f"The result is not sliced by {entry!r}. Its slicings are {listing(map(list, slicings))}. "
@@ -32,16 +34,12 @@ def find_slicing(columns: Sequence[str], slicings: Sequence[Sequence[str]]) -> t
     )
 
 
-def same_columns(columns: Iterable[str], others: Iterable[str]) -> bool:
-    return {name.lower() for name in columns} == {name.lower() for name in others}
-
-
 def slices_where(slicing: tuple[str, ...], values: Array, where: Iterable[tuple[str, Any]]) -> Array:
     """Which of a slicing's slices, given as tuples of their values, have each named column's value."""
-    columns, wanted = [name.lower() for name in slicing], list(where)
+    wanted = list(where)
     found = np.ones(len(values), dtype=bool)
     for name, value in wanted:
-        position = columns.index(name.lower())
+        position = slicing.index(spelled_as(name, slicing) or name)
         texts = [own[position] for own in values[found]]
         matches = matching_texts(value, texts)
         if len(matches) != 1:

@@ -9,12 +9,13 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from spark_eval.core.errors import listing
+from spark_eval.core.errors import warn
 from spark_eval.core.values import object_array
 from spark_eval.engine.metric_choice import ChosenMetric, metrics_of
 from spark_eval.engine.result_size import require_small_result
 from spark_eval.evaluation.estimator import Estimator
 from spark_eval.evaluation.metric_tables import metric_tables
+from spark_eval.evaluation.notes import remarks, suspicions
 from spark_eval.evaluation.places import Places
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
@@ -25,18 +26,22 @@ from spark_eval.statistics.counts import POSITIVE
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.days import days_of
 from spark_eval.statistics.groups import Groups
-from spark_eval.statistics.measures import ROWS, Weight
+from spark_eval.statistics.measures import Weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.classifier import ClassRollup, ConfusionCells
 from spark_eval.tasks.base.task import task_named
 
 
 def tabulate(
-    statistics: Statistics, custom: Iterable[Metric] = (), spark: SparkSession | None = None
+    statistics: Statistics,
+    custom: Iterable[Metric] = (),
+    spark: SparkSession | None = None,
+    warns: bool = True,
 ) -> Evaluation:
     """`custom` are the user's own metrics, whose formulas plain data cannot hold.
 
-    `spark` is the session that the result's tables are made in, once they are asked for.
+    `spark` is the session that the result's tables are made in, once they are asked for. What looks wrong
+    is always among the notes, and with `warns` it is a warning too.
     """
     manifest = statistics.manifest
     metrics, groups = metrics_of(manifest, custom), Groups.of(statistics.groups, manifest)
@@ -49,9 +54,11 @@ def tabulate(
     frames["confusion"] = _confusion_table(rollups, manifest.weight, settings.classes, places)
     frames["curves"] = _curves_table(statistics, places)
     in_order = {name: frames[name] for name in EVALUATION_LAYOUTS}
-    return Evaluation(
-        settings, in_order, dict(statistics.dropped), _notes(statistics, rollups, groups), spark
-    )
+    suspect = suspicions(statistics, dict(zip(estimators, rollups, strict=True)), metrics)
+    for note in suspect if warns else ():
+        warn(note)
+    notes = [*suspect, *remarks(statistics, rollups, groups)]
+    return Evaluation(settings, in_order, dict(statistics.dropped), notes, spark, warnings=suspect)
 
 
 def _confusion_table(
@@ -106,6 +113,7 @@ def _settings(statistics: Statistics, metrics: Sequence[ChosenMetric]) -> Settin
         slices=[list(columns) for columns in manifest.slicing_names[1:]],
         baseline=manifest.baseline,
         classes=classes,
+        class_names=manifest.classes.space.names_of_indices,
         positive=classes[POSITIVE] if task.has_positive_class else None,
         thresholds=thresholds_of(statistics),
         rests_on_positives=[metric.name for metric in metrics if metric.definition.rests_on_positives],
@@ -128,21 +136,3 @@ def thresholds_of(statistics: Statistics) -> dict[str, float | None]:
         for name, model in statistics.models.items()
         if model.settings.threshold is not None or not model.settings.decides
     }
-
-
-def _notes(statistics: Statistics, rollups: Sequence[Rollup], groups: Groups) -> list[str]:
-    manifest, notes = statistics.manifest, []
-    if manifest.confidence is not None and not (manifest.key or manifest.cluster):
-        notes.append("With neither key nor cluster, intervals vary a little with the table's partitioning.")
-    if manifest.cluster and manifest.confidence is None:
-        notes.append("cluster has no effect without confidence.")
-    if not manifest.pairs_rows:
-        sizes = {tuple(rollup.total(ROWS).sum(axis=1)[groups.overall]) for rollup in rollups}
-        if len(sizes) > 1:
-            notes.append(
-                "The models have different numbers of rows. Give key to compare them on the same rows."
-            )
-    unscored = [name for name, model in statistics.models.items() if not model.settings.has_scores]
-    if manifest.curves and task_named(manifest.task).curves.needs_scores and unscored:
-        notes.append(f"Curves need scores, so there are none for {listing(unscored)}.")
-    return notes

@@ -30,6 +30,7 @@ class Population:
     weights: RowTotals
     squared_weights: RowTotals
     clusters: Array | None = None  # per group, if rows are clustered
+    scale: float = 1.0  # by which the weights were multiplied before they were squared
 
     @property
     def occupied(self) -> Array:
@@ -39,7 +40,9 @@ class Population:
     def effective_trials(self, definition: Definition) -> Array:
         """Kish's effective number of trials, which without weights is their number."""
         pairs = zip(_trials(definition, self.weights), _trials(definition, self.squared_weights), strict=True)
-        effective = [ratio(weights.sum(axis=1) ** 2, squares.sum(axis=1)) for weights, squares in pairs]
+        effective = [
+            ratio((self.scale * weights.sum(axis=1)) ** 2, squares.sum(axis=1)) for weights, squares in pairs
+        ]
         return np.min(effective, axis=0) * (3 if definition.interval == "area" else 1)
 
     def most_clusters(self, definition: Definition) -> Array:

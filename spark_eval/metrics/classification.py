@@ -33,6 +33,12 @@ def balanced_accuracy(counts: ClassCounts) -> Array:
     return _average(recall, counts, counts.each.positives > 0)
 
 
+def _near_one(counts: ClassCounts) -> Counts:
+    """Scaled by a power of two, which is exact, so that no product of weights overflows or vanishes."""
+    _, exponent = np.frexp(counts.total)
+    return counts.each.map(lambda cells: np.ldexp(cells, -exponent[..., None]))
+
+
 def _agreement(each: Counts) -> Array:
     """Agreement beyond chance, times the squared total, in a form where no large terms cancel."""
     return (each.tp * each.tn - each.fp * each.fn).sum(axis=-1)
@@ -44,14 +50,16 @@ def _unlike_pairs(first: Array, second: Array) -> Array:
 
 @metric(HIGHER, CLASSIFICATION, undefined="the labels or the predictions are all one class", **_CORRELATION)
 def mcc(counts: ClassCounts) -> Array:
-    actual, predicted = counts.each.positives, counts.each.flagged
+    each = _near_one(counts)
+    actual, predicted = each.positives, each.flagged
     spread = np.sqrt(_unlike_pairs(actual, actual)) * np.sqrt(_unlike_pairs(predicted, predicted))
-    return np.clip(ratio(_agreement(counts.each), spread), -1, 1)
+    return np.clip(ratio(_agreement(each), spread), -1, 1)
 
 
 @metric(HIGHER, CLASSIFICATION, undefined="the labels and the predictions are all one class", **_CORRELATION)
 def kappa(counts: ClassCounts) -> Array:
-    return ratio(_agreement(counts.each), _unlike_pairs(counts.each.positives, counts.each.flagged))
+    each = _near_one(counts)
+    return ratio(_agreement(each), _unlike_pairs(each.positives, each.flagged))
 
 
 @metric(LOWER, CLASSIFICATION, needs=ClassCounts, interval="log", reads_costs=True)

@@ -8,9 +8,11 @@ from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.core.credentials import secrets_in
 from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.sessions import read_names_as
 from spark_eval.core.spark_errors import (
     SPARK_ERRORS,
     cause,
+    is_about_a_value,
     is_about_input,
     is_missing_path,
     without_logged_traces,
@@ -27,7 +29,7 @@ from spark_eval.readers.shaping import shaped
 from spark_eval.readers.source import InputSource, Needs, redact
 from spark_eval.readers.workbooks import read_workbooks
 
-__all__ = ["Needs", "Source", "read_table", "redact"]
+__all__ = ["InputSource", "Needs", "read_table", "redact", "require_working_filter"]
 
 _UNTYPED = {"csv": read_csv, "json": read_json, "xlsx": read_workbooks}
 
@@ -38,6 +40,7 @@ def read_table(spark: SparkSession, source: InputSource, needs: Needs, section: 
     `section` is the config section that messages point to. It is for the job to complain of a missing column,
     which may be optional or in another table; only a source with none of them is refused.
     """
+    read_names_as(spark)
     try:
         with without_logged_traces():
             request = ReadRequest(spark, source, needs, section, Options(source.options, section))
@@ -49,6 +52,19 @@ def read_table(spark: SparkSession, source: InputSource, needs: Needs, section: 
             raise
         problem = _explained(error, source, section)
     # Raised out here, so that it keeps no link to an exception that may hold credentials.
+    raise SparkEvalError(redact(f"Cannot read {source.describe()} ({section}): {problem}", [source]))
+
+
+def require_working_filter(rows: DataFrame, source: InputSource, section: str) -> None:
+    """For after a job has failed. `rows` are from `read_table`, and counting them only tries the filter."""
+    try:
+        with without_logged_traces():
+            rows.count()
+        return
+    except SPARK_ERRORS as error:
+        if not is_about_input(error):
+            return
+        problem = _explained(error, source, section)
     raise SparkEvalError(redact(f"Cannot read {source.describe()} ({section}): {problem}", [source]))
 
 
@@ -98,4 +114,10 @@ def _explained(error: Exception, source: InputSource, section: str) -> str:
         return "Spark cannot read where a file's name holds ':', so rename that file."
     if re.search("Unexpected end of input stream|ZipException|not a gzip file|gzip stream CRC", text):
         return "a compressed file is damaged or cut short."
-    return cause(error, secrets_in(source.path, source.options))
+    reason = cause(error, secrets_in(source.path, source.options))
+    if source.filter and is_about_a_value(error):
+        return (
+            f"it failed with {section}.filter {source.filter!r}: {reason} Write the condition so that it works "
+            "for every row, as with try_cast and try_divide."
+        )
+    return reason

@@ -10,9 +10,12 @@ from pyspark.sql import functions as F
 from spark_eval.core.encodings import UTF8, WESTERN, WIDE, decode_text, encoding_of
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.readers.files import InputFiles
+from spark_eval.readers.options import Options
 
 REPLACEMENT = "\ufffd"
 _HIGH_BYTES = bytes(range(0x80, 0x100))
+# Western words have an accent here and there; other scripts are nothing but high bytes.
+_OTHER_SCRIPT = r"[\x80-\xff]{4}"
 _MULTIBYTE = re.compile(r"jis|932|936|949|950|gb|big5|euc|2022|johab|hz|utf")
 
 
@@ -32,15 +35,21 @@ def read_head(files: InputFiles, head: bytes) -> tuple[str, str]:
             raise SparkEvalError(f"it is not {options.get('encoding')}, so remove {options.key('encoding')}.")
         head = files.head(lineSep="\n")  # Cutting lines at every 0x0D byte has damaged the first.
     elif encoding == WESTERN and not options.encoding and _has_other_script(head):
-        raise SparkEvalError(
-            f"its text is not UTF-8, UTF-16 or windows-1252, so set {options.key('encoding')}."
-        )
+        raise other_script_error(options)
     return encoding, decode_text(head, encoding)
 
 
+def other_script_error(options: Options) -> SparkEvalError:
+    return SparkEvalError(f"its text is not UTF-8, UTF-16 or windows-1252, so set {options.key('encoding')}.")
+
+
+def is_other_script(content: Column) -> Column:
+    """`_has_other_script` in Spark, for bytes beyond the head."""
+    return F.decode(content, "ISO-8859-1").rlike(_OTHER_SCRIPT) & is_broken_utf8(content.cast("string"))
+
+
 def _has_other_script(head: bytes) -> bool:
-    """Western words have an accent here and there; other scripts are nothing but high bytes."""
-    lines = [line for line in head.split(b"\n") if re.search(rb"[\x80-\xff]{4}", line)]
+    lines = [line for line in head.split(b"\n") if re.search(_OTHER_SCRIPT.encode(), line)]
     return any(REPLACEMENT in line.decode(UTF8, "replace") for line in lines)
 
 

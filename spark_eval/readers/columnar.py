@@ -1,4 +1,4 @@
-"""Parquet and ORC, which Spark reads as they are unless a file holds nanosecond times."""
+"""Parquet and ORC, which Spark reads as they are unless a file holds a type that it lacks."""
 
 from __future__ import annotations
 
@@ -53,12 +53,35 @@ def _is_folder(files: InputFiles) -> bool:
 
 
 def _with_own_schema(files: InputFiles) -> DataFrame:
-    """Spark cannot infer the schema, but given one it reads the columns that it balks at as whole numbers."""
+    """Spark cannot infer the schema, but given one it reads the columns that it balks at as they are stored."""
     schema = _footer_schema(files)
-    times = {f.name: f.type for f in schema if _is_nanoseconds(f.type)}
     fields = [T.StructField(f.name, spark_type(with_leaves(f.type, _as_stored))) for f in schema]
     df = files.load("parquet", T.StructType(fields))
-    return df.select(*[_time(name, times[name]) if name in times else column(name) for name in df.columns])
+    kinds = {field.name: field.type for field in schema}
+    return df.select(*[_as_meant(name, kinds.get(name, pa.null())) for name in df.columns])
+
+
+def _as_meant(name: str, kind: pa.DataType) -> Column:
+    if _is_nanoseconds(kind):
+        return _time(name, kind)
+    plain = with_leaves(kind, lambda leaf: leaf)
+    if plain == pa.float16():
+        return F.expr(_from_half_precision(quoted(name))).alias(name)
+    if pa.types.is_list(plain) and plain.value_type == pa.float16():
+        return F.expr(f"transform({quoted(name)}, half -> {_from_half_precision('half')})").alias(name)
+    return column(name)
+
+
+def _from_half_precision(content: str) -> str:
+    """From two bytes, the low one first: a sign, five bits of exponent and ten of fraction."""
+    bits = f"int(conv(concat(hex(substring({content}, 2, 1)), hex(substring({content}, 1, 1))), 16, 10))"
+    exponent, fraction = f"(shiftright({bits}, 10) & 31)", f"({bits} & 1023)"
+    size = (
+        f"CASE {exponent} WHEN 0 THEN {fraction} * pow(2, -24) "
+        f"WHEN 31 THEN double(IF({fraction} = 0, 'Infinity', 'NaN')) "
+        f"ELSE ({fraction} + 1024) * pow(2, {exponent} - 25) END"
+    )
+    return f"float(IF({bits} >= 32768, -1, 1) * {size})"
 
 
 def _is_nanoseconds(kind: pa.DataType) -> bool:
@@ -68,6 +91,8 @@ def _is_nanoseconds(kind: pa.DataType) -> bool:
 def _as_stored(kind: pa.DataType) -> pa.DataType:
     if _is_nanoseconds(kind) or pa.types.is_duration(kind) or pa.types.is_time64(kind):
         return pa.int64()
+    if kind == pa.float16():
+        return pa.binary()
     return pa.int32() if pa.types.is_null(kind) or pa.types.is_time32(kind) else kind
 
 

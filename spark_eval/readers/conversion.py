@@ -9,16 +9,18 @@ from enum import Enum
 from spark_eval.core.columns import literal, quoted
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.readers.dialect import excerpt
+from spark_eval.readers.nested_text import numbers_sql, only_text_sql, pairs_sql, without_numpy
 from spark_eval.readers.request import FILE, RawTable, ReadRequest
 from spark_eval.readers.spellings import (
     CLASS_FORMS,
+    LISTED_CLASS_FORMS,
+    NESTED_FORMS,
     NUMBER_FORMS,
     TIME_FORMS,
     Form,
     class_number_sql,
     class_text_sql,
     form_bit,
-    list_sql,
     number_sql,
     time_sql,
     trimmed,
@@ -28,13 +30,16 @@ from spark_eval.readers.spellings import (
 class Role(Enum):
     """What a column is used as, and the forms that are tried on its values."""
 
-    NUMBER = (*NUMBER_FORMS, Form.LIST)
+    NUMBER = (*NUMBER_FORMS, *NESTED_FORMS)
     CLASS = tuple(CLASS_FORMS)
+    CLASS_OR_LIST = (*CLASS_FORMS, *LISTED_CLASS_FORMS, Form.SPARSE)
     TIME = (*TIME_FORMS, *NUMBER_FORMS)
     ANY = (Form.FLAG, *TIME_FORMS, *NUMBER_FORMS)  # whichever type all its values have
     TEXT = ()
 
 
+_OF_CLASSES = (Role.CLASS, Role.CLASS_OR_LIST)
+_WORDS = {Form.OTHER, Form.SPARSE, *LISTED_CLASS_FORMS}
 _SURE_POINT = {Form.POINT, Form.COMMA_GROUPS}
 _SURE_COMMA = {Form.COMMA, Form.POINT_GROUPS}
 _NOT_OF_ORDER = {
@@ -56,6 +61,9 @@ class _TextColumn:
 def conversions(request: ReadRequest, table: RawTable, roles: Mapping[str, Role]) -> dict[str, str]:
     """SQL for each of these text columns in its proper type. A value that would be lost is an error."""
     texts = {name: trimmed(quoted(name), request.options.get("nullValue")) for name in roles}
+    texts |= {
+        name: without_numpy(texts[name]) for name in roles if roles[name] in (Role.NUMBER, Role.CLASS_OR_LIST)
+    }
     unsure = {name: f"v{at}" for at, name in enumerate(roles) if roles[name] is not Role.TEXT}
     if not unsure:
         return texts
@@ -82,7 +90,12 @@ class _Converter:
         )
 
     def convert(self, column: _TextColumn) -> str:
-        by_role = {Role.NUMBER: self._number, Role.CLASS: self._class, Role.TIME: self._time}
+        by_role = {
+            Role.NUMBER: self._number,
+            Role.CLASS: self._class,
+            Role.CLASS_OR_LIST: self._class_or_list,
+            Role.TIME: self._time,
+        }
         return by_role.get(column.role, self._any)(column)
 
     def _any(self, column: _TextColumn) -> str:
@@ -95,11 +108,14 @@ class _Converter:
 
     def _number(self, column: _TextColumn) -> str:
         self._refuse(column, {Form.OTHER}, f"which is not a number. {self.fix}")
-        if Form.LIST in column.forms:
-            self._refuse(
-                column, set(NUMBER_FORMS), "but other rows hold lists of numbers. Use one or the other."
-            )
-            return list_sql(column.text)
+        if nested := column.forms & set(NESTED_FORMS):
+            problem = "but other rows hold lists of numbers. Use one or the other."
+            self._refuse(column, set(NUMBER_FORMS), problem)
+            if nested <= {Form.LIST, Form.SPARSE}:
+                return numbers_sql(column.text, nested)
+            form = max(nested, key=lambda one: one.bit)
+            self._refuse_mixture(column, {form}, nested - {form}, "shape of scores")
+            return pairs_sql(column.text, form)
         return number_sql(column.text, column.forms, self._decimal_mark(column))
 
     def _decimal_mark(self, column: _TextColumn) -> str:
@@ -111,7 +127,7 @@ class _Converter:
         self._refuse_mixture(column, _SURE_POINT, _SURE_COMMA, "decimal mark")
         if not evidence & (_SURE_POINT | _SURE_COMMA):  # Then the other columns decide.
             evidence = {
-                form for other in self.columns if other.role is not Role.CLASS for form in other.forms
+                form for other in self.columns if other.role not in _OF_CLASSES for form in other.forms
             }
         point, comma = bool(evidence & _SURE_POINT), bool(evidence & _SURE_COMMA)
         # To drop a mark as one between thousands takes a value that surely has such a mark.
@@ -130,11 +146,21 @@ class _Converter:
         )
         return mark
 
+    def _class_or_list(self, column: _TextColumn) -> str:
+        forms = column.forms - {Form.MISSING}
+        if forms == {Form.ONE_TEXT}:
+            return only_text_sql(column.text)
+        # Where labels and predictions both have rows that are not one-hot, each list is a class of its own.
+        are_sets = sum(Form.ZEROS_AND_ONES in other.forms for other in self.columns) > 1
+        if forms and forms <= {Form.ONE_OR_ONE_HOT, Form.ZEROS_AND_ONES, Form.SPARSE} and not are_sets:
+            return numbers_sql(column.text, forms)
+        return self._class(column)
+
     def _class(self, column: _TextColumn) -> str:
         self._refuse(column, {Form.SHEET_ERROR}, f"which is a spreadsheet's error, not a class. {self.fix}")
         forms = column.forms - {Form.MISSING}
-        among_texts = any(other.role is Role.CLASS and Form.OTHER in other.forms for other in self.columns)
-        if Form.OTHER in forms or (among_texts and not forms):
+        among_texts = any(other.role in _OF_CLASSES and other.forms & _WORDS for other in self.columns)
+        if forms & _WORDS or (among_texts and not forms):
             return class_text_sql(column.text, forms)
         return (
             f"try_cast({column.text} AS BOOLEAN)"

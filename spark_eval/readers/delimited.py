@@ -15,7 +15,7 @@ from spark_eval.core.columns import column
 from spark_eval.core.encodings import UTF8, WESTERN
 from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.spark_errors import SPARK_ERRORS
-from spark_eval.readers.charsets import REPLACEMENT, decoded, read_head
+from spark_eval.readers.charsets import REPLACEMENT, decoded, is_other_script, other_script_error, read_head
 from spark_eval.readers.dialect import (
     RAW,
     Dialect,
@@ -28,7 +28,14 @@ from spark_eval.readers.dialect import (
 from spark_eval.readers.files import InputFiles
 from spark_eval.readers.filters import folder_filter
 from spark_eval.readers.formats import require_format
-from spark_eval.readers.layout import TOTAL, HeaderLayout, find_delimiter, find_layout, totals_error
+from spark_eval.readers.layout import (
+    TOTAL,
+    HeaderLayout,
+    find_delimiter,
+    find_layout,
+    totals_error,
+    with_row_names,
+)
 from spark_eval.readers.names import distinct
 from spark_eval.readers.request import FILE, RawTable
 
@@ -64,6 +71,7 @@ class Findings:
     files: dict[str, FileRows]
     has_bad_bytes: bool
     has_unnamed_values: bool
+    has_other_script: bool
 
 
 def read_csv(files: InputFiles) -> RawTable:
@@ -73,6 +81,7 @@ def read_csv(files: InputFiles) -> RawTable:
     encoding, text = read_head(files, head)
     delimiter, rows = find_delimiter(text, request.needs.names, options)
     layout = find_layout(rows, request.needs.names, options)
+    layout = with_row_names(layout, rows, text, delimiter)
     quote = options.character("quote")
     quote = '"' if quote is None else quote
     header_line = re.split(r"\r\n|\r|\n", text)[max(layout.line - 1, 0)]
@@ -99,6 +108,8 @@ def _checked(csv: _Csv) -> tuple[_Csv, Findings]:
     if findings.has_bad_bytes and dialect.encoding == UTF8:
         csv = _Csv(csv.files, replace(dialect, encoding=WESTERN), csv.layout)
         findings = csv.inspect()
+    if findings.has_other_script and not csv.files.request.options.encoding:
+        raise other_script_error(csv.files.request.options)
     return csv, findings
 
 
@@ -124,13 +135,18 @@ class _Csv:
     def inspect(self) -> Findings:
         text = F.col("text")
         unnamed = F.concat_ws("", *self.cells[self.named_width :], F.lit(""))
-        rows = self._classified(F.monotonically_increasing_id().alias("position"), unnamed.alias("unnamed"))
+        other_script = F.lit(False)
+        if self.dialect.encoding == WESTERN:
+            other_script = is_other_script(F.encode(F.concat_ws(_JOINT, *self.cells), "ISO-8859-1"))
+        position = F.monotonically_increasing_id().alias("position")
+        rows = self._classified(position, unnamed.alias("unnamed"), other_script.alias("other_script"))
         found = rows.groupBy(FILE, "block", "kind").agg(
             F.count("*").alias("rows"),
             F.min("position").alias("first"),
             F.max("position").alias("last"),
             F.max(text.contains(REPLACEMENT)).alias("bad_bytes"),
             F.max(F.col("unnamed").rlike(r"\S")).alias("unnamed"),
+            F.max("other_script").alias("other_script"),
         )
         groups = sorted(found.collect(), key=lambda group: (group[FILE], group.block, group.first))
         files: dict[str, FileRows] = {}
@@ -139,7 +155,8 @@ class _Csv:
             own.counts[Kind(group.kind)] += group.rows
             if group.kind != Kind.BLANK:
                 own.last = max(own.last, (group.block, group.last, Kind(group.kind)))
-        return Findings(files, *(any(group[flag] for group in groups) for flag in ("bad_bytes", "unnamed")))
+        flags = ("bad_bytes", "unnamed", "other_script")
+        return Findings(files, *(any(group[flag] for group in groups) for flag in flags))
 
     def table(self, findings: Findings) -> RawTable:
         files = findings.files

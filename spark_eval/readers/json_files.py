@@ -10,10 +10,18 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import column, is_text
+from spark_eval.core.columns import column, is_stored_vector, is_text
 from spark_eval.core.encodings import UTF8, WESTERN, WIDE
 from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.readers.charsets import decoded, is_broken_utf8, read_head, spark_charset
+from spark_eval.core.sessions import tells_case_apart
+from spark_eval.readers.charsets import (
+    decoded,
+    is_broken_utf8,
+    is_other_script,
+    other_script_error,
+    read_head,
+    spark_charset,
+)
 from spark_eval.readers.dialect import excerpt
 from spark_eval.readers.files import LINE, InputFiles, with_text_folders
 from spark_eval.readers.formats import require_format
@@ -87,12 +95,18 @@ def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str,
     one_value = F.json_array_length(F.concat(F.lit("["), plain, F.lit("]"))).eqNullSafe(1)
     # A stray bracket would end that list early, and leave the 0 of this one unread.
     one_value &= F.json_array_length(F.concat(F.lit("["), plain, F.lit(",0]"))).eqNullSafe(2)
-    is_bad = ~(one_value & text.rlike(r"^\s*(?:\{|\[\s*[{\]])")) & text.rlike(r"\S")
+    is_bad = ~(one_value & text.rlike(r"^\s*(?:\{|\[\s*(?:[{\]]|null))")) & text.rlike(r"\S")
     is_western = is_broken_utf8(F.col(LINE)) if encoding == UTF8 else F.lit(False)
     wanted = [name.lower() for name in files.request.needs.names]
     keys = F.filter(F.json_object_keys(plain), lambda key: F.lower(F.trim(key)).isin(wanted))
     spellings = F.array_distinct(F.flatten(F.collect_set(F.array_sort(keys))))
-    bad, western, spelled = documents.agg(F.count_if(is_bad), F.count_if(is_western), spellings).collect()[0]
+    in_other_script = F.when(is_western, is_other_script(F.col(LINE).cast("binary")))
+    entries = F.when(text.rlike(r"^\s*\["), F.from_json(plain, "ARRAY<STRING>"))
+    has_stray_entry = F.exists(entries, lambda entry: entry.isNull() | ~entry.startswith("{"))
+    counts = map(F.count_if, (is_bad, is_western, in_other_script, has_stray_entry))
+    bad, western, other_script, stray, spelled = documents.agg(*counts, spellings).collect()[0]
+    if other_script and not files.request.options.encoding:
+        raise other_script_error(files.request.options)
     if bad:
         start = F.regexp_extract(text, "(?s)^.{0,200}", 0)
         example, file = documents.where(is_bad).select(start, "_metadata.file_path").take(1)[0]
@@ -104,8 +118,15 @@ def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str,
             )
         more = f" (like {bad - 1:,} more)" if bad > 1 else ""
         raise SparkEvalError(f"the line {excerpt(example)}{where}{more} is not one JSON object. Mend it.")
+    if stray:
+        (file,) = documents.where(has_stray_entry).select("_metadata.file_path").take(1)[0]
+        raise SparkEvalError(
+            f"the array{files.request.within(file)} holds null or another value that is no object. Every entry "
+            "must be one row, so remove those."
+        )
     for key in spelled:  # Spark would read one spelling, and give null for the other.
-        if len(same := sorted(other for other in spelled if loose(other) == loose(key))) > 1:
+        same = sorted(other for other in spelled if loose(other) == loose(key))
+        if len(same) > 1 and not (set(same) <= set(files.request.needs.names) and tells_case_apart()):
             raise SparkEvalError(f"one key has the spellings {listing(same)}. Use one throughout.")
     return WESTERN if western else encoding
 
@@ -114,7 +135,9 @@ def _rows(df: DataFrame, wanted: list[str]) -> DataFrame:
     """The records, also where they come wrapped, as in {"data": [...]}."""
     types = {field.name: field.dataType for field in df.schema if field.name != FILE}
     found = [match for name in wanted for match in matches(name, list(types))]
-    if found and all(isinstance(types[name], T.StructType) for name in found):
+    if found and all(
+        isinstance(types[name], T.StructType) and not is_stored_vector(types[name]) for name in found
+    ):
         raise SparkEvalError(f"{found[0]!r} holds an object, not a value. {_ONE_OBJECT_A_ROW}")
     lists = [
         name

@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.readers.names import loose
@@ -19,6 +19,7 @@ CellsByLine = dict[int, list[str]]
 TOTAL = r"(?i:(?:grand |sub)?totals?|sum|summe|gesamt(?:ergebnis)?|totale|totaal|total général):?"
 _DELIMITERS = ",;\t|"
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*\s*")
+_QUOTED_WORDS = re.compile(r'"[^"\n]*"(?: "[^"\n]*")+\r?\n')  # the header of R's write.table
 _STAND_IN = "\x1f"
 
 
@@ -36,9 +37,8 @@ def find_delimiter(text: str, wanted: Sequence[str], options: Options) -> tuple[
     """The delimiter that shows most of the wanted columns, and then gives the most even rows."""
     declared = re.match(r'"?sep=(.)"?[,;\t]*\r?\n', text, re.IGNORECASE)
     given = options.delimiter or (declared and declared[1])
-    tables = {
-        delimiter: split_rows(text, delimiter, options) for delimiter in ([given] if given else _DELIMITERS)
-    }
+    candidates = [given] if given else [*_DELIMITERS, " "] if _QUOTED_WORDS.match(text) else _DELIMITERS
+    tables = {delimiter: split_rows(text, delimiter, options) for delimiter in candidates}
 
     def fit(delimiter: str) -> tuple[int, bool, bool, int]:
         rows = [row for row in tables[delimiter].values() if not is_blank(row)]
@@ -90,6 +90,19 @@ def find_layout(rows: CellsByLine, wanted: Sequence[str], options: Options) -> H
     if width > len(header) and all(is_blank(row[len(header) :]) for row in below):
         header = header + [""] * (width - len(header))
     return HeaderLayout(header, [row for number, row in filled.items() if number < line], line)
+
+
+def with_row_names(layout: HeaderLayout, rows: CellsByLine, text: str, delimiter: str) -> HeaderLayout:
+    """R's write.table starts every row with a name of its own, for which the header has no cell."""
+    below = [row for number, row in rows.items() if number > layout.line and not is_blank(row)]
+    whole = below[:-1] or below  # The head may end within a row.
+    if not (layout.line and whole) or any(len(row) != len(layout.header) + 1 for row in whole):
+        return layout
+    # A decimal comma adds a cell to every row too.
+    may_be_decimals = delimiter == "," and not re.search(r'\n"|\d\.\d', text)
+    if may_be_decimals or len({row[0] for row in below}) < len(below):
+        return layout
+    return replace(layout, header=["", *layout.header])
 
 
 def most_found(rows: Sequence[list[str]], wanted: Sequence[str]) -> int:

@@ -6,6 +6,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from spark_eval.core.columns import name_folding
+
 _INVISIBLE = re.compile("[\ufeff\u200b\0]")
 
 
@@ -29,15 +31,16 @@ def matches(name: str, names: Sequence[str]) -> list[str]:
 def distinct(header: Iterable[str]) -> tuple[list[str], frozenset[str]]:
     """A name for each column that Spark can tell from the others, and the names that were repeated."""
     names = [tidy(cell) or f"_c{index}" for index, cell in enumerate(header)]
-    taken = {name.lower() for name in names}
+    fold = name_folding(names)
+    taken = set(map(fold, names))
     first: dict[str, str] = {}
     repeated = set()
     for index, name in enumerate(names):
-        if name.lower() not in first:
-            first[name.lower()] = name
+        if fold(name) not in first:
+            first[fold(name)] = name
             continue
-        repeated.add(first[name.lower()])
-        while names[index].lower() in taken:
+        repeated.add(first[fold(name)])
+        while fold(names[index]) in taken:
             names[index] += f"_{index}"
-        taken.add(names[index].lower())
+        taken.add(fold(names[index]))
     return names, frozenset(repeated)

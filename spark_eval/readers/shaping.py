@@ -7,7 +7,7 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import is_text, literal, quoted
+from spark_eval.core.columns import is_text, literal, quoted, same_name
 from spark_eval.core.errors import SparkEvalError, did_you_mean, listing
 from spark_eval.readers.conversion import Role, conversions
 from spark_eval.readers.filters import filtered, is_compared_with_number, mentioned
@@ -25,7 +25,7 @@ def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
 
     wanted: dict[str, str] = {}
     for name, origin in origins.items():
-        if name.lower() not in map(str.lower, wanted):  # To Spark, Y and y are one name.
+        if not any(same_name(name, other) for other in wanted):
             wanted[name] = converted.get(origin, quoted(origin))
     # When a column is missing, the others stay for the job's error to list.
     if needs.keep_others or not wanted or len(origins) < len(needs.names):
@@ -37,7 +37,8 @@ def _roles(request: ReadRequest, table: RawTable, origins: dict[str, str]) -> di
     """The text columns to convert. Of a column's roles, the last here wins."""
     needs, texts = request.needs, _text_columns(table.df)
     # A typed source's text is as it was meant, unless it must be a quantity.
-    by_role = {Role.TEXT: needs.texts, Role.CLASS: needs.classes} if table.untyped else {}
+    of_classes = Role.CLASS_OR_LIST if needs.classes_may_be_lists else Role.CLASS
+    by_role = {Role.TEXT: needs.texts, of_classes: needs.classes} if table.untyped else {}
     by_role |= {Role.TIME: needs.times, Role.NUMBER: needs.numbers}
     return {origins[n]: role for role, names in by_role.items() for n in names if origins.get(n) in texts}
 

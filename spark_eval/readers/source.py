@@ -33,7 +33,7 @@ class Needs:
     """The columns that a job will use, by role. A column may have several roles."""
 
     numbers: Sequence[str] = ()
-    """Scores, weights and regression labels. A score may also be an array."""
+    """Scores, weights and regression labels. A score may also be a list or a map."""
     classes: Sequence[str] = ()
     """Labels and hard predictions."""
     times: Sequence[str] = ()
@@ -41,6 +41,8 @@ class Needs:
     """Slices, keys, datasets and models, which stay as typed."""
     keep_others: bool = False
     """Whether the columns not named here are kept as well."""
+    classes_may_be_lists: bool = False
+    """Whether ['cat'] and [0, 1, 0] are read as lists, and not as the names of classes."""
 
     @property
     def names(self) -> list[str]:

@@ -14,7 +14,12 @@ _WHOLE = r"(?:0|[1-9]\d{0,17})"
 _LEADING = r"[-+]?[1-9]\d{0,2}"  # the digits before a first mark between thousands
 _DIGITS = rf"[-+\u2212]?(?:\d{{1,3}}(?:{_GAP}\d{{3}})+|\d*)"  # perhaps with gaps between thousands
 _DECIMALS = rf"\d+(?:{_GAP}?%|{_EXPONENT})"
-_ITEM = rf"(?:[-+]?(?:\d+\.?\d*|\.\d+){_EXPONENT}|(?i:nan|null|none|[-+]?inf(?:inity)?))"
+NUMBER_ITEM = rf"(?:[-+]?(?:\d+\.?\d*|\.\d+){_EXPONENT}|(?i:nan|null|none|[-+]?inf(?:inity)?))"
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+CLASS_TEXT = rf"(?:{_QUOTED}|[\w.+-]++)"
+_ENTRY = rf"\s*+{CLASS_TEXT}\s*+:\s*+{NUMBER_ITEM}\s*+"
+_PAIR = rf"\s*+[(\[]\s*+{CLASS_TEXT}\s*+,\s*+{NUMBER_ITEM}\s*+[)\]]\s*+"
+_ZERO, _ONE = r"0(?:\.0*)?", r"1(?:\.0*)?"
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _MONTH = rf"(?i:(?:{_MONTHS})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?)"
 _PAST_12 = r"(?:1[3-9]|2\d|3[01])"
@@ -36,7 +41,15 @@ class Form(Enum):
     )
     COMMA_GROUPS = rf"{_LEADING}(?:,\d{{2,3}})*,\d{{3}}(?:\.\d*)?"
     POINT_GROUPS = rf"{_LEADING}(?:\.\d{{3}})+(?:,\d*)?"
-    LIST = rf"\[\s*+{_ITEM}(?:(?:\s*+,\s*+|\s++){_ITEM})*+\s*+\]"
+    LIST = rf"\[\s*+{NUMBER_ITEM}(?:(?:\s*+,\s*+|\s++){NUMBER_ITEM})*+\s*+\]"
+    SPARSE = r"\( *\d{1,4}, *\[[\d, ]*\], *\[[^\[\]]*\] *\)"  # (3,[0],[1.0])
+    MAP = rf"\{{{_ENTRY}(?:,{_ENTRY})*+\}}"  # {'cat': 0.7}
+    PAIRS = rf"\[{_PAIR}(?:,{_PAIR})*+\]"  # [('cat', 0.7)]
+    RECORDS = r"(?s)\[\s*\{.*\}\s*\]"  # [{'label': 'cat', 'score': 0.7}]
+
+    ONE_TEXT = rf"\[\s*{_QUOTED}\s*\]"
+    ONE_OR_ONE_HOT = rf"\[\s*+(?:{NUMBER_ITEM}|(?:{_ZERO}[,\s]++)*+{_ONE}(?:[,\s]++{_ZERO})*+)\s*+\]"
+    ZEROS_AND_ONES = rf"\[\s*+(?:(?:{_ZERO}|{_ONE})(?:[,\s]++|(?=\])))++\]"
 
     FLAG = "(?i)true|false"
     WHOLE_WITH_ZEROS = rf"[-+]?{_WHOLE}(?:\.0+|,00?)|-?\d\.0+e\+0\d"
@@ -69,6 +82,8 @@ def _from_to(first: Form, last: Form) -> list[Form]:
 
 
 NUMBER_FORMS = _from_to(Form.POINT, Form.POINT_GROUPS)
+NESTED_FORMS = _from_to(Form.LIST, Form.RECORDS)
+LISTED_CLASS_FORMS = _from_to(Form.ONE_TEXT, Form.ZEROS_AND_ONES)
 CLASS_FORMS = [Form.WHOLE, *_from_to(Form.FLAG, Form.SHEET_ERROR)]
 TIME_FORMS = _from_to(Form.ISO, Form.MONTH_NAME)
 
@@ -95,15 +110,9 @@ def number_sql(text: str, forms: set[Form], mark: str) -> str:
         text = f"replace(replace({text}, '.', ''), ',', '.')"
     elif forms & {Form.COMMA_GROUPS, Form.COMMA_OR_GROUP}:
         text = f"replace({text}, ',', '')"
-    plain = _replace(_replace(_replace(text, _GAP, ""), "\u2212", "-"), "%", "e-2")
+    plain = replace_sql(replace_sql(replace_sql(text, _GAP, ""), "\u2212", "-"), "%", "e-2")
     number = f"coalesce(try_cast({text} AS DOUBLE), try_cast({plain} AS DOUBLE))"
     return f"nanvl({number}, NULL)" if Form.MISSING in forms else number
-
-
-def list_sql(text: str) -> str:
-    inside, between = _replace(text, r"^\[\s*|\s*\]$", ""), literal(r"[,\s]+")
-    items = f"transform(split({inside}, {between}), item -> try_cast(item AS DOUBLE))"
-    return f"IF(startswith({text}, '['), {items}, NULL)"
 
 
 def class_number_sql(text: str, forms: set[Form]) -> str:
@@ -119,7 +128,7 @@ def class_number_sql(text: str, forms: set[Form]) -> str:
 def class_text_sql(text: str, forms: set[Form]) -> str:
     """Text labels, among which TRUE, true, 1.0 and 1 still have one spelling."""
     if Form.WHOLE_WITH_ZEROS in forms:
-        text = _replace(text, rf"^(-?{_WHOLE})\.0+$", "$1")
+        text = replace_sql(text, rf"^(-?{_WHOLE})\.0+$", "$1")
     if Form.FLAG not in forms:
         return text
     if forms & {Form.WHOLE, Form.WHOLE_WITH_ZEROS}:
@@ -140,20 +149,20 @@ def time_sql(text: str, forms: set[Form], order: str, has_clock: bool) -> str:
     if Form.MONTH_NAME in forms:
         name = f"lower(regexp_extract({text}, {literal(f'(?i)({_MONTHS})')}, 1))"
         month = f"CAST((instr('{_MONTHS}', {name}) + 3) DIV 4 AS STRING)"
-        iso = _replace(iso, rf"^{_MONTH} (\d\d?),?", "$1 jan")
+        iso = replace_sql(iso, rf"^{_MONTH} (\d\d?),?", "$1 jan")
         day_name_year = literal(rf"^(\d\d?)\.?[- ]{_MONTH}[- ](\d+)")
         iso = f"""regexp_replace({iso}, {day_name_year}, concat('$2~', {month}, '~$1'))"""
-    iso = _replace(iso, r"^(\d{4})[/.](\d\d?)[/.]", "$1-$2-")
+    iso = replace_sql(iso, r"^(\d{4})[/.](\d\d?)[/.]", "$1-$2-")
     year_first = {"dmy": "$3~$2~$1", "mdy": "$3~$1~$2", "ymd": "$1~$2~$3"}[order]
-    iso = _replace(iso, r"^(\d\d?)[-/.](\d\d?)[-/.](\d+)", year_first)
+    iso = replace_sql(iso, r"^(\d\d?)[-/.](\d\d?)[-/.](\d+)", year_first)
     if forms & {Form.SHORT_YEAR, Form.MONTH_NAME}:
-        iso = _replace(_replace(iso, r"^(69|[7-9]\d)~", "19$1~"), r"^(\d\d)~", "20$1~")
+        iso = replace_sql(replace_sql(iso, r"^(69|[7-9]\d)~", "19$1~"), r"^(\d\d)~", "20$1~")
     iso = f"replace({iso}, '~', '-')"
     if kind == "DATE":
         return f"try_cast({iso} AS DATE)"
-    iso = _replace(iso, r"(?:T|,? +)(?=\d\d?:)", " ")
-    iso = _replace(_replace(iso, r"( \d\d?:\d\d)(?![:\d])", "$1:00"), ",", ".")
-    twelve_hour = _replace(f"upper({iso})", f"{_GAP}?([AP]M)$", " $1")
+    iso = replace_sql(iso, r"(?:T|,? +)(?=\d\d?:)", " ")
+    iso = replace_sql(replace_sql(iso, r"( \d\d?:\d\d)(?![:\d])", "$1:00"), ",", ".")
+    twelve_hour = replace_sql(f"upper({iso})", f"{_GAP}?([AP]M)$", " $1")
     return (
         f"IF({_matches(text, '(?i).*[ap]m')}, try_to_timestamp({twelve_hour}, 'y-M-d h:m:s[.SSSSSS] a'), "
         f"try_cast({iso} AS TIMESTAMP))"
@@ -164,5 +173,5 @@ def _matches(text: str, pattern: str) -> str:
     return f"{text} RLIKE {literal(f'^(?:{pattern})$')}"
 
 
-def _replace(text: str, pattern: str, replacement: str) -> str:
+def replace_sql(text: str, pattern: str, replacement: str) -> str:
     return f"regexp_replace({text}, {literal(pattern)}, {literal(replacement)})"

@@ -13,10 +13,11 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.columns import Names, literal
+from spark_eval.core.columns import Names, literal, quoted
 from spark_eval.core.errors import counted, empty_table, listing, warn
 from spark_eval.core.fingerprints import changed_table
 from spark_eval.core.hashing import any_null, content_hash, identity_fields, identity_hash
+from spark_eval.core.text_columns import collation_of, folded
 from spark_eval.splits.cutoffs import (
     MOST_PIECES,
     count_hashes,
@@ -31,7 +32,8 @@ from spark_eval.splits.strata import Strata
 
 KEY_FIX = "Pass it as group= to keep such rows together, or add columns to key= until it is unique."
 _HASH, _GROUP, _STRATUM = "__se_hash", "__se_group", "__se_stratum"
-_SCRATCH = (_HASH, _GROUP, _STRATUM, FOUND)
+FOLDED = "__se_folded"
+_SCRATCH = (_HASH, _GROUP, _STRATUM, FOLDED, FOUND)
 _MOST_BRANCHES = 20
 
 
@@ -47,9 +49,27 @@ class Units:
     @classmethod
     def of(cls, df: DataFrame, key: Names, group: Names, salted: int) -> Units:
         keys, groups = identity_fields(df.schema, key, "key"), identity_fields(df.schema, group, "group")
+        if any(collation_of(field.dataType) for field in groups):
+            return cls._of_collated_groups(df, keys, groups, salted)
         if keys or groups:
             return cls(df, keys, groups, identity_hash(groups or keys, salted))
         return cls(df, [], [], content_hash(df.schema, salted))
+
+    @classmethod
+    def _of_collated_groups(
+        cls, df: DataFrame, keys: list[T.StructField], groups: list[T.StructField], salted: int
+    ) -> Units:
+        """Values that Spark takes for one group must have one hash."""
+        plain: dict[str, str] = {}
+        hashed = []
+        for field in groups:
+            if collation := collation_of(field.dataType):
+                name = f"{FOLDED}{len(plain)}"
+                plain[name] = folded(quoted(field.name), collation)
+                field = T.StructField(name, T.StringType())
+            hashed.append(field)
+        rows = with_sql(with_sql(df, plain), {FOLDED: identity_hash(hashed, salted)}).drop(*plain)
+        return cls(rows, keys, groups, FOLDED)
 
     @property
     def noun(self) -> str:

@@ -14,6 +14,7 @@ from spark_eval.core.errors import SparkEvalError, counted, listing, warn
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.hashing import salt
 from spark_eval.splits.assignment import (
+    FOLDED,
     KEY_FIX,
     Units,
     assign_by_hash_alone,
@@ -165,7 +166,7 @@ def leave_one_out(
             "Leave-one-out needs key= to tell the rows apart, or group= to leave out groups."
         )
     found = (
-        df.groupBy(F.expr(units.hash_or_null).alias("hash"), *identity)
+        units.df.groupBy(F.expr(units.hash_or_null).alias("hash"), *identity)
         .count()
         .orderBy(*(f"id{at}" for at in range(len(identity))))
         .limit(MOST_LEFT_OUT + 1)
@@ -184,19 +185,19 @@ def leave_one_out(
     if len(found) < 2:
         raise SparkEvalError(f"Leave-one-out needs at least 2 {units.noun}s, but the table has {len(found)}.")
     hashes = np.array([hashed for hashed, _ in found])
-    rows = with_lookup(df, units.hash_sql, hashes, np.arange(len(found))[:, None])
-    return with_sql(rows, {output_column: f"CAST({FOUND}[0] AS INT)"}).drop(FOUND)
+    rows = with_lookup(units.df, units.hash_sql, hashes, np.arange(len(found))[:, None])
+    return with_sql(rows, {output_column: f"CAST({FOUND}[0] AS INT)"}).drop(FOUND, FOLDED)
 
 
 def _is_exact(exact: object, stratify: Names, bins: Bins) -> bool:
-    if not isinstance(exact, bool):
+    if not isinstance(exact, bool | np.bool_):
         raise SparkEvalError(f"exact must be True or False, not {exact!r}.")
     if not exact and (name_list(stratify, "stratify") or bins is not None):
         raise SparkEvalError(
             "exact=False cannot go with stratify or bins: balancing strata makes a row's part depend on "
             "the other rows. Leave one of them out."
         )
-    return exact
+    return bool(exact)
 
 
 def _ties_hint(units: Units) -> str:

@@ -22,6 +22,7 @@ from spark_eval.core.columns import (
 )
 from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.hashing import FLOATS, value_hash
+from spark_eval.core.names import spelled_as
 from spark_eval.splits.quantiles import values_at
 
 Bins = int | Mapping[str, int] | None
@@ -98,10 +99,10 @@ def _asked_bins(fields: list[T.StructField], bins: Bins) -> dict[str, int]:
     if not isinstance(bins, Mapping):
         whole_number("bins", bins, 2, _MOST_BINS)
         bins = {fields[0].name: bins} if len(fields) == 1 else {}
-    by_name = {field.name.lower(): field for field in fields}
+    by_name = {field.name: field for field in fields}
     asked = {}
     for name, count in bins.items():
-        field = by_name.get(str(name).lower())
+        field = by_name.get(spelled_as(str(name), by_name) or "")
         if field is None:
             raise SparkEvalError(
                 f"bins names {name!r}, but stratify names {listing(f.name for f in fields)}."

@@ -21,7 +21,6 @@ class ModelSettings:
     threshold: float | None = None
     classes: tuple[Class, ...] = ()  # of its scores' entries, if the user or the metadata names them
     logits: bool = False
-    threshold_was_given: bool = False
 
 
 @dataclass(frozen=True, eq=False)

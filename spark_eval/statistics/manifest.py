@@ -16,6 +16,7 @@ class SliceColumn:
     name: str  # as the user's table has it
     is_number: bool  # which decides the order of its values
     spelling: str = "text"  # its values are known by their text, so parts must write them alike
+    collation: str | None = None
 
 
 Slicing = tuple[SliceColumn, ...]
@@ -43,6 +44,7 @@ class Manifest:
     baseline: str | None = None
     dataset_column: str | None = None
     dataset_spelling: str | None = None
+    dataset_collation: str | None = None
     model_column: str | None = None
     key: tuple[str, ...] = ()
     cluster: tuple[str, ...] = ()
@@ -51,11 +53,13 @@ class Manifest:
     seed: int = 0
     days: float | dict[str, float] | None = None
     time: str | None = None
+    time_is_date: bool = False
     costs: dict[str, dict[str, float]] = field(default_factory=dict)
     curves: bool | str = False
     dropped_roles: tuple[str, ...] = ()
     unmatched: str = "error"
     negative_class_of_per_row: Class | None = None  # what a user's function was told that it is
+    scales_of_squares: dict[Weight, float] = field(default_factory=dict)  # of weights too extreme to square
     notes: tuple[str, ...] = ()  # on how columns were read, where that may surprise
 
     @property

@@ -14,8 +14,8 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from spark_eval.core.arrow import from_arrow
 from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError, require_choice
-from spark_eval.core.frames import active_session
 from spark_eval.core.progress import stage
+from spark_eval.core.sessions import active_session
 from spark_eval.cross_validation.fold_results import CrossValidated
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection

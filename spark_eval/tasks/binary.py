@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from numbers import Real
@@ -16,11 +16,11 @@ from pyspark.sql import DataFrame
 from spark_eval.core.classes import Class, words_among
 from spark_eval.core.columns import is_text, literal
 from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.metrics.registry import BINARY, CLASSIFICATION
+from spark_eval.metrics.registry import BINARY, CLASSIFICATION, Definition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, ClassCounts, Counts
 from spark_eval.statistics.data import Statistics
-from spark_eval.statistics.manifest import ClassRules
+from spark_eval.statistics.manifest import ClassRules, Manifest
 from spark_eval.statistics.measures import EXTREMES, ROWS, Measure, Term, Weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.class_fields import ClassFields
@@ -40,6 +40,7 @@ from spark_eval.tasks.base.models import Model, by_model
 from spark_eval.tasks.base.score_pairs import positive_score
 from spark_eval.tasks.base.score_shapes import has_single_precision, sigmoid
 from spark_eval.tasks.base.spec import Spec
+from spark_eval.tasks.base.suspect_scores import SCORE_TERMS, ScoreSuspicions
 from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
 
 DEFAULT_THRESHOLD = 0.5
@@ -139,7 +140,7 @@ class Binary(Classifier):
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
         flagged = [Measure(FLAGGED, weight) for weight in weights]
         not_flagged = [Measure(NOT_FLAGGED, weight) for weight in weights if weight is not None]
-        return [*flagged, *not_flagged, *map(Measure, _OTHER_CLASS)]
+        return [*flagged, *not_flagged, *map(Measure, (*_OTHER_CLASS, *SCORE_TERMS))]
 
     def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
         rules = self.class_rules(inputs)
@@ -179,6 +180,19 @@ class Binary(Classifier):
 
     def sorted_lists(self, statistics: Statistics) -> dict[str, list[SortedList]]:
         return {name: [SortedList(is_logit=one.settings.logits)] for name, one in statistics.models.items()}
+
+    def suspicions_of_model(
+        self,
+        name: str,
+        rollup: BinaryRollup,
+        manifest: Manifest,
+        overall: Array,
+        metrics: Sequence[Definition],
+    ) -> Iterable[str | None]:
+        positive = manifest.classes.space.shown(rollup.classes[POSITIVE])
+        reads_threshold = any(metric.reads == "predictions" for metric in metrics)
+        found = ScoreSuspicions(name, rollup, overall, rollup.actual, positive)
+        return found.notes(manifest.metrics.get("roc_auc"), reads_threshold)
 
     def classes(self, statistics: Statistics) -> list[Class]:
         """The negative class, and then the positive one."""
@@ -234,7 +248,7 @@ def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
     fields = {"label": "label", "is_positive": is_positive, "flagged": "false"}
     if predicted := columns.hard_prediction(model):
         predicts_positive = f"({predicted} = {literal(positive)})"
-        fields["predicted"] = predicted
+        fields["predicted"], fields["predicts_positive"] = predicted, predicts_positive
         fields["other_prediction"] = f"IF({predicts_positive}, NULL, xxhash64({predicted}))"
         fields["other_label"] = f"IF({is_positive}, NULL, xxhash64(label))"
         if model.decides:
@@ -247,6 +261,8 @@ def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
         score, of_other = columns.source.derive(sigmoid(raw)), sigmoid(f"-{raw}")
     if model.threshold is not None:
         fields["flagged"] = f"({score} >= {literal(_in_precision_of(model, model.threshold))})"
+        if not (model.threshold_was_given or model.logits or model.by_difference):
+            fields["cut_at_default"] = score
     is_probability = "false" if model.by_difference else f"{score} BETWEEN 0 AND 1"
     of_label = f"IF({is_positive}, {score}, {of_other})"
     return fields | {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import ClassVar
 
@@ -13,10 +13,11 @@ from pyspark.sql import DataFrame
 from spark_eval.core.classes import Class
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.limits import MOST_CLASSES
-from spark_eval.metrics.registry import CLASSIFICATION, MULTICLASS
+from spark_eval.metrics.registry import CLASSIFICATION, MULTICLASS, Definition
 from spark_eval.statistics.arrays import Array, distinct_combinations, positions_in, sum_of_others
 from spark_eval.statistics.counts import ClassCounts, CountsByClass
 from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import EXTREMES, ROWS, Measure, Term, Weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.class_columns import array_of
@@ -34,6 +35,7 @@ from spark_eval.tasks.base.classifier import (
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.score_shapes import Softmax
+from spark_eval.tasks.base.suspect_classes import NOT_THE_BEST, confusion_notes, overruled_note
 from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
 
 SUM_TOLERANCE = 0.02  # probabilities rounded for export do not add up exactly
@@ -97,7 +99,7 @@ class Multiclass(Classifier):
         return columns.of_each_model(partial(_fields_of, columns))
 
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
-        return [Measure(_LEAST_SIZE), Measure(_LARGEST_SIZE)]
+        return [Measure(_LEAST_SIZE), Measure(_LARGEST_SIZE), Measure(NOT_THE_BEST)]
 
     def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
         return as_the_user_wrote(
@@ -135,6 +137,23 @@ class Multiclass(Classifier):
                 _require_one_size(f"Model {name!r}", rollup)
         return rollups
 
+    def suspicions_of_model(
+        self,
+        name: str,
+        rollup: MulticlassRollup,
+        manifest: Manifest,
+        overall: Array,
+        metrics: Sequence[Definition],
+    ) -> Iterator[str | None]:
+        cells = np.isin(rollup.groups, overall)
+        rows, classes = (
+            rollup.of_cells(ROWS)[cells],
+            [manifest.classes.space.shown(one) for one in rollup.classes],
+        )
+        yield from confusion_notes(name, classes, rollup.actual[cells], rollup.predicted[cells], rows)
+        if rollup.has(NOT_THE_BEST):
+            yield overruled_note(name, rollup.of_cells(NOT_THE_BEST)[cells].sum(), rows.sum())
+
     def classes(self, statistics: Statistics) -> list[Class]:
         classes = classes_in_cells(statistics, "label", "predicted")
         if len(classes) > MOST_CLASSES:
@@ -156,6 +175,9 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
     raw, classes = scores.vector, scores.classes
     largest = derive(f"array_max({raw.sql})")
     best = f"(array_position({raw.sql}, {largest}) - 1)"
+    if predicted:
+        of_predicted = raw.entry(columns.entry_of(predicted, classes))
+        fields["predicts_lower_score"] = f"coalesce({of_predicted} < {largest}, true)"
     fields.setdefault("predicted", f"get({array_of(classes)}, int({best}))" if classes else best)
     true_entry = columns.entry_of("label", classes)
     true_raw = derive(raw.entry(true_entry))

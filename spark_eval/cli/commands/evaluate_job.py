@@ -60,7 +60,11 @@ def plan_job(document: Document, job: EvaluateJob) -> JobPlan:
     section = job.evaluate
     plan = JobPlan(document, "evaluate", section, job)
     named = [*_names(section.predictions), *_names(section.scores)]
-    models = list(dict.fromkeys(named)) if section.model_column is None else []
+    # Only the columns' types tell whether a list of them is one multiclass model, or several.
+    may_be_one = (
+        plan.task.measures_each_class and isinstance(section.scores, list) and len(section.scores) > 1
+    )
+    models = list(dict.fromkeys(named)) if section.model_column is None and not may_be_one else []
     plan.check_facts(models)
     if job.tune is not None:
         if section.threshold is not None:
@@ -117,6 +121,7 @@ def needs(plan: JobPlan, section: EvaluateSection) -> Needs:
         classes=outcomes if has_classes else [],
         times=column_names(section.time),
         texts=column_names(*groups),
+        classes_may_be_lists=True,
     )
 
 

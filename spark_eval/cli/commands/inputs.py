@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from pyspark.sql import DataFrame
 
 from spark_eval.cli.config.sections import InputSection
 from spark_eval.cli.session import Session
 from spark_eval.core.progress import stage
-from spark_eval.readers import Needs, read_table
+from spark_eval.readers import Needs, read_table, require_working_filter
 from spark_eval.readers.names import matches
 from spark_eval.store.split_folder import refuse_unfinished
 
@@ -27,23 +29,29 @@ def read_input(
         columns = read_table(spark, replace(source, filter=None), Needs(), name).columns
         absent = {n for n in optional if not (matches(n, columns) or matches(n.partition(".")[0], columns))}
         needs = without(needs, absent)
-    return read_table(spark, source, needs, name)
+    rows = read_table(spark, source, needs, name)
+    if source.filter:
+        session.after_failure.append(partial(require_working_filter, rows, source, name))
+    return rows
 
 
 def without(needs: Needs, names: Collection[str]) -> Needs:
     def kept(role: Sequence[str]) -> list[str]:
         return [name for name in role if name not in names]
 
-    return Needs(
-        kept(needs.numbers), kept(needs.classes), kept(needs.times), kept(needs.texts), needs.keep_others
+    return replace(
+        needs,
+        numbers=kept(needs.numbers),
+        classes=kept(needs.classes),
+        times=kept(needs.times),
+        texts=kept(needs.texts),
     )
 
 
-def column_names(*keys: str | Sequence[str] | Mapping[str, str] | None) -> list[str]:
-    """The columns that these config keys name, each as one, a list, or a mapping's values."""
-    listed = (
-        [key] if isinstance(key, str) else key.values() if isinstance(key, Mapping) else key
-        for key in keys
-        if key
-    )
-    return [name for names in listed for name in names]
+def column_names(*keys: Any) -> list[str]:
+    """The columns that these config keys name: each as one, or in lists and the values of mappings."""
+    names: list[str] = []
+    for key in filter(None, keys):
+        inner = key.values() if isinstance(key, Mapping) else key
+        names += [key] if isinstance(key, str) else column_names(*inner)
+    return names

@@ -10,6 +10,7 @@ from typing import Any
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.jobs import RunJob
 from spark_eval.cli.config.sections import GoalSection, SelectSection
+from spark_eval.core.classes import UntypedText
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.decisions.goal import MAXIMIZE, MINIMIZE, Goal
 from spark_eval.decisions.grammar import parse_constraint
@@ -39,6 +40,8 @@ class JobPlan:
 
     def keywords(self, *but: str) -> dict[str, Any]:
         keywords = self.section.keywords(*but) | {"metrics": self.metrics}
+        if "positive" in keywords:
+            keywords["positive"] = UntypedText(keywords["positive"])
         if self.slices:
             keywords["slices"] = self.slices
         if self.job.report is not None and self.section.curves is None:

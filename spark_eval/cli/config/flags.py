@@ -31,6 +31,8 @@ def add_flag(parser: Any, flag: str, place: tuple[str, ...], field: FieldInfo) -
     options: dict[str, Any] = {"metavar": place[-1].upper()}
     if not flag.startswith("--"):
         options = {"nargs": "?", "metavar": flag}
+    elif shapes == {"flag", "mapping"}:
+        options = {"nargs": "*", "const": "true", "metavar": "MODEL=true"}
     elif "flag" in shapes:
         options = {"nargs": "?", "const": "true", "metavar": "false" if shapes == {"flag"} else "slices"}
     elif shapes != {"one"}:
@@ -66,7 +68,7 @@ class _Collect(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
         flags = vars(namespace).setdefault("flags", {})
-        if self.nargs == "+":
+        if self.nargs in ("+", "*"):
             flags.setdefault(self.key, []).extend(values)
         elif values is not None:
             flags[self.key] = [values]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
@@ -69,8 +70,9 @@ def select(
         'old'
     """
     goal = Goal.of(maximize, minimize, subject_to, dataset, min_support)
-    if not isinstance(confident, bool):
+    if not isinstance(confident, bool | np.bool_):
         raise SparkEvalError(f"confident must be true or false, not {confident!r}.")
+    confident = bool(confident)
     if min_improvement is not None:
         min_improvement = require_number(min_improvement, "min_improvement", 0)
     candidates = candidates_in(result, goal.dataset, confident)

@@ -83,9 +83,10 @@ class EvaluatedDataset:
 
     def _of_classes(self, rows: pd.DataFrame, scope: Scope) -> pd.DataFrame:
         classes = rows["class"].dropna().unique().tolist()
+        class_ = self.result.settings.class_named(scope.class_)
         if not classes:
             positive = self.result.settings.positive
-            if scope.for_each_class or not (scope.class_ is None or matching_texts(scope.class_, [positive])):
+            if scope.for_each_class or not (class_ is None or matching_texts(class_, [positive])):
                 advice = (
                     f"It is for the positive class {positive!r}; task='multiclass' measures them all."
                     if task_named(self.result.settings.task).has_positive_class
@@ -97,7 +98,7 @@ class EvaluatedDataset:
             return rows
         if scope.class_ is None:
             raise class_needed(scope.metric, classes)
-        return rows[rows["class"].to_numpy() == find_name("class", scope.class_, classes)]
+        return rows[rows["class"].to_numpy() == find_name("class", class_, classes)]
 
     def _positives(self, grid: _Grid) -> np.ndarray:
         """The actual positives at each place. Precision's own support is the predicted ones."""

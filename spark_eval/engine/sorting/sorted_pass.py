@@ -12,7 +12,6 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.columns import literal
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.fingerprints import Fingerprint, require_same_rows
 from spark_eval.core.limits import MOST_VALUES
@@ -138,7 +137,7 @@ def _narrowed(source: SortedInput, with_buckets: bool) -> DataFrame:
     tag = [f"shiftleft(bigint({sql}), {TAG[name][0]})" for name, sql in parts.items()]
     hashes = [rows.group_hash(slicing) for slicing in source.slicings]
     if rows.dataset_sql and source.dataset is not None:
-        df = df.where(f"CAST(dataset AS STRING) = {literal(source.dataset)}")
+        df = df.where(rows.is_in_dataset(source.dataset))
     return df.selectExpr(
         f"coalesce({' | '.join(tag)}, 0L) AS tag",
         *(f"{sql} AS {name}" for name, sql in source.columns.items()),

@@ -42,7 +42,10 @@ def matrices(subject: Subject, models: list[str]) -> list[Matrix]:
         missed = mistakes(subject, next(iter(by_model))).groupby("actual")["count"].sum()
         classes = sorted(classes, key=lambda name: -missed.get(name, 0))[:MOST_CLASSES_SHOWN]
     left_out = len(seen) - len(classes)
-    labels = [*classes, *([f"{left_out:,} others"] if left_out else [])]
+    labels = [
+        *map(subject.evaluation.settings.shown, classes),
+        *([f"{left_out:,} others"] if left_out else []),
+    ]
     found = []
     for model, rows in by_model.items():
         counts = np.zeros((len(labels), len(labels)), dtype=np.int64)

@@ -17,6 +17,7 @@ from spark_eval.reporting.content import key_findings, tables
 from spark_eval.reporting.content.blocks import BAD, GOOD, PLAIN, Card, Cell, Table
 from spark_eval.reporting.content.margins import margin_over
 from spark_eval.reporting.content.phrases import few, goal_text, sentences, when
+from spark_eval.reporting.content.remarks import positive_class
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN, Standings
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.statistics.groups import ONLY_DATASET
@@ -55,7 +56,8 @@ def about(subject: Subject) -> list[str]:
         rows += f" in {counted(len(subject.folds.evaluation.settings.datasets), 'fold')}"
     elif settings.dataset_column is not None:
         rows += f" of {subject.dataset}"
-    phrases = [subject.task.title, f"label: {settings.label}", counted(len(settings.models), "model"), rows]
+    label = f"label: {settings.label}{positive_class(settings)}"
+    phrases = [subject.task.title, label, counted(len(settings.models), "model"), rows]
     return phrases + ([] if run is None else [f"run {run.run_id}", f"{run.finished_at:%Y-%m-%d %H:%M} UTC"])
 
 

@@ -102,7 +102,7 @@ def warnings(subject: Subject, has_leader: bool) -> list[str]:
         found.append(_bottleneck(subject.diagnosis))
     if any(subject.evaluation.dropped.values()):
         found.append("Some rows were left out of the evaluation. The notes say how many, and why.")
-    return list(filter(None, found))
+    return [*subject.evaluation.warnings, *filter(None, found)]
 
 
 def _lead_card(subject: Subject, lead: Margin, role: str, scale: Scale) -> Card:

@@ -7,11 +7,17 @@ import pandas as pd
 from spark_eval.core.wording import series
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.settings import Settings
 
 
 def dropped_rows(evaluation: Evaluation) -> list[str]:
     causes = [f"{count:,} for {cause}" for cause, count in evaluation.dropped.items() if count]
     return [f"Rows were dropped: {series(causes)}."] if causes else []
+
+
+def positive_class(settings: Settings) -> str:
+    """A phrase with a leading comma, or nothing."""
+    return "" if settings.positive is None else f", positive class: {settings.shown(settings.positive)}"
 
 
 def notes_on_values(rows: pd.DataFrame) -> list[str]:

@@ -142,7 +142,8 @@ class Subject:
 
     @property
     def metric_name(self) -> str:
-        return self.scope.metric + ("" if self.scope.class_ is None else f"[{self.scope.class_}]")
+        class_, settings = self.scope.class_, self.evaluation.settings
+        return self.scope.metric + ("" if class_ is None else f"[{settings.shown(class_)}]")
 
     @property
     def direction(self) -> str:

@@ -69,6 +69,7 @@ def _curve(subject: Subject, kind: str, class_: Any) -> Figure:
     if class_ is not None and not task.measures_each_class:
         raise SparkEvalError(f"A {task.name} task has one curve for each model. Leave class_ out.")
     if class_ is not None and len(points):
+        class_ = subject.evaluation.settings.class_named(class_)
         points = points[points["class"] == one_of("class", class_, list(points["class"].unique()))]
     lines = curve_lines(subject, points, by_class=task.measures_each_class and class_ is None)
     if not lines:

@@ -48,7 +48,10 @@ def _class_lines(subject: Subject, points: pd.DataFrame) -> list[Line]:
     points, cells = points[points["model"] == subject.model], subject.frame("confusion")
     sizes = cells[cells["model"] == subject.model].groupby("actual")["count"].sum()
     classes = sorted(points["class"].unique(), key=lambda name: -sizes.get(name, 0))
-    return [Line(c, style, points[points["class"] == c]) for c, style in zip(classes, STYLES, strict=False)]
+    shown = subject.evaluation.settings.shown
+    return [
+        Line(shown(c), style, points[points["class"] == c]) for c, style in zip(classes, STYLES, strict=False)
+    ]
 
 
 def curves_chart(kinds: Sequence[str], lines: Sequence[Line]) -> Chart:

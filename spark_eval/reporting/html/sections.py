@@ -126,7 +126,10 @@ def _classes(subject: Subject) -> Section | None:
     classes = by_metric[order].sort_values("value", na_position="first", kind="stable").index
     shown, cells = classes[:_MOST_ROWS], subject.frame("confusion")
     sizes = cells[cells["model"] == subject.model].groupby("actual")["count"].sum()
-    columns = [names("class", shown), figures("actual rows", counts(sizes.reindex(shown).fillna(0)))]
+    columns = [
+        names("class", map(subject.evaluation.settings.shown, shown)),
+        figures("actual rows", counts(sizes.reindex(shown).fillna(0))),
+    ]
     columns += [estimated(name, found.reindex(shown)) for name, found in by_metric.items()]
     table = Table(columns, caption=left_out(len(classes) - len(shown), "class", "classes"))
     return Section("Classes", [table], f"How {subject.model} does on each class, the lowest {order} first.")
@@ -151,7 +154,7 @@ def _confusion(subject: Subject) -> Section | None:
     )
     blocks: list[object] = [Matrices(found, caption)]
     if len(first.labels) > 5 and len(wrong := confusions.mistakes(subject, first.model).head(_MOST_ROWS)):
-        columns = [names(name, wrong[name]) for name in ("actual", "predicted")]
+        columns = [names(name, wrong[name].map(settings.shown)) for name in ("actual", "predicted")]
         columns += [
             figures("rows", counts(wrong["count"])),
             figures("of the class", wrong["share"].map("{:.1%}".format)),

@@ -15,7 +15,7 @@ from spark_eval.metrics.directions import merit
 from spark_eval.reporting.content.blocks import Column, figures, names
 from spark_eval.reporting.content.numbers import counts, estimates, numbers
 from spark_eval.reporting.content.phrases import intervals
-from spark_eval.reporting.content.remarks import dropped_rows, notes_on_values
+from spark_eval.reporting.content.remarks import dropped_rows, notes_on_values, positive_class
 from spark_eval.reporting.content.standings import MOST_DATASETS_SHOWN, MOST_MODELS_SHOWN
 from spark_eval.reporting.text import layout
 from spark_eval.tasks.base.task import task_named
@@ -62,6 +62,7 @@ def heading(result: Evaluation, rows: pd.DataFrame) -> str:
     ]
     return layout.paragraph(
         f"{counted(len(settings.models), 'model')} on {series(parts)}{intervals(settings.confidence)}"
+        f"{positive_class(settings)}"
     )
 
 
@@ -107,7 +108,9 @@ def _by_class(rows: pd.DataFrame, result: Evaluation, dataset: str) -> str:
     )
     return layout.lines(
         layout.paragraph(f"By class{_on(result, dataset)}"),
-        _by_model(rows, "value", within="class"),
+        _by_model(
+            rows.assign(**{"class": rows["class"].map(result.settings.shown)}), "value", within="class"
+        ),
         layout.not_shown(len(classes) - len(shown), "classes"),
     )
 

@@ -20,6 +20,7 @@ from spark_eval.core.stages import stage_of, stage_order
 from spark_eval.core.values import as_text
 from spark_eval.splits.audit.result import AUDIT, FAILED, PASSED, WARNING, Finding, SplitAudit, finding
 from spark_eval.splits.audit.skews import class_shares, follows_order, missing_classes
+from spark_eval.splits.class_texts import class_text_sql, shown_classes, warn_of_look_alikes
 from spark_eval.splits.lookup import with_sql
 from spark_eval.splits.strata import is_fractional, scalar_field
 from spark_eval.splits.time_axis import position_sql, time_field
@@ -79,7 +80,7 @@ def audit_split(
     if order is not None and clock is None:
         raise SparkEvalError("order says which part should come first in time, so it needs time=.")
 
-    rows = with_sql(df, {_PART: f"CAST({quoted(split_field.name)} AS STRING)"})
+    rows = with_sql(df, {_PART: class_text_sql(df, split_field)})
     profiles, unplaced = _profiles(rows, split_field.name, target, clock)
     rows = rows.where(f"{_PART} != {literal(GAP)}")
     placed = f"{counted(unplaced, 'row has', 'rows have')} no part." if unplaced else "Every row has a part."
@@ -132,18 +133,18 @@ def _profiles(
 def _overlaps(rows: DataFrame, role: str, fields: list[T.StructField]) -> list[Finding]:
     identity = [F.expr(f"{quoted(field.name)} AS id{at}") for at, field in enumerate(fields)]
     texts = ", ".join(f"CAST(id{at} AS STRING)" for at in range(len(fields)))
-    shared, repeated = "NOT unknown AND low != high", "NOT unknown AND low = high AND rows > 1"
+    shared, repeated = "NOT is_null AND low != high", "NOT is_null AND low = high AND size > 1"
     # Numbers, since a minimum of text would make Spark sort the table.
     part = f"xxhash64({_PART})"
     found = (
-        rows.groupBy(*identity, F.expr(f"{any_null(fields)} AS unknown"))
-        .agg(*map(F.expr, ["count(*) AS rows", f"min({part}) AS low", f"max({part}) AS high"]))
+        rows.groupBy(*identity, F.expr(f"{any_null(fields)} AS is_null"))
+        .agg(*map(F.expr, ["count(*) AS size", f"min({part}) AS low", f"max({part}) AS high"]))
         .selectExpr(
             f"count_if({shared}) AS shared",
             f"min(IF({shared}, concat_ws(', ', {texts}), NULL)) AS shared_example",
             f"count_if({repeated}) AS repeated",
             f"min(IF({repeated}, concat_ws(', ', {texts}), NULL)) AS repeated_example",
-            "sum(IF(unknown, rows, 0)) AS unknown",
+            "sum(IF(is_null, size, 0)) AS null_rows",
         )
         .collect()[0]
     )
@@ -164,9 +165,9 @@ def _overlaps(rows: DataFrame, role: str, fields: list[T.StructField]) -> list[F
         findings.append(
             finding("repeated_key", name, WARNING if found.repeated else PASSED, found.repeated, detail)
         )
-    if found.unknown:
-        detail = f"It is null in {counted(found.unknown, 'row')}, which cannot be checked."
-        findings.append(finding(f"null_{role}", name, FAILED, found.unknown, detail))
+    if found.null_rows:
+        detail = f"It is null in {counted(found.null_rows, 'row')}, which cannot be checked."
+        findings.append(finding(f"null_{role}", name, FAILED, found.null_rows, detail))
     return findings
 
 
@@ -203,7 +204,7 @@ def _in_order(profiles: dict[str, Row], order: Sequence[object] | None) -> list[
 
 
 def _class_counts(rows: DataFrame, label: T.StructField) -> tuple[np.ndarray, list[str], list[str]]:
-    labelled = rows.selectExpr(f"CAST({quoted(label.name)} AS STRING) AS class", f"{_PART} AS part")
+    labelled = rows.selectExpr(f"{class_text_sql(rows, label)} AS class", f"{_PART} AS part")
     cells = collect_arrow(labelled.groupBy("class", "part").count().limit(_MOST_CELLS + 1))
     if len(cells) > _MOST_CELLS:
         raise SparkEvalError(
@@ -211,7 +212,8 @@ def _class_counts(rows: DataFrame, label: T.StructField) -> tuple[np.ndarray, li
         )
     frame = pd.DataFrame(cells.to_pydict()).fillna({"class": "null"})
     table = frame.groupby(["class", "part"])["count"].sum().unstack(fill_value=0)
-    return table.to_numpy(), list(table.index), list(table.columns)
+    warn_of_look_alikes(label, table.index)
+    return table.to_numpy(), shown_classes(label, table.index), list(table.columns)
 
 
 def _orders(

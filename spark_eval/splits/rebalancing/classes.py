@@ -10,10 +10,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.columns import has_column, literal, quoted
+from spark_eval.core.columns import has_column, is_text, literal, quoted
 from spark_eval.core.errors import SparkEvalError, counted, did_you_mean, empty_table, listing
 from spark_eval.core.hashing import FLOATS
+from spark_eval.core.text_columns import collated, collation_of, is_padded, plain_text
 from spark_eval.core.values import as_text
+from spark_eval.splits.class_texts import class_text_sql, warn_of_look_alikes
 from spark_eval.splits.strata import Strata, is_fractional, scalar_field, strata_of
 
 MOST_REBALANCED_CLASSES = 100_000
@@ -34,9 +36,11 @@ class TrainingClasses:
 def count_classes(df: DataFrame, label: str, dataset_column: str | None, dataset: object) -> TrainingClasses:
     field = scalar_field(df.schema, label, "label")
     name = quoted(field.name)
-    strata = strata_of({field.name: (name, field.dataType)}, 0)
-    part = _part_sql(df, dataset_column, dataset)
-    is_training = "TRUE" if part is None else f"({part} <=> {literal(as_text(dataset))})"
+    text = class_text_sql(df, field)
+    value = (text, T.StringType()) if collation_of(field.dataType) else (name, field.dataType)
+    strata = strata_of({field.name: value}, 0)
+    part = _part_field(df, dataset_column, dataset)
+    is_training = "TRUE" if part is None else _is_named(part, as_text(dataset))
     missing = f"{name} IS NULL" + (f" OR isnan({name})" if isinstance(field.dataType, FLOATS) else "")
     table = collect_arrow(
         df.selectExpr(
@@ -44,12 +48,13 @@ def count_classes(df: DataFrame, label: str, dataset_column: str | None, dataset
             f"{missing} AS missing",
             f"coalesce({is_fractional(field)}, FALSE) AS fractional",
             f"{is_training} AS training",
+            f"{text if is_text(field.dataType) else 'string(NULL)'} AS text",
         )
-        .groupBy("id", "missing", "fractional")
+        .groupBy("id", "missing", "fractional", "text")
         .agg(F.expr("count_if(training) AS size"))
         .limit(MOST_REBALANCED_CLASSES + 1)
     )
-    ids, is_missing, fractional, sizes = (np.array(column.to_pylist()) for column in table.columns)
+    ids, is_missing, fractional, texts, sizes = (np.array(column.to_pylist()) for column in table.columns)
     if not len(table):
         raise empty_table()
     if len(table) > MOST_REBALANCED_CLASSES or fractional.any():
@@ -57,8 +62,11 @@ def count_classes(df: DataFrame, label: str, dataset_column: str | None, dataset
             f"Column {field.name!r} (label) has fractions or more than {MOST_REBALANCED_CLASSES:,} "
             "values, so it does not hold classes. Cut it into classes first."
         )
-    if not sizes.any():
-        parts = [str(row[0]) for row in df.selectExpr(str(part)).distinct().limit(30).collect()]
+    if part is not None and not sizes.any():
+        parts = [
+            str(row[0])
+            for row in df.selectExpr(plain_text(part, quoted(part.name))).distinct().limit(30).collect()
+        ]
         raise SparkEvalError(
             f"No row is in the dataset {dataset!r}.{did_you_mean(dataset, parts)} Name one of "
             f"{listing(sorted(parts))} with dataset=, or pass dataset=None to use every row."
@@ -68,13 +76,14 @@ def count_classes(df: DataFrame, label: str, dataset_column: str | None, dataset
             f"Column {field.name!r} (label) is null or NaN in {counted(unlabelled, 'training row')}. "
             "Fill those in or filter them out first."
         )
+    warn_of_look_alikes(field, sorted(filter(None, texts.tolist())))
     seen = np.flatnonzero(sizes)[np.argsort(ids[sizes > 0])]
     return TrainingClasses(
         field, strata, is_training, ids[seen], sizes[seen], ids[(sizes == 0) & ~is_missing].tolist()
     )
 
 
-def _part_sql(df: DataFrame, dataset_column: str | None, dataset: object) -> str | None:
+def _part_field(df: DataFrame, dataset_column: str | None, dataset: object) -> T.StructField | None:
     if dataset_column is None and not has_column(df.schema, "split"):
         if dataset not in ("train", None):
             raise SparkEvalError(
@@ -82,4 +91,12 @@ def _part_sql(df: DataFrame, dataset_column: str | None, dataset: object) -> str
             )
         return None
     field = scalar_field(df.schema, "split" if dataset_column is None else dataset_column, "dataset_column")
-    return None if dataset is None else f"CAST({quoted(field.name)} AS STRING)"
+    return None if dataset is None else field
+
+
+def _is_named(part: T.StructField, name: str) -> str:
+    wanted = literal(name.rstrip(" ") if is_padded(part) else name)
+    ours, theirs = (
+        collated(sql, collation_of(part.dataType)) for sql in (plain_text(part, quoted(part.name)), wanted)
+    )
+    return f"({ours} <=> {theirs})"

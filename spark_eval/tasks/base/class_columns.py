@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pyspark.sql import types as T
@@ -10,6 +10,7 @@ from pyspark.sql import types as T
 from spark_eval.core.classes import Class, ClassSpace, as_whole_number
 from spark_eval.core.columns import is_number, is_text, literal, wrong_type
 from spark_eval.core.ml_metadata import names_in_metadata
+from spark_eval.core.text_columns import replaced
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 from spark_eval.tasks.base.list_columns import NumberList, first_entry, only_entry, require_one_size
 
@@ -19,7 +20,7 @@ _SCORES_ELSEWHERE = "A vector of scores goes in scores=."
 def class_sql(given: InputColumn, space: ClassSpace, order: Sequence[Class] | None = None) -> str:
     """SQL for a column's class, or null if it holds none. `order` turns indices into classes."""
     if is_text(given.type) and space.is_text:
-        return _replaced(given.as_identity(), space.respelled)
+        return replaced(given.as_identity(), space.respelled)
     number = _whole_number(given)
     if is_text(given.type) and space.holds_indices:
         index = f"nullif(array_position({array_of(space.index_names)}, {given.as_identity()}), 0) - 1"
@@ -29,13 +30,6 @@ def class_sql(given: InputColumn, space: ClassSpace, order: Sequence[Class] | No
 
 def array_of(classes: Iterable[Any]) -> str:
     return f"array({', '.join(map(literal, classes))})"
-
-
-def _replaced(sql: str, replacements: Mapping[str, str]) -> str:
-    if not replacements:
-        return sql
-    pairs = ", ".join(f"{literal(old)}, {literal(new)}" for old, new in replacements.items())
-    return f"coalesce(try_element_at(map({pairs}), {sql}), {sql})"
 
 
 def number_in(text: str) -> str:

@@ -158,12 +158,13 @@ class ClassFields:
         is_known = f"label BETWEEN 0 AND {vector.size} - 1"
         if classes:
             is_known = f"{self.entry_of('label', classes)} >= 0"
+        names = [part.name for part in given.parts or [given]]
         entries = listing(classes) if classes else "0, 1, ..."
         self.source.check_shape(
             given,
             "score",
             f"NOT ({scores.is_single} OR {is_known})",
-            f"has no entry in {listing((part.name for part in given.parts or [given]), 5)}",
+            f"has no entry in {listing(names, 5)}",
             f"The entries stand for {entries}. Name them in classes=.",
             self.label,
         )
@@ -179,8 +180,8 @@ class ClassFields:
         """`sql` where the scores are probabilities, and elsewhere NaN or an error."""
         if self.needs_probabilities:
             fix = (
-                f"{self.needs_probabilities} needs probabilities. If the scores are logits, pass logits=True; "
-                "otherwise convert them, or leave it out."
+                f"{self.needs_probabilities} needs probabilities. If the scores are logits, pass "
+                "logits=True; otherwise convert them, or leave it out."
             )
             self._check(f"NOT ({is_probability})", f"{given} {problem}", fix)
         return f"IF({is_probability}, {sql}, {_NAN})"

@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 from spark_eval.core.classes import UNKNOWN, Class, ClassSpace, as_whole_number, words_among
 from spark_eval.core.columns import is_text
 from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.ml_metadata import count_of_indices, names_in_metadata
+from spark_eval.core.ml_metadata import count_of_indices, indices_differ, names_in_metadata
 from spark_eval.core.text_columns import is_padded
 from spark_eval.core.values import as_number, as_text
 from spark_eval.tasks.base.inputs import InputColumn
@@ -94,8 +94,7 @@ def _is_indexed_otherwise(model: Model, names: Sequence[str], is_binary: bool) -
     own = names_of(model.score, is_binary)
     if sorted(own) != sorted(names) or not words_among(own):
         own = names_of(model.prediction, is_binary)
-    differs = any(ours != theirs for ours, theirs in zip(own, names, strict=False))
-    return model.classes is None and differs and not set(own).isdisjoint(names)
+    return model.classes is None and indices_differ(own, names)
 
 
 def _lists_names(numbers: Sequence[Any], names: Sequence[str]) -> bool:

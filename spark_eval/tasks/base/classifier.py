@@ -4,23 +4,27 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import ClassVar, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from spark_eval.core.classes import Class, ClassSpace
 from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.look_alikes import look_alike_note
+from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import ClassCounts, Counts
 from spark_eval.statistics.data import Statistics
-from spark_eval.statistics.manifest import ClassRules
+from spark_eval.statistics.groups import SLICING
+from spark_eval.statistics.manifest import ClassRules, Manifest
 from spark_eval.statistics.measures import Weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.class_fields import ClassFields
 from spark_eval.tasks.base.curve_sets import SCORE_CURVES
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.spec import Spec
+from spark_eval.tasks.base.suspect_classes import numeric_names_note
 from spark_eval.tasks.base.task import CustomArguments, Task, TaskInputs
 
 
@@ -91,6 +95,26 @@ class Classifier(Task, ABC):
         classes = self.classes(statistics)
         costs = _cost_matrix(statistics, classes)
         return {model: self.rollup_class(statistics, model, classes, costs) for model in statistics.models}
+
+    def suspicions(
+        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
+    ) -> list[str]:
+        manifest, space = statistics.manifest, statistics.manifest.classes.space
+        found = [numeric_names_note(manifest.label, space)]
+        if space.is_text:
+            found.append(
+                look_alike_note("The label or a prediction", "classes", self.class_names(statistics))
+            )
+        overall = np.flatnonzero(statistics.groups[SLICING].to_numpy() == 0)
+        for name, rollup in rollups.items():
+            found += self.suspicions_of_model(name, rollup, statistics.manifest, overall, metrics)
+        return list(filter(None, found))
+
+    @abstractmethod
+    def suspicions_of_model(
+        self, name: str, rollup: Any, manifest: Manifest, overall: Array, metrics: Sequence[Definition]
+    ) -> Iterable[str | None]:
+        """`rollup` is of the task's `rollup_class`, and `overall` has each dataset's overall group."""
 
     def declared_classes(self, inputs: TaskInputs) -> list[list[Class]]:
         columns = ClassFields(inputs, self.has_positive_class)

@@ -27,7 +27,7 @@ from spark_eval.core.columns import (
 )
 from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.spark_errors import cause
-from spark_eval.core.text_columns import plain_text
+from spark_eval.core.text_columns import collation_of, folded, plain_text
 from spark_eval.tasks.base.assumptions import Assumption, Learned
 
 INFINITY = "double('inf')"
@@ -79,7 +79,7 @@ class InputColumn:
         return f"CAST({self.sql} AS DOUBLE)"
 
     def as_identity(self) -> str:
-        """For grouping or hashing."""
+        """For grouping or hashing. Text comes without padding and without its collation."""
         if not isinstance(self.type, T.AtomicType | T.NullType):
             raise wrong_type(self.field, self.role, "a single value, such as text or a number")
         if isinstance(self.type, T.BinaryType):
@@ -87,6 +87,11 @@ class InputColumn:
         return (
             plain_text(self.field, self.sql) if is_text(self.type) or self.type == T.NullType() else self.sql
         )
+
+    def as_unit(self) -> str:
+        """As `as_identity`, but the same for texts that are equal under the column's collation."""
+        collation = collation_of(self.type)
+        return self.as_identity() if collation is None else folded(self.sql, collation)
 
     def __str__(self) -> str:
         if self.parts:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import as_whole_number
+from spark_eval.core.classes import CLASS_FIELDS, SCORE_FIELDS, as_whole_number
 from spark_eval.core.columns import is_number, is_text, literal, quoted, wrong_type
 from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.limits import MOST_CLASSES
@@ -16,11 +16,9 @@ from spark_eval.core.values import as_text
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 from spark_eval.tasks.base.list_columns import NumberList
-from spark_eval.tasks.base.vectors import Vector, vector_of
+from spark_eval.tasks.base.vectors import Vector, array_sql
 
 _FIRST_ROWS = 100
-_CLASS_FIELDS = ("label", "class", "category", "name", "key")
-_SCORE_FIELDS = ("score", "prob", "probability", "proba", "confidence", "logit", "value")
 
 
 @dataclass(frozen=True)
@@ -77,15 +75,10 @@ class KeyedScores:
         listed, values = source.derive(self.keys), source.derive(self.values)
         is_usual = source.derive(f"{listed} = {_array(usual)}")
         pairs = source.derive(f"IF({is_usual}, NULL, sort_array(arrays_zip({listed}, {values})))")
-        ordered = source.derive(f"IF({is_usual}, {values}, {pairs}.{values})")
         fits = source.derive(f"coalesce({is_usual} OR {pairs}.{listed} = {_array(in_order)}, false)")
         self._check(keys, listed, fits, NumberList(source, values, f"array_size({values})").missing)
-        places = [_places(keys, order) for order in (usual, in_order)]
-        return vector_of(
-            source,
-            len(keys),
-            lambda i: f"get({ordered}, IF({is_usual}, get({places[0]}, {i}), get({places[1]}, {i})))",
-        )
+        in_usual, in_sorted = _reordered(values, usual, keys), _reordered(f"{pairs}.{values}", in_order, keys)
+        return Vector(source.derive(f"IF({is_usual}, {in_usual}, {in_sorted})"), len(keys))
 
     @property
     def _topic(self) -> tuple[str, str]:
@@ -127,9 +120,12 @@ def _array(keys: Sequence[Any]) -> str:
     return f"array({', '.join(map(literal, keys))})"
 
 
-def _places(keys: Sequence[Any], order: Sequence[Any]) -> str:
-    place = {key: position for position, key in enumerate(order)}
-    return f"array({', '.join(str(place[key]) for key in keys)})"
+def _reordered(values: str, their_keys: Sequence[Any], keys: Sequence[Any]) -> str:
+    if list(their_keys) == list(keys):
+        return values
+    place = {key: position for position, key in enumerate(their_keys)}
+    places = f"array({', '.join(str(place[key]) for key in keys)})"
+    return array_sql(len(keys), lambda i: f"get({values}, get({places}, {i}))")
 
 
 def _can_be_class(kind: T.DataType) -> bool:
@@ -140,8 +136,8 @@ def _class_and_score(given: InputColumn, pair: T.StructType) -> tuple[T.StructFi
     """By their types where those tell, and else by their names."""
     fractions = [field for field in pair if isinstance(field.dataType, T.FractionalType)]
     numbers = fractions or [field for field in pair if is_number(field.dataType)]
-    score = _the_one(numbers, _SCORE_FIELDS)
-    key = _the_one([field for field in pair if field is not score], _CLASS_FIELDS)
+    score = _the_one(numbers, SCORE_FIELDS)
+    key = _the_one([field for field in pair if field is not score], CLASS_FIELDS)
     if score is None or key is None:
         fix = "Name its fields label and score."
         raise wrong_type(given.field, given.role, "an array of (class, score) pairs", fix)

@@ -145,6 +145,12 @@ class Task(ABC):
     def class_names(self, statistics: Statistics) -> list[str]:
         return []
 
+    def suspicions(
+        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
+    ) -> list[str]:
+        """Signs that the input was not what it was taken for. Each names its fix."""
+        return []
+
     def rollups(self, statistics: Statistics) -> dict[str, Rollup]:
         return {model: Rollup(statistics, model) for model in statistics.models}
 

@@ -48,7 +48,11 @@ def is_short(size: int | None) -> bool:
 
 
 def vector_of(source: SourceColumns, size: int, entry_at: Callable[[str], str]) -> Vector:
+    return Vector(source.derive(array_sql(size, entry_at)), size)
+
+
+def array_sql(size: int, entry_at: Callable[[str], str]) -> str:
     """`entry_at` gives the SQL of an entry from that of its position."""
     if is_short(size):
-        return Vector(source.derive(f"array({', '.join(entry_at(str(i)) for i in range(size))})"), size)
-    return Vector(source.derive(f"transform(sequence(0, {size - 1}), i -> {entry_at('i')})"), size)
+        return f"array({', '.join(entry_at(str(i)) for i in range(size))})"
+    return f"transform(sequence(0, {size - 1}), i -> {entry_at('i')})"

@@ -1,0 +1,40 @@
+"""The session that a call works in, and the two of its settings that change how names are read."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from spark_eval.core.errors import SparkEvalError
+
+_OF_TABLE: ContextVar[SparkSession | None] = ContextVar("session_of_table", default=None)
+
+
+def active_session(purpose: str) -> SparkSession:
+    """This thread's, or else the one that the process started."""
+    try:
+        return SparkSession.active()
+    except PySparkException:
+        raise SparkEvalError(
+            f"{purpose} needs a Spark session. Start one first: SparkSession.builder.getOrCreate()."
+        ) from None
+
+
+def read_names_as(spark: SparkSession) -> None:
+    """Whoever takes in a table says whose it is. Its schema alone is then enough to find a column."""
+    _OF_TABLE.set(spark)
+
+
+# Serverless Spark does not tell its settings, so these try them out. Neither starts a job.
+
+
+def tells_case_apart() -> bool:
+    spark = _OF_TABLE.get()
+    return spark is not None and spark.range(0).drop("ID").columns == ["id"]
+
+
+def substitutes_variables() -> bool:
+    spark = _OF_TABLE.get()
+    return spark is None or spark.range(0).selectExpr("id AS `a${spark_eval_unset}`").columns == ["a"]

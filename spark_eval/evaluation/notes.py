@@ -1,0 +1,59 @@
+"""Remarks on a whole evaluation: what looks wrong, and what is only good to know."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from spark_eval.core.errors import listing
+from spark_eval.core.look_alikes import look_alike_note
+from spark_eval.engine.metric_choice import ChosenMetric
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.groups import Groups, values_column
+from spark_eval.statistics.measures import ROWS
+from spark_eval.statistics.rollup import Rollup
+from spark_eval.tasks.base.task import task_named
+
+
+def suspicions(
+    statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[ChosenMetric]
+) -> list[str]:
+    """Signs that the input was not what it was taken for. Each names its fix, and deserves a warning."""
+    manifest = statistics.manifest
+    definitions = [metric.definition for metric in metrics]
+    with np.errstate(all="ignore"):  # What is undefined gives no note.
+        found = [*manifest.notes, *task_named(manifest.task).suspicions(statistics, rollups, definitions)]
+    alike = [
+        look_alike_note(
+            f"Column {column.name!r} (slices)",
+            "slices",
+            statistics.groups[values_column(column)].unique().to_pylist(),
+        )
+        for column in manifest.slice_columns
+        if column.spelling == "text"
+    ]
+    if manifest.dataset_spelling == "text":
+        subject = f"Column {manifest.dataset_column!r} (dataset_column)"
+        alike.append(look_alike_note(subject, "datasets", statistics.datasets))
+    if manifest.is_long:
+        alike.append(look_alike_note(f"Column {manifest.model_column!r} (model_column)", "models", rollups))
+    return [*found, *filter(None, alike)]
+
+
+def remarks(statistics: Statistics, rollups: Sequence[Rollup], groups: Groups) -> list[str]:
+    manifest, notes = statistics.manifest, []
+    if manifest.confidence is not None and not (manifest.key or manifest.cluster):
+        notes.append("With neither key nor cluster, intervals vary a little with the table's partitioning.")
+    if manifest.cluster and manifest.confidence is None:
+        notes.append("cluster has no effect without confidence.")
+    if not manifest.pairs_rows:
+        sizes = {tuple(rollup.total(ROWS).sum(axis=1)[groups.overall]) for rollup in rollups}
+        if len(sizes) > 1:
+            notes.append(
+                "The models have different numbers of rows. Give key to compare them on the same rows."
+            )
+    unscored = [name for name, model in statistics.models.items() if not model.settings.has_scores]
+    if manifest.curves and task_named(manifest.task).curves.needs_scores and unscored:
+        notes.append(f"Curves need scores, so there are none for {listing(unscored)}.")
+    return notes

@@ -1,0 +1,82 @@
+"""What looks wrong about the classes, and about a multiclass model's use of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from spark_eval.core.classes import ClassSpace
+from spark_eval.core.errors import listing
+from spark_eval.core.values import as_number
+from spark_eval.core.wording import series
+from spark_eval.statistics.arrays import Array, distinct_combinations
+from spark_eval.statistics.measures import Term
+
+NOT_THE_BEST = Term("predicted_not_the_best", "{predicts_lower_score}", "count")
+# A model's own class thresholds, or a calibration, may overrule the highest score now and then.
+_MOST_OVERRULED = 0.1
+_MOST_NAMES_SHOWN = 10
+
+
+def numeric_names_note(label: str, space: ClassSpace) -> str | None:
+    named = space.names_of_indices
+    if all(as_number(name) is None for name in named.values()):
+        return None
+    pairs = [f"index {index} is {name!r}" for index, name in named.items()][:_MOST_NAMES_SHOWN]
+    return (
+        f"Column {label!r} (label) holds Spark ML's indices of classes that are numbers themselves: "
+        f"{series(pairs)}. The tables hold the indices, and so does a number in positive, costs or class_. "
+        f"To go by the names, pass classes=[{listing(space.index_names, _MOST_NAMES_SHOWN)}]."
+    )
+
+
+def overruled_note(model: str, overruled: float, rows: float) -> str | None:
+    if overruled <= _MOST_OVERRULED * rows:
+        return None
+    return (
+        f"The scores and the predictions of model {model!r} disagree: in {overruled:,.0f} of "
+        f"{rows:,.0f} rows it does not predict the class with the highest score. Check that classes= has the "
+        "order of its scores."
+    )
+
+
+def confusion_notes(
+    model: str, classes: Sequence[str], actual: Array, predicted: Array, rows: Array
+) -> Iterator[str]:
+    """From cells of a confusion matrix, whose classes are positions in `classes`, as messages show them."""
+    if not len(rows):
+        return
+    if not np.isin(actual, predicted).any():
+        ours, theirs = (_some(classes, np.unique(own)) for own in (actual, predicted))
+        yield (
+            f"The labels and the predictions of model {model!r} have no class in common, so every row counts "
+            f"as wrong. The labels hold {ours}, and the predictions {theirs}. Spell them alike, or for "
+            "indices pass classes=."
+        )
+    elif swapped := _swapped(actual, predicted, rows):
+        pairs = [f"{classes[one]} as {classes[other]}" for one, other in swapped.items()][:4]
+        yield (
+            f"Model {model!r} looks reversed, or has its classes in another order: it mostly predicts "
+            f"{series(pairs)}. Give the order of its indices or scores in classes=."
+        )
+
+
+def _some(classes: Sequence[str], positions: Array) -> str:
+    return ", ".join(classes[at] for at in positions[:4]) + (" and more" if len(positions) > 4 else "")
+
+
+def _swapped(actual: Array, predicted: Array, rows: Array) -> dict[int, int]:
+    """Classes that are mostly taken for each other in a circle, if setting that right would gain much."""
+    first, into = distinct_combinations([actual, predicted])
+    cells = zip(actual[first].tolist(), predicted[first].tolist(), strict=True)
+    counts = dict(zip(cells, np.bincount(into, rows).tolist(), strict=True))
+    usual = dict(sorted(counts, key=lambda cell: (counts[cell], cell[0] == cell[1])))
+    circles = {one: other for one, other in usual.items() if one != other}
+    while outside := circles.keys() - set(circles.values()):
+        circles = {one: other for one, other in circles.items() if one not in outside}
+    moved, kept = sum(map(counts.__getitem__, circles.items())), sum(counts.get((c, c), 0) for c in circles)
+    is_sure = moved - kept >= 3 * math.sqrt(moved + kept) and moved - kept >= 0.1 * rows.sum()
+    is_most_rows = moved >= max(4, 0.5 * rows.sum())
+    return dict(sorted(circles.items())) if moved >= 2 * kept and (is_sure or is_most_rows) else {}
