@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from spark_eval.core.arrow import from_arrow
@@ -16,6 +17,29 @@ def frame(spark, columns=None, **named):
     """A Spark DataFrame from lists, NumPy or Arrow arrays. None is null, and NaN stays NaN."""
     table = pa.table({**(columns or {}), **named})
     return from_arrow(spark, table, from_arrow_schema(table.schema))
+
+
+def nominal(source, name, **attribute):
+    """With the metadata that Spark ML gives an indexed label (`vals`) or a prediction (`num_vals`)."""
+    values = F.col(source) if isinstance(source, str) else source
+    return values.alias(name, metadata={"ml_attr": {"type": "nominal", **attribute}})
+
+
+def padded(source, name, width):
+    """A column as Spark reads a char(n) from a table."""
+    return F.rpad(source, width, " ").alias(name, metadata={"__CHAR_VARCHAR_TYPE_STRING": f"char({width})"})
+
+
+@contextmanager
+def with_settings(spark, settings):
+    before = {key: spark.conf.get(key) for key in settings}
+    try:
+        for key, value in settings.items():
+            spark.conf.set(key, value)
+        yield
+    finally:
+        for key, value in before.items():
+            spark.conf.set(key, value)
 
 
 @contextmanager

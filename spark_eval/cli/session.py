@@ -18,6 +18,7 @@ from pyspark.sql import SparkSession
 
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.progress import stage
+from spark_eval.core.sessions import read_names_as
 
 LOCAL_DEFAULTS = {
     "spark.driver.memory": "2g",
@@ -49,7 +50,7 @@ class Session:
         self._spark: SparkSession | None = None
         self._ours = False
         self.after_failure: list[Callable[[], None]] = []
-        """Checks too dear for a job that works. After an error of Spark's, each may raise the user's mistake."""
+        """Checks that cost a pass. After an error of Spark's, each may find the user's mistake."""
 
     @property
     def spark(self) -> SparkSession:
@@ -75,6 +76,7 @@ class Session:
 
     def close(self) -> None:
         if self._spark is not None and self._ours:
+            read_names_as(None)
             self._spark.stop()
 
     def _running(self) -> SparkSession | None:

@@ -33,5 +33,11 @@ def count_of_indices(field: T.StructField) -> int | None:
     return int(attribute.get("num_vals", len(attribute.get("vals", ()))))
 
 
+def lacks_last_class(field: T.StructField) -> bool:
+    """Of two classes, Spark's OneHotEncoder keeps one entry by default, whose 1 then means the index 0."""
+    entries = _attribute(field).get("attrs", {})
+    return list(entries) == ["binary"] and len(entries["binary"]) == 1
+
+
 def _attribute(field: T.StructField) -> dict[str, Any]:
     return dict((field.metadata or {}).get("ml_attr", {}))

@@ -22,7 +22,7 @@ def active_session(purpose: str) -> SparkSession:
         ) from None
 
 
-def read_names_as(spark: SparkSession) -> None:
+def read_names_as(spark: SparkSession | None) -> None:
     """Whoever takes in a table says whose it is. Its schema alone is then enough to find a column."""
     _OF_TABLE.set(spark)
 

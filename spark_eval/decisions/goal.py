@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from spark_eval.core.arguments import require_number
+from spark_eval.core.columns import name_folding
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.decisions.constraints import Constraint, Scope
 from spark_eval.decisions.grammar import parse_constraints, parse_metric
@@ -87,7 +88,7 @@ class Goal:
         """These slicings, and those that the constraints need beside them."""
         found = [list(columns) for columns in slicings]
         for columns in (constraint.scope.columns for constraint in self.constraints):
-            if columns and set(columns) not in map(set, found):
+            if columns and not any(_same_columns(columns, other) for other in found):
                 found.append(list(columns))
         return found
 
@@ -114,3 +115,8 @@ class Goal:
 
 def baseline_needed(subject: str) -> SparkEvalError:
     return SparkEvalError(f"{subject} needs a baseline. Name the model in use now with baseline=.")
+
+
+def _same_columns(columns: Sequence[str], others: Sequence[str]) -> bool:
+    fold = name_folding([*columns, *others])
+    return set(map(fold, columns)) == set(map(fold, others))

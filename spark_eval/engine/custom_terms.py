@@ -53,8 +53,8 @@ def blaming_user_columns(spec: Spec) -> Iterator[None]:
         if not (suspects and is_about_a_value(error)):
             raise
         raise SparkEvalError(
-            f"Spark failed on a row: {cause(error)} Check {' and '.join(suspects)}, and how the table was made. "
-            "try_divide and try_cast give null instead."
+            f"Spark failed on a row: {cause(error)} Check {' and '.join(suspects)}, and how the table "
+            "was made. try_divide and try_cast give null instead."
         ) from None
 
 

@@ -117,7 +117,7 @@ def _explained(error: Exception, source: InputSource, section: str) -> str:
     reason = cause(error, secrets_in(source.path, source.options))
     if source.filter and is_about_a_value(error):
         return (
-            f"it failed with {section}.filter {source.filter!r}: {reason} Write the condition so that it works "
-            "for every row, as with try_cast and try_divide."
+            f"it failed with {section}.filter {source.filter!r}: {reason} Write the condition so that it "
+            "works for every row, as with try_cast and try_divide."
         )
     return reason

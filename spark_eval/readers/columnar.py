@@ -53,7 +53,7 @@ def _is_folder(files: InputFiles) -> bool:
 
 
 def _with_own_schema(files: InputFiles) -> DataFrame:
-    """Spark cannot infer the schema, but given one it reads the columns that it balks at as they are stored."""
+    """Spark cannot infer the schema, but given one it reads the columns that it balks at as stored."""
     schema = _footer_schema(files)
     fields = [T.StructField(f.name, spark_type(with_leaves(f.type, _as_stored))) for f in schema]
     df = files.load("parquet", T.StructType(fields))

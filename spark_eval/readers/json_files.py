@@ -121,8 +121,8 @@ def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str,
     if stray:
         (file,) = documents.where(has_stray_entry).select("_metadata.file_path").take(1)[0]
         raise SparkEvalError(
-            f"the array{files.request.within(file)} holds null or another value that is no object. Every entry "
-            "must be one row, so remove those."
+            f"the array{files.request.within(file)} holds null or another value that is no object. "
+            "Every entry must be one row, so remove those."
         )
     for key in spelled:  # Spark would read one spelling, and give null for the other.
         same = sorted(other for other in spelled if loose(other) == loose(key))

@@ -129,7 +129,8 @@ class Binary(Classifier):
             raise SparkEvalError(
                 f"The classes are {listing(dict.fromkeys(words))}. Name the positive one with positive=."
             )
-        return ClassRules(space, space.positive(1 if named is None else named), named is not None)
+        is_index = space.is_text and bool(space.index_names) and not any(one.classes for one in inputs.models)
+        return ClassRules(space, space.positive(1 if named is None else named), named is not None or is_index)
 
     def fields(self, inputs: TaskInputs) -> list[Fields]:
         """`is_positive` and `flagged`; with scores, also `score`, `true_probability` and `brier`."""

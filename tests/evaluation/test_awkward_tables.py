@@ -89,7 +89,8 @@ def test_a_model_without_scores_beside_one_with_them(spark):
     result = se.evaluate(df, "binary", **models, confidence=0.9, curves=True, time="day")
     assert result.row("log_loss", "rule")["note"] == "the model has only hard predictions"
     assert result.compare("log_loss", "s", "rule").note == "the metric is undefined for the baseline"
-    assert result.compare("false_positives_per_day", "s", "rule").difference == -20 / 4
+    # The first to the fifth of January are five days.
+    assert result.compare("false_positives_per_day", "s", "rule").difference == -20 / 5
     assert set(result.frames["curves"]["model"]) == {"s"}
 
 

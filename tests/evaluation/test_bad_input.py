@@ -38,7 +38,6 @@ BEFORE_ANY_SCAN = [
     ({"label": "lable"}, "'lable'.*Did you mean 'label'"),
     ({"scores": None}, "predictions= or scores="),
     ({"scores": "word"}, "'word'.*string.*number"),
-    ({"scores": None, "predictions": "vector"}, "goes in scores="),
     ({"metrics": ["recal"]}, "Did you mean 'recall'"),
     ({"metrics": ["mse"]}, "mse is for task='regression'"),
     ({"metrics": ["f0"]}, "above 0"),
@@ -64,7 +63,6 @@ BEFORE_ANY_SCAN = [
     ({"model_column": "word", "invalid": "drop"}, "needs key="),
     ({"task": "regression"}, "predictions="),
     ({"task": "multiclass"}, "score per class"),
-    ({"scores": "vector", "label": "word", "positive": "a"}, "classes="),
     ({"scores": "vector", "classes": [3, 4]}, "positive class 1"),
     ({"classes": "ab"}, "classes must be a list"),
 ]
@@ -86,6 +84,9 @@ IN_THE_ROWS = [
     ({"days": {"dev": 3}}, "unknown dataset"),
     ({"task": "multiclass", "scores": "vector", "metrics": ["brier"]}, "add up to 1, in 1 of 4"),
     ({"task": "multiclass", "scores": "vector", "label": "shifted"}, "no entry in 'vector'.*hold 2"),
+    # Only the rows tell these arrays from arrays of one element.
+    ({"scores": None, "predictions": "vector"}, "goes in scores="),
+    ({"scores": "vector", "label": "word", "positive": "a"}, "classes="),
     ({"task": "multiclass", "scores": "ragged"}, "2 entries in some rows and 3 in others"),
     ({"task": "multiclass", "scores": None, "predictions": "p", "label": "s"}, "task='regression'"),
     ({"task": "multiclass", "scores": None, "predictions": "p", "label": "word"}, "classes="),

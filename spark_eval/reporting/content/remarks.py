@@ -16,8 +16,9 @@ def dropped_rows(evaluation: Evaluation) -> list[str]:
 
 
 def positive_class(settings: Settings) -> str:
-    """A phrase with a leading comma, or nothing."""
-    return "" if settings.positive is None else f", positive class: {settings.shown(settings.positive)}"
+    """A phrase with a leading comma; nothing for a plain 1 or true."""
+    shown = None if settings.positive is None else settings.shown(settings.positive)
+    return "" if shown in (None, "1", "true") else f", positive class: {shown}"
 
 
 def notes_on_values(rows: pd.DataFrame) -> list[str]:

@@ -7,9 +7,9 @@ from typing import Any
 
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import Class, ClassSpace, as_whole_number
+from spark_eval.core.classes import Class, ClassSpace
 from spark_eval.core.columns import is_number, is_text, literal, wrong_type
-from spark_eval.core.ml_metadata import names_in_metadata
+from spark_eval.core.ml_metadata import lacks_last_class
 from spark_eval.core.text_columns import replaced
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 from spark_eval.tasks.base.list_columns import NumberList, first_entry, only_entry, require_one_size
@@ -70,7 +70,9 @@ def read_class(
         given = only_entry(source, given, role, "It must hold one class.")
         source.check_present(given, role)
         return class_sql(given, space, order)
-    _refuse_dropped_last(given)
+    if lacks_last_class(given.field):
+        fix = "Give the column that was encoded, or use OneHotEncoder(dropLast=False)."
+        raise wrong_type(given.field, given.role, "one-hot with an entry for each class", fix)
     source.check_present(given, role, numbers.missing)
     require_one_size(given, numbers, role, f"column {given.name!r}")
     hot = InputColumn(
@@ -82,12 +84,3 @@ def read_class(
     source.check_shape(given, role, f"{numbers.size} > 1 AND {hot.sql} IS NULL", "is not one-hot", fix)
     alone = class_sql(first_entry(source, given), space, order)
     return f"IF({numbers.size} = 1, {alone}, {class_sql(hot, space, order or one_hot_order)})"
-
-
-def _refuse_dropped_last(given: InputColumn) -> None:
-    """Of two classes, Spark's encoder keeps one entry, whose 1 then means the index 0."""
-    attributes = (given.field.metadata or {}).get("ml_attr", {}).get("attrs", {})
-    names = names_in_metadata(given.field) or []
-    if list(attributes) == ["binary"] and len(names) == 1 and as_whole_number(names[0]) != 1:
-        fix = "Give the column that was encoded, or use OneHotEncoder(dropLast=False)."
-        raise wrong_type(given.field, given.role, "one-hot with an entry for each class", fix)
