@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-NAMES = ["evaluate", "ranking", "intervals", "splits", "scale", "store", "demo"]
+NAMES = ["evaluate", "shapes", "ranking", "intervals", "splits", "scale", "store", "demo"]
 
 failed = [
     name

@@ -68,7 +68,7 @@ def results(spark, folder):
         se.evaluate(df, "binary", scores="select", model_column=ODD),
         se.tune_threshold(df, scores="select", maximize="f1").evaluation,
         se.cross_validate(
-            LogisticRegression(), df, task="binary", features=["select"], folds=2, key="user"
+            df, LogisticRegression(), task="binary", features=["select"], folds=2, key="user"
         ).evaluation,
     ]
     parts = se.split(df, {"train": 0.7, "test": 0.3}, key="user", stratify=["label", "select"], bins=2)

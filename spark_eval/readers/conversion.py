@@ -61,13 +61,13 @@ class _TextColumn:
 def conversions(request: ReadRequest, table: RawTable, roles: Mapping[str, Role]) -> dict[str, str]:
     """SQL for each of these text columns in its proper type. A value that would be lost is an error."""
     texts = {name: trimmed(quoted(name), request.options.get("nullValue")) for name in roles}
-    texts |= {
-        name: without_numpy(texts[name]) for name in roles if roles[name] in (Role.NUMBER, Role.CLASS_OR_LIST)
-    }
     unsure = {name: f"v{at}" for at, name in enumerate(roles) if roles[name] is not Role.TEXT}
     if not unsure:
         return texts
     values = table.df.selectExpr(*(f"{texts[name]} AS {value}" for name, value in unsure.items()))
+    values = values.selectExpr(
+        *(f"{_as_judged(value, roles[name])} AS {value}" for name, value in unsure.items())
+    )
     aggregates = [
         f"struct(bit_or({form_bit(value, roles[name].value)}), bool_or(contains({value}, ':')))"
         for name, value in unsure.items()
@@ -80,6 +80,13 @@ def conversions(request: ReadRequest, table: RawTable, roles: Mapping[str, Role]
     ]
     converter = _Converter(request, table, columns)
     return texts | {column.name: converter.convert(column) for column in columns}
+
+
+def _as_judged(text: str, role: Role) -> str:
+    """The text whose form counts."""
+    if role not in (Role.NUMBER, Role.CLASS_OR_LIST):
+        return text
+    return f"IF(substring({text}, 1, 1) IN ('[', '{{'), {without_numpy(text)}, {text})"
 
 
 class _Converter:
@@ -112,10 +119,10 @@ class _Converter:
             problem = "but other rows hold lists of numbers. Use one or the other."
             self._refuse(column, set(NUMBER_FORMS), problem)
             if nested <= {Form.LIST, Form.SPARSE}:
-                return numbers_sql(column.text, nested)
+                return numbers_sql(without_numpy(column.text), nested)
             form = max(nested, key=lambda one: one.bit)
             self._refuse_mixture(column, {form}, nested - {form}, "shape of scores")
-            return pairs_sql(column.text, form)
+            return pairs_sql(without_numpy(column.text), form)
         return number_sql(column.text, column.forms, self._decimal_mark(column))
 
     def _decimal_mark(self, column: _TextColumn) -> str:
@@ -149,11 +156,11 @@ class _Converter:
     def _class_or_list(self, column: _TextColumn) -> str:
         forms = column.forms - {Form.MISSING}
         if forms == {Form.ONE_TEXT}:
-            return only_text_sql(column.text)
+            return only_text_sql(without_numpy(column.text))
         # Where labels and predictions both have rows that are not one-hot, each list is a class of its own.
         are_sets = sum(Form.ZEROS_AND_ONES in other.forms for other in self.columns) > 1
         if forms and forms <= {Form.ONE_OR_ONE_HOT, Form.ZEROS_AND_ONES, Form.SPARSE} and not are_sets:
-            return numbers_sql(column.text, forms)
+            return numbers_sql(without_numpy(column.text), forms)
         return self._class(column)
 
     def _class(self, column: _TextColumn) -> str:
@@ -220,7 +227,8 @@ class _Converter:
 
     def _example(self, column: _TextColumn, forms: set[Form]) -> str | None:
         bits = sum(form.bit for form in forms)
-        return self._first(column, f"({form_bit(column.text, column.role.value)} & {bits}) != 0")
+        form = form_bit(_as_judged(column.text, column.role), column.role.value)
+        return self._first(column, f"({form} & {bits}) != 0")
 
     def _first(self, column: _TextColumn, condition: str) -> str | None:
         rows = self.table.df.where(condition)

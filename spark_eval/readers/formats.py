@@ -59,7 +59,7 @@ def format_of(head: bytes) -> str:
     text = head[:4096].replace(b"\0", b"").lstrip(b"\xff\xfe\xef\xbb\xbf \t\r\n")
     if not text:
         raise SparkEvalError("it is empty.")
-    return "json" if re.match(rb'\{\s*["\'}]|\[\s*(?:[{\[\]]|$)', text) else "csv"
+    return "json" if re.match(rb'\{\s*["\'}]|\[\s*(?:[{\[\]]|null\s*[,\]]|$)', text) else "csv"
 
 
 def require_format(request: ReadRequest, head: bytes, expected: str) -> None:

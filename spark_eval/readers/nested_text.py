@@ -12,8 +12,7 @@ _ENTRY = rf"[{{,]\s*({CLASS_TEXT})\s*:\s*({NUMBER_ITEM})\s*(?=[,}}])"
 
 def without_numpy(text: str) -> str:
     """NumPy 2 prints a number within a list as np.float64(0.7)."""
-    bare = replace_sql(text, r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)""", "$1")
-    return f"IF(contains({text}, 'np.'), {bare}, {text})"
+    return replace_sql(text, r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)""", "$1")
 
 
 def numbers_sql(text: str, forms: set[Form]) -> str:

@@ -112,8 +112,9 @@ def test_the_class_of_unseen_values_is_ignored_and_a_dropped_last_entry_is_refus
         result = se.evaluate(table, "binary", metrics="roc_auc", **keywords)
         expected = sk.roc_auc_score([row.label == at for row in rows], vectors(rows, "probability")[:, at])
         assert (result.value("roc_auc"), len(result.settings.classes)) == (pytest.approx(expected), 2)
-    result = se.evaluate(table, "binary", "y", positive="yes", classes=labels, metrics="roc_auc")
-    assert result.value("roc_auc") == pytest.approx(expected)
+    for keywords in ({"classes": labels}, {"classes": [*labels, "__unknown"], "scores": "probability"}):
+        result = se.evaluate(table, "binary", "y", positive="yes", metrics="roc_auc", **keywords)
+        assert result.value("roc_auc") == pytest.approx(expected)
 
     table, _ = scored(df, classification.NaiveBayes())
     encoded = OneHotEncoder(inputCol="label", outputCol="one_hot").fit(table).transform(table)

@@ -75,7 +75,7 @@ def test_scores_outside_0_to_1_at_the_default_threshold(spark, tmp_path, capsys)
     stored = se.read_results(spark, str(tmp_path / "runs")).evaluation
     assert stored.warnings == result.warnings
     stored.show()
-    se.report(stored, tmp_path / "report.html")
+    se.report(stored, path=tmp_path / "report.html")
     for view in (capsys.readouterr().out, (tmp_path / "report.html").read_text(), stored._repr_html_()):
         assert "outside 0 to 1 in 3 of 5 rows" in " ".join(view.split())
 

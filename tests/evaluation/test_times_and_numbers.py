@@ -72,7 +72,7 @@ def test_numpy_scalars_do_what_pythons_do(spark, tmp_path):
             df, {"a": fraction(0.75), "b": fraction(0.25)}, key="id", seed=whole(3), exact=flag(True)
         )
         model = DummyClassifier(strategy="constant", constant=1)
-        folds = se.cross_validate(model, df, task="binary", features=["s"], folds=whole(2), **keywords)
+        folds = se.cross_validate(df, model, task="binary", features=["s"], folds=whole(2), **keywords)
         return [
             result.settings,
             result.value("expected_cost", where={"g": whole(2)}),

@@ -81,7 +81,7 @@ def test_tables_keep_indices_and_names_work_wherever_a_class_is_named(indexed, c
     assert result.plot("roc", class_="ham").axes
     result.show()
     assert "0 (spam)" in capsys.readouterr().out
-    se.report(result, tmp_path / "report.html")
+    se.report(result, path=tmp_path / "report.html")
     assert "1 (ham)" in (tmp_path / "report.html").read_text()
 
     binary = se.evaluate(indexed, "binary")

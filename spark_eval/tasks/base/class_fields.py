@@ -8,6 +8,7 @@ from dataclasses import replace
 from spark_eval.core.classes import UNKNOWN, Class
 from spark_eval.core.columns import is_text
 from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.ml_metadata import count_of_indices
 from spark_eval.core.text_columns import collation_of
 from spark_eval.tasks.base.class_columns import array_of, read_class, single_value
 from spark_eval.tasks.base.class_space import (
@@ -35,8 +36,12 @@ class ClassFields:
         self.whole_label, self.label = inputs.label, single_value(inputs.source, inputs.label)
         space = choose_space(self.label, inputs.models, inputs.spec.positive, is_binary)
         self.space = replace(space, respelled=self.source.learned.get(SPELLINGS, {}))
-        self.models = [with_plain_keys(model, self.label, self.space) for model in inputs.models]
+        models = [_without_unknown(model) if is_binary else model for model in inputs.models]
+        self.models = [with_plain_keys(model, self.label, self.space) for model in models]
         has_unknown = UNKNOWN in names_of(self.label, is_binary=False)
+        if is_binary:
+            counts = [count_of_indices(model.prediction.field) for model in models if model.prediction]
+            has_unknown = has_unknown or models != inputs.models or 3 in counts
         self.reader = ScoreReader(self.source, self.space, is_binary, has_unknown)
 
     def of_each_model(self, fields_of: Callable[[Model], Fields]) -> list[Fields]:
@@ -185,3 +190,9 @@ class ClassFields:
             )
             self._check(f"NOT ({is_probability})", f"{given} {problem}", fix)
         return f"IF({is_probability}, {sql}, {_NAN})"
+
+
+def _without_unknown(model: Model) -> Model:
+    if model.classes is None or list(model.classes[-1:]) != [UNKNOWN]:
+        return model
+    return replace(model, classes=model.classes[:-1])

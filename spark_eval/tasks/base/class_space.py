@@ -32,7 +32,9 @@ def holds_text(given: InputColumn) -> bool:
 
 def choose_space(label: InputColumn, models: Sequence[Model], positive: Any, is_binary: bool) -> ClassSpace:
     """`label` holds single values."""
-    given = [value for model in models for value in model.classes or []]
+    given = [
+        value for model in models for value in model.classes or [] if not (is_binary and value == UNKNOWN)
+    ]
     if positive is not None:
         given.append(positive)
     if is_text(label.type):

@@ -31,7 +31,7 @@ class ScoreReader:
     source: SourceColumns
     space: ClassSpace
     is_binary: bool
-    label_has_unknown: bool  # then Spark ML's vectors have one more entry than there are classes
+    has_unknown: bool  # whether Spark ML's vectors may end in an entry for unseen values
 
     def classes_of(self, model: Model) -> list[Class] | None:
         if model.keys is None:
@@ -89,7 +89,7 @@ class ScoreReader:
         self.source.check_present(given, "score", numbers.missing)
         size = len(classes) if classes else 2 if self.is_binary else None
         allowed = [] if size is None else [size]
-        if size is not None and self.label_has_unknown and UNKNOWN not in (classes or ()):
+        if size is not None and self.has_unknown and UNKNOWN not in (classes or ()):
             allowed.append(size + 1)
         if self.is_binary:
             allowed.insert(0, 1)
