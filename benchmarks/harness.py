@@ -6,10 +6,10 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pyspark.sql import DataFrame, SparkSession
 
@@ -50,15 +50,22 @@ class Timing(Generic[Answer]):
 
 def timed(name: str, work: Callable[[], Answer], runs: int = 3, warm_ups: int = 1) -> Timing[Answer]:
     """The median of some runs, after warming up."""
-    for _ in range(warm_ups):
-        work()
-    seconds = []
-    for _ in range(runs):
-        start = time.perf_counter()
-        answer = work()
-        seconds.append(time.perf_counter() - start)
-    print(f"  {name:<66}{statistics.median(seconds):>9.2f} s", flush=True)
-    return Timing(statistics.median(seconds), answer)
+    return timed_in_turns({name: work}, runs, warm_ups)[0]
+
+
+def timed_in_turns(works: Mapping[str, Callable[[], Any]], runs: int, warm_ups: int) -> list[Timing[Any]]:
+    """As `timed`, but the works take turns, so that a slow spell of the machine meets them all."""
+    seconds: dict[str, list[float]] = {name: [] for name in works}
+    answers = {}
+    for _ in range(warm_ups + runs):
+        for name, work in works.items():
+            start = time.perf_counter()
+            answers[name] = work()
+            seconds[name].append(time.perf_counter() - start)
+    medians = {name: statistics.median(own[warm_ups:]) for name, own in seconds.items()}
+    for name, median in medians.items():
+        print(f"  {name:<66}{median:>9.2f} s", flush=True)
+    return [Timing(medians[name], answers[name]) for name in works]
 
 
 def ratio(name: str, value: float, at_least: float | None = None, at_most: float | None = None) -> None:

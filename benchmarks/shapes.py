@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from sklearn import metrics as sk
 
 import spark_eval as se
-from benchmarks.harness import generated, ratio, session, timed
+from benchmarks.harness import generated, ratio, session, timed_in_turns
 from benchmarks.workload import ROWS, answers_of, require_agreement
 
 CLASSES = ["ant", "bee", "cat", "dog", "eel", "fox", "gnu", "hen", "owl", "yak"]
@@ -73,8 +73,11 @@ def main() -> None:
     df = predictions(session("6g"))  # for toPandas
     answers = []
     for name, shape in SHAPES.items():
-        scan = timed(f"a bare scan of {name}", partial(bare_scan, df, shape), runs=5, warm_ups=2)
-        own = timed("evaluate", partial(se.evaluate, df, task="multiclass", **shape.keywords), 5, 2)
+        works = {
+            f"a bare scan of {name}": partial(bare_scan, df, shape),
+            "evaluate": partial(se.evaluate, df, task="multiclass", **shape.keywords),
+        }
+        scan, own = timed_in_turns(works, runs=5, warm_ups=2)
         ratio(f"{name} / a bare scan", own.seconds / scan.seconds, at_most=2.5)
         answers.append(answers_of(own.answer))
     expected = by_sklearn(df)

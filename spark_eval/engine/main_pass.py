@@ -166,6 +166,7 @@ def _model_settings(plan: Plan) -> dict[str, ModelSettings]:
             threshold=model.threshold,
             classes=tuple(classes),
             logits=model.logits,
+            cuts_at_a_half=model.cuts_at_a_half,
         )
         for model, classes in zip(plan.inputs.models, declared, strict=True)
     }

@@ -21,6 +21,7 @@ class ModelSettings:
     threshold: float | None = None
     classes: tuple[Class, ...] = ()  # of its scores' entries, if the user or the metadata names them
     logits: bool = False
+    cuts_at_a_half: bool = False  # by default, for its scores are taken for probabilities
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,7 +39,7 @@ from spark_eval.tasks.base.inputs import Fields, of_own_model
 from spark_eval.tasks.base.models import Model, by_model
 from spark_eval.tasks.base.score_pairs import positive_score
 from spark_eval.tasks.base.score_shapes import has_single_precision, sigmoid
-from spark_eval.tasks.base.spec import Spec
+from spark_eval.tasks.base.spec import DEFAULT_METRICS, Spec
 from spark_eval.tasks.base.suspect_scores import SCORE_TERMS, ScoreSuspicions
 from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
 
@@ -190,10 +190,8 @@ class Binary(Classifier):
         overall: Array,
         metrics: Sequence[Definition],
     ) -> Iterable[str | None]:
-        positive = manifest.classes.space.shown(rollup.classes[POSITIVE])
         reads_threshold = any(metric.reads == "predictions" for metric in metrics)
-        found = ScoreSuspicions(name, rollup, overall, rollup.actual, positive)
-        return found.notes(manifest.metrics.get("roc_auc"), reads_threshold)
+        return ScoreSuspicions(rollup, manifest, overall, rollup.actual).notes(name, reads_threshold)
 
     def classes(self, statistics: Statistics) -> list[Class]:
         """The negative class, and then the positive one."""
@@ -241,7 +239,8 @@ def _with_threshold(model: Model, given: Mapping[str, Any]) -> Model:
         raise SparkEvalError(
             f"Model {model.name!r} has a threshold but only hard predictions. Give it scores=."
         )
-    return replace(model, threshold=float(threshold), threshold_was_given=model.name in given)
+    cuts_at_a_half = not (model.name in given or model.logits or model.by_difference)
+    return replace(model, threshold=float(threshold), cuts_at_a_half=cuts_at_a_half)
 
 
 def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
@@ -262,10 +261,17 @@ def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
         score, of_other = columns.source.derive(sigmoid(raw)), sigmoid(f"-{raw}")
     if model.threshold is not None:
         fields["flagged"] = f"({score} >= {literal(_in_precision_of(model, model.threshold))})"
-        if not (model.threshold_was_given or model.logits or model.by_difference):
-            fields["cut_at_default"] = score
+        # The default metrics have the log loss, which shows scores outside 0 to 1 at no further cost.
+        is_checked = columns.needs_probabilities or DEFAULT_METRICS in columns.spec.metric_entries
+        if model.cuts_at_a_half and not is_checked:
+            fields["unchecked_score"] = score
     is_probability = "false" if model.by_difference else f"{score} BETWEEN 0 AND 1"
-    of_label = f"IF({is_positive}, {score}, {of_other})"
+    # With no branch on the label, which the processor could not foresee.
+    of_label = (
+        sigmoid(f"(2 * int({is_positive}) - 1) * {raw}")
+        if model.logits
+        else f"abs(int(NOT {is_positive}) - {raw})"
+    )
     return fields | {
         "score": score,
         "sorted": raw,  # Logits past 37 differ, though their probabilities are all 1.

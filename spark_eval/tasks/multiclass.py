@@ -181,6 +181,8 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
     fields.setdefault("predicted", f"get({array_of(classes)}, int({best}))" if classes else best)
     true_entry = columns.entry_of("label", classes)
     true_raw = derive(raw.entry(true_entry))
+    if classes is None:
+        fields["size"] = raw.size
     if model.logits:
         found = Softmax.of(columns.source, raw)
         vector, true_score = found.vector, found.probability(true_raw)
@@ -195,7 +197,6 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
     return fields | {
         "score": vector.sql,
         "sorted": vector.sql,
-        "size": raw.size,
         "true_probability": true_probability,
         # Halved for two classes, as in scikit-learn.
         "brier": f"greatest(1 - 2 * {true_score} + {squares}, 0D) * IF({raw.size} = 2, 0.5D, 1D)",

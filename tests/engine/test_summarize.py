@@ -54,11 +54,7 @@ def test_cells_do_not_depend_on_the_grain_or_on_the_other_models(df, monkeypatch
     monkeypatch.setattr(scan, "MOST_CROSSED_CELLS", 1)
     apart = summarize(df, Spec(scores={"b": "b"}, **keywords))
     assert apart.groups == crossed.groups
-    ours, theirs = apart.models["b"].cells, crossed.models["b"].cells
-    of_fractions = ["sum of score", "sum of squared_score"]  # which round by the order of their terms
-    assert ours.drop_columns(of_fractions) == theirs.drop_columns(of_fractions)
-    for name in of_fractions:
-        assert ours[name].to_pylist() == pytest.approx(theirs[name].to_pylist(), rel=1e-13)
+    assert apart.models["b"].cells == crossed.models["b"].cells
     assert "count of flagged by 'w'" in apart.models["b"].cells.column_names
 
 

@@ -64,12 +64,13 @@ def test_scores_outside_0_to_1_at_the_default_threshold(spark, tmp_path, capsys)
     df = frame(spark, label=[1, 1, 1, 0, 0], s=[3, 0.4, 0.1, -0.2, -4])
     with (
         spark_jobs(spark) as jobs,
-        pytest.warns(se.SparkEvalWarning, match="in 3 of 5 rows.*0.5.*logits=True"),
+        pytest.warns(se.SparkEvalWarning, match="outside 0 to 1.*0.5.*logits=True"),
     ):
         result = se.evaluate(df, "binary", scores="s")
     with spark_jobs(spark) as usual:
         assert se.evaluate(df, "binary", scores="s", logits=True).value("recall") == 1
     assert len(jobs) == len(usual)
+    assert "outside 0 to 1" in warned(df, "binary", scores="s", metrics=["recall"])
 
     se.write_results(str(tmp_path / "runs"), result)
     stored = se.read_results(spark, str(tmp_path / "runs")).evaluation
@@ -77,7 +78,7 @@ def test_scores_outside_0_to_1_at_the_default_threshold(spark, tmp_path, capsys)
     stored.show()
     se.report(stored, path=tmp_path / "report.html")
     for view in (capsys.readouterr().out, (tmp_path / "report.html").read_text(), stored._repr_html_()):
-        assert "outside 0 to 1 in 3 of 5 rows" in " ".join(view.split())
+        assert "has scores outside 0 to 1" in " ".join(view.split())
 
 
 @pytest.fixture(scope="module")

@@ -189,6 +189,7 @@ class ClassFields:
                 "logits=True; otherwise convert them, or leave it out."
             )
             self._check(f"NOT ({is_probability})", f"{given} {problem}", fix)
+            return sql
         return f"IF({is_probability}, {sql}, {_NAN})"
 
 

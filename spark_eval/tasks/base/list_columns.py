@@ -45,11 +45,11 @@ class NumberList:
 
     @property
     def missing(self) -> str:
-        """SQL for a list that is null or empty, or holds a null, NaN or infinite value."""
+        """A column for whether the list is null or empty, or holds a null, NaN or infinite value."""
         # array_contains is null if the array holds a null, and array_max is NaN if it holds a NaN.
-        largest = f"coalesce(array_max({self.values}), 0D)"
+        largest = f"coalesce({self.source.derive(f'array_max({self.values})')}, 0D)"
         is_finite = f"{largest} < {INFINITY} AND NOT array_contains({self.values}, -{INFINITY})"
-        return f"NOT coalesce({self.size} > 0 AND {is_finite}, false)"
+        return self.source.derive(f"NOT coalesce({self.size} > 0 AND {is_finite}, false)")
 
     @property
     def hot_position(self) -> str:

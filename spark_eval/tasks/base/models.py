@@ -39,7 +39,7 @@ class Model:
     logits: bool = False
     by_difference: bool = False  # its pairs of scores are neither probabilities nor of a constant sum
     threshold: float | None = None  # None if it uses hard predictions, or decides nothing
-    threshold_was_given: bool = False
+    cuts_at_a_half: bool = False  # by default, for its scores are taken for probabilities
     decides: bool = True
 
 
