@@ -173,12 +173,12 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
         return fields
     derive, scores = columns.source.derive, columns.scores(model, model.score)
     raw, classes = scores.vector, scores.classes
-    largest = derive(f"array_max({raw.sql})")
-    best = f"(array_position({raw.sql}, {largest}) - 1)"
+    largest = derive(raw.largest)
+    best = raw.first_position_of(largest)
     if predicted:
         of_predicted = raw.entry(columns.entry_of(predicted, classes))
         fields["predicts_lower_score"] = f"coalesce({of_predicted} < {largest}, true)"
-    fields.setdefault("predicted", f"get({array_of(classes)}, int({best}))" if classes else best)
+    fields.setdefault("predicted", f"get({array_of(classes)}, {best})" if classes else f"bigint({best})")
     true_entry = columns.entry_of("label", classes)
     true_raw = derive(raw.entry(true_entry))
     if classes is None:
@@ -190,7 +190,7 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
     else:
         vector, true_score, squares = raw, true_raw, raw.total(lambda score: f"{score} * {score}")
         is_probability = (
-            f"array_min({raw.sql}) >= 0 AND {largest} <= 1 AND abs({raw.total(str)} - 1) <= {SUM_TOLERANCE}D"
+            f"{raw.least} >= 0 AND {largest} <= 1 AND abs({derive(raw.total())} - 1) <= {SUM_TOLERANCE}D"
         )
         problem = "is outside 0 to 1, or does not add up to 1,"
         true_probability = columns.probability(model.score, is_probability, problem, true_score)

@@ -162,6 +162,8 @@ class SourceColumns:
 
     def derive(self, sql: str, name: str | None = None) -> str:
         """The name of a column that holds this expression of the inputs, and of columns derived earlier."""
+        if name is None and sql in self._derived:
+            return sql
         if name is None:
             name = self._unnamed.setdefault(sql, f"derived_{len(self._unnamed)}")
         if self._derived.setdefault(name, sql) != sql:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ from spark_eval.core.values import as_text
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 from spark_eval.tasks.base.list_columns import NumberList
-from spark_eval.tasks.base.vectors import Vector, array_sql
+from spark_eval.tasks.base.vectors import Vector
 
 _FIRST_ROWS = 100
 
@@ -75,10 +75,13 @@ class KeyedScores:
         listed, values = source.derive(self.keys), source.derive(self.values)
         is_usual = source.derive(f"{listed} = {_array(usual)}")
         pairs = source.derive(f"IF({is_usual}, NULL, sort_array(arrays_zip({listed}, {values})))")
+        ordered = source.derive(f"{pairs}.{values}")
         fits = source.derive(f"coalesce({is_usual} OR {pairs}.{listed} = {_array(in_order)}, false)")
-        self._check(keys, listed, fits, NumberList(source, values, f"array_size({values})").missing)
-        in_usual, in_sorted = _reordered(values, usual, keys), _reordered(f"{pairs}.{values}", in_order, keys)
-        return Vector(source.derive(f"IF({is_usual}, {in_usual}, {in_sorted})"), len(keys))
+        in_usual, in_sorted = _entry_at(values, usual, keys), _entry_at(ordered, in_order, keys)
+        vector = Vector.of_size(source, len(keys), lambda i: f"IF({is_usual}, {in_usual(i)}, {in_sorted(i)})")
+        missing = NumberList(source, values, f"array_size({values})").missing
+        self._check(keys, listed, fits, f"NOT {vector.looks_finite(source)} AND {missing}")
+        return vector
 
     @property
     def _topic(self) -> tuple[str, str]:
@@ -120,12 +123,10 @@ def _array(keys: Sequence[Any]) -> str:
     return f"array({', '.join(map(literal, keys))})"
 
 
-def _reordered(values: str, their_keys: Sequence[Any], keys: Sequence[Any]) -> str:
-    if list(their_keys) == list(keys):
-        return values
+def _entry_at(values: str, their_keys: Sequence[Any], keys: Sequence[Any]) -> Callable[[str], str]:
     place = {key: position for position, key in enumerate(their_keys)}
     places = f"array({', '.join(str(place[key]) for key in keys)})"
-    return array_sql(len(keys), lambda i: f"get({values}, get({places}, {i}))")
+    return lambda i: f"get({values}, get({places}, {i}))"
 
 
 def _can_be_class(kind: T.DataType) -> bool:

@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 from spark_eval.core.columns import is_number, is_stored_vector, is_vector
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.inputs import INFINITY, InputColumn, SourceColumns
-from spark_eval.tasks.base.vectors import Vector, vector_of
+from spark_eval.tasks.base.vectors import Vector, is_short
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,11 @@ class NumberList:
 
     @property
     def missing(self) -> str:
-        """A column for whether the list is null or empty, or holds a null, NaN or infinite value."""
+        """SQL for a list that is null or empty, or holds a null, NaN or infinite value."""
         # array_contains is null if the array holds a null, and array_max is NaN if it holds a NaN.
         largest = f"coalesce({self.source.derive(f'array_max({self.values})')}, 0D)"
         is_finite = f"{largest} < {INFINITY} AND NOT array_contains({self.values}, -{INFINITY})"
-        return self.source.derive(f"NOT coalesce({self.size} > 0 AND {is_finite}, false)")
+        return f"NOT coalesce({self.size} > 0 AND {is_finite}, false)"
 
     @property
     def hot_position(self) -> str:
@@ -67,13 +67,13 @@ class NumberList:
         return f"IF({self.indices} IS NULL, {dense}, coalesce({stored}, 0D))"
 
     def first(self, count: int) -> Vector:
-        return vector_of(self.source, count, self.entry)
+        return Vector.of_size(self.source, count, self.entry)
 
     def whole(self, known_size: int | None) -> Vector:
+        if known_size is not None and (is_short(known_size) or self.indices is not None):
+            return self.first(known_size)
         if self.indices is None:
             return Vector(self.values, known_size)
-        if known_size is not None:
-            return self.first(known_size)
         sparse = f"transform(sequence(0, {self.size} - 1), i -> {self.entry('i')})"
         return Vector(self.source.derive(f"IF({self.indices} IS NULL, {self.values}, {sparse})"))
 
@@ -130,7 +130,7 @@ def require_one_size(
         problem = f"has {least} entries in some rows and {largest} in others: it does not have {usual}"
         source.check_shape(given, role, f"{numbers.size} != {usual}", problem, fix)
         return int(usual)
-    measured = source.derive(f"IF({fits} AND NOT ({numbers.missing}), {numbers.size}, NULL)")
+    measured = source.derive(f"IF({fits} AND {numbers.size} > 0, {numbers.size}, NULL)")
     source.assumptions.append(Assumption(topic, partial(_sizes, measured), [measured], [measured]))
     return None
 

@@ -70,9 +70,11 @@ class ScoreReader:
                 f"{given} has {len(parts)} scores, but the classes are {listing(wanted)}. Give one for each."
             )
         scores = [self.source.derive(part.as_double()) for part in parts]
+        vector = Vector.of_entries(self.source, scores)
+        looks_finite = vector.looks_finite(self.source)
         for part, score in zip(parts, scores, strict=True):
-            self.source.check_present(part, "score", not_finite(score))
-        return Vector(self.source.derive(f"array({', '.join(scores)})"), len(scores))
+            self.source.check_present(part, "score", f"NOT {looks_finite} AND {not_finite(score)}")
+        return vector
 
     def _of_keyed(self, model: Model, keyed: KeyedScores, classes: list[Class]) -> Scores:
         """Rows with a key beyond `classes=` fail the checks, and so do those that lack one."""
@@ -86,8 +88,9 @@ class ScoreReader:
     def _of_list(
         self, model: Model, given: InputColumn, numbers: NumberList, classes: list[Class] | None
     ) -> Scores:
-        self.source.check_present(given, "score", numbers.missing)
         size = len(classes) if classes else 2 if self.is_binary else None
+        is_whole = "false" if size is None else numbers.whole(size).looks_finite(self.source)
+        self.source.check_present(given, "score", f"NOT {is_whole} AND {numbers.missing}")
         allowed = [] if size is None else [size]
         if size is not None and self.has_unknown and UNKNOWN not in (classes or ()):
             allowed.append(size + 1)
@@ -111,7 +114,7 @@ class Softmax:
     @classmethod
     def of(cls, source: SourceColumns, logits: Vector) -> Softmax:
         # Less the largest, no power overflows.
-        largest = source.derive(f"array_max({logits.sql})")
+        largest = source.derive(logits.largest)
         total = source.derive(logits.total(lambda logit: f"exp({logit} - {largest})"))
 
         def probability(logit: str) -> str:

@@ -2,57 +2,81 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from spark_eval.tasks.base.inputs import SourceColumns
+from spark_eval.tasks.base.inputs import SourceColumns, not_finite
 
-# Spark interprets a lambda, and compiles all else. So up to this size, SQL spells out every entry.
+# Spark is fastest on plain numbers. So up to this size, each entry is also a column of its own.
 MOST_SPELLED_OUT = 20
-
-OfEntry = Callable[[str, str], str]
-"""From the SQL of an entry's score and of its position, the SQL of some value."""
 
 
 @dataclass(frozen=True)
 class Vector:
-    sql: str  # a derived column
+    """Spark computes only those of its derived columns that a pass reads."""
+
+    sql: str
     known_size: int | None = None
+    entries: tuple[str, ...] = ()  # if it is spelled out
+
+    @classmethod
+    def of_entries(cls, source: SourceColumns, entries: Sequence[str]) -> Vector:
+        columns = tuple(map(source.derive, entries))
+        array = source.derive(f"array({', '.join(columns)})")
+        return cls(array, len(columns), columns if is_short(len(columns)) else ())
+
+    @classmethod
+    def of_size(cls, source: SourceColumns, size: int, entry_at: Callable[[str], str]) -> Vector:
+        """`entry_at` gives the SQL of an entry from that of its position."""
+        if is_short(size):
+            return cls.of_entries(source, [entry_at(str(i)) for i in range(size)])
+        return cls(source.derive(f"transform(sequence(0, {size - 1}), i -> {entry_at('i')})"), size)
 
     @property
     def size(self) -> str:
         return f"size({self.sql})" if self.known_size is None else str(self.known_size)
 
-    def entry(self, position: int | str) -> str:
-        return f"get({self.sql}, {position})"
+    @property
+    def largest(self) -> str:
+        return f"greatest({', '.join(self.entries)})" if len(self.entries) > 1 else f"array_max({self.sql})"
 
-    def total(self, of_score: Callable[[str], str]) -> str:
-        if is_short(self.known_size):
-            return f"({' + '.join(of_score(self.entry(i)) for i in range(self.known_size or 0))})"
+    @property
+    def least(self) -> str:
+        return f"least({', '.join(self.entries)})" if len(self.entries) > 1 else f"array_min({self.sql})"
+
+    def entry(self, position: int | str) -> str:
+        """Null beyond its ends."""
+        if not self.entries:
+            return f"get({self.sql}, {position})"
+        if isinstance(position, int):
+            return self.entries[position]
+        return f"CASE {position} {' '.join(f'WHEN {i} THEN {x}' for i, x in enumerate(self.entries))} END"
+
+    def first_position_of(self, score: str) -> str:
+        if not self.entries:
+            return f"(int(array_position({self.sql}, {score})) - 1)"
+        return f"CASE {score} {' '.join(f'WHEN {x} THEN {i}' for i, x in enumerate(self.entries))} END"
+
+    def total(self, of_score: Callable[[str], str] = str) -> str:
+        if self.entries:
+            return f"({' + '.join(map(of_score, self.entries))})"
         return f"aggregate({self.sql}, 0D, (total, x) -> total + {of_score('x')})"
 
-    def count(self, condition: OfEntry) -> str:
-        if is_short(self.known_size):
-            holds = (condition(self.entry(i), str(i)) for i in range(self.known_size or 0))
-            return f"({' + '.join(f'int({one})' for one in holds)})"
+    def count(self, condition: Callable[[str, str], str]) -> str:
+        """`condition` gets the SQL of an entry's score, and of its position."""
+        if self.entries:
+            return f"({' + '.join(f'int({condition(x, str(i))})' for i, x in enumerate(self.entries))})"
         return f"size(filter({self.sql}, (x, i) -> {condition('x', 'i')}))"
 
     def mapped(self, source: SourceColumns, of_score: Callable[[str], str]) -> Vector:
-        if self.known_size is None:
-            return Vector(source.derive(f"transform({self.sql}, x -> {of_score('x')})"))
-        return vector_of(source, self.known_size, lambda position: of_score(self.entry(position)))
+        if self.entries:
+            return Vector.of_entries(source, list(map(of_score, self.entries)))
+        return Vector(source.derive(f"transform({self.sql}, x -> {of_score('x')})"), self.known_size)
+
+    def looks_finite(self, source: SourceColumns) -> str:
+        """A quick test that spares most rows the one of each entry. Where it is false, that one decides."""
+        return source.derive(f"NOT ({not_finite(source.derive(self.total()))})") if self.entries else "false"
 
 
-def is_short(size: int | None) -> bool:
-    return size is not None and size <= MOST_SPELLED_OUT
-
-
-def vector_of(source: SourceColumns, size: int, entry_at: Callable[[str], str]) -> Vector:
-    return Vector(source.derive(array_sql(size, entry_at)), size)
-
-
-def array_sql(size: int, entry_at: Callable[[str], str]) -> str:
-    """`entry_at` gives the SQL of an entry from that of its position."""
-    if is_short(size):
-        return f"array({', '.join(entry_at(str(i)) for i in range(size))})"
-    return f"transform(sequence(0, {size - 1}), i -> {entry_at('i')})"
+def is_short(size: int) -> bool:
+    return size <= MOST_SPELLED_OUT
