@@ -17,7 +17,7 @@ from spark_eval.core.ml_metadata import names_in_metadata
 from spark_eval.core.names import position_of, spelled_as
 from spark_eval.core.text_columns import collation_of
 from spark_eval.core.values import as_text
-from spark_eval.splits.class_texts import class_text_sql
+from spark_eval.splits.class_texts import class_name_sql
 from spark_eval.tasks.base.task import Task
 
 MOST_FITTED_CLASSES = 1_000
@@ -64,7 +64,7 @@ def read_target(df: DataFrame, task: Task, label: str, positive: object) -> Targ
         raise wrong_type(field, "label", f"a number for {task.name}")
     if not (is_number(kind) or is_text(kind) or isinstance(kind, T.BooleanType)):
         raise wrong_type(field, "label", "a number, a boolean or text")
-    name = class_text_sql(df, field) if is_text(kind) else name
+    name = class_name_sql(df, field) if is_text(kind) else name
     present = f"abs(CAST({name} AS DOUBLE)) < {literal(math.inf)}" if is_number(kind) else "TRUE"
     values = df.selectExpr(f"IF({present}, {name if task.has_classes else 0}, NULL) AS value")
     counts: dict[Any, int] = dict(values.groupBy("value").count().limit(MOST_FITTED_CLASSES + 1).collect())

@@ -112,7 +112,10 @@ def _with_keys(
     df = rows.one_per_model(names)
     if own_keys:
         df = df.withColumns({key: F.col(f"own_{key}") for key in own_keys})
-    return df, [{name: f"own_{name}" for name in names} for _ in rows.fields], [*keys, "model"]
+    shared = [{name: f"own_{name}" for name in names} for _ in rows.fields]
+    # A lone model keeps its own names, so that a measure and an assumption can share an aggregate.
+    is_alone = len(rows.fields) == 1 and not rows.manifest.is_long
+    return df, rows.fields if is_alone else shared, [*keys, "model"]
 
 
 def _grains(slicings: Sequence[Slicing], most_columns: int) -> list[Grain]:

@@ -17,7 +17,7 @@ from spark_eval.core.text_columns import collation_of, plain_text, replaced, res
 MOST_SPELLINGS = 100_000
 
 
-def class_text_sql(df: DataFrame, field: T.StructField) -> str:
+def class_name_sql(df: DataFrame, field: T.StructField) -> str:
     """SQL for a text that is the same in all rows of one class. A collated column is read for it."""
     text = plain_text(field, quoted(field.name))
     collation = collation_of(field.dataType)

@@ -194,7 +194,7 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
         )
         problem = "is outside 0 to 1, or does not add up to 1,"
         true_probability = columns.probability(model.score, is_probability, problem, true_score)
-    return fields | {
+    fields |= {
         "score": vector.sql,
         "sorted": vector.sql,
         "true_probability": true_probability,
@@ -202,6 +202,7 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
         "brier": f"greatest(1 - 2 * {true_score} + {squares}, 0D) * IF({raw.size} = 2, 0.5D, 1D)",
         "true_rank": raw.count(lambda x, i: f"{x} > {true_raw} OR ({x} = {true_raw} AND {i} > {true_entry})"),
     }
+    return {name: derive(sql) for name, sql in fields.items()}
 
 
 def _require_one_size(scores: str, rollup: Rollup) -> None:

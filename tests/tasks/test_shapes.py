@@ -275,6 +275,7 @@ def test_a_class_that_the_first_rows_lack_is_still_found(spark):
         ({"predictions": "label", "logits": True}, "logits concerns scores"),
         ({"scores": "logits", "logits": "yes"}, "logits must be True"),
         ({"scores": "logits", "logits": {"logit": True}}, "Did you mean 'logits'"),
+        ({"predictions": "label", "costs": {1: 5}, "metrics": ["f1"]}, "costs must look like"),
         ({"task": "binary", "scores": "fields"}, "Name the positive one"),
         ({"task": "binary", "scores": "fields", "positive": "cat"}, "needs two classes"),
         ({"task": "regression", "predictions": "cat", "logits": True}, "logits does not apply"),
@@ -313,3 +314,34 @@ def test_pandas_cells_of_dicts_pairs_and_arrays(spark):
     table["one_hot"] = list(np.eye(3, dtype=bool)[table["label"]])
     result = se.evaluate(table, "multiclass", "one_hot", scores=["arrays", "dicts", "pairs"])
     assert list(result.to_pandas()["log_loss"]) == pytest.approx([0.501734] * 3, abs=1e-6)
+
+
+@pytest.mark.parametrize("count", [12, 13])
+def test_vectors_on_either_side_of_the_size_that_is_spelled_out(spark, count):
+    rng = np.random.default_rng(count)
+    y, logits = np.arange(3 * count) % count, rng.normal(size=(3 * count, count))
+    logits[np.arange(len(y)), y] += 2
+    probabilities = softmax(logits, axis=1)
+    rows = {"z": logits.tolist(), "p": probabilities.tolist()}
+    rows = {name: [*own, [*own[0][:-1], None], []] for name, own in rows.items()}
+    df = frame(spark, label=[*y.tolist(), 0, 0], **rows).selectExpr(
+        "*", "z AS known", "map_from_arrays(transform(p, (x, i) -> i), p) AS by_class"
+    )
+    result = se.evaluate(
+        df,
+        "multiclass",
+        scores=["z", "known", "p", "by_class"],
+        logits={"z": True, "known": True},
+        classes={"known": list(range(count))},
+        metrics=["accuracy", "log_loss", "brier", "top_2_accuracy"],
+        invalid="drop",
+    )
+    expected = [
+        sk.accuracy_score(y, logits.argmax(axis=1)),
+        sk.log_loss(y, probabilities),
+        ((probabilities - np.eye(count)[y]) ** 2).sum(axis=1).mean(),
+        sk.top_k_accuracy_score(y, probabilities, k=2),
+    ]
+    assert sum(result.dropped.values()) == 2
+    for model in result.settings.models:
+        assert [result.value(name, model) for name in result.settings.directions] == pytest.approx(expected)

@@ -15,7 +15,7 @@ from spark_eval.cli.config.sections import SplitSection
 from spark_eval.core.columns import column, find_field
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.fingerprints import Fingerprint, checksum_of_columns
-from spark_eval.splits.class_texts import class_text_sql
+from spark_eval.splits.class_texts import class_name_sql
 from spark_eval.splits.strata import is_fractional
 
 MOST_CELLS = 200_000
@@ -72,7 +72,7 @@ class PartCounter:
         """`by` maps "split" and "fold" to their columns. Without it, there is only a total."""
         groups = {name: column(source) for name, source in by.items()}
         if by and self.label is not None:
-            groups["class"] = F.expr(class_text_sql(df, find_field(df.schema, self.label, "label")))
+            groups["class"] = F.expr(class_name_sql(df, find_field(df.schema, self.label, "label")))
         check = F.expr(checksum_of_columns(self.hashed))
         grouped = df.select(*(group.alias(name) for name, group in groups.items()), check.alias("check"))
         totals = grouped.groupBy(*groups).agg(F.count("*"), F.coalesce(F.sum("check"), F.lit(0)))

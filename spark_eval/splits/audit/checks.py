@@ -20,7 +20,7 @@ from spark_eval.core.stages import stage_of, stage_order
 from spark_eval.core.values import as_text
 from spark_eval.splits.audit.result import AUDIT, FAILED, PASSED, WARNING, Finding, SplitAudit, finding
 from spark_eval.splits.audit.skews import class_shares, follows_order, missing_classes
-from spark_eval.splits.class_texts import class_text_sql, shown_classes, warn_of_look_alikes
+from spark_eval.splits.class_texts import class_name_sql, shown_classes, warn_of_look_alikes
 from spark_eval.splits.lookup import with_sql
 from spark_eval.splits.strata import is_fractional, scalar_field
 from spark_eval.splits.time_axis import position_sql, time_field
@@ -80,7 +80,7 @@ def audit_split(
     if order is not None and clock is None:
         raise SparkEvalError("order says which part should come first in time, so it needs time=.")
 
-    rows = with_sql(df, {_PART: class_text_sql(df, split_field)})
+    rows = with_sql(df, {_PART: class_name_sql(df, split_field)})
     profiles, unplaced = _profiles(rows, split_field.name, target, clock)
     rows = rows.where(f"{_PART} != {literal(GAP)}")
     placed = f"{counted(unplaced, 'row has', 'rows have')} no part." if unplaced else "Every row has a part."
@@ -204,7 +204,7 @@ def _in_order(profiles: dict[str, Row], order: Sequence[object] | None) -> list[
 
 
 def _class_counts(rows: DataFrame, label: T.StructField) -> tuple[np.ndarray, list[str], list[str]]:
-    labelled = rows.selectExpr(f"{class_text_sql(rows, label)} AS class", f"{_PART} AS part")
+    labelled = rows.selectExpr(f"{class_name_sql(rows, label)} AS class", f"{_PART} AS part")
     cells = collect_arrow(labelled.groupBy("class", "part").count().limit(_MOST_CELLS + 1))
     if len(cells) > _MOST_CELLS:
         raise SparkEvalError(

@@ -15,7 +15,7 @@ from spark_eval.core.errors import SparkEvalError, counted, did_you_mean, empty_
 from spark_eval.core.hashing import FLOATS
 from spark_eval.core.text_columns import collated, collation_of, is_padded, plain_text
 from spark_eval.core.values import as_text
-from spark_eval.splits.class_texts import class_text_sql, warn_of_look_alikes
+from spark_eval.splits.class_texts import class_name_sql, warn_of_look_alikes
 from spark_eval.splits.strata import Strata, is_fractional, scalar_field, strata_of
 
 MOST_REBALANCED_CLASSES = 100_000
@@ -36,7 +36,7 @@ class TrainingClasses:
 def count_classes(df: DataFrame, label: str, dataset_column: str | None, dataset: object) -> TrainingClasses:
     field = scalar_field(df.schema, label, "label")
     name = quoted(field.name)
-    text = class_text_sql(df, field)
+    text = class_name_sql(df, field)
     value = (text, T.StringType()) if collation_of(field.dataType) else (name, field.dataType)
     strata = strata_of({field.name: value}, 0)
     part = _part_field(df, dataset_column, dataset)

@@ -5,11 +5,9 @@ Users' text never enters SQL: columns are renamed through the Column API, and va
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import groupby
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame
@@ -29,6 +27,7 @@ from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.spark_errors import cause
 from spark_eval.core.text_columns import collation_of, folded, plain_text
 from spark_eval.tasks.base.assumptions import Assumption, Learned
+from spark_eval.tasks.base.derived_columns import with_derived
 
 INFINITY = "double('inf')"
 _OR_DROP = 'or pass invalid="drop" to leave them out for every model.'
@@ -194,7 +193,7 @@ class SourceColumns:
         """
         self.checks.append(
             RowCheck(
-                condition,
+                self.derive(condition),
                 f"{examples or given} {problem}",
                 f"{fix} Fix those rows, {_OR_DROP}".lstrip(),
                 Priority.DROP if role in self.dropped_roles else Priority.VALUE,
@@ -204,14 +203,9 @@ class SourceColumns:
         )
 
     def select(self) -> DataFrame:
-        """One step for the inputs, and one for each depth of the columns that are derived from them."""
-        depths: dict[str, int] = {}
-        for name, sql in self._derived.items():
-            depths[name] = 1 + max((depths.get(word, 0) for word in re.findall(r"\w+", sql)), default=0)
-        df = self.df.select(*(values.alias(name) for name, values in self._taken.values()))
-        for _, names in groupby(sorted(depths, key=depths.__getitem__), depths.__getitem__):
-            df = df.selectExpr("*", *(f"{self._derived[name]} AS {name}" for name in names))
-        return df
+        """The inputs, and the columns that are derived from them."""
+        inputs = self.df.select(*(values.alias(name) for name, values in self._taken.values()))
+        return with_derived(inputs, self._derived)
 
 
 def of_own_model(fields: Sequence[Fields], name: str) -> str:

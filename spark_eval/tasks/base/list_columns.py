@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 from spark_eval.core.columns import is_number, is_stored_vector, is_vector
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.inputs import INFINITY, InputColumn, SourceColumns
-from spark_eval.tasks.base.vectors import Vector, is_short
+from spark_eval.tasks.base.vectors import Vector
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,14 @@ class NumberList:
         return cls(source, values, size, indices)
 
     @property
+    def size_unless_empty(self) -> str:
+        return self.source.derive(f"IF({self.size} > 0, {self.size}, NULL)")
+
+    @property
     def missing(self) -> str:
         """SQL for a list that is null or empty, or holds a null, NaN or infinite value."""
         # array_contains is null if the array holds a null, and array_max is NaN if it holds a NaN.
-        largest = f"coalesce({self.source.derive(f'array_max({self.values})')}, 0D)"
+        largest = f"coalesce(array_max({self.values}), 0D)"
         is_finite = f"{largest} < {INFINITY} AND NOT array_contains({self.values}, -{INFINITY})"
         return f"NOT coalesce({self.size} > 0 AND {is_finite}, false)"
 
@@ -70,12 +74,13 @@ class NumberList:
         return Vector.of_size(self.source, count, self.entry)
 
     def whole(self, known_size: int | None) -> Vector:
-        if known_size is not None and (is_short(known_size) or self.indices is not None):
-            return self.first(known_size)
         if self.indices is None:
-            return Vector(self.values, known_size)
+            return Vector.of_array(self.source, self.values, known_size or self.size_unless_empty)
+        if known_size is not None:
+            return self.first(known_size)
         sparse = f"transform(sequence(0, {self.size} - 1), i -> {self.entry('i')})"
-        return Vector(self.source.derive(f"IF({self.indices} IS NULL, {self.values}, {sparse})"))
+        dense = self.source.derive(f"IF({self.indices} IS NULL, {self.values}, {sparse})")
+        return Vector.of_array(self.source, dense, self.size_unless_empty)
 
 
 def _holds_numbers(kind: T.DataType) -> bool:
@@ -130,7 +135,7 @@ def require_one_size(
         problem = f"has {least} entries in some rows and {largest} in others: it does not have {usual}"
         source.check_shape(given, role, f"{numbers.size} != {usual}", problem, fix)
         return int(usual)
-    measured = source.derive(f"IF({fits} AND {numbers.size} > 0, {numbers.size}, NULL)")
+    measured = source.derive(f"IF({fits}, {numbers.size}, NULL)") if allowed else numbers.size_unless_empty
     source.assumptions.append(Assumption(topic, partial(_sizes, measured), [measured], [measured]))
     return None
 

@@ -41,7 +41,7 @@ def positive_score(columns: ClassFields, positive: Class, model: Model, given: I
 
 
 def _position_of(positive: Class, columns: ClassFields, scores: Scores, given: InputColumn) -> int:
-    classes = scores.classes or list(range(scores.vector.known_size or 2))
+    classes = scores.classes or list(range(int(scores.vector.size)))
     if len(classes) == 2 and positive in classes:
         return classes.index(positive)
     problem = (

@@ -89,8 +89,8 @@ class ScoreReader:
         self, model: Model, given: InputColumn, numbers: NumberList, classes: list[Class] | None
     ) -> Scores:
         size = len(classes) if classes else 2 if self.is_binary else None
-        is_whole = "false" if size is None else numbers.whole(size).looks_finite(self.source)
-        self.source.check_present(given, "score", f"NOT {is_whole} AND {numbers.missing}")
+        looks_finite = numbers.whole(size).looks_finite(self.source)
+        self.source.check_present(given, "score", f"NOT {looks_finite} AND {numbers.missing}")
         allowed = [] if size is None else [size]
         if size is not None and self.has_unknown and UNKNOWN not in (classes or ()):
             allowed.append(size + 1)
