@@ -28,7 +28,7 @@ def indices_differ(names: Sequence[str], others: Sequence[str]) -> bool:
 def count_of_indices(field: T.StructField) -> int | None:
     """How many indices a nominal column can hold; 0 if it does not say. None for any other column."""
     attribute = _attribute(field)
-    if attribute.get("type") not in ("nominal", "binary"):
+    if attribute.get("type") != "nominal":
         return None
     return int(attribute.get("num_vals", len(attribute.get("vals", ()))))
 

@@ -26,12 +26,15 @@ def derive_time(source: SourceColumns, name: str) -> bool:
     else:
         source.derive(f"unix_micros(try_cast({given.sql} AS TIMESTAMP))", "event_time")
     if is_text(given.type) and not is_date:
-        length = source.derive(f"length(trim({given.as_identity()}))")
-        source.assumptions.append(Assumption(_DATES_AS_TEXT, partial(_are_dates, length), largest=[length]))
+        text = f"trim({given.as_identity()})"
+        has_clock = source.derive(f"length({text}) > length('2024-01-31') OR contains({text}, ':')")
+        source.assumptions.append(
+            Assumption(_DATES_AS_TEXT, partial(_are_dates, has_clock), largest=[has_clock])
+        )
     fix = "Fix those rows, or give days= instead."
     source.checks.append(RowCheck("event_time IS NULL", f"{given} is null or no time", fix))
     return is_date
 
 
-def _are_dates(length: str, evidence: Evidence) -> bool | None:
-    return True if 0 < (evidence.largest(length) or 0) <= len("2024-01-31") else None
+def _are_dates(has_clock: str, evidence: Evidence) -> bool | None:
+    return True if evidence.largest(has_clock) is False else None

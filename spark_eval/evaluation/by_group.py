@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import ClassSpace
+from spark_eval.core.classes import UNKNOWN, Class, ClassSpace, words_among
 from spark_eval.core.columns import Names, is_text, literal, name_list, same_name
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.frames import spark_frame
@@ -67,8 +67,9 @@ def confusion_matrix(
     booleans = all(isinstance(given.type, T.BooleanType) for given in inputs)
     collation = next(filter(None, (collation_of(given.type) for given in singles)), None)
     for name, given, single in zip(("actual", "predicted"), inputs, singles, strict=True):
-        names = None if is_text(single.type) or not space.is_text else names_in_metadata(given.field)
-        sql = read_class(source, given, given.role, space, names)
+        sql = read_class(
+            source, given, given.role, space, None if is_text(single.type) else _order(given, space)
+        )
         source.derive(given.sql if booleans else collated(sql, collation if space.is_text else None), name)
         fix = "Labels and predictions must both be whole numbers, or both be text."
         source.checks.append(RowCheck(f"{name} IS NULL", f"{given} is not a whole number", fix))
@@ -88,6 +89,14 @@ def _space_of_pair(label: InputColumn, prediction: InputColumn) -> ClassSpace:
             is_indexed_otherwise, index_names=tuple(ours), holds_indices=not is_indexed_otherwise
         )
     return ClassSpace(is_text(label.type) and (is_text(prediction.type) or bool(theirs)))
+
+
+def _order(given: InputColumn, space: ClassSpace) -> list[Class] | None:
+    """The class of each of a column's indices, if its metadata tells and the result holds no indices."""
+    names = [name for name in names_in_metadata(given.field) or () if space.is_text or name != UNKNOWN]
+    if not names or space.holds_indices or (words_among(names) and not space.is_text):
+        return None
+    return list(names) if space.is_text else [space.of(name, given.role) for name in names]
 
 
 def _spelled_as_labels(rows: DataFrame) -> DataFrame:

@@ -120,3 +120,8 @@ def test_r2_keeps_its_digits_far_from_zero(spark, offset):
     assert se.residuals(df, weight="w").first().r2 == pytest.approx(expected, rel=1e-9)
     parts = [summarize(df.where(f"g = {part}"), Spec("regression", weight="w")) for part in (0, 1)]
     assert tabulate(merge(*parts)).value("r2") == pytest.approx(expected, rel=1e-11)
+
+
+def test_times_of_day_in_text_are_no_dates(spark):
+    df = frame(spark, label=[0, 1], prediction=[1, 1], t=["10:00:00", "22:00:00"])
+    assert se.evaluate(df, "binary", time="t").value("false_positives_per_day") == 2

@@ -219,3 +219,42 @@ def test_a_collated_group_stays_in_one_part(spark, collation):
 def test_the_audit_shows_an_index_with_its_name(indexed):
     parts = indexed.withColumn("split", F.expr("IF(y = 1, 'train', 'test')"))
     assert "class '0 (spam)'" in " ".join(se.audit_split(parts, label="label").frames["audit"]["detail"])
+
+
+def test_a_model_fitted_on_1_and_2_is_not_taken_for_one_with_a_class_of_unseen_values(spark):
+    df = frame(spark, label=[1, 2], p=[1.0, 2.0], probability=[[0.0, 0.9, 0.1], [0.0, 0.1, 0.9]])
+    df = df.select("label", "probability", nominal("p", "prediction", num_vals=3))
+    with pytest.raises(se.SparkEvalError, match="does not have 1 or 2 entries"):
+        se.evaluate(df, "binary", classes=[1, 2], positive=1)
+
+
+@pytest.mark.parametrize("classes", [["3", "1", "2", "__unknown"], ["c", "a", "b"]])
+def test_the_entry_for_unseen_values_beside_original_labels_of_many_classes(spark, classes):
+    y = [int(name) if name.isdigit() else name for name in classes[:3]]
+    probability = np.c_[0.1 + 0.7 * np.eye(3), np.zeros(3)].tolist()
+    df = frame(spark, label=y, p=[0.0, 1.0, 2.0], probability=probability)
+    df = df.select("label", "probability", nominal("p", "prediction", num_vals=4))
+    result = se.evaluate(df, "multiclass", classes=classes)
+    assert (result.value("accuracy"), result.value("log_loss")) == (1, pytest.approx(-np.log(0.8)))
+
+
+def test_a_binarizers_predictions_are_classes(spark):
+    df = frame(spark, label=[0, 1], p=[0.0, 1.0]).select("label", nominal("p", "prediction", type="binary"))
+    assert se.evaluate(df, "binary", classes=[1, 0]).value("accuracy") == 1
+
+
+def test_the_lazy_matrix_reads_indices_of_numbers_as_evaluate_does(indexed):
+    cells = se.confusion_matrix(indexed, "y", "numbered").select("actual", "predicted", "count")
+    assert sorted(map(tuple, cells.collect())) == [(0, 0, 3), (1, 1, 5)]
+
+
+def test_a_class_column_that_the_indexed_label_lacks_does_not_shift_the_others(indexed):
+    df = indexed.selectExpr("label", "0.5D AS ham", "0.4D AS spam", "0.1D AS eggs")
+    with pytest.raises(se.SparkEvalError, match="has a score for 'eggs'"):
+        se.evaluate(df, "multiclass", scores=["ham", "spam", "eggs"])
+
+
+def test_keys_that_spell_the_labels_in_another_way(spark):
+    df = frame(spark, label=["0", "1"], p=[0.2, 0.7]).selectExpr("label", "map('1.0', p, '0.0', 1 - p) AS s")
+    result = se.evaluate(df, "binary", scores="s", positive="1")
+    assert result.value("log_loss") == pytest.approx(-np.log([0.8, 0.7]).mean())

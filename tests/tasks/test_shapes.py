@@ -270,6 +270,7 @@ def test_a_class_that_the_first_rows_lack_is_still_found(spark):
         ),
         ({"scores": {"cat": "p_cat", "dog": "p_dog"}}, r"write scores=\{model: \{class: column"),
         ({"scores": {"m": {"cat": "cat", "dog": "label"}}}, "'label' .* must be a number"),
+        ({"scores": ["p_cat", "p_dog"], "label": "id"}, "not named after the classes"),
         ({"scores": {"m": []}}, "names no column"),
         ({"scores": "fields", "label": "one_hot"}, "labels are numbers. Pass classes="),
         ({"predictions": "label", "logits": True}, "logits concerns scores"),
@@ -345,3 +346,29 @@ def test_vectors_on_either_side_of_the_size_that_is_spelled_out(spark, count):
     assert sum(result.dropped.values()) == 2
     for model in result.settings.models:
         assert [result.value(name, model) for name in result.settings.directions] == pytest.approx(expected)
+
+
+def test_dropping_never_hides_that_entries_and_labels_do_not_match(spark):
+    df = frame(spark, label=[1, -1], s=[[0.1, 0.9], [0.9, 0.1]])
+    with pytest.raises(se.SparkEvalError, match=r"no entry in 's' in 1 of 2 rows.*classes="):
+        se.evaluate(df, "binary", scores="s", invalid="drop")
+    df = frame(spark, label=[1, 2, 3] * 3, s=np.eye(3).tolist() * 3)
+    with pytest.warns(se.SparkEvalWarning, match="mostly predicts '1' as '0' and '2' as '1'"):
+        se.evaluate(df, "multiclass", scores="s", invalid="drop")
+    stray = "IF(id = 0, map('a', 1D, 'b', 0D, 'x', 0D), map('a', 1D, 'b', 0D)) AS s"
+    with pytest.warns(se.SparkEvalWarning, match="4 rows were dropped for their scores, and only 1 kept"):
+        se.evaluate(
+            spark.range(5).selectExpr("'a' AS label", stray), "multiclass", scores="s", invalid="drop"
+        )
+
+
+def test_fields_named_label_and_score_are_that_whatever_their_types(spark):
+    pairs = "array(named_struct('label', 0D, 'score', 7), named_struct('label', 1D, 'score', 3)) AS votes"
+    df = spark.range(1).selectExpr("0 AS label", pairs)
+    assert se.evaluate(df, "multiclass", scores="votes").value("accuracy") == 1
+
+
+def test_a_null_in_a_sparse_vector_is_no_zero(spark):
+    vector = "named_struct('type', 0, 'size', 2, 'indices', array(0, 1), 'values', array(1D, NULL)) AS s"
+    with pytest.raises(se.SparkEvalError, match="holds a value that is null"):
+        se.evaluate(spark.range(1).selectExpr("0 AS label", vector), "binary", scores="s")

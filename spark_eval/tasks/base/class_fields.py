@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from spark_eval.core.classes import UNKNOWN, Class
+from spark_eval.core.classes import UNKNOWN, Class, words_among
 from spark_eval.core.columns import is_text
 from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.ml_metadata import count_of_indices
 from spark_eval.core.text_columns import collation_of
 from spark_eval.tasks.base.class_columns import array_of, read_class, single_value
 from spark_eval.tasks.base.class_space import (
@@ -18,6 +17,7 @@ from spark_eval.tasks.base.class_space import (
     names_of,
     order_of,
     predicts_indices,
+    predicts_unknown,
     with_plain_keys,
 )
 from spark_eval.tasks.base.inputs import Fields, InputColumn, RowCheck
@@ -34,14 +34,20 @@ class ClassFields:
         self.source, self.spec, self.is_binary = inputs.source, inputs.spec, is_binary
         self.needs_probabilities = inputs.needs_probabilities
         self.whole_label, self.label = inputs.label, single_value(inputs.source, inputs.label)
-        space = choose_space(self.label, inputs.models, inputs.spec.positive, is_binary)
+        # Among numbers there is no room for the class of unseen values, nor in a binary task.
+        is_plain_number = not (is_text(self.label.type) or names_of(self.label, is_binary))
+        models = [_without_unknown(one, is_binary, is_plain_number) for one in inputs.models]
+        self.listed_unknown = {
+            new.name for new, old in zip(models, inputs.models, strict=True) if new is not old
+        }
+        space = choose_space(self.label, models, inputs.spec.positive, is_binary)
         self.space = replace(space, respelled=self.source.learned.get(SPELLINGS, {}))
-        models = [_without_unknown(model) if is_binary else model for model in inputs.models]
         self.models = [with_plain_keys(model, self.label, self.space) for model in models]
-        has_unknown = UNKNOWN in names_of(self.label, is_binary=False)
-        if is_binary:
-            counts = [count_of_indices(model.prediction.field) for model in models if model.prediction]
-            has_unknown = has_unknown or models != inputs.models or 3 in counts
+        has_unknown = (
+            UNKNOWN in names_of(self.label, is_binary=False)
+            or bool(self.listed_unknown)
+            or any(predicts_unknown(model, is_binary) for model in models)
+        )
         self.reader = ScoreReader(self.source, self.space, is_binary, has_unknown)
 
     def of_each_model(self, fields_of: Callable[[Model], Fields]) -> list[Fields]:
@@ -140,7 +146,9 @@ class ClassFields:
             if order is None:
                 raise SparkEvalError(f"{given} holds numbers, but the labels are text. {GIVE_CLASSES}")
             return order
-        if order is not None and predicts_indices(given, order, model.classes is not None):
+        if order is not None and (
+            model.name in self.listed_unknown or predicts_indices(given, order, model.classes is not None)
+        ):
             return order
         if self.space.index_names and not (self.space.holds_indices or given.is_list):
             self.source.notes.append(
@@ -151,6 +159,11 @@ class ClassFields:
 
     def scores(self, model: Model, given: InputColumn) -> Scores:
         """Its scores in the engine's form. Every label must have an entry there."""
+        if model.is_plain_list and model.keys is None and model.classes is None:
+            raise SparkEvalError(
+                f"{given} has one number in each column, so it is taken for one model's score of each class. "
+                "But the columns are not named after the classes: give those in classes=."
+            )
         scores = self.reader.read(model, given)
         vector, classes = scores.vector, scores.classes
         if classes is None and (self.space.is_text or is_text(self.label.type)):
@@ -165,14 +178,15 @@ class ClassFields:
             is_known = f"{self.entry_of('label', classes)} >= 0"
         names = [part.name for part in given.parts or [given]]
         entries = listing(classes) if classes else "0, 1, ..."
-        self.source.check_shape(
-            given,
-            "score",
+        lacks_entry, problem = (
             f"NOT ({scores.is_single} OR {is_known})",
             f"has no entry in {listing(names, 5)}",
-            f"The entries stand for {entries}. Name them in classes=.",
-            self.label,
         )
+        fix = f"The entries stand for {entries}. Name them in classes=."
+        if self.is_binary and classes is None:  # To drop those rows would be to drop one class of two.
+            self._check(lacks_entry, f"{self.label} {problem}", fix, self.label)
+        else:
+            self.source.check_shape(given, "score", lacks_entry, problem, fix, self.label)
         return scores
 
     def entry_of(self, class_sql: str, classes: list[Class] | None) -> str:
@@ -193,7 +207,10 @@ class ClassFields:
         return f"IF({is_probability}, {sql}, {_NAN})"
 
 
-def _without_unknown(model: Model) -> Model:
+def _without_unknown(model: Model, is_binary: bool, label_is_number: bool) -> Model:
     if model.classes is None or list(model.classes[-1:]) != [UNKNOWN]:
         return model
-    return replace(model, classes=model.classes[:-1])
+    known = model.classes[:-1]
+    return (
+        replace(model, classes=known) if is_binary or (label_is_number and not words_among(known)) else model
+    )

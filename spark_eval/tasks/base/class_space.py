@@ -32,9 +32,7 @@ def holds_text(given: InputColumn) -> bool:
 
 def choose_space(label: InputColumn, models: Sequence[Model], positive: Any, is_binary: bool) -> ClassSpace:
     """`label` holds single values."""
-    given = [
-        value for model in models for value in model.classes or [] if not (is_binary and value == UNKNOWN)
-    ]
+    given = [value for model in models for value in model.classes or []]
     if positive is not None:
         given.append(positive)
     if is_text(label.type):
@@ -124,8 +122,21 @@ def predicts_indices(given: InputColumn, order: Sequence[Class], classes_were_gi
     count = count_of_indices(given.field)
     if count is None:
         return not classes_were_given and bool(names_in_metadata(given.field))
-    # A model that was fitted on the labels themselves has an index for every number up to the largest.
-    return count == len(order) or count != int(max(order)) + 1
+    return count == len(order) or not _has_index_for_each_number(count, order)
+
+
+def predicts_unknown(model: Model, is_binary: bool) -> bool:
+    """Whether its predictions have one index beyond its classes, as after handleInvalid="keep"."""
+    count = None if model.prediction is None else count_of_indices(model.prediction.field)
+    classes = model.classes or ([0, 1] if is_binary else None)
+    if count is None or classes is None or count != len(classes) + 1:
+        return False
+    return not _has_index_for_each_number(count, classes)
+
+
+def _has_index_for_each_number(count: int, classes: Sequence[Any]) -> bool:
+    """From 0 to the largest class, as a model has that was fitted on the labels themselves."""
+    return not words_among(classes) and count == max(as_number(value) or 0 for value in classes) + 1
 
 
 def with_plain_keys(model: Model, label: InputColumn, space: ClassSpace) -> Model:
@@ -137,7 +148,7 @@ def with_plain_keys(model: Model, label: InputColumn, space: ClassSpace) -> Mode
     if model.classes is not None:
         fits = set(named) == set(space.listed(model.classes, "classes"))
     elif space.index_names:
-        fits = set(map(as_text, model.keys)) <= set(space.index_names) and None not in named
+        fits = not set(map(as_text, model.keys)).isdisjoint(space.index_names)
     else:
         fits = is_text(label.type) if space.is_text else None not in named
     return replace(model, keys=model.keys if fits else None, keys_may_be_classes=False)

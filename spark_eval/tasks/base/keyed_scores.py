@@ -135,9 +135,11 @@ def _can_be_class(kind: T.DataType) -> bool:
 
 def _class_and_score(given: InputColumn, pair: T.StructType) -> tuple[T.StructField, T.StructField]:
     """By their types where those tell, and else by their names."""
-    fractions = [field for field in pair if isinstance(field.dataType, T.FractionalType)]
-    numbers = fractions or [field for field in pair if is_number(field.dataType)]
-    score = _the_one(numbers, SCORE_FIELDS)
+    numbers = [
+        field for field in pair if is_number(field.dataType) and field.name.lower() not in CLASS_FIELDS
+    ]
+    fractions = [field for field in numbers if isinstance(field.dataType, T.FractionalType)]
+    score = _the_one(fractions or numbers, SCORE_FIELDS)
     key = _the_one([field for field in pair if field is not score], CLASS_FIELDS)
     if score is None or key is None:
         fix = "Name its fields label and score."

@@ -67,8 +67,9 @@ class NumberList:
         dense = f"get({self.values}, {position})"
         if self.indices is None:
             return dense
-        stored = f"get({self.values}, int(array_position({self.indices}, {position})) - 1)"
-        return f"IF({self.indices} IS NULL, {dense}, coalesce({stored}, 0D))"
+        place = f"int(array_position({self.indices}, {position}))"
+        stored = f"IF({place} > 0, get({self.values}, {place} - 1), 0D)"
+        return f"IF({self.indices} IS NULL, {dense}, {stored})"
 
     def first(self, count: int) -> Vector:
         return Vector.of_size(self.source, count, self.entry)

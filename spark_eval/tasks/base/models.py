@@ -36,6 +36,7 @@ class Model:
     classes: Sequence[Any] | None = None  # as the user gave them
     keys: Sequence[Any] | None = None  # under which its scores stand: a map's keys, or names of columns
     keys_may_be_classes: bool = False  # they are mere names of columns, which count only if they fit
+    is_plain_list: bool = False  # of a column per class, which the user may have meant as a model each
     logits: bool = False
     by_difference: bool = False  # its pairs of scores are neither probabilities nor of a constant sum
     threshold: float | None = None  # None if it uses hard predictions, or decides nothing
@@ -68,6 +69,7 @@ def find_models(
         replace(
             model,
             classes=classes.get(model.name),
+            is_plain_list=model.keys_may_be_classes and not isinstance(spec.scores, Mapping),
             logits=model.name in logits,
             by_difference=difference_topic(model.name) in source.learned,
         )

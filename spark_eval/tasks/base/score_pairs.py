@@ -6,6 +6,7 @@ from functools import partial
 
 from spark_eval.core.classes import Class
 from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.values import as_number
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.class_fields import ClassFields
 from spark_eval.tasks.base.inputs import InputColumn, RowCheck, not_finite
@@ -44,6 +45,9 @@ def _position_of(positive: Class, columns: ClassFields, scores: Scores, given: I
     classes = scores.classes or list(range(int(scores.vector.size)))
     if len(classes) == 2 and positive in classes:
         return classes.index(positive)
+    numbers = [as_number(value) for value in classes]
+    if len(classes) == 2 and as_number(positive) is not None and numbers.count(as_number(positive)) == 1:
+        return numbers.index(as_number(positive))  # The scan will find that "1.0" is "1".
     problem = (
         f"The entries of {given.name!r} stand for {listing(classes)}, but a binary task needs "
         f"two classes, one of them the positive class {positive!r}"

@@ -68,13 +68,14 @@ def _some(classes: Sequence[str], positions: Array) -> str:
 
 
 def _swapped(actual: Array, predicted: Array, rows: Array) -> dict[int, int]:
-    """Classes that are mostly taken for each other in a circle, if setting that right would gain much."""
+    """Classes that are mostly taken for each other, in a circle or a chain, if mending that gains much."""
     first, into = distinct_combinations([actual, predicted])
     cells = zip(actual[first].tolist(), predicted[first].tolist(), strict=True)
     counts = dict(zip(cells, np.bincount(into, rows).tolist(), strict=True))
     usual = dict(sorted(counts, key=lambda cell: (counts[cell], cell[0] == cell[1])))
     circles = {one: other for one, other in usual.items() if one != other}
-    while outside := circles.keys() - set(circles.values()):
+    is_one_to_one = len(set(usual.values())) == len(usual)  # as when all indices are off by one
+    while not is_one_to_one and (outside := circles.keys() - set(circles.values())):
         circles = {one: other for one, other in circles.items() if one not in outside}
     moved, kept = sum(map(counts.__getitem__, circles.items())), sum(counts.get((c, c), 0) for c in circles)
     is_sure = moved - kept >= 3 * math.sqrt(moved + kept) and moved - kept >= 0.1 * rows.sum()

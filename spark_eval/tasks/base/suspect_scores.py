@@ -59,7 +59,8 @@ class ScoreSuspicions:
         if reads_threshold and self.rollup.model.settings.cuts_at_a_half and self._has_scores_outside():
             yield (
                 f"Model {name!r} has scores outside 0 to 1, but they are cut at the default threshold of "
-                "0.5. Pass logits=True for logits, or give threshold=, such as 0 for margins."
+                "0.5. Pass logits=True for logits, or give threshold=, such as 0 for margins and for Spark "
+                "ML's rawPrediction."
             )
 
     def _of_cells(self, term: Term, weight: Weight | None = None) -> Array:
