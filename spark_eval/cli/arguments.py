@@ -90,7 +90,8 @@ def _refuse(parser: argparse.ArgumentParser, extra: list[str]) -> NoReturn:
     flag = next((word.partition("=")[0] for word in extra if word.startswith("--")), None)
     if flag is None:
         parser.error(
-            "There are more arguments than the command takes. Put quotes around one that holds spaces"
+            "There are more arguments than the command takes. Put quotes around one that holds spaces, "
+            "and mind that a switch, such as --logits, takes no column"
         )
     known = [name for action in parser._actions for name in action.option_strings]
     raise SparkEvalError(f"There is no flag {flag}.{did_you_mean(flag, known)} See {parser.prog} --help.")

@@ -40,6 +40,7 @@ from spark_eval.tasks.base.models import Model, by_model
 from spark_eval.tasks.base.score_pairs import positive_score
 from spark_eval.tasks.base.score_shapes import has_single_precision, sigmoid
 from spark_eval.tasks.base.spec import DEFAULT_METRICS, Spec
+from spark_eval.tasks.base.suspect_classes import NO_PROBABILITY
 from spark_eval.tasks.base.suspect_scores import SCORE_TERMS, ScoreSuspicions
 from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
 
@@ -141,7 +142,7 @@ class Binary(Classifier):
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
         flagged = [Measure(FLAGGED, weight) for weight in weights]
         not_flagged = [Measure(NOT_FLAGGED, weight) for weight in weights if weight is not None]
-        return [*flagged, *not_flagged, *map(Measure, (*_OTHER_CLASS, *SCORE_TERMS))]
+        return [*flagged, *not_flagged, *map(Measure, (*_OTHER_CLASS, *SCORE_TERMS, NO_PROBABILITY))]
 
     def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
         rules = self.class_rules(inputs)
@@ -259,6 +260,7 @@ def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
     score, of_other = raw, f"1 - {raw}"
     if model.logits:
         score, of_other = columns.source.derive(sigmoid(raw)), sigmoid(f"-{raw}")
+        fields["logit"] = raw
     if model.threshold is not None:
         fields["flagged"] = f"({score} >= {literal(_in_precision_of(model, model.threshold))})"
         # The default metrics have the log loss, which shows scores outside 0 to 1 at no further cost.

@@ -35,7 +35,12 @@ from spark_eval.tasks.base.classifier import (
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.score_shapes import Softmax
-from spark_eval.tasks.base.suspect_classes import NOT_THE_BEST, confusion_notes, overruled_note
+from spark_eval.tasks.base.suspect_classes import (
+    NO_PROBABILITY,
+    NOT_THE_BEST,
+    confusion_notes,
+    overruled_note,
+)
 from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
 
 SUM_TOLERANCE = 0.02  # probabilities rounded for export do not add up exactly
@@ -99,7 +104,7 @@ class Multiclass(Classifier):
         return columns.of_each_model(partial(_fields_of, columns))
 
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
-        return [Measure(_LEAST_SIZE), Measure(_LARGEST_SIZE), Measure(NOT_THE_BEST)]
+        return list(map(Measure, (_LEAST_SIZE, _LARGEST_SIZE, NOT_THE_BEST, NO_PROBABILITY)))
 
     def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
         return as_the_user_wrote(
@@ -184,7 +189,7 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
     if classes is None:
         fields["size"] = raw.size
     if model.logits:
-        found = Softmax.of(columns.source, raw)
+        found, fields["logit"] = Softmax.of(columns.source, raw), true_raw
         vector, true_score = found.vector, found.probability(true_raw)
         true_probability, squares = true_score, raw.total(lambda logit: f"pow({found.probability(logit)}, 2)")
     else:

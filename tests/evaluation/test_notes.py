@@ -142,3 +142,10 @@ def test_signs_that_carry_meaning_do_not_look_alike_and_unicode_forms_are_told_a
     assert look_alike_note("It", "slices", texts) is None
     forms = [unicodedata.normalize(form, "Zürich") for form in ("NFC", "NFD")]
     assert r"'Z\xfcrich' and 'Zu\u0308rich'" in look_alike_note("It", "slices", forms)
+
+
+@pytest.mark.parametrize(("task", "scores"), [("binary", "p"), ("multiclass", "array(1 - p, p)")])
+def test_probabilities_that_are_passed_as_logits(spark, task, scores):
+    df = spark.range(20).selectExpr("id % 2 AS label", "IF(id % 2 = 1, 0.8D, 0.3D) AS p")
+    with pytest.warns(se.SparkEvalWarning, match="lie in 0 to 1.*leave logits out"):
+        se.evaluate(df.selectExpr("label", f"{scores} AS s"), task, scores="s", logits=True)

@@ -182,7 +182,8 @@ class ClassFields:
             f"NOT ({scores.is_single} OR {is_known})",
             f"has no entry in {listing(names, 5)}",
         )
-        fix = f"The entries stand for {entries}. Name them in classes=."
+        remedy = "Give every class a score." if classes else "Name them in classes=."
+        fix = f"The entries stand for {entries}. {remedy}"
         if self.is_binary and classes is None:  # To drop those rows would be to drop one class of two.
             self._check(lacks_entry, f"{self.label} {problem}", fix, self.label)
         else:

@@ -18,13 +18,13 @@ from spark_eval.statistics.counts import ClassCounts, Counts
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.groups import SLICING
 from spark_eval.statistics.manifest import ClassRules, Manifest
-from spark_eval.statistics.measures import Weight
+from spark_eval.statistics.measures import ROWS, Weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.class_fields import ClassFields
 from spark_eval.tasks.base.curve_sets import SCORE_CURVES
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.suspect_classes import numeric_names_note
+from spark_eval.tasks.base.suspect_classes import NO_PROBABILITY, logits_note, numeric_names_note
 from spark_eval.tasks.base.task import CustomArguments, Task, TaskInputs
 
 
@@ -108,6 +108,9 @@ class Classifier(Task, ABC):
         overall = np.flatnonzero(statistics.groups[SLICING].to_numpy() == 0)
         for name, rollup in rollups.items():
             found += self.suspicions_of_model(name, rollup, statistics.manifest, overall, metrics)
+            if rollup.has(NO_PROBABILITY):
+                outside, rows = (rollup.total(term)[overall].sum() for term in (NO_PROBABILITY, ROWS))
+                found.append(logits_note(name, outside, rows))
         return list(filter(None, found))
 
     @abstractmethod

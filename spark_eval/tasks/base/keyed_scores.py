@@ -90,7 +90,7 @@ class KeyedScores:
     def _check(self, keys: Sequence[Any], listed: str, fits: str, missing: str) -> None:
         source, given, known = self.source, self.given, listing(keys)
         source.check_present(given, "score", missing)
-        fix = "Give every row one score for each class."
+        fix = "Give every row one score for each class. The best class alone goes in predictions=."
         for condition, problem in (
             (f"size(array_distinct({listed})) < size({listed})", "has two entries for one class"),
             (f"size(array_except({_array(keys)}, {listed})) > 0", f"lacks a score for one of {known}"),

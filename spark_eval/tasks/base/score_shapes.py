@@ -51,7 +51,10 @@ class ScoreReader:
             return self._of_keyed(model, keyed, classes)
         if numbers := NumberList.of(self.source, given):
             return self._of_list(model, given, numbers, classes)
-        fix = "For a column per class, write scores={model: {class: column}}."
+        fix = (
+            "For a column per class, write scores={model: {class: column}}. If it is the confidence in the "
+            "predicted class, give predictions= alone."
+        )
         raise wrong_type(given.field, given.role, "a score per class, as in an array or a map", fix)
 
     def _of_columns(self, model: Model, given: InputColumn, classes: list[Class] | None) -> Vector:

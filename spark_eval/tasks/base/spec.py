@@ -134,7 +134,10 @@ class Spec:
             raise SparkEvalError(f"curves must be True, False or 'slices', not {self.curves!r}.")
         for value in self.logits.values() if isinstance(self.logits, Mapping) else [self.logits]:
             if not isinstance(value, bool | np.bool_ | None):
-                raise SparkEvalError(f"logits must be True, False or {{model: True}}, not {self.logits!r}.")
+                raise SparkEvalError(
+                    f"logits must be True, False or {{model: True}}, not {self.logits!r}. "
+                    "Their column goes in scores=."
+                )
         self._check_intervals()
         self._check_identity()
         self._check_days()

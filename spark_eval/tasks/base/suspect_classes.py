@@ -18,6 +18,8 @@ NOT_THE_BEST = Term("predicted_not_the_best", "{predicts_lower_score}", "count")
 # A model's own class thresholds, or a calibration, may overrule the highest score now and then.
 _MOST_OVERRULED = 0.1
 _MOST_NAMES_SHOWN = 10
+NO_PROBABILITY = Term("logit_outside_0_to_1", "{logit} NOT BETWEEN 0 AND 1", "count")
+_FEWEST_LOGITS = 20
 
 
 def numeric_names_note(label: str, space: ClassSpace) -> str | None:
@@ -29,6 +31,15 @@ def numeric_names_note(label: str, space: ClassSpace) -> str | None:
         f"Column {label!r} (label) holds Spark ML's indices of classes that are numbers themselves: "
         f"{series(pairs)}. The tables hold the indices, and so does a number in positive, costs or class_. "
         f"To go by the names, pass classes=[{listing(space.index_names, _MOST_NAMES_SHOWN)}]."
+    )
+
+
+def logits_note(model: str, outside: float, rows: float) -> str | None:
+    if outside or rows < _FEWEST_LOGITS:
+        return None
+    return (
+        f"Model {model!r} has logits=True, but its scores lie in 0 to 1. If they are probabilities already, "
+        "leave logits out."
     )
 
 
@@ -59,7 +70,8 @@ def confusion_notes(
         pairs = [f"{classes[one]} as {classes[other]}" for one, other in swapped.items()][:4]
         yield (
             f"Model {model!r} looks reversed, or has its classes in another order: it mostly predicts "
-            f"{series(pairs)}. Give the order of its indices or scores in classes=."
+            f"{series(pairs)}. Give the order of its indices or scores in classes=, or check which "
+            "column stands for which class."
         )
 
 

@@ -47,7 +47,8 @@ class ScoreSuspicions:
             yield (
                 f"Model {name!r} looks reversed: it favours the positive class, {positive}, more in rows of "
                 "the other class than in its own. If its scores or indices list the classes in another "
-                "order, give that order in classes=. If its score is for the other class, check positive=."
+                "order, give that order in classes=. If its score is the other class's, give the positive "
+                "class's instead, or check positive=."
             )
         if self.rollup.has(_SCORES_OF_YES) and self._scores_disagree():
             yield (
