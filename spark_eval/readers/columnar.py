@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 
 from spark_eval.core.arrow import spark_type, with_leaves
 from spark_eval.core.columns import column, quoted
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.paths import without_globs
 from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_about_input
 from spark_eval.readers.files import InputFiles, list_files, load_path, with_text_folders
@@ -34,6 +34,11 @@ def read_columnar(request: ReadRequest, kind: str) -> DataFrame:
         files = list_files(request)
         if kind != "parquet" or not _ODD_TYPE.search(str(error)):
             require_format(request, files.head(), kind)
+            if kind == "parquet" and (halves := _half_precision_columns(files)):
+                raise SparkEvalError(
+                    f"this Spark cannot open a file with float16 numbers, as in {listing(halves)}. "
+                    "Save them as float32."
+                ) from None
             raise SparkEvalError(f"it is damaged, cut short or not all {kind}: {cause(error)}") from None
         df = _with_own_schema(files)
     else:
@@ -43,6 +48,14 @@ def read_columnar(request: ReadRequest, kind: str) -> DataFrame:
     if kind == "parquet" and _is_folder(files) and is_delta(request, files.path):
         raise SparkEvalError(f"it is a Delta table, so set {request.section}.format to delta.")
     return df
+
+
+def _half_precision_columns(files: InputFiles) -> list[str]:
+    """Spark 3.5 takes the footer of a file that has one for damaged."""
+    try:
+        return [field.name for field in _footer_schema(files) if "halffloat" in str(field.type)]
+    except (pa.ArrowException, OSError, IndexError):  # It is damaged, or there is none.
+        return []
 
 
 def _is_folder(files: InputFiles) -> bool:

@@ -61,7 +61,7 @@ def test_given_as_classes_such_names_go_into_the_tables(indexed):
     assert (result.settings.positive, result.settings.class_names) == ("1", {})
     with pytest.warns(se.SparkEvalWarning) as caught:
         se.evaluate(indexed, "binary", "numbered", predictions="plain", classes=["1", "0"])
-    assert "has no Spark ML metadata" in str(caught[0].message)
+    assert any("has no Spark ML metadata" in str(one.message) for one in caught)
 
 
 def test_star_ratings(spark):

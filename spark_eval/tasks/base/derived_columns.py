@@ -7,44 +7,44 @@ bytes, which is many times slower. An `explode` starts a new method, and one of 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import groupby
 
 from pyspark.sql import DataFrame
 
 _WORDS_IN_A_METHOD = 150  # of SQL. A word compiles to about 30 bytes.
-_MOST_METHODS = 40  # Past that, rows have too many columns for Spark to compile such a chain at all.
+_MOST_METHODS = 20  # Each takes a step, and Spark Connect fails on a plan of about a hundred.
+_MOST_CHAINED_COLUMNS = 100  # Spark compiles wider projections one by one, and splits their code itself.
 
 
-def with_derived(df: DataFrame, columns: Mapping[str, str]) -> DataFrame:
-    """`columns` has the SQL of each by its name. One may use those that come before it."""
-    methods = list(_in_methods(columns))
-    for number, own in enumerate(methods if len(methods) <= _MOST_METHODS else [columns]):
-        if number:
-            df = df.selectExpr("*", f"explode(array(0)) AS method_{number}")
-        df = _by_depth(df, own)
-    return df
-
-
-def _in_methods(columns: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    method: dict[str, str] = {}
-    size = 0
-    for name, sql in columns.items():
-        own = len(_words(sql))
-        if method and size + own > _WORDS_IN_A_METHOD:
-            yield method
-            method, size = {}, 0
-        method[name], size = sql, size + own
-    yield method
-
-
-def _by_depth(df: DataFrame, columns: Mapping[str, str]) -> DataFrame:
+def with_derived(df: DataFrame, inputs: int, columns: Mapping[str, str]) -> DataFrame:
+    """`df` has `inputs` columns. Each of `columns`, which is SQL by name, may use those before it."""
+    words = {name: _words(sql) for name, sql in columns.items()}
     depths: dict[str, int] = {}
-    for name, sql in columns.items():
-        depths[name] = 1 + max((depths.get(word, 0) for word in _words(sql)), default=0)
-    for _, names in groupby(sorted(depths, key=depths.__getitem__), depths.__getitem__):
-        df = df.selectExpr("*", *(f"{columns[name]} AS {name}" for name in names))
+    for name in columns:
+        depths[name] = 1 + max((depths.get(word, 0) for word in words[name]), default=0)
+    names = sorted(depths, key=depths.__getitem__)
+    sizes = {name: len(words[name]) for name in names}
+    methods = _methods(sizes) if inputs <= _MOST_CHAINED_COLUMNS else dict.fromkeys(names, 0)
+    current = 0
+    for (method, _), step in groupby(names, lambda name: (methods[name], depths[name])):
+        new_method = [] if method == current else [f"explode(array(0)) AS method_{method}"]
+        df = df.selectExpr("*", *new_method, *(f"{columns[name]} AS {name}" for name in step))
+        current = method
     return df
+
+
+def _methods(sizes: Mapping[str, int]) -> dict[str, int]:
+    """The number of the method that computes each column."""
+    room = max(
+        _WORDS_IN_A_METHOD, sum(sizes.values()) // _MOST_METHODS * 5 // 4
+    )  # Few are filled to the brim.
+    methods, method, filled = {}, 0, 0
+    for name, size in sizes.items():
+        if filled and filled + size > room:
+            method, filled = method + 1, 0
+        methods[name], filled = min(method, _MOST_METHODS), filled + size
+    return methods
 
 
 def _words(sql: str) -> list[str]:

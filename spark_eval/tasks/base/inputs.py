@@ -205,7 +205,7 @@ class SourceColumns:
     def select(self) -> DataFrame:
         """The inputs, and the columns that are derived from them."""
         inputs = self.df.select(*(values.alias(name) for name, values in self._taken.values()))
-        return with_derived(inputs, self._derived)
+        return with_derived(inputs, len(self._taken), self._derived)
 
 
 def of_own_model(fields: Sequence[Fields], name: str) -> str:
