@@ -10,7 +10,7 @@ from spark_eval.core.errors import listing
 from spark_eval.core.look_alikes import look_alike_note
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.statistics.data import Statistics
-from spark_eval.statistics.groups import SLICING, Groups, values_column
+from spark_eval.statistics.groups import Groups, values_column
 from spark_eval.statistics.measures import ROWS
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.task import task_named
@@ -44,8 +44,7 @@ def suspicions(
 def _few_scores_note(statistics: Statistics, rollups: Mapping[str, Rollup]) -> str | None:
     """Labels may well be missing from most rows. If scores are, they were probably misread."""
     dropped = sum(count for cause, count in statistics.dropped.items() if cause.startswith("invalid score"))
-    overall = statistics.groups[SLICING].to_numpy() == 0
-    kept = max(int(rollup.total(ROWS)[overall].sum()) for rollup in rollups.values())
+    kept = max(int(rollup.total(ROWS)[statistics.overall].sum()) for rollup in rollups.values())
     if dropped <= kept:
         return None
     return (

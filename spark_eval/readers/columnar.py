@@ -51,7 +51,9 @@ def read_columnar(request: ReadRequest, kind: str) -> DataFrame:
 
 
 def _half_precision_columns(files: InputFiles) -> list[str]:
-    """Spark 3.5 takes the footer of a file that has one for damaged."""
+    """Spark 3.5 takes the footer of a file that has one for damaged. Later ones name the type."""
+    if not files.request.spark.version.startswith("3."):
+        return []
     try:
         return [field.name for field in _footer_schema(files) if "halffloat" in str(field.type)]
     except (pa.ArrowException, OSError, IndexError):  # It is damaged, or there is none.

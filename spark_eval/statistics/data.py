@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 
 from spark_eval.core.classes import Class
-from spark_eval.statistics.groups import DATASET
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.groups import DATASET, SLICING
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import Measure
 
@@ -42,6 +44,11 @@ class Statistics:
     models: dict[str, ModelStatistics]  # by name, in the order of the tables
     dropped: dict[str, int] = field(default_factory=dict)  # rows left out, by cause
     predicted_classes: tuple[Class, ...] = ()  # those seen in predictions that are no cell key
+
+    @property
+    def overall(self) -> Array:
+        """The overall group of each dataset."""
+        return np.flatnonzero(self.groups[SLICING].to_numpy() == 0)
 
     @property
     def datasets(self) -> list[str]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from spark_eval.core.names import find_name
 from spark_eval.statistics.data import Statistics
-from spark_eval.statistics.groups import SLICING
 from spark_eval.statistics.measures import FIRST_TIME, LAST_TIME
 from spark_eval.statistics.rollup import Rollup
 
@@ -43,7 +42,7 @@ def _spans(statistics: Statistics) -> np.ndarray:
     last = np.max([rollup.total(LAST_TIME).max(axis=1) for rollup in rollups], axis=0)
     if statistics.manifest.time_is_date:
         last = last + _MICROSECONDS_PER_DAY
-    return np.column_stack([first, last])[statistics.groups[SLICING].to_numpy() == 0]
+    return np.column_stack([first, last])[statistics.overall]
 
 
 def _from_span(position: int, datasets: Sequence[str], spans: np.ndarray | None) -> Days:

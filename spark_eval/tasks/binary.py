@@ -40,7 +40,7 @@ from spark_eval.tasks.base.models import Model, by_model
 from spark_eval.tasks.base.score_pairs import positive_score
 from spark_eval.tasks.base.score_shapes import has_single_precision, sigmoid
 from spark_eval.tasks.base.spec import DEFAULT_METRICS, Spec
-from spark_eval.tasks.base.suspect_classes import NO_PROBABILITY
+from spark_eval.tasks.base.suspect_classes import LOGIT_OUTSIDE
 from spark_eval.tasks.base.suspect_scores import SCORE_TERMS, ScoreSuspicions
 from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
 
@@ -142,7 +142,7 @@ class Binary(Classifier):
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
         flagged = [Measure(FLAGGED, weight) for weight in weights]
         not_flagged = [Measure(NOT_FLAGGED, weight) for weight in weights if weight is not None]
-        return [*flagged, *not_flagged, *map(Measure, (*_OTHER_CLASS, *SCORE_TERMS, NO_PROBABILITY))]
+        return [*flagged, *not_flagged, *map(Measure, (*_OTHER_CLASS, *SCORE_TERMS, LOGIT_OUTSIDE))]
 
     def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
         rules = self.class_rules(inputs)

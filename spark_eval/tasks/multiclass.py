@@ -36,7 +36,7 @@ from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.score_shapes import Softmax
 from spark_eval.tasks.base.suspect_classes import (
-    NO_PROBABILITY,
+    LOGIT_OUTSIDE,
     NOT_THE_BEST,
     confusion_notes,
     overruled_note,
@@ -104,7 +104,7 @@ class Multiclass(Classifier):
         return columns.of_each_model(partial(_fields_of, columns))
 
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
-        return list(map(Measure, (_LEAST_SIZE, _LARGEST_SIZE, NOT_THE_BEST, NO_PROBABILITY)))
+        return list(map(Measure, (_LEAST_SIZE, _LARGEST_SIZE, NOT_THE_BEST, LOGIT_OUTSIDE)))
 
     def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
         return as_the_user_wrote(

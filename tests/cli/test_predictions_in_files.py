@@ -88,6 +88,10 @@ def test_half_precision_in_parquet(spark, cli, evaluated, tmp_path):
     result = evaluated(*words)
     brier = np.mean(([1, 0, 1, 0] - scores.astype(float)) ** 2)
     assert list(result.to_pandas()["brier"]) == pytest.approx([brier] * 2, rel=1e-14)
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "rows.parquet").rename(tmp_path / "parts" / "b.parquet")
+    (tmp_path / "parts" / "a.parquet").write_bytes(b"PAR1" + bytes(20_000))
+    assert "it is damaged" in refused(cli, tmp_path / "parts", "--scores", "s")
 
 
 @pytest.mark.parametrize(

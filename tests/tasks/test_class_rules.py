@@ -46,6 +46,14 @@ def test_a_model_fitted_on_the_labels_themselves_predicts_classes(spark):
     assert se.evaluate(df, "multiclass", classes=[1, 2, 3]).value("accuracy") == 1
 
 
+def test_a_class_that_such_a_model_never_saw_makes_its_predictions_look_like_indices(spark):
+    df = frame(spark, label=[1, 2, 3] * 3 + [4], p=[1.0, 2.0, 3.0] * 3 + [2.0])
+    df = df.select("label", nominal("p", "prediction", num_vals=4))
+    with pytest.warns(se.SparkEvalWarning, match="predicts '1' as '2', '2' as '3'.*leave classes= out"):
+        se.evaluate(df, "multiclass", classes=[1, 2, 3, 4])
+    assert se.evaluate(df, "multiclass").value("accuracy") == 0.9
+
+
 def test_names_that_are_numbers_come_with_a_warning_and_a_number_stays_an_index(indexed):
     told = r"index 0 is '1' and index 1 is '0'.*classes=\['1', '0'\]"
     for positive, recall in ((None, 2 / 3), (1, 2 / 3), ("1", 0.8), ("0", 2 / 3)):

@@ -247,9 +247,20 @@ def test_vectors_of_another_length_than_the_commonest_are_dropped_for_every_mode
     assert result.value("roc_auc_macro", "good") == result.value("roc_auc_macro", "ragged") == 1
 
 
+@pytest.mark.parametrize("row", [0, 150], ids=["among the first rows", "after them"])
+def test_a_stray_key_is_the_fault_of_its_own_row(spark, row):
+    df = spark.range(200, numPartitions=1).selectExpr(
+        "id % 2 AS label", f"IF(id = {row}, map(0, 0.5D, 1, 0.25D, 7, 0.25D), map(0, 0.6D, 1, 0.4D)) AS s"
+    )
+    with pytest.raises(se.SparkEvalError, match="a class other than 0, 1 in 1 of 200 rows"):
+        se.evaluate(df, "multiclass", scores="s")
+    for task in ("multiclass", "binary"):
+        assert se.evaluate(df, task, scores="s", invalid="drop").value("accuracy") == 99 / 199
+
+
 def test_a_class_that_the_first_rows_lack_is_still_found(spark):
     df = spark.range(300, numPartitions=1).selectExpr(
-        "IF(id % 2 = 0, 'a', 'b') AS label",
+        "IF(id = 299, 'c', IF(id % 2 = 0, 'a', 'b')) AS label",
         "IF(id < 200, map('a', 0.5D, 'b', 0.5D), map('a', 0.5D, 'b', 0.25D, 'c', 0.25D)) AS s",
     )
     with pytest.raises(se.SparkEvalError, match="lacks a score for one of 'a', 'b', 'c' in 200 of 300 rows"):
@@ -308,6 +319,36 @@ def test_long_input_with_a_column_per_class_or_a_map(animals):
         assert [result.value("accuracy", model) for model in "ab"] == [0.75, 0.75]
 
 
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"scores": {"m": {"cat": "cat", "dog": "dog"}}},
+        {"scores": {"m": ["dog", "cat"]}, "classes": ["dog", "cat"]},
+        {"scores": {"m": "by_class"}},
+        {"scores": {"m": "fields"}},
+        {"scores": {"m": "pairs"}},
+        {"scores": {"m": "stored_vector"}, "classes": ["cat", "dog"], "label": "one_hot"},
+        {"scores": {"m": "alone"}},
+    ],
+    ids=str,
+)
+def test_each_shape_is_tuned_in_long_input(spark, keywords):
+    df = frame(spark, label=["cat", "cat", "dog", "dog"], dog=[0.125, 0.25, 0.375, 0.75]).selectExpr(
+        "*", "1 - dog AS cat", "explode(array('a', 'b')) AS name"
+    )
+    df = df.selectExpr(
+        "*",
+        "map('dog', dog, 'cat', cat) AS by_class",
+        "struct(dog, cat) AS fields",
+        "array(struct('cat' AS label, cat AS score), struct('dog' AS label, dog AS score)) AS pairs",
+        "named_struct('type', 1, 'values', array(cat, dog)) AS stored_vector",
+        "array(int(label = 'cat'), int(label = 'dog')) AS one_hot",
+        "array(dog) AS alone",
+    )
+    tuning = se.tune_threshold(df, maximize="f1", positive="dog", model_column="name", **keywords)
+    assert tuning.thresholds == {"a": 0.375, "b": 0.375}
+
+
 def test_pandas_cells_of_dicts_pairs_and_arrays(spark):
     table = pd.DataFrame({"label": [0, 1, 2, 1], "arrays": list(PROBABILITIES)})
     table["dicts"] = [dict(enumerate(row)) for row in PROBABILITIES]
@@ -355,11 +396,10 @@ def test_dropping_never_hides_that_entries_and_labels_do_not_match(spark):
     df = frame(spark, label=[1, 2, 3] * 3, s=np.eye(3).tolist() * 3)
     with pytest.warns(se.SparkEvalWarning, match="mostly predicts '1' as '0' and '2' as '1'"):
         se.evaluate(df, "multiclass", scores="s", invalid="drop")
-    stray = "IF(id = 0, map('a', 1D, 'b', 0D, 'x', 0D), map('a', 1D, 'b', 0D)) AS s"
+    best_two = "IF(id = 0, map('a', 1D, 'b', 0D, 'c', 0D), map('a', 1D, 'b', 0D)) AS s"
+    df = spark.range(5).selectExpr("IF(id = 4, 'c', 'a') AS label", best_two)
     with pytest.warns(se.SparkEvalWarning, match="4 rows were dropped for their scores, and only 1 kept"):
-        se.evaluate(
-            spark.range(5).selectExpr("'a' AS label", stray), "multiclass", scores="s", invalid="drop"
-        )
+        se.evaluate(df, "multiclass", scores="s", invalid="drop")
 
 
 def test_fields_named_label_and_score_are_that_whatever_their_types(spark):

@@ -16,7 +16,6 @@ from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import ClassCounts, Counts
 from spark_eval.statistics.data import Statistics
-from spark_eval.statistics.groups import SLICING
 from spark_eval.statistics.manifest import ClassRules, Manifest
 from spark_eval.statistics.measures import ROWS, Weight
 from spark_eval.statistics.rollup import Rollup
@@ -24,7 +23,7 @@ from spark_eval.tasks.base.class_fields import ClassFields
 from spark_eval.tasks.base.curve_sets import SCORE_CURVES
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.suspect_classes import NO_PROBABILITY, logits_note, numeric_names_note
+from spark_eval.tasks.base.suspect_classes import LOGIT_OUTSIDE, logits_note, numeric_names_note
 from spark_eval.tasks.base.task import CustomArguments, Task, TaskInputs
 
 
@@ -105,11 +104,11 @@ class Classifier(Task, ABC):
             found.append(
                 look_alike_note("The label or a prediction", "classes", self.class_names(statistics))
             )
-        overall = np.flatnonzero(statistics.groups[SLICING].to_numpy() == 0)
+        overall = statistics.overall
         for name, rollup in rollups.items():
             found += self.suspicions_of_model(name, rollup, statistics.manifest, overall, metrics)
-            if rollup.has(NO_PROBABILITY):
-                outside, rows = (rollup.total(term)[overall].sum() for term in (NO_PROBABILITY, ROWS))
+            if rollup.has(LOGIT_OUTSIDE):
+                outside, rows = (rollup.total(term)[overall].sum() for term in (LOGIT_OUTSIDE, ROWS))
                 found.append(logits_note(name, outside, rows))
         return list(filter(None, found))
 

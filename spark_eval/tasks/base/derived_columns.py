@@ -36,9 +36,8 @@ def with_derived(df: DataFrame, inputs: int, columns: Mapping[str, str]) -> Data
 
 def _methods(sizes: Mapping[str, int]) -> dict[str, int]:
     """The number of the method that computes each column."""
-    room = max(
-        _WORDS_IN_A_METHOD, sum(sizes.values()) // _MOST_METHODS * 5 // 4
-    )  # Few are filled to the brim.
+    even_share = sum(sizes.values()) // _MOST_METHODS
+    room = max(_WORDS_IN_A_METHOD, even_share * 5 // 4)  # Few are filled to the brim.
     methods, method, filled = {}, 0, 0
     for name, size in sizes.items():
         if filled and filled + size > room:

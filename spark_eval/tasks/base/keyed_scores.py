@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import CLASS_FIELDS, SCORE_FIELDS, as_whole_number
+from spark_eval.core.classes import CLASS_FIELDS, SCORE_FIELDS, ClassSpace, as_whole_number
 from spark_eval.core.columns import is_number, is_text, literal, quoted, wrong_type
 from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.limits import MOST_CLASSES
@@ -62,14 +63,17 @@ class KeyedScores:
         return list(range(len(classes))) if None in numbers else numbers
 
     def keys_of_first_rows(self) -> list[Any]:
-        """In the order that they list them. The scan then tests whether other rows have more."""
+        """The usual ones, in the order that they list them. The scan then tests them on all rows."""
         rows = self.source.select().selectExpr(f"slice({self.keys}, 1, {MOST_CLASSES + 1})")
         listed = (key for (keys,) in rows.limit(_FIRST_ROWS).collect() for key in keys or ())
-        found = [key for key in dict.fromkeys(listed) if key is not None]
-        return found if 2 <= len(found) <= MOST_CLASSES else self._keys_of_all_rows()
+        found = _usual(Counter(key for key in listed if key is not None))
+        return found if 2 <= len(found) <= MOST_CLASSES else list(self._count_of_each_key())
 
-    def vector(self, keys: Sequence[Any], usual_order: Sequence[Any]) -> Vector:
-        """The score of each of these keys. A row that lists them in the usual order needs no sort."""
+    def vector(self, keys: Sequence[Any], usual_order: Sequence[Any], space: ClassSpace | None) -> Vector:
+        """The score of each of these keys. A row that lists them in the usual order needs no sort.
+
+        `space` is given if the call named no classes, so that they must be found among the keys.
+        """
         source, in_order = self.source, sorted(keys)
         usual = usual_order if sorted(usual_order) == in_order else in_order
         listed, values = source.derive(self.keys), source.derive(self.values)
@@ -81,6 +85,8 @@ class KeyedScores:
         vector = Vector.of_size(source, len(keys), lambda i: f"IF({is_usual}, {in_usual(i)}, {in_sorted(i)})")
         missing = NumberList(source, values, f"array_size({values})").missing
         self._check(keys, listed, fits, f"NOT {vector.looks_finite(source)} AND {missing}")
+        if self._topic not in source.learned:
+            source.assumptions.append(self._has_these_keys(keys, listed, fits, space))
         return vector
 
     @property
@@ -97,18 +103,27 @@ class KeyedScores:
             ("true", f"has a score for a class other than {known}"),
         ):
             source.check_shape(given, "score", f"NOT {fits} AND {condition}", problem, fix)
-        if self._topic in source.learned:
-            return
-        has_other = f"NOT {fits} AND size(array_except({listed}, {_array(keys)})) > 0"
 
-        def all_keys(evidence: Evidence) -> list[Any] | None:
-            return self._keys_of_all_rows() if evidence.largest(has_other) else None
+    def _has_these_keys(
+        self, keys: Sequence[Any], listed: str, fits: str, space: ClassSpace | None
+    ) -> Assumption:
+        # A key of the first rows may be one that the other rows lack.
+        surplus = f"array_except({listed}, {_array(keys)})" if space is None else listed
+        differs = f"NOT {fits} AND size({surplus}) > 0"
 
-        source.assumptions.append(Assumption(self._topic, all_keys, largest=[has_other]))
+        def true_keys(evidence: Evidence) -> list[Any] | None:
+            if not evidence.largest(differs):
+                return None
+            counts = self._count_of_each_key()
+            found = list(counts) if space is None else _without_strays(counts, space, evidence)
+            return None if set(found) == set(keys) else found
 
-    def _keys_of_all_rows(self) -> list[Any]:
-        keys = self.source.select().selectExpr(f"explode({self.keys})").dropna().distinct()
-        found = sorted(row[0] for row in keys.limit(MOST_CLASSES + 1).collect())
+        return Assumption(self._topic, true_keys, largest=[differs])
+
+    def _count_of_each_key(self) -> dict[Any, int]:
+        keys = self.source.select().selectExpr(f"explode({self.keys}) AS entry").dropna()
+        counts = keys.groupBy("entry").count().limit(MOST_CLASSES + 1).collect()
+        found = dict(sorted((key, count) for key, count in counts))
         if len(found) > MOST_CLASSES:
             raise SparkEvalError(
                 f"{self.given} has scores for more than {MOST_CLASSES:,} classes, which is the limit. "
@@ -117,6 +132,18 @@ class KeyedScores:
         if not found:
             raise SparkEvalError(f"{self.given} holds no score in any row. Check the table and any filter.")
         return found
+
+
+def _usual(counts: Mapping[Any, int]) -> list[Any]:
+    most = max(counts.values(), default=0)
+    return [key for key, count in counts.items() if 2 * count >= most]
+
+
+def _without_strays(counts: Mapping[Any, int], space: ClassSpace, evidence: Evidence) -> list[Any]:
+    """A key that most rows lack and that is no row's label is a fault of the rows that have it."""
+    labels, usual = set(evidence.values_of("label")), set(_usual(counts))
+    found = [key for key in counts if key in usual or space.find(key) in labels]
+    return found if len(found) > 1 else list(counts)
 
 
 def _array(keys: Sequence[Any]) -> str:

@@ -86,7 +86,7 @@ class ScoreReader:
         if lacking := [value for value in classes if found[value] is None and not keyed.keys_are_text]:
             raise SparkEvalError(f"{keyed.given} has a score for {lacking[0]!r} in no row. Fix classes=.")
         keys = [as_text(value) if found[value] is None else found[value] for value in classes]
-        return Scores(keyed.vector(keys, model.keys), classes)
+        return Scores(keyed.vector(keys, model.keys, self.space if model.classes is None else None), classes)
 
     def _of_list(
         self, model: Model, given: InputColumn, numbers: NumberList, classes: list[Class] | None

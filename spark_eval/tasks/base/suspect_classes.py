@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -18,7 +18,7 @@ NOT_THE_BEST = Term("predicted_not_the_best", "{predicts_lower_score}", "count")
 # A model's own class thresholds, or a calibration, may overrule the highest score now and then.
 _MOST_OVERRULED = 0.1
 _MOST_NAMES_SHOWN = 10
-NO_PROBABILITY = Term("logit_outside_0_to_1", "{logit} NOT BETWEEN 0 AND 1", "count")
+LOGIT_OUTSIDE = Term("logit_outside_0_to_1", "{logit} NOT BETWEEN 0 AND 1", "count")
 _FEWEST_LOGITS = 20
 
 
@@ -71,7 +71,7 @@ def confusion_notes(
         yield (
             f"Model {model!r} looks reversed, or has its classes in another order: it mostly predicts "
             f"{series(pairs)}. Give the order of its indices or scores in classes=, or check which "
-            "column stands for which class."
+            "column stands for which class. If it predicts the classes themselves, leave classes= out."
         )
 
 
@@ -85,11 +85,21 @@ def _swapped(actual: Array, predicted: Array, rows: Array) -> dict[int, int]:
     cells = zip(actual[first].tolist(), predicted[first].tolist(), strict=True)
     counts = dict(zip(cells, np.bincount(into, rows).tolist(), strict=True))
     usual = dict(sorted(counts, key=lambda cell: (counts[cell], cell[0] == cell[1])))
-    circles = {one: other for one, other in usual.items() if one != other}
-    is_one_to_one = len(set(usual.values())) == len(usual)  # as when all indices are off by one
-    while not is_one_to_one and (outside := circles.keys() - set(circles.values())):
-        circles = {one: other for one, other in circles.items() if one not in outside}
-    moved, kept = sum(map(counts.__getitem__, circles.items())), sum(counts.get((c, c), 0) for c in circles)
+    shifted = _shifted(usual, counts)
+    moved, kept = sum(map(counts.__getitem__, shifted.items())), sum(counts.get((c, c), 0) for c in shifted)
     is_sure = moved - kept >= 3 * math.sqrt(moved + kept) and moved - kept >= 0.1 * rows.sum()
     is_most_rows = moved >= max(4, 0.5 * rows.sum())
-    return dict(sorted(circles.items())) if moved >= 2 * kept and (is_sure or is_most_rows) else {}
+    return dict(sorted(shifted.items())) if moved >= 2 * kept and (is_sure or is_most_rows) else {}
+
+
+def _shifted(usual: Mapping[int, int], counts: Mapping[tuple[int, int], float]) -> dict[int, int]:
+    """Of each class's usual prediction, those that are more than a weak model's pull to a common class."""
+    chiefly_from = {other: one for one, other in sorted(usual.items(), key=counts.__getitem__)}
+    chain = {one: other for other, one in chiefly_from.items() if one != other}
+    has_most_rows = 2 * sum(map(counts.__getitem__, chain.items())) >= sum(counts.values())
+    if len(chiefly_from) == len(usual) or (len(chain) > 1 and has_most_rows):
+        return chain  # as when all indices are off by one
+    circles = {one: other for one, other in usual.items() if one != other}
+    while outside := circles.keys() - set(circles.values()):
+        circles = {one: other for one, other in circles.items() if one not in outside}
+    return circles

@@ -24,9 +24,8 @@ class Vector:
     def of_entries(cls, source: SourceColumns, entries: Sequence[str]) -> Vector:
         columns = tuple(map(source.derive, entries))
         array = source.derive(f"array({', '.join(columns)})")
-        return cls(
-            array, str(len(columns)), columns if _is_short(len(columns)) else (), _is_short(len(columns))
-        )
+        size = len(columns)
+        return cls(array, str(size), columns, is_built=True) if _is_short(size) else cls(array, str(size))
 
     @classmethod
     def of_size(cls, source: SourceColumns, size: int, entry_at: Callable[[str], str]) -> Vector:
