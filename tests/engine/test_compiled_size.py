@@ -7,6 +7,7 @@ from pyspark.ml.functions import array_to_vector
 
 import spark_eval as se
 from spark_eval.engine import scan
+from spark_eval.tasks.base.derived_columns import with_derived
 from tests.support import with_settings
 
 MODELS = list("abcd")
@@ -50,3 +51,13 @@ def test_no_method_is_too_large_for_java_to_compile(
             confidence=0.9,
         )
     assert 1000 < max(map(int, re.findall(r"maxMethodCodeSize:(\d+)", capsys.readouterr().out))) <= 8000
+
+
+@pytest.mark.parametrize(("width", "is_spread"), [(100, True), (101, False)])
+def test_rows_too_wide_to_chain_are_not_spread_over_methods(spark, width, is_spread):
+    """Each further step would copy the whole row."""
+    columns = {f"plus_{i}": f"id + id + {i}" for i in range(width)}
+    columns["total"] = f"aggregate(array({', '.join(columns)}), 0L, (a, b) -> a + b)"
+    df = with_derived(spark.range(3, 4), 1, columns)
+    assert any(name.startswith("method_") for name in df.columns) == is_spread
+    assert df.select("total").first()[0] == 6 * width + sum(range(width))

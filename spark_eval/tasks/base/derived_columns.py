@@ -7,6 +7,7 @@ bytes, which is many times slower. An `explode` starts a new method, and one of 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from itertools import groupby
 
@@ -25,7 +26,8 @@ def with_derived(df: DataFrame, inputs: int, columns: Mapping[str, str]) -> Data
         depths[name] = 1 + max((depths.get(word, 0) for word in words[name]), default=0)
     names = sorted(depths, key=depths.__getitem__)
     sizes = {name: len(words[name]) for name in names}
-    methods = _methods(sizes) if inputs <= _MOST_CHAINED_COLUMNS else dict.fromkeys(names, 0)
+    widest = max([inputs, *Counter(depths.values()).values()])
+    methods = _methods(sizes) if widest <= _MOST_CHAINED_COLUMNS else dict.fromkeys(names, 0)
     current = 0
     for (method, _), step in groupby(names, lambda name: (methods[name], depths[name])):
         new_method = [] if method == current else [f"explode(array(0)) AS method_{method}"]
