@@ -8,8 +8,11 @@ ANSI = "spark.sql.ansi.enabled"
 SPARK_SETTINGS = {
     "spark.master": "local[2]",
     "spark.driver.memory": "2g",
-    # Tiny jobs never repay the optimizing compiler.
-    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m",
+    # Tiny jobs repay neither the optimizing compiler nor a concurrent collector.
+    "spark.driver.extraJavaOptions": (
+        "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -Xms1g"
+    ),
+    "spark.sql.codegen.cache.maxEntries": "5000",
     "spark.sql.shuffle.partitions": "2",
     "spark.sql.session.timeZone": "UTC",
     "spark.ui.enabled": "false",
