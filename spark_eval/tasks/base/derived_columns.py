@@ -26,6 +26,7 @@ def with_derived(df: DataFrame, inputs: int, columns: Mapping[str, str]) -> Data
         depths[name] = 1 + max((depths.get(word, 0) for word in words[name]), default=0)
     names = sorted(depths, key=depths.__getitem__)
     sizes = {name: len(words[name]) for name in names}
+    # An estimate: it counts columns that Spark will prune, since each pass reads different ones.
     widest = max([inputs, *Counter(depths.values()).values()])
     methods = _methods(sizes) if widest <= _MOST_CHAINED_COLUMNS else dict.fromkeys(names, 0)
     current = 0
