@@ -3,7 +3,18 @@
 import subprocess
 import sys
 
-NAMES = ["evaluate", "shapes", "ranking", "intervals", "splits", "scale", "store", "demo"]
+NAMES = [
+    "evaluate",
+    "shapes",
+    "ranking",
+    "intervals",
+    "splits",
+    "scale",
+    "store",
+    "limits",
+    "refusals",
+    "demo",
+]
 
 failed = [
     name

@@ -17,13 +17,13 @@ Answer = TypeVar("Answer")
 DATA = Path(__file__).resolve().parent.parent / "build" / "bench"
 
 
-def session(driver_memory: str = "2g") -> SparkSession:
+def session(driver_memory: str = "2g", most_result: str = "0") -> SparkSession:
     os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     os.environ["PYSPARK_PYTHON"] = sys.executable
     spark = (
         SparkSession.builder.master("local[2]")
         .config("spark.driver.memory", driver_memory)
-        .config("spark.driver.maxResultSize", "0")
+        .config("spark.driver.maxResultSize", most_result)
         .config("spark.sql.shuffle.partitions", "8")
         .config("spark.sql.execution.arrow.pyspark.enabled", "true")
         .config("spark.ui.enabled", "false")

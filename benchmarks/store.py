@@ -12,9 +12,9 @@ from pyspark.sql import SparkSession
 
 import spark_eval as se
 from benchmarks.harness import ratio, session, timed
+from spark_eval.core.packed_tables import pack
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.store.layout import Attempt, run_key, table_folder
-from spark_eval.store.record import pack
 from spark_eval.store.run import PUBLISHED, to_record
 
 FLIGHTS = Path(se.__file__).parent / "data" / "flights.parquet"

@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from spark_eval.core.arrow import from_arrow
+from spark_eval.core.sessions import is_connect
 
 
 def frame(spark, columns=None, **named):
@@ -45,7 +46,7 @@ def with_settings(spark, settings):
 @contextmanager
 def spark_jobs(spark):
     """Gives a list that holds, after the block, the id of each Spark job that the block ran."""
-    if "connect" in type(spark).__module__:
+    if is_connect(spark):
         pytest.skip("Spark Connect does not tell which jobs ran")
     context, group, jobs = spark.sparkContext, uuid.uuid4().hex, []
     context.setJobGroup(group, "counted")

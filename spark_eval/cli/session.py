@@ -18,7 +18,7 @@ from pyspark.sql import SparkSession
 
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.progress import stage
-from spark_eval.core.sessions import read_names_as
+from spark_eval.core.sessions import is_connect, read_names_as
 
 LOCAL_DEFAULTS = {
     "spark.driver.memory": "2g",
@@ -67,7 +67,7 @@ class Session:
     def shares_our_disk(self) -> bool:
         """Whether a plain path means to Spark what it means to this process."""
         elsewhere = ("DATABRICKS_RUNTIME_VERSION", "HADOOP_CONF_DIR")
-        if "connect" in type(self.spark).__module__ or any(name in os.environ for name in elsewhere):
+        if is_connect(self.spark) or any(name in os.environ for name in elsewhere):
             return False
         master, filesystem = (
             self.spark.conf.get(key, None) for key in ("spark.master", "spark.hadoop.fs.defaultFS")

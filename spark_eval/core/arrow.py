@@ -1,13 +1,21 @@
-"""Small tables on their way between Arrow and Spark."""
+"""Tables on their way between Arrow and Spark."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
+
+from spark_eval.core.packed_tables import unpack_column
+from spark_eval.core.sessions import is_connect
+from spark_eval.core.spark_errors import naming_spark_caps
+from spark_eval.core.worker_code import send_code_with_tasks
 
 # Spark has no unsigned, 16-bit floating or untyped columns.
 _WIDER = {
@@ -21,21 +29,52 @@ _WIDER = {
     pa.large_binary(): pa.binary(),
     pa.date64(): pa.date32(),
 }
+_takes_arrow: WeakKeyDictionary[SparkSession, bool] = WeakKeyDictionary()
 
 
 def from_arrow(spark: SparkSession, table: pa.Table, schema: T.StructType) -> DataFrame:
-    if hasattr(DataFrame, "toArrow"):
+    """In one message and one plan, so for a small table."""
+    if takes_arrow(spark):
         return spark.createDataFrame(table, schema)
-    # Spark 3.5 takes no Arrow table, and its route through pandas depends on the session's settings.
+    # The route through pandas depends on the session's settings.
     return spark.createDataFrame(list(zip(*(c.to_pylist() for c in table.columns), strict=True)), schema)
 
 
+def takes_arrow(spark: SparkSession) -> bool:
+    """Spark 3.5 does not, and the version of Databricks' client does not tell. Trying starts no job."""
+    if spark not in _takes_arrow:
+        try:
+            _takes_arrow[spark] = spark.createDataFrame(pa.table({"tried": [0]})).columns == ["tried"]
+        except (TypeError, ValueError):
+            _takes_arrow[spark] = False
+    return _takes_arrow[spark]
+
+
+def from_pieces(spark: SparkSession, pieces: Iterable[bytes], schema: T.StructType) -> DataFrame:
+    """A packed table of any size. Each piece is a task, and Python workers unpack it."""
+    send_code_with_tasks()
+    packed = reduce(lambda all_, one: all_.union(one), (_one_row(spark, piece) for piece in pieces))
+    return packed.mapInArrow(partial(unpack_column, schema=to_arrow_schema(schema)), schema)
+
+
+def _one_row(spark: SparkSession, piece: bytes) -> DataFrame:
+    row = from_arrow(spark, pa.table({"piece": [piece]}), T.StructType().add("piece", "binary")).coalesce(1)
+    if not is_connect(spark):
+        return row
+    # A Connect plan carries its data in every message, unless the server keeps it under a name.
+    view = f"spark_eval_{hashlib.sha256(piece).hexdigest()[:32]}"
+    row.createOrReplaceTempView(view)
+    return spark.table(view)
+
+
 def collect_arrow(df: DataFrame) -> pa.Table:
-    """Bring a small aggregate to the driver, with nulls and 64-bit integers intact."""
-    if hasattr(type(df), "toArrow"):
-        return df.toArrow()
+    """Bring a bounded aggregate to the driver, with nulls and 64-bit integers intact."""
+    with naming_spark_caps():
+        if hasattr(type(df), "toArrow"):
+            return df.toArrow()
+        rows = df.collect()
     schema = to_arrow_schema(df.schema)
-    columns = list(zip(*df.collect(), strict=True)) or [()] * len(schema)
+    columns = list(zip(*rows, strict=True)) or [()] * len(schema)
     arrays = [pa.array(values, type=field.type) for values, field in zip(columns, schema, strict=True)]
     return pa.Table.from_arrays(arrays, schema=schema)
 

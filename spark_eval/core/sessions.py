@@ -1,4 +1,4 @@
-"""The session that a call works in, and the two of its settings that change how names are read."""
+"""The session that a call works in, and what it can do."""
 
 from __future__ import annotations
 
@@ -20,6 +20,10 @@ def active_session(purpose: str) -> SparkSession:
         raise SparkEvalError(
             f"{purpose} needs a Spark session. Start one first: SparkSession.builder.getOrCreate()."
         ) from None
+
+
+def is_connect(spark: SparkSession) -> bool:
+    return "connect" in type(spark).__module__
 
 
 def read_names_as(spark: SparkSession | None) -> None:

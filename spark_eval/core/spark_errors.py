@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pyspark.errors import PySparkException
 
 from spark_eval.core.credentials import without_credentials
+from spark_eval.core.errors import SparkEvalError
 
 try:
     from py4j.protocol import Py4JJavaError
@@ -31,6 +32,16 @@ _OF_A_VALUE = re.compile(
     "(NumberFormat|Arithmetic|DateTime|IndexOutOfBounds|PatternSyntax|SparkRuntime)Exception|USER_RAISED"
     "|java.lang.RuntimeException"
 )
+# What each of Spark's own caps says when it is reached, and the fix.
+_CAPS = {
+    r"spark\.driver\.maxResultSize": "Raise spark.driver.maxResultSize",
+    r"spark\.rpc\.message\.maxSize": "Raise spark.rpc.message.maxSize",
+    r"gRPC message exceeds maximum size|message larger than max": (
+        "Raise spark.connect.grpc.maxInboundMessageSize on the server"
+    ),
+    r"spark\.kryoserializer\.buffer\.max": "Raise spark.kryoserializer.buffer.max",
+    r"OutOfMemoryError": "Raise spark.driver.memory, or on a cluster perhaps spark.executor.memory",
+}
 
 
 def is_about_a_value(error: Exception) -> bool:
@@ -42,8 +53,33 @@ def is_about_input(error: Exception) -> bool:
     return not _NOT_THE_INPUT.search(str(error))
 
 
+def is_cancelled(error: Exception) -> bool:
+    """Whoever cancelled wants no retry, and no other job in its place."""
+    return bool(re.search(r"Job \d+ cancelled(?! because SparkContext)|OPERATION_CANCELED", str(error)))
+
+
 def is_missing_path(error: Exception) -> bool:
     return "PATH_NOT_FOUND" in str(error)
+
+
+def fix_for_cap(error: Exception) -> str | None:
+    """The setting to raise, if the error is that one of Spark's caps on size was reached."""
+    text = str(error)
+    return next((fix for sign, fix in _CAPS.items() if re.search(sign, text)), None)
+
+
+@contextmanager
+def naming_spark_caps() -> Iterator[None]:
+    """Around work that brings much to the driver."""
+    try:
+        yield
+    except Exception as error:  # An Arrow stream passes Spark's error on as a plain one.
+        fix = None if isinstance(error, SparkEvalError) else fix_for_cap(error)
+        if fix is None:
+            raise
+        raise SparkEvalError(
+            f"The work is more than Spark's settings allow: {cause(error)} {fix}, or ask for less at a time."
+        ) from None
 
 
 def cause(error: Exception, secrets: Iterable[str] = ()) -> str:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.arrays import IntegerArray
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
-from spark_eval.core.arrow import from_arrow
+from spark_eval.core.arrow import from_arrow, from_pieces
+from spark_eval.core.packed_tables import BLOCK_ROWS, bounded, count_rows, pack_in_pieces, unpack_in_blocks
 from spark_eval.core.sessions import active_session
 from spark_eval.core.values import object_array
 
@@ -53,32 +57,107 @@ class TableLayout:
         listed = list(rows)
         return self.from_columns({name: [row.get(name) for row in listed] for name in self.kinds})
 
+    @property
+    def arrow_schema(self) -> pa.Schema:
+        return to_arrow_schema(self.schema)
+
     def to_arrow(self, frame: pd.DataFrame) -> pa.Table:
-        schema = to_arrow_schema(self.schema)
+        schema = self.arrow_schema
         arrays = [pa.array(frame[field.name], type=field.type, from_pandas=True) for field in schema]
         return pa.Table.from_arrays(arrays, schema=schema)
 
-    def from_arrow(self, table: pa.Table) -> pd.DataFrame:
-        return self.from_columns({name: table[name].to_pylist() for name in self.kinds})
+    def to_blocks(self, frame: pd.DataFrame) -> Iterator[pa.Table]:
+        for start in range(0, max(len(frame), 1), BLOCK_ROWS):
+            yield from bounded(self.to_arrow(frame.iloc[start : start + BLOCK_ROWS]))
+
+    def from_pieces(self, pieces: Sequence[bytes]) -> pd.DataFrame:
+        """Equal texts become one Python object, as they are in a result that was just computed."""
+        table, start = self.unfilled(count_rows(pieces)), 0
+        known: dict[Any, Any] = {}
+        for block in unpack_in_blocks(pieces, self.arrow_schema):
+            columns = {name: _to_numpy(block[name], kind, known) for name, kind in self.kinds.items()}
+            table.fill(slice(start, start + len(block)), columns)
+            start += len(block)
+        return table.frame()
+
+    def unfilled(self, rows: int) -> UnfilledTable:
+        return UnfilledTable({name: _unfilled(rows, kind) for name, kind in self.kinds.items()})
 
     def to_spark(self, spark: SparkSession | None, frame: pd.DataFrame) -> DataFrame:
         """In the active session, if the result has none of its own."""
         spark = spark or active_session("A result's Spark table")
-        return from_arrow(spark, self.to_arrow(frame), self.schema)
+        blocks = self.to_blocks(frame)
+        first = next(blocks)
+        if len(first) == len(frame):
+            return from_arrow(spark, first, self.schema)
+        return from_pieces(spark, pack_in_pieces(chain([first], blocks)), self.schema)
+
+
+@dataclass(frozen=True)
+class UnfilledTable:
+    """A table that is filled block by block and never copied, so it needs no more memory than its own."""
+
+    columns: Mapping[str, Any]
+
+    def fill(self, rows: slice | np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
+        """Null is None in texts, and NaN in numbers and counts."""
+        for name, own in self.columns.items():
+            own[rows] = _as_counts(columns[name]) if isinstance(own, IntegerArray) else columns[name]
+
+    def frame(self) -> pd.DataFrame:
+        series = {name: pd.Series(own, dtype=own.dtype, copy=False) for name, own in self.columns.items()}
+        return pd.DataFrame(series, copy=False)
+
+
+def _unfilled(rows: int, kind: str) -> Any:
+    if kind == "count":
+        return IntegerArray(np.zeros(rows, dtype=np.int64), np.ones(rows, dtype=bool))
+    return np.empty(rows, dtype=_PANDAS_TYPES.get(kind, object))
+
+
+def _as_counts(values: Any) -> Any:
+    """pandas itself converts floats through Python objects, slowly."""
+    if not isinstance(values, np.ndarray) or values.dtype != float:
+        return values
+    nulls = np.isnan(values)
+    return IntegerArray(np.where(nulls, 0, values).astype(np.int64), nulls)
+
+
+def _to_numpy(column: pa.ChunkedArray, kind: str, known: dict[Any, Any]) -> Any:
+    values = pa.concat_arrays(column.chunks)
+    if kind == "count":
+        return IntegerArray(values.fill_null(0).to_numpy(), values.is_null().to_numpy(zero_copy_only=False))
+    if kind in _PANDAS_TYPES:
+        return (values.fill_null(False) if kind == "flag" else values).to_numpy(zero_copy_only=False)
+    if kind == "numbers":
+        return _tuples(values.to_pylist())
+    _, first, codes = np.unique(_codes(values).to_numpy(), return_index=True, return_inverse=True)
+    distinct = values.take(first).to_pylist()
+    shared = [known.setdefault(one, one) for one in (distinct if kind == "text" else _tuples(distinct))]
+    return object_array(shared)[codes]
+
+
+def _codes(values: pa.Array) -> pa.Array:
+    """A number for each text or list of texts, the same for equal ones."""
+    if pa.types.is_list(values.type):
+        entries = pa.ListArray.from_arrays(values.offsets, _codes(values.values).cast(pa.string()))
+        values = pc.if_else(values.is_valid(), pc.binary_join(entries, " "), None)
+    return values.dictionary_encode().indices.fill_null(-1)
+
+
+def _tuples(rows: Iterable[Iterable[Any] | None]) -> np.ndarray:
+    return object_array([None if row is None else tuple(row) for row in rows])
 
 
 def _series(values: Any, kind: str) -> pd.Series:
     if isinstance(values, pd.Series):
         values = values.array if kind == "count" else values.to_numpy()
-    if kind == "count" and isinstance(values, np.ndarray) and values.dtype == float:
-        nulls = np.isnan(values)  # pandas converts floats through Python objects, slowly
-        values = pd.arrays.IntegerArray(np.where(nulls, 0, values).astype(np.int64), nulls)
     if kind in _PANDAS_TYPES:
-        return pd.Series(values, dtype=_PANDAS_TYPES[kind])
+        return pd.Series(_as_counts(values) if kind == "count" else values, dtype=_PANDAS_TYPES[kind])
     if kind == "text":
         texts = np.array(values, dtype=object)
         texts[pd.isna(texts)] = None
         return pd.Series(texts, dtype=object)
     if isinstance(values, np.ndarray) and set(map(type, values)) == {tuple}:
         return pd.Series(values, dtype=object)
-    return pd.Series(object_array([None if row is None else tuple(row) for row in values]), dtype=object)
+    return pd.Series(_tuples(values), dtype=object)

@@ -8,6 +8,7 @@ from pyspark import cloudpickle
 # whole process, and a user's own function that mentions `spark_eval` must still pickle.
 _IN_WORKERS = (
     "core.errors",
+    "core.packed_tables",
     "core.values",
     "statistics.arrays",
     "statistics.counts",
@@ -21,8 +22,8 @@ _IN_WORKERS = (
     "decisions.constraints",
     "decisions.thresholds.search",
     "cross_validation.scikit_task",
-    "store.history",
     "store.record",
+    "store.record_rows",
 )
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import pyspark
 from pyspark.sql import SparkSession
 
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.progress import stage
+from spark_eval.core.threads import in_callers_job_group
 
 Answer = TypeVar("Answer")
 
@@ -30,7 +30,7 @@ def failed_fit(model: str, fold: str, reason: str) -> SparkEvalError:
 def run_all(spark: SparkSession, work: Mapping[str, Callable[[], Answer]], parallelism: int) -> list[Answer]:
     """Runs each piece as Spark jobs of its own, and announces it by its key when it ends."""
     with ThreadPoolExecutor(parallelism) as pool:
-        futures = {pool.submit(_in_callers_job_group(spark, piece)): name for name, piece in work.items()}
+        futures = {pool.submit(in_callers_job_group(spark, piece)): name for name, piece in work.items()}
         try:
             for done, future in enumerate(as_completed(futures), start=1):
                 future.result()
@@ -38,10 +38,3 @@ def run_all(spark: SparkSession, work: Mapping[str, Callable[[], Answer]], paral
         finally:
             pool.shutdown(cancel_futures=True)
     return [future.result() for future in futures]
-
-
-def _in_callers_job_group(spark: SparkSession, piece: Callable[[], Answer]) -> Callable[[], Answer]:
-    """So that cancelling a notebook's cell cancels the fits too."""
-    inherit: Any = pyspark.inheritable_thread_target
-    takes_session = "connect" in type(spark).__module__ or not pyspark.__version__.startswith("3.")
-    return (inherit(spark) if takes_session else inherit)(piece)

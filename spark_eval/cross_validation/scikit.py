@@ -21,6 +21,7 @@ from spark_eval.core.columns import Names, column, quoted, wrong_type
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.fingerprints import changed_table
 from spark_eval.core.hashing import value_hash
+from spark_eval.core.spark_errors import naming_spark_caps
 from spark_eval.core.worker_code import send_code_with_tasks
 from spark_eval.cross_validation.fitting import failed_fit, prediction_column, score_column
 from spark_eval.cross_validation.folds import FOLD, Folds
@@ -106,7 +107,8 @@ class ScikitModel:
         task = FitTask(
             self.estimator, list(folds), features, target.classes, target.positive, inputs.most_rows * _GROWTH
         )
-        answers = rows.repartition(1).mapInPandas(lambda batches: task.run(batches), SCHEMA).collect()
+        with naming_spark_caps():
+            answers = rows.repartition(1).mapInPandas(lambda batches: task.run(batches), SCHEMA).collect()
         for answer in answers:
             if answer.error is not None:
                 raise failed_fit(self.name, names[answer.fold], answer.error)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -47,6 +47,9 @@ class Estimator:
     rollup: Rollup
     days: list[Days]  # of each dataset
     dataset: Array  # each group's, as a position in `days`
+    # The metrics that met a score which is no probability. Blocks share it: the overall groups, which come
+    # first, hold every score, and what they show goes for each slice.
+    lacking_probabilities: set[str] = field(default_factory=set)
 
     @classmethod
     def of_models(cls, statistics: Statistics, groups: Groups) -> dict[str, Estimator]:
@@ -54,6 +57,9 @@ class Estimator:
         return {
             model: cls(statistics.manifest, rollup, days, groups.dataset) for model, rollup in rollups.items()
         }
+
+    def of_groups(self, groups: Array) -> Estimator:
+        return replace(self, rollup=self.rollup.of_groups(groups), dataset=self.dataset[groups])
 
     def estimate(self, metric: ChosenMetric) -> tuple[Estimate, Disagreement | None]:
         """The second is None where there are no intervals, and so no paired test."""
@@ -68,9 +74,9 @@ class Estimator:
         if definition.reads == "probabilities":
             has_weight = margin(definition, population.weights, "total") > 0
             if np.isnan(found.value[has_weight]).any():
-                return Estimate.missing(
-                    found.support, "the scores are not probabilities between 0 and 1"
-                ), None
+                self.lacking_probabilities.add(metric.name)
+        if metric.name in self.lacking_probabilities:
+            return Estimate.missing(found.support, "the scores are not probabilities between 0 and 1"), None
         if found.replicates is None:
             return found, None
         return found, self._disagreement(definition, statistic, found.value, found.replicates)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from spark_eval.intervals.estimate import Estimate
 from spark_eval.intervals.paired import holm, least_disagreements
 from spark_eval.metrics.directions import merit, rank_by_merit
 from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.blocks import group_blocks
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.groups import Groups
 from spark_eval.statistics.manifest import Manifest
@@ -41,7 +44,7 @@ class Estimates:
     def of(
         cls, metric: ChosenMetric, classes: Sequence[str | None], estimators: Mapping[str, Estimator]
     ) -> Estimates:
-        estimates = cls(metric, classes if metric.definition.needs.per_class else [None], {}, {})
+        estimates = cls(metric, _classes_of(metric, classes), {}, {})
         for model, estimator in estimators.items():
             estimates.found[model], estimates.disagreements[model] = estimator.estimate(metric)
         return estimates
@@ -58,33 +61,69 @@ def metric_tables(
     groups: Groups,
     places: Places,
 ) -> dict[str, pd.DataFrame]:
-    manifest, all_classes = statistics.manifest, classes_measured(statistics)
-    measured, compared, names = [], [], []
-    classes: list[str | None] = []
+    manifest, classes = statistics.manifest, classes_measured(statistics)
+    entries = [(metric.name, class_) for metric in metrics for class_ in _classes_of(metric, classes)]
+    names, entry_classes = (object_array(list(part)) for part in zip(*entries, strict=True))
+    shape = (len(estimators), len(groups), len(entries))
+    measured, compared = (layout.unfilled(math.prod(shape)) for layout in (METRICS, COMPARISON))
     replicates: list[dict[str, Any]] = []
-    for metric in metrics:  # One at a time, since replicates are large.
-        estimates = Estimates.of(metric, all_classes, estimators)
-        measured.append({name: estimates.stacked(name) for name in _OF_ESTIMATES})
-        compared.append(_comparison(estimates, manifest, groups))
-        replicates += _replicate_rows(estimates, manifest, groups)
-        names += [metric.name for _ in estimates.classes]
-        classes += estimates.classes
-
-    model, group, entry = (index.ravel() for index in np.indices((len(estimators), len(groups), len(names))))
-    values = _side_by_side(measured)
-    shared = places.at(model, group)
-    shared |= {
-        "metric": object_array(names)[entry],
-        "class": object_array(classes)[entry],
-        "value": values["value"],
-    }
-    rows = np.stack([estimator.rollup.total(ROWS).sum(axis=1) for estimator in estimators.values()])
-    baseline = np.full(len(model), manifest.baseline, dtype=object)
+    for block in group_blocks(statistics, len(classes) * manifest.buckets + len(entries)):
+        own = {model: estimator.of_groups(block) for model, estimator in estimators.items()}
+        overall = dict(
+            zip(groups.datasets, np.flatnonzero(groups.slicing[block] == 0).tolist(), strict=False)
+        )
+        values, differences, of_overall = _of_block(metrics, classes, own, overall, manifest)
+        replicates += of_overall
+        model, within, entry = (index.ravel() for index in np.indices((shape[0], len(block), shape[2])))
+        shared = places.at(model, block[within])
+        shared |= {"metric": names[entry], "class": entry_classes[entry], "value": values["value"]}
+        rows = np.stack([estimator.rollup.total(ROWS).sum(axis=1) for estimator in own.values()])
+        baseline = np.full(len(model), manifest.baseline, dtype=object)
+        at = np.ravel_multi_index((model, block[within], entry), shape)
+        measured.fill(at, shared | values | {"rows": rows[model, within]})
+        compared.fill(at, shared | differences | {"baseline": baseline})
+    if manifest.correction:
+        _correct(compared.columns["p_value"].reshape(shape), groups, names)
     return {
-        "metrics": METRICS.from_columns(shared | values | {"rows": rows[model, group]}),
-        "comparison": COMPARISON.from_columns(shared | _side_by_side(compared) | {"baseline": baseline}),
+        "metrics": measured.frame(),
+        "comparison": compared.frame(),
         "replicates": REPLICATES.from_rows(replicates),
     }
+
+
+def _of_block(
+    metrics: Sequence[ChosenMetric],
+    classes: Sequence[str | None],
+    estimators: Mapping[str, Estimator],
+    overall: Mapping[str, int],
+    manifest: Manifest,
+) -> tuple[Columns, Columns, list[dict[str, Any]]]:
+    """What a block adds to each table. `overall` has each dataset's overall group, if they are in it."""
+    measured, compared = [], []
+    replicates: list[dict[str, Any]] = []
+    for metric in metrics:  # One at a time, since replicates are large.
+        estimates = Estimates.of(metric, classes, estimators)
+        measured.append({name: estimates.stacked(name) for name in _OF_ESTIMATES})
+        compared.append(_comparison(estimates, manifest))
+        replicates += _replicate_rows(estimates, manifest, overall)
+    return _side_by_side(measured), _side_by_side(compared), replicates
+
+
+def _classes_of(metric: ChosenMetric, classes: Sequence[str | None]) -> Sequence[str | None]:
+    return classes if metric.definition.needs.per_class else [None]
+
+
+def _correct(p_values: Array, groups: Groups, metrics: Array) -> None:
+    """In place, by model, group and entry. A family is one dataset's tests of one metric."""
+    for dataset in _runs(groups.dataset):
+        for metric in _runs(metrics):
+            p_values[:, dataset, metric] = holm(p_values[:, dataset, metric])
+
+
+def _runs(values: Array) -> list[slice]:
+    """The stretches of equal neighbours."""
+    starts = np.flatnonzero(values[1:] != values[:-1]) + 1
+    return [slice(*ends) for ends in pairwise([0, *starts, len(values)])]
 
 
 def _side_by_side(by_metric: list[Columns]) -> Columns:
@@ -95,7 +134,7 @@ def _side_by_side(by_metric: list[Columns]) -> Columns:
     }
 
 
-def _comparison(estimates: Estimates, manifest: Manifest, groups: Groups) -> Columns:
+def _comparison(estimates: Estimates, manifest: Manifest) -> Columns:
     values, baseline = estimates.stacked("value"), manifest.baseline
     notes = estimates.stacked("note")
     notes[~np.isnan(values)] = None
@@ -108,10 +147,6 @@ def _comparison(estimates: Estimates, manifest: Manifest, groups: Groups) -> Col
                 tests[:, position], reasons = _paired_test(estimates, model, baseline, manifest)
                 notes[position] = np.where(np.isnan(difference[position]), notes[position], reasons)
     lower, upper, p_value = tests
-    if manifest.correction:
-        for dataset in range(len(groups.datasets)):
-            family = groups.dataset == dataset
-            p_value[:, family] = holm(p_value[:, family])
     return {
         "rank": rank_by_merit(merit(values, estimates.metric.definition.direction)),
         "difference": difference,
@@ -137,12 +172,14 @@ def _paired_test(estimates: Estimates, model: str, baseline: str, manifest: Mani
     return paired(ours.value - theirs.value, *replicates, rows, manifest.confidence)
 
 
-def _replicate_rows(estimates: Estimates, manifest: Manifest, groups: Groups) -> Iterator[dict[str, Any]]:
+def _replicate_rows(
+    estimates: Estimates, manifest: Manifest, overall: Mapping[str, int]
+) -> Iterator[dict[str, Any]]:
     for model, found in estimates.found.items():
         disagreement = estimates.disagreements[model]
         if disagreement is None or found.replicates is None:
             continue
-        for dataset, group in zip(groups.datasets, groups.overall, strict=True):
+        for dataset, group in overall.items():
             for position, class_ in enumerate(estimates.classes):
                 yield {
                     "model": model,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from spark_eval.core.errors import listing
 from spark_eval.core.look_alikes import look_alike_note
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.statistics.data import Statistics
-from spark_eval.statistics.groups import Groups, values_column
+from spark_eval.statistics.groups import values_column
 from spark_eval.statistics.measures import ROWS
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.task import task_named
@@ -19,7 +19,10 @@ from spark_eval.tasks.base.task import task_named
 def suspicions(
     statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[ChosenMetric]
 ) -> list[str]:
-    """Signs that the input was not what it was taken for. Each names its fix, and deserves a warning."""
+    """Signs that the input was not what it was taken for. Each names its fix, and deserves a warning.
+
+    `rollups`, here and in `remarks`, are of the overall groups alone.
+    """
     manifest = statistics.manifest
     definitions = [metric.definition for metric in metrics]
     with np.errstate(all="ignore"):  # What is undefined gives no note.
@@ -44,7 +47,7 @@ def suspicions(
 def _few_scores_note(statistics: Statistics, rollups: Mapping[str, Rollup]) -> str | None:
     """Labels may well be missing from most rows. If scores are, they were probably misread."""
     dropped = sum(count for cause, count in statistics.dropped.items() if cause.startswith("invalid score"))
-    kept = max(int(rollup.total(ROWS)[statistics.overall].sum()) for rollup in rollups.values())
+    kept = max(int(rollup.total(ROWS).sum()) for rollup in rollups.values())
     if dropped <= kept:
         return None
     return (
@@ -53,14 +56,14 @@ def _few_scores_note(statistics: Statistics, rollups: Mapping[str, Rollup]) -> s
     )
 
 
-def remarks(statistics: Statistics, rollups: Sequence[Rollup], groups: Groups) -> list[str]:
+def remarks(statistics: Statistics, rollups: Iterable[Rollup]) -> list[str]:
     manifest, notes = statistics.manifest, []
     if manifest.confidence is not None and not (manifest.key or manifest.cluster):
         notes.append("With neither key nor cluster, intervals vary a little with the table's partitioning.")
     if manifest.cluster and manifest.confidence is None:
         notes.append("cluster has no effect without confidence.")
     if not manifest.pairs_rows:
-        sizes = {tuple(rollup.total(ROWS).sum(axis=1)[groups.overall]) for rollup in rollups}
+        sizes = {tuple(rollup.total(ROWS).sum(axis=1)) for rollup in rollups}
         if len(sizes) > 1:
             notes.append(
                 "The models have different numbers of rows. Give key to compare them on the same rows."

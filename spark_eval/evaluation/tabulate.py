@@ -21,6 +21,8 @@ from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
 from spark_eval.evaluation.tables import CONFUSION, CURVES, EVALUATION_LAYOUTS
 from spark_eval.metrics.custom import Metric
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.blocks import group_blocks
 from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.counts import POSITIVE
 from spark_eval.statistics.data import Statistics
@@ -51,21 +53,23 @@ def tabulate(
     settings = _settings(statistics, metrics)
     with np.errstate(over="ignore", invalid="ignore"):  # Such values become nulls with a note.
         frames = metric_tables(statistics, metrics, estimators, groups, places)
-    frames["confusion"] = _confusion_table(rollups, manifest.weight, settings.classes, places)
+    frames["confusion"] = _confusion_table(statistics, rollups, settings.classes, places)
     frames["curves"] = _curves_table(statistics, places)
     in_order = {name: frames[name] for name in EVALUATION_LAYOUTS}
-    suspect = suspicions(statistics, dict(zip(estimators, rollups, strict=True)), metrics)
+    overall = {model: estimator.rollup.of_groups(groups.overall) for model, estimator in estimators.items()}
+    suspect = suspicions(statistics, overall, metrics)
     for note in suspect if warns else ():
         warn(note)
-    notes = [*suspect, *remarks(statistics, rollups, groups)]
+    notes = [*suspect, *remarks(statistics, overall.values())]
     return Evaluation(settings, in_order, dict(statistics.dropped), notes, spark, warnings=suspect)
 
 
 def _confusion_table(
-    rollups: Sequence[Rollup], weight: Weight | None, classes: list[str], places: Places
+    statistics: Statistics, rollups: Sequence[Rollup], classes: list[str], places: Places
 ) -> pd.DataFrame:
+    blocks = group_blocks(statistics, statistics.manifest.buckets)
     by_model = {
-        position: rollup.confusion(weight)
+        position: _confusion_cells(rollup, blocks, statistics.manifest.weight)
         for position, rollup in enumerate(rollups)
         if isinstance(rollup, ClassRollup) and rollup.model.settings.decides
     }
@@ -81,6 +85,14 @@ def _confusion_table(
         "weight": cells.weight,
     }
     return CONFUSION.from_columns(places.at(models, cells.group) | columns)
+
+
+def _confusion_cells(rollup: ClassRollup, blocks: Sequence[Array], weight: Weight | None) -> ConfusionCells:
+    parts = [rollup.of_groups(block).confusion(weight) for block in blocks]
+    parts = [part._replace(group=block[part.group]) for part, block in zip(parts, blocks, strict=True)]
+    cells = ConfusionCells(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.argsort(cells.group, kind="stable")
+    return ConfusionCells(*(column[order] for column in cells))
 
 
 def _curves_table(statistics: Statistics, places: Places) -> pd.DataFrame:

@@ -34,7 +34,7 @@ def read_columnar(request: ReadRequest, kind: str) -> DataFrame:
         files = list_files(request)
         if kind != "parquet" or not _ODD_TYPE.search(str(error)):
             require_format(request, files.head(), kind)
-            if kind == "parquet" and (halves := _half_precision_columns(files)):
+            if kind == "parquet" and (halves := _half_precision_columns(files, error)):
                 raise SparkEvalError(
                     f"this Spark cannot open a file with float16 numbers, as in {listing(halves)}. "
                     "Save them as float32."
@@ -50,9 +50,9 @@ def read_columnar(request: ReadRequest, kind: str) -> DataFrame:
     return df
 
 
-def _half_precision_columns(files: InputFiles) -> list[str]:
-    """Spark 3.5 takes the footer of a file that has one for damaged. Later ones name the type."""
-    if not files.request.spark.version.startswith("3."):
+def _half_precision_columns(files: InputFiles, error: Exception) -> list[str]:
+    """Spark 3.5 trips over the footer of a file that has one. Later ones name the type."""
+    if "NullPointerException" not in str(error):
         return []
     try:
         return [field.name for field in _footer_schema(files) if "halffloat" in str(field.type)]

@@ -6,8 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
+from pyspark.sql import DataFrame
+
 from spark_eval.core.columns import literal, quoted
 from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.spark_errors import SPARK_ERRORS, without_logged_traces
 from spark_eval.readers.dialect import excerpt
 from spark_eval.readers.nested_text import numbers_sql, only_text_sql, pairs_sql, without_numpy
 from spark_eval.readers.request import FILE, RawTable, ReadRequest
@@ -232,5 +235,16 @@ class _Converter:
 
     def _first(self, column: _TextColumn, condition: str) -> str | None:
         rows = self.table.df.where(condition)
-        found = rows.selectExpr(column.text, FILE if FILE in rows.columns else "input_file_name()").take(1)
+        found = rows.selectExpr(column.text, _file_sql(rows)).take(1)
         return excerpt(found[0][0]) + self.request.within(found[0][1]) if found else None
+
+
+def _file_sql(rows: DataFrame) -> str:
+    """The file that a row came from, or null where the source does not tell."""
+    if FILE in rows.columns:
+        return FILE
+    try:
+        with without_logged_traces():
+            return f"`_metadata`.{rows.select('_metadata.file_path').columns[0]}"
+    except SPARK_ERRORS:
+        return "string(NULL)"

@@ -38,6 +38,12 @@ def with_class_axis(values: Array, leading_axes: int) -> Array:
     return values.reshape(*values.shape[:leading_axes], -1)
 
 
+def ranges(starts: Array, ends: Array) -> Array:
+    """The whole numbers from each start up to its end, one range after the other."""
+    sizes = ends - starts
+    return np.arange(sizes.sum()) + np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+
+
 def distinct_combinations(codes: Sequence[Array]) -> tuple[Array, Array]:
     """Where each combination of these whole numbers first stands, in sorted order; and each entry's."""
     combined = np.zeros(len(codes[0]), dtype=np.int64)

@@ -37,12 +37,12 @@ def days_of(statistics: Statistics) -> list[Days]:
 
 def _spans(statistics: Statistics) -> np.ndarray:
     """Each dataset's first and last time, in microseconds. A date lasts until its end."""
-    rollups = [Rollup(statistics, model) for model in statistics.models]
+    rollups = [Rollup.of(statistics, model).of_groups(statistics.overall) for model in statistics.models]
     first = np.min([rollup.total(FIRST_TIME).min(axis=1) for rollup in rollups], axis=0)
     last = np.max([rollup.total(LAST_TIME).max(axis=1) for rollup in rollups], axis=0)
     if statistics.manifest.time_is_date:
         last = last + _MICROSECONDS_PER_DAY
-    return np.column_stack([first, last])[statistics.overall]
+    return np.column_stack([first, last])
 
 
 def _from_span(position: int, datasets: Sequence[str], spans: np.ndarray | None) -> Days:

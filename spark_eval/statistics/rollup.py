@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
-from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.arrays import Array, ranges
 from spark_eval.statistics.cells import BUCKET, GROUP, parts_of
 from spark_eval.statistics.counts import Counts
-from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.data import ModelStatistics, Statistics
 from spark_eval.statistics.measures import ROWS, Measure, MeasureParts, Term, Weight
+
+AnyRollup = TypeVar("AnyRollup", bound="Rollup")
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,30 @@ class Totals:
         return np.full((len(self.total), 1), np.inf)
 
 
+@dataclass(eq=False)
 class Rollup:
     """A task with classes has a subclass, which also knows how its cells give confusion counts."""
 
-    def __init__(self, statistics: Statistics, model: str) -> None:
-        self.model = statistics.models[model]
-        self.shape = (len(statistics.groups), statistics.manifest.buckets)
+    model: ModelStatistics
+    shape: tuple[int, int]  # groups and buckets
+
+    @classmethod
+    def of(cls: type[AnyRollup], statistics: Statistics, model: str, **others: Any) -> AnyRollup:
+        return cls(statistics.models[model], (len(statistics.groups), statistics.manifest.buckets), **others)
+
+    def of_groups(self: AnyRollup, groups: Array) -> AnyRollup:
+        """Of just these groups, given in order, which are numbered from 0 again."""
+        if len(groups) == self.shape[0]:
+            return self
+        starts, ends = (np.searchsorted(self.groups, groups, side) for side in ("left", "right"))
+        cells, ranks = self.model.cells.take(ranges(starts, ends)), self.model.ranks
+        renumbered = pa.array(np.repeat(np.arange(len(groups)), ends - starts))
+        cells = cells.set_column(cells.column_names.index(GROUP), GROUP, renumbered)
+        if ranks is not None:
+            classes = len(ranks) // self.shape[0]
+            ranks = ranks.take(ranges(groups * classes, (groups + 1) * classes))
+        model = replace(self.model, cells=cells, ranks=ranks, curves=None)
+        return replace(self, model=model, shape=(len(groups), self.shape[1]))
 
     def has(self, term: Term) -> bool:
         return Measure(term) in self.model.measures
@@ -63,7 +85,7 @@ class Rollup:
 
     @cached_property
     def groups(self) -> Array:
-        """Each cell's group."""
+        """Each cell's group. Cells are sorted by it."""
         return self.model.cells[GROUP].to_numpy()
 
     @property

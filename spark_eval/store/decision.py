@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 import pyarrow as pa
 
 from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.paths import in_plain_scheme, local_path
+from spark_eval.core.threads import Answer, Item
+from spark_eval.store.files import StoreError
 from spark_eval.store.layout import Root
 from spark_eval.store.reading import find_record
-from spark_eval.store.run import restored
+from spark_eval.store.run import restored, tables_of
+
+_URL = re.compile(r"(?P<host>[^:]+:(?://[^/?]*)?)(?P<path>.*?)(?P<options>(?:\?\w+=.*)?)", re.DOTALL)
 
 
 def read_decision(
@@ -30,7 +37,7 @@ def read_decision(
         What `Selection.summary()` gave.
 
     Raises:
-        SparkEvalError: If there is no such run, or it holds no selection.
+        SparkEvalError: If there is no such run, it cannot be read, or it holds no selection.
 
     Example:
         >>> result = se.evaluate(df, task="binary", scores=["old", "new"])
@@ -41,11 +48,12 @@ def read_decision(
     root = Root.of(path)
     try:
         files = _ArrowFiles(root, *(_resolved(root.path) if filesystem is None else (filesystem, root.path)))
-        record = find_record(files, run_id)
+        record = find_record(files, run_id, tables_of("selection"))
     except (OSError, pa.ArrowException) as error:
-        raise SparkEvalError(
-            f"Cannot read {root} without Spark: {without_credentials(str(error))}. "
-            "Pass a pyarrow filesystem as filesystem=, or use read_results."
+        cause = without_credentials(str(error), root.secrets).rstrip(". ")
+        raise StoreError(
+            f"{root} cannot be read without Spark: {cause}. Check your access and try again, pass a pyarrow "
+            "filesystem as filesystem=, or use read_results."
         ) from None
     selection = restored(record, "selection", spark=None)
     if selection is None:
@@ -62,7 +70,7 @@ class _ArrowFiles:
     filesystem: Any
     base: str
 
-    def below(self, folder: str) -> list[str]:
+    def below(self, folder: str, is_large: bool = False) -> list[str]:
         from pyarrow.fs import FileSelector
 
         selector = FileSelector(Root(self.base) / folder, allow_not_found=True, recursive=True)
@@ -72,6 +80,12 @@ class _ArrowFiles:
         with self.filesystem.open_input_file(Root(self.base) / path) as file:
             return bytes(file.read())
 
+    def require_access(self, folder: str) -> None:
+        """pyarrow's listing raises by itself."""
+
+    def each(self, action: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+        return list(map(action, items))
+
 
 def _resolved(path: str) -> tuple[Any, str]:
     from pyarrow.fs import FileSystem, LocalFileSystem
@@ -79,5 +93,8 @@ def _resolved(path: str) -> tuple[Any, str]:
     local = local_path(path)
     if local is not None:
         return LocalFileSystem(), os.path.abspath(local)
-    filesystem, base = FileSystem.from_uri(in_plain_scheme(path))
+    # To Spark a space or a % in a path is just that, while pyarrow takes the path for an encoded one.
+    url = _URL.fullmatch(in_plain_scheme(path))
+    encoded = path if url is None else url["host"] + quote(url["path"]) + url["options"]
+    filesystem, base = FileSystem.from_uri(encoded)
     return filesystem, base

@@ -6,27 +6,40 @@ import random
 import re
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.paths import without_globs
-from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_missing_path
+from spark_eval.core.paths import local_path, without_globs
+from spark_eval.core.spark_errors import (
+    SPARK_ERRORS,
+    cause,
+    fix_for_cap,
+    is_cancelled,
+    is_missing_path,
+    without_logged_traces,
+)
+from spark_eval.core.threads import Answer, Item, in_parallel
 from spark_eval.store.layout import Root
 
-Item = TypeVar("Item")
-Answer = TypeVar("Answer")
+# A session may turn these on, and a file that cannot be read, as after a 403, then seems to have no rows.
+EVERY_FILE_OR_FAIL = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
+# S3A's staging committers would otherwise refuse, or delete, all that lies below the destination.
+KEEP_OTHER_FILES = {"fs.s3a.committer.staging.conflict-mode": "append"}
 
-_READING = {"recursiveFileLookup": True, "ignoreCorruptFiles": True, "ignoreMissingFiles": True}
-_VANISHED = re.compile("FileNotFoundException|does not exist|No such file")
+_VANISHED = re.compile("FileNotFoundException|FILE_NOT_EXIST|does not exist|No such file")
+_DAMAGED = re.compile("ChecksumException|is not a Parquet file")
 _TRIES = 5
 
 
 class StoreError(SparkEvalError):
-    """The filesystem refused. Another writer may have been in the way."""
+    """The filesystem refused, which says nothing about what is stored."""
+
+
+class DamagedFile(StoreError):
+    """A file was read, and fails its filesystem's checksum or is no Parquet."""
 
 
 @dataclass(frozen=True)
@@ -42,60 +55,81 @@ class SparkFiles:
             raise SparkEvalError(f"The first argument must be the Spark session, not {type(spark).__name__}.")
         return cls(spark, Root.of(path))
 
-    def below(self, folder: str) -> list[str]:
+    def below(self, folder: str, is_large: bool = False) -> list[str]:
         """Every file below a folder, but for those that Spark hides. Mostly this needs no Spark job."""
-        return self.scan(folder)[1]
+        return self.scan(folder, is_large)[1]
 
-    def scan(self, folder: str) -> tuple[DataFrame | None, list[str]]:
+    def scan(self, folder: str, is_large: bool = False) -> tuple[DataFrame | None, list[str]]:
         """Those files as a lazy table of `path` and `content`, and their paths, from one listing."""
 
         def listed() -> tuple[DataFrame, list[str]]:
-            files = self._binary_files(folder)
+            files = self._binary_files(without_globs(self.root / folder), is_large)
             return files, files.inputFiles()
 
-        return self._reading(listed) or (None, [])
+        return self.reading(listed) or (None, [])
 
-    def read(self, path: str) -> bytes | None:
-        """None unless the path is a file, or a folder of exactly one, that can be read."""
-        rows = self._reading(lambda: self._binary_files(path).select("content").collect())
-        return bytes(rows[0][0]) if len(rows) == 1 else None
+    def read(self, path: str, most_bytes: int | None = None) -> bytes | None:
+        """A file, or a folder's only one. None if it is not there; no bytes if it is garbled or too long."""
+
+        def content() -> bytes | None:
+            files = self._binary_files(without_globs(self.root / path))
+            short = files if most_bytes is None else files.where(f"length <= {most_bytes}")
+            if rows := short.select("content").collect():
+                return bytes(rows[0][0]) if len(rows) == 1 else b""
+            return b"" if files.inputFiles() else None  # an empty file has no row
+
+        try:
+            return self.reading(content)
+        except DamagedFile:
+            return b""
+
+    def require_access(self, folder: str) -> None:
+        """Hadoop calls a local path missing if the folder above it is closed. Listing that one tells."""
+        pattern = f"{without_globs(self.root / folder[:-1])}[{folder[-1]}]"
+        self.reading(lambda: self._binary_files(pattern).inputFiles())
 
     def write(self, df: DataFrame, folder: str) -> None:
         """Replace a folder by one Parquet file, whatever the session's settings for writing."""
-        options = {"compression": "snappy", "maxRecordsPerFile": "0"}
+        options = {"compression": "snappy", "maxRecordsPerFile": "0", **KEEP_OTHER_FILES}
         try:
-            df.coalesce(1).write.mode("overwrite").options(**options).parquet(self.root / folder)
+            with without_logged_traces():
+                df.coalesce(1).write.mode("overwrite").options(**options).parquet(self.root / folder)
         except SPARK_ERRORS as error:
-            raise StoreError(
-                f"Cannot write to {self.root}: {cause(error)} Check that it is a folder, "
-                "that you may write there, and that it has space."
-            ) from None
+            if is_cancelled(error):
+                raise
+            advice = "Check that it is a folder, that you may write there, and that it has space"
+            raise StoreError(f"Cannot write to {self.root}: {self._explained(error, advice)}") from None
 
-    def _binary_files(self, path: str) -> DataFrame:
-        """Lazy. A file that is empty, unreadable or gone has no row."""
-        literal = without_globs(self.root / path)
-        # Given just one path, Spark 4 looks for a stream's log in it, and prints a stack trace if the path
-        # is missing. A path given twice is still read once.
-        return self.spark.read.format("binaryFile").options(**_READING).load([literal, literal])
+    def each(self, action: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+        return in_parallel(self.spark, action, items)
 
-    def _reading(self, action: Callable[[], Any]) -> Any:
+    def reading(self, action: Callable[[], Answer]) -> Answer | None:
+        """None only if the path is not there."""
         for tries_left in reversed(range(_TRIES)):
             try:
-                return action()
+                with without_logged_traces():
+                    return action()
             except SPARK_ERRORS as error:
+                if is_cancelled(error):
+                    raise
                 if is_missing_path(error):
-                    return []
-                # A listing can trip over a folder that another writer is replacing.
+                    break
+                # A read can trip over a folder that another writer is replacing.
                 if not (tries_left and _VANISHED.search(str(error))):
-                    raise StoreError(
-                        f"Cannot read {self.root}: {cause(error)} Check the path, and your access to it."
-                    ) from None
+                    kind = DamagedFile if _DAMAGED.search(str(error)) else StoreError
+                    explained = self._explained(error, "Check the path and your access to it, and try again")
+                    raise kind(f"{self.root} cannot be read: {explained}") from None
+        return None
 
+    def _binary_files(self, pattern: str, is_large: bool = False) -> DataFrame:
+        # Given just one path, Spark 4 looks for a stream's log in it, and prints a stack trace if the path
+        # is missing. A path given twice is read once but listed twice, which is slow on an object store.
+        once = is_large and local_path(self.root.path) is None
+        reader = self.spark.read.format("binaryFile").options(recursiveFileLookup=True, **EVERY_FILE_OR_FAIL)
+        return reader.load([pattern] if once else [pattern, pattern])
 
-def in_parallel(action: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
-    """Tiny Spark jobs mostly wait for the driver and the filesystem, so they overlap well."""
-    with ThreadPoolExecutor(max_workers=6) as pool:
-        return list(pool.map(action, items))
+    def _explained(self, error: Exception, advice: str) -> str:
+        return f"{cause(error, self.root.secrets)} {fix_for_cap(error) or advice}."
 
 
 def back_off(round_: int) -> None:

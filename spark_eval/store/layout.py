@@ -1,8 +1,9 @@
 """Where things lie in a store, and what their names tell without opening them.
 
-records/KEY/SEQUENCE-TIME-RANDOM/part-*.parquet     one attempt to write a run
-records/claims/SLOT/part-*.parquet                  shows that the folder is a store, and writable
-TABLE/run_key=KEY/part-*.parquet                    that run's rows of a published table
+records/KEY/SEQUENCE-TIME-RANDOM/*.parquet                   one attempt to write a run
+records/KEY/SEQUENCE-TIME-RANDOM-pieces/TABLE-N/*.parquet    a piece of one of its large tables
+records/claims/SLOT/*.parquet                                shows that the folder is a store, and writable
+TABLE/run_key=KEY/*.parquet                                  that run's rows of a published table
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
-from spark_eval.core.credentials import without_credentials
+from spark_eval.core.credentials import secrets_in, without_credentials
 from spark_eval.core.errors import SparkEvalError
 
 RECORDS = "records"
@@ -24,10 +25,13 @@ CLAIMS = f"{RECORDS}/claims"
 
 _TIME = "%Y%m%dT%H%M%S%fZ"
 _KEY = r"r-[a-z0-9-]*[0-9a-f]{20}"
-_ATTEMPT = re.compile(
-    rf"/({_KEY})/([0-9]{{6,}})-([0-9]{{8}}T[0-9]{{12}}Z)-([0-9a-f]{{8}})/(part[\w.-]+\.parquet)$"
-)
+_WRITE = r"([0-9]{6,})-([0-9]{8}T[0-9]{12}Z)-([0-9a-f]{8})"
+_FILE = r"[^\W_][\w.-]*\.parquet"  # not every engine starts it with "part"
+_ATTEMPT = re.compile(rf"/({_KEY})/{_WRITE}/({_FILE})$")
+_PIECE = re.compile(rf"/(?P<folder>{RECORDS}/{_KEY}/{_WRITE}-pieces/\w+-[0-9]+)/(?P<file>{_FILE})$")
 _OTHER_OWN_FILE = re.compile(rf"/(run_key={_KEY}|{CLAIMS}/[0-9]+)/[^/]+$")
+# For Spark: the part of a record's or a piece's full path that lies within the store.
+PATH_IN_STORE = rf"{RECORDS}/{_KEY}/[^/]+/(?:\w+-[0-9]+/)?[^/]+$"
 
 
 class Attempt(NamedTuple):
@@ -52,6 +56,13 @@ class Attempt(NamedTuple):
     def path(self) -> str:
         return f"{self.folder}/{self.file}"
 
+    @property
+    def pieces_folder(self) -> str:
+        return f"{self.folder}-pieces"
+
+    def piece_folder(self, table: str, number: int) -> str:
+        return f"{self.pieces_folder}/{table}-{number:04}"
+
 
 @dataclass(frozen=True)
 class Root:
@@ -71,6 +82,11 @@ class Root:
 
     def __str__(self) -> str:
         return without_credentials(self.path)
+
+    @property
+    def secrets(self) -> set[str]:
+        """A filesystem's own message may repeat them outside the URL."""
+        return secrets_in(self.path, {})
 
 
 def new_run_id() -> str:
@@ -99,6 +115,12 @@ def attempts_among(files: Iterable[str]) -> list[Attempt]:
     return sorted(Attempt(m[1], int(m[2]), m[3], m[4], m[5]) for m in matches)
 
 
+def pieces_among(files: Iterable[str]) -> dict[str, str]:
+    """Each piece's path within the store, by its folder."""
+    matches = filter(None, map(_PIECE.search, files))
+    return {match["folder"]: f"{match['folder']}/{match['file']}" for match in matches}
+
+
 def newest_per_run(attempts: Iterable[Attempt]) -> list[Attempt]:
     """Each run's current record, the run that finished last at the end."""
     newest = {attempt.key: attempt for attempt in sorted(attempts)}
@@ -106,4 +128,4 @@ def newest_per_run(attempts: Iterable[Attempt]) -> list[Attempt]:
 
 
 def is_own_file(file: str) -> bool:
-    return bool(_ATTEMPT.search(file) or _OTHER_OWN_FILE.search(file))
+    return bool(_ATTEMPT.search(file) or _PIECE.search(file) or _OTHER_OWN_FILE.search(file))

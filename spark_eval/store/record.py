@@ -1,22 +1,25 @@
-"""The record: one whole run in one Parquet file, as named tables and a JSON manifest.
+"""The record: a run in one Parquet file, as named tables and a JSON manifest.
 
-Python workers decode records too, so this module uses nothing else of the package.
+A table that is too large for that file lies beside it in pieces, each in a record of its own. Python
+workers decode records too, so this module uses only what travels with them.
 """
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+
+from spark_eval.core.packed_tables import unpack
 
 # Raise it only for a change that older readers would misread. They ignore new tables, columns and fields.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_WITHOUT_PIECES = 1  # such a record keeps to the first format, so that every release opens it
 MANIFEST = "manifest"
 
 
@@ -24,7 +27,7 @@ class UnreadableRecord(Exception):
     """Its text completes the sentence "The record ...", and says what to do."""
 
 
-def damaged(cause: str = "it is empty, or the filesystem cannot read it") -> UnreadableRecord:
+def damaged(cause: str = "it is empty, or fails its filesystem's checksum") -> UnreadableRecord:
     return UnreadableRecord(
         f"is damaged: {cause}. Write that run again, or delete the file to go back to what was stored before."
     )
@@ -37,27 +40,44 @@ class Record:
     written_by: str
     results: Mapping[str, Any]  # each result's settings and other fields, as plain data
     tables: Mapping[str, bytes]  # each a Parquet file, decoded on use
+    pieces: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the other tables, as checksums
+    contents: Mapping[str, bytes] = field(default_factory=dict)  # the pieces that are at hand, by checksum
+
+    def has(self, table: str) -> bool:
+        return table in self.tables or table in self.pieces
 
     def table(self, name: str) -> pa.Table | None:
+        """One that lies in the record's own file."""
         return unpack(self.tables[name]) if name in self.tables else None
+
+    def packed(self, table: str) -> list[bytes]:
+        if table in self.tables:
+            return [self.tables[table]]
+        return [self.contents[checksum] for checksum in self.pieces.get(table, ())]
+
+    def of_piece(self, table: str, number: int) -> Record:
+        piece = self.contents[self.pieces[table][number]]
+        return Record(self.run_id, self.finished_at, self.written_by, {}, {table: piece})
 
     def to_arrow(self) -> pa.Table:
         """The rows of the record's file."""
         manifest = {
-            "format_version": FORMAT_VERSION,
+            "format_version": FORMAT_VERSION if self.pieces else _WITHOUT_PIECES,
             "written_by": self.written_by,
             "run_id": self.run_id,
             "finished_at": self.finished_at.isoformat(),
             "tables": list(self.tables),
             "results": self.results,
         }
+        if self.pieces:
+            manifest["pieces"] = self.pieces
         parts = {MANIFEST: json.dumps(manifest, default=_plain).encode(), **self.tables}
-        digests = [_digest(content) for content in parts.values()]
+        digests = [digest(content) for content in parts.values()]
         return pa.table({"name": list(parts), "content": list(parts.values()), "sha256": digests})
 
 
-def decode(file: bytes | None) -> Record:
-    """The record in a file's bytes, checked to be whole. None stands for a file that could not be read."""
+def decode(file: bytes) -> Record:
+    """The record in a file's bytes, checked to be whole."""
     if not file:
         raise damaged()
     try:
@@ -79,40 +99,18 @@ def decode(file: bytes | None) -> Record:
             manifest["written_by"],
             manifest["results"],
             {name: rows[name]["content"] for name in manifest["tables"]},
+            manifest.get("pieces", {}),
         )
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError) as error:
         raise damaged("it is cut short, or is no record at all") from error
 
 
-def pack(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd")
-    return bytes(sink.getvalue().to_pybytes())
-
-
-def unpack(file: bytes) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(file)).read(use_threads=False)
-
-
-def conformed(table: pa.Table | None, schema: pa.Schema) -> pa.Table:
-    """Exactly these columns. One that an older writer did not know is null."""
-    if table is None:
-        return schema.empty_table()
-    columns = [
-        table[field.name].cast(field.type)
-        if field.name in table.column_names
-        else pa.nulls(len(table), field.type)
-        for field in schema
-    ]
-    return pa.Table.from_arrays(columns, schema=schema)
-
-
-def _digest(content: bytes) -> str:
+def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
 def _intact(row: Mapping[str, Any]) -> bool:
-    return bool(_digest(row["content"]) == row["sha256"])
+    return bool(digest(row["content"]) == row["sha256"])
 
 
 def _plain(value: Any) -> Any:

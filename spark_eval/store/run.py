@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime, timezone
+from itertools import accumulate
 from typing import Any, NamedTuple
 
-import pandas as pd
 from pyspark.sql import SparkSession
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from spark_eval.core.display import as_figure, as_html
 from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.packed_tables import PIECE_BYTES, pack_in_pieces
 from spark_eval.core.table_layout import TableLayout
 from spark_eval.cross_validation.fold_results import SUMMARY, CrossValidated, StoredFolds
 from spark_eval.decisions.diagnosis.result import DIAGNOSIS_LAYOUTS, Diagnosis, DiagnosisSettings
@@ -21,7 +21,7 @@ from spark_eval.decisions.thresholds.result import TUNING_LAYOUTS, Tuning, Tunin
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
 from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
-from spark_eval.store.record import Record, conformed, pack
+from spark_eval.store.record import Record, digest
 from spark_eval.version import __version__
 
 
@@ -88,14 +88,16 @@ class Run:
         return f"Run(run_id={self.run_id!r}, finished_at='{self.finished_at:%Y-%m-%d %H:%M:%S} UTC')"
 
 
-def to_record(run_id: str, result: Evaluation | CrossValidated, **others: Any) -> Record:
+def to_record(
+    run_id: str, result: Evaluation | CrossValidated, finished_at: datetime | None = None, **others: Any
+) -> Record:
     results: dict[str, Any] = {}
-    tables: dict[str, bytes] = {}
+    tables: dict[str, list[bytes]] = {}
     given = {"evaluation": result, **{name: other for name, other in others.items() if other is not None}}
     if isinstance(result, CrossValidated):
         given |= {"evaluation": result.evaluation, "pooled": result.pooled}
         results["cross_validation"] = {"headline": result.headline, "notes": list(result.notes)}
-        tables["summary"] = pack(SUMMARY.to_arrow(result.frames["summary"]))
+        tables["summary"] = pack_in_pieces(SUMMARY.to_blocks(result.frames["summary"]))
     for name, one in given.items():
         kind = _KINDS[name]
         if not isinstance(one, kind.result):
@@ -104,15 +106,39 @@ def to_record(run_id: str, result: Evaluation | CrossValidated, **others: Any) -
         plain = {f.name: getattr(one, f.name) for f in fields(one) if f.name not in _NOT_IN_MANIFEST}
         results[name] = {"settings": asdict(one.settings), **plain}
         for table, layout in kind.layouts.items():
-            tables[kind.prefix + table] = pack(layout.to_arrow(one.frames.get(table, layout.from_rows())))
-    return Record(run_id, datetime.now(timezone.utc), __version__, results, tables)
+            blocks = layout.to_blocks(one.frames.get(table, layout.from_rows()))
+            tables[kind.prefix + table] = pack_in_pieces(blocks)
+    inside = _small_enough(tables)
+    outside = {name: pieces for name, pieces in tables.items() if name not in inside}
+    return Record(
+        run_id,
+        finished_at or datetime.now(timezone.utc),
+        __version__,
+        results,
+        tables={name: pieces[0] for name, pieces in tables.items() if name in inside},
+        pieces={name: list(map(digest, pieces)) for name, pieces in outside.items()},
+        contents={digest(piece): piece for pieces in outside.values() for piece in pieces},
+    )
+
+
+def _small_enough(tables: Mapping[str, list[bytes]]) -> set[str]:
+    """The tables that the record's own file takes: the smallest, while it has room."""
+    sizes = {name: len(pieces[0]) for name, pieces in tables.items() if len(pieces) == 1}
+    names = sorted(sizes, key=sizes.__getitem__)
+    totals = accumulate(sizes[name] for name in names)
+    return {name for name, total in zip(names, totals, strict=True) if total <= 2 * PIECE_BYTES}
+
+
+def tables_of(name: str) -> list[str]:
+    """What the record calls the tables of one kind of result."""
+    return [_KINDS[name].prefix + table for table in _KINDS[name].layouts]
 
 
 def to_run(record: Record, spark: SparkSession | None) -> Run:
     found = {name: restored(record, name, spark) for name in _KINDS}
     pooled, folds = found.pop("pooled"), record.results.get("cross_validation")
     if folds is not None:
-        frames = {"summary": _frame(record, "summary", SUMMARY)}
+        frames = {"summary": SUMMARY.from_pieces(record.packed("summary"))}
         found["cross_validation"] = StoredFolds(
             found["evaluation"], pooled, frames, **_known(StoredFolds, folds)
         )
@@ -125,14 +151,13 @@ def restored(record: Record, name: str, spark: SparkSession | None) -> Any:
         return None
     kind, stored = _KINDS[name], record.results[name]
     settings = kind.settings(**_known(kind.settings, stored["settings"]))
-    frames = {table: _frame(record, kind.prefix + table, layout) for table, layout in kind.layouts.items()}
+    frames = {
+        table: layout.from_pieces(record.packed(kind.prefix + table))
+        for table, layout in kind.layouts.items()
+    }
     return kind.result(
         **_known(kind.result, stored) | {"settings": settings, "frames": frames, "spark": spark}
     )
-
-
-def _frame(record: Record, name: str, layout: TableLayout) -> pd.DataFrame:
-    return layout.from_arrow(conformed(record.table(name), to_arrow_schema(layout.schema)))
 
 
 def _known(dataclass_type: Any, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -27,8 +27,8 @@ from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.local_files import require_writable
 from spark_eval.core.paths import without_globs
-from spark_eval.core.spark_errors import SPARK_ERRORS, cause
-from spark_eval.store.files import SparkFiles, StoreError, in_parallel
+from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_cancelled, without_logged_traces
+from spark_eval.store.files import EVERY_FILE_OR_FAIL, KEEP_OTHER_FILES, SparkFiles, StoreError
 
 _CLAIM, _SUMMARY, _STAGING = "_claim", "_summary", "_temporary"
 _PART_FILE = re.compile(r"([^/=]+=[^/]*)/([^/=]+=[^/]*/)?part-\d+-[\w.-]+\.parquet")
@@ -36,6 +36,7 @@ _REFUSED_BY_STORAGE = "(?i)no space left|file too large|quota ?exceeded|read-onl
 _WRITE_OPTIONS = {
     "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
     "partitionOverwriteMode": "static",
+    **KEEP_OTHER_FILES,
 }
 
 
@@ -49,17 +50,33 @@ class SplitFolder:
 
     def below(self, folder: str) -> list[str]:
         # Spark is slow to find a path missing, and logs a stack trace when it does.
-        is_missing = self.local is not None and not os.path.exists(self.local / folder)
-        return [] if is_missing else self.files.below(folder)
+        if self.local is not None:
+            try:
+                os.stat(self.local / folder)
+            except (FileNotFoundError, NotADirectoryError):
+                return []
+            except OSError as error:
+                raise StoreError(
+                    f"{self.files.root} cannot be read: {error.strerror}. Check your access to it."
+                ) from None
+        return self.files.below(folder)
 
     @property
     def is_claimed(self) -> bool:
         return bool(self.below(_CLAIM))
 
     def summary(self) -> list[dict[str, Any]] | None:
-        """None unless the folder holds a finished split."""
+        """None only if the folder surely holds no finished split."""
         content = self.files.read(_SUMMARY) if self.is_claimed else None
-        return [json.loads(line) for line in content.splitlines()] if content else None
+        if content is None:
+            return None
+        with suppress(ValueError):
+            if rows := [json.loads(line) for line in content.splitlines()]:
+                return rows
+        raise SparkEvalError(
+            f"The summary of the split in {self.files.root} is damaged, so its rows may or may not be "
+            "complete. Set if_exists to replace to write the split again."
+        )
 
     def check(self) -> None:
         """Before heavy work: refuse a folder that holds other files, or cannot be written to."""
@@ -78,7 +95,7 @@ class SplitFolder:
         partitions = self._own_partitions()
         if self.is_claimed:
             self._empty(_SUMMARY)
-            in_parallel(self._empty, [*partitions, _STAGING])
+            self.files.each(self._empty, [*partitions, _STAGING])
 
     def write_rows(self, df: DataFrame, by: Sequence[str]) -> None:
         # This also reads the input, so not every failure is the folder's.
@@ -86,7 +103,8 @@ class SplitFolder:
             _writer(df, "append").partitionBy(*by).parquet(self.files.root.path)
 
     def read_rows(self, schema: T.StructType) -> DataFrame:
-        return self.spark.read.schema(schema).parquet(without_globs(self.files.root.path))
+        reader = self.spark.read.schema(schema).options(**EVERY_FILE_OR_FAIL)
+        return reader.parquet(without_globs(self.files.root.path))
 
     def finish(self, summary: list[dict[str, Any]]) -> None:
         # Not Parquet, which a reader's *.parquet pattern would take for rows.
@@ -123,31 +141,37 @@ class SplitFolder:
     @contextmanager
     def _writing(self, only: str = "") -> Iterator[None]:
         try:
-            yield
+            with without_logged_traces():
+                yield
         except SPARK_ERRORS as error:
-            if not re.search(only, str(error)):
+            if is_cancelled(error) or not re.search(only, str(error)):
                 raise
             raise SparkEvalError(
-                f"Cannot write to {self.files.root}: {cause(error)} "
+                f"Cannot write to {self.files.root}: {cause(error, self.files.root.secrets)} "
                 "Choose a folder that you may write to, with space."
             ) from None
 
 
-def refuse_unfinished(spark: SparkSession, path: str, shares_our_disk: bool) -> None:
-    """Refuse to read a split job's output, or one part of it, that is not finished."""
-    folders = [path]
+def refuse_unfinished(spark: SparkSession, path: str, shares_our_disk: bool) -> StoreError | None:
+    """Refuse to read a split job's output, or one part of it, that is not finished.
+
+    Gives the error, if one kept it from telling whether the path is such an output.
+    """
+    folders, obstacle = [path], None
     while "=" in (parent := folders[-1].rstrip("/").rpartition("/"))[2] and parent[0] and len(folders) < 3:
         folders.append(parent[0])
     for folder in (SplitFolder(spark, found, shares_our_disk) for found in folders):
         try:
-            unfinished = folder.is_claimed and not folder.below(_SUMMARY)
-        except StoreError:
-            return  # the reader has better words for a path that cannot be read
-        if unfinished:
+            is_claimed = folder.is_claimed
+        except StoreError as error:
+            obstacle = error
+            continue
+        if is_claimed and not folder.below(_SUMMARY):
             raise SparkEvalError(
                 f"{folder.files.root} is the output of a split job that has not finished. "
                 "Wait for that job, or run it again."
             )
+    return obstacle
 
 
 def _writer(df: DataFrame, mode: str) -> DataFrameWriter:

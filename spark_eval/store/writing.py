@@ -16,13 +16,14 @@ from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError, require_choice
 from spark_eval.core.progress import stage
 from spark_eval.core.sessions import active_session
+from spark_eval.core.spark_errors import naming_spark_caps
 from spark_eval.cross_validation.fold_results import CrossValidated
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.store import publishing
-from spark_eval.store.files import SparkFiles, StoreError, in_parallel
+from spark_eval.store.files import SparkFiles, StoreError
 from spark_eval.store.layout import CLAIMS, RECORDS, Attempt, is_own_file, new_run_id, run_key
 from spark_eval.store.reading import attempts_at
 from spark_eval.store.record import Record
@@ -65,17 +66,20 @@ def write_results(
     run_id = new_run_id() if run_id is None else run_id
     record = to_record(run_id, result, selection=selection, tuning=tuning, diagnosis=diagnosis)
     evaluation = result if isinstance(result, Evaluation) else result.evaluation
-    files = SparkFiles.of(evaluation.spark or active_session("write_results"), path)
-    earlier = _earlier_attempts(files, run_id, if_exists)
+    write_record(SparkFiles.of(evaluation.spark or active_session("write_results"), path), record, if_exists)
+    return run_id
+
+
+def write_record(files: SparkFiles, record: Record, if_exists: IfExists) -> None:
+    earlier = _earlier_attempts(files, record.run_id, if_exists)
     if earlier is None:
-        return run_id
+        return
     if not files.below(CLAIMS):
         _refuse_foreign_files(files)
         claim(files)
-    stage(f"Writing run {run_id} to {files.root}")
+    stage(f"Writing run {record.run_id} to {files.root}")
     attempt = commit(files, record, earlier)
     publishing.publish(files, record, attempt)
-    return run_id
 
 
 def check_destination(
@@ -122,11 +126,18 @@ def claim(files: SparkFiles) -> None:
 
 
 def commit(files: SparkFiles, record: Record, earlier: list[Attempt]) -> Attempt:
-    """The run is finished once this one file appears, in a folder that no other writer uses."""
+    """The run is finished once the record's own file appears, in a folder that no other writer uses."""
     attempt = Attempt.after(earlier, run_key(record.run_id), record.finished_at)
-    rows = record.to_arrow()
-    files.write(from_arrow(files.spark, rows, from_arrow_schema(rows.schema)), attempt.folder)
+    pieces = [(table, number) for table, own in record.pieces.items() for number in range(len(own))]
+    files.each(lambda at: _write_file(files, record.of_piece(*at), attempt.piece_folder(*at)), pieces)
+    _write_file(files, record, attempt.folder)
     return attempt
+
+
+def _write_file(files: SparkFiles, record: Record, folder: str) -> None:
+    rows = record.to_arrow()
+    with naming_spark_caps():
+        files.write(from_arrow(files.spark, rows, from_arrow_schema(rows.schema)), folder)
 
 
 def _earlier_attempts(files: SparkFiles, run_id: str | None, if_exists: str) -> list[Attempt] | None:
@@ -146,7 +157,7 @@ def _earlier_attempts(files: SparkFiles, run_id: str | None, if_exists: str) -> 
 
 def _refuse_foreign_files(files: SparkFiles) -> None:
     folders = [RECORDS, *PUBLISHED]
-    for folder, found in zip(folders, in_parallel(files.below, folders), strict=True):
+    for folder, found in zip(folders, files.each(files.below, folders), strict=True):
         foreign = [file for file in found if not is_own_file(file)]
         if foreign:
             raise SparkEvalError(

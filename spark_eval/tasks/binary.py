@@ -184,15 +184,10 @@ class Binary(Classifier):
         return {name: [SortedList(is_logit=one.settings.logits)] for name, one in statistics.models.items()}
 
     def suspicions_of_model(
-        self,
-        name: str,
-        rollup: BinaryRollup,
-        manifest: Manifest,
-        overall: Array,
-        metrics: Sequence[Definition],
+        self, name: str, rollup: BinaryRollup, manifest: Manifest, metrics: Sequence[Definition]
     ) -> Iterable[str | None]:
         reads_threshold = any(metric.reads == "predictions" for metric in metrics)
-        return ScoreSuspicions(rollup, manifest, overall, rollup.actual).notes(name, reads_threshold)
+        return ScoreSuspicions(rollup, manifest, rollup.actual).notes(name, reads_threshold)
 
     def classes(self, statistics: Statistics) -> list[Class]:
         """The negative class, and then the positive one."""
@@ -313,7 +308,7 @@ def _hashes_of_other_classes(statistics: Statistics) -> set[float]:
     """Of the models with hard predictions."""
     hashes: set[float] = set()
     for model in statistics.models:
-        rollup = Rollup(statistics, model)
+        rollup = Rollup.of(statistics, model)
         for term in filter(rollup.has, _OTHER_CLASS):
             hashes.update(np.unique(rollup.of_cells(term)).tolist())
     return hashes - {-np.inf, np.inf}

@@ -143,21 +143,12 @@ class Multiclass(Classifier):
         return rollups
 
     def suspicions_of_model(
-        self,
-        name: str,
-        rollup: MulticlassRollup,
-        manifest: Manifest,
-        overall: Array,
-        metrics: Sequence[Definition],
+        self, name: str, rollup: MulticlassRollup, manifest: Manifest, metrics: Sequence[Definition]
     ) -> Iterator[str | None]:
-        cells = np.isin(rollup.groups, overall)
-        rows, classes = (
-            rollup.of_cells(ROWS)[cells],
-            [manifest.classes.space.shown(one) for one in rollup.classes],
-        )
-        yield from confusion_notes(name, classes, rollup.actual[cells], rollup.predicted[cells], rows)
+        rows, classes = rollup.of_cells(ROWS), list(map(manifest.classes.space.shown, rollup.classes))
+        yield from confusion_notes(name, classes, rollup.actual, rollup.predicted, rows)
         if rollup.has(NOT_THE_BEST):
-            yield overruled_note(name, rollup.of_cells(NOT_THE_BEST)[cells].sum(), rows.sum())
+            yield overruled_note(name, rollup.of_cells(NOT_THE_BEST).sum(), rows.sum())
 
     def classes(self, statistics: Statistics) -> list[Class]:
         classes = classes_in_cells(statistics, "label", "predicted")

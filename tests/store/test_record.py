@@ -11,11 +11,12 @@ import pytest
 from pyspark import cloudpickle
 
 from spark_eval import select
+from spark_eval.core.packed_tables import pack
 from spark_eval.core.worker_code import send_code_with_tasks
 from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
-from spark_eval.store import history
+from spark_eval.store import record_rows
 from spark_eval.store.layout import run_key
-from spark_eval.store.record import UnreadableRecord, decode, pack
+from spark_eval.store.record import FORMAT_VERSION, UnreadableRecord, decode
 from spark_eval.store.run import to_record, to_run
 from tests.store.made import ODD, assert_same, result
 
@@ -30,8 +31,9 @@ def with_manifest(record, **changes):
 
 
 def test_a_newer_format_asks_for_an_upgrade():
-    with pytest.raises(UnreadableRecord, match=r"format version 2, written by spark-eval 9\.0.*Upgrade"):
-        decode(with_manifest(RECORD, format_version=2, written_by="9.0", tables=None))
+    newer = FORMAT_VERSION + 1
+    with pytest.raises(UnreadableRecord, match=rf"version {newer}, written by spark-eval 9\.0.*Upgrade"):
+        decode(with_manifest(RECORD, format_version=newer, written_by="9.0", tables=None))
 
 
 def test_new_tables_columns_and_fields_need_no_new_format():
@@ -86,11 +88,11 @@ def test_every_run_id_gets_a_safe_folder_of_its_own():
 
 def test_a_worker_without_this_package_can_decode_a_record():
     send_code_with_tasks()
-    task = cloudpickle.dumps((history._problem, pack(RECORD.to_arrow())))
+    task = cloudpickle.dumps((record_rows._finding, pack(RECORD.to_arrow())))
     worker = (
         "import pickle, sys; sys.modules['spark_eval'] = None; "
-        "problem, file = pickle.load(sys.stdin.buffer); "
-        "print(repr(problem(file)), problem(file[:-1])[:10])"
+        "finding, file = pickle.load(sys.stdin.buffer); "
+        "print(*finding(file, 'metrics'), finding(file[:-1], 'metrics')['problem'][:10])"
     )
     done = subprocess.run([sys.executable, "-c", worker], input=task, capture_output=True, check=True)
-    assert done.stdout.decode().strip() == "'' is damaged"
+    assert done.stdout.decode().strip() == "checksum pieces is damaged"

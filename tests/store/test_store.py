@@ -102,8 +102,7 @@ def test_error_and_skip_leave_a_stored_run_alone(spark, store):
     assert se.check_destination(spark, store, "another", "skip") is True
 
 
-def test_a_write_runs_one_job_for_the_record_and_one_for_each_table(spark, store, monkeypatch):
-    monkeypatch.setattr(publishing, "in_parallel", lambda action, items: [action(item) for item in items])
+def test_a_write_runs_one_job_for_the_record_and_one_for_each_table_all_in_the_callers_group(spark, store):
     with spark_jobs(spark) as jobs:
         run_id = se.write_results(store, result(spark))
     assert len(jobs) == 1 + 5

@@ -34,8 +34,8 @@ from spark_eval.store.history import read_history
 from spark_eval.store.layout import RECORDS, new_run_id, newest_per_run
 from spark_eval.store.mlflow_log import check_tracking, log_to_mlflow
 from spark_eval.store.reading import attempts_at, read_results
-from spark_eval.store.run import PUBLISHED, Run
-from spark_eval.store.writing import check_destination, write_results
+from spark_eval.store.run import PUBLISHED, Run, to_record
+from spark_eval.store.writing import check_destination, write_record
 
 
 @dataclass(frozen=True)
@@ -44,17 +44,18 @@ class Outcome:
     selection: Selection | None = None
     tuning: Tuning | None = None
     diagnosis: Diagnosis | None = None
+    finished_at: datetime | None = None  # of a run that was stored before
 
     @classmethod
     def of(cls, run: Run) -> Outcome:
-        return cls(run.result, run.selection, run.tuning, run.diagnosis)
+        return cls(run.result, run.selection, run.tuning, run.diagnosis, run.finished_at)
 
     def as_run(self, run_id: str) -> Run:
-        now, result = datetime.now(timezone.utc), self.result
+        time, result = self.finished_at or datetime.now(timezone.utc), self.result
         if isinstance(result, Evaluation):
-            return Run(run_id, now, result, **self.extras)
+            return Run(run_id, time, result, **self.extras)
         folds = StoredFolds(result.evaluation, result.pooled, result.frames, result.headline, result.notes)
-        return Run(run_id, now, result.evaluation, **self.extras, cross_validation=folds)
+        return Run(run_id, time, result.evaluation, **self.extras, cross_validation=folds)
 
     @property
     def extras(self) -> dict[str, Any]:
@@ -108,12 +109,12 @@ class Delivery:
         self.console.show(run_text(outcome.result, **outcome.extras, shown=tuple(shown)))
         output, written = self.job.output, []
         if output is not None and store:
-            write_results(
-                output.path, outcome.result, **outcome.extras, run_id=self.run_id, if_exists=output.if_exists
-            )
+            record = to_record(self.run_id, outcome.result, outcome.finished_at, **outcome.extras)
+            files = SparkFiles.of(self.session.spark, output.path)
+            write_record(files, record, output.if_exists)
             written.append(f"Tables: {without_credentials(output.path)} (run {self.run_id})")
             if output.table is not None:
-                names = catalog.write_tables(self.session.spark, output.table, output.path, self.run_id)
+                names = catalog.write_tables(files, output.table, self.run_id)
                 written.append(f"Catalog: {', '.join(names)}")
         if self.job.mlflow is not None:
             stage("Logging to MLflow")

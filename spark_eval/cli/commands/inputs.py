@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 
 from spark_eval.cli.config.sections import InputSection
 from spark_eval.cli.session import Session
+from spark_eval.core.errors import warn
 from spark_eval.core.progress import stage
 from spark_eval.readers import Needs, read_table, require_working_filter
 from spark_eval.readers.names import matches
@@ -23,13 +24,16 @@ def read_input(
     """Of the needed columns, the `optional` ones are read only if the source has them."""
     source, spark = section.source, session.spark
     stage(f"Reading {source.describe()}")
-    if source.path is not None and source.format in (None, "parquet"):
-        refuse_unfinished(spark, source.path, session.shares_our_disk)
+    check_split = partial(refuse_unfinished, spark, str(source.path), session.shares_our_disk)
+    is_unsure = source.path is not None and source.format in (None, "parquet") and check_split()
     if optional:
         columns = read_table(spark, replace(source, filter=None), Needs(), name).columns
         absent = {n for n in optional if not (matches(n, columns) or matches(n.partition(".")[0], columns))}
         needs = without(needs, absent)
     rows = read_table(spark, source, needs, name)
+    # The reader has better words for a bad path. And a user may be allowed only one part of a split.
+    if is_unsure and (obstacle := check_split()):
+        warn(f"It is not known whether the {name} is the output of an unfinished split job. {obstacle}")
     if source.filter:
         session.after_failure.append(partial(require_working_filter, rows, source, name))
     return rows

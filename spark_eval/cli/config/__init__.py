@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 import os
 from pathlib import Path
+from urllib.parse import unquote
 
 from spark_eval.cli.config.document import MAX_BYTES, Document, parse_document
 from spark_eval.cli.config.flags import overrides_of
 from spark_eval.cli.config.overrides import apply_overrides
 from spark_eval.cli.session import Session, was_submitted
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.paths import split_url
+from spark_eval.core.paths import local_path, split_url
 from spark_eval.core.spark_errors import SPARK_ERRORS, cause
 
 _PATH_SECTIONS = ("input", "truth", "output")
@@ -43,6 +44,10 @@ def _content(name: str, session: Session) -> bytes:
     path = Path(name).expanduser()
     if not path.exists() and was_submitted():
         path = _shipped(path, session)
+        if not path.exists() and (origin := _sent_to_yarn(path.name, session)):
+            if (local := local_path(origin)) is None:
+                return _through_spark(origin, session)
+            path = local
     try:
         with path.open("rb") as file:
             return file.read(MAX_BYTES + 1)
@@ -61,6 +66,15 @@ def _shipped(path: Path, session: Session) -> Path:
     copy = Path(SparkFiles.get(path.name))
     # YARN's cluster mode puts it in the working directory instead.
     return next((found for found in (copy, Path(path.name)) if found.exists()), path)
+
+
+def _sent_to_yarn(name: str, session: Session) -> str | None:
+    """In client mode YARN gives such a file to the executors alone, but says where it came from."""
+    for url in (session.spark.conf.get("spark.yarn.dist.files", None) or "").split(","):
+        origin, _, alias = url.partition("#")
+        if unquote(alias or origin.rpartition("/")[2]) == name:
+            return unquote(origin)
+    return None
 
 
 def _through_spark(url: str, session: Session) -> bytes:

@@ -17,6 +17,7 @@ from spark_eval.evaluation.slices import find_slicing, slice_name, slices_where
 from spark_eval.intervals.population import margin
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.blocks import group_blocks
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.groups import Groups
 from spark_eval.tasks.base.classifier import ClassRollup
@@ -32,6 +33,7 @@ class SearchSetup:
         self.groups = Groups.of(statistics.groups, self.manifest)
         self.dataset = self.groups.datasets.index(dataset)
         self.estimators = Estimator.of_models(statistics, self.groups)
+        self.blocks = group_blocks(statistics, self.manifest.buckets)
         self.metrics = {metric.name: metric for metric in metrics}
         self.weights = list(dict.fromkeys(self.metrics[name].weight for name in goal.metrics))
         self.slicings = [0]  # those that the search reads, as positions in the manifest's
@@ -72,8 +74,9 @@ class SearchSetup:
             )
         baseline = np.full(len(self.groups), np.nan)
         if constraint.against_baseline:
-            found, _ = self.estimators[str(self.manifest.baseline)].estimate(metric)
-            baseline = found.value[:, 0]
+            estimator = self.estimators[str(self.manifest.baseline)]
+            for block in self.blocks:
+                baseline[block] = estimator.of_groups(block).estimate(metric)[0].value[:, 0]
         by_group = to_bytes({"applies": concerned & ~exempt, "baseline": baseline})
         return Limit(constraint, at_thresholds, self.slicings.index(slicing), by_group)
 
@@ -90,5 +93,8 @@ class SearchSetup:
         """By group, what min_support counts. In long input the models may differ in it."""
         kind = "positives" if definition.rests_on_positives else "total"
         estimators = list(self.estimators.values())[: None if self.manifest.is_long else 1]
-        supports = [margin(definition, one.rollup.population(None), kind)[:, 0] for one in estimators]
-        return np.max(supports, axis=0)
+        support = np.zeros(len(self.groups))
+        for block in self.blocks:
+            populations = (one.rollup.of_groups(block).population(None) for one in estimators)
+            support[block] = np.max([margin(definition, own, kind)[:, 0] for own in populations], axis=0)
+        return support

@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.fingerprints import Fingerprint, require_same_rows
 from spark_eval.core.limits import MOST_VALUES
+from spark_eval.core.spark_errors import naming_spark_caps
 from spark_eval.core.worker_code import send_code_with_tasks
 from spark_eval.engine.main_pass import MainPass
 from spark_eval.engine.sorting.blocks import (
@@ -106,7 +107,9 @@ def visit_blocks(source: SortedInput, visit: Visit, merge: Merge | None = None) 
     if merge is not None:
         kept = _per_part(kept, lambda _, part, blobs: {part: merge([from_bytes(blob) for blob in blobs])})
     by_list: list[list[Arrays]] = [[] for _ in range(len(source.score_lists) + 1)]
-    for score_list, _, blob in kept.collect():
+    with naming_spark_caps():
+        blobs = kept.collect()
+    for score_list, _, blob in blobs:
         by_list[score_list].append(from_bytes(blob))
     seen = sum((part["seen"] for part in by_list.pop(FINGERPRINT_LIST)), np.zeros(2, dtype=np.int64))
     require_same_rows(expected, Fingerprint(*seen.tolist()))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -37,13 +38,11 @@ class ConfusionCells(NamedTuple):
     weight: Array
 
 
+@dataclass(eq=False)
 class ClassRollup(Rollup, ABC):
-    """`costs` is indexed by actual and then predicted class, in the order of `classes`."""
-
-    def __init__(self, statistics: Statistics, model: str, classes: list[Class], costs: Array) -> None:
-        super().__init__(statistics, model)
-        self.classes, self.costs = classes, costs
-        self._counts: dict[Weight | None, Counts] = {}
+    classes: list[Class]
+    costs: Array  # by actual and then predicted class, in the order of `classes`
+    _counts: dict[Weight | None, Counts] = field(default_factory=dict, init=False)
 
     def population(self, weight: Weight | None) -> Counts:
         """Kept, since most metrics read them."""
@@ -93,7 +92,10 @@ class Classifier(Task, ABC):
     def rollups(self, statistics: Statistics) -> dict[str, Rollup]:
         classes = self.classes(statistics)
         costs = _cost_matrix(statistics, classes)
-        return {model: self.rollup_class(statistics, model, classes, costs) for model in statistics.models}
+        return {
+            model: self.rollup_class.of(statistics, model, classes=classes, costs=costs)
+            for model in statistics.models
+        }
 
     def suspicions(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
@@ -104,19 +106,18 @@ class Classifier(Task, ABC):
             found.append(
                 look_alike_note("The label or a prediction", "classes", self.class_names(statistics))
             )
-        overall = statistics.overall
         for name, rollup in rollups.items():
-            found += self.suspicions_of_model(name, rollup, statistics.manifest, overall, metrics)
+            found += self.suspicions_of_model(name, rollup, manifest, metrics)
             if rollup.has(LOGIT_OUTSIDE):
-                outside, rows = (rollup.total(term)[overall].sum() for term in (LOGIT_OUTSIDE, ROWS))
+                outside, rows = (rollup.total(term).sum() for term in (LOGIT_OUTSIDE, ROWS))
                 found.append(logits_note(name, outside, rows))
         return list(filter(None, found))
 
     @abstractmethod
     def suspicions_of_model(
-        self, name: str, rollup: Any, manifest: Manifest, overall: Array, metrics: Sequence[Definition]
+        self, name: str, rollup: Any, manifest: Manifest, metrics: Sequence[Definition]
     ) -> Iterable[str | None]:
-        """`rollup` is of the task's `rollup_class`, and `overall` has each dataset's overall group."""
+        """`rollup` is of the task's `rollup_class`, and of the overall groups alone."""
 
     def declared_classes(self, inputs: TaskInputs) -> list[list[Class]]:
         columns = ClassFields(inputs, self.has_positive_class)

@@ -32,14 +32,12 @@ _UNLIKELY = 0.25
 
 
 class ScoreSuspicions:
-    """Over all of a model's rows. `overall` has each dataset's overall group, `actual` each cell's class."""
+    """Over all of a model's rows. The rollup is of the overall groups, and `actual` has each cell's class."""
 
-    def __init__(self, rollup: ClassRollup, manifest: Manifest, overall: Array, actual: Array) -> None:
-        self.rollup, self.manifest, self.overall = rollup, manifest, overall
-        self.cells = np.isin(rollup.groups, overall)
-        self.actual = actual[self.cells]
+    def __init__(self, rollup: ClassRollup, manifest: Manifest, actual: Array) -> None:
+        self.rollup, self.manifest, self.actual = rollup, manifest, actual
         self.rows = self._by_label(ROWS)
-        self.counts = rollup.population(None).whole().map(lambda by_group: by_group[overall])
+        self.counts = rollup.population(None).whole()
 
     def notes(self, name: str, reads_threshold: bool) -> Iterator[str]:
         positive = self.manifest.classes.space.shown(self.rollup.classes[POSITIVE])
@@ -64,11 +62,8 @@ class ScoreSuspicions:
                 "ML's rawPrediction."
             )
 
-    def _of_cells(self, term: Term, weight: Weight | None = None) -> Array:
-        return self.rollup.of_cells(term, weight)[self.cells]
-
     def _by_label(self, term: Term, weight: Weight | None = None) -> Array:
-        return np.bincount(self.actual, self._of_cells(term, weight), 2)
+        return np.bincount(self.actual, self.rollup.of_cells(term, weight), 2)
 
     def _looks_reversed(self) -> bool:
         standard_error = math.sqrt((self.rows.sum() + 1) / (12 * self.rows.prod()))
@@ -87,7 +82,7 @@ class ScoreSuspicions:
         ranks, weight = self.rollup.model.ranks, self.manifest.metrics.get("roc_auc")
         if ranks is None or Measure(ROC_AUC, weight).name not in ranks.column_names:
             return None
-        values = Ranks.read(self.rollup, [ROC_AUC], weight)[ROC_AUC][self.overall, 0]
+        values = Ranks.read(self.rollup, [ROC_AUC], weight)[ROC_AUC][:, 0]
         evidence = np.minimum(self.counts.positives, self.counts.negatives) * ~np.isnan(values)
         return float(np.average(np.nan_to_num(values), weights=evidence)) if evidence.any() else None
 
@@ -112,16 +107,16 @@ class ScoreSuspicions:
 
     def _has_scores_outside(self) -> bool:
         if self.rollup.has(_OUTSIDE):
-            return bool(self._of_cells(_OUTSIDE).any())
+            return bool(self.rollup.of_cells(_OUTSIDE).any())
         likelihoods = self._likelihoods()
         return likelihoods is not None and bool(np.isnan(likelihoods).any())
 
     def _scores_disagree(self) -> bool:
         """Thresholds that differ by segment make the two sides overlap, but not as far as their means."""
-        says_yes = self._of_cells(_SAYS_YES).sum()
-        mean_of_yes = self._of_cells(_SCORES_OF_YES).sum() / says_yes
-        mean_of_no = self._of_cells(_SCORES_OF_NO).sum() / (self.rows.sum() - says_yes)
-        least_of_yes = self._of_cells(_LEAST_OF_YES).min()
-        largest_of_no = self._of_cells(_LARGEST_OF_NO).max()
+        says_yes = self.rollup.of_cells(_SAYS_YES).sum()
+        mean_of_yes = self.rollup.of_cells(_SCORES_OF_YES).sum() / says_yes
+        mean_of_no = self.rollup.of_cells(_SCORES_OF_NO).sum() / (self.rows.sum() - says_yes)
+        least_of_yes = self.rollup.of_cells(_LEAST_OF_YES).min()
+        largest_of_no = self.rollup.of_cells(_LARGEST_OF_NO).max()
         reaches_means = least_of_yes <= mean_of_no and mean_of_yes <= largest_of_no
         return bool(least_of_yes < largest_of_no and reaches_means)

@@ -148,11 +148,14 @@ class Task(ABC):
     def suspicions(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
     ) -> list[str]:
-        """Signs that the input was not what it was taken for. Each names its fix."""
+        """Signs that the input was not what it was taken for. Each names its fix.
+
+        `rollups` are of the overall groups alone.
+        """
         return []
 
     def rollups(self, statistics: Statistics) -> dict[str, Rollup]:
-        return {model: Rollup(statistics, model) for model in statistics.models}
+        return {model: Rollup.of(statistics, model) for model in statistics.models}
 
 
 _REQUIRED_TRAITS = {
