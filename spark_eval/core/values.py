@@ -50,6 +50,13 @@ def object_array(items: list[Any]) -> np.ndarray:
     return np.fromiter(items, dtype=object, count=len(items))
 
 
+def repeated(item: Any, shape: int | tuple[int, ...]) -> np.ndarray:
+    """The one object in every entry. `np.full` would make a copy of a text for each."""
+    entries = np.empty(shape, dtype=object)
+    entries.fill(item)
+    return entries
+
+
 def same(values: ArrayLike, others: ArrayLike, scale: ArrayLike = 0.0) -> np.ndarray:
     """Equal but for float noise. `scale` is the size of anything that was added up to get them."""
     a, b = np.asarray(values, dtype=float), np.asarray(others, dtype=float)

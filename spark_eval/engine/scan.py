@@ -28,6 +28,7 @@ Grain = frozenset[SliceColumn]
 """Slice columns that are crossed. Each slicing is a part of some grain, and each grain holds every row."""
 # Past this many cells, crossing slicings costs more than a second scan that keeps them apart.
 MOST_CROSSED_CELLS = 500_000
+_CELLS = "cells"
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,11 @@ def scan_rows(
     if crossed != apart:
         attempts.insert(0, (crossed, min(most_cells, MOST_CROSSED_CELLS)))
     for grains, cap in attempts:
-        table = _collected(rows, _grouped(rows, df, grains, keys, columns).limit(cap + 1), with_hashes)
-        if len(table) <= cap:
+        cells = _grouped(rows, df, grains, keys, columns).limit(cap + 1)
+        if rows.slice_sql or rows.dataset_sql or len(task.cell_keys) > 1:
+            cells = _all_or_one(cells, cap)
+        table = _collected(rows, cells, with_hashes)
+        if _count_of(table) <= cap:
             homes = [next(i for i, grain in enumerate(grains) if grain >= set(one)) for one in slicings]
             return Scan(table.combine_chunks(), rows, homes, "model" in keys, fields, columns)
     raise _too_many_cells(rows, task, df, most_cells)
@@ -145,6 +149,19 @@ def _grouped(
         df = df.selectExpr(*(name for name in df.columns if name not in slices), *blanked)
         keys = [*keys, "grain"]
     return df.groupBy(*keys, *slices).agg(*(F.expr(f"{sql} AS {name}") for sql, name in columns.items()))
+
+
+def _all_or_one(cells: DataFrame, most: int) -> DataFrame:
+    """With their number as _CELLS, for cells that may be many. If they are too many, just one is kept."""
+    # After a limit all rows are in one partition. Naming it spares the log a warning about that.
+    counted = cells.selectExpr("*", f"count(1) OVER (PARTITION BY spark_partition_id()) AS {_CELLS}")
+    kept = counted.where(f"{_CELLS} <= {most} OR monotonically_increasing_id() = 0")
+    # A task's result is held several times over on its way, so a large one is spread over tasks.
+    return kept.hint("rebalance")
+
+
+def _count_of(cells: pa.Table) -> int:
+    return int(cells[_CELLS][0].as_py()) if len(cells) and _CELLS in cells.column_names else len(cells)
 
 
 def _collected(rows: Rows, grouped: DataFrame, with_hashes: bool) -> pa.Table:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spark_eval.core.values import object_array
+from spark_eval.core.values import object_array, repeated
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.engine.result_size import classes_measured
 from spark_eval.evaluation.comparing import NEEDS_KEY, NO_TEST, paired
@@ -78,7 +78,7 @@ def metric_tables(
         shared = places.at(model, block[within])
         shared |= {"metric": names[entry], "class": entry_classes[entry], "value": values["value"]}
         rows = np.stack([estimator.rollup.total(ROWS).sum(axis=1) for estimator in own.values()])
-        baseline = np.full(len(model), manifest.baseline, dtype=object)
+        baseline = repeated(manifest.baseline, len(model))
         at = np.ravel_multi_index((model, block[within], entry), shape)
         measured.fill(at, shared | values | {"rows": rows[model, within]})
         compared.fill(at, shared | differences | {"baseline": baseline})
@@ -161,9 +161,9 @@ def _paired_test(estimates: Estimates, model: str, baseline: str, manifest: Mani
     """As `paired` gives it, or NaN and the one reason why there is no test at all."""
     own, other = estimates.disagreements[model], estimates.disagreements[baseline]
     if not manifest.pairs_rows:
-        return np.nan, NEEDS_KEY
+        return np.nan, repeated(NEEDS_KEY, 1)
     if own is None or other is None or manifest.confidence is None:
-        return np.nan, NO_TEST
+        return np.nan, repeated(NO_TEST, 1)
     rows = own.from_baseline
     if rows is None:
         rows = least_disagreements(own.tallies, other.tallies, own.count_rows)

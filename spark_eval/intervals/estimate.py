@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spark_eval.core.values import repeated
 from spark_eval.intervals.bounds import JACCARD, SCALES, student, wilson
 from spark_eval.intervals.population import Population, margin
 from spark_eval.metrics.registry import Definition
@@ -29,7 +30,7 @@ class Estimate:
     @classmethod
     def missing(cls, support: Array, note: str) -> Estimate:
         value, lower, upper = np.full((3, *support.shape), np.nan)
-        return cls(value, support, np.full(support.shape, note, dtype=object), lower, upper)
+        return cls(value, support, repeated(note, support.shape), lower, upper)
 
 
 def add_note(notes: Array, where: Array, text: str) -> None:

@@ -20,6 +20,8 @@ def ratio(numerator: Array, denominator: Array) -> Array:
 
 def combine_others(values: Array, combine: np.ufunc, nothing: float, axis: int) -> Array:
     """For each entry, the rest along this axis combined. `nothing` is what no entries combine to."""
+    if values.shape[axis] == 2:  # NumPy is slow to accumulate along so short an axis.
+        return combine(np.flip(values, axis), nothing, dtype=float)
     entries = np.moveaxis(values, axis, -1)
     others = np.full(entries.shape, nothing, dtype=float)
     others[..., 1:] = combine.accumulate(entries[..., :-1], axis=-1)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from spark_eval.core.errors import counted
+from spark_eval.core.values import repeated
 from spark_eval.core.wording import number, span, told_apart
 from spark_eval.decisions.constraints import Constraint, Scope
 from spark_eval.decisions.selection.result import (
@@ -145,7 +146,7 @@ def check_constraint(
             f"no interval ({cause})" if cause else "no interval" for cause in causes[unbounded]
         ]
 
-    status = np.full(values.shape, INSUFFICIENT, dtype=object)
+    status = repeated(INSUFFICIENT, values.shape)
     status[known & ~np.isnan(good_end) & ~constraint.holds(good_end, baseline)] = FAILED
     status[known & constraint.holds(bad_end, baseline)] = PASSED
     status[:, found.support < settings.min_support] = EXEMPT

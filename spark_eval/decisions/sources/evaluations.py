@@ -11,7 +11,7 @@ import pandas as pd
 
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.names import find_name
-from spark_eval.core.values import matching_texts, object_array
+from spark_eval.core.values import matching_texts, object_array, repeated
 from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.metric_source import Differences, MetricValues, class_needed
 from spark_eval.evaluation.result import Evaluation
@@ -145,6 +145,6 @@ class _Grid:
         return grid
 
     def notes(self) -> np.ndarray:
-        grid = np.full(self.shape, "the model has no value there", dtype=object)
+        grid = repeated("the model has no value there", self.shape)
         grid[self.cells] = self.rows["note"].to_numpy()
         return grid
