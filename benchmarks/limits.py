@@ -24,7 +24,6 @@ from pyspark.sql import DataFrame, SparkSession
 import spark_eval as se
 from benchmarks.harness import generated, ratio, session, timed, timed_in_turns
 from spark_eval.store import catalog
-from spark_eval.store.files import SparkFiles
 
 GB = 2**30
 ROWS = 4_000_000
@@ -89,7 +88,7 @@ def stored_and_read(spark: SparkSession, slices: int) -> dict[str, float]:
 
 def in_catalog(spark: SparkSession, folder: str, run_id: str) -> int:
     spark.sql(f"CREATE SCHEMA bench LOCATION '{folder}/schema'")
-    catalog.write_tables(SparkFiles.of(spark, f"{folder}/store"), "bench.run", run_id)
+    catalog.write_tables(spark, "bench.run", f"{folder}/store", run_id)
     return spark.table("bench.run_metrics").count()
 
 

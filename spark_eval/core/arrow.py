@@ -58,7 +58,8 @@ def from_pieces(spark: SparkSession, pieces: Iterable[bytes], schema: T.StructTy
 
 
 def _one_row(spark: SparkSession, piece: bytes) -> DataFrame:
-    row = from_arrow(spark, pa.table({"piece": [piece]}), T.StructType().add("piece", "binary")).coalesce(1)
+    schema = T.StructType().add("piece", T.BinaryType())
+    row = from_arrow(spark, pa.table({"piece": [piece]}), schema).coalesce(1)
     if not is_connect(spark):
         return row
     # A Connect plan carries its data in every message, unless the server keeps it under a name.

@@ -42,7 +42,8 @@ def check_tables(spark: SparkSession, prefix: str) -> None:
         raise SparkEvalError(f"Cannot use output.table {prefix}: {cause(error)}") from None
 
 
-def write_tables(files: SparkFiles, prefix: str, run_id: str) -> list[str]:
+def write_tables(spark: SparkSession, prefix: str, path: str, run_id: str) -> list[str]:
+    files = SparkFiles.of(spark, path)
     stage(f"Writing the tables {prefix}_*")
     try:
         for table in _TABLES:

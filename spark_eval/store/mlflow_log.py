@@ -9,11 +9,12 @@ import os
 import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
-from spark_eval.core.credentials import without_credentials
+from spark_eval.core.credentials import secrets_in, without_credentials
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.cross_validation.fold_results import CrossValidated
 from spark_eval.decisions.diagnosis.result import Diagnosis
@@ -82,7 +83,7 @@ def log_to_mlflow(
     settings = {name: asdict(part.settings) for name, part in parts.items() if part is not None}
     all_tags = {**(tags or {}), **_tags(selection, diagnosis, run_id)}
     key = None if run_id is None else run_key(run_id)
-    with _mlflow() as mlflow:
+    with _mlflow(tracking_uri) as mlflow, _as_global_uri(mlflow, tracking_uri):
         client, entities, now = mlflow.MlflowClient(tracking_uri), mlflow.entities, int(time.time() * 1000)
         experiment_id = _experiment_id(client, experiment, tracking_uri)
         with _run(mlflow, client, experiment_id, run_name or run_id, key) as logged:
@@ -102,14 +103,14 @@ def log_to_mlflow(
 
 def check_tracking(tracking_uri: str | None) -> None:
     """Before heavy work: raise now if MLflow is missing, or its server does not answer."""
-    with _mlflow() as mlflow:
+    with _mlflow(tracking_uri) as mlflow:
         # Merely opening a local store would create it.
         if (tracking_uri or mlflow.get_tracking_uri()).startswith(("http", "databricks")):
             mlflow.MlflowClient(tracking_uri).search_experiments(max_results=1)
 
 
 @contextmanager
-def _mlflow() -> Iterator[Any]:
+def _mlflow(tracking_uri: str | None) -> Iterator[Any]:
     try:
         import mlflow
     except ImportError:
@@ -118,9 +119,31 @@ def _mlflow() -> Iterator[Any]:
         ) from None
     try:
         yield mlflow
-    except (mlflow.exceptions.MlflowException, OSError) as error:
-        cause = without_credentials(str(error)).rstrip(".")
+    except ModuleNotFoundError as error:
+        raise SparkEvalError(
+            f"Cannot log to MLflow: its store or its artifacts need {error.name}, which this Python lacks. "
+            "Install that."
+        ) from None
+    except SparkEvalError:
+        raise
+    except Exception as error:  # Each kind of artifact store has exceptions of its own.
+        secrets = secrets_in(tracking_uri or mlflow.get_tracking_uri(), {})
+        cause = without_credentials(str(error), secrets).rstrip(".")
         raise SparkEvalError(f"Cannot log to MLflow: {cause}. Check tracking_uri and experiment.") from None
+
+
+@contextmanager
+def _as_global_uri(mlflow: Any, tracking_uri: str | None) -> Iterator[None]:
+    """MLflow 2 sends artifacts to the server of the global URI, whatever the client was given."""
+    before = mlflow.get_tracking_uri() if mlflow.is_tracking_uri_set() else None
+    if tracking_uri in (None, before):
+        yield
+        return
+    mlflow.set_tracking_uri(tracking_uri)
+    try:
+        yield
+    finally:
+        mlflow.set_tracking_uri(before)
 
 
 def _require_results(result: object, **others: tuple[object, type]) -> None:
@@ -156,15 +179,20 @@ def _run(
         return
     tags = {} if key is None else {_OWN_RUN: key}
     if experiment_id is None:
-        with mlflow.start_run(run_name=name, tags=tags) as run:
-            yield run.info.run_id
+        run = mlflow.start_run(run_name=name, tags=tags)
+        end = mlflow.end_run
     else:
-        run, status = client.create_run(experiment_id, run_name=name, tags=tags), "FAILED"
-        try:
-            yield run.info.run_id
-            status = "FINISHED"
-        finally:
-            client.set_terminated(run.info.run_id, status)
+        run = client.create_run(experiment_id, run_name=name, tags=tags)
+        end = partial(client.set_terminated, run.info.run_id)
+    try:
+        yield run.info.run_id
+    except BaseException:
+        # A half-logged run would pass for a result. If the server is gone, a retry deletes it.
+        with suppress(mlflow.exceptions.MlflowException, OSError):
+            end("FAILED")
+            client.delete_run(run.info.run_id)
+        raise
+    end("FINISHED")
     # MLflow lets no parameter change, so a retry is a new run. Deleting only hides the old one.
     for earlier in (
         client.search_runs([run.info.experiment_id], f"tags.`{_OWN_RUN}` = '{key}'") if key else []

@@ -32,7 +32,11 @@ from spark_eval.store.files import EVERY_FILE_OR_FAIL, KEEP_OTHER_FILES, SparkFi
 
 _CLAIM, _SUMMARY, _STAGING = "_claim", "_summary", "_temporary"
 _PART_FILE = re.compile(r"([^/=]+=[^/]*)/([^/=]+=[^/]*/)?part-\d+-[\w.-]+\.parquet")
-_REFUSED_BY_STORAGE = "(?i)no space left|file too large|quota ?exceeded|read-only file system|mkdirs failed"
+# The output's faults: by their words, by the folders that rows are staged in, or by the step that failed.
+_REFUSED_BY_STORAGE = (
+    "(?i)no space left|file too large|quota ?exceeded|read-only file system|mkdirs failed"
+    r"|/_temporary/|/__magic|\.(?:setupJob|commitTask|commitJob)\("
+)
 _WRITE_OPTIONS = {
     "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
     "partitionOverwriteMode": "static",
@@ -148,7 +152,7 @@ class SplitFolder:
                 raise
             raise SparkEvalError(
                 f"Cannot write to {self.files.root}: {cause(error, self.files.root.secrets)} "
-                "Choose a folder that you may write to, with space."
+                "Check that you may write there and that it has space, and try again."
             ) from None
 
 

@@ -73,7 +73,15 @@ def test_the_demo_runs_quietly_from_a_zip_and_agrees_with_scikit_learn(tmp_path)
     assert "roc" in set(pd.read_parquet(tmp_path / "out/demo/curves")["curve"])
 
 
-def test_spark_submit_finds_a_config_given_with_files_and_its_settings_hold(tmp_path):
+@pytest.mark.parametrize(
+    "shipping",
+    [
+        ("--files", "elsewhere/c.yaml"),
+        ("--conf", "spark.yarn.dist.files=file:///other,file:{}/elsewhere/c.yaml"),
+    ],
+    ids=["copied", "as YARN's client mode leaves it"],
+)
+def test_spark_submit_finds_a_config_given_with_files_and_its_settings_hold(tmp_path, shipping):
     (tmp_path / "elsewhere").mkdir()
     pd.DataFrame({"label": [0, 1], "p": [0.2, 0.4]}).to_parquet(tmp_path / "in.parquet")
     config = {
@@ -86,8 +94,7 @@ def test_spark_submit_finds_a_config_given_with_files_and_its_settings_hold(tmp_
         Path(sys.executable).parent / "spark-submit",
         "--master",
         "local[1]",
-        "--files",
-        "elsewhere/c.yaml",
+        *(word.format(tmp_path) for word in shipping),
     ]
     submit += ["--properties-file", ROOT / "conf/spark-defaults.conf", "--conf", "spark.ui.enabled=false"]
     submit += [

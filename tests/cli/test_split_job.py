@@ -106,6 +106,19 @@ def test_a_rewrite_that_dies_is_not_taken_for_finished_and_a_retry_mends_it(cli,
     assert (out / ".keep").read_text() == "mine"
 
 
+def test_a_damaged_summary_is_not_taken_for_an_unfinished_split(cli, rows, tmp_path):
+    job = ["split", rows, *HALVES, "--output", tmp_path / "out"]
+    assert cli(*job).status == 0
+    (file,) = tmp_path.glob("out/_summary/part-*")
+    file.write_bytes(file.read_bytes()[:-5])
+    before = files(tmp_path)
+    for if_exists in ("skip", "error"):
+        assert "is damaged, so its rows may or may not be complete" in cli(*job, "--if-exists", if_exists).err
+    assert files(tmp_path) == before
+    assert cli(*job).status == 0
+    assert summary(tmp_path / "out")[0] == {"split": "train", "rows": 80}
+
+
 def test_a_table_that_someone_else_wrote_is_left_alone(spark, cli, rows, tmp_path):
     theirs = tmp_path / "theirs"
     spark.range(1).selectExpr("id", "'train' AS split").write.partitionBy("split").parquet(str(theirs))

@@ -1,6 +1,7 @@
 """The checkout, the environments that tests/platforms/run builds, and a way to run their programs."""
 
 import os
+import socket
 import subprocess
 from pathlib import Path
 
@@ -22,3 +23,9 @@ def run(*command, cwd=ROOT, env=None, status=0):
     )
     assert done.returncode == status, f"{command}\n{done.stdout[-20000:]}\n{done.stderr[-20000:]}"
     return done.stdout
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -1,7 +1,14 @@
-"""Against real MLflow, with a SQLite store in a temporary folder."""
+"""Against real MLflow, 2 or 3: a SQLite store in a temporary folder, and a server on loopback."""
 
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import traceback
 from pathlib import Path
+from urllib.request import urlopen
 
 import mlflow
 import pandas as pd
@@ -11,6 +18,7 @@ import spark_eval as se
 from spark_eval.cli.main import run
 from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
 from tests.decisions.built import evaluation, value
+from tests.platforms.programs import free_port
 from tests.test_docstrings import run_example
 
 ODD = ["a<b", "a>b", "../é" * 100]
@@ -23,6 +31,36 @@ def uri(tmp_path_factory):
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
         patch.chdir(folder)  # artifacts go to ./mlruns
         yield f"sqlite:///{folder}/mlflow.db"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """Its address, and the folder that it keeps artifacts in."""
+    folder, port = tmp_path_factory.mktemp("server"), str(free_port())
+    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", port]
+    command += ["--workers", "1", "--backend-store-uri", "sqlite:///m.db"]
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    process = subprocess.Popen(command, cwd=folder, env=environment, start_new_session=True)
+    try:
+        while not _answers(f"http://127.0.0.1:{port}/health"):
+            assert process.poll() is None
+            time.sleep(0.2)
+        yield f"http://127.0.0.1:{port}", folder / "mlartifacts"
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def _answers(url):
+    try:
+        return urlopen(url, timeout=10).status == 200
+    except OSError:
+        return False
+
+
+def statuses(uri, experiment):
+    client = mlflow.MlflowClient(uri)
+    runs = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+    return [found.info.status for found in runs]
 
 
 @pytest.fixture
@@ -116,3 +154,38 @@ def test_a_job_logs_its_run(spark, uri, client, tmp_path):
 
 def test_the_docstrings_example_gives_what_it_shows(spark, tmp_path):
     run_example(se.log_to_mlflow, run_example(se, {"spark": spark, "folder": str(tmp_path)}))
+
+
+def test_a_server_gets_the_run_and_its_artifacts_whatever_the_global_uri(server, uri, result):
+    address, artifacts = server
+    mlflow.set_tracking_uri(uri)
+    choice = se.select(result, maximize="f1")
+    for _ in range(2):
+        logged = se.log_to_mlflow(result, choice, tracking_uri=address, experiment="served", run_id="r1")
+    assert statuses(address, "served") == ["FINISHED"]
+    assert mlflow.MlflowClient(address).get_run(logged).data.metrics["new/dev/f1"] == 0.9
+    (decision,) = artifacts.glob(f"*/{logged}/artifacts/spark_eval/decision.json")
+    assert json.loads(decision.read_text()) == choice.summary()
+    assert mlflow.get_tracking_uri() == uri
+
+
+@pytest.mark.parametrize("as_global", [False, True], ids=["given", "global"])
+def test_artifacts_that_need_a_package_name_it_and_leave_no_run(server, result, monkeypatch, as_global):
+    address, name = server[0], f"on s3, {as_global}"
+    monkeypatch.setitem(sys.modules, "boto3", None)
+    mlflow.MlflowClient(address).create_experiment(name, artifact_location="s3://bucket/artifacts")
+    if as_global:
+        mlflow.set_tracking_uri(address)
+        mlflow.set_experiment(name)
+    with pytest.raises(se.SparkEvalError, match=r"artifacts need boto\w+, which this Python lacks"):
+        se.log_to_mlflow(result, **{} if as_global else {"tracking_uri": address, "experiment": name})
+    assert statuses(address, name) == []
+    assert mlflow.active_run() is None
+
+
+@pytest.mark.parametrize("url", ["http://t0psecret@127.0.0.1:{}", "http://127.0.0.1:{}/x?sig=t0psecret"])
+def test_a_token_in_the_uri_is_in_no_message(result, url, monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with pytest.raises(se.SparkEvalError, match="Cannot log to MLflow") as refused:
+        se.log_to_mlflow(result, tracking_uri=url.format(free_port()))
+    assert "t0psecret" not in "".join(traceback.format_exception(refused.value))

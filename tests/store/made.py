@@ -4,6 +4,8 @@ from dataclasses import fields
 
 import pandas as pd
 
+from spark_eval.core import packed_tables, table_layout
+from spark_eval.store import run
 from tests.decisions.built import cell, evaluation, value
 
 ODD = "a.b `c` 'д'/.."
@@ -14,6 +16,22 @@ def result(spark, f1=0.8):
     values += [value(model, "f1", None, where={ODD: None}, note="no positive") for model in ("old", ODD)]
     thresholds = {"old": None, ODD: float("inf")}
     return evaluation(values, [cell("old", "1", "1", 2**40)], spark, baseline="old", thresholds=thresholds)
+
+
+def result_by_store(spark, stores, f1=0.8):
+    """Two values overall, and two for each store."""
+    values = [value("old", "f1", 0.7), value(ODD, "f1", f1)]
+    for store in range(stores):
+        values += [value(model, "f1", store / stores, where={"store": str(store)}) for model in ("old", ODD)]
+    return evaluation(values, [cell("old", "1", "1", 2**40)], spark, baseline="old")
+
+
+def shrink_pieces(patch, rows, size):
+    """So that a small table is stored as a large one is. `patch` is a MonkeyPatch."""
+    for module in (packed_tables, table_layout):
+        patch.setattr(module, "BLOCK_ROWS", rows)
+    for module in (packed_tables, run):
+        patch.setattr(module, "PIECE_BYTES", size)
 
 
 def assert_same(found, expected):

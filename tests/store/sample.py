@@ -1,4 +1,4 @@
-"""How the stored sample was made: `python -m tests.store.sample FOLDER`.
+"""How the stored samples were made: `python -m tests.store.sample FOLDER [--in-pieces]`.
 
 The sample of a format version is never written again, since it stands for the stores that users have.
 A new format version gets a folder of its own.
@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 
 import spark_eval as se
 from benchmarks.harness import session
+from tests.store.made import shrink_pieces
 
 RUN_ID = "scheduled__2024-06-01T00:00:00+00:00"
 FOLDS_RUN_ID = "折り / folds"
@@ -67,4 +69,6 @@ def write(path):
 
 
 if __name__ == "__main__":
+    if "--in-pieces" in sys.argv:
+        shrink_pieces(pytest.MonkeyPatch(), rows=100, size=10_000)
     write(sys.argv[1])

@@ -1,4 +1,4 @@
-"""A store written in format version 1 opens whole, for ever. If this fails, mend the code, not the sample."""
+"""A store of each format version opens whole, for ever. If this fails, mend the code, not the sample."""
 
 import shutil
 from pathlib import Path
@@ -11,13 +11,17 @@ import spark_eval as se
 from spark_eval.store.run import PUBLISHED
 from tests.store.sample import FACTS, FOLDS_RUN_ID, MODELS, RUN_ID, rows
 
-SAMPLE = Path(__file__).parent / "format_1"
 DEV = rows().query("split == 'dev'")
 
 
+@pytest.fixture(scope="module", params=["format_1", "format_2"])
+def sample(request):
+    return Path(__file__).parent / request.param
+
+
 @pytest.fixture(scope="module")
-def run(spark):
-    return se.read_results(spark, SAMPLE, RUN_ID)
+def run(spark, sample):
+    return se.read_results(spark, sample, RUN_ID)
 
 
 def test_the_evaluation_opens(run):
@@ -40,10 +44,10 @@ def test_the_evaluation_opens(run):
     assert paired.lower < log_loss(DEV["y"], DEV["slow"]) - log_loss(DEV["y"], DEV["new"]) < paired.upper
 
 
-def test_the_decisions_open_and_can_be_made_again(run):
+def test_the_decisions_open_and_can_be_made_again(run, sample):
     stored = run.selection.settings
     assert (run.selection.winner, stored.facts, stored.confident) == ("new", FACTS, True)
-    assert se.read_decision(SAMPLE, RUN_ID) == run.selection.summary()
+    assert se.read_decision(sample, RUN_ID) == run.selection.summary()
     keywords = {"dataset": stored.dataset, "subject_to": stored.subject_to, "facts": stored.facts}
     assert se.select(run.result, maximize=stored.objective, confident=True, **keywords).winner == "new"
     assert run.tuning.thresholds == run.evaluation.settings.thresholds
@@ -54,16 +58,16 @@ def test_the_decisions_open_and_can_be_made_again(run):
     )
 
 
-def test_the_cross_validation_opens_and_every_table_matches_its_plain_copy(spark, run):
-    folds = se.read_results(spark, SAMPLE)
+def test_the_cross_validation_opens_and_every_table_matches_its_plain_copy(spark, run, sample):
+    folds = se.read_results(spark, sample)
     assert (folds.run_id, folds.cross_validation.headline) == (FOLDS_RUN_ID, "mean")
     assert folds.cross_validation.pooled.value("error", "prior") == pytest.approx(rows()["y"].mean())
     assert folds.selection.winner == se.select(folds.result, minimize="error").winner == "logistic"
 
     frames = {**run.evaluation.frames, **run.selection.frames, **run.tuning.frames, **run.diagnosis.frames}
     frames["summary"] = folds.cross_validation.frames["summary"]
-    for table in (folder.name for folder in SAMPLE.iterdir() if folder.name != "records"):
-        plain = pd.read_parquet(SAMPLE / table)
+    for table in (folder.name for folder in sample.iterdir() if folder.name != "records"):
+        plain = pd.read_parquet(sample / table)
         plain = plain[plain["run_id"] == (FOLDS_RUN_ID if table == "summary" else RUN_ID)]
         columns = [name for name in plain.columns if name not in ("run_id", "finished_at", "run_key")]
         expected = PUBLISHED[table].from_columns(plain.reindex(columns=list(PUBLISHED[table].kinds)))
@@ -71,8 +75,8 @@ def test_the_cross_validation_opens_and_every_table_matches_its_plain_copy(spark
         pd.testing.assert_frame_equal(frames[table][columns], expected[columns], check_exact=True)
 
 
-def test_a_new_run_joins_the_old_ones(spark, run, tmp_path):
-    store = shutil.copytree(SAMPLE, tmp_path / "store")
+def test_a_new_run_joins_the_old_ones(spark, run, sample, tmp_path):
+    store = shutil.copytree(sample, tmp_path / "store")
     se.write_results(store, run.evaluation, run_id="today")
     counts = dict(map(tuple, se.read_history(spark, store).groupBy("run_id").count().collect()))
     assert counts == pd.read_parquet(store / "metrics")["run_id"].value_counts().to_dict()

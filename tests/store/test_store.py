@@ -1,12 +1,15 @@
 import re
 import shutil
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
+from functools import partial
 
 import pandas as pd
 import pytest
 
 import spark_eval as se
+from spark_eval.cli import main
 from spark_eval.store import publishing, run, writing
 from spark_eval.store.files import SparkFiles
 from spark_eval.store.layout import run_key
@@ -109,6 +112,15 @@ def test_a_write_runs_one_job_for_the_record_and_one_for_each_table_all_in_the_c
     assert re.fullmatch(r"\d{8}T\d{6}Z-[0-9a-f]{8}", run_id)
 
 
+def test_another_decision_saved_with_an_old_run_does_not_make_it_the_latest(spark, store):
+    before = se.read_results(spark, store, AIRFLOW)
+    assert main.run(["select", str(store), "--run-id", AIRFLOW, "--subject-to", "f1 < 0.75", "--save"]) == 0
+    after = se.read_results(spark, store, AIRFLOW)
+    assert (after.finished_at, after.selection.winner) == (before.finished_at, "old")
+    assert pd.read_parquet(store / "selection").query("selected")["model"].tolist() == ["old"]
+    assert se.read_results(spark, store).run_id == HOSTILE
+
+
 class Killed(BaseException):
     pass
 
@@ -191,10 +203,20 @@ def test_an_unwritable_destination_is_found_before_the_work(spark, tmp_path):
             read(spark, tmp_path)
 
 
-def test_an_unknown_filesystem_is_named_without_its_credentials(spark):
-    with pytest.raises(se.SparkEvalError, match="nosuchfs") as error:
-        se.check_destination(spark, "nosuchfs://key:hunter2@bucket/results")
-    assert "hunter2" not in str(error.value)
+@pytest.mark.parametrize(
+    "path",
+    [
+        "nosuchfs://key:hunter2@bucket/runs",
+        "nosuchfs://box/runs?v=1&sig=hunter2",
+        "https://hunter2@127.0.0.1:1/runs",
+    ],
+)
+def test_a_path_that_cannot_be_used_is_named_without_its_credentials(spark, path):
+    calls = [partial(call, spark, path) for call in (se.check_destination, se.read_results, se.read_history)]
+    for call in [*calls, partial(se.write_results, path, result(spark)), partial(se.read_decision, path)]:
+        with pytest.raises(se.SparkEvalError, match="/runs") as error:
+            call()
+        assert "hunter2" not in "".join(traceback.format_exception(error.value))
 
 
 @pytest.mark.parametrize(

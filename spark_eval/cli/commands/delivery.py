@@ -110,11 +110,10 @@ class Delivery:
         output, written = self.job.output, []
         if output is not None and store:
             record = to_record(self.run_id, outcome.result, outcome.finished_at, **outcome.extras)
-            files = SparkFiles.of(self.session.spark, output.path)
-            write_record(files, record, output.if_exists)
+            write_record(SparkFiles.of(self.session.spark, output.path), record, output.if_exists)
             written.append(f"Tables: {without_credentials(output.path)} (run {self.run_id})")
             if output.table is not None:
-                names = catalog.write_tables(files, output.table, self.run_id)
+                names = catalog.write_tables(self.session.spark, output.table, output.path, self.run_id)
                 written.append(f"Catalog: {', '.join(names)}")
         if self.job.mlflow is not None:
             stage("Logging to MLflow")

@@ -147,7 +147,7 @@ def _split(
         folder.withdraw()
         folder.claim()
         folder.write_rows(rows, list(by.values()))
-        if counter.tally(folder.read_rows(rows.schema), by) != planned:
+        if folder.files.reading(lambda: counter.tally(folder.read_rows(rows.schema), by)) != planned:
             folder.withdraw()
             raise SparkEvalError(f"{_UNSTABLE} Another job that writes to the same folder would do this too.")
         folder.finish(summary)
