@@ -1,5 +1,6 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
 from pyspark.sql import SparkSession
@@ -24,6 +25,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--connect", action="store_true", help="run through a Spark Connect server, with serverless's limits"
     )
+    parser.addoption("--server", default=sys.prefix, help="the Python environment to start that server from")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -42,7 +44,8 @@ def spark(request, tmp_path_factory):
     if request.config.getoption("--connect"):
         from tests.platforms.serverless import serverless_session
 
-        with serverless_session(settings, tmp_path_factory.mktemp("connect")) as session:
+        folder, server = tmp_path_factory.mktemp("connect"), Path(request.config.getoption("--server"))
+        with serverless_session(settings, folder, server) as session:
             yield session
     else:
         session = SparkSession.builder.config(map=settings).getOrCreate()

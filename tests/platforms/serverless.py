@@ -3,22 +3,20 @@
 import functools
 import os
 import re
-import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
 
-import pyspark
 import pytest
 from pyspark import cloudpickle
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 from pyspark.sql.connect import catalog, conf, dataframe, session
-from pyspark.sql.connect.client.retries import DefaultPolicy
+from pyspark.sql.types import StringType
 
 import tests
+from tests.platforms.programs import free_port
 
 FORBIDDEN = {
     dataframe.DataFrame: [
@@ -49,29 +47,31 @@ logger.start.level = info
 
 
 @contextmanager
-def serverless_session(settings, folder):
+def serverless_session(settings, folder, server):
     # What a notebook defines travels by value, and so must the estimators that tests define.
     cloudpickle.register_pickle_by_value(tests)
-    with _server(settings, folder) as port, pytest.MonkeyPatch.context() as patch:
+    # A client sends its types to workers as pickles, and 3.5's lacks what the newer server's look for.
+    vars(StringType()).setdefault("collation", "UTF8_BINARY")
+    with _server(settings, folder, server) as port, pytest.MonkeyPatch.context() as patch:
         spark = SparkSession.builder.remote(f"sc://127.0.0.1:{port}").getOrCreate()
-        # By default, each call to a server that has died waits ten minutes.
-        spark.client.set_retry_policies([DefaultPolicy(max_retries=4)])
+        # By default, each call to a server that has died waits ten minutes. 3.5's client has no such switch.
+        with suppress(ImportError):
+            from pyspark.sql.connect.client.retries import DefaultPolicy
+
+            spark.client.set_retry_policies([DefaultPolicy(max_retries=4)])
         _restrict(patch)
         yield spark
         spark.stop()
 
 
 @contextmanager
-def _server(settings, folder):
-    """It runs outside the checkout, so its workers see only what this Python has installed."""
-    home, log = Path(pyspark.__file__).parent, folder / "server.log"
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+def _server(settings, folder, python_environment):
+    """It runs outside the checkout, so its workers see only what that environment has installed."""
+    (home,), log = python_environment.glob("lib/*/site-packages/pyspark"), folder / "server.log"
     settings = {
         **settings,
         "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": port,
+        "spark.connect.grpc.binding.port": free_port(),
         # If the port is taken in the meantime, the server moves on to the next, and logs which.
         "spark.connect.grpc.port.maxRetries": 20,
     }
@@ -82,6 +82,7 @@ def _server(settings, folder):
     ]
     command += [word for name, value in settings.items() for word in ("--conf", f"{name}={value}")]
     environment = {**os.environ, "SPARK_HOME": str(home), "SPARK_CONF_DIR": str(folder), "PYTHONPATH": ""}
+    environment["PYSPARK_PYTHON"] = str(python_environment / "bin/python")
     (folder / "log4j2.properties").write_text(LOGGING)
     with log.open("wb") as output:
         server = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
@@ -106,7 +107,7 @@ def _port_when_started(server, log):
 
 def _restrict(patch):
     for owner, names in FORBIDDEN.items():
-        for name in names:
+        for name in set(names) & set(dir(owner)):  # older clients lack some
             _check_before(patch, owner, name, functools.partial(_forbid, name))
     _check_before(patch, session.SparkSession, "sql", _check_sql)
     _check_before(patch, conf.RuntimeConf, "get", _check_setting)
