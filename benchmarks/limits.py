@@ -51,11 +51,18 @@ def many_models(df: DataFrame, models: int, rows: int = 100_000, **keywords: Any
 
 
 def many_classes(df: DataFrame, classes: int, slices: int = 0, **keywords: Any) -> se.Evaluation:
+    df = df.where(f"id < {slices * 100}") if slices else df
     guess = f"IF(s0 < 0.8, id % {classes}, (id + int(s1 * 5)) % {classes}) AS guess"
     df = df.selectExpr(f"id % {classes} AS label", guess, f"pmod(hash(id), {max(slices, 1)}) AS store")
     return se.evaluate(
         df, "multiclass", predictions="guess", slices=["store"] if slices else None, **keywords
     )
+
+
+def many_lists(df: DataFrame, models: int, slices: int) -> se.Evaluation:
+    scores = {f"m{model}": f"(s0 + {model} * s1) / {model + 1}" for model in range(models)}
+    df = df.selectExpr("*", *(f"{sql} AS {model}" for model, sql in scores.items()))
+    return sliced(df, slices, 2, scores=list(scores), metrics=["roc_auc"], baseline=None)
 
 
 def many_datasets(df: DataFrame, datasets: int) -> se.Evaluation:
@@ -120,10 +127,12 @@ CASES = {
     "models": at_limit(many_models, models=1_000, confidence=0.95),
     "classes": at_limit(many_classes, classes=5_000, confidence=0.95, metrics=["accuracy", "f1"]),
     "datasets": at_limit(many_datasets, datasets=10_000),
-    "slices": at_limit(sliced, slices=249_999, rows_in_each=16),
-    "cells": at_limit(sliced, slices=20_000, rows_in_each=180, confidence=0.95, scores=SIX[:2]),
-    "sums": at_limit(sliced, slices=20_000, rows_in_each=100, confidence=0.95),
+    "slices and values": at_limit(sliced, slices=249_999, rows_in_each=16),
+    "cells and sums": at_limit(
+        sliced, slices=21_500, rows_in_each=180, confidence=0.95, metrics=EIGHT_METRICS
+    ),
     "counts": at_limit(many_classes, classes=1_000, slices=9_999, metrics=["f1_macro"]),
+    "ranks": at_limit(many_lists, models=40, slices=249_999),
     "ranks with intervals": at_limit(
         sliced, slices=150_000, rows_in_each=4, confidence=0.95, metrics=["roc_auc"]
     ),

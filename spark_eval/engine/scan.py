@@ -153,7 +153,7 @@ def _grouped(
 
 def _all_or_one(cells: DataFrame, most: int) -> DataFrame:
     """With their number as _CELLS, for cells that may be many. If they are too many, just one is kept."""
-    # After a limit all rows are in one partition. Naming it spares the log a warning about that.
+    # After a limit that binds, all rows are in one partition. Naming it spares the log a warning.
     counted = cells.selectExpr("*", f"count(1) OVER (PARTITION BY spark_partition_id()) AS {_CELLS}")
     kept = counted.where(f"{_CELLS} <= {most} OR monotonically_increasing_id() = 0")
     # A task's result is held several times over on its way, so a large one is spread over tasks.
@@ -161,7 +161,9 @@ def _all_or_one(cells: DataFrame, most: int) -> DataFrame:
 
 
 def _count_of(cells: pa.Table) -> int:
-    return int(cells[_CELLS][0].as_py()) if len(cells) and _CELLS in cells.column_names else len(cells)
+    """Spark drops a limit that it finds cannot bind, and then _CELLS counts only a partition's."""
+    counted = cells[_CELLS][0].as_py() if len(cells) and _CELLS in cells.column_names else 0
+    return max(int(counted), len(cells))
 
 
 def _collected(rows: Rows, grouped: DataFrame, with_hashes: bool) -> pa.Table:

@@ -46,13 +46,11 @@ def rank_rows(main: MainPass, with_curves: bool) -> tuple[dict[str, pa.Table], d
     jackknife = partial(with_jackknife, request.buckets) if request.buckets > 1 else None
     kept = visit_blocks(source, partial(visit, request), jackknife)
 
-    tables: dict[str, dict[int, Arrays]] = {model: {} for model in models}
-    for (model, class_position), parts in zip(source.owners, kept, strict=True):
-        tables[model][class_position] = joined(parts)
     classes = classes_measured(statistics)
     shape = (len(statistics.groups), request.buckets, len(classes))
     ranks, curves = {}, {}
-    for model, by_class in tables.items():
+    for model in models:  # The lists come in the same order, and are unpacked only now.
+        by_class = {at: joined(next(kept)) for owner, at in source.owners if owner == model}
         if terms:
             by_weight = {
                 one: finish_ranks(by_class, weights.index(one), own, shape) for one, own in terms.items()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -90,7 +91,7 @@ class SortedInput:
         return [self.main.rows.weight_sql(weight) for weight in self.weights]
 
 
-def visit_blocks(source: SortedInput, visit: Visit, merge: Merge | None = None) -> list[list[Arrays]]:
+def visit_blocks(source: SortedInput, visit: Visit, merge: Merge | None = None) -> Iterator[list[Arrays]]:
     """What the visits kept, by list. `merge` is for the jackknife, so it makes rows bring their buckets."""
     send_code_with_tasks()
     expected = source.main.fingerprint if source.dataset is None else source.main.fingerprints[source.dataset]
@@ -103,27 +104,34 @@ def visit_blocks(source: SortedInput, visit: Visit, merge: Merge | None = None) 
         with_buckets=merge is not None,
     )
     packed = df.mapInArrow(partial(pack, packing), _BLOBS)
-    kept = _per_part(packed, lambda score_list, part, blobs: visit(Block(packing, score_list, part, blobs)))
+    kept = _per_part(
+        packed, lambda score_list, part, blobs: visit(Block(packing, score_list, part, blobs)), merge is None
+    )
     if merge is not None:
-        kept = _per_part(kept, lambda _, part, blobs: {part: merge([from_bytes(blob) for blob in blobs])})
-    by_list: list[list[Arrays]] = [[] for _ in range(len(source.score_lists) + 1)]
+        kept = _per_part(kept, lambda _, part, blobs: {part: merge(list(map(from_bytes, blobs)))}, True)
+    by_list: list[list[bytes]] = [[] for _ in range(len(source.score_lists) + 1)]
     with naming_spark_caps():
-        blobs = kept.collect()
-    for score_list, _, blob in blobs:
-        by_list[score_list].append(from_bytes(blob))
-    seen = sum((part["seen"] for part in by_list.pop(FINGERPRINT_LIST)), np.zeros(2, dtype=np.int64))
-    require_same_rows(expected, Fingerprint(*seen.tolist()))
-    return by_list
+        for score_list, _, blob in kept.collect():
+            by_list[score_list].append(blob)
+    counted = (from_bytes(blob)["seen"] for blob in by_list.pop(FINGERPRINT_LIST))
+    require_same_rows(expected, Fingerprint(*sum(counted, np.zeros(2, dtype=np.int64)).tolist()))
+    return ([from_bytes(zlib.decompress(blob)) for blob in blobs] for blobs in by_list)
 
 
-def _per_part(df: DataFrame, work: Callable[[int, int, list[bytes]], Mapping[int, Arrays]]) -> DataFrame:
+def _per_part(
+    df: DataFrame, work: Callable[[int, int, list[bytes]], Mapping[int, Arrays]], is_for_driver: bool
+) -> DataFrame:
+    """What goes to the driver is compressed, since of small slices it is mostly zeros."""
+
     def on_group(group):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202 (Spark would evaluate hints)
         score_list, part = int(group["list"].iloc[0]), int(group["part"].iloc[0])
         if score_list == FINGERPRINT_LIST:
             return group
         found = work(score_list, part, group["blob"].tolist())
+        blobs = map(to_bytes, found.values())
+        sent = [zlib.compress(blob, 1) if is_for_driver else blob for blob in blobs]
         return pd.DataFrame(
-            [(score_list, key, to_bytes(value)) for key, value in found.items()], columns=group.columns
+            [(score_list, key, blob) for key, blob in zip(found, sent, strict=True)], columns=group.columns
         )
 
     return df.groupBy("list", "part").applyInPandas(on_group, _BLOBS)
