@@ -1,4 +1,4 @@
-"""The limits on what reaches the driver: the memory that each needs, and how soon twice as much is refused.
+"""The memory that the driver and a Python worker need at each limit.
 
 `python -m benchmarks.limits [CASE ...]` runs each case in a process of its own, with Spark's default caps
 on results and messages. The process is killed if its Python passes the case's cap.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -15,14 +16,18 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
+from sklearn.linear_model import LogisticRegression
 
 import spark_eval as se
 from benchmarks.harness import generated, ratio, session, timed, timed_in_turns
+from spark_eval.engine.sorting import sorted_pass
 from spark_eval.store import catalog
 
 GB = 2**30
@@ -68,6 +73,34 @@ def many_lists(df: DataFrame, models: int, slices: int) -> se.Evaluation:
 def many_datasets(df: DataFrame, datasets: int) -> se.Evaluation:
     df = df.selectExpr("*", f"id % {datasets} AS part")
     return se.evaluate(df, "binary", scores=SIX, dataset_column="part")
+
+
+def in_ranges(df: DataFrame, rows_per_range: int) -> se.Evaluation:
+    """Ranges grow only in a huge table, or with very many slices. Here their size is set."""
+    sorted_pass.ROWS_PER_RANGE = rows_per_range
+    df = df.sparkSession.range(10_000_000).selectExpr(
+        "int(rand(0) < 0.3) AS label", "rand(1) AS score", "rand(2) AS amount", "id % 20 AS store"
+    )
+    keywords = {"slices": ["store"], "weight": "amount", "confidence": 0.95, "curves": True}
+    return se.evaluate(df, "binary", scores="score", metrics=["roc_auc", "average_precision"], **keywords)
+
+
+def with_features(spark: SparkSession, rows: int, features: int, rare: float) -> DataFrame:
+    columns = [f"rand({feature}) AS x{feature}" for feature in range(features)]
+    return spark.range(rows).selectExpr("id", f"int(rand(-1) < {rare}) AS label", *columns)
+
+
+def fitted(spark: SparkSession) -> dict[str, float]:
+    df = with_features(spark, 1_000_000, 50, rare=0.3)
+    models, features = {"m": LogisticRegression()}, df.columns[2:]
+    work = partial(se.cross_validate, df, models, "binary", features=features, folds=2, key="id")
+    return {"seconds": timed("cross-validate", work, 1, 0).seconds}
+
+
+def synthesized(spark: SparkSession) -> dict[str, float]:
+    df = with_features(spark, 200_000, 100, rare=0.02)
+    rows = se.rebalance(df, method="smote", features=df.columns[2:], key="id")
+    return {"seconds": timed("SMOTE", rows.write.format("noop").mode("overwrite").save, 1, 0).seconds}
 
 
 def stored_and_read(spark: SparkSession, slices: int) -> dict[str, float]:
@@ -137,11 +170,26 @@ CASES = {
         sliced, slices=150_000, rows_in_each=4, confidence=0.95, metrics=["roc_auc"]
     ),
     "curves": at_limit(sliced, slices=6_170, rows_in_each=600, curves="slices"),
+    "a usual range of scores": at_limit(in_ranges, rows_per_range=sorted_pass.ROWS_PER_RANGE),
+    "the largest range of scores": at_limit(in_ranges, rows_per_range=sorted_pass.MOST_ROWS_PER_RANGE),
+    "scikit-learn": Case(fitted),
+    "SMOTE": Case(synthesized),
 }
 
 
 def peak_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def watch_workers(peaks: list[int]) -> None:
+    """Keeps adding the peak of each Python worker on this machine, in bytes. Only Linux tells it."""
+    while True:
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if b"pyspark.daemon" in (process / "cmdline").read_bytes():
+                    sizes = re.findall(r"VmHWM:\s*(\d+) kB", (process / "status").read_text())
+                    peaks += [1024 * int(size) for size in sizes]
+        time.sleep(0.2)
 
 
 def end_at_cap(cap: float) -> None:
@@ -155,8 +203,12 @@ def end_at_cap(cap: float) -> None:
 def run_case(name: str, findings: str) -> None:
     case = CASES[name]
     threading.Thread(target=end_at_cap, args=[case.python_cap], daemon=True).start()
+    workers: list[int] = []
+    threading.Thread(target=watch_workers, args=[workers], daemon=True).start()
     found = case.work(session(case.driver_memory, most_result="1g"))
     print(f"  Python took {peak_bytes() / GB:.2f} GB, under a cap of {case.python_cap:g}")
+    if workers:
+        print(f"  The largest Python worker took {max(workers) / GB:.2f} GB")
     with open(findings, "w") as file:
         json.dump(found, file)
 

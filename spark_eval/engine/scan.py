@@ -28,6 +28,8 @@ Grain = frozenset[SliceColumn]
 """Slice columns that are crossed. Each slicing is a part of some grain, and each grain holds every row."""
 # Past this many cells, crossing slicings costs more than a second scan that keeps them apart.
 MOST_CROSSED_CELLS = 500_000
+# Buckets make many cells, and past this many sums their scan is so slow that counting them first adds little.
+MOST_SUMS_UNCOUNTED = 100
 _CELLS = "cells"
 
 
@@ -85,11 +87,13 @@ def scan_rows(
     attempts = [(apart, most_cells)]
     if crossed != apart:
         attempts.insert(0, (crossed, min(most_cells, MOST_CROSSED_CELLS)))
+    may_be_many = bool(rows.slice_sql or rows.dataset_sql) or len(task.cell_keys) > 1
+    counts_first = may_be_many and rows.manifest.buckets > 1 and len(columns) > MOST_SUMS_UNCOUNTED
     for grains, cap in attempts:
+        if counts_first and _fewest_cells(rows, df, grains, keys) > cap:
+            continue
         cells = _grouped(rows, df, grains, keys, columns).limit(cap + 1)
-        if rows.slice_sql or rows.dataset_sql or len(task.cell_keys) > 1:
-            cells = _all_or_one(cells, cap)
-        table = _collected(rows, cells, with_hashes)
+        table = _collected(rows, _all_or_one(cells, cap) if may_be_many else cells, with_hashes)
         if _count_of(table) <= cap:
             homes = [next(i for i, grain in enumerate(grains) if grain >= set(one)) for one in slicings]
             return Scan(table.combine_chunks(), rows, homes, "model" in keys, fields, columns)
@@ -149,6 +153,11 @@ def _grouped(
         df = df.selectExpr(*(name for name in df.columns if name not in slices), *blanked)
         keys = [*keys, "grain"]
     return df.groupBy(*keys, *slices).agg(*(F.expr(f"{sql} AS {name}") for sql, name in columns.items()))
+
+
+def _fewest_cells(rows: Rows, df: DataFrame, grains: list[Grain], keys: list[str]) -> int:
+    """Faults are left out, since only they need every model's column."""
+    return _grouped(rows, df, grains, [key for key in keys if key != "fault"], {"count(1)": "units"}).count()
 
 
 def _all_or_one(cells: DataFrame, most: int) -> DataFrame:

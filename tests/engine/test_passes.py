@@ -73,6 +73,22 @@ def test_past_a_limit_the_cause_is_named(spark, monkeypatch):
         se.evaluate(df, task="multiclass", label="id", predictions="c0", slices=["c1"])
 
 
+@pytest.mark.parametrize("counts_first", [False, True])
+def test_as_many_cells_as_the_limit_are_kept_and_one_more_is_refused(spark, monkeypatch, counts_first):
+    # Each row is a slice of its own, and so one cell.
+    def accuracy(rows):
+        df = spark.range(rows, numPartitions=2).selectExpr("id", "1 AS label", "id % 2 AS prediction")
+        return se.evaluate(df, task="binary", slices=["id"], confidence=0.95).value("accuracy")
+
+    monkeypatch.setattr(scan, "MOST_CELLS", 40)
+    monkeypatch.setattr(scan, "MOST_SUMS_UNCOUNTED", 0 if counts_first else 100)
+    assert accuracy(40) == 0.5
+    if counts_first:
+        monkeypatch.setattr(scan, "_collected", lambda *_: pytest.fail("The sums were computed"))
+    with pytest.raises(se.SparkEvalError, match="more than 40 cells"):
+        accuracy(41)
+
+
 @pytest.mark.parametrize(
     "work",
     [
