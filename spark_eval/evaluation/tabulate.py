@@ -73,18 +73,16 @@ def _confusion_table(
         for position, rollup in enumerate(rollups)
         if isinstance(rollup, ClassRollup) and rollup.model.settings.decides
     }
-    if not by_model:
-        return CONFUSION.from_rows()
-    cells = ConfusionCells(*map(np.concatenate, zip(*by_model.values(), strict=True)))
-    models = np.repeat(list(by_model), [len(own.group) for own in by_model.values()])
-    names = object_array(classes)
-    columns = {
-        "actual": names[cells.actual],
-        "predicted": names[cells.predicted],
-        "count": cells.rows,
-        "weight": cells.weight,
-    }
-    return CONFUSION.from_columns(places.at(models, cells.group) | columns)
+    table = CONFUSION.unfilled(sum(len(own.group) for own in by_model.values()))
+    names, start = object_array(classes), 0
+    for position in list(by_model):
+        cells = by_model.pop(position)
+        columns = places.at(np.full(len(cells.group), position), cells.group)
+        columns |= {"actual": names[cells.actual], "predicted": names[cells.predicted]}
+        columns |= {"count": cells.rows, "weight": cells.weight}
+        table.fill(slice(start, start + len(cells.group)), columns)
+        start += len(cells.group)
+    return table.frame()
 
 
 def _confusion_cells(rollup: ClassRollup, blocks: Sequence[Array], weight: Weight | None) -> ConfusionCells:
