@@ -43,7 +43,7 @@ def secrets_in(path: str | None, options: Mapping[str, str]) -> set[str]:
     for key, value in options.items():
         if key.lower() not in ("query", "dbtable", "path"):
             found |= {"".join(groups) for groups in _ASSIGNED.findall(str(value))}
-    spellings = (str, unquote, quote_plus, lambda s: quote(s, safe=""), lambda s: repr(s)[1:-1])
+    spellings = (str, unquote, quote, quote_plus, lambda s: quote(s, safe=""), lambda s: repr(s)[1:-1])
     return {spell(secret) for secret in found if secret.strip() for spell in spellings}
 
 

@@ -5,6 +5,9 @@ The store and the split job override it for their own writes. An INSERT statemen
 
 from __future__ import annotations
 
+import re
+
+from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from spark_eval.core.columns import quoted
@@ -12,24 +15,33 @@ from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.paths import split_url
 
 _COMMITTER, _ON_CONFLICT = "committer.name", "committer.staging.conflict-mode"
+_FACTORY = "mapreduce.outputcommitter.factory"
+_OVER_WHOLE_TREE = re.compile(r"directory|staging|.*\.(?:directory)?stagingcommitterfactory")
 
 
 def require_only_partition_replaced(spark: SparkSession, table: str, location: str) -> None:
     scheme, rest = split_url(location) or ("", "")
-    if scheme != "s3a":
+    if scheme not in ("s3", "s3a", "s3n"):
         return
     bucket = rest.lstrip("/").partition("/")[0].rpartition("@")[2]
-    committers = _settings(spark, bucket, _COMMITTER).values()
-    replacing = [key for key, mode in _settings(spark, bucket, _ON_CONFLICT).items() if mode == "replace"]
-    if replacing and {"directory", "staging"} & set(committers):
+    modes = _settings(spark, _s3a_keys(bucket, _ON_CONFLICT))
+    replacing = [key for key, mode in modes.items() if mode == "replace"]
+    keys = [*_s3a_keys(bucket, _COMMITTER), f"{_FACTORY}.class", f"{_FACTORY}.scheme.{scheme}"]
+    if replacing and any(map(_OVER_WHOLE_TREE.fullmatch, _settings(spark, keys).values())):
         raise SparkEvalError(
             f"Will not write the table {table}: with {replacing[0]}=replace, S3A's directory committer "
             "would delete its other runs. Set that to append, or use another committer."
         )
 
 
-def _settings(spark: SparkSession, bucket: str, name: str) -> dict[str, str]:
+def _s3a_keys(bucket: str, name: str) -> list[str]:
     """For all buckets and for this one, since which of them wins depends on where each was set."""
-    keys = [f"fs.s3a.{name}", f"fs.s3a.bucket.{bucket}.{name}"]
-    # Unlike spark.conf, SET also looks in Hadoop's own configuration files.
-    return {key: spark.sql(f"SET {quoted(key)}").collect()[0][1].strip().lower() for key in keys}
+    return [f"fs.s3a.{name}", f"fs.s3a.bucket.{bucket}.{name}"]
+
+
+def _settings(spark: SparkSession, keys: list[str]) -> dict[str, str]:
+    try:
+        # Unlike spark.conf, SET also looks in Hadoop's own configuration files.
+        return {key: spark.sql(f"SET {quoted(key)}").collect()[0][1].strip().lower() for key in keys}
+    except AnalysisException:  # Serverless shows no such setting, and lets nobody set one.
+        return {}

@@ -20,7 +20,9 @@ from spark_eval.store.layout import Root
 from spark_eval.store.reading import find_record
 from spark_eval.store.run import restored, tables_of
 
-_URL = re.compile(r"(?P<host>[^:]+:(?://[^/?]*)?)(?P<path>.*?)(?P<options>(?:\?\w+=.*)?)", re.DOTALL)
+# A password may hold a slash, and stays as typed so that messages can hide it.
+_HOST = r"[^:]+:(?://(?:[^/:@]*:(?!\d+/).*@)?[^/?]*)?"
+_URL = re.compile(rf"(?P<host>{_HOST})(?P<path>.*?)(?P<options>(?:\?\w+=.*)?)", re.DOTALL)
 
 
 def read_decision(

@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -85,6 +86,8 @@ class SparkFiles:
 
     def require_access(self, folder: str) -> None:
         """Hadoop calls a local path missing if the folder above it is closed. Listing that one tells."""
+        if local := local_path(self.root.path):
+            is_there(local, self.root)  # The closed one may be further up.
         pattern = f"{without_globs(self.root / folder[:-1])}[{folder[-1]}]"
         self.reading(lambda: self._binary_files(pattern).inputFiles())
 
@@ -130,6 +133,17 @@ class SparkFiles:
 
     def _explained(self, error: Exception, advice: str) -> str:
         return f"{cause(error, self.root.secrets)} {fix_for_cap(error) or advice}."
+
+
+def is_there(path: Path, root: Root) -> bool:
+    """On this machine. It raises if that cannot be told."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError as error:
+        raise StoreError(f"{root} cannot be read: {error.strerror}. Check your access to it.") from None
+    return True
 
 
 def back_off(round_: int) -> None:

@@ -177,6 +177,11 @@ def _run(
     if experiment_id is None and mlflow.active_run() is not None:
         yield mlflow.active_run().info.run_id
         return
+    if experiment_id is None and os.environ.get("MLFLOW_RUN_ID"):
+        # MLflow resumes that run. It is the caller's, so it is neither marked as ours nor deleted.
+        with mlflow.start_run() as resumed:
+            yield resumed.info.run_id
+        return
     tags = {} if key is None else {_OWN_RUN: key}
     if experiment_id is None:
         run = mlflow.start_run(run_name=name, tags=tags)

@@ -103,7 +103,7 @@ def with_pieces(files: StoreFiles, attempt: Attempt, record: Record, tables: Ite
         except UnreadableRecord:
             piece = b""
         if digest(piece) != checksum:
-            raise bad_piece(files.root, attempt, table, number)
+            raise bad_piece(files.root, attempt, table, number, is_listed=path is not None)
         return checksum, piece
 
     return replace(record, contents=dict(files.each(fetch, wanted)))
@@ -113,9 +113,10 @@ def unreadable(root: Root, attempt: Attempt, problem: object) -> SparkEvalError:
     return SparkEvalError(f"The record {Root(root / attempt.path)} {problem}")
 
 
-def bad_piece(root: Root, attempt: Attempt, table: str, number: int) -> SparkEvalError:
+def bad_piece(root: Root, attempt: Attempt, table: str, number: int, is_listed: bool) -> SparkEvalError:
     piece = attempt.piece_folder(table, number).split("/", 2)[2]
-    return unreadable(root, attempt, damaged(f"its piece {piece} is missing or does not match its checksum"))
+    fault = "does not match its checksum" if is_listed else "is missing"
+    return unreadable(root, attempt, damaged(f"its piece {piece} {fault}"))
 
 
 def nothing_stored(files: StoreFiles) -> SparkEvalError:

@@ -27,9 +27,10 @@ class UnreadableRecord(Exception):
     """Its text completes the sentence "The record ...", and says what to do."""
 
 
-def damaged(cause: str = "it is empty, or fails its filesystem's checksum") -> UnreadableRecord:
+def damaged(cause: str = "it is empty, cut short or changed") -> UnreadableRecord:
     return UnreadableRecord(
-        f"is damaged: {cause}. Write that run again, or delete the file to go back to what was stored before."
+        f"is damaged: {cause}. Write that run again. Or, if the run's folder has an earlier record, delete "
+        "this one and retry the run with if_exists set to skip, which restores its plain tables."
     )
 
 

@@ -11,7 +11,6 @@ _SUCCESS file is left out, since nothing in the DataFrame API could take that ba
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -28,7 +27,7 @@ from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.local_files import require_writable
 from spark_eval.core.paths import without_globs
 from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_cancelled, without_logged_traces
-from spark_eval.store.files import EVERY_FILE_OR_FAIL, KEEP_OTHER_FILES, SparkFiles, StoreError
+from spark_eval.store.files import EVERY_FILE_OR_FAIL, KEEP_OTHER_FILES, SparkFiles, StoreError, is_there
 
 _CLAIM, _SUMMARY, _STAGING = "_claim", "_summary", "_temporary"
 _PART_FILE = re.compile(r"([^/=]+=[^/]*)/([^/=]+=[^/]*/)?part-\d+-[\w.-]+\.parquet")
@@ -54,15 +53,8 @@ class SplitFolder:
 
     def below(self, folder: str) -> list[str]:
         # Spark is slow to find a path missing, and logs a stack trace when it does.
-        if self.local is not None:
-            try:
-                os.stat(self.local / folder)
-            except (FileNotFoundError, NotADirectoryError):
-                return []
-            except OSError as error:
-                raise StoreError(
-                    f"{self.files.root} cannot be read: {error.strerror}. Check your access to it."
-                ) from None
+        if self.local is not None and not is_there(self.local / folder, self.files.root):
+            return []
         return self.files.below(folder)
 
     @property

@@ -42,9 +42,9 @@ def stored_table(
         if finding is None or finding.problem:
             raise unreadable(files.root, attempt, finding.problem if finding else damaged())
         for number, checksum in enumerate(finding.pieces):
-            piece = findings.get(pieces.get(attempt.piece_folder(table, number)))
-            if piece is None or piece.checksum != checksum:
-                raise bad_piece(files.root, attempt, table, number)
+            path = pieces.get(attempt.piece_folder(table, number))
+            if path not in findings or findings[path].checksum != checksum:
+                raise bad_piece(files.root, attempt, table, number, is_listed=path is not None)
     return rows_in(records, table, schema)
 
 

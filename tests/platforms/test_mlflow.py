@@ -109,6 +109,21 @@ def test_the_active_run_is_used_and_left_open(uri, client, result):
     assert client.get_run(se.log_to_mlflow(result)).info.experiment_id == experiment.experiment_id
 
 
+def test_a_run_that_the_environment_names_is_never_deleted(uri, client, result, monkeypatch):
+    mlflow.set_tracking_uri(uri)
+    experiment = mlflow.set_experiment("resumed").experiment_id
+    clashing, other = (client.create_run(experiment).info.run_id for _ in range(2))
+    client.log_param(clashing, "evaluate.task", "another")
+    monkeypatch.setenv("MLFLOW_RUN_ID", clashing)
+    with pytest.raises(se.SparkEvalError, match="Cannot log to MLflow"):
+        se.log_to_mlflow(result, run_id="r")
+    monkeypatch.setenv("MLFLOW_RUN_ID", other)
+    assert se.log_to_mlflow(result, run_id="r") == other
+    monkeypatch.delenv("MLFLOW_RUN_ID", raising=False)
+    retried = se.log_to_mlflow(result, run_id="r")
+    assert {found.info.run_id for found in client.search_runs([experiment])} == {clashing, other, retried}
+
+
 def test_the_same_run_id_twice_gives_one_run(uri, client, result):
     ids = [
         se.log_to_mlflow(result, tracking_uri=uri, experiment="retry", run_id=name)

@@ -87,8 +87,9 @@ def test_a_piece_that_is_not_the_one_written_is_named(spark, store, harm):
         first.unlink()
     if harm == "swapped":
         shutil.copy(second, first)
+    fault = "is missing" if harm == "deleted" else "does not match its checksum"
     for read in (se.read_results, se.read_history):
-        with pytest.raises(se.SparkEvalError, match=r"is damaged: its piece \S+/metrics-0000 is missing"):
+        with pytest.raises(se.SparkEvalError, match=rf"is damaged: its piece \S+/metrics-0000 {fault}"):
             read(spark, store)
     assert se.read_decision(store)["winner"] == ODD
     assert se.read_results(spark, store, "small").evaluation.value("f1", ODD) == 0.6

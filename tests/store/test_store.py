@@ -1,7 +1,7 @@
 import re
 import shutil
 import traceback
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import datetime, timedelta, timezone
 from functools import partial
 
@@ -10,6 +10,7 @@ import pytest
 
 import spark_eval as se
 from spark_eval.cli import main
+from spark_eval.core.sessions import is_connect
 from spark_eval.store import publishing, run, writing
 from spark_eval.store.files import SparkFiles
 from spark_eval.store.layout import run_key
@@ -121,6 +122,33 @@ def test_another_decision_saved_with_an_old_run_does_not_make_it_the_latest(spar
     assert se.read_results(spark, store).run_id == HOSTILE
 
 
+def test_cancelling_the_job_group_ends_a_write_at_once_and_for_good(spark, store, monkeypatch):
+    if is_connect(spark):
+        pytest.skip("Spark Connect has tags in place of job groups")
+    write, tables, context = SparkFiles.write, [], spark.sparkContext
+
+    def hanging_at_the_tables(files, df, folder):
+        if not folder.startswith("records"):
+            tables.append(folder)
+            df = spark.range(1).selectExpr("reflect('java.lang.Thread', 'sleep', 600000L) AS slept")
+        write(files, df, folder)
+
+    def in_group():
+        context.setJobGroup("cell", "a notebook's cell", interruptOnCancel=True)
+        se.write_results(store, result(spark, 0.9), run_id=AIRFLOW)
+
+    monkeypatch.setattr(SparkFiles, "write", hanging_at_the_tables)
+    with ThreadPoolExecutor() as pool:
+        writer = pool.submit(in_group)
+        while not wait([writer], timeout=0.1).done:
+            if tables:
+                context.cancelJobGroup("cell")
+    assert "cancelled" in str(writer.exception())
+    assert not isinstance(writer.exception(), se.SparkEvalError)
+    assert len(tables) == len(set(tables))
+    assert f1_of(spark, store, AIRFLOW) == 0.9
+
+
 class Killed(BaseException):
     pass
 
@@ -207,6 +235,7 @@ def test_an_unwritable_destination_is_found_before_the_work(spark, tmp_path):
     "path",
     [
         "nosuchfs://key:hunter2@bucket/runs",
+        "nosuchfs://hunter2:a/hunter2+b@bucket/runs",
         "nosuchfs://box/runs?v=1&sig=hunter2",
         "https://hunter2@127.0.0.1:1/runs",
     ],

@@ -2,6 +2,8 @@
 
 import os
 import resource
+import shutil
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -10,10 +12,15 @@ import spark_eval as se
 from spark_eval.store import record
 from tests.platforms.faults import work
 from tests.platforms.faults.work import NEW, NEW_PARTS, OLD, OLD_PARTS
+from tests.platforms.programs import ROOT
 from tests.store.made import snapshot
 
 # Permission bits bind root only once it has given up the right to override them.
-AS_A_USER = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] if os.geteuid() == 0 else []
+AS_A_USER = (
+    ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=-all"]
+    if os.geteuid() == 0
+    else []
+)
 WITH_NO_SPACE = ["prlimit", "--fsize=0"]
 
 
@@ -44,6 +51,23 @@ def test_a_job_finds_out_before_it_reads_a_row(attach, table, store, parts, tmp_
         assert cause in printed
         assert "Reading" not in printed
     assert snapshot(tmp_path) == before
+
+
+def test_a_store_behind_a_closed_folder_is_not_said_to_have_no_run(start, finished_store, tmp_path):
+    store = shutil.copytree(finished_store, tmp_path / "closed/inside/store")
+    (tmp_path / "closed").chmod(0)
+    command = [
+        *AS_A_USER,
+        sys.executable,
+        "-c",
+        "from spark_eval.cli.main import main; main()",
+        "select",
+        store,
+    ]
+    environment = {name: value for name, value in os.environ.items() if "GATEWAY" not in name}
+    printed = start(command, environment | {"PYTHONPATH": ROOT}).ends_with(2)
+    (tmp_path / "closed").chmod(0o700)
+    assert f"{store} cannot be read: Permission denied" in printed
 
 
 def test_a_disk_that_only_spark_finds_full_stops_a_job_before_it_reads_a_row(spark, jvm, job, table, store):

@@ -16,6 +16,7 @@ from tests.store.made import ODD, published_f1, result
 TABLE, STORE, PARTS = (f"s3a://bucket/{name}" for name in ("table", "my runs %3A", "parts"))
 PROTOCOL = {"spark.sql.sources.commitProtocolClass": "PathCommitProtocol"}
 NAME, ON_CONFLICT = "fs.s3a.committer.name", "fs.s3a.committer.staging.conflict-mode"
+FACTORY = "mapreduce.outputcommitter.factory.scheme.s3a"
 COMMITTERS = {
     "default": {},
     "magic": PROTOCOL | {NAME: "magic"},
@@ -94,6 +95,10 @@ def test_a_committer_that_would_empty_a_catalog_table_is_refused(spark, bucket, 
     status, printed = job(second)
     assert (status, "Reading" in printed) == (2, False)
     assert f"with {ON_CONFLICT}=replace, S3A's directory committer would delete its other runs" in printed
+    configure(
+        {NAME: "file", FACTORY: "org.apache.hadoop.fs.s3a.commit.staging.DirectoryStagingCommitterFactory"}
+    )
+    assert "would delete its other runs" in job(second)[1]
     assert bucket.objects("schema") == before
     configure({ON_CONFLICT: "append"})
     done(second)

@@ -111,8 +111,8 @@ def test_a_run_that_cannot_be_listed_is_not_written_over(spark, bucket, two_runs
 # In Hadoop's words, or in pyarrow's.
 CAUSES = {
     "403": "Status Code: 403|ACCESS_DENIED",
-    "503": "Status Code: 503|SERVICE_UNAVAILABLE|SLOW_DOWN",
-    "cut": "failed to respond|Premature end|Connection reset|NETWORK_CONNECTION",
+    "503": "(?i:status code:|http status) 503|SERVICE_UNAVAILABLE|SLOW_DOWN",
+    "cut": "failed to respond|Premature end|different length|Connection reset|NETWORK_CONNECTION",
 }
 READERS = {
     "read_results": (lambda spark: len(se.read_results(spark, STORE).evaluation.frames["metrics"]), 20),
