@@ -243,7 +243,7 @@ def test_an_unwritable_destination_is_found_before_the_work(spark, tmp_path):
 def test_a_path_that_cannot_be_used_is_named_without_its_credentials(spark, path):
     calls = [partial(call, spark, path) for call in (se.check_destination, se.read_results, se.read_history)]
     for call in [*calls, partial(se.write_results, path, result(spark)), partial(se.read_decision, path)]:
-        with pytest.raises(se.SparkEvalError, match="/runs") as error:
+        with pytest.raises(se.SparkEvalError, match=f"{path.partition(':')[0]}://.*/runs") as error:
             call()
         assert "hunter2" not in "".join(traceback.format_exception(error.value))
 

@@ -178,7 +178,7 @@ def _search(
     stage("Searching thresholds")
     source = replace(SortedInput.of(main, tuned, setup.weights, setup.slicings, "score"), dataset=dataset)
     kept = visit_blocks(source, partial(best_in_block, setup.search))
-    return {model: _outcome(setup, parts) for model, parts in zip(tuned, kept, strict=True)}
+    return {model: _outcome(setup, list(parts)) for model, parts in zip(tuned, kept, strict=True)}
 
 
 def _outcome(setup: SearchSetup, parts: list[Arrays]) -> ThresholdOutcome:

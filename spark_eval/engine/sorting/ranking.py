@@ -46,11 +46,14 @@ def rank_rows(main: MainPass, with_curves: bool) -> tuple[dict[str, pa.Table], d
     jackknife = partial(with_jackknife, request.buckets) if request.buckets > 1 else None
     kept = visit_blocks(source, partial(visit, request), jackknife)
 
+    lists: dict[str, dict[int, Iterator[Arrays]]] = {model: {} for model in models}
+    for (model, class_position), parts in zip(source.owners, kept, strict=True):
+        lists[model][class_position] = parts
     classes = classes_measured(statistics)
     shape = (len(statistics.groups), request.buckets, len(classes))
     ranks, curves = {}, {}
-    for model in models:  # The lists come in the same order, and are unpacked only now.
-        by_class = {at: joined(next(kept)) for owner, at in source.owners if owner == model}
+    for model, own_lists in lists.items():
+        by_class = {at: joined(list(parts)) for at, parts in own_lists.items()}
         if terms:
             by_weight = {
                 one: finish_ranks(by_class, weights.index(one), own, shape) for one, own in terms.items()

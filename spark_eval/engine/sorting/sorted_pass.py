@@ -91,8 +91,11 @@ class SortedInput:
         return [self.main.rows.weight_sql(weight) for weight in self.weights]
 
 
-def visit_blocks(source: SortedInput, visit: Visit, merge: Merge | None = None) -> Iterator[list[Arrays]]:
-    """What the visits kept, by list. `merge` is for the jackknife, so it makes rows bring their buckets."""
+def visit_blocks(source: SortedInput, visit: Visit, merge: Merge | None = None) -> list[Iterator[Arrays]]:
+    """What the visits kept, by list, and unpacked only when it is read.
+
+    `merge` is for the jackknife, so it makes rows bring their buckets.
+    """
     send_code_with_tasks()
     expected = source.main.fingerprint if source.dataset is None else source.main.fingerprints[source.dataset]
     df = _narrowed(source, with_buckets=merge is not None)
@@ -105,17 +108,21 @@ def visit_blocks(source: SortedInput, visit: Visit, merge: Merge | None = None) 
     )
     packed = df.mapInArrow(partial(pack, packing), _BLOBS)
     kept = _per_part(
-        packed, lambda score_list, part, blobs: visit(Block(packing, score_list, part, blobs)), merge is None
+        packed,
+        lambda score_list, part, blobs: visit(Block(packing, score_list, part, blobs)),
+        is_for_driver=merge is None,
     )
     if merge is not None:
-        kept = _per_part(kept, lambda _, part, blobs: {part: merge(list(map(from_bytes, blobs)))}, True)
+        kept = _per_part(
+            kept, lambda _, part, blobs: {part: merge(list(map(from_bytes, blobs)))}, is_for_driver=True
+        )
     by_list: list[list[bytes]] = [[] for _ in range(len(source.score_lists) + 1)]
     with naming_spark_caps():
         for score_list, _, blob in kept.collect():
             by_list[score_list].append(blob)
     counted = (from_bytes(blob)["seen"] for blob in by_list.pop(FINGERPRINT_LIST))
     require_same_rows(expected, Fingerprint(*sum(counted, np.zeros(2, dtype=np.int64)).tolist()))
-    return ([from_bytes(zlib.decompress(blob)) for blob in blobs] for blobs in by_list)
+    return [map(from_bytes, map(zlib.decompress, blobs)) for blobs in by_list]
 
 
 def _per_part(
