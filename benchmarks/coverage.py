@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -16,22 +17,28 @@ from scipy.special import expit, ndtr
 from sklearn import metrics as sk
 
 from spark_eval.engine.sorting import blocks, rank_sums
-from spark_eval.engine.sorting.ranking import finish_ranks
+from spark_eval.engine.sorting.ranking import finish, request_for
 from spark_eval.evaluation.comparing import paired
 from spark_eval.intervals.estimate import Estimate, estimate
 from spark_eval.intervals.population import Population
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import Definition, find_metric
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.counts import ClassCounts, Counts
+from spark_eval.statistics.counts import Counts
+from spark_eval.statistics.cuts import Cut, CutCounts
 from spark_eval.statistics.kind import Statistic
 from spark_eval.statistics.manifest import BUCKETS
-from spark_eval.statistics.ranks import AVERAGE_PRECISION, ROC_AUC, Ranks
+from spark_eval.statistics.measures import Term
+from spark_eval.statistics.ranks import Ranks
 from spark_eval.statistics.sums import Sums
-from spark_eval.tasks.base.task import task_named
 
 CONFIDENCE = 0.95
 BINARY = ["accuracy", "precision", "recall", "f1", "roc_auc", "average_precision", "log_loss"]
 REGRESSION = ["mae", "rmse"]
+AT_CUTS = ["precision_top_0.05", "recall_top_0.05", "lift_top_0.05", "recall_at_fpr_0.05"]
+AT_CUTS += ["recall_at_precision_0.8", "precision_at_recall_0.5", "partial_auc_0.1", "gini"]
+OF_COUNTS = ["selection_rate", "false_negative_rate", "negative_predictive_value"]
+OF_AMOUNTS = ["smape", "rmsle", "poisson_deviance", "tweedie_deviance_1.5"]
+TABLES = [BINARY + REGRESSION, AT_CUTS, OF_COUNTS + OF_AMOUNTS]
 _ROWS_PER_BATCH = 1_000_000
 
 
@@ -55,10 +62,11 @@ SETTINGS = {
 
 @dataclass(frozen=True)
 class Sample:
-    """Arrays by trial and row; scores and residuals first by model. The two models are equally good."""
+    """Arrays by trial and row; scores, errors and residuals first by model. The two models are equally good."""
 
     label: Array
     scores: Array
+    errors: Array
     residuals: Array
     weight: Array
     bucket: Array
@@ -83,17 +91,39 @@ def draw(setting: Setting, trials: int, rng: np.random.Generator) -> Sample:
     )
     tails = np.sqrt(3 / rng.chisquare(3, label.shape)) if setting.heavy_tails else 1  # Student's t, 3 degrees
     weight = rng.lognormal(size=label.shape) if setting.weighted else np.ones(label.shape)
-    return Sample(label, scores, errors * tails, weight, per_row(rng.integers(0, BUCKETS, units)))
+    return Sample(label, scores, errors, errors * tails, weight, per_row(rng.integers(0, BUCKETS, units)))
+
+
+def row_losses(sample: Sample, model: int) -> dict[str, Array]:
+    """Each row's term. Amounts are log-normal about a prediction of 3, and never have heavy tails."""
+    score, residual = sample.scores[model], sample.residuals[model]
+    y, p = 3 * np.exp(0.5 * sample.errors[model]), 3.0
+    return {
+        "log_loss": np.log(np.where(sample.label, score, 1 - score)),
+        "mae": np.abs(residual),
+        "rmse": residual**2,
+        "smape": 2 * np.abs(y - p) / (y + p),
+        "rmsle": np.log((1 + y) / (1 + p)) ** 2,
+        "poisson_deviance": 2 * (y * np.log(y / p) - y + p),
+        "tweedie_deviance_1.5": 4 * (np.sqrt(y) - np.sqrt(p)) ** 2 / np.sqrt(p),
+    }
 
 
 def truths(setting: Setting, rng: np.random.Generator, rows: int = 6_000_000) -> dict[str, float]:
     """By scikit-learn, on very many rows. Weights are independent of the rest, so they change nothing."""
     sample = draw(setting, rows // setting.rows, rng)
-    y, score, residual = sample.label.ravel(), sample.scores[0].ravel(), sample.residuals[0].ravel()
-    precision, recall, f1, _ = sk.precision_recall_fscore_support(y, score >= 0.5, average="binary")
-    values = [sk.accuracy_score(y, score >= 0.5), precision, recall, f1, sk.roc_auc_score(y, score)]
-    values += [sk.average_precision_score(y, score), sk.log_loss(y, score), np.abs(residual).mean()]
-    return dict(zip(BINARY + REGRESSION, [*values, np.sqrt(3) if setting.heavy_tails else 1.0], strict=True))
+    y, score, losses = sample.label.ravel(), sample.scores[0].ravel(), row_losses(sample, 0)
+    flagged, auc, top = score >= 0.5, sk.roc_auc_score(y, score), score >= np.quantile(score, 0.95)
+    precision, recall, f1, _ = sk.precision_recall_fscore_support(y, flagged, average="binary")
+    values = [sk.accuracy_score(y, flagged), precision, recall, f1, auc, sk.average_precision_score(y, score)]
+    values += [sk.log_loss(y, score), losses["mae"].mean(), np.sqrt(3) if setting.heavy_tails else 1.0]
+    (fpr, tpr, _), (precisions, recalls, _) = sk.roc_curve(y, score), sk.precision_recall_curve(y, score)
+    values += [y[top].mean(), top[y].mean(), y[top].mean() / y.mean(), tpr[fpr <= 0.05].max()]
+    values += [recalls[precisions >= 0.8].max(), precisions[recalls >= 0.5].max()]
+    values += [sk.roc_auc_score(y, score, max_fpr=0.1), 2 * auc - 1]
+    values += [flagged.mean(), 1 - recall, 1 - y[~flagged].mean()]
+    values += [losses[name].mean() ** (0.5 if name == "rmsle" else 1) for name in OF_AMOUNTS]
+    return dict(zip(chain(*TABLES), values, strict=True))
 
 
 def by_bucket(sample: Sample, values: Array) -> Array:
@@ -107,7 +137,7 @@ def counts(sample: Sample, model: int, weight: Array) -> Counts:
     return Counts(*(by_bucket(sample, weight * cell) for cell in cells))
 
 
-def sorted_statistic(sample: Sample, model: int) -> Ranks:
+def sorted_statistic(sample: Sample, model: int, terms: list[Term]) -> Ranks:
     """Through the code that runs in Spark's workers, with each trial as a slice."""
     trials, rows = sample.label.shape
     lookup = blocks.to_bytes({"hashes": np.arange(trials), "groups": np.arange(trials, dtype=np.uint16)})
@@ -117,10 +147,10 @@ def sorted_statistic(sample: Sample, model: int) -> Ranks:
     table["hash_0"] = np.repeat(np.arange(trials), rows)
     packed = pa.Table.from_batches(blocks.pack(packing, pa.table(table).to_batches())).to_pandas()
     block = blocks.Block(packing, 0, 0, packed["blob"][packed["list"] == 0])
-    terms = frozenset([ROC_AUC, AVERAGE_PRECISION])
-    parts = rank_sums.visit(rank_sums.RankRequest(terms, rows, BUCKETS), block).values()
-    tables = rank_sums.joined([rank_sums.with_jackknife(BUCKETS, [part]) for part in parts])
-    return finish_ranks({0: tables}, 0, terms, (trials, BUCKETS, 1))
+    request = replace(request_for({0: terms}, 1, rows), buckets=BUCKETS)
+    parts = rank_sums.visit(request, block).values()
+    tables = rank_sums.joined([rank_sums.with_jackknife(request, [part]) for part in parts])
+    return finish({0: tables}, request, 0, terms, (trials, BUCKETS, 1))
 
 
 def estimates(sample: Sample, model: int, setting: Setting) -> Iterator[tuple[str, Estimate]]:
@@ -129,33 +159,31 @@ def estimates(sample: Sample, model: int, setting: Setting) -> Iterator[tuple[st
     population = Population(
         counts(sample, model, ones), weighted, counts(sample, model, sample.weight**2), clusters
     )
-    score, residual = sample.scores[model], sample.residuals[model]
-    terms = {
-        "log_loss": np.log(np.where(sample.label, score, 1 - score)),
-        "mae": np.abs(residual),
-        "rmse": residual**2,
-    }
-    shared: dict[type, Statistic] = {
-        Counts: weighted,
-        ClassCounts: ClassCounts.of_binary(weighted, 1 - np.eye(2)),
-        Ranks: sorted_statistic(sample, model),
-    }
+    definitions = [find_metric(name) for name in chain(*TABLES)]
+    sorted_terms = [term for one in definitions if one and one.needs.needs_sort for term in one.terms]
+    ranks, losses = sorted_statistic(sample, model, sorted_terms), row_losses(sample, model)
 
-    def sums(definition: Definition) -> Sums:
-        total = by_bucket(sample, sample.weight * terms[definition.name])
-        return Sums(weighted.total, {definition.terms[0]: (total,)})
+    def statistic(definition: Definition) -> Statistic:
+        if definition.needs is Sums:
+            total = by_bucket(sample, sample.weight * losses[definition.name])
+            return Sums(weighted.total, {definition.terms[0]: (total,)})
+        if definition.terms and isinstance(cut := definition.terms[0], Cut) and definition.needs is CutCounts:
+            return CutCounts(ranks, cut, weighted.positives, weighted.negatives)
+        return ranks if definition.needs is Ranks else definition.needs.of_binary(weighted, 1 - np.eye(2))
 
-    for name in BINARY + REGRESSION:
-        definition = task_named("binary" if name in BINARY else "regression").metric(name)
-        statistic = sums(definition) if definition.needs is Sums else shared[definition.needs]
-        yield name, estimate(definition, statistic, population, CONFIDENCE)
+    for definition in filter(None, definitions):
+        yield definition.name, estimate(definition, statistic(definition), population, CONFIDENCE)
 
 
 def disagreements(sample: Sample, name: str) -> Array:
     differ = (sample.scores[0] >= 0.5) != (sample.scores[1] >= 0.5)
-    if name in ("accuracy", "precision", "f1", "recall"):
-        return (differ & (sample.label | (name != "recall"))).sum(axis=1, keepdims=True)
-    return (sample.label | (name not in ("roc_auc", "average_precision"))).sum(axis=1, keepdims=True)
+    if name in ("accuracy", "precision", "f1", "recall", *OF_COUNTS):
+        return (differ & (sample.label | (name not in ("recall", "false_negative_rate")))).sum(
+            axis=1, keepdims=True
+        )
+    return (sample.label | (name not in ("roc_auc", "average_precision", *AT_CUTS))).sum(
+        axis=1, keepdims=True
+    )
 
 
 def simulate(setting: Setting, trials: int, seed: int = 0) -> dict[str, tuple[float, float]]:
@@ -183,10 +211,12 @@ def simulate(setting: Setting, trials: int, seed: int = 0) -> dict[str, tuple[fl
 
 def main() -> None:
     trials = int(sys.argv[1]) if len(sys.argv) > 1 else 10_000
-    print(f"| setting | {' | '.join(BINARY + REGRESSION)} |\n|{'---|' * (len(BINARY + REGRESSION) + 1)}")
-    for name, setting in SETTINGS.items():
-        found = simulate(setting, trials).values()
-        print(f"| {name} | {' | '.join(f'{c * 100:.1f} / {a * 100:.1f}' for c, a in found)} |", flush=True)
+    found = {name: simulate(setting, trials) for name, setting in SETTINGS.items()}
+    for metrics in TABLES:
+        print(f"\n| setting | {' | '.join(metrics)} |\n|{'---|' * (len(metrics) + 1)}")
+        for name, own in found.items():
+            cells = [f"{own[metric][0] * 100:.1f} / {own[metric][1] * 100:.1f}" for metric in metrics]
+            print(f"| {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ from spark_eval.decisions.selection.select import select
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.decisions.thresholds.tune import tune_threshold
 from spark_eval.evaluation.by_group import confusion_matrix, residuals
+from spark_eval.evaluation.disparity import Disparity
 from spark_eval.evaluation.evaluate import evaluate
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.metrics.custom import Metric
@@ -44,15 +45,18 @@ from spark_eval.store.mlflow_log import log_to_mlflow
 from spark_eval.store.reading import read_results
 from spark_eval.store.run import Run
 from spark_eval.store.writing import check_destination, write_results
+from spark_eval.tasks.base.slices import Slice
 from spark_eval.version import __version__
 
 __all__ = [
     "CrossValidation",
     "Diagnosis",
+    "Disparity",
     "Evaluation",
     "Metric",
     "Run",
     "Selection",
+    "Slice",
     "SparkEvalError",
     "SparkEvalWarning",
     "SplitAudit",

@@ -7,6 +7,7 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from pyspark.sql import types as T
 
 from spark_eval.core.columns import same_name
@@ -38,3 +39,15 @@ def require_number(value: Any, keyword: str, at_least: float = -math.inf) -> flo
     if float(value) < at_least:
         raise SparkEvalError(f"{keyword} must be at least {at_least:g}, not {value!r}.")
     return float(value)
+
+
+def require_min_support(value: Any) -> int:
+    if not require_number(value, "min_support", 0).is_integer():
+        raise SparkEvalError(f"min_support must be a whole number, not {value!r}.")
+    return int(value)
+
+
+def require_flag(value: Any, keyword: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise SparkEvalError(f"{keyword} must be true or false, not {value!r}.")
+    return bool(value)

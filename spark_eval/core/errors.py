@@ -31,19 +31,18 @@ def listing(values: Iterable[object], most: int = 12) -> str:
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
-def did_you_mean(name: object, known: Iterable[str]) -> str:
+def did_you_mean(name: object, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence with a leading space that names the nearest known name, or nothing."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1)
+    nearest = difflib.get_close_matches(str(name).casefold(), by_folded, n=1, cutoff=likeness)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 
-def unknown(kind: str, name: object, known: Iterable[str]) -> SparkEvalError:
-    """The error for a name that is not there. It says what is."""
+def unknown(kind: str, name: object, known: Iterable[str], hint: str | None = None) -> SparkEvalError:
+    """The error for a name that is not there. It says what is. `hint` replaces that of `did_you_mean`."""
     names = list(known)
-    return SparkEvalError(
-        f"There is no {kind} {name!r}.{did_you_mean(name, names)} Choose from: {listing(names, 30)}."
-    )
+    hint = did_you_mean(name, names) if hint is None else hint
+    return SparkEvalError(f"There is no {kind} {name!r}.{hint} Choose from: {listing(names, 50)}.")
 
 
 def require_choice(keyword: str, value: object, choices: Iterable[str]) -> None:

@@ -45,6 +45,10 @@ def is_finite_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
+def optional_number(value: Any) -> float | None:
+    return None if value is None or math.isnan(value) else float(value)
+
+
 def object_array(items: list[Any]) -> np.ndarray:
     """One entry per item, even where NumPy would take tuples for a second dimension."""
     return np.fromiter(items, dtype=object, count=len(items))

@@ -29,3 +29,9 @@ def span(lower: float, upper: float) -> str:
 def series(names: Sequence[str]) -> str:
     """a, b and c"""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def few(listed: list[str], most: int = 3) -> str:
+    return series(
+        listed if len(listed) <= most else [*listed[: most - 1], f"{len(listed) - most + 1:,} more"]
+    )

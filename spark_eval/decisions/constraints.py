@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,26 +20,38 @@ class Scope(NamedTuple):
     for_each_class: bool = False
     for_each: tuple[str, ...] = ()
     where: tuple[tuple[str, str | None], ...] = ()
+    across: tuple[str, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
         """The slicing that it concerns; empty for the overall slice."""
-        return (*self.for_each, *(name for name, _ in self.where))
+        return (*self.across, *self.for_each, *(name for name, _ in self.where))
+
+    @property
+    def overall(self) -> Scope:
+        return self._replace(for_each=(), where=(), across=())
 
 
 @dataclass(frozen=True)
 class Constraint:
-    """`metric operator bound`, on the overall slice unless `for_each` or `where` says otherwise."""
+    """`metric operator bound`, on the overall slice unless `for_each`, `where` or `across` says otherwise.
+
+    The bound is `number`, plus `factor` times the reference: the baseline's value, or the overall one.
+    """
 
     text: str
     metric: str
     operator: str  # <, <=, > or >=
-    number: float  # the bound, or what is added to the baseline's value
+    number: float
     against_baseline: bool = False
     for_each: tuple[str, ...] = ()
     where: tuple[tuple[str, str | None], ...] = ()  # column and value; None is the null slice
     for_each_class: bool = False
     class_: str | None = None
+    against_overall: bool = False
+    factor: float = 1.0
+    spread: Literal["gap", "ratio"] | None = None  # if that is what is bounded, and not the metric itself
+    across: tuple[str, ...] = ()
 
     @property
     def is_floor(self) -> bool:
@@ -47,23 +59,36 @@ class Constraint:
         return self.operator.startswith(">")
 
     @property
+    def is_relative(self) -> bool:
+        return self.against_baseline or self.against_overall
+
+    @property
     def scope(self) -> Scope:
-        return Scope(self.metric, self.class_, self.for_each_class, self.for_each, self.where)
+        return Scope(self.metric, self.class_, self.for_each_class, self.for_each, self.where, self.across)
 
-    def bound(self, baseline: ArrayLike = math.nan) -> np.ndarray:
-        """The limit, given the baseline's values. They are ignored unless the constraint names it."""
-        return np.asarray(baseline if self.against_baseline else 0.0, dtype=float) + self.number
+    @property
+    def subject(self) -> str:
+        """What is bounded, in words."""
+        if self.spread is None:
+            return self.metric
+        return f"the {self.spread} of {self.metric} across {', '.join(self.across)}"
 
-    def margin(self, values: ArrayLike, baseline: ArrayLike = math.nan) -> np.ndarray:
+    def bound(self, reference: ArrayLike = math.nan) -> np.ndarray:
+        """The limit, given the reference's values. They are ignored unless the constraint names it."""
+        return self.factor * np.asarray(reference if self.is_relative else 0.0, dtype=float) + self.number
+
+    def margin(self, values: ArrayLike, reference: ArrayLike = math.nan) -> np.ndarray:
         """How far inside the bound each value is: negative outside, 0 within float noise, NaN for NaN."""
-        numbers, bound = np.asarray(values, dtype=float), self.bound(baseline)
+        numbers, bound = np.asarray(values, dtype=float), self.bound(reference)
         with np.errstate(invalid="ignore", over="ignore"):
             inside = numbers - bound if self.is_floor else bound - numbers
-        return np.where(same(numbers, bound, self.number), 0.0, inside)
+        # A gap is a difference of values, most of them shares, and has their rounding.
+        scale = self.number if self.spread is None else max(abs(self.number), 1e-3)
+        return np.where(same(numbers, bound, scale), 0.0, inside)
 
-    def holds(self, values: ArrayLike, baseline: ArrayLike = math.nan) -> np.ndarray:
-        """Which values meet it. NaN never does, as a value or as the baseline's."""
-        margin = self.margin(values, baseline)
+    def holds(self, values: ArrayLike, reference: ArrayLike = math.nan) -> np.ndarray:
+        """Which values meet it. NaN never does, as a value or as the reference."""
+        margin = self.margin(values, reference)
         return margin >= 0 if self.operator.endswith("=") else margin > 0
 
     def __str__(self) -> str:

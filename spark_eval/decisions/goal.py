@@ -6,12 +6,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from spark_eval.core.arguments import require_number
+from spark_eval.core.arguments import require_min_support
 from spark_eval.core.columns import name_folding
 from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.names import spelled_as
 from spark_eval.decisions.constraints import Constraint, Scope
 from spark_eval.decisions.grammar import parse_constraints, parse_metric
-from spark_eval.metrics.directions import BETTER, HIGHER, LOWER
+from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER
+from spark_eval.tasks.base.slices import Slice, title_of
 
 MAXIMIZE, MINIMIZE = "maximize", "minimize"
 
@@ -29,6 +31,9 @@ class StoredGoal(Protocol):
     def dataset(self) -> str: ...
     @property
     def min_support(self) -> int: ...
+
+    @property
+    def confident(self) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -59,9 +64,7 @@ class Goal:
         else:
             objective, scope = str(name).strip(), Scope(*parse_metric(name, sense))
         constraints = tuple(parse_constraints(subject_to))
-        if not require_number(min_support, "min_support", 0).is_integer():
-            raise SparkEvalError(f"min_support must be a whole number, not {min_support!r}.")
-        return cls(sense, objective, scope, constraints, dataset, int(min_support))
+        return cls(sense, objective, scope, constraints, dataset, require_min_support(min_support))
 
     @classmethod
     def stored(cls, settings: StoredGoal) -> Goal:
@@ -84,12 +87,13 @@ class Goal:
             dict.fromkeys([self.scope.metric, *(constraint.metric for constraint in self.constraints)])
         )
 
-    def with_slicings(self, slicings: Sequence[Sequence[str]]) -> list[list[str]]:
+    def with_slicings(self, slicings: Sequence[Sequence[str | Slice]]) -> list[list[str | Slice]]:
         """These slicings, and those that the constraints need beside them."""
-        found = [list(columns) for columns in slicings]
+        found = [list(parts) for parts in slicings]
+        derived = {part.title: part for parts in found for part in parts if isinstance(part, Slice)}
         for columns in (constraint.scope.columns for constraint in self.constraints):
-            if columns and not any(_same_columns(columns, other) for other in found):
-                found.append(list(columns))
+            if columns and not any(_same_columns(columns, list(map(title_of, other))) for other in found):
+                found.append([derived.get(spelled_as(name, derived) or name, name) for name in columns])
         return found
 
     @property
@@ -103,7 +107,7 @@ class Goal:
 
     def direction(self, known: str | None) -> str:
         """Which way the objective is better. `known` is its metric's direction, if it has one."""
-        wanted = HIGHER if self.sense == MAXIMIZE else LOWER
+        wanted, known = HIGHER if self.sense == MAXIMIZE else LOWER, None if known == NEITHER else known
         if known is not None and (known == HIGHER) != (wanted == HIGHER):
             other, metric = MINIMIZE if self.sense == MAXIMIZE else MAXIMIZE, self.scope.metric
             raise SparkEvalError(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+from typing import Literal, NamedTuple, NoReturn
 
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.decisions.constraints import Constraint
@@ -22,7 +22,11 @@ _TOKEN = re.compile(
 
 _NUMBER = r"(?P<digits>(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?) ?(?P<percent>%)?"
 _PLAIN_BOUND = re.compile(rf"(?P<sign>[+-])? ?{_NUMBER}")
-_BASELINE_BOUND = re.compile(rf"baseline(?: ?(?P<sign>[+-]) ?{_NUMBER})?")
+_RELATIVE_BOUND = re.compile(
+    r"(?:(?P<before>[^*a-df-z]+?) ?\* ?)?(?P<reference>baseline|overall)"
+    r"(?: ?\* ?(?P<after>[0-9.]+(?:e[+-]?[0-9]+)? ?%?))? ?(?P<added>[+-].*)?"
+)
+_SPREAD = re.compile(r"(?P<kind>gap|ratio)\s+of\s+[^<>=≤≥]+\sacross\s", re.IGNORECASE)
 _EXAMPLES = (
     "Write it like 'latency_ms < 100', 'recall >= 60% for each carrier' or "
     "'precision >= baseline - 0.01 where country = DE', with quotes around an odd name or value."
@@ -70,9 +74,11 @@ class _ConstraintParser:
         self.position = 0
 
     def constraint(self) -> Constraint:
-        metric, class_ = self.metric()
+        spread = self.spread()
+        metric, class_ = self.metric(until=() if spread is None else ("across",))
+        across = [] if spread is None else self.across()
         operator = self.operator()
-        number, against_baseline = self.bound()
+        factor, reference, number = self.bound()
         for_each, for_each_class = self.for_each()
         where, classes = self.where()
         self.end()
@@ -80,15 +86,49 @@ class _ConstraintParser:
             classes.append(class_)
         if len(classes) > (0 if for_each_class else 1):
             self.fail("it says more than once which class is meant")
-        columns = [name.lower() for name in (*for_each, *(name for name, _ in where))]
+        columns = [name.lower() for name in (*across, *for_each, *(name for name, _ in where))]
         if len(set(columns)) < len(columns):
             self.fail("it names a column twice")
-        class_ = classes[0] if classes else None
-        scope = (tuple(for_each), tuple(where), for_each_class, class_)
-        return Constraint(self.text, metric, operator, number, against_baseline, *scope)
+        if reference == "overall" and (across or not columns):
+            self.fail(
+                "overall bounds the values of slices, so it needs 'for each' or 'where', and no 'across'"
+            )
+        if spread == "ratio" and reference is None and not 0 <= number <= 1:
+            self.fail("a ratio is the smallest value over the largest, so its bound must be from 0 to 1")
+        return Constraint(
+            self.text,
+            metric,
+            operator,
+            number,
+            against_baseline=reference == "baseline",
+            for_each=tuple(for_each),
+            where=tuple(where),
+            for_each_class=for_each_class,
+            class_=classes[0] if classes else None,
+            against_overall=reference == "overall",
+            factor=factor,
+            spread=spread,
+            across=tuple(across),
+        )
 
-    def metric(self) -> tuple[str, str | None]:
-        name = self.name("a metric")
+    def spread(self) -> Literal["gap", "ratio"] | None:
+        """Without `across`, words such as `ratio of cost` are a name like any other."""
+        found = _SPREAD.match(self.text)
+        if found is None:
+            return None
+        self.position += 2
+        return "gap" if found["kind"].lower() == "gap" else "ratio"
+
+    def across(self) -> list[str]:
+        if not self.take("across"):
+            self.expected("'across'")
+        columns = [self.name("a column", until=("and", "for", "where"))]
+        while self.take(",") or self.take("and"):
+            columns.append(self.name("a column", until=("and", "for", "where")))
+        return columns
+
+    def metric(self, until: tuple[str, ...] = ()) -> tuple[str, str | None]:
+        name = self.name("a metric", until)
         if not self.take("["):
             return name, None
         class_ = self.name("a class")
@@ -102,21 +142,32 @@ class _ConstraintParser:
                 return operator
         self.expected("one of <, <=, > and >=")
 
-    def bound(self) -> tuple[float, bool]:
+    def bound(self) -> tuple[float, str | None, float]:
+        """A factor, the reference that it multiplies, if any, and the number that is added."""
         written = self.words(until=("for", "where"))
         if self.next.text == ",":
             self.fail("a number takes a decimal point and no comma, and each constraint is a list entry")
-        plain = " ".join(written.lower().replace("\N{MINUS SIGN}", "-").split())
-        match = _PLAIN_BOUND.fullmatch(plain) or _BASELINE_BOUND.fullmatch(plain)
+        plain = written.lower().replace("\N{MINUS SIGN}", "-").replace("\N{MULTIPLICATION SIGN}", "*")
+        plain = " ".join(plain.split())
+        relative = _RELATIVE_BOUND.fullmatch(plain)
+        if relative is None or (relative["before"] and relative["after"]):
+            return 1.0, None, self.number(plain, written)
+        factor = self.number((relative["before"] or relative["after"] or "1").strip(), written)
+        if factor <= 0:
+            self.fail(f"the factor of {relative['reference']} must be above 0")
+        return factor, relative["reference"], self.number(relative["added"] or "0", written)
+
+    def number(self, text: str, bound: str) -> float:
+        match = _PLAIN_BOUND.fullmatch(text)
         if match is None:
             self.fail(
-                "the bound must be a number, a percentage, or baseline plus or minus one, "
-                f"not {written or self.next.text!r}"
+                "the bound must be a number, a percentage, or baseline or overall with perhaps a factor and "
+                f"plus or minus a number, not {bound or self.next.text!r}"
             )
-        number = float(match["digits"] or 0) / (100 if match["percent"] else 1)
+        number = float(match["digits"]) / (100 if match["percent"] else 1)
         if not math.isfinite(number):
-            self.fail(f"the bound {written!r} is too large")
-        return -number if match["sign"] == "-" else number, match.re is _BASELINE_BOUND
+            self.fail(f"the bound {bound!r} is too large")
+        return -number if match["sign"] == "-" else number
 
     def for_each(self) -> tuple[list[str], bool]:
         columns: list[str] = []

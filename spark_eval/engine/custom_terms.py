@@ -12,9 +12,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.core.columns import is_column, is_number
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_about_a_value
-from spark_eval.engine.plan import Plan
+from spark_eval.engine.plan import Plan, further_columns
 from spark_eval.engine.rows import Rows
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.measures import field_names
@@ -31,10 +31,10 @@ def with_custom_terms(plan: Plan) -> Rows:
     fields, df = [dict(own) for own in rows.fields], rows.df
     for definition in custom:
         (name,) = field_names(definition.terms[0])
-        added = []
+        added, further = [], further_columns(plan.inputs.source, definition)
         for model, (own, predicted) in enumerate(zip(fields, arguments.predictions, strict=True)):
             second = own["score"] if definition.reads == "scores" else predicted
-            added.append(_applied(definition, arguments.label, second).alias(f"{name}_{model}"))
+            added.append(_applied(definition, arguments.label, second, further).alias(f"{name}_{model}"))
             own[name] = f"double({name}_{model})"
         df = _with_numbers(df, added, definition.name)
     manifest = replace(rows.manifest, negative_class_of_per_row=arguments.negative_class)
@@ -44,9 +44,11 @@ def with_custom_terms(plan: Plan) -> Rows:
 @contextmanager
 def blaming_user_columns(spec: Spec) -> Iterator[None]:
     """A user's own Column may fail on some row, as a division by zero does in ANSI mode."""
-    weights = spec.weight.values() if isinstance(spec.weight, Mapping) else [spec.weight]
+    weights = [*spec.weight.values()] if isinstance(spec.weight, Mapping) else [spec.weight]
+    weights += [metric.weight for metric in spec.custom_metrics]
     suspects = [f"per_row of metric {one.name!r}" for one in spec.custom_metrics if one.per_row is not None]
     suspects += ["the Column given as weight"] if any(map(is_column, weights)) else []
+    suspects += [f"the sql of slice {one.title!r}" for one in spec.derived_slices if one.sql is not None]
     try:
         yield
     except SPARK_ERRORS as error:
@@ -58,13 +60,15 @@ def blaming_user_columns(spec: Spec) -> Iterator[None]:
         ) from None
 
 
-def _applied(definition: Definition, label: str, second: str) -> Column:
+def _applied(definition: Definition, label: str, second: str, further: Mapping[str, str]) -> Column:
     assert definition.per_row is not None
+    keywords = {name: F.expr(sql) for name, sql in further.items()}
     try:
-        value = definition.per_row(F.expr(label), F.expr(second))
+        value = definition.per_row(F.expr(label), F.expr(second), **keywords)
     except Exception as error:
         raise SparkEvalError(
-            f"per_row of metric {definition.name!r} failed: {error}. It gets two Columns."
+            f"per_row of metric {definition.name!r} failed: {error}. It gets two Columns"
+            + (f", and {listing(further)} by name." if further else ".")
         ) from error
     if not is_column(value):
         raise SparkEvalError(f"per_row of metric {definition.name!r} must return a Column, not {value!r}.")

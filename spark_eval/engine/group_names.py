@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
+from spark_eval.core.columns import literal
 from spark_eval.core.text_columns import respelled_by_collation
 
 _CLOCK_CHANGES = (30, 60, 120)  # in minutes
+_DATE_FORMATS = {"month": "yyyy-MM", "quarter": "yyyy-'Q'Q", "year": "yyyy"}
 
 
-def text_sql(sql: str, spelling: str | None) -> str:
+def text_sql(sql: str, spelling: str | None, bins: Sequence[str] = ()) -> str:
     """In the hour that comes twice when the clocks go back, a time has its offset from UTC too."""
+    if bins:
+        return f"get(array({', '.join(map(literal, bins))}), {sql})"
+    if spelling in _DATE_FORMATS:
+        return f"date_format({sql}, {literal(_DATE_FORMATS[spelling])})"
     text = f"CAST({sql} AS STRING)"
     if spelling != "timestamp":
         return text

@@ -17,6 +17,7 @@ from spark_eval.engine.cells import cells_of_models, groups_of
 from spark_eval.engine.custom_terms import blaming_user_columns, with_custom_terms
 from spark_eval.engine.keys import require_unique_keys
 from spark_eval.engine.plan import Plan, make_plan
+from spark_eval.engine.quantile_bins import find_quantile_edges
 from spark_eval.engine.result_size import require_small_result
 from spark_eval.engine.row_checks import DISTINCT_KEYS, count_dropped
 from spark_eval.engine.rows import Rows
@@ -76,6 +77,8 @@ def run_main_pass(
     """`reads_again` announces a pass beyond those that the spec's own metrics and curves need."""
     units = task_for(spec).to_units(df, spec)
     plan = make_plan(units, spec, learned)
+    if edges := find_quantile_edges(plan.inputs.source, spec):
+        plan = make_plan(units, spec, {**plan.inputs.source.learned, **edges})
     rows = _with_disagreements(plan, with_custom_terms(plan))
     reads_again = reads_again or needs_later_passes(plan)
     if spec.keys and not keys_checked:
@@ -139,6 +142,8 @@ def _measures_of_models(plan: Plan, fields: Sequence[Fields]) -> list[list[Measu
     weights = [None, manifest.weight, *manifest.metrics.values()]
     if manifest.buckets > 1:
         weights += [squared(weight) for weight in weights]
+    for metric in plan.metrics:
+        weights += manifest.cost_weights(metric.weight) if metric.definition.reads_costs else []
     measures = [*(Measure(ROWS, weight) for weight in weights), *plan.task.measures(weights)]
     for metric in plan.metrics:
         if not metric.definition.needs.needs_sort:

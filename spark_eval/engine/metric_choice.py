@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.metrics.custom import EVERY_TASK, Metric
 from spark_eval.metrics.registry import Definition
-from spark_eval.statistics.manifest import Manifest
+from spark_eval.statistics.manifest import CostTable, Manifest
 from spark_eval.statistics.measures import Weight
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.spec import DEFAULT_METRICS, Spec
@@ -30,14 +30,15 @@ def choose_metrics(task: Task, spec: Spec, models: Sequence[Model]) -> list[Chos
     if not spec.metric_entries:
         raise SparkEvalError(f"metrics must be a list of names or se.Metric objects, not {spec.metrics!r}.")
     chosen: dict[str, ChosenMetric] = {}
+    custom = {metric.name for metric in spec.custom_metrics}
     for entry in spec.metric_entries:
         if entry == DEFAULT_METRICS:
             for name in task.default_metrics(spec, models):
                 chosen.setdefault(name, ChosenMetric(task.metric(name), by_default=True))
             continue
         definition = _definition(entry, task)
-        if isinstance(entry, Metric) and definition.name in chosen:
-            raise SparkEvalError(f"Two custom metrics are named {definition.name!r}. Rename one.")
+        if definition.name in chosen and definition.name in custom:
+            raise SparkEvalError(f"Two metrics are named {definition.name!r}. Rename a custom one.")
         _require_inputs(definition, spec, models)
         chosen[definition.name] = ChosenMetric(definition)
     if any(metric.definition.reads_costs for metric in chosen.values()):
@@ -54,10 +55,10 @@ def metrics_of(manifest: Manifest, custom: Iterable[Metric] = ()) -> list[Chosen
     ]
 
 
-def _given_costs(definition: Definition, costs: Mapping[str, Mapping[str, float]]) -> Definition:
-    """With a reward among the costs, their mean can be negative, and has no logarithm."""
-    has_rewards = any(cost < 0 for row in costs.values() for cost in row.values())
-    return replace(definition, interval="plain") if definition.reads_costs and has_rewards else definition
+def _given_costs(definition: Definition, costs: CostTable) -> Definition:
+    """With a reward among the costs, as a column may hold, their mean has no logarithm."""
+    may_reward = any(isinstance(cost, str) or cost < 0 for row in costs.values() for cost in row.values())
+    return replace(definition, interval="plain") if definition.reads_costs and may_reward else definition
 
 
 def _definition(entry: object, task: Task) -> Definition:
@@ -66,6 +67,8 @@ def _definition(entry: object, task: Task) -> Definition:
     if not isinstance(entry, Metric):
         raise SparkEvalError(f"Each entry of metrics must be a name or an se.Metric, not {entry!r}.")
     definition = entry.definition()
+    if entry.like is not None:
+        task.metric(entry.like)  # which refuses one of another task
     if definition.metric_set not in (*task.metric_sets, EVERY_TASK):
         raise SparkEvalError(
             f"Metric {entry.name!r} has from_counts, but {task.name} has no counts. Use per_row."

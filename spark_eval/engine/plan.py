@@ -8,7 +8,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.columns import is_number, literal
+from spark_eval.core.columns import literal
 from spark_eval.core.fingerprints import row_checksum
 from spark_eval.core.names import find_name
 from spark_eval.core.text_columns import collated, collation_of
@@ -17,9 +17,11 @@ from spark_eval.engine import long_input, row_checks
 from spark_eval.engine.event_times import derive_time
 from spark_eval.engine.metric_choice import ChosenMetric, choose_metrics
 from spark_eval.engine.rows import Rows
+from spark_eval.engine.slice_columns import derive_slices
 from spark_eval.engine.truth import labelled_source
 from spark_eval.engine.weights import Weights
-from spark_eval.statistics.manifest import BUCKETS, Manifest, SliceColumn, Slicing
+from spark_eval.metrics.registry import Definition
+from spark_eval.statistics.manifest import BUCKETS, Manifest
 from spark_eval.statistics.measures import field_names
 from spark_eval.tasks.base.assumptions import Learned
 from spark_eval.tasks.base.inputs import Fields, RowCheck, SourceColumns
@@ -44,7 +46,7 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
     """
     task, source = task_for(spec), labelled_source(units, spec, learned or {})
     label = source.take(spec.label, "label")
-    slicings, slice_sql = _derive_slices(source, spec)
+    slicings, slice_sql = derive_slices(source, spec)
     dataset = _derive_identity(source, [spec.dataset_column], "dataset_column", "dataset")
     cluster = _derive_identity(source, spec.clusters, "cluster")
     key = [source.derive(source.take(name, "key").as_unit()) for name in spec.keys]
@@ -58,7 +60,9 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
     inputs = TaskInputs(source, label, models, spec, _first_to_need_probabilities(metrics))
     fields, weights = task.fields(inputs), Weights(source)
     _require_fields(task, metrics, models, fields)
-    metrics, weight = weights.assign(metrics, spec.weight)
+    metrics, weight = weights.assign(metrics, spec)
+    for metric in metrics:
+        further_columns(source, metric.definition)
     manifest = replace(
         _as_given(spec),
         label=label.name,
@@ -71,6 +75,7 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
         scales_of_squares=weights.scales_of_squares(spec.confidence is not None),
         notes=tuple(dict.fromkeys(source.notes)),
     )
+    weights.take_costs(manifest, metrics)
     if dataset:
         given = source.take(spec.dataset_column, "dataset_column")
         manifest = replace(
@@ -122,19 +127,9 @@ def _as_given(spec: Spec) -> Manifest:
     )
 
 
-def _derive_slices(source: SourceColumns, spec: Spec) -> tuple[tuple[Slicing, ...], dict[SliceColumn, str]]:
-    """The slicings, each once and the overall one first, and the SQL of their columns."""
-    slicings: dict[frozenset[SliceColumn], Slicing] = {frozenset(): ()}
-    slice_sql = {}
-    for names in spec.slicings:
-        columns = []
-        for given in (source.take(name, "slices") for name in names):
-            columns.append(
-                SliceColumn(given.name, is_number(given.type), given.spelling, collation_of(given.type))
-            )
-            slice_sql[columns[-1]] = source.derive(given.as_identity(), f"slice_of_{given.sql}")
-        slicings.setdefault(frozenset(columns), tuple(dict.fromkeys(columns)))
-    return tuple(slicings.values()), slice_sql
+def further_columns(source: SourceColumns, definition: Definition) -> dict[str, str]:
+    """The SQL of each column that a custom metric's function gets by name."""
+    return {name: source.take(name, f"columns of {definition.name!r}").sql for name in definition.columns}
 
 
 def _derive_identity(

@@ -180,8 +180,9 @@ def _collected(rows: Rows, grouped: DataFrame, with_hashes: bool) -> pa.Table:
     manifest = rows.manifest
     names = {sql: values_column(column) for column, sql in rows.slice_sql.items()}
     names |= dict.fromkeys(rows.dataset_sql, DATASET)
-    spellings = {sql: column.spelling for column, sql in rows.slice_sql.items()}
-    added = [f"{text_sql(sql, spellings.get(sql, manifest.dataset_spelling))} AS {sql}_text" for sql in names]
+    texts = {sql: text_sql(sql, column.spelling, column.bins) for column, sql in rows.slice_sql.items()}
+    texts |= {sql: text_sql(sql, manifest.dataset_spelling) for sql in rows.dataset_sql}
+    added = [f"{text} AS {sql}_text" for sql, text in texts.items()]
     if with_hashes:
         added += [f"{rows.group_hash(i) or '0L'} AS hash_{i}" for i in range(len(manifest.slicings))]
     table = collect_arrow(grouped.selectExpr("*", *added).drop(*names))

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 
 from spark_eval.engine.main_pass import MainPass, needs_later_passes, run_main_pass
 from spark_eval.engine.residual_pass import residual_curves
-from spark_eval.engine.sorting.ranking import rank_rows
+from spark_eval.engine.sorting.ranking import Sorted, rank_rows
 from spark_eval.statistics.curves import curves_table
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.days import days_of
@@ -30,13 +30,13 @@ def with_later_passes(main: MainPass) -> Statistics:
     days_of(statistics)
 
     wants_curves = bool(statistics.manifest.curves)
-    ranks, curves = rank_rows(main, with_curves=wants_curves and task.curves is SCORE_CURVES)
-    if wants_curves and task.curves is RESIDUAL_CURVES:
-        curves = residual_curves(main)
-    models = {
-        name: replace(
-            model, ranks=ranks.get(name), curves=curves_table(curves[name]) if name in curves else None
+    found = rank_rows(main, with_curves=wants_curves and task.curves is SCORE_CURVES)
+    residuals = residual_curves(main) if wants_curves and task.curves is RESIDUAL_CURVES else {}
+    models = {}
+    for name, model in statistics.models.items():
+        ranks, curves, gains = found.get(name, Sorted())
+        curves = residuals.get(name, curves)
+        models[name] = replace(
+            model, ranks=ranks, curves=None if curves is None else curves_table(curves), gains=gains
         )
-        for name, model in statistics.models.items()
-    }
     return replace(statistics, models=models)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from spark_eval.core.columns import is_column
-from spark_eval.core.errors import SparkEvalError, unknown
+from spark_eval.core.columns import is_column, literal
+from spark_eval.core.errors import SparkEvalError
 from spark_eval.engine.metric_choice import ChosenMetric
-from spark_eval.statistics.measures import Weight
+from spark_eval.metrics.hints import unknown_metric
+from spark_eval.statistics.manifest import Manifest
+from spark_eval.statistics.measures import Weight, cost_weight
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
-from spark_eval.tasks.base.inputs import RowCheck, SourceColumns
+from spark_eval.tasks.base.inputs import RowCheck, SourceColumns, not_finite
+from spark_eval.tasks.base.spec import Spec
 
 
 class Weights:
@@ -22,20 +25,35 @@ class Weights:
         self.source = source
         self.columns: dict[Weight, str] = {}
 
-    def take(self, given: Any, metric: str | None = None) -> Weight:
+    def take(self, given: Any, metric: str | None = None, times: Weight | None = None) -> Weight:
         """From a column's name, or a Column."""
         if is_column(given):
             found = self.source.take_expression(given, "weight")
-            weight = Weight(found.name, only_for=metric)
+            weight = Weight(found.name, only_for=metric, times=times)
         else:
             found = self.source.take(given, "weight")
-            weight = Weight(found.name)
-        sql = self.columns[weight] = self.source.derive(found.as_double(), f"weight_of_{found.sql}")
+            weight = Weight(found.name, times=times)
+        sql = self.source.derive(found.as_double(), f"weight_of_{found.sql}")
+        self._keep(weight, sql)
         self.source.check_present(found, "weight")
         self.source.checks.append(
             RowCheck(f"{sql} < 0", f"{found} is negative", "A weight must be 0 or more.")
         )
         return weight
+
+    def take_costs(self, manifest: Manifest, metrics: Sequence[ChosenMetric]) -> None:
+        """A cost may be negative, and may be null in the rows of other classes."""
+        for metric in (metric for metric in metrics if metric.definition.reads_costs):
+            for actual, _, column in manifest.cost_columns:
+                found = self.source.take(column, "costs")
+                applies = f"label = {literal(manifest.classes.space.of(actual, 'costs'))}"
+                sql = self.source.derive(f"IF({applies}, {found.as_double()}, 0D)")
+                self._keep(cost_weight(column, actual, metric.weight), sql)
+                self.source.check_present(found, "weight", not_finite(sql))
+
+    def _keep(self, weight: Weight, sql: str) -> None:
+        times = weight.times
+        self.columns[weight] = sql if times is None else self.source.derive(f"{sql} * {self.columns[times]}")
 
     def scales_of_squares(self, are_squared: bool) -> dict[Weight, float]:
         """Intervals square the weights. Where that leaves a double's range, they are scaled first."""
@@ -48,23 +66,27 @@ class Weights:
                 self.source.assumptions.append(Assumption(topic, partial(_scale, valid), largest=[valid]))
         return scales
 
-    def assign(self, metrics: list[ChosenMetric], given: Any) -> tuple[list[ChosenMetric], Weight | None]:
-        """The metrics with their weights, and the weight of the confusion table and the curves."""
-        if given is None:
-            return metrics, None
-        if not isinstance(given, Mapping):
-            weight = self.take(given)
-            return [replace(m, weight=weight) if m.definition.weighted else m for m in metrics], weight
-        by_name = {metric.name: metric for metric in metrics}
-        for name, column in given.items():
+    def assign(self, metrics: list[ChosenMetric], spec: Spec) -> tuple[list[ChosenMetric], Weight | None]:
+        """The metrics with their weights, and the weight of the rows themselves."""
+        is_by_metric = isinstance(spec.weight, Mapping)
+        plain = None if spec.weight is None or is_by_metric else self.take(spec.weight)
+        by_name = {
+            one.name: replace(one, weight=plain) if one.definition.weighted else one for one in metrics
+        }
+        own = {metric.name: metric.weight for metric in spec.custom_metrics if metric.weight is not None}
+        for name, column in spec.weight.items() if is_by_metric else ():
             if name not in by_name:
                 raise SparkEvalError(
-                    f"weight names a metric that is not computed. {unknown('metric', name, by_name)}"
+                    f"weight names a metric that is not computed. {unknown_metric('metric', name, by_name)}"
                 )
             if not by_name[name].definition.weighted:
                 raise SparkEvalError(f"{name} counts rows and is never weighted. Take it out of weight.")
-            by_name[name] = replace(by_name[name], weight=self.take(column, name))
-        return list(by_name.values()), None
+            if name in own:
+                raise SparkEvalError(f"Metric {name!r} has a weight of its own. Take it out of weight.")
+            own[name] = column
+        for name, column in own.items():
+            by_name[name] = replace(by_name[name], weight=self.take(column, name, times=plain))
+        return list(by_name.values()), plain
 
 
 def _scale(weight: str, evidence: Evidence) -> float | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from spark_eval.core.values import optional_number
 from spark_eval.intervals.paired import FEWEST_DISAGREEMENTS, least_disagreements, paired_test
 from spark_eval.statistics.arrays import Array
 
@@ -27,9 +28,9 @@ class Difference:
 
     @classmethod
     def of(
-        cls, difference: float, lower: float, upper: float, p_value: float, note: str | None
+        cls, difference: float | None, lower: float, upper: float, p_value: float, note: str | None
     ) -> Difference:
-        numbers = [None if pd.isna(x) else float(x) for x in (difference, lower, upper, p_value)]
+        numbers = [optional_number(x) for x in (difference, lower, upper, p_value)]
         return cls(numbers[0], numbers[1], numbers[2], numbers[3], note)
 
     def reversed(self) -> Difference:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from spark_eval.engine.metric_choice import ChosenMetric
-from spark_eval.intervals.estimate import Estimate, estimate
+from spark_eval.intervals.estimate import Estimate, add_note, estimate
 from spark_eval.intervals.jackknife import count_clusters
 from spark_eval.intervals.population import Population, margin
 from spark_eval.metrics.registry import Definition
@@ -30,6 +30,12 @@ from spark_eval.tasks.base.task import task_named
 
 # The binary labels on which a model can move a share or a count, by the margin that it is taken of.
 _LABELS_OF_MARGIN = {"positives": [POSITIVE], "negatives": [NEGATIVE]}
+
+
+def weight_note(metric: ChosenMetric, manifest: Manifest) -> str | None:
+    """For a metric whose value the confusion table beside it would seem to contradict."""
+    weight = metric.weight
+    return None if weight is None or weight == manifest.weight else f"weighted by {weight.title}"
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,8 @@ class Estimator:
                 self.lacking_probabilities.add(metric.name)
         if metric.name in self.lacking_probabilities:
             return Estimate.missing(found.support, "the scores are not probabilities between 0 and 1"), None
+        if note := weight_note(metric, self.manifest):
+            add_note(found.note, ~np.isnan(found.value), note)
         if found.replicates is None:
             return found, None
         return found, self._disagreement(definition, statistic, found.value, found.replicates)

@@ -78,7 +78,7 @@ def evaluate(
             predictions. For a model with only scores the default is 0.5.
         metrics: Names and `Metric` objects. The entry "default" stands for the task's default metrics.
         weight: A column name, a Column, or {metric: column}.
-        slices: Each entry is a column, or a list of columns to cross.
+        slices: Each entry is a column or a `Slice`, or a list of those to cross.
         dataset_column: The column that says train, dev, test, live or a fold. Datasets are never pooled.
         baseline: The model that the others are compared with.
         confidence: The level of intervals, such as 0.95. Without it there are none.
@@ -86,8 +86,8 @@ def evaluate(
         correction: "holm" adjusts the p-values of each dataset and metric for their number.
         seed: Varies how rows are put in buckets for intervals.
         days: The days of full traffic that a dataset stands for: a number or {dataset: number}.
-        time: A column of event times, whose span gives the days.
-        costs: {actual: {predicted: cost}}. Other cells cost 0 when right and 1 when wrong.
+        time: A column of event times, whose span gives the period and the days.
+        costs: {actual: {predicted: cost or column}}. Other cells cost 0 when right and 1 when wrong.
         invalid: For a null, NaN or infinite value: "error" or "drop", or that by role, as in
             {"label": "drop"}. The roles are label, prediction, score and weight.
         curves: True for the overall curves of each dataset; "slices" for those of every slice.

@@ -15,12 +15,12 @@ from spark_eval.core.values import object_array, repeated
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.engine.result_size import classes_measured
 from spark_eval.evaluation.comparing import NEEDS_KEY, NO_TEST, paired
-from spark_eval.evaluation.estimator import Disagreement, Estimator
+from spark_eval.evaluation.estimator import Disagreement, Estimator, weight_note
 from spark_eval.evaluation.places import Columns, Places
 from spark_eval.evaluation.tables import COMPARISON, METRICS, REPLICATES
-from spark_eval.intervals.estimate import Estimate
+from spark_eval.intervals.estimate import Estimate, add_note
 from spark_eval.intervals.paired import holm, least_disagreements
-from spark_eval.metrics.directions import merit, rank_by_merit
+from spark_eval.metrics.directions import NEITHER, merit, rank_by_merit
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.blocks import group_blocks
 from spark_eval.statistics.data import Statistics
@@ -146,9 +146,12 @@ def _comparison(estimates: Estimates, manifest: Manifest) -> Columns:
             if manifest.confidence is not None and model != baseline:
                 tests[:, position], reasons = _paired_test(estimates, model, baseline, manifest)
                 notes[position] = np.where(np.isnan(difference[position]), notes[position], reasons)
+    if note := weight_note(estimates.metric, manifest):
+        add_note(notes, ~np.isnan(values), note)
     lower, upper, p_value = tests
+    direction = estimates.metric.definition.direction
     return {
-        "rank": rank_by_merit(merit(values, estimates.metric.definition.direction)),
+        "rank": np.nan * values if direction == NEITHER else rank_by_merit(merit(values, direction)),
         "difference": difference,
         "lower": lower,
         "upper": upper,

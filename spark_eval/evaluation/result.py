@@ -7,18 +7,26 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
+from spark_eval.core.arguments import require_min_support
+from spark_eval.core.columns import Names, name_list
 from spark_eval.core.display import as_figure, as_html, as_plain_text
-from spark_eval.core.errors import SparkEvalError, unknown
+from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.names import one_of
-from spark_eval.core.values import matching_texts
+from spark_eval.core.values import matching_texts, optional_number
 from spark_eval.evaluation.comparing import NO_TEST, UNDEFINED, Difference, from_replicates
+from spark_eval.evaluation.disparity import Disparity, DisparitySettings, disparity_among
+from spark_eval.evaluation.evidence import level_of, support_of
+from spark_eval.evaluation.gains import gains_in_bins
 from spark_eval.evaluation.settings import Settings
-from spark_eval.evaluation.slices import in_slices
+from spark_eval.evaluation.slices import in_slices, slices_where
 from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
 from spark_eval.evaluation.worst import WORST_SLICES, worst_slices_among
+from spark_eval.metrics.directions import NEITHER
+from spark_eval.metrics.hints import unknown_metric
 
 Where = Mapping[str, Any]
 
@@ -72,7 +80,7 @@ class Evaluation:
             where: A slice, as `{"country": "DE"}`. By default, all rows.
             class_: For a metric that has a value for each class.
         """
-        return _optional(self.row(metric, model, dataset, where, class_)["value"])
+        return optional_number(self.row(metric, model, dataset, where, class_)["value"])
 
     def interval(
         self,
@@ -88,7 +96,7 @@ class Evaluation:
             metric, model, dataset, where, class_: As for `value`.
         """
         row = self.row(metric, model, dataset, where, class_)
-        return _optional(row["lower"]), _optional(row["upper"])
+        return optional_number(row["lower"]), optional_number(row["upper"])
 
     def compare(
         self, metric: str, model: str, other: str, dataset: Any = None, class_: Any = None
@@ -105,7 +113,7 @@ class Evaluation:
             return Difference.of(*tested[["difference", "lower", "upper", "p_value", "note"]])
         if rows[0]["model"] == self.settings.baseline:
             return self.compare(metric, other, model, dataset, class_).reversed()
-        difference = _optional(rows[0]["value"] - rows[1]["value"])
+        difference = optional_number(rows[0]["value"] - rows[1]["value"])
         if difference is None or self.settings.confidence is None:
             return Difference(difference, note=UNDEFINED if difference is None else None)
         stored = self.frames["replicates"]
@@ -121,7 +129,8 @@ class Evaluation:
     ) -> DataFrame:
         """Each model's `top` slices that are worse than its overall value by more than their noise.
 
-        The surest gap comes first. A result with no intervals is ordered by the plain gap, with a note.
+        Those that are `confirmed`, allowing for the number of slices, come first, and the surest gap before
+        the others. Slices with no interval come last, by their plain gap, and their note says "untested".
 
         Args:
             metric, dataset: As for `value`.
@@ -129,6 +138,69 @@ class Evaluation:
             top: How many slices of each model at most; None for all.
         """
         return WORST_SLICES.to_spark(self.spark, worst_slices_frame(self, metric, model, dataset, top))
+
+    def gains(
+        self, model: str | None = None, dataset: Any = None, bins: int = 10, where: Where | None = None
+    ) -> pd.DataFrame:
+        """The rows in bins of equal size from the highest score down, with the positives in each.
+
+        A row or a tie that straddles two bins counts pro rata. The result needs `curves=True` or a metric
+        that sorts the scores, such as roc_auc; for a slice, `curves="slices"`.
+
+        Args:
+            model, dataset, where: As for `value`.
+            bins: Up to 20, or 25, 50 or 100. For a slice, a number that divides 20.
+        """
+        rows = self.rows(next(iter(self.settings.directions)), self.model_named(model), dataset)
+        place = self._in_slice(rows, where or {}).iloc[0]
+        points = self.frames.get("gains", EVALUATION_LAYOUTS["gains"].from_rows())
+        for name in ("model", "dataset", "slice_columns", "slice_values"):
+            points = points.loc[np.array([own == place[name] for own in points[name]], dtype=bool)]
+        if points.empty:
+            fix = "curves='slices'" if where else "curves=True, or a metric such as roc_auc"
+            raise SparkEvalError(
+                f"The result has no gains for {place['model']!r} there. They need a binary task, the model's "
+                f"scores, rows of some weight, and {fix}."
+            )
+        return gains_in_bins(points, bins)
+
+    def disparity(
+        self,
+        metric: str,
+        by: Names,
+        model: str | None = None,
+        dataset: Any = None,
+        reference: Any = None,
+        min_support: int = 0,
+        class_: Any = None,
+    ) -> Disparity:
+        """How far one model's metric differs between groups: the gap, the ratio and their intervals.
+
+        Args:
+            metric, model, dataset, class_: As for `value`.
+            by: A slicing of the result: a column, or a list of crossed columns.
+            reference: The group that the others are compared with: its value, or {column: value}.
+            min_support: Smaller groups are listed as too small, and left out. It counts as in `select`.
+        """
+        columns, model, dataset = name_list(by, "by"), self.model_named(model), self.dataset_named(dataset)
+        if not columns:
+            raise SparkEvalError("by must name the column of the groups, such as by='sex'.")
+        rows = in_slices(self.rows(metric, model, dataset), self.settings.slices, columns, ())
+        rows = self._of_class(rows, metric, class_).reset_index(drop=True)
+        position = None if reference is None else _reference_among(rows, columns, reference)
+        settings = DisparitySettings(
+            metric if rows["class"].iloc[0] is None else f"{metric}[{rows['class'].iloc[0]}]",
+            list(rows["slice_columns"].iloc[0]),
+            model,
+            dataset,
+            None if position is None else rows["slice"][position],
+            require_min_support(min_support),
+            self.settings.confidence,
+            self.settings.basis([metric]),
+        )
+        support = support_of(self.settings, self.frames, rows)
+        level = level_of(self.settings, self.frames, metric, dataset)
+        return disparity_among(rows, support, position, settings, level, self.spark)
 
     def row(
         self,
@@ -154,7 +226,7 @@ class Evaluation:
             model: By default, every model.
         """
         if not isinstance(metric, str) or metric not in self.settings.directions:
-            raise unknown("computed metric", metric, self.settings.directions)
+            raise unknown_metric("computed metric", metric, self.settings.directions)
         rows = self.frames["metrics"]
         rows = rows[rows["metric"].to_numpy() == metric]
         rows = rows[rows["dataset"].to_numpy() == self.dataset_named(dataset)]
@@ -197,7 +269,7 @@ class Evaluation:
         """A matplotlib figure.
 
         Args:
-            kind: "leaderboard", "slices", "confusion", or the name of a curve, such as "roc".
+            kind: "leaderboard", "slices", "confusion", "gains", or the name of a curve, such as "roc".
             **options: `metric`, `model`, `dataset` and `class_`, for the kinds that they apply to.
         """
         return as_figure(self, kind, **options)
@@ -229,15 +301,32 @@ class Evaluation:
 
 
 def worst_slices_frame(
-    result: Evaluation, metric: str, model: str | None, dataset: Any, top: int | None
+    result: Evaluation,
+    metric: str,
+    model: str | None,
+    dataset: Any,
+    top: int | None,
+    direction: str | None = None,
 ) -> pd.DataFrame:
-    """`Evaluation.worst_slices`, in pandas."""
+    """`Evaluation.worst_slices`, in pandas. `direction` is for a metric that has none of its own."""
     if not result.settings.slices:
         raise SparkEvalError("The result has no slices. Evaluate with slices=, such as slices=['country'].")
     if top is not None and (isinstance(top, bool) or not isinstance(top, Integral) or top < 1):
         raise SparkEvalError(f"top must be a whole number above 0, or None for all, not {top!r}.")
-    return worst_slices_among(result.rows(metric, model, dataset), result.settings.directions[metric], top)
+    rows, dataset = result.rows(metric, model, dataset), result.dataset_named(dataset)
+    direction = direction or result.settings.directions[metric]
+    if direction == NEITHER:
+        raise SparkEvalError(
+            f"No value of {metric} is worse than another. Use disparity to compare its slices."
+        )
+    return worst_slices_among(rows, direction, level_of(result.settings, result.frames, metric, dataset), top)
 
 
-def _optional(value: float) -> float | None:
-    return None if pd.isna(value) else float(value)
+def _reference_among(rows: pd.DataFrame, columns: list[str], reference: Any) -> int:
+    if not isinstance(reference, Mapping):
+        values = reference if isinstance(reference, list | tuple) else [reference]
+        reference = dict(zip(columns, values, strict=False)) if len(values) == len(columns) else {}
+    if sorted(str(name).lower() for name in reference) != sorted(name.lower() for name in columns):
+        raise SparkEvalError(f"reference must name one group, with a value for each of {columns}.")
+    found = slices_where(rows["slice_columns"].iloc[0], rows["slice_values"].to_numpy(), reference.items())
+    return int(np.argmax(found))

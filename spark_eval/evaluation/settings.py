@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from spark_eval.core.classes import with_name
 from spark_eval.core.values import as_number
+from spark_eval.core.wording import series
+from spark_eval.metrics.registry import Definition, find_metric, reserved_metric
+from spark_eval.statistics.manifest import CostTable
 
 
 @dataclass(frozen=True)
@@ -17,7 +21,7 @@ class Settings:
     label: str
     models: list[str]  # in the order named, which breaks ties
     datasets: list[str]
-    directions: dict[str, str]  # every computed metric, in order: "higher", "lower" or "zero" is best
+    directions: dict[str, str]  # every computed metric, in order: "higher", "lower", "zero" or "neither"
     slices: list[list[str]] = field(default_factory=list)
     baseline: str | None = None
     classes: list[str] = field(default_factory=list)
@@ -25,7 +29,7 @@ class Settings:
     thresholds: dict[str, float | None] = field(default_factory=dict)  # may hold infinity
     rests_on_positives: list[str] = field(default_factory=list)  # metrics whose min_support counts those
     weights: dict[str, str] = field(default_factory=dict)  # metric: the weight column
-    costs: dict[str, dict[str, float]] = field(default_factory=dict)
+    costs: CostTable = field(default_factory=dict)
     days: dict[str, float | None] = field(default_factory=dict)
     dataset_column: str | None = None
     key: list[str] = field(default_factory=list)
@@ -34,6 +38,33 @@ class Settings:
     correction: str | None = None
     seed: int = 0
     class_names: dict[str, str] = field(default_factory=dict)  # where classes are Spark ML's indices
+    weight: str | None = None  # of the rows themselves, and not of one metric
+    own_metrics: dict[str, str | None] = field(default_factory=dict)  # the user's, with the one it is like
+    derived_slices: dict[str, str] = field(default_factory=dict)  # what each `Slice` stands for
+    time: str | None = None
+    periods: dict[str, list[str]] = field(default_factory=dict)  # each dataset's first and last time
+    tuned_on: str | None = None  # the dataset that the thresholds were chosen on
+    input: str | None = None  # where a job read the rows
+    version: str | None = None  # of this package. The first release left it out, like all from `weight` on
+
+    def built_in(self, metric: str) -> Definition | None:
+        """The built-in metric that a computed one is, or is like. None for a user's own function."""
+        if self.version is None:
+            return reserved_metric(metric)
+        name = self.own_metrics.get(metric, metric)
+        return None if name is None else find_metric(name)
+
+    def basis(self, metrics: Iterable[str]) -> str:
+        """What values of these metrics cannot be read without: the positive class, and their weights."""
+        parts = [] if self.positive is None else [f"positive class: {self.shown(self.positive)}"]
+        return ", ".join([*parts, *self.weighting(metrics)])
+
+    def weighting(self, metrics: Iterable[str]) -> list[str]:
+        by_weight = {} if self.weight is None else {self.weight: ["rows"]}
+        for metric in dict.fromkeys(metrics):
+            if self.weights.get(metric, self.weight) != self.weight:
+                by_weight.setdefault(self.weights[metric], []).append(metric)
+        return [f"{series(own)} weighted by {name}" for name, own in by_weight.items()]
 
     def class_named(self, value: Any) -> Any:
         """A class as the tables hold it, from its name in Spark ML's metadata. A number is an index."""

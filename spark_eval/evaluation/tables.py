@@ -1,6 +1,7 @@
 """The tables of an evaluation. Their columns are part of the stored format."""
 
 from spark_eval.core.table_layout import TableLayout
+from spark_eval.statistics.gains import GAINS_COLUMNS
 
 _WHERE = {"dataset": "text", "slice": "text", "slice_columns": "texts", "slice_values": "texts"}
 _WHAT = {"metric": "text", "class": "text", "value": "number"}
@@ -30,10 +31,14 @@ REPLICATES = TableLayout(
     | {"replicates": "numbers", "tallies": "numbers", "tallies_count_rows": "flag"}
 )
 
+# What `Evaluation.gains` is made from. rows and positives count from the top score down to that share.
+GAINS = TableLayout({"model": "text", **_WHERE, **dict.fromkeys(GAINS_COLUMNS, "number")})
+
 EVALUATION_LAYOUTS = {
     "metrics": METRICS,
     "confusion": CONFUSION,
     "comparison": COMPARISON,
     "curves": CURVES,
     "replicates": REPLICATES,
+    "gains": GAINS,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -19,24 +19,25 @@ from spark_eval.evaluation.notes import remarks, suspicions
 from spark_eval.evaluation.places import Places
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
-from spark_eval.evaluation.tables import CONFUSION, CURVES, EVALUATION_LAYOUTS
+from spark_eval.evaluation.tables import CONFUSION, EVALUATION_LAYOUTS
 from spark_eval.metrics.custom import Metric
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.blocks import group_blocks
 from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.counts import POSITIVE
 from spark_eval.statistics.data import Statistics
-from spark_eval.statistics.days import days_of
+from spark_eval.statistics.days import days_of, periods_of
 from spark_eval.statistics.groups import Groups
 from spark_eval.statistics.measures import Weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.classifier import ClassRollup, ConfusionCells
 from spark_eval.tasks.base.task import task_named
+from spark_eval.version import __version__
 
 
 def tabulate(
     statistics: Statistics,
-    custom: Iterable[Metric] = (),
+    custom: Sequence[Metric] = (),
     spark: SparkSession | None = None,
     warns: bool = True,
 ) -> Evaluation:
@@ -50,11 +51,11 @@ def tabulate(
     require_small_result(statistics, metrics)
     estimators, places = Estimator.of_models(statistics, groups), Places.of(statistics, groups)
     rollups = [estimator.rollup for estimator in estimators.values()]
-    settings = _settings(statistics, metrics)
+    settings = _settings(statistics, metrics, custom)
     with np.errstate(over="ignore", invalid="ignore"):  # Such values become nulls with a note.
         frames = metric_tables(statistics, metrics, estimators, groups, places)
     frames["confusion"] = _confusion_table(statistics, rollups, settings.classes, places)
-    frames["curves"] = _curves_table(statistics, places)
+    frames |= {name: _table_of_points(statistics, name, places) for name in ("curves", "gains")}
     in_order = {name: frames[name] for name in EVALUATION_LAYOUTS}
     overall = {model: estimator.rollup.of_groups(groups.overall) for model, estimator in estimators.items()}
     suspect = suspicions(statistics, overall, metrics)
@@ -93,21 +94,18 @@ def _confusion_cells(rollup: ClassRollup, blocks: Sequence[Array], weight: Weigh
     return ConfusionCells(*(column[order] for column in cells))
 
 
-def _curves_table(statistics: Statistics, places: Places) -> pd.DataFrame:
-    by_model = {
-        position: model.curves
-        for position, model in enumerate(statistics.models.values())
-        if model.curves is not None
-    }
+def _table_of_points(statistics: Statistics, name: str, places: Places) -> pd.DataFrame:
+    tables = enumerate(getattr(model, name) for model in statistics.models.values())
+    by_model = {position: table for position, table in tables if table is not None}
     if not by_model:
-        return CURVES.from_rows()
+        return EVALUATION_LAYOUTS[name].from_rows()
     points = pa.concat_tables(by_model.values())
     models = np.repeat(list(by_model), [len(own) for own in by_model.values()])
-    columns = {name: points[name].to_numpy() for name in points.column_names}
-    return CURVES.from_columns(places.at(models, columns[GROUP]) | columns)
+    columns = {column: points[column].to_numpy() for column in points.column_names}
+    return EVALUATION_LAYOUTS[name].from_columns(places.at(models, columns[GROUP]) | columns)
 
 
-def _settings(statistics: Statistics, metrics: Sequence[ChosenMetric]) -> Settings:
+def _settings(statistics: Statistics, metrics: Sequence[ChosenMetric], custom: Sequence[Metric]) -> Settings:
     manifest, task = statistics.manifest, task_named(statistics.manifest.task)
     classes = task.class_names(statistics)
     days = {}
@@ -127,7 +125,7 @@ def _settings(statistics: Statistics, metrics: Sequence[ChosenMetric]) -> Settin
         positive=classes[POSITIVE] if task.has_positive_class else None,
         thresholds=thresholds_of(statistics),
         rests_on_positives=[metric.name for metric in metrics if metric.definition.rests_on_positives],
-        weights={metric.name: metric.weight.column for metric in metrics if metric.weight is not None},
+        weights={metric.name: metric.weight.title for metric in metrics if metric.weight is not None},
         costs=manifest.costs,
         days=days,
         dataset_column=manifest.dataset_column,
@@ -136,6 +134,12 @@ def _settings(statistics: Statistics, metrics: Sequence[ChosenMetric]) -> Settin
         confidence=manifest.confidence,
         correction=manifest.correction,
         seed=manifest.seed,
+        weight=None if manifest.weight is None else manifest.weight.title,
+        own_metrics={metric.name: metric.like for metric in custom},
+        derived_slices={one.name: one.meaning for one in manifest.slice_columns if one.meaning},
+        time=manifest.time,
+        periods=periods_of(statistics),
+        version=__version__,
     )
 
 

@@ -8,6 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from spark_eval.intervals.jackknife import standard_error, t_quantile
+from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array, ratio
 
 Scale = tuple[Callable[[Array], Array], Callable[[Array], Array]]
@@ -21,7 +22,15 @@ SCALES: dict[str, Scale] = {
     "correlation": (np.arctanh, np.tanh),
 }
 # F is no share of rows, but F / (2 - F) is: TP over TP + FP + FN.
-JACCARD: Scale = (lambda f: f / (2 - f), lambda j: 2 * j / (1 + j))
+_JACCARD: Scale = (lambda f: f / (2 - f), lambda j: 2 * j / (1 + j))
+
+
+def share_scale(definition: Definition) -> Scale:
+    """From a metric's values to shares from 0 to 1, and back."""
+    if definition.interval == "f_score":
+        return _JACCARD
+    least, most = definition.span
+    return lambda value: (value - least) / (most - least), lambda share: least + share * (most - least)
 
 
 def student(value: Array, replicates: Array, occupied: Array, scale: Scale, confidence: float) -> Array:

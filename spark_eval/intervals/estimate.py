@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from spark_eval.core.values import repeated
-from spark_eval.intervals.bounds import JACCARD, SCALES, student, wilson
+from spark_eval.intervals.bounds import SCALES, share_scale, student, wilson
 from spark_eval.intervals.population import Population, margin
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array, ratio, with_class_axis
 from spark_eval.statistics.kind import Statistic
 
 FEW_UNITS = 30
+FEW_CLUSTERS = f"under {FEW_UNITS} clusters"
 
 
 @dataclass
@@ -62,7 +64,7 @@ def estimate(
         add_note(found.note, defined, "no interval is sound for this metric")
     elif confidence is not None:
         found.replicates = _replicates(definition, statistic, population)
-        _add_bounds(found, found.replicates, definition, population, confidence)
+        _add_bounds(found, whole, definition, population, confidence)
         _note_rough_bounds(found, definition, population)
     return found
 
@@ -74,17 +76,22 @@ def _replicates(definition: Definition, statistic: Statistic, population: Popula
 
 
 def _add_bounds(
-    found: Estimate, replicates: Array, definition: Definition, population: Population, confidence: float
+    found: Estimate, whole: Statistic, definition: Definition, population: Population, confidence: float
 ) -> None:
+    replicates = np.asarray(found.replicates)
     if definition.interval in SCALES:
         scale = SCALES[str(definition.interval)]
         bounds = student(found.value, replicates, population.occupied, scale, confidence)
     else:
-        bounds = _bounds_of_share(found.value, replicates, definition, population, confidence)
+        bounds = _bounds_of_share(found.value, replicates, whole, definition, population, confidence)
     defined, is_thin = ~np.isnan(found.value), np.zeros(found.value.shape, dtype=bool)
     if definition.interval == "macro":
         is_thin |= population.has_thin_class(definition)
     bounds[:, is_thin] = np.nan
+    if definition.limits is not None:
+        least, most = definition.limits
+        add_note(found.note, (found.value < least) | (found.value > most), "it lies outside its own bounds")
+        bounds = np.clip(bounds, np.fmin(least, found.value), np.fmax(most, found.value))
     found.lower, found.upper = bounds
     add_note(found.note, defined & is_thin, "no interval: a class has too few rows")
     no_spread = defined & ~is_thin & np.isnan(found.lower)
@@ -92,17 +99,29 @@ def _add_bounds(
 
 
 def _bounds_of_share(
-    value: Array, replicates: Array, definition: Definition, population: Population, confidence: float
+    value: Array,
+    replicates: Array,
+    whole: Any,
+    definition: Definition,
+    population: Population,
+    confidence: float,
 ) -> Array:
-    """A count is taken as a share of the group's weight."""
-    to_share, from_share = JACCARD if definition.interval == "f_score" else SCALES["plain"]
-    is_count = definition.interval == "count"
-    ceiling = margin(definition, population.weights, "total") if is_count else np.ones((1, 1))
+    """A count is taken as a share of the group's weight, and a lift as the recall that it stands for."""
+    to_share, from_share = share_scale(definition)
+    ceiling = np.ones((1, 1))
+    if definition.interval == "count":
+        ceiling = margin(definition, population.weights, "total")
+    elif definition.interval == "lift":
+        ceiling = ratio(whole.total, whole.flagged)[:, None]
+    if definition.trials is None:
+        trials = population.effective_trials(definition)
+    else:
+        trials = definition.trials(population.in_effective_rows(whole))[:, None]
     shares = wilson(
-        to_share(ratio(value, ceiling)),
+        np.clip(to_share(ratio(value, ceiling)), 0, 1),
         to_share(ratio(replicates, ceiling[..., None])),
         population.occupied,
-        population.effective_trials(definition),
+        trials,
         population.most_clusters(definition),
         confidence,
     )
@@ -112,10 +131,10 @@ def _bounds_of_share(
 
 def _note_rough_bounds(found: Estimate, definition: Definition, population: Population) -> None:
     if population.clusters is not None:
-        units, count = "clusters", population.clusters[:, None]
+        few, count = FEW_CLUSTERS, population.clusters[:, None]
     elif definition.interval in SCALES:
-        units, count = "rows", margin(definition, population.rows, "total")
+        few, count = f"under {FEW_UNITS} rows", margin(definition, population.rows, "total")
     else:
         return
     is_rough = (count < FEW_UNITS) & ~np.isnan(found.lower)
-    add_note(found.note, is_rough, f"under {FEW_UNITS} {units}: the interval is rough")
+    add_note(found.note, is_rough, f"{few}: the interval is rough")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -44,6 +44,18 @@ class Population:
             ratio((self.scale * weights.sum(axis=1)) ** 2, squares.sum(axis=1)) for weights, squares in pairs
         ]
         return np.min(effective, axis=0) * (3 if definition.interval == "area" else 1)
+
+    def in_effective_rows(self, counts: Counts) -> Counts:
+        """Weighted counts of whole groups, with each label's weight made Kish's effective number of rows."""
+        weights, squares = (cast(Counts, totals.whole()) for totals in (self.weights, self.squared_weights))
+        tp, fn, fp, tn = (
+            np.nan_to_num(
+                ratio(self.scale * cell * (self.scale * getattr(weights, label)), getattr(squares, label))
+            )
+            for label, cells in (("positives", (counts.tp, counts.fn)), ("negatives", (counts.fp, counts.tn)))
+            for cell in cells
+        )
+        return Counts(tp, fp, fn, tn)
 
     def most_clusters(self, definition: Definition) -> Array:
         """At most how many clusters hold the trials."""

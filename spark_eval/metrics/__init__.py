@@ -1,3 +1,10 @@
 """Every metric: its direction, the statistic it needs, its formula and its kind of interval."""
 
-from spark_eval.metrics import binary, classification, losses, ranking, regression  # noqa: F401 (they register)
+from spark_eval.metrics import (  # noqa: F401 (they register)
+    binary,
+    classification,
+    losses,
+    operating_points,
+    ranking,
+    regression,
+)

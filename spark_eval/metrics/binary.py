@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.metrics.directions import HIGHER, LOWER
+from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER
 from spark_eval.metrics.registry import BINARY, CLASSIFICATION, Definition, family, metric
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import Counts
@@ -66,6 +66,21 @@ def specificity(counts: Counts) -> Array:
 @metric(LOWER, BINARY, support="negatives", undefined=NO_NEGATIVE, **_SHARE)
 def false_positive_rate(counts: Counts) -> Array:
     return ratio(counts.fp, counts.negatives)
+
+
+@metric(LOWER, BINARY, support="positives", rests_on_positives=True, undefined=NO_POSITIVE, **_SHARE)
+def false_negative_rate(counts: Counts) -> Array:
+    return ratio(counts.fn, counts.positives)
+
+
+@metric(HIGHER, BINARY, support="unflagged", undefined="no row was predicted negative", **_SHARE)
+def negative_predictive_value(counts: Counts) -> Array:
+    return ratio(counts.tn, counts.unflagged)
+
+
+@metric(NEITHER, BINARY, **_SHARE)
+def selection_rate(counts: Counts) -> Array:
+    return ratio(counts.flagged, counts.total)
 
 
 @metric(HIGHER, BINARY, support="positives", **_COUNT)

@@ -7,13 +7,18 @@ import numpy as np
 from spark_eval.core.values import same
 from spark_eval.statistics.arrays import Array
 
-HIGHER, LOWER, ZERO = "higher", "lower", "zero"
-BETTER = {HIGHER: "higher is better", LOWER: "lower is better", ZERO: "nearer zero is better"}
+HIGHER, LOWER, ZERO, NEITHER = "higher", "lower", "zero", "neither"
+BETTER = {
+    HIGHER: "higher is better",
+    LOWER: "lower is better",
+    ZERO: "nearer zero is better",
+    NEITHER: "neither way is better",
+}
 
 
 def merit(values: Array, direction: str) -> Array:
-    """The values on a scale where higher is better."""
-    if direction == HIGHER:
+    """The values on a scale where higher is better. Where neither way is, they stay as they are."""
+    if direction in (HIGHER, NEITHER):
         return values
     return -np.abs(values) if direction == ZERO else -values
 

@@ -37,7 +37,13 @@ def brier(sums: Sums) -> Array:
     return sums.mean(BRIER)
 
 
-@metric(LOWER, BINARY, terms=(POSITIVES, POSITIVES_LOG, NEGATIVES, NEGATIVES_LOG), **_OF_PROBABILITIES)
+@metric(
+    LOWER,
+    BINARY,
+    terms=(POSITIVES, POSITIVES_LOG, NEGATIVES, NEGATIVES_LOG),
+    ignores_class_mix=True,
+    **_OF_PROBABILITIES,
+)
 def balanced_log_loss(sums: Sums) -> Array:
     by_class = [ratio(sums[POSITIVES_LOG], sums[POSITIVES]), ratio(sums[NEGATIVES_LOG], sums[NEGATIVES])]
     return -ratio(np.nansum(by_class, axis=0), np.isfinite(by_class).sum(axis=0))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from spark_eval.metrics.binary import NO_POSITIVE
@@ -12,11 +14,17 @@ from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, 
 
 _OF_SCORES = {"needs": Ranks, "reads": "scores"}
 ONE_CLASS = "only one class is present"
+OF_BOTH_CLASSES: dict[str, Any] = {**_OF_SCORES, "undefined": ONE_CLASS, "ignores_class_mix": True}
 
 
-@metric(HIGHER, BINARY, terms=(ROC_AUC,), interval="area", undefined=ONE_CLASS, **_OF_SCORES)
+@metric(HIGHER, BINARY, terms=(ROC_AUC,), interval="area", **OF_BOTH_CLASSES)
 def roc_auc(ranks: Ranks) -> Array:
     return ranks[ROC_AUC]
+
+
+@metric(HIGHER, BINARY, terms=(ROC_AUC,), interval="area", span=(-1.0, 1.0), **OF_BOTH_CLASSES)
+def gini(ranks: Ranks) -> Array:
+    return 2 * ranks[ROC_AUC] - 1
 
 
 @metric(
@@ -33,7 +41,7 @@ def average_precision(ranks: Ranks) -> Array:
     return ranks[AVERAGE_PRECISION]
 
 
-@metric(HIGHER, BINARY, terms=(KS,), interval=None, undefined=ONE_CLASS, **_OF_SCORES)
+@metric(HIGHER, BINARY, terms=(KS,), interval=None, **OF_BOTH_CLASSES)
 def ks(ranks: Ranks) -> Array:
     return ranks[KS]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args
 
 from spark_eval.core.errors import SparkEvalError, require_choice
-from spark_eval.metrics.directions import HIGHER, LOWER, ZERO
+from spark_eval.metrics.directions import BETTER
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.kind import Statistic
 from spark_eval.statistics.measures import Term
@@ -18,10 +18,19 @@ BINARY, MULTICLASS, CLASSIFICATION, REGRESSION = "binary", "multiclass", "classi
 
 # docs/architecture.md says what each kind is for.
 IntervalKind = Literal[
-    "share", "count", "f_score", "area", "macro", "correlation", "log", "log_of_rest", "plain"
+    "share", "count", "lift", "f_score", "area", "macro", "correlation", "log", "log_of_rest", "plain"
 ]
 # Properties of Counts.
-Margin = Literal["total", "positives", "negatives", "flagged"]
+Margin = Literal["total", "positives", "negatives", "flagged", "unflagged"]
+
+# The names that a user's own metric, fact or column cannot mean something else by. The list never grows,
+# since a later metric must not take over a name that programs already use.
+_RESERVED = re.compile(
+    r"(precision|recall|f1)(_macro|_micro|_weighted)?|f[\d.]+|specificity|false_positive_rate"
+    r"|(true|false)_(positives|negatives)|false_positives_per_day|(balanced_)?(accuracy|log_loss)|error|mcc"
+    r"|kappa|expected_cost|brier|ece(_\d+)?|top_\d+_accuracy|roc_auc(_macro)?|average_precision|ks"
+    r"|r?mse|mae|r2|explained_variance|mean_residual|(max|median_absolute)_error|[mw]ape|pinball_[\d.]+"
+)
 
 
 @dataclass(frozen=True)
@@ -41,11 +50,16 @@ class Definition:
     per_day: bool = False  # the formula's value is divided by the dataset's days
     reads_costs: bool = False  # so that a negative cost can make it negative
     caveat: tuple[Callable[[Any], Array], str] | None = None  # where a value needs a note, and the note
-    per_row: Callable[[Any, Any], Any] | None = None  # a user's function, which supplies the only term
+    ignores_class_mix: bool = False  # known from its formula, for a metric that is not from the counts
+    span: tuple[float, float] = (0.0, 1.0)  # of a share or an area: its values at a share of 0 and of 1
+    trials: Callable[[Any], Array] | None = None  # of a share at a cut, from the `Counts` there
+    limits: tuple[float, float] | None = None  # that an interval is kept within
+    per_row: Callable[..., Any] | None = None  # a user's function, which supplies the only term
+    columns: tuple[str, ...] = ()  # of the user's table, which `per_row` gets too
 
     def __post_init__(self) -> None:
         """A slip here would give wrong numbers, and no error."""
-        require_choice(f"The direction of {self.name}", self.direction, (HIGHER, LOWER, ZERO))
+        require_choice(f"The direction of {self.name}", self.direction, BETTER)
         if self.interval is not None:
             require_choice(f"The interval of {self.name}", self.interval, get_args(IntervalKind))
         if not isinstance(self.terms, tuple):
@@ -91,10 +105,11 @@ def family(spelling: str, pattern: str, metric_set: str) -> Callable[[Function],
     return register
 
 
-def names_in_sets(metric_sets: Collection[str]) -> list[str]:
-    """Every metric of these sets, with families spelled like `f<beta>`."""
-    fixed = [definition.name for definition in _DEFINITIONS if definition.metric_set in metric_sets]
-    return fixed + [found.spelling for found in _FAMILIES if found.metric_set in metric_sets]
+def names_in_sets(metric_sets: Collection[str] | None) -> list[str]:
+    """Every metric of these sets, or of all, with families spelled like `f<beta>`."""
+    entries = [(one.name, one.metric_set) for one in _DEFINITIONS]
+    entries += [(one.spelling, one.metric_set) for one in _FAMILIES]
+    return [name for name, metric_set in entries if metric_sets is None or metric_set in metric_sets]
 
 
 def find_metric(name: str, metric_sets: Collection[str] | None = None) -> Definition | None:
@@ -110,10 +125,15 @@ def find_metric(name: str, metric_sets: Collection[str] | None = None) -> Defini
     return None
 
 
-def direction_of(name: str) -> str | None:
-    """Which values are best: "higher", "lower" or "zero". None for a name that is no metric of ours."""
+def reserved_metric(name: str) -> Definition | None:
+    """The metric that this name means wherever it stands, even in a user's own table."""
     try:
-        definition = find_metric(name)
+        return find_metric(name) if _RESERVED.fullmatch(name) else None
     except SparkEvalError:
         return None
+
+
+def direction_of(name: str) -> str | None:
+    """Which values are best: "higher", "lower" or "zero". None for a name that is not reserved."""
+    definition = reserved_metric(name)
     return None if definition is None else definition.direction

@@ -15,6 +15,10 @@ RESIDUAL = Term("residual", "{residual}")
 SQUARED = Term("squared_residual", "{residual} * {residual}")
 ABSOLUTE = Term("absolute_residual", "abs({residual})")
 RELATIVE = Term("relative_residual", "IF({label} = 0, double('NaN'), abs({residual} / {label}))")
+SYMMETRIC = Term(
+    "symmetric_residual", "IF({residual} = 0, 0D, 2 * abs({residual}) / (abs({label}) + abs({predicted})))"
+)
+SQUARED_LOG = Term("squared_log_residual", "pow(log1p({label}) - log1p({predicted}), 2)")
 LARGEST = Term("absolute_residual", "abs({residual})", "largest")
 LABEL_SIZE = Term("absolute_label", "abs({label})")
 LABEL_SPREAD = Term("label", "{label}", "moments")
@@ -67,6 +71,59 @@ def mape(sums: Sums) -> Array:
 @metric(LOWER, REGRESSION, terms=(ABSOLUTE, LABEL_SIZE), undefined="every label is zero", **_LOSS)
 def wape(sums: Sums) -> Array:
     return ratio(sums[ABSOLUTE], sums[LABEL_SIZE])
+
+
+@metric(LOWER, REGRESSION, terms=(SYMMETRIC,), limits=(0.0, 2.0), **_LOSS)
+def smape(sums: Sums) -> Array:
+    return sums.mean(SYMMETRIC)
+
+
+@metric(
+    LOWER,
+    REGRESSION,
+    terms=(SQUARED_LOG,),
+    undefined="a label or a prediction is -1 or less, so 1 plus it has no logarithm",
+    **_LOSS,
+)
+def rmsle(sums: Sums) -> Array:
+    return np.sqrt(sums.mean(SQUARED_LOG))
+
+
+@family("poisson_deviance", "poisson_deviance", REGRESSION)
+def _poisson_deviance(name: str) -> Definition:
+    return _tweedie_deviance(name, "1")
+
+
+@family("tweedie_deviance_<p>", r"tweedie_deviance_(-?\d{1,2}(?:\.\d+)?)", REGRESSION)
+def _tweedie_deviance(name: str, power: str) -> Definition:
+    p = float(power)
+    if 0 < p < 1:
+        raise SparkEvalError(
+            f"The power of {name} must be at most 0 or at least 1, as in tweedie_deviance_1.5."
+        )
+    if p == 0:
+        return Definition(name, mse, LOWER, REGRESSION, Sums, "log", terms=(SQUARED,))
+    valid, undefined = "{predicted} > 0", "a prediction is 0 or less"
+    if p >= 2:
+        valid, undefined = f"{valid} AND {{label}} > 0", "a label or a prediction is 0 or less"
+    elif p >= 1:
+        valid, undefined = f"{valid} AND {{label}} >= 0", f"a label is negative, or {undefined}"
+    term = Term(f"tweedie_deviance_{p!r}", f"IF({valid}, greatest(2 * ({_half_deviance(p)}), 0D), NULL)")
+    return Definition(
+        name, lambda sums: sums.mean(term), LOWER, REGRESSION, Sums, "log", undefined, terms=(term,)
+    )
+
+
+def _half_deviance(p: float) -> str:
+    if p == 1:
+        return "IF({label} = 0, 0D, {label} * (ln({label}) - ln({predicted}))) - {residual}"
+    if p == 2:
+        return "ln({predicted}) - ln({label}) + {residual} / {predicted}"
+    one, two = f"({1 - p!r}D)", f"({2 - p!r}D)"
+    return (
+        f"pow(greatest({{label}}, 0D), {two}) / ({one} * {two})"
+        f" - {{label}} * pow({{predicted}}, {one}) / {one} + pow({{predicted}}, {two}) / {two}"
+    )
 
 
 @family("pinball_<q>", r"pinball_(\d*\.?\d+)", REGRESSION)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
@@ -21,14 +22,22 @@ def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
     origins = _origins(request, table)
     if request.source.filter:
         table = replace(table, df=_filter(request, table, origins))
-    converted = conversions(request, table, _roles(request, table, origins))
+    has_all = len(origins) == len(needs.names)
+    in_sql = {
+        name: _require_single(table, name)
+        for sql in needs.expressions
+        for name in mentioned(sql, table.names)
+    }
+    in_sql = {name: origin for name, origin in in_sql.items() if origin not in origins.values()}
+    roles = _roles(request, table, origins) | _roles_in_sql(table, in_sql, needs.expressions)
+    converted, origins = conversions(request, table, roles), origins | in_sql
 
     wanted: dict[str, str] = {}
     for name, origin in origins.items():
         if not any(same_name(name, other) for other in wanted):
             wanted[name] = converted.get(origin, quoted(origin))
     # When a column is missing, the others stay for the job's error to list.
-    if needs.keep_others or not wanted or len(origins) < len(needs.names):
+    if needs.keep_others or not wanted or not has_all:
         wanted = _among_others(request, table, origins, wanted)
     return table.df.selectExpr(*[f"{sql} AS {quoted(name)}" for name, sql in wanted.items()])
 
@@ -41,6 +50,16 @@ def _roles(request: ReadRequest, table: RawTable, origins: dict[str, str]) -> di
     by_role = {Role.TEXT: needs.texts, of_classes: needs.classes} if table.untyped else {}
     by_role |= {Role.TIME: needs.times, Role.NUMBER: needs.numbers}
     return {origins[n]: role for role, names in by_role.items() for n in names if origins.get(n) in texts}
+
+
+def _roles_in_sql(table: RawTable, origins: dict[str, str], expressions: Sequence[str]) -> dict[str, Role]:
+    """SQL sees numbers and times where the file has only text."""
+    texts = _text_columns(table.df) if table.untyped else []
+    roles = {origin: Role.ANY for origin in origins.values() if origin in texts}
+    for name, origin in origins.items():
+        if origin in texts and any(is_compared_with_number(sql, name) for sql in expressions):
+            roles[origin] = Role.NUMBER
+    return roles
 
 
 def _among_others(
@@ -112,16 +131,9 @@ def _filter(request: ReadRequest, table: RawTable, origins: dict[str, str]) -> D
     own = {name.lower() for name in df.columns}
     spelled = {name: name for name in df.columns} | {n: o for n, o in origins.items() if n.lower() not in own}
     used = {name: _require_single(table, spelled[name]) for name in mentioned(condition, spelled)}
-    texts = _text_columns(df) if table.untyped else []
+    roles = _roles_in_sql(table, used, [condition])
     times = {origins.get(name) for name in request.needs.times}
-    roles = {
-        origin: Role.TIME if origin in times else Role.ANY for origin in used.values() if origin in texts
-    }
-    roles |= {
-        origin: Role.NUMBER
-        for name, origin in used.items()
-        if origin in texts and is_compared_with_number(condition, name)
-    }
+    roles |= {origin: Role.TIME for origin, role in roles.items() if origin in times and role is Role.ANY}
     roles |= {origins[name]: Role.CLASS for name in request.needs.classes if origins.get(name) in roles}
     if not roles and all(name == origin for name, origin in used.items()):
         return filtered(request, df)

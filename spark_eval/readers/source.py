@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from spark_eval.core.credentials import secrets_in, without_credentials
 
@@ -39,10 +39,16 @@ class Needs:
     times: Sequence[str] = ()
     texts: Sequence[str] = ()
     """Slices, keys, datasets and models, which stay as typed."""
+    expressions: Sequence[str] = ()
+    """SQL of the user's. The columns that it mentions are read, and typed as for a filter."""
     keep_others: bool = False
     """Whether the columns not named here are kept as well."""
     classes_may_be_lists: bool = False
     """Whether ['cat'] and [0, 1, 0] are read as lists, and not as the names of classes."""
+
+    def __add__(self, other: Needs) -> Needs:
+        roles = ("numbers", "classes", "times", "texts", "expressions")
+        return replace(other, **{role: [*getattr(other, role), *getattr(self, role)] for role in roles})  # type: ignore[arg-type]
 
     @property
     def names(self) -> list[str]:

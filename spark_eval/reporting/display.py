@@ -9,6 +9,7 @@ from spark_eval.cross_validation.fold_results import CrossValidated
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.evaluation.disparity import Disparity
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.reporting import html, text
 from spark_eval.splits.audit.result import SplitAudit
@@ -20,6 +21,7 @@ _TEXTS: dict[type, Callable[[Any], str]] = {
     Selection: text.selection_text,
     Tuning: text.tuning_text,
     Diagnosis: text.diagnosis_text,
+    Disparity: text.disparity_text,
 }
 _CELLS: dict[type, Callable[[Any], str | None]] = {
     Evaluation: html.result_cell,
@@ -28,6 +30,7 @@ _CELLS: dict[type, Callable[[Any], str | None]] = {
     Selection: html.selection_cell,
     Tuning: html.tuning_cell,
     Diagnosis: html.diagnosis_cell,
+    Disparity: html.disparity_cell,
     SplitAudit: html.audit_cell,
 }
 
@@ -47,4 +50,6 @@ def figure_of(result: object, kind: str, **options: Any) -> Any:
         return figures.plot_selection(result, kind)
     if isinstance(result, Diagnosis):
         return figures.plot_diagnosis(result, kind)
+    if isinstance(result, Disparity):
+        return figures.plot_disparity(result)
     return figures.plot_result(result, kind, **options)

@@ -16,6 +16,7 @@ from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.reporting.content.blocks import Heading
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.html import page_and_cell
 from spark_eval.store.run import Run
@@ -41,6 +42,9 @@ def report(
     diagnosis: Diagnosis | None = None,
     tuning: Tuning | None = None,
     history: DataFrame | pd.DataFrame | None = None,
+    title: str | None = None,
+    description: str | None = None,
+    input: str | None = None,
 ) -> Report:
     """One self-contained HTML page: the decision first, and then its evidence. No rows are read again.
 
@@ -52,6 +56,8 @@ def report(
         diagnosis: Adds the chain of gaps, with its remedy.
         tuning: Adds the tuned thresholds.
         history: What `read_history` gives. Adds the trend over stored runs.
+        title, description: Your own words for the top of the page. They are shown as plain text.
+        input: Where the rows came from, for the record. A job's run knows it already.
 
     Returns:
         The page, as a string that a notebook displays.
@@ -66,9 +72,12 @@ def report(
         True
     """
     file = None if path is None else _local_file(path)
+    for keyword, text in (("title", title), ("description", description), ("input", input)):
+        if not isinstance(text, str | None):
+            raise SparkEvalError(f"{keyword} must be text, not {text!r}.")
     require_report_packages()
     subject = Subject.of(result, selection=selection, diagnosis=diagnosis, tuning=tuning)
-    document, cell = page_and_cell(subject, history)
+    document, cell = page_and_cell(subject, history, Heading(title, description), input)
     page = Report(document)
     page._cell = cell
     if file is not None:

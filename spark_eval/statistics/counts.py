@@ -43,6 +43,10 @@ class Counts(Statistic):
         return self.tp + self.fp
 
     @property
+    def unflagged(self) -> Array:
+        return self.tn + self.fn
+
+    @property
     def total(self) -> Array:
         return self.positives + self.negatives
 
@@ -51,7 +55,7 @@ class Counts(Statistic):
         return rollup.population(weight)
 
     @classmethod
-    def of_binary(cls, counts: Counts, costs: Array) -> Counts:
+    def of_binary(cls, counts: Counts, costs: Array, further_cost: Any = 0.0) -> Counts:
         return counts
 
     def map(self: Self, change: Change) -> Self:
@@ -125,11 +129,11 @@ class ClassCounts(Statistic):
         return rollup.class_counts(weight)
 
     @classmethod
-    def of_binary(cls, counts: Counts, costs: Array) -> ClassCounts:
+    def of_binary(cls, counts: Counts, costs: Array, further_cost: Any = 0.0) -> ClassCounts:
         """`costs` is indexed by actual and then predicted class, the negative one first."""
         cells = [counts.tn, counts.fp, counts.fn, counts.tp]
         cost = sum(cell * price for cell, price in zip(cells, np.ravel(costs), strict=True))
-        return cls(counts.each_class(), np.asarray(cost))
+        return cls(counts.each_class(), np.asarray(cost + further_cost))
 
     def whole(self) -> ClassCounts:
         return ClassCounts(self.each.whole(), self.cost.sum(axis=1))

@@ -28,13 +28,14 @@ class ModelSettings:
 
 @dataclass(frozen=True, eq=False)
 class ModelStatistics:
-    """`ranks` and `curves` are there only if they were asked for. Their modules give their columns."""
+    """`ranks`, `curves` and `gains` come from later passes, if any. Their modules give their columns."""
 
     settings: ModelSettings
     measures: tuple[Measure, ...]
     cells: pa.Table  # GROUP, BUCKET, the task's cell keys, and each measure's columns
     ranks: pa.Table | None = None
     curves: pa.Table | None = None
+    gains: pa.Table | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,6 +35,18 @@ def days_of(statistics: Statistics) -> list[Days]:
     ]
 
 
+def periods_of(statistics: Statistics) -> dict[str, list[str]]:
+    """Each dataset's first and last date, or time in UTC. Nothing where no column of times was named."""
+    if statistics.manifest.time is None:
+        return {}
+    is_date = statistics.manifest.time_is_date
+    times = (
+        (_spans(statistics) - [0, is_date * _MICROSECONDS_PER_DAY]).astype(np.int64).astype("datetime64[us]")
+    )
+    texts = np.datetime_as_string(times, "D" if is_date else "s", "naive" if is_date else "UTC")
+    return dict(zip(statistics.datasets, texts.tolist(), strict=True))
+
+
 def _spans(statistics: Statistics) -> np.ndarray:
     """Each dataset's first and last time, in microseconds. A date lasts until its end."""
     rollups = [Rollup.of(statistics, model).of_groups(statistics.overall) for model in statistics.models]

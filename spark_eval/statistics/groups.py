@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -69,10 +69,7 @@ def find_groups(texts: pa.Table, rows_of_slicings: Sequence[Array], manifest: Ma
     """`texts` has DATASET and each `values_column`. A slicing is made of the rows that are given for it."""
     dataset = encode(texts[DATASET], dataset_order)
     _require_few_datasets(int(dataset.max()) + 1, manifest)
-    codes = {
-        column: encode(texts[values_column(column)], _number_order if column.is_number else None)
-        for column in manifest.slice_columns
-    }
+    codes = {one: encode(texts[values_column(one)], _order_of(one)) for one in manifest.slice_columns}
     examples, groups = [], []  # by slicing: a row of each group, and each row's group
     sizes: list[int] = []
     for slicing, rows in zip(manifest.slicings, rows_of_slicings, strict=True):
@@ -95,6 +92,12 @@ def _groups_table(texts: pa.Table, examples: Array, slicing: Array, manifest: Ma
         values = texts[values_column(column)].take(pa.array(examples, mask=~is_used[slicing]))
         columns[values_column(column)] = values.cast(pa.string())
     return pa.table(columns)
+
+
+def _order_of(column: SliceColumn) -> Callable[[str], Any] | None:
+    if column.bins:
+        return column.bins.index
+    return _number_order if column.is_number else None
 
 
 def _number_order(text: str) -> tuple[bool, float, str]:

@@ -28,8 +28,11 @@ class Statistic(ABC):
         """From one model's `Rollup`, with just the terms that a metric declares."""
 
     @classmethod
-    def of_binary(cls, counts: Any, costs: Array) -> Statistic:
-        """From a binary task's `Counts` and its costs. Only a statistic that is `from_counts` has this."""
+    def of_binary(cls, counts: Any, costs: Array, further_cost: Any = 0.0) -> Statistic:
+        """From a binary task's `Counts`, its fixed costs, and the sum of those that are columns.
+
+        Only a statistic that is `from_counts` has this.
+        """
         raise TypeError(f"{cls.__name__} does not come from confusion counts.")
 
     @abstractmethod

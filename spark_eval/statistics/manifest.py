@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from spark_eval.core.classes import Class, ClassSpace
-from spark_eval.statistics.measures import Weight
+from spark_eval.statistics.measures import Weight, cost_weight
 
 BUCKETS = 64
 """How many parts the rows are hashed into, for intervals."""
+
+CostTable = dict[str, dict[str, float | str]]
+"""By actual and then predicted class: a number, or the name of a column."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class SliceColumn:
     is_number: bool  # which decides the order of its values
     spelling: str = "text"  # its values are known by their text, so parts must write them alike
     collation: str | None = None
+    bins: tuple[str, ...] = ()  # their names, in order, if its rows hold a position among them
+    meaning: str | None = None  # in words, if it is not a column as it stands
 
 
 Slicing = tuple[SliceColumn, ...]
@@ -54,7 +59,7 @@ class Manifest:
     days: float | dict[str, float] | None = None
     time: str | None = None
     time_is_date: bool = False
-    costs: dict[str, dict[str, float]] = field(default_factory=dict)
+    costs: CostTable = field(default_factory=dict)
     curves: bool | str = False
     dropped_roles: tuple[str, ...] = ()
     unmatched: str = "error"
@@ -75,6 +80,16 @@ class Manifest:
     def pairs_rows(self) -> bool:
         """Whether the models are known to have been scored on the same rows."""
         return not self.is_long or bool(self.key)
+
+    @property
+    def cost_columns(self) -> list[tuple[str, str, str]]:
+        """The actual class, the predicted one and the column, of each cost that is a column."""
+        cells = [(actual, *cell) for actual, row in self.costs.items() for cell in row.items()]
+        return [(actual, predicted, cost) for actual, predicted, cost in cells if isinstance(cost, str)]
+
+    def cost_weights(self, weight: Weight | None) -> list[Weight]:
+        """One for each of `cost_columns`, for a metric that has this weight."""
+        return [cost_weight(column, actual, weight) for actual, _, column in self.cost_columns]
 
     @property
     def slice_columns(self) -> list[SliceColumn]:

@@ -49,10 +49,21 @@ class Weight:
     column: str
     only_for: str | None = None  # the metric, for a Column expression, whose name may not be its own
     squared: bool = False
+    times: Weight | None = None  # another, by which it is multiplied
+
+    @property
+    def title(self) -> str:
+        return self.column if self.times is None else f"{self.times.title} * {self.column}"
 
     def __str__(self) -> str:
         metric = "" if self.only_for is None else f" for {self.only_for!r}"
-        return f"{self.column!r}{metric}{' squared' if self.squared else ''}"
+        times = "" if self.times is None else f" times {self.times}"
+        return f"{self.column!r}{metric}{times}{' squared' if self.squared else ''}"
+
+
+def cost_weight(column: str, actual: str, weight: Weight | None) -> Weight:
+    """A column of costs adds up as a weight does. It is zero but in the rows of that actual class."""
+    return Weight(column, only_for=f"the costs of class {actual}", times=weight)
 
 
 def squared(weight: Weight | None) -> Weight | None:

@@ -13,7 +13,7 @@ from spark_eval.statistics.kind import Statistic, declared
 from spark_eval.statistics.measures import Measure, Term, Weight
 from spark_eval.statistics.rollup import Rollup
 
-# All that the sorted pass can find. Each sorts the task's field `sorted`.
+# Beside cuts, all that the sorted pass can find. Each sorts the task's field `sorted`.
 ROC_AUC = Term("roc_auc", "{sorted}", "sorted")
 AVERAGE_PRECISION = Term("average_precision", "{sorted}", "sorted")
 KS = Term("ks", "{sorted}", "sorted")
@@ -22,7 +22,7 @@ MEDIAN = Term("median", "{sorted}", "sorted")
 
 @dataclass(frozen=True)
 class Ranks(Statistic):
-    """NaN where undefined. Only ROC_AUC and AVERAGE_PRECISION have replicates."""
+    """NaN where undefined. KS and MEDIAN have no replicates."""
 
     needs_sort = True
 

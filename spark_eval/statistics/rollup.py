@@ -54,7 +54,7 @@ class Rollup:
         if ranks is not None:
             classes = len(ranks) // self.shape[0]
             ranks = ranks.take(ranges(groups * classes, (groups + 1) * classes))
-        model = replace(self.model, cells=cells, ranks=ranks, curves=None)
+        model = replace(self.model, cells=cells, ranks=ranks, curves=None, gains=None)
         return replace(self, model=model, shape=(len(groups), self.shape[1]))
 
     def has(self, term: Term) -> bool:

@@ -254,6 +254,11 @@ def _params(settings: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
 def _tags(selection: Selection | None, diagnosis: Diagnosis | None, run_id: str | None) -> dict[str, str]:
     tags = {"version": __version__, "run_id": run_id, "bottleneck": diagnosis and diagnosis.bottleneck}
     if selection is not None:
-        promote = json.dumps(selection.summary()["promote"])
-        tags |= {"winner": selection.winner, "promote": promote, "reason": selection.reason}
+        promote = json.dumps(selection.promote)
+        tags |= {
+            "winner": selection.winner,
+            "promote": promote,
+            "verdict": selection.verdict,
+            "reason": selection.reason,
+        }
     return {f"spark_eval.{name}": str(value) for name, value in tags.items() if value is not None}

@@ -16,7 +16,8 @@ from spark_eval.core.packed_tables import PIECE_BYTES, pack_in_pieces
 from spark_eval.core.table_layout import TableLayout
 from spark_eval.cross_validation.fold_results import SUMMARY, CrossValidated, StoredFolds
 from spark_eval.decisions.diagnosis.result import DIAGNOSIS_LAYOUTS, Diagnosis, DiagnosisSettings
-from spark_eval.decisions.selection.result import SELECTION_LAYOUTS, Selection, SelectionSettings
+from spark_eval.decisions.selection.result import Selection, SelectionSettings
+from spark_eval.decisions.selection.tables import SELECTION_LAYOUTS
 from spark_eval.decisions.thresholds.result import TUNING_LAYOUTS, Tuning, TuningSettings
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
@@ -45,9 +46,10 @@ _KINDS = {
 # A tuning's own evaluation is stored as the run's result.
 _NOT_IN_MANIFEST = {"settings", "frames", "spark", "fingerprints", "evaluation"}
 
+_ONLY_WITH_ROWS = ("confirmation", "gains")
 # The tables that are also written as plain Parquet, each in the store's subfolder of that name.
 PUBLISHED = {
-    **{name: layout for name, layout in EVALUATION_LAYOUTS.items() if name != "replicates"},
+    **{name: layout for name, layout in EVALUATION_LAYOUTS.items() if name not in ("replicates", "gains")},
     **SELECTION_LAYOUTS,
     **TUNING_LAYOUTS,
     **DIAGNOSIS_LAYOUTS,
@@ -106,8 +108,9 @@ def to_record(
         plain = {f.name: getattr(one, f.name) for f in fields(one) if f.name not in _NOT_IN_MANIFEST}
         results[name] = {"settings": asdict(one.settings), **plain}
         for table, layout in kind.layouts.items():
-            blocks = layout.to_blocks(one.frames.get(table, layout.from_rows()))
-            tables[kind.prefix + table] = pack_in_pieces(blocks)
+            frame = one.frames.get(table, layout.from_rows())
+            if len(frame) or table not in _ONLY_WITH_ROWS:
+                tables[kind.prefix + table] = pack_in_pieces(layout.to_blocks(frame))
     inside = _small_enough(tables)
     outside = {name: pieces for name, pieces in tables.items() if name not in inside}
     return Record(

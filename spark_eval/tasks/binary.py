@@ -67,7 +67,11 @@ class BinaryRollup(ClassRollup):
         return Counts(tp, fp, fn, tn)
 
     def class_counts(self, weight: Weight | None) -> ClassCounts:
-        return ClassCounts.of_binary(self.population(weight), self.costs)
+        return ClassCounts.of_binary(self.population(weight), self.prices.fixed, self.cost_in_columns(weight))
+
+    def weight_of_pair(self, actual: int, predicted: int, weight: Weight) -> Array:
+        counts = self.population(weight)
+        return [[counts.tn, counts.fp], [counts.fn, counts.tp]][actual][predicted]
 
     def confusion(self, weight: Weight | None) -> ConfusionCells:
         rows, weights = (_as_matrix(self.counts(one).whole()) for one in (None, weight))
@@ -96,7 +100,7 @@ class BinaryRollup(ClassRollup):
 class Binary(Classifier):
     name = "binary"
     title = "Binary classification"
-    keywords = ("positive", "threshold", "days", "time", "scores", "logits", "classes", "costs")
+    keywords = ("positive", "threshold", "days", "scores", "logits", "classes", "costs")
     metric_sets = (CLASSIFICATION, BINARY)
     usual_metrics = ("accuracy", "error", "precision", "recall", "f1")
     headline_metrics = ("f1",)

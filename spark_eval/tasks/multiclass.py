@@ -58,9 +58,16 @@ class MulticlassRollup(ClassRollup):
         return CountsByClass(tp, fp, fn, tn=np.maximum(sum_of_others(tp + fn) - fp, 0))
 
     def class_counts(self, weight: Weight | None) -> ClassCounts:
-        costs = self.of_cells(ROWS, weight) * self.costs[self.actual, self.predicted]
-        cost = np.bincount(self.slots, costs, math.prod(self.shape)).reshape(self.shape)
+        costs = self.of_cells(ROWS, weight) * self.prices.fixed[self.actual, self.predicted]
+        cost = self._by_slot(costs) + self.cost_in_columns(weight)
         return ClassCounts(self.population(weight).each_class(), cost)
+
+    def weight_of_pair(self, actual: int, predicted: int, weight: Weight) -> Array:
+        is_pair = (self.actual == actual) & (self.predicted == predicted)
+        return self._by_slot(np.where(is_pair, self.of_cells(ROWS, weight), 0))
+
+    def _by_slot(self, values: Array) -> Array:
+        return np.bincount(self.slots, values, math.prod(self.shape)).reshape(self.shape)
 
     def confusion(self, weight: Weight | None) -> ConfusionCells:
         first, into = distinct_combinations([self.groups, self.actual, self.predicted])

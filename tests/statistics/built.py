@@ -101,7 +101,7 @@ def metrics_of_predictions(task):
 
 def every_metric(task):
     """With a value for each parameter in a name."""
-    parameters = {"<beta>": "0.5", "<bins>": "5", "<k>": "2", "<q>": "0.9"}
+    parameters = {"<beta>": "0.5", "<bins>": "5", "<k>": "2", "<q>": "0.9", "<x>": "0.6", "<p>": "1.5"}
     return [
         re.sub("<.*>", lambda found: parameters[found[0]], name) for name in task_named(task).metric_names
     ]

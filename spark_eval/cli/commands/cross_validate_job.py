@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -11,7 +12,7 @@ import spark_eval as se
 from spark_eval.cli.commands import common_flags
 from spark_eval.cli.commands.delivery import Delivery, Outcome
 from spark_eval.cli.commands.estimators import Recipe, read_recipe
-from spark_eval.cli.commands.inputs import column_names, read_input
+from spark_eval.cli.commands.inputs import column_names, read_input, with_input
 from spark_eval.cli.commands.job_plan import JobPlan
 from spark_eval.cli.config import load_document
 from spark_eval.cli.config.document import Document
@@ -21,7 +22,6 @@ from spark_eval.cli.config.sections import CrossValidateSection
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
-from spark_eval.metrics.registry import direction_of
 from spark_eval.readers import Needs
 
 _SECTION = "cross_validate"
@@ -53,6 +53,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
         df = read_input(session, job.input, _needs(plan, section, list(recipes.values())))
         estimators = {name: recipe.build() for name, recipe in recipes.items()}
         result = se.cross_validate(df, estimators, **_keywords(plan, section, df))
+        result = replace(result, pooled=with_input(result.pooled, job.input))
         outcome = Outcome(result, None if job.select is None else se.select(result, **job.select.keywords()))
     return delivery.deliver(outcome)
 
@@ -74,7 +75,7 @@ def _keywords(plan: JobPlan, section: CrossValidateSection, df: DataFrame) -> di
     if _is_by_time(section):
         by_time = {name: keywords.pop(name) for name in ("folds", *_OF_TIME_FOLDS) if name in keywords}
         keywords["folds"] = se.time_folds(df, **by_time)
-        if any(plan.task.metric(name).per_day for name in plan.metrics if direction_of(name)):
+        if any(metric.per_day for metric in plan.definitions):
             keywords |= {} if section.days is not None else {"time": section.time}
     return keywords
 
@@ -85,12 +86,12 @@ def _needs(plan: JobPlan, section: CrossValidateSection, recipes: list[Recipe]) 
     # A pipeline may encode text, and may read columns that the config does not list.
     has_pipeline = any(recipe.is_pipeline for recipe in recipes)
     fold_column = section.folds if isinstance(section.folds, str) and section.folds != "loo" else None
-    return Needs(
-        numbers=column_names(section.weight, [] if has_classes else label, [] if has_pipeline else features),
+    return plan.needs() + Needs(
+        numbers=column_names([] if has_classes else label, [] if has_pipeline else features),
         classes=column_names(
             label if has_classes else [], section.stratify, features if has_pipeline else []
         ),
         times=column_names(section.time),
-        texts=column_names(section.key, section.group, section.cluster, fold_column, *plan.slices),
+        texts=column_names(section.key, section.group, section.cluster, fold_column),
         keep_others=not features or any(recipe.is_spark for recipe in recipes),
     )

@@ -123,14 +123,18 @@ class Delivery:
             written.append(f"MLflow: run {logged}")
         if self.report is not None:
             write_report(
-                self.report, outcome.as_run(self.run_id), self.session, output.path if output else None
+                self.report,
+                outcome.as_run(self.run_id),
+                self.session,
+                output.path if output else None,
+                self.job,
             )
             written.append(f"Report: {self.job.report}")
         if self.summary is not None:
             write_whole(self.summary, json.dumps(self._summary(outcome), indent=2) + "\n", "summary")
         if written:
             self.console.show("\n".join(["", *written]))
-        has_winner = outcome.selection is not None and outcome.selection.winner is not None
+        has_winner = outcome.selection is not None and outcome.selection.stands
         return NO_WINNER if self.job.require_winner and not has_winner else DONE
 
     def _summary(self, outcome: Outcome) -> dict[str, Any]:
@@ -138,7 +142,11 @@ class Delivery:
         return {
             "run_id": self.run_id,
             "output": output and without_credentials(output.path),
-            **(outcome.selection.summary() if outcome.selection else {"winner": None, "promote": False}),
+            **(
+                outcome.selection.summary()
+                if outcome.selection
+                else {"winner": None, "promote": False, "verdict": "nothing_to_decide"}
+            ),
             "thresholds": tuning and {model: _for_json(value) for model, value in tuning.thresholds.items()},
             "bottleneck": diagnosis and diagnosis.bottleneck,
         }
@@ -149,7 +157,7 @@ def check_report(path: str) -> Path:
     return writable_file(path, "report")
 
 
-def write_report(file: Path, run: Run, session: Session, store: str | None) -> None:
+def write_report(file: Path, run: Run, session: Session, store: str | None, job: RunJob) -> None:
     stage("Writing the report")
     history = None
     try:
@@ -161,7 +169,7 @@ def write_report(file: Path, run: Run, session: Session, store: str | None) -> N
             history = read_history(session.spark, store)
     except SparkEvalError as error:
         warn(f"The report has no trend over runs. {error}")
-    se.report(run, history=history, path=file)
+    se.report(run, history=history, path=file, title=job.title, description=job.description)
 
 
 def _for_json(threshold: float | None) -> float | str | None:

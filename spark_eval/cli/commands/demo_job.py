@@ -80,4 +80,4 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
             df = from_arrow(spark, table, from_arrow_schema(table.schema))
         outcome = evaluate_job.evaluate(job, plan, df)
     console.show("Will a flight from New York arrive 15 minutes late or more? Real flights of 2013.\n")
-    return delivery.deliver(outcome, shown=job.evaluate.metrics or ())
+    return delivery.deliver(outcome, shown=plan.named)

@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 import spark_eval as se
 from spark_eval.cli.commands import common_flags
 from spark_eval.cli.commands.delivery import Delivery, Outcome
-from spark_eval.cli.commands.inputs import column_names, read_input, without
+from spark_eval.cli.commands.inputs import column_names, read_input, with_input, without
 from spark_eval.cli.commands.job_plan import JobPlan
 from spark_eval.cli.config import load_document
 from spark_eval.cli.config.document import Document
@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     outcome = delivery.stored_already()
     if outcome is None:
         outcome = evaluate(job, plan, *_read(session, job, plan))
-    return delivery.deliver(outcome, shown=job.evaluate.metrics or ())
+    return delivery.deliver(outcome, shown=plan.named)
 
 
 def plan_job(document: Document, job: EvaluateJob) -> JobPlan:
@@ -88,6 +88,7 @@ def evaluate(job: EvaluateJob, plan: JobPlan, df: DataFrame, truth: DataFrame | 
     tuning = None if job.tune is None else se.tune_threshold(df, **job.tune.keywords(), **keywords)
     result = se.evaluate(df, **keywords) if tuning is None else tuning.evaluation
     assert result is not None
+    result = with_input(result, job.input, job.truth)
     selection = None if job.select is None else se.select(result, **job.select.keywords())
     return Outcome(result, selection, tuning, _diagnose(job, result, selection))
 
@@ -115,9 +116,9 @@ def needs(plan: JobPlan, section: EvaluateSection) -> Needs:
     scores = column_names(section.scores) if given else ["probability"]
     outcomes = [section.label or "label", *predictions]
     has_classes = plan.task.has_classes
-    groups = [section.model_column, section.dataset_column, section.key, section.cluster, *plan.slices]
-    return Needs(
-        numbers=[*scores, *column_names(section.weight), *([] if has_classes else outcomes)],
+    groups = [section.model_column, section.dataset_column, section.key, section.cluster]
+    return plan.needs() + Needs(
+        numbers=[*scores, *([] if has_classes else outcomes)],
         classes=outcomes if has_classes else [],
         times=column_names(section.time),
         texts=column_names(*groups),

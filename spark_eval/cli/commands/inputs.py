@@ -13,7 +13,8 @@ from spark_eval.cli.config.sections import InputSection
 from spark_eval.cli.session import Session
 from spark_eval.core.errors import warn
 from spark_eval.core.progress import stage
-from spark_eval.readers import Needs, read_table, require_working_filter
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.readers import Needs, read_table, redact, require_working_filter
 from spark_eval.readers.names import matches
 from spark_eval.store.split_folder import refuse_unfinished
 
@@ -37,6 +38,18 @@ def read_input(
     if source.filter:
         session.after_failure.append(partial(require_working_filter, rows, source, name))
     return rows
+
+
+def with_input(result: Evaluation, source: InputSection, truth: InputSection | None = None) -> Evaluation:
+    """With where its rows came from, for the record."""
+    parts = [
+        section.source.describe() + (f" where {section.filter}" if section.filter else "")
+        for section in filter(None, [source, truth])
+    ]
+    text = redact(
+        ", with labels from ".join(parts), [section.source for section in filter(None, [source, truth])]
+    )
+    return replace(result, settings=replace(result.settings, input=text))
 
 
 def without(needs: Needs, names: Collection[str]) -> Needs:

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from spark_eval.cli.commands.inputs import column_names
 from spark_eval.cli.config.document import Document
+from spark_eval.cli.config.entries import built
 from spark_eval.cli.config.jobs import RunJob
 from spark_eval.cli.config.sections import GoalSection, SelectSection
 from spark_eval.core.classes import UntypedText
@@ -15,7 +17,10 @@ from spark_eval.core.errors import SparkEvalError
 from spark_eval.decisions.goal import MAXIMIZE, MINIMIZE, Goal
 from spark_eval.decisions.grammar import parse_constraint
 from spark_eval.decisions.sources.user_tables import checked_facts
-from spark_eval.metrics.registry import direction_of
+from spark_eval.metrics.custom import Metric
+from spark_eval.metrics.registry import Definition, find_metric
+from spark_eval.readers import Needs
+from spark_eval.tasks.base.slices import Slice
 from spark_eval.tasks.base.spec import DEFAULT_METRICS
 from spark_eval.tasks.base.task import task_named
 
@@ -26,11 +31,14 @@ class JobPlan:
     def __init__(self, document: Document, name: str, section: Any, job: RunJob) -> None:
         self.document, self.section, self.job = document, section, job
         self.task = task_named(section.task)
-        self.metrics = list(section.metrics or [DEFAULT_METRICS])
-        self.slices = list(section.slices or [])
+        self.metrics: list[str | Metric] = list(map(built, section.metrics or [DEFAULT_METRICS]))
+        self.slices: list[list[str | Slice]] = [list(map(built, parts)) for parts in section.slices or []]
+        self.own_metrics = {metric.name: metric for metric in self.metrics if isinstance(metric, Metric)}
+        self.named = [metric if isinstance(metric, str) else metric.name for metric in self.metrics]
         for position, metric in enumerate(self.metrics):
             if metric != DEFAULT_METRICS:
-                self.add_metric(metric, (name, "metrics", position))
+                with self.at((name, "metrics", position)):
+                    self.task.metric(metric if isinstance(metric, str) else str(metric.like))
         if job.select is not None:
             self._add_selection(job.select)
         elif job.require_winner:
@@ -39,7 +47,7 @@ class JobPlan:
             )
 
     def keywords(self, *but: str) -> dict[str, Any]:
-        keywords = self.section.keywords(*but) | {"metrics": self.metrics}
+        keywords = self.section.keywords(*but, "metrics", "slices") | {"metrics": self.metrics}
         if "positive" in keywords:
             keywords["positive"] = UntypedText(keywords["positive"])
         if self.slices:
@@ -48,12 +56,41 @@ class JobPlan:
             keywords["curves"] = True
         return keywords
 
+    def definition(self, metric: str) -> Definition:
+        own = self.own_metrics.get(metric)
+        return self.task.metric(metric) if own is None else own.definition()
+
+    @property
+    def definitions(self) -> list[Definition]:
+        """Of all but the task's usual metrics."""
+        names = [metric if isinstance(metric, str) else metric.name for metric in self.metrics]
+        return [self.definition(name) for name in names if name != DEFAULT_METRICS]
+
+    def needs(self) -> Needs:
+        """The columns of the weights, costs and slices."""
+        parts = [Slice(part) if isinstance(part, str) else part for parts in self.slices for part in parts]
+        costs = [
+            cost
+            for row in (self.section.costs or {}).values()
+            for cost in row.values()
+            if isinstance(cost, str)
+        ]
+        weights = [metric.weight for metric in self.own_metrics.values()]
+        return Needs(
+            numbers=column_names(
+                self.section.weight, weights, costs, [one.column for one in parts if one.bins]
+            ),
+            times=[one.column for one in parts if one.every],
+            texts=[one.column for one in parts if not (one.bins or one.every or one.sql)],
+            expressions=[one.sql for one in parts if one.sql],
+        )
+
     def add_metric(self, metric: str, place: tuple[str | int, ...], facts: Collection[str] = ()) -> None:
-        if metric not in facts:
+        if metric not in facts and metric not in self.own_metrics:
             try:
                 self.task.metric(metric)
             except SparkEvalError as error:
-                may_be_fact = place[0] == "select" and direction_of(metric) is None
+                may_be_fact = place[0] == "select" and not _is_built_in(metric)
                 hint = " A number from elsewhere, such as a latency, goes in facts." if may_be_fact else ""
                 raise self.document.error(place, f"{error}{hint}") from None
             if metric not in self.metrics:
@@ -67,8 +104,9 @@ class JobPlan:
                 raise SparkEvalError(f"{name} needs maximize or minimize, with the metric to optimize.")
             goal = Goal.of(section.maximize, section.minimize)
             metric = goal.scope.metric
-            goal.direction(None if metric in facts else direction_of(metric))
         self.add_metric(metric, (name, sense), facts)
+        with self.at((name, sense)):
+            goal.direction(None if metric in facts else self.definition(metric).direction)
         for position, text in enumerate(section.subject_to or []):
             place = (name, "subject_to", position)
             with self.at(place):
@@ -98,3 +136,10 @@ class JobPlan:
             raise self.document.error(
                 ("select", "confident"), "confident needs intervals. Set confidence to 0.95."
             )
+
+
+def _is_built_in(metric: str) -> bool:
+    try:
+        return find_metric(metric) is not None
+    except SparkEvalError:  # Its parameter is out of range.
+        return True

@@ -10,6 +10,7 @@ import spark_eval as se
 from spark_eval.cli.commands.delivery import check_report, write_report
 from spark_eval.cli.commands.select_job import add_stored_run_flags, stored_run_job
 from spark_eval.cli.config.flags import add_flag
+from spark_eval.cli.config.jobs import RunJob
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
 from spark_eval.cli.status import DONE
@@ -21,6 +22,8 @@ _DEFAULT = "report.html"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_stored_run_flags(parser)
     add_flag(parser, "--report", ("report",), Field(description=f"the file to write (default: {_DEFAULT})"))
+    for key in ("title", "description"):
+        add_flag(parser, f"--{key}", (key,), RunJob.model_fields[key])
 
 
 def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
@@ -29,6 +32,6 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     paths.refuse_writing_into(arguments.config, name, "report")
     file = check_report(name)
     stored = se.read_results(session.spark, store, job.run_id)
-    write_report(file, stored, session, store)
+    write_report(file, stored, session, store, job)
     console.show(f"Report: {name} (run {stored.run_id})")
     return DONE

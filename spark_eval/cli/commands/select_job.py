@@ -59,6 +59,8 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
         earlier |= {"maximize": None, "minimize": None}
     elif not earlier:
         raise SparkEvalError("Say what to choose by, with --maximize or --minimize.")
+    if given.get("confident") and stored.cross_validation is not None:
+        earlier.pop("dataset", None)  # which may be the mean over folds, and that has no interval
     selection = se.select(stored.result, **earlier | given)
     outcome = replace(Outcome.of(stored), selection=selection)
 
@@ -72,5 +74,14 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
 
 def _keywords_of(selection: Selection) -> dict[str, Any]:
     settings = selection.settings
-    kept = ("subject_to", "dataset", "facts", "baseline", "min_support", "min_improvement", "confident")
+    kept = (
+        "subject_to",
+        "dataset",
+        "facts",
+        "baseline",
+        "min_support",
+        "min_improvement",
+        "confident",
+        "confirm_on",
+    )
     return {settings.goal: settings.objective, **{name: getattr(settings, name) for name in kept}}

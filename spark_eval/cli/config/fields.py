@@ -27,7 +27,6 @@ def _from_percent(value: Any) -> Any:
 _AS_LIST = BeforeValidator(_listed)
 Text = Annotated[str, Field(min_length=1)]
 Texts = Annotated[list[Text], _AS_LIST]
-Slicings = Annotated[list[Texts], _AS_LIST]
 Number = Annotated[float, BeforeValidator(_from_percent)]
 NumberOrText = Annotated[int | float | str, Field(union_mode="left_to_right")]
 WholeOrText = Annotated[int | str, Field(union_mode="left_to_right")]

@@ -11,7 +11,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
-from spark_eval.cli.config.fields import ConfigSection, Number, Slicings, Text, Texts, optional
+from spark_eval.cli.config.entries import Metrics, Slicings
+from spark_eval.cli.config.fields import ConfigSection, Number, Text, Texts, optional
 from spark_eval.tasks.base import spec
 from spark_eval.tasks.base.task import task_names
 
@@ -19,7 +20,9 @@ from spark_eval.tasks.base.task import task_names
 _READ_AS: dict[Any, Any] = {
     spec.Name: Text,
     spec.NameList: Texts,
-    spec.NameLists: Slicings,
+    spec.MetricList: Metrics,
+    spec.SliceLists: Slicings,
+    spec.AmountOrName: Annotated[Number | Text, Field(union_mode="left_to_right")],
     spec.Amount: Number,
     spec.Level: Annotated[Number, Field(gt=0, lt=1)],
 }

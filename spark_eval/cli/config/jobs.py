@@ -27,8 +27,12 @@ class RunJob(ConfigSection):
     mlflow: MlflowSection | None = None
     run_id: Text | None = optional("names the run; the same id twice gives one run")
     report: Text | None = optional("write an HTML report to this file")
+    title: Text | None = optional("the report's title")
+    description: Text | None = optional("a few words under the report's title")
     summary_json: Text | None = optional("write the run id and the decision to this JSON file")
-    require_winner: bool = Field(False, description="exit with status 3 if no model qualifies")
+    require_winner: bool = Field(
+        False, description="exit with status 3 if no model qualifies, or the winner is not confirmed"
+    )
 
 
 class EvaluateJob(RunJob):

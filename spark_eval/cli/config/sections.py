@@ -95,13 +95,16 @@ class GoalSection(ConfigSection):
     subject_to: Texts | None = optional("constraints, such as 'recall >= 0.6 for each country'")
     dataset: Text | None = optional("the dataset to choose on")
     min_support: int | None = optional("slices with fewer rows behind a value are exempt", ge=0)
+    confident: bool | None = optional("compare each constraint with the bad end of its interval")
 
 
 class SelectSection(GoalSection):
     facts: dict[str, dict[str, Number | None]] | None = optional("'{model: {latency_ms: 80}}'")
     baseline: Text | None = optional("the model in use now (default: the evaluation's baseline)")
     min_improvement: Number | None = optional("keep the baseline unless it is beaten by this much")
-    confident: bool | None = optional("compare each constraint with the bad end of its interval")
+    confirm_on: Text | None = optional(
+        "a dataset, such as test, on which the winner's constraints must hold too"
+    )
 
 
 class DiagnoseSection(ConfigSection):

@@ -44,6 +44,7 @@ REMEDIES = {
     "test": "a bigger dev set",
     "live": "change the dev and test sets, or the metric",
 }
+_LEAST_BLAMED = 0.1  # of a gap
 _METRIC_OF_PLAIN_NUMBERS = "error"
 
 Row = dict[str, Any]
@@ -87,6 +88,7 @@ def diagnose(
         matched = match_stages(datasets, stages)
         points = {stage: measured_point(result, scope, model, name) for stage, name in matched.items()}
         known, confidence, spark = first.directions[scope.metric], result.settings.confidence, result.spark
+        basis = result.settings.basis([scope.metric])
     else:
         metric = _METRIC_OF_PLAIN_NUMBERS if metric is None else metric
         known = direction_of(parse_metric(metric, "metric")[0].lower())
@@ -95,11 +97,12 @@ def diagnose(
         datasets = list(numbers)
         matched = match_stages(datasets, stages)
         points = {stage: plain_point(numbers, name) for stage, name in matched.items()}
+        basis = ""
         confidence, spark = None, getattr(result, "sparkSession", None) if is_spark_frame(result) else None
 
     target = None if target is None else require_number(target, "target")
     settings = DiagnosisSettings(
-        metric, _direction(metric, known, direction), model, target, matched, confidence
+        metric, _direction(metric, known, direction), model, target, matched, confidence, basis
     )
     usable = {} if target is None else {TARGET: Point(target, target, target)}
     usable |= {stage: point for stage, point in points.items() if math.isfinite(point.value)}
@@ -115,7 +118,7 @@ def diagnose(
         reason=_reason(settings, gaps, worst, shifts),
         notes=[
             *_remarks(settings, gaps, usable, datasets),
-            *(_shift_note(s) for s in shifts if s["shifted"]),
+            *(_shift_note(s, metric) for s in shifts if s["shifted"]),
         ],
         spark=spark,
     )
@@ -204,9 +207,10 @@ def _reason(settings: DiagnosisSettings, gaps: list[Row], worst: Row | None, shi
         f"{worst['previous_stage']} to {after} at {worst['stage']}, "
         f"a gap of {number(worst['gap'])}{interval}."
     )
-    moved = [_mix_name(shift) for shift in shifts if shift["shifted"] and shift["stage"] == worst["stage"]]
-    if moved:
-        text += f" The data shifts there too, in the mix of {series(moved)}, which may be the cause."
+    own = [shift for shift in shifts if shift["shifted"] and shift["stage"] == worst["stage"]]
+    cause = max(own, key=lambda shift: shift["explained"] or 0.0, default=None)
+    if cause is not None and (cause["explained"] or 0.0) >= _LEAST_BLAMED * worst["gap"]:
+        text += f" The shift in the mix of {_mix_name(cause)} accounts for {_part_of_gap(cause)}."
     return text
 
 
@@ -239,13 +243,27 @@ def _mix_name(shift: Row) -> str:
     return "classes" if shift["kind"] == "class" else " by ".join(shift["slice_columns"])
 
 
-def _shift_note(shift: Row) -> str:
+def _shift_note(shift: Row, metric: str) -> str:
     mover = ("class " if shift["kind"] == "class" else "") + shift["largest_change"]
     before, after = (number(100 * shift[name], 3) for name in ("previous_share", "share"))
     text = (
         f"The mix of {_mix_name(shift)} shifts from {shift['previous_stage']} to {shift['stage']}: "
         f"{mover} goes from {before}% to {after}% of the rows."
     )
-    if shift.get("explained") is not None:
-        text += f" That accounts for {number(shift['explained'], 3)} of the gap of {number(shift['gap'], 3)}."
-    return text
+    if shift["explained"] is None:
+        return f"{text} What that does to {metric} is not known."
+    if shift["explained"] == 0:
+        return f"{text} That alone does not move {metric}."
+    if shift["gap"] > 0 and shift["explained"] > 0:
+        return f"{text} That accounts for {_part_of_gap(shift)}."
+    way = "worse" if shift["explained"] > 0 else "better"
+    return f"{text} That alone would make {metric} {way} by {number(abs(shift['explained']), 3)}."
+
+
+def _part_of_gap(shift: Row) -> str:
+    part, gap = (number(shift[name], 3) for name in ("explained", "gap"))
+    return (
+        f"{part} of the gap of {gap}"
+        if shift["explained"] <= shift["gap"] or part == gap
+        else f"all of the gap of {gap}"
+    )

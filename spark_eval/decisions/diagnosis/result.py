@@ -42,6 +42,7 @@ class DiagnosisSettings:
     target: float | None = None
     stages: dict[str, str] = field(default_factory=dict)  # train, dev, test, live: the dataset for each
     confidence: float | None = None
+    basis: str = ""  # the positive class and the weights, in words
 
 
 @dataclass(frozen=True, eq=False, repr=False)

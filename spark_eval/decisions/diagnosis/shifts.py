@@ -9,11 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from spark_eval.core.values import same
 from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import overall_rows
 from spark_eval.metrics.directions import HIGHER, ZERO
+from spark_eval.metrics.registry import Definition
+from spark_eval.statistics.arrays import ratio, sum_of_others
+from spark_eval.statistics.counts import ClassCounts, CountsByClass
 
 # A shift must be beyond chance, and large: by the share of rows moved, or by the factor of one class's share.
 _BEYOND_CHANCE = 0.001
@@ -33,23 +37,54 @@ class Step:
     datasets: tuple[str, str]
 
     def shifts(self) -> Iterator[dict[str, Any]]:
-        classes = [self._class_counts(dataset) for dataset in self.datasets]
+        cells = [self._confusion(dataset) for dataset in self.datasets]
+        classes = [own.groupby("actual")["count"].sum() for own in cells]
         if all(len(counts) for counts in classes):
             counts = pd.concat(classes, axis=1).fillna(0)
             shift = _shift(counts.to_numpy(dtype=float).T, list(counts.index), _LARGE_FACTOR)
-            yield {"kind": "class", "slice_columns": (), **shift}
+            explained, note = self._explained_by_classes(cells)
+            yield {"kind": "class", "slice_columns": (), **shift, "explained": explained, "note": note}
         for columns in self.result.settings.slices:
             names, rows, support, values = self._by_slice(tuple(columns))
             explained, note = self._explained(support, values)
             shift = _shift(rows, names, np.inf)
             yield {"kind": "slice", "slice_columns": columns, **shift, "explained": explained, "note": note}
 
-    def _class_counts(self, dataset: str) -> pd.Series:
+    def _confusion(self, dataset: str) -> pd.DataFrame:
         cells = self.result.frames["confusion"]
         cells = overall_rows(cells[cells["dataset"] == dataset])
         # A model with no threshold has no cells, and the labels are the same for the others.
         model = self.model if (cells["model"] == self.model).any() or cells.empty else cells["model"].iloc[0]
-        return cells[cells["model"] == model].groupby("actual")["count"].sum()
+        return cells[cells["model"] == model]
+
+    def _explained_by_classes(self, cells: list[pd.DataFrame]) -> tuple[float | None, str | None]:
+        """The change from giving each dataset the other's mix of classes, as the mean of the two ways."""
+        settings, metric = self.result.settings, self.scope.metric
+        definition = settings.built_in(metric)
+        if definition is not None and definition.ignores_class_mix:
+            return 0.0, f"the mix of classes has no effect on {metric}"
+        is_known = definition is not None and definition.needs.from_counts and definition.weighted
+        is_own = settings.weights.get(metric) == settings.weight and all(
+            self.model in set(c["model"]) for c in cells
+        )
+        if definition is None or not (is_known and is_own) or definition.reads_costs or definition.per_day:
+            return None, f"{metric} cannot be reweighted from the confusion table"
+        matrices, classes = np.zeros((2, *[len(settings.classes)] * 2)), pd.Index(settings.classes)
+        for matrix, own in zip(matrices, cells, strict=True):
+            matrix[classes.get_indexer(own["actual"]), classes.get_indexer(own["predicted"])] = own["weight"]
+        sizes = matrices.sum(axis=2, keepdims=True)
+        if ((sizes[0] > 0) != (sizes[1] > 0)).any():
+            return None, "a class is in only one of the two datasets"
+        # By the dataset whose rates are held, and then by the one whose mix is taken.
+        mixed = np.nan_to_num(ratio(matrices, sizes))[:, None] * sizes[None]
+        class_ = self.scope.class_ or settings.positive
+        values = _of_matrices(definition, mixed, None if class_ is None else settings.classes.index(class_))
+        change = (
+            0.0 if same(values[:, 0], values[:, 1]).all() else float(np.mean(values[:, 1] - values[:, 0]))
+        )
+        if np.isnan(change):
+            return None, f"{metric} is undefined under the other mix"
+        return (0 - change if settings.directions[metric] == HIGHER else change), None
 
     def _by_slice(self, columns: tuple[str, ...]) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
         """Slice names; then rows, support and values, each with a row per dataset."""
@@ -91,6 +126,16 @@ class Step:
             return None, f"{metric} changes sign between the two datasets"
         lower_is_worse = direction == HIGHER or (direction == ZERO and overall.sum() < 0)
         return -change if lower_is_worse else change, None
+
+
+def _of_matrices(definition: Definition, matrices: np.ndarray, class_: int | None) -> np.ndarray:
+    """The last two axes are the actual and the predicted class."""
+    tp = np.diagonal(matrices, axis1=-2, axis2=-1)
+    fn, fp = matrices.sum(axis=-1) - tp, matrices.sum(axis=-2) - tp
+    each = CountsByClass(tp, fp, fn, tn=sum_of_others(tp + fn) - fp)
+    if definition.needs.per_class:
+        return definition.formula(each)[..., class_]
+    return definition.formula(ClassCounts(each, np.zeros(tp.shape[:-1])))
 
 
 def _shift(counts: np.ndarray, names: list[str], large_factor: float) -> dict[str, Any]:

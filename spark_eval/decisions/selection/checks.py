@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from spark_eval.core.errors import counted
+from spark_eval.core.errors import SparkEvalError, counted
 from spark_eval.core.values import repeated
 from spark_eval.core.wording import number, span, told_apart
 from spark_eval.decisions.constraints import Constraint, Scope
-from spark_eval.decisions.selection.result import (
-    CHECKS,
-    EXEMPT,
-    FAILED,
-    INSUFFICIENT,
-    PASSED,
-    SelectionSettings,
-)
+from spark_eval.decisions.relative_bounds import against_paired, against_unpaired
+from spark_eval.decisions.selection.tables import CHECKS, EXEMPT, FAILED, INSUFFICIENT, PASSED
+from spark_eval.decisions.sources.candidates import locate
 from spark_eval.decisions.sources.metric_source import MetricSource, MetricValues
+from spark_eval.decisions.sources.spreads import spreads_of
 from spark_eval.evaluation.slices import OVERALL
+from spark_eval.intervals.spreads import Bounded
 
 _MOST_ROWS_NEEDED = 1e15  # past this the value is at its bound, and no sample would decide it
 _LIMITS = {"<": "under", "<=": "at most", ">": "over", ">=": "at least"}
+
+
+class CheckRules(NamedTuple):
+    baseline: str | None
+    min_support: int
+    confident: bool
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,10 @@ class ConstraintCheck:
     """Grids have a row per model and a column per place."""
 
     constraint: Constraint
-    settings: SelectionSettings
+    rules: CheckRules
     models: list[str]
     found_values: MetricValues
-    baseline: np.ndarray  # per place
+    reference: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
     status: np.ndarray
@@ -52,7 +57,7 @@ class ConstraintCheck:
 
     @property
     def margins(self) -> np.ndarray:
-        return self.constraint.margin(self.found_values.values, self.baseline)
+        return self.constraint.margin(self.found_values.values, self.reference)
 
     @property
     def worst_margin(self) -> np.ndarray:
@@ -68,7 +73,7 @@ class ConstraintCheck:
             "slice": found.slices,
             "class": found.classes,
             "value": found.values,
-            "bound": self.constraint.bound(self.baseline),
+            "bound": self.constraint.bound(self.reference),
             "status": self.status,
             "lower": self.lower,
             "upper": self.upper,
@@ -84,32 +89,40 @@ class ConstraintCheck:
         verdict = {"constraint": self.constraint.text, "status": INSUFFICIENT, "note": self._all_exempt}
         return pd.concat([frame, CHECKS.from_rows({"model": model, **verdict} for model in self.models)])
 
-    def objection(self, model: int) -> str:
-        """Why a model that has not passed has not, by the place that binds."""
+    def objection(self, model: int, on: str = "") -> str:
+        """Why a model that has not passed has not, by the place that binds. `on` names a dataset."""
         if not self.judged.any():
-            return f"Not enough evidence for '{self.constraint}': {self._all_exempt}."
+            return f"Not enough evidence for '{self.constraint}'{on}: {self._all_exempt}."
         failed = self.status[model] == FAILED
         places = np.flatnonzero(failed if failed.any() else self.status[model] == INSUFFICIENT)
         place = places[np.argmin(self.margins[model, places])]  # a null comes first
         others = f" The same goes for {counted(len(places) - 1, 'more check')}." if len(places) > 1 else ""
         verdict = "Fails" if failed.any() else "Not enough evidence for"
-        return f"{verdict} '{self.constraint}': {self._finding(model, place)}.{others}"
+        if on and not failed.any() and self.margins[model, place] < 0:
+            verdict = "Narrowly misses"
+        return f"{verdict} '{self.constraint}'{on}: {self._finding(model, place)}.{others}"
 
     def _finding(self, model: int, place: int) -> str:
         found, constraint, at = self.found_values, self.constraint, (model, place)
-        subject = constraint.metric
+        subject = constraint.subject
         subject += "" if found.classes[place] is None else f" of class {found.classes[place]}"
         subject += "" if found.slices[place] == OVERALL else f" for {found.slices[place]}"
         if np.isnan(found.values[at]):
             return f"{subject} is null" + (f" ({self.notes[at]})" if self.notes[at] else "")
-        bound = float(constraint.bound(self.baseline[place]))
+        bound = float(constraint.bound(self.reference[at]))
         if np.isnan(bound):
-            return f"the baseline's {subject} is null"
+            return (
+                f"the overall {constraint.metric} is null"
+                if constraint.against_overall
+                else f"the baseline's {subject.removeprefix('the ')} is null"
+            )
         value, limit = told_apart(found.values[at], bound)
-        if self.settings.confident and np.isnan(self.lower[at] + self.upper[at]):
+        if self.rules.confident and np.isnan(self.lower[at] + self.upper[at]):
             value += f" with {self.notes[at]}"
         elif self.lower[at] < self.upper[at]:
             value += f" (interval {span(self.lower[at], self.upper[at])})"
+        elif constraint.spread is not None:
+            value += f" ({self.notes[at]})"
         text = f"{subject} is {value}, and must be {_LIMITS[constraint.operator]} {limit}"
         if not np.isnan(self.rows_needed[at]):
             text += f"; about {counted(int(self.rows_needed[at]), 'more row')} would settle it"
@@ -118,45 +131,71 @@ class ConstraintCheck:
     @property
     def _all_exempt(self) -> str:
         most = number(self.found_values.support.max())
-        return f"every slice is below min_support {self.settings.min_support:,} (the largest has {most})"
+        return f"every slice is below min_support {self.rules.min_support:,} (the largest has {most})"
 
 
-def check_constraint(
-    constraint: Constraint, source: MetricSource, scope: Scope, settings: SelectionSettings
+def check_among(
+    constraint: Constraint, sources: Sequence[MetricSource], rules: CheckRules
 ) -> ConstraintCheck:
-    found = source.read(scope)
-    values, notes = found.values, found.notes
-    baseline = np.full(values.shape[1], np.nan)
-    if constraint.against_baseline:
-        baseline = values[source.models.index(str(settings.baseline))]
-        notes = np.where(np.isnan(baseline) & ~np.isnan(values), "the baseline's value is null", notes)
-    known = ~np.isnan(constraint.margin(values, baseline))
+    try:
+        return _check(constraint, *locate(constraint.scope, *sources), rules)
+    except SparkEvalError as error:
+        raise SparkEvalError(f"In the constraint '{constraint}': {error}") from None
 
+
+def _check(constraint: Constraint, source: MetricSource, scope: Scope, rules: CheckRules) -> ConstraintCheck:
+    found = source.read(scope)
+    if constraint.spread is not None:
+        found = spreads_of(constraint, found, rules.min_support)
+    values, notes, compared = found.values, found.notes, _reference(constraint, source, scope, found, rules)
+    reference = compared.value
+    if constraint.is_relative:
+        whose = "overall" if constraint.against_overall else "baseline's"
+        notes = np.where(np.isnan(reference) & ~np.isnan(values), f"the {whose} value is null", notes)
+    known = ~np.isnan(constraint.margin(values, reference))
     lower = upper = np.full(values.shape, np.nan)
     bad_end = good_end = values
-    if settings.confident:
+    if rules.confident:
         lower, upper, causes = found.lower, found.upper, found.notes
-        if constraint.against_baseline:
-            paired = source.differences(scope, str(settings.baseline))
-            lower, upper, causes = baseline + paired.lower, baseline + paired.upper, paired.notes
+        if constraint.against_baseline and constraint.spread is None:
+            paired = source.differences(scope, str(rules.baseline))
+            (lower, upper), causes = against_paired(constraint, compared, *paired[:2]), paired.notes
+        elif constraint.is_relative:
+            lower, upper = against_unpaired(constraint, found.bounded, compared)
+            if constraint.against_baseline:
+                itself = source.models.index(str(rules.baseline))
+                lower[itself] = upper[itself] = values[itself]
         bad_end, good_end = (lower, upper) if constraint.is_floor else (upper, lower)
-        notes = notes.copy()
+        notes = notes.astype(object)
         unbounded = known & (np.isnan(lower) | np.isnan(upper))
         notes[unbounded] = [
             f"no interval ({cause})" if cause else "no interval" for cause in causes[unbounded]
         ]
-
     status = repeated(INSUFFICIENT, values.shape)
-    status[known & ~np.isnan(good_end) & ~constraint.holds(good_end, baseline)] = FAILED
-    status[known & constraint.holds(bad_end, baseline)] = PASSED
-    status[:, found.support < settings.min_support] = EXEMPT
+    status[known & ~np.isnan(good_end) & ~constraint.holds(good_end, reference)] = FAILED
+    status[known & constraint.holds(bad_end, reference)] = PASSED
+    status[:, found.support < rules.min_support] = EXEMPT
 
-    margin = constraint.margin(values, baseline)
+    margin = constraint.margin(values, reference)
     reach = np.where(margin > 0, bad_end, good_end)
     needed = np.where(status == INSUFFICIENT, _rows_needed(found, reach, margin), np.nan)
     return ConstraintCheck(
-        constraint, settings, source.models, found, baseline, lower, upper, status, needed, notes
+        constraint, rules, source.models, found, reference, lower, upper, status, needed, notes
     )
+
+
+def _reference(
+    constraint: Constraint, source: MetricSource, scope: Scope, found: MetricValues, rules: CheckRules
+) -> Bounded:
+    """What the bound is relative to, by model and place. NaN where it is a plain number."""
+    reference = Bounded(*np.full(3, np.nan))
+    if constraint.against_baseline:
+        reference = Bounded(*(part[source.models.index(str(rules.baseline))] for part in found.bounded))
+    elif constraint.against_overall:
+        overall = source.read(scope.overall)
+        positions = {class_: at for at, class_ in enumerate(overall.classes)}
+        reference = overall.bounded.at([positions[class_] for class_ in found.classes])
+    return Bounded(*(np.broadcast_to(part, found.values.shape) for part in reference))
 
 
 def _rows_needed(found: MetricValues, reach: np.ndarray, margin: np.ndarray) -> np.ndarray:

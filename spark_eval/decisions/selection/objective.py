@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from spark_eval.decisions.constraints import Scope
-from spark_eval.decisions.sources.metric_source import MetricSource, MetricValues
+from spark_eval.decisions.sources.metric_source import Differences, MetricSource, MetricValues
 from spark_eval.metrics.directions import HIGHER, LOWER, ZERO, merit, merit_bounds
 
 
@@ -30,9 +30,12 @@ class Objective:
     def merits(self) -> np.ndarray:
         return merit(self.values, self.direction)
 
+    def against(self, other: int) -> Differences:
+        return self.source.differences(self.scope, self.source.models[other], corrected=True)
+
     def gain_bounds(self, other: int) -> tuple[np.ndarray, np.ndarray]:
         """The paired interval of how much better than `other` each model is; NaN where there is none."""
-        paired = self.source.differences(self.scope, self.source.models[other])
+        paired = self.against(other)
         lower, upper = paired.lower[:, 0], paired.upper[:, 0]
         if self.direction != ZERO:
             return merit_bounds(lower, upper, self.direction)

@@ -8,11 +8,14 @@ import numpy as np
 import pandas as pd
 
 from spark_eval.core.values import same
-from spark_eval.core.wording import number, series, span, told_apart
+from spark_eval.core.wording import few, number, series, span, told_apart
 from spark_eval.decisions.selection.checks import ConstraintCheck
 from spark_eval.decisions.selection.objective import Objective
-from spark_eval.decisions.selection.result import SELECTION, SelectionSettings
+from spark_eval.decisions.selection.result import SelectionSettings
+from spark_eval.decisions.selection.tables import FAILED, SELECTION
 from spark_eval.metrics.directions import rank_by_merit
+
+_MOST_NAMED = 6
 
 
 class Ranking:
@@ -65,19 +68,41 @@ class Ranking:
         )
 
     def reason(self) -> str:
-        name = self.settings.objective
+        """What follows the verdict's headline."""
         if self.winner is None:
-            unmet = [f"'{check.constraint}'" for check in self.checks if not check.passed.any()]
-            if np.isnan(self.objective.values).all():
-                return f"No model qualifies: {name} is null for every one."
-            if unmet:
-                return f"No model qualifies: none meets {', and none meets '.join(unmet)}."
-            return f"No model qualifies: none has a value for {name} and meets all the constraints at once."
-        verb = "stays" if self.winner == self.baseline else "wins"
-        text = f"{self.models[self.winner]} {verb}. {self._case_for(self.winner)}"
+            return self._why_none()
+        if len(self.models) == 1 and not self.checks:
+            value = f"{self.settings.objective} {number(self.objective.values[0])}"
+            return (
+                f"{self.models[0]} has {value}, but there is no other model and no constraint to judge it by."
+            )
+        text = self._case_for(self.winner)
         if self.indistinguishable:
-            text += f" It cannot be told from {self._names(self.indistinguishable)}."
+            allowing = f", allowing for {len(self.models) - 1:,} comparisons" if len(self.models) > 2 else ""
+            text += f" It cannot be told from {self._names(self.indistinguishable)}{allowing}."
+        elif self._runners_up and self._lacks_interval and self.winner != self.baseline:
+            text += " The lead was not tested, so it may be noise."
         return text
+
+    @property
+    def _lacks_interval(self) -> bool:
+        """Facts and plain tables are taken as exact, and have their value as both bounds."""
+        return bool(np.isnan(self.objective.found_values.lower[self.winner, 0]))
+
+    def _why_none(self) -> str:
+        name, values = self.settings.objective, self.objective.values
+        if np.isnan(values).all():
+            return f"{name} is null for every one."
+        failed = [(check.status == FAILED).any(axis=1) for check in self.checks]
+        undecided = np.flatnonzero(~np.any([np.isnan(values), *failed], axis=0)).tolist()
+        if undecided:
+            unsettled = [f"'{one.constraint}'" for one in self.checks if not one.passed[undecided].all()]
+            return f"These rows do not show that {self._names(undecided)} can meet {series(unsettled)}."
+        if unmet := [
+            f"'{one.constraint}'" for one, fails in zip(self.checks, failed, strict=True) if fails.all()
+        ]:
+            return f"None meets {', and none meets '.join(unmet)}."
+        return f"None has a value for {name} and is shown to meet all the constraints at once."
 
     @property
     def _runners_up(self) -> list[int]:
@@ -164,9 +189,9 @@ class Ranking:
         needed = self.settings.min_improvement
         parts = [
             f"by the {number(needed)} required" if needed else "",
-            "beyond doubt" if self.settings.confident else "",
+            "beyond noise" if self.settings.confident else "",
         ]
         return " ".join(filter(None, parts))
 
     def _names(self, models: list[int]) -> str:
-        return series([self.models[model] for model in models])
+        return few([self.models[model] for model in models], _MOST_NAMED)

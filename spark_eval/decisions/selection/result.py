@@ -1,4 +1,4 @@
-"""A finished selection. Its columns and fields are part of the stored format."""
+"""A finished selection. Its fields are part of the stored format."""
 
 from __future__ import annotations
 
@@ -10,25 +10,8 @@ import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.core.display import as_figure, as_html, as_plain_text
-from spark_eval.core.table_layout import TableLayout
-
-PASSED, FAILED, INSUFFICIENT, EXEMPT = "passed", "failed", "insufficient_evidence", "exempt"
-
-# A row per model: the winner, the others that qualify by rank, then the rest, whose rank is null.
-SELECTION = TableLayout(
-    {"model": "text", "objective": "number", "feasible": "flag", "rank": "count"}
-    | {"selected": "flag", "pareto": "flag", "reason": "text"}
-)
-# A row per constraint, model, slice and class. With confident=True, lower and upper are what was compared
-# with the bound, and rows_needed estimates how many more rows of that slice would decide the check.
-# A constraint with every slice exempt has one more row per model, whose slice is null.
-CHECKS = TableLayout(
-    {"model": "text", "constraint": "text", "slice": "text", "class": "text"}
-    | {"value": "number", "bound": "number", "status": "text", "lower": "number", "upper": "number"}
-    | {"support": "count", "rows_needed": "count", "note": "text"}
-)
-
-SELECTION_LAYOUTS = {"selection": SELECTION, "checks": CHECKS}
+from spark_eval.decisions.selection.tables import CHECKS, SELECTION
+from spark_eval.decisions.selection.verdicts import Headline, Verdict, headline_of, verdict_of
 
 
 @dataclass(frozen=True)
@@ -45,15 +28,19 @@ class SelectionSettings:
     min_improvement: float | None = None
     confident: bool = False
     confidence: float | None = None  # the level of the result's intervals, if it has any
+    confirm_on: str | None = None
+    basis: str = ""  # the positive class and the weights, in words
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Selection:
     """Which model to ship, and why not the others.
 
-    `table` and `checks` are Spark DataFrames; `frames` holds them in pandas, as "selection" and "checks".
-    `reason` is the decision in a sentence or two. Of the other models that qualify, `tied` have the
-    winner's value, and `indistinguishable` cannot be told from it, where the result has intervals.
+    `verdict` is one of ship, within_noise, keep_baseline, not_enough_evidence, none_qualifies, not_confirmed
+    and nothing_to_decide, and `reason` says it in a few sentences. `table`, `checks` and `confirmation` are
+    Spark DataFrames; `frames` holds them in pandas, the first as "selection". `confirmed` tells whether the
+    winner met its constraints on `confirm_on`, and is None where that is not known. Of the other models that
+    qualify, `tied` have the winner's value, and `indistinguishable` cannot be told from it.
     """
 
     settings: SelectionSettings
@@ -64,6 +51,35 @@ class Selection:
     indistinguishable: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     spark: SparkSession | None = None
+    verdict: Verdict = None  # type: ignore[assignment]  # which the first release did not store
+    confirmed: bool | None = None
+    on_confirmation: str = ""  # the part of `reason` that is about it
+
+    def __post_init__(self) -> None:
+        if self.verdict is None:
+            tables, level = (
+                (self.frames["selection"], self.frames["checks"]),
+                self.tied + self.indistinguishable,
+            )
+            object.__setattr__(self, "verdict", verdict_of(*tables, self.settings.baseline, level))
+
+    @property
+    def headline(self) -> Headline:
+        return headline_of(self.verdict, self.winner, bool(self.tied), self.settings.confirm_on)
+
+    @property
+    def stands(self) -> bool:
+        """Whether there is a winner, and `confirm_on` has not held it back."""
+        return self.winner is not None and self.verdict not in ("not_confirmed", "not_enough_evidence")
+
+    @property
+    def promote(self) -> bool:
+        """Whether a winner stands that is not the baseline."""
+        return self.stands and self.winner != self.settings.baseline
+
+    @property
+    def confirmation(self) -> DataFrame:
+        return CHECKS.to_spark(self.spark, self.frames.get("confirmation", CHECKS.from_rows()))
 
     @property
     def table(self) -> DataFrame:
@@ -78,12 +94,15 @@ class Selection:
         return self.frames["selection"].copy()
 
     def summary(self) -> dict[str, Any]:
-        """The decision as data that JSON can hold. `promote` means a winner that is not the baseline."""
+        """The decision as data that JSON can hold."""
         settings = self.settings
         return {
             "winner": self.winner,
             "baseline": settings.baseline,
-            "promote": self.winner not in (None, settings.baseline),
+            "promote": self.promote,
+            "verdict": self.verdict,
+            "confirmed": self.confirmed,
+            "confirm_on": settings.confirm_on,
             "reason": self.reason,
             "goal": settings.goal,
             "objective": settings.objective,
@@ -112,7 +131,8 @@ class Selection:
 
     def __repr__(self) -> str:
         s = self.settings
-        return f"Selection(winner={self.winner!r}, {s.goal}={s.objective!r}, dataset={s.dataset!r})"
+        outcome = f"winner={self.winner!r}, verdict={self.verdict!r}"
+        return f"Selection({outcome}, {s.goal}={s.objective!r}, dataset={s.dataset!r})"
 
 
 def _plain_rows(table: pd.DataFrame) -> list[dict[str, Any]]:

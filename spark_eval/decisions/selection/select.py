@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.core.arguments import require_number
+from spark_eval.core.arguments import require_flag, require_number
 from spark_eval.core.errors import SparkEvalError, counted, warn
-from spark_eval.core.names import find_name
+from spark_eval.core.names import find_name, spelled_as
 from spark_eval.core.stages import TEST
 from spark_eval.core.wording import series
-from spark_eval.decisions.constraints import Constraint
 from spark_eval.decisions.goal import Goal, baseline_needed
-from spark_eval.decisions.selection.checks import ConstraintCheck, check_constraint
+from spark_eval.decisions.selection.checks import CheckRules, check_among
+from spark_eval.decisions.selection.confirmation import (
+    Confirmation,
+    confirm,
+    confirming_candidates,
+    later_failures,
+)
 from spark_eval.decisions.selection.objective import Objective
 from spark_eval.decisions.selection.ranking import Ranking
-from spark_eval.decisions.selection.result import CHECKS, Selection, SelectionSettings
+from spark_eval.decisions.selection.result import Selection, SelectionSettings
+from spark_eval.decisions.selection.tables import CHECKS
 from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates, candidates_in, locate
+from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.decisions.sources.metric_source import MetricSource
 from spark_eval.decisions.sources.user_tables import UserTable, checked_facts, facts_table
 from spark_eval.evaluation.result import Evaluation
@@ -39,24 +47,28 @@ def select(
     min_support: int = 0,
     min_improvement: float | None = None,
     confident: bool = False,
+    confirm_on: Any = None,
 ) -> Selection:
     """Choose the best model among those that meet every constraint. No rows are read again.
 
     Args:
         result: An evaluation, a cross-validation, or a table with a `model` column and a column per metric.
         maximize, minimize: The objective; give one of them. `recall[cat]` names a class.
-        subject_to: Constraints, such as "latency_ms < 100", "recall >= 60% for each carrier" or
-            "precision >= baseline - 0.01".
+        subject_to: Constraints, such as "latency_ms < 100", "recall >= 60% for each carrier",
+            "mae <= 0.98 * baseline", "recall >= overall - 0.05 for each country" or
+            "ratio of selection_rate across sex >= 0.8".
         dataset: The dataset to choose on, if there are several. For a cross-validation, "mean" or "pooled".
         facts: Numbers from elsewhere, as `{model: {name: number}}`. They can be used like metrics.
         baseline: The model in use now. By default, the evaluation's.
         min_support: Slices with fewer rows (actual positives, for precision, recall, F and AP) are exempt.
         min_improvement: Keep a baseline that qualifies unless it is beaten by this much.
         confident: Test constraints on the bad end of their intervals, and keep a baseline that qualifies
-            unless it is beaten on the paired interval.
+            unless it is beaten on the paired interval, which is widened for the number of challengers.
+        confirm_on: A dataset that had no say, such as "test". The winner's constraints are checked there too,
+            and it is not promoted unless they hold.
 
     Returns:
-        A `Selection`. Its `winner` is None when no model qualifies.
+        A `Selection`, with its `verdict`. Its `winner` is None when no model qualifies.
 
     Raises:
         SparkEvalError: For a goal that cannot be read, or that names what the result lacks.
@@ -70,13 +82,12 @@ def select(
         'old'
     """
     goal = Goal.of(maximize, minimize, subject_to, dataset, min_support)
-    if not isinstance(confident, bool | np.bool_):
-        raise SparkEvalError(f"confident must be true or false, not {confident!r}.")
-    confident = bool(confident)
+    confident = require_flag(confident, "confident")
     if min_improvement is not None:
         min_improvement = require_number(min_improvement, "min_improvement", 0)
     candidates = candidates_in(result, goal.dataset, confident)
     models = candidates.source.models
+    confirming = None if confirm_on is None else confirming_candidates(result, confirm_on, candidates.dataset)
     settings = SelectionSettings(
         objective=goal.objective,
         goal=goal.sense,
@@ -90,24 +101,67 @@ def select(
         min_improvement=min_improvement,
         confident=confident,
         confidence=candidates.confidence,
+        confirm_on=None if confirming is None else confirming.dataset,
+        basis=_basis(candidates.source, goal),
     )
     _require_prerequisites(settings, goal)
 
     sources = _sources(candidates, settings)
     source, scope = locate(goal.scope, *sources)
     objective = Objective(source, scope, goal.direction(source.directions[scope.metric]))
-    ranking = Ranking(settings, objective, [_checked(c, sources, settings) for c in goal.constraints])
+    rules = CheckRules(settings.baseline, goal.min_support, confident)
+    ranking = Ranking(settings, objective, [check_among(one, sources, rules) for one in goal.constraints])
     checks = pd.concat([CHECKS.from_rows(), *(check.frame() for check in ranking.checks)], ignore_index=True)
-    return Selection(
+    winner = None if ranking.winner is None else models[ranking.winner]
+    notes = [*candidates.notes, *_warnings(candidates, ranking, sources), *_remarks(ranking)]
+    confirmation = Confirmation(CHECKS.from_rows())
+    if winner is not None:
+        if confirming is not None:
+            there = _sources(confirming, settings)
+            confirmation = confirm(winner, goal.constraints, there, rules, confirming.dataset)
+        if isinstance(result, Evaluation):
+            seen = (settings.dataset, settings.confirm_on)
+            notes += later_failures(result, [winner], goal.constraints, rules, *seen)
+        if settings.confidence is not None and not confident:
+            notes += _met_within_noise(winner, goal, sources, rules)
+    chosen = Selection(
         settings,
-        {"selection": ranking.frame(), "checks": CHECKS.from_columns(checks)},
-        winner=None if ranking.winner is None else models[ranking.winner],
-        reason=ranking.reason(),
+        {
+            "selection": ranking.frame(),
+            "checks": CHECKS.from_columns(checks),
+            "confirmation": confirmation.checks,
+        },
+        winner=winner,
         tied=[models[model] for model in ranking.tied],
         indistinguishable=[models[model] for model in ranking.indistinguishable],
-        notes=[*candidates.notes, *_warnings(candidates, ranking, sources), *_remarks(ranking)],
+        notes=notes,
         spark=candidates.spark,
+        confirmed=confirmation.confirmed,
+        on_confirmation=confirmation.reason,
     )
+    if confirmation.confirmed is False or confirmation.is_open:
+        chosen = replace(chosen, verdict="not_enough_evidence" if confirmation.is_open else "not_confirmed")
+    parts = [ranking.reason(), confirmation.reason]
+    if winner is not None and not chosen.stands:
+        parts = [confirmation.reason, f"It was chosen on {settings.dataset}.", ranking.reason()]
+    return replace(chosen, reason=" ".join(filter(None, [f"{chosen.headline}.", *parts])))
+
+
+def _basis(source: MetricSource, goal: Goal) -> str:
+    if not isinstance(source, EvaluatedDataset):
+        return ""
+    return source.result.settings.basis(spelled_as(name, source.directions) or name for name in goal.metrics)
+
+
+def _met_within_noise(
+    winner: str, goal: Goal, sources: Sequence[MetricSource], rules: CheckRules
+) -> list[str]:
+    unsure = []
+    for constraint in goal.constraints:
+        with suppress(SparkEvalError):  # Slices have no paired interval against another baseline.
+            check = check_among(constraint, sources, rules._replace(confident=True))
+            unsure += [] if check.passed[check.models.index(winner)] else [f"'{constraint}'"]
+    return [f"{winner} meets {series(unsure)} on these rows, but not beyond noise."] if unsure else []
 
 
 def _require_prerequisites(settings: SelectionSettings, goal: Goal) -> None:
@@ -128,15 +182,6 @@ def _sources(candidates: Candidates, settings: SelectionSettings) -> tuple[Metri
     return candidates.source, facts
 
 
-def _checked(
-    constraint: Constraint, sources: Sequence[MetricSource], settings: SelectionSettings
-) -> ConstraintCheck:
-    try:
-        return check_constraint(constraint, *locate(constraint.scope, *sources), settings)
-    except SparkEvalError as error:
-        raise SparkEvalError(f"In the constraint '{constraint}': {error}") from None
-
-
 def _warnings(candidates: Candidates, ranking: Ranking, sources: Sequence[MetricSource]) -> list[str]:
     messages = []
     if candidates.dataset.lower() == TEST:
@@ -149,10 +194,12 @@ def _warnings(candidates: Candidates, ranking: Ranking, sources: Sequence[Metric
     for constraint in (check.constraint for check in ranking.checks):
         source, scope = locate(constraint.scope, *sources)
         direction = source.directions[scope.metric]
-        if direction == (LOWER if constraint.is_floor else HIGHER):
+        if constraint.spread is None and direction == (LOWER if constraint.is_floor else HIGHER):
             messages.append(
                 f"'{constraint}' rules out good values: for {scope.metric}, {direction} is better."
             )
+        elif constraint.spread == ("gap" if constraint.is_floor else "ratio"):
+            messages.append(f"'{constraint}' rules out equal groups, whose gap is 0 and whose ratio is 1.")
     for message in messages:
         warn(message)
     return messages

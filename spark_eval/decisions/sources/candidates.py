@@ -9,13 +9,14 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from spark_eval.core.columns import is_spark_frame
-from spark_eval.core.errors import SparkEvalError, unknown
+from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.names import spelled_as
 from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.decisions.sources.metric_source import MetricSource
 from spark_eval.decisions.sources.user_tables import is_table, user_table
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.metrics.hints import unknown_metric
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def locate(scope: Scope, *sources: MetricSource) -> tuple[MetricSource, Scope]:
     name = spelled_as(scope.metric, known)
     if name is None:
         raise SparkEvalError(
-            f"{unknown('metric or fact', scope.metric, known)} "
+            f"{unknown_metric('metric or fact', scope.metric, known)} "
             "To add one, name it in evaluate's metrics or in select's facts."
         )
     return known[name], scope._replace(metric=name)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import astuple, dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,12 @@ from spark_eval.core.names import find_name
 from spark_eval.core.values import matching_texts, object_array, repeated
 from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.metric_source import Differences, MetricValues, class_needed
+from spark_eval.evaluation.evidence import level_of, support_of
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.slices import in_slices
+from spark_eval.evaluation.slices import find_slicing, in_slices
+from spark_eval.intervals.widening import p_value_of, widened_difference
+from spark_eval.metrics.directions import NEITHER
+from spark_eval.statistics.arrays import ratio
 from spark_eval.tasks.base.task import task_named
 
 
@@ -25,6 +29,7 @@ class EvaluatedDataset:
 
     result: Evaluation
     dataset: str
+    challengers: int | None = field(default=None, kw_only=True)  # by default, all models but one
 
     @property
     def models(self) -> list[str]:
@@ -32,28 +37,53 @@ class EvaluatedDataset:
 
     @property
     def directions(self) -> Mapping[str, str | None]:
-        return self.result.settings.directions
+        known = self.result.settings.directions
+        return {name: None if direction == NEITHER else direction for name, direction in known.items()}
 
     def read(self, scope: Scope) -> MetricValues:
-        grid = _Grid(self.rows(scope), self.models)
-        rows = grid.numbers("rows")
-        if scope.metric in self.result.settings.rests_on_positives:
-            support = self._positives(grid)
-        else:
-            support = np.fmax.reduce(rows)
-        values, lower, upper = (grid.numbers(name) for name in ("value", "lower", "upper"))
-        slices, classes = (grid.places[name].to_numpy() for name in ("slice", "class"))
-        return MetricValues(slices, classes, support, values, lower, upper, rows, grid.notes())
+        settings, frames, found = self.result.settings, self.result.frames, self.rows(scope)
+        grid = _Grid(found.assign(support=support_of(settings, frames, found)), self.models)
+        values, lower, upper, rows = (grid.numbers(name) for name in ("value", "lower", "upper", "rows"))
+        return MetricValues(
+            grid.places["slice"].to_numpy(),
+            grid.places["class"].to_numpy(),
+            np.fmax.reduce(grid.numbers("support")),
+            values,
+            lower,
+            upper,
+            rows,
+            grid.notes(),
+            slicing=find_slicing(scope.columns, settings.slices),
+            slice_values=list(grid.places["slice_values"]),
+            level=level_of(settings, frames, scope.metric, self.dataset),
+        )
 
-    def differences(self, scope: Scope, other: str) -> Differences:
+    def differences(self, scope: Scope, other: str, corrected: bool = False) -> Differences:
         if other == self.result.settings.baseline:
             grid = _Grid(self.rows(scope, "comparison"), self.models)
-            found = Differences(grid.numbers("lower"), grid.numbers("upper"), grid.notes())
+            found = Differences(
+                grid.numbers("lower"), grid.numbers("upper"), grid.numbers("p_value"), grid.notes()
+            )
         else:
             found = self._compared(scope, other)
+        found = self._allowing_for_challengers(found, scope, corrected)
         itself = self.models.index(other)
         found.lower[itself], found.upper[itself], found.notes[itself] = 0.0, 0.0, None
         return found
+
+    def _allowing_for_challengers(self, found: Differences, scope: Scope, corrected: bool) -> Differences:
+        settings = self.result.settings
+        level = level_of(settings, self.result.frames, scope.metric, self.dataset)
+        if level is None:
+            return found
+        rows = _Grid(self.rows(scope), self.models).numbers("rows") if scope.columns else np.inf
+        count: Any = max(len(self.models) - 1, 1) if self.challengers is None else self.challengers
+        plain = found.p_value
+        if settings.correction is not None:
+            plain = np.fmin(p_value_of(found[:2], rows, level), plain)
+            count = np.fmax(count, ratio(found.p_value, plain)) if corrected else count
+        lower, upper = widened_difference(found.lower, found.upper, rows, count, level)
+        return Differences(lower, upper, np.minimum(plain * count, 1), found.notes)
 
     def _compared(self, scope: Scope, other: str) -> Differences:
         if scope.columns:
@@ -63,13 +93,14 @@ class EvaluatedDataset:
             )
         classes = _Grid(self.rows(scope), self.models).places["class"]
         shape = (len(self.models), len(classes))
-        found = Differences(np.full(shape, np.nan), np.full(shape, np.nan), np.full(shape, None))
+        lower, upper, p_values = np.full((3, *shape), np.nan)
+        found = Differences(lower, upper, p_values, np.full(shape, None))
         for at in np.ndindex(shape):
             if self.models[at[0]] != other:
                 pair = self.result.compare(
                     scope.metric, self.models[at[0]], other, self.dataset, classes.iloc[at[1]]
                 )
-                found.lower[at], found.upper[at], found.notes[at] = pair.lower, pair.upper, pair.note
+                lower[at], upper[at], p_values[at], found.notes[at] = astuple(pair)[1:]
         return found
 
     def rows(self, scope: Scope, table: str = "metrics") -> pd.DataFrame:
@@ -99,33 +130,6 @@ class EvaluatedDataset:
         if scope.class_ is None:
             raise class_needed(scope.metric, classes)
         return rows[rows["class"].to_numpy() == find_name("class", class_, classes)]
-
-    def _positives(self, grid: _Grid) -> np.ndarray:
-        """The actual positives at each place. Precision's own support is the predicted ones."""
-        places, positive = grid.places, self.result.settings.positive
-        classes = [positive if class_ is None else class_ for class_ in places["class"]]
-        if None in classes:
-            return np.fmax.reduce(grid.numbers("rows"))
-        if not self._actual_counts:
-            return np.fmax.reduce(grid.numbers("support"))
-        keys = zip(places["slice_columns"], places["slice_values"], classes, strict=True)
-        counts = [self._actual_counts.get(key, 0) for key in keys]
-        return np.array(counts, dtype=float)
-
-    @cached_property
-    def _actual_counts(self) -> dict[tuple[object, ...], int]:
-        cells = self.result.frames["confusion"]
-        cells = cells[cells["dataset"].to_numpy() == self.dataset]
-        by_model: dict[tuple[object, ...], int] = {}
-        keys = zip(
-            *(cells[name] for name in ("model", "slice_columns", "slice_values", "actual")), strict=True
-        )
-        for key, count in zip(keys, cells["count"].tolist(), strict=True):
-            by_model[key] = by_model.get(key, 0) + count
-        counts: dict[tuple[object, ...], int] = {}
-        for key, count in by_model.items():
-            counts[key[1:]] = max(counts.get(key[1:], 0), count)
-        return counts
 
 
 class _Grid:

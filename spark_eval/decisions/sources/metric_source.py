@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -10,6 +10,8 @@ import numpy as np
 
 from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.decisions.constraints import Scope
+from spark_eval.intervals.spreads import Bounded
+from spark_eval.intervals.widening import Level
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,24 @@ class MetricValues:
     upper: np.ndarray
     rows: np.ndarray
     notes: np.ndarray
+    slicing: tuple[str, ...] = ()
+    slice_values: Sequence[tuple[str | None, ...]] = ()  # per place
+    level: Level | None = None
+
+    @property
+    def bounded(self) -> Bounded:
+        return Bounded(self.values, self.lower, self.upper)
 
 
 class Differences(NamedTuple):
-    """Paired bounds on each model's value minus one other model's, as grids like those of MetricValues."""
+    """Paired bounds on each model's value minus one other model's, as grids like those of MetricValues.
+
+    They allow for the number of challengers, and so do the p-values.
+    """
 
     lower: np.ndarray
     upper: np.ndarray
+    p_value: np.ndarray
     notes: np.ndarray
 
 
@@ -46,7 +59,8 @@ class MetricSource(Protocol):
 
     def read(self, scope: Scope) -> MetricValues: ...
 
-    def differences(self, scope: Scope, other: str) -> Differences: ...
+    def differences(self, scope: Scope, other: str, corrected: bool = False) -> Differences:
+        """`corrected` allows for the evaluation's own `correction` too, where that asks for more."""
 
 
 def class_needed(metric: str, classes: list[str]) -> SparkEvalError:

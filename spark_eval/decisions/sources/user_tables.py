@@ -53,11 +53,11 @@ class UserTable:
         classes = object_array(list(by_class))
         return MetricValues(slices, classes, unknown_count[0], values, values, values, unknown_count, notes)
 
-    def differences(self, scope: Scope, other: str) -> Differences:
+    def differences(self, scope: Scope, other: str, corrected: bool = False) -> Differences:
         found = self.read(scope)
         with np.errstate(invalid="ignore"):
             difference = found.values - found.values[self.models.index(other)]
-        return Differences(difference, difference, found.notes)
+        return Differences(difference, difference, np.nan * difference, found.notes)
 
     def _columns_of(self, scope: Scope) -> dict[str | None, str]:
         if scope.class_ is None and not scope.for_each_class and scope.metric in self.columns:

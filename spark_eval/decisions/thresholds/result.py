@@ -30,6 +30,8 @@ class TuningSettings:
     dataset: str
     subject_to: list[str] = field(default_factory=list)
     min_support: int = 0
+    confident: bool = False
+    basis: str = ""  # the positive class and the weights, in words
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
 from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.limits import MOST_SLICES_TUNED_TOGETHER
 from spark_eval.decisions.constraints import Constraint, Scope
 from spark_eval.decisions.goal import MAXIMIZE, Goal
+from spark_eval.decisions.sources.spreads import TOO_FEW_GROUPS, compared_sets
 from spark_eval.decisions.thresholds.search import Limit, Search, ThresholdMetric
 from spark_eval.engine.metric_choice import ChosenMetric
-from spark_eval.engine.sorting.blocks import to_bytes
 from spark_eval.evaluation.estimator import Estimator
 from spark_eval.evaluation.slices import find_slicing, slice_name, slices_where
 from spark_eval.intervals.population import margin
+from spark_eval.intervals.spreads import spread_between
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.blocks import group_blocks
@@ -35,7 +38,11 @@ class SearchSetup:
         self.estimators = Estimator.of_models(statistics, self.groups)
         self.blocks = group_blocks(statistics, self.manifest.buckets)
         self.metrics = {metric.name: metric for metric in metrics}
-        self.weights = list(dict.fromkeys(self.metrics[name].weight for name in goal.metrics))
+        self.goal_metrics = [self.metrics[name] for name in goal.metrics]
+        costs = [
+            self.manifest.cost_weights(one.weight) for one in self.goal_metrics if one.definition.reads_costs
+        ]
+        self.weights = list(dict.fromkeys([*(one.weight for one in self.goal_metrics), *chain(*costs)]))
         self.slicings = [0]  # those that the search reads, as positions in the manifest's
         self.notes: list[str] = []
         self.unprovable: str | None = None  # why no threshold can qualify, whatever its metrics
@@ -56,8 +63,14 @@ class SearchSetup:
             dataset = self.groups.datasets[self.dataset]
             raise SparkEvalError(f"{name} is unknown on dataset {dataset!r}: {days.why_unknown}.")
         assert isinstance(estimator.rollup, ClassRollup)
-        costs = tuple(estimator.rollup.costs.ravel().tolist())
-        return ThresholdMetric(metric.definition, self.weights.index(metric.weight), costs, float(days.count))
+        in_columns = estimator.rollup.column_costs(metric.weight) if metric.definition.reads_costs else []
+        return ThresholdMetric(
+            metric.definition,
+            self.weights.index(metric.weight),
+            tuple(estimator.rollup.prices.fixed.ravel().tolist()),
+            [(actual, predicted, self.weights.index(weight)) for actual, predicted, weight in in_columns],
+            float(days.count),
+        )
 
     def _limit(self, constraint: Constraint) -> Limit:
         metric, at_thresholds = self.metrics[constraint.metric], self._at_thresholds(constraint.metric)
@@ -72,13 +85,38 @@ class SearchSetup:
             self.unprovable = (
                 f"There is insufficient evidence for {constraint.text!r}: every slice is below min_support."
             )
+        sets = self._sets(constraint, slicing, concerned, exempt)
         baseline = np.full(len(self.groups), np.nan)
         if constraint.against_baseline:
             estimator = self.estimators[str(self.manifest.baseline)]
             for block in self.blocks:
                 baseline[block] = estimator.of_groups(block).estimate(metric)[0].value[:, 0]
-        by_group = to_bytes({"applies": concerned & ~exempt, "baseline": baseline})
-        return Limit(constraint, at_thresholds, self.slicings.index(slicing), by_group)
+        values = baseline[sets[0]].tolist()
+        if constraint.spread is not None:
+            ends = [(baseline[own].min(initial=np.inf), baseline[own].max(initial=-np.inf)) for own in sets]
+            values = spread_between(constraint.spread, *np.transpose(ends)).tolist()
+        return Limit(constraint, at_thresholds, self.slicings.index(slicing), sets, values)
+
+    def _sets(self, constraint: Constraint, slicing: int, concerned: Array, exempt: Array) -> list[list[int]]:
+        if constraint.spread is None:
+            return [np.flatnonzero(concerned & ~exempt).tolist()]
+        groups, columns = np.flatnonzero(concerned), self.manifest.slicing_names[slicing]
+        found = compared_sets(constraint, columns, self.groups.values[groups], [None] * len(groups))
+        sets = [groups[own][~exempt[groups[own]]].tolist() for own in found.values()]
+        if min(map(len, sets)) < 2:
+            self.unprovable = f"There is insufficient evidence for {constraint.text!r}: {TOO_FEW_GROUPS}."
+        return sets
+
+    def require_few_slices(self, confident: bool) -> None:
+        """Each of these slices takes a look at every threshold."""
+        limits = [limit for limit in self.search.limits if confident or limit.joins_groups]
+        count = len({group for limit in limits for group in limit.groups})
+        if count > MOST_SLICES_TUNED_TOGETHER:
+            raise SparkEvalError(
+                f"The constraints concern {count:,} slices. With confident=True, a gap, a ratio or overall, "
+                f"the limit is {MOST_SLICES_TUNED_TOGETHER:,}. Slice more coarsely, or exempt the small ones "
+                "with min_support."
+            )
 
     def _slices_of(self, scope: Scope) -> tuple[int, Array]:
         """The slicing that a constraint concerns, and which groups."""

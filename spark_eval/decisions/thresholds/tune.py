@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
+from spark_eval.core.arguments import require_flag
 from spark_eval.core.columns import Names
 from spark_eval.core.errors import SparkEvalError, warn
 from spark_eval.core.fingerprints import require_same_rows
@@ -20,12 +21,15 @@ from spark_eval.core.progress import stage
 from spark_eval.core.stages import TEST
 from spark_eval.core.values import same
 from spark_eval.decisions.goal import Goal
+from spark_eval.decisions.selection.checks import CheckRules
+from spark_eval.decisions.selection.confirmation import later_failures
+from spark_eval.decisions.thresholds.confident import search_confidently
 from spark_eval.decisions.thresholds.result import TUNING, Tuning, TuningSettings
 from spark_eval.decisions.thresholds.search import NearMiss, best_in_block
 from spark_eval.decisions.thresholds.setup import SearchSetup
 from spark_eval.decisions.thresholds.tunable import spec_for
 from spark_eval.engine.main_pass import MainPass, run_main_pass
-from spark_eval.engine.sorting.blocks import Arrays, from_bytes
+from spark_eval.engine.sorting.blocks import Arrays
 from spark_eval.engine.sorting.sorted_pass import SortedInput, visit_blocks
 from spark_eval.engine.summarize import with_later_passes
 from spark_eval.evaluation.result import Evaluation
@@ -47,6 +51,8 @@ from spark_eval.tasks.base.spec import (
     refuse_unknown_keywords,
 )
 
+_USUAL_CONFIDENCE = 0.95
+
 
 class ThresholdOutcome(NamedTuple):
     threshold: float | None
@@ -61,6 +67,7 @@ def tune_threshold(
     subject_to: str | Sequence[str] | None = None,
     dataset: Any = None,
     min_support: int = 0,
+    confident: bool = False,
     task: str = "binary",
     label: str = "label",
     predictions: ModelColumns | None = None,
@@ -99,6 +106,8 @@ def tune_threshold(
         subject_to: Constraints on such metrics, written as for `select`.
         dataset: The dataset to tune on, if there are several.
         min_support: Slices with fewer rows (actual positives, for precision, recall and F) are exempt.
+        confident: Meet each constraint at the bad end of its interval, so that it holds on new rows too. The
+            level is `confidence`, or 0.95. Two ladders of thresholds are tried then, and not every score.
         baseline: The model in use now. Where a constraint names it, it keeps the threshold that it has,
             and the others are tuned against it.
         threshold: That of the baseline. For other models, the tuned one takes its place.
@@ -124,12 +133,19 @@ def tune_threshold(
     spec = Spec.among(locals())
     custom_names = [metric.name for metric in spec.custom_metrics]
     goal = Goal.of(maximize, minimize, subject_to, dataset, min_support, custom_names)
-    return _tune(spark_frame(df), goal, spec_for(goal, spec))
+    confident = require_flag(confident, "confident")
+    if confident and spec.confidence is None:
+        spec = replace(spec, confidence=_USUAL_CONFIDENCE)
+    return _tune(spark_frame(df), goal, spec_for(goal, spec), confident)
 
 
-def _tune(df: DataFrame, goal: Goal, spec: Spec) -> Tuning:
-    # The first pass only finds the slices and checks the rows, so it goes without intervals and curves.
-    first = run_main_pass(df, replace(spec, confidence=None, correction=None, curves=False), reads_again=True)
+def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
+    # The first pass only finds the slices and checks the rows, so it needs no curves, and seldom intervals.
+    needs_intervals = confident and bool(goal.constraints)
+    confidence = spec.confidence if needs_intervals else None
+    first = run_main_pass(
+        df, replace(spec, confidence=confidence, correction=None, curves=False), reads_again=True
+    )
     dataset = one_of("dataset", goal.dataset, first.statistics.datasets)
     if dataset.lower() == TEST:
         warn(
@@ -137,7 +153,8 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec) -> Tuning:
         )
     tuned = _models_to_tune(first.statistics, goal)
     setup = SearchSetup(first.statistics, first.plan.metrics, goal, dataset)
-    outcomes = _search(first, setup, tuned, dataset)
+    setup.require_few_slices(needs_intervals)
+    outcomes = _search(first, setup, tuned, dataset, needs_intervals)
 
     chosen = thresholds_of(first.statistics) | {model: found.threshold for model, found in outcomes.items()}
     thresholds = {model: chosen[model] for model in first.statistics.models if model in chosen}
@@ -145,9 +162,17 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec) -> Tuning:
     final = run_main_pass(df, at_thresholds, reads_again=True, keys_checked=True, learned=learned)
     require_same_rows(first.fingerprint, final.fingerprint)
     evaluation = tabulate(with_later_passes(final), spec.custom_metrics, df.sparkSession)
-    settings = TuningSettings(goal.objective, goal.sense, dataset, goal.subject_to, goal.min_support)
+    evaluation = replace(evaluation, settings=replace(evaluation.settings, tuned_on=dataset))
+    basis = evaluation.settings.basis(evaluation.settings.directions)
+    settings = TuningSettings(
+        goal.objective, goal.sense, dataset, goal.subject_to, goal.min_support, confident, basis
+    )
     table = _table(evaluation, goal, dataset, outcomes)
     notes = setup.notes + _replaced_thresholds(spec, tuned, evaluation.settings.models)
+    rules = CheckRules(evaluation.settings.baseline, goal.min_support, confident)
+    notes += later_failures(evaluation, tuned, goal.constraints, rules, dataset)
+    if confident and not goal.constraints:
+        notes.append("confident has no effect without constraints.")
     return Tuning(settings, thresholds, {"tuning": table}, notes, evaluation.spark, evaluation)
 
 
@@ -171,42 +196,53 @@ def _models_to_tune(statistics: Statistics, goal: Goal) -> list[str]:
 
 
 def _search(
-    main: MainPass, setup: SearchSetup, tuned: list[str], dataset: str
+    main: MainPass, setup: SearchSetup, tuned: list[str], dataset: str, confident: bool
 ) -> dict[str, ThresholdOutcome]:
     if setup.unprovable:
         return dict.fromkeys(tuned, ThresholdOutcome(None, setup.unprovable))
+    if confident:
+        found = search_confidently(main, setup, tuned, dataset)
+        return {model: _outcome(setup, parts, confident) for model, parts in found.items()}
     stage("Searching thresholds")
     source = replace(SortedInput.of(main, tuned, setup.weights, setup.slicings, "score"), dataset=dataset)
     kept = visit_blocks(source, partial(best_in_block, setup.search))
-    return {model: _outcome(setup, list(parts)) for model, parts in zip(tuned, kept, strict=True)}
+    return {model: _outcome(setup, list(parts), confident) for model, parts in zip(tuned, kept, strict=True)}
 
 
-def _outcome(setup: SearchSetup, parts: list[Arrays]) -> ThresholdOutcome:
-    """From what `best_in_block` kept of each block."""
+def _outcome(setup: SearchSetup, parts: list[Arrays], confident: bool) -> ThresholdOutcome:
+    """From what `best_in_block` kept of each block, or a confident search of each ladder."""
+    if not parts:
+        return ThresholdOutcome(None, "The model has no rows in this dataset.")
     feasible = np.array([part["best"] for part in parts if "best" in part])
     if len(feasible):
         thresholds, gains = feasible.T
         return ThresholdOutcome(float(thresholds[same(gains, gains.max())].max()))
     misses = [NearMiss(*part["closest"].tolist()) for part in parts]
     closest = min(misses, key=lambda miss: (round(miss.shortfall, 9), -miss.threshold))
-    return ThresholdOutcome(None, _why_infeasible(setup, closest))
+    return ThresholdOutcome(None, _why_infeasible(setup, closest, confident))
 
 
-def _why_infeasible(setup: SearchSetup, closest: NearMiss) -> str:
+def _why_infeasible(setup: SearchSetup, closest: NearMiss, confident: bool) -> str:
     if closest.limit < 0:
         return f"{setup.goal.objective} is undefined at every threshold that meets the constraints."
-    limit, group = setup.search.limits[int(closest.limit)], int(closest.group)
-    constraint = limit.constraint
-    bound = float(constraint.bound(from_bytes(limit.by_group)["baseline"][group]))
+    constraint, bound = setup.search.limits[int(closest.limit)].constraint, closest.bound
     unmet = "all constraints" if len(setup.goal.constraints) > 1 else repr(constraint.text)
     found = "undefined" if np.isnan(closest.value) else f"{closest.value:.6g}"
-    where = f" for {setup.group_name(group)}" if constraint.scope.columns else ""
-    needed = (
-        "the baseline's is undefined" if np.isnan(bound) else f"it must be {constraint.operator} {bound:.6g}"
-    )
+    if confident and not np.isnan(closest.value):
+        end = "lower" if constraint.is_floor else "upper"
+        found += (
+            " (with no interval)" if np.isnan(closest.bad_end) else f" ({end} bound {closest.bad_end:.6g})"
+        )
+    is_slice = constraint.scope.columns and constraint.spread is None
+    where = f" for {setup.group_name(int(closest.group))}" if is_slice else ""
+    needed = f"it must be {constraint.operator} {bound:.6g}"
+    if np.isnan(bound):
+        needed = (
+            "the baseline's is undefined" if constraint.against_baseline else "the overall one is undefined"
+        )
     return (
-        f"No threshold meets {unmet}. "
-        f"The closest is {closest.threshold:.6g}, where {constraint.metric} is {found}{where} and {needed}."
+        f"No threshold {'surely ' if confident else ''}meets {unmet}. "
+        f"The closest is {closest.threshold:.6g}, where {constraint.subject} is {found}{where} and {needed}."
     )
 
 

@@ -193,6 +193,7 @@ class Block:
 
     def __init__(self, packing: Packing, score_list: int, part: int, blobs: Iterable[bytes]) -> None:
         self.packing, self.is_logit = packing, packing.score_lists[score_list].is_logit
+        self.score_list = score_list
         self.is_highest = part == len(packing.score_lists[score_list].cuts)
         self.above, self.totals = np.zeros((2, len(packing.weights), packing.groups, 2))
         pieces = []
@@ -221,11 +222,11 @@ class Block:
         group, score, weights = group[order], self.rows["score"][order], self.weights(weighting)[order]
         positives = weights * self.rows["positive"][order]
         negatives = weights - positives
-        firsts = np.flatnonzero(_changes(score) | _changes(group))
+        firsts = np.flatnonzero(changes(score) | changes(group))
         if len(firsts) < len(score):
             group, score = group[firsts], score[firsts]
             positives, negatives = np.add.reduceat(positives, firsts), np.add.reduceat(negatives, firsts)
-        starts = np.flatnonzero(_changes(group))
+        starts = np.flatnonzero(changes(group))
         whole = self.packing.weights[weighting] is None
         fp, tp = (
             _running_sum(values, starts, self.above[weighting, group[starts], label], whole)
@@ -234,8 +235,26 @@ class Block:
         return Steps(group, score, positives, negatives, tp, fp, starts, order, firsts)
 
 
-def _changes(values: Array) -> Array:
-    return np.concatenate([[True], values[1:] != values[:-1]])
+def changes(values: Array) -> Array:
+    """Where a run of equal values begins."""
+    return np.concatenate([np.ones(min(len(values), 1), dtype=bool), values[1:] != values[:-1]])
+
+
+def summed_by_cell(
+    block: Block, steps: Steps, runs: Array, weights: Sequence[Array], buckets: int
+) -> tuple[Array, Array, list[Array]]:
+    """Weights added up by run of steps, label and bucket: each cell's run, the other two in one, and sums.
+
+    `runs` are where each begins, and `weights` are in the order of the steps. The first is 0 only if all are.
+    """
+    run_of_row = np.repeat(np.arange(len(runs)), np.diff(steps.firsts[runs], append=len(weights[0])))
+    kinds = block.rows["positive"][steps.order] * buckets + block.rows["bucket"][steps.order]
+    cells, sums = run_of_row * (2 * buckets) + kinds, list(weights)
+    if len(runs) * 2 * buckets <= 8 * len(cells):  # or else they are too sparse to be worth merging
+        sums = [np.bincount(cells, values) for values in weights]
+        cells = np.flatnonzero(sums[0])
+        sums = [values[cells] for values in sums]
+    return cells // (2 * buckets), cells % (2 * buckets), sums
 
 
 def _running_sum(values: Array, starts: Array, offsets: Array, whole: bool) -> Array:

@@ -5,21 +5,28 @@ Everything kept is a table of floats whose first column is the group, so parts j
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from spark_eval.engine.sorting.blocks import Arrays, Block, Steps
+from spark_eval.engine.sorting.blocks import Arrays, Block, Steps, summed_by_cell
+from spark_eval.engine.sorting.cut_replicates import replicates_at_cuts, segments_of
+from spark_eval.engine.sorting.cut_sums import CutSet, Offers, gains_points, offers_of
 from spark_eval.metrics.losses import CALIBRATION_BINS, inner_bin_edges
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
+from spark_eval.statistics.gains import SHARES_OF_SLICES, SHARES_OVERALL
 from spark_eval.statistics.measures import Term
 from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC
 
 GROUPS_PER_PART = 64
 _MOST_WEIGHTINGS = 1024
 BINS = 256
+OF_ROWS = 0
+"""The weighting of the rows themselves, which places cuts, and which curves and gains go by."""
 _POSITIVE_LEVELS, _NEGATIVE_LEVELS, _TOP_LEVELS = 64, 32, 31
 _NOISE = 1e-12
 
@@ -30,7 +37,9 @@ class RankRequest:
     rows: int
     buckets: int = 1  # more than one asks for the jackknife
     curve_slicings: int = 0  # how many slicings get curves, from the first
-    curve_weighting: int = 0
+    gains_slicings: int = 0
+    cut_sets: tuple[CutSet, ...] = ()
+    without_terms: frozenset[int] = frozenset()  # weightings that only cuts, curves or gains need
 
 
 class RangeSummary(NamedTuple):
@@ -50,25 +59,37 @@ class RangeSummary(NamedTuple):
 def visit(request: RankRequest, block: Block) -> dict[int, Arrays]:
     if block.is_empty:
         return {}
-    found: list[Arrays] = []
-    for weighting, totals in enumerate(block.totals):
-        for slicing in range(len(block.packing.lookups)):
-            steps = block.steps(slicing, weighting)
-            tables = {"summary": _summary(request, steps, weighting, totals)}
-            curves = slicing < request.curve_slicings and weighting == request.curve_weighting
-            if curves or request.buckets > 1:
-                before, after = _levels(steps, totals, request.rows)
-            if request.buckets > 1:
-                tables["histogram"] = _histogram(block, steps, weighting, before + after, request.buckets)
-            if curves:
-                if block.is_logit:
-                    steps = replace(steps, score=np.exp(-np.logaddexp(0, -steps.score)))
-                tables |= {
-                    "points": _points(steps, totals, before != after),
-                    "calibration": _calibration(steps),
-                }
-            found.append(tables)
+    found = [
+        tables for slicing in range(len(block.packing.lookups)) for tables in _tables(request, block, slicing)
+    ]
     return _in_parts(joined(found)) if request.buckets > 1 else {0: joined(found)}
+
+
+def _tables(request: RankRequest, block: Block, slicing: int) -> Iterator[Arrays]:
+    steps_of = cache(partial(block.steps, slicing))
+    levels_of = cache(lambda weighting: _levels(steps_of(weighting), block.totals[weighting], request.rows))
+    for weighting, totals in enumerate(block.totals):
+        if weighting not in request.without_terms:
+            yield {"summary": _summary(request, steps_of(weighting), weighting, totals)}
+            if request.buckets > 1 and request.terms & {ROC_AUC, AVERAGE_PRECISION}:
+                bins = np.add(*levels_of(weighting))
+                yield {"histogram": _histogram(block, steps_of(weighting), weighting, bins, request.buckets)}
+    for number, cut_set in enumerate(request.cut_sets):
+        placed, valued = steps_of(cut_set.placing), steps_of(cut_set.valuing)
+        offers, named = offers_of(cut_set, number, placed, valued, block.totals[cut_set.placing])
+        yield {"offers": offers}
+        if request.buckets > 1:
+            bins = np.add(*levels_of(cut_set.placing))
+            yield {"segments": segments_of(block, cut_set, number, placed, bins, named, request.buckets)}
+    if slicing < max(request.curve_slicings, request.gains_slicings):
+        steps, totals = steps_of(OF_ROWS), block.totals[OF_ROWS]
+        if block.is_logit:
+            steps = replace(steps, score=np.exp(-np.logaddexp(0, -steps.score)))
+        if slicing < request.gains_slicings:
+            yield {"gains": gains_points(steps, totals, SHARES_OF_SLICES if slicing else SHARES_OVERALL)}
+        if slicing < request.curve_slicings:
+            points = _points(steps, totals, np.not_equal(*levels_of(OF_ROWS)))
+            yield {"points": points, "calibration": _calibration(steps)}
 
 
 def joined(parts: list[Arrays]) -> Arrays:
@@ -145,27 +166,22 @@ def _histogram(block: Block, steps: Steps, weighting: int, bins: Array, buckets:
 
     A cell is a label, a bucket and a bin in one number. A step that crosses a level is a bin of its own.
     """
-    weights = block.weights(weighting)[steps.order]
     runs = np.flatnonzero(np.diff(steps.group.astype(np.int64) * BINS + bins, prepend=-1))
-    run_of_row = np.repeat(np.arange(len(runs)), np.diff(steps.firsts[runs], append=len(weights)))
-    kinds = block.rows["positive"][steps.order] * buckets + block.rows["bucket"][steps.order]
-    cells = run_of_row * (2 * buckets) + kinds
-    if len(runs) * 2 * buckets > 8 * len(cells):  # too sparse to be worth merging
-        found, sums = cells, weights
-    else:
-        sums = np.bincount(cells, weights)
-        found = np.flatnonzero(sums)
-        sums = sums[found]
-    step = runs[found // (2 * buckets)]
-    cell = found % (2 * buckets) * BINS + np.minimum(bins[step], BINS - 1)
-    return np.column_stack([steps.group[step], np.full(len(step), weighting), cell, sums])
+    run, kind, (sums,) = summed_by_cell(block, steps, runs, [block.weights(weighting)[steps.order]], buckets)
+    cell = kind * BINS + np.minimum(bins[runs[run]], BINS - 1)
+    return np.column_stack([steps.group[runs[run]], np.full(len(run), weighting), cell, sums])
 
 
-def with_jackknife(buckets: int, parts: list[Arrays]) -> Arrays:
+def with_jackknife(request: RankRequest, parts: list[Arrays]) -> Arrays:
     """Turns the histogram into `shifts`, whose columns are the group, the weighting, how AUC moves without
-    each bucket, and then how average precision does.
+    each bucket, and then how average precision does. Segments turn into `cut_replicates`.
     """
-    tables = joined(parts)
+    tables, buckets = joined(parts), request.buckets
+    if "segments" in tables:
+        offers = tables.get("offers", np.zeros((0, len(Offers._fields))))
+        tables["cut_replicates"] = replicates_at_cuts(
+            request.cut_sets, tables.pop("segments"), offers, buckets
+        )
     histogram = tables.pop("histogram", np.zeros((0, 4)))
     pairs, index = np.unique(
         (histogram[:, 0] * _MOST_WEIGHTINGS + histogram[:, 1]).astype(int), return_inverse=True

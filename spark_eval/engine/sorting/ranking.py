@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,61 +14,108 @@ from spark_eval.core.progress import stage
 from spark_eval.engine.main_pass import MainPass
 from spark_eval.engine.result_size import classes_measured
 from spark_eval.engine.sorting.blocks import Arrays
-from spark_eval.engine.sorting.rank_sums import RangeSummary, RankRequest, joined, visit, with_jackknife
+from spark_eval.engine.sorting.cutting import cut_sets_of, finish_cuts, gains_table
+from spark_eval.engine.sorting.rank_sums import (
+    OF_ROWS,
+    RangeSummary,
+    RankRequest,
+    joined,
+    visit,
+    with_jackknife,
+)
 from spark_eval.engine.sorting.sorted_pass import SortedInput, visit_blocks
 from spark_eval.metrics.losses import CALIBRATION_BINS
 from spark_eval.statistics.arrays import Array, distinct_combinations, ratio
 from spark_eval.statistics.curves import Curve
-from spark_eval.statistics.measures import Term, Weight
+from spark_eval.statistics.cuts import Cut
+from spark_eval.statistics.measures import Term
 from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, Ranks, ranks_table
 
+# Without curves, the gains table comes along with a sort only where it is small beside the rest.
+_MOST_UNASKED_GAINS = 1_000
 
-def rank_rows(main: MainPass, with_curves: bool) -> tuple[dict[str, pa.Table], dict[str, list[Curve]]]:
-    """Each model's table of ranks, and its curves. A model with nothing to sort has neither."""
+
+class Sorted(NamedTuple):
+    """What the sorted pass found of one model."""
+
+    ranks: pa.Table | None = None
+    curves: list[Curve] | None = None
+    gains: pa.Table | None = None
+
+
+def rank_rows(main: MainPass, with_curves: bool) -> dict[str, Sorted]:
+    """For the models that have something to sort."""
     statistics, manifest = main.statistics, main.rows.manifest
     metrics = [metric for metric in main.plan.metrics if metric.definition.needs.needs_sort]
     models = [name for name, own in zip(statistics.models, main.rows.fields, strict=True) if "sorted" in own]
     if not models or not (metrics or with_curves):
-        return {}, {}
+        return {}
     stage("Sorting scores")
-    terms: dict[Weight | None, list[Term]] = {}
+    of_rows = [manifest.weight] if with_curves or main.plan.task.has_positive_class else []
+    weights = list(dict.fromkeys([*of_rows, *(metric.weight for metric in metrics)]))
+    terms: dict[int, list[Term]] = {}
     for metric in metrics:
-        terms.setdefault(metric.weight, []).extend(metric.definition.terms)
-    weights = list(dict.fromkeys([*terms, manifest.weight] if with_curves else terms))
-    request = RankRequest(
-        frozenset(term for own in terms.values() for term in own),
-        rows=main.fingerprint.rows,
+        terms.setdefault(weights.index(metric.weight), []).extend(metric.definition.terms)
+    curve_slicings = len(manifest.slicings_with_curves) if with_curves else 0
+    are_few = len(models) * len(statistics.datasets) <= _MOST_UNASKED_GAINS
+    request = replace(
+        request_for(terms, len(weights), main.fingerprint.rows),
         buckets=manifest.buckets if any(metric.definition.interval for metric in metrics) else 1,
-        curve_slicings=len(manifest.slicings_with_curves) if with_curves else 0,
-        curve_weighting=weights.index(manifest.weight) if with_curves else 0,
+        curve_slicings=curve_slicings,
+        gains_slicings=max(curve_slicings, are_few) if main.plan.task.has_positive_class else 0,
     )
     slicings = range(len(manifest.slicings)) if metrics else manifest.slicings_with_curves
     source = SortedInput.of(main, models, weights, slicings)
-    jackknife = partial(with_jackknife, request.buckets) if request.buckets > 1 else None
+    jackknife = partial(with_jackknife, request) if request.buckets > 1 else None
     kept = visit_blocks(source, partial(visit, request), jackknife)
-
     lists: dict[str, dict[int, Iterator[Arrays]]] = {model: {} for model in models}
     for (model, class_position), parts in zip(source.owners, kept, strict=True):
         lists[model][class_position] = parts
-    classes = classes_measured(statistics)
+    classes, found = classes_measured(statistics), {}
     shape = (len(statistics.groups), request.buckets, len(classes))
-    ranks, curves = {}, {}
     for model, own_lists in lists.items():
         by_class = {at: joined(list(parts)) for at, parts in own_lists.items()}
-        if terms:
-            by_weight = {
-                one: finish_ranks(by_class, weights.index(one), own, shape) for one, own in terms.items()
-            }
-            ranks[model] = ranks_table(by_weight)
-        if with_curves:
-            curves[model] = [curve for at, own in by_class.items() for curve in _curves(own, classes[at])]
-    return ranks, curves
+        by_weight = {weights[at]: finish(by_class, request, at, own, shape) for at, own in terms.items()}
+        curves = [curve for at, own in by_class.items() for curve in _curves(own, classes[at])]
+        found[model] = Sorted(
+            ranks_table(by_weight) if terms else None,
+            curves if with_curves else None,
+            gains_table(by_class[0]) if request.gains_slicings else None,
+        )
+    return found
 
 
-def finish_ranks(
-    by_class: Mapping[int, Arrays], weighting: int, terms: Collection[Term], shape: tuple[int, int, int]
+def request_for(terms: Mapping[int, Sequence[Term]], weightings: int, rows: int) -> RankRequest:
+    """`terms` are by weighting."""
+    uncut = {at: _without_cuts(own) for at, own in terms.items()}
+    return RankRequest(
+        frozenset(term for own in uncut.values() for term in own),
+        rows,
+        cut_sets=cut_sets_of(terms, OF_ROWS),
+        without_terms=frozenset(at for at in range(weightings) if not uncut.get(at)),
+    )
+
+
+def _without_cuts(terms: Sequence[Term]) -> list[Term]:
+    return [term for term in terms if not isinstance(term, Cut)]
+
+
+def finish(
+    by_class: Mapping[int, Arrays],
+    request: RankRequest,
+    weighting: int,
+    terms: Sequence[Term],
+    shape: tuple[int, int, int],
 ) -> Ranks:
     """One model's exact values, from the tables of each class. `shape` counts groups, buckets and classes."""
+    whole = _finish_ranks(by_class, weighting, _without_cuts(terms), shape)
+    cuts = finish_cuts(by_class.get(0, {}), request.cut_sets, weighting, *shape[:2])
+    return Ranks({**whole.values, **cuts.values}, {**whole.replicates, **cuts.replicates})
+
+
+def _finish_ranks(
+    by_class: Mapping[int, Arrays], weighting: int, terms: Collection[Term], shape: tuple[int, int, int]
+) -> Ranks:
     groups, buckets, classes = shape
     found = _over_all_ranges(by_class, weighting, (groups, classes))
     has_both = (found.positives > 0) & (found.negatives > 0)

@@ -88,7 +88,7 @@ class SortedInput:
 
     @property
     def weight_columns(self) -> list[str | None]:
-        return [self.main.rows.weight_sql(weight) for weight in self.weights]
+        return [None if weight is None else f"weight_{at}" for at, weight in enumerate(self.weights)]
 
 
 def visit_blocks(source: SortedInput, visit: Visit, merge: Merge | None = None) -> list[Iterator[Arrays]]:
@@ -160,7 +160,11 @@ def _narrowed(source: SortedInput, with_buckets: bool) -> DataFrame:
         f"coalesce({' | '.join(tag)}, 0L) AS tag",
         *(f"{sql} AS {name}" for name, sql in source.columns.items()),
         *(f"{sql} AS hash_{i}" for i, sql in enumerate(hashes) if sql),
-        *filter(None, source.weight_columns),
+        *(
+            f"{rows.weight_sql(one)} AS {name}"
+            for one, name in zip(source.weights, source.weight_columns, strict=True)
+            if name
+        ),
     )
 
 

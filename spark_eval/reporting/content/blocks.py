@@ -36,6 +36,13 @@ class Card(NamedTuple):
     badge: Cell | None = None
 
 
+class Heading(NamedTuple):
+    """The user's own words above a report."""
+
+    title: str | None
+    description: str | None
+
+
 @dataclass(frozen=True)
 class Table:
     """The first column names the rows."""

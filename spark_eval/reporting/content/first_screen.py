@@ -9,26 +9,34 @@ import pandas as pd
 
 from spark_eval.core.errors import counted
 from spark_eval.core.values import same
-from spark_eval.core.wording import number
+from spark_eval.core.wording import few, number
 from spark_eval.decisions.selection.result import Selection, SelectionSettings
 from spark_eval.decisions.thresholds.result import Tuning
-from spark_eval.metrics.directions import HIGHER, LOWER, ZERO
+from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER, ZERO
 from spark_eval.reporting.content import key_findings, tables
-from spark_eval.reporting.content.blocks import BAD, GOOD, PLAIN, Card, Cell, Table
+from spark_eval.reporting.content.blocks import BAD, DOUBT, GOOD, PLAIN, Card, Cell, Table
 from spark_eval.reporting.content.margins import margin_over
-from spark_eval.reporting.content.phrases import few, goal_text, sentences, when
-from spark_eval.reporting.content.remarks import positive_class
+from spark_eval.reporting.content.phrases import goal_text, sentences, when
+from spark_eval.reporting.content.remarks import basis_of, explanation
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN, Standings
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.statistics.groups import ONLY_DATASET
 
-_BEST = {HIGHER: "highest {}", LOWER: "lowest {}", ZERO: "{} nearest zero"}
-_NOBODY = "No model qualifies"
+_BEST = {HIGHER: "highest {}", LOWER: "lowest {}", ZERO: "{} nearest zero", NEITHER: "highest {}"}
+_TONES = {
+    "ship": GOOD,
+    "keep_baseline": GOOD,
+    "within_noise": DOUBT,
+    "not_enough_evidence": DOUBT,
+    "none_qualifies": BAD,
+    "not_confirmed": BAD,
+    "nothing_to_decide": PLAIN,
+}
 
 
 @dataclass(frozen=True)
 class Decision:
-    """The headline is `verb`, then `model`, then `rest`. `sureness` is a badge with its explanation."""
+    """The headline is `verb`, then `model`, then `rest`. `sureness` and `confirmation` are badges."""
 
     verb: str
     model: str
@@ -39,6 +47,8 @@ class Decision:
     constraints: Sequence[str] = ()
     rules: Sequence[str] = ()
     sureness: Cell | None = None
+    confirmation: Cell | None = None
+    limits: Table | None = None
     cards: Sequence[Card] = ()
     table: Table | None = None
     warnings: Sequence[str] = ()
@@ -56,7 +66,7 @@ def about(subject: Subject) -> list[str]:
         rows += f" in {counted(len(subject.folds.evaluation.settings.datasets), 'fold')}"
     elif settings.dataset_column is not None:
         rows += f" of {subject.dataset}"
-    label = f"label: {settings.label}{positive_class(settings)}"
+    label = ", ".join(filter(None, [f"label: {settings.label}", basis_of(settings)]))
     phrases = [subject.task.title, label, counted(len(settings.models), "model"), rows]
     return phrases + ([] if run is None else [f"run {run.run_id}", f"{run.finished_at:%Y-%m-%d %H:%M} UTC"])
 
@@ -90,12 +100,11 @@ def of_selection(selection: Selection) -> Decision:
 
 def _chosen(selection: Selection, standings: Standings, where: str, tuning: Tuning | None = None) -> Decision:
     settings = selection.settings
-    if selection.winner is None:
-        reason = selection.reason.replace(f"{_NOBODY}: none", "None", 1).removeprefix(f"{_NOBODY}: ")
-        stated = Decision(_NOBODY, "", "", BAD, reason, cards=key_findings.constraint_cards(selection))
-    else:
-        verb = "Keep" if selection.winner == settings.baseline else "Ship"
-        stated = Decision(verb, selection.winner, "", GOOD, selection.frames["selection"]["reason"].iloc[0])
+    reason, has_winner = explanation(selection), selection.winner is not None
+    if has_winner and selection.verdict != "nothing_to_decide":  # Badges say the rest.
+        reason = selection.frames["selection"]["reason"].iloc[0]
+        reason = when(not selection.stands, f"It was chosen on {settings.dataset}. ") + reason
+    stated = Decision(*selection.headline, _TONES[selection.verdict], reason)
     among = when(settings.subject_to, f", among models that {when(settings.confident, 'surely ')}meet")
     return replace(
         stated,
@@ -105,15 +114,25 @@ def _chosen(selection: Selection, standings: Standings, where: str, tuning: Tuni
             *([f"Thresholds were tuned to {goal_text(tuning.settings)}."] if tuning else []),
             *_bar(settings),
         ],
+        confirmation=_confirmation(selection),
+        limits=tables.confirmation(selection),
+        cards=() if has_winner else key_findings.constraint_cards(selection),
         table=tables.outcomes(selection, standings, tuning),
         warnings=selection.notes,
     )
 
 
+def _confirmation(selection: Selection) -> Cell | None:
+    if not selection.on_confirmation:
+        return None
+    badges = {True: ("Confirmed", GOOD), False: ("Not confirmed", BAD), None: ("Unconfirmed", DOUBT)}
+    return Cell(*badges[selection.confirmed], selection.on_confirmation)
+
+
 def _bar(settings: SelectionSettings) -> list[str]:
     """What it takes to replace the baseline."""
     needed = settings.min_improvement
-    how = sentences(f"by {number(needed)}" if needed else "", when(settings.confident, "beyond doubt"))
+    how = sentences(f"by {number(needed)}" if needed else "", when(settings.confident, "beyond noise"))
     return (
         [f"A baseline that qualifies must be beaten {how}."] if how and settings.baseline is not None else []
     )
@@ -127,6 +146,10 @@ def _unchosen(subject: Subject) -> Decision:
     if len(values) == 1:
         return Decision("Evaluation of", standings.leader, "", PLAIN, "There is no other model to compare.")
     tied = list(values.index[same(values, values.iloc[0])])
+    if standings.direction == NEITHER:
+        return Decision(
+            f"Evaluation of {standings.name}", "", "", PLAIN, "No value of it is better than another."
+        )
     verb, has = ("tie", "They share") if len(tied) > 1 else ("leads", "It has")
     reason = f"{has} the {best}{subject.judged_on}. No goal was set, so this is a ranking and not a decision."
     return Decision("", few(tied), f"{verb} on {standings.name}", PLAIN, reason)

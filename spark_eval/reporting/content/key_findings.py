@@ -9,15 +9,19 @@ import pandas as pd
 
 from spark_eval.core.errors import counted
 from spark_eval.core.stages import LIVE, TEST, of_stages
-from spark_eval.core.wording import series
+from spark_eval.core.wording import few, series
 from spark_eval.decisions.diagnosis.result import Diagnosis
-from spark_eval.decisions.selection.result import PASSED, Selection
+from spark_eval.decisions.goal import Goal
+from spark_eval.decisions.selection.checks import CheckRules
+from spark_eval.decisions.selection.confirmation import later_failures
+from spark_eval.decisions.selection.result import Selection
+from spark_eval.decisions.selection.tables import PASSED
 from spark_eval.metrics.directions import merit
 from spark_eval.reporting.content import margins
 from spark_eval.reporting.content.blocks import BAD, DOUBT, GOOD, PLAIN, Card, Cell, between
 from spark_eval.reporting.content.margins import Margin
 from spark_eval.reporting.content.numbers import Scale, numbers, p_value
-from spark_eval.reporting.content.phrases import few, level, sentences, when
+from spark_eval.reporting.content.phrases import level, sentences, when
 from spark_eval.reporting.content.slicing import ranked_slices, setbacks
 from spark_eval.reporting.content.standings import binding_checks
 from spark_eval.reporting.content.subject import Subject
@@ -41,6 +45,7 @@ def sureness(subject: Subject, leads: Mapping[str, Margin]) -> Cell | None:
         advice = "The result has no intervals, so a small lead may be noise. Evaluate with confidence=0.95."
         return Cell("Noise not measured", DOUBT, advice)
     at = f"at {level(confidence)} confidence" + when(subject.by_mean, ", on the pooled folds")
+    at += margins.allowance(subject)
     if ahead := [lead.other for lead in rivals if lead.verdict == margins.SURELY_WORSE]:
         return Cell("Not the best", DOUBT, f"It is behind {few(ahead)} {at}.")
     if close := [lead.other for lead in rivals if lead.verdict == margins.NOISE]:
@@ -97,7 +102,11 @@ def constraint_cards(selection: Selection) -> list[Card]:
 
 def warnings(subject: Subject, has_leader: bool) -> list[str]:
     """What the sections below find, where it bears on shipping."""
-    found = [_forgone(subject), _held_out(subject), *_weak_spots(subject)] if has_leader else []
+    found = (
+        [*_later_failures(subject), _forgone(subject), _held_out(subject), *_weak_spots(subject)]
+        if has_leader
+        else []
+    )
     if subject.diagnosis is not None and subject.diagnosis.bottleneck is not None:
         found.append(_bottleneck(subject.diagnosis))
     if any(subject.evaluation.dropped.values()):
@@ -111,11 +120,23 @@ def _lead_card(subject: Subject, lead: Margin, role: str, scale: Scale) -> Card:
     if confidence and interval:
         detail = f"{when(subject.by_mean, 'pooled ')}{level(confidence)} interval {interval}"
         detail += "" if test.p_value is None else f", {p_value(test.p_value)}"
+        detail += margins.allowance(subject)
     title = f"{'Distance from zero against' if subject.standings.direction == 'zero' else 'Against'} {role}"
     badge = _BADGES.get(lead.verdict) if confidence else None
     return Card(
         title, f"{subject.standings.leader} vs {lead.other}", scale.number(lead.difference), detail, badge
     )
+
+
+def _later_failures(subject: Subject) -> list[str]:
+    """Of the limits that the threshold was tuned to. A selection notes its own."""
+    if subject.tuning is None or not subject.is_tuned:
+        return []
+    goal, evaluation = Goal.stored(subject.tuning.settings), subject.evaluation
+    checked = [] if subject.selection is None else subject.selection.settings.subject_to
+    rules = CheckRules(evaluation.settings.baseline, goal.min_support, False)
+    constraints = [one for one in goal.constraints if one.text not in checked]
+    return later_failures(evaluation, [subject.model], constraints, rules, goal.dataset)
 
 
 def _forgone(subject: Subject) -> str:
@@ -152,6 +173,7 @@ def _weak_spots(subject: Subject) -> list[str]:
     slices, worse, found = ranked_slices(subject), setbacks(subject), []
     for rows, column, name in (
         (slices[slices["weak"]], "overall", "overall"),
+        (slices[slices["untested"] & ~slices["weak"].any()], "overall", "overall. That gap is untested"),
         (worse, "baseline", "for the baseline"),
     ):
         if len(rows):

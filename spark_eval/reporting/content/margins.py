@@ -18,7 +18,10 @@ SURELY_BETTER, SURELY_WORSE, NOISE, UNTESTED, EXACT = "better", "worse", "noise"
 
 @dataclass(frozen=True)
 class Margin:
-    """`difference` is that of the standings. For means over folds, `test` is of the pooled rows."""
+    """`difference` is that of the standings. For means over folds, `test` is of the pooled rows.
+
+    It is the test that `select` goes by, so it allows for the number of challengers.
+    """
 
     other: str
     difference: float
@@ -39,7 +42,10 @@ def margin_over(subject: Subject, model: str, other: str) -> Margin:
 
     pair = _only(subject, [model, other])
     test = pair.result.compare(subject.scope.metric, model, other, subject.dataset, subject.scope.class_)
-    least, most = (ends[0] for ends in Objective(pair, subject.scope, subject.direction).gain_bounds(1))
+    objective = Objective(pair, subject.scope, subject.direction)
+    (least, most), allowing = (ends[0] for ends in objective.gain_bounds(1)), objective.against(1)
+    lower, upper, p_value = (part[0, 0] for part in allowing[:3])
+    test = Difference.of(test.difference, lower, upper, p_value, test.note)
     if standings.direction == ZERO:
         test = Difference.of(difference, -most, -least, np.nan, test.note)
     verdict = (
@@ -52,6 +58,14 @@ def margin_over(subject: Subject, model: str, other: str) -> Margin:
         else NOISE
     )
     return Margin(other, difference, test, verdict)
+
+
+def allowance(subject: Subject) -> str:
+    """What the tests of margins allow for, as words with a leading comma."""
+    settings = subject.evaluation.settings
+    parts = [f"{len(settings.models) - 1:,} comparisons"] if len(settings.models) > 2 else []
+    parts += ["the slices, by Holm"] if settings.correction and settings.slices else []
+    return f", allowing for {' and '.join(parts)}" if parts else ""
 
 
 def over_baseline(subject: Subject) -> dict[str, Margin]:
@@ -68,4 +82,4 @@ def _only(subject: Subject, models: list[str]) -> EvaluatedDataset:
     rows = rows[rows["model"].isin(models)]
     frames = {**whole.frames, "metrics": rows, "comparison": whole.frames["comparison"].loc[rows.index]}
     narrowed = replace(whole, frames=frames, settings=replace(whole.settings, models=models))
-    return EvaluatedDataset(narrowed, subject.dataset)
+    return EvaluatedDataset(narrowed, subject.dataset, challengers=len(whole.settings.models) - 1)

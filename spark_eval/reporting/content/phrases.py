@@ -30,12 +30,6 @@ def when(condition: object, text: str) -> str:
     return text if condition else ""
 
 
-def few(listed: list[str], most: int = 3) -> str:
-    return series(
-        listed if len(listed) <= most else [*listed[: most - 1], f"{len(listed) - most + 1:,} more"]
-    )
-
-
 def level(confidence: float) -> str:
     return f"{confidence * 100:g}%"
 
@@ -47,5 +41,11 @@ def intervals(confidence: float | None) -> str:
 
 def goal_text(settings: StoredGoal) -> str:
     dataset = "" if settings.dataset in (ONLY_DATASET, MEAN) else f" on {settings.dataset}"
-    constraints = f", with {series(settings.subject_to)}" if settings.subject_to else ""
-    return f"{settings.goal} {settings.objective}{dataset}{constraints}"
+    constraints = when(settings.subject_to, f", with {series(settings.subject_to)}")
+    surely = when(settings.confident, ", beyond noise")
+    return f"{settings.goal} {settings.objective}{dataset}{constraints}{surely}"
+
+
+def bracketed(text: str) -> str:
+    """With a leading space; nothing for no text."""
+    return when(text, f" ({text})")

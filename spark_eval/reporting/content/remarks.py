@@ -5,6 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from spark_eval.core.wording import series
+from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
@@ -15,10 +16,14 @@ def dropped_rows(evaluation: Evaluation) -> list[str]:
     return [f"Rows were dropped: {series(causes)}."] if causes else []
 
 
-def positive_class(settings: Settings) -> str:
-    """A phrase with a leading comma; nothing for a plain 1 or true."""
-    shown = None if settings.positive is None else settings.shown(settings.positive)
-    return "" if shown in (None, "1", "true") else f", positive class: {shown}"
+def basis_of(settings: Settings) -> str:
+    return settings.basis(settings.directions)
+
+
+def explanation(selection: Selection) -> str:
+    """Its reason, after the headline. The first release wrote "No model qualifies: none meets ..."."""
+    text = selection.reason.removeprefix(f"{selection.headline}. ")
+    return text.replace("No model qualifies: none", "None", 1).removeprefix("No model qualifies: ")
 
 
 def notes_on_values(rows: pd.DataFrame) -> list[str]:

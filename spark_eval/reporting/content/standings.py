@@ -10,7 +10,8 @@ import pandas as pd
 
 from spark_eval.decisions.goal import MAXIMIZE
 from spark_eval.decisions.grammar import parse_constraints
-from spark_eval.decisions.selection.result import EXEMPT, FAILED, INSUFFICIENT, PASSED, Selection
+from spark_eval.decisions.selection.result import Selection
+from spark_eval.decisions.selection.tables import EXEMPT, FAILED, INSUFFICIENT, PASSED
 from spark_eval.metrics.directions import BETTER, HIGHER, LOWER
 from spark_eval.metrics.registry import direction_of
 
@@ -59,9 +60,9 @@ class Standings:
         return f"{model} (baseline)" if model == self.baseline else model
 
 
-def binding_checks(selection: Selection) -> pd.DataFrame:
+def binding_checks(selection: Selection, table: str = "checks") -> pd.DataFrame:
     """Per constraint and model: the check with the least room, under the status of them all."""
-    checks, found = selection.frames["checks"], []
+    checks, found = selection.frames[table], []
     for constraint in parse_constraints(selection.settings.subject_to):
         rows = checks[(checks["constraint"] == constraint.text) & (checks["status"] != EXEMPT)]
         room = (rows["value"] - rows["bound"]) * (1 if constraint.is_floor else -1)

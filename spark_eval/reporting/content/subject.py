@@ -16,13 +16,14 @@ from spark_eval.core.values import same
 from spark_eval.cross_validation.fold_results import MEAN, CrossValidated
 from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.decisions.goal import MAXIMIZE
 from spark_eval.decisions.grammar import parse_metric
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import overall_rows
-from spark_eval.metrics.directions import merit
+from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER, merit
 from spark_eval.reporting.content.standings import Standings
 from spark_eval.store.run import Run
 from spark_eval.tasks.base.task import Task, task_named
@@ -137,7 +138,8 @@ class Subject:
                 return scope
         rows = self.scores
         usual = rows["metric"].map(lambda name: (*self.task.headline_metrics, name).index(name))
-        first = rows.iloc[np.lexsort((usual, rows["class"].notna(), rows["value"].isna()))[0]]
+        is_neutral = rows["metric"].map(self.evaluation.settings.directions) == NEITHER
+        first = rows.iloc[np.lexsort((usual, rows["class"].notna(), is_neutral, rows["value"].isna()))[0]]
         return Scope(first["metric"], first["class"])
 
     @property
@@ -147,7 +149,12 @@ class Subject:
 
     @property
     def direction(self) -> str:
-        return self.evaluation.settings.directions[self.scope.metric]
+        """For a metric that has none of its own, that of the goal."""
+        own = self.evaluation.settings.directions[self.scope.metric]
+        for decided in filter(None, [self.selection, self.tuning]):
+            if own == NEITHER and self.measured(decided.settings.objective) == self.scope:
+                return HIGHER if decided.settings.goal == MAXIMIZE else LOWER
+        return own
 
     @cached_property
     def standings(self) -> Standings:
@@ -179,6 +186,14 @@ class Subject:
         if self.asked_model is None:
             return self.standings.leader
         return self.evaluation.model_named(self.asked_model)
+
+    @cached_property
+    def models_with_gains(self) -> list[str]:
+        """Of those that are featured, and where some row is positive."""
+        points = self.frame("gains") if "gains" in self.evaluation.frames else None
+        having = set() if points is None else set(points["model"][points["positives"] > 0])
+        featured = self.standings.top() if self.asked_model is None else [self.model]
+        return [model for model in featured if model in having]
 
     def of_metric(self, rows: pd.DataFrame) -> pd.DataFrame:
         rows = rows[rows["metric"].to_numpy() == self.scope.metric]

@@ -8,12 +8,14 @@ import pandas as pd
 from spark_eval.core.errors import counted
 from spark_eval.core.stages import stage_order
 from spark_eval.core.values import same
+from spark_eval.decisions.constraints import Constraint
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.goal import Goal
 from spark_eval.decisions.grammar import parse_constraints
-from spark_eval.decisions.selection.result import FAILED, PASSED, Selection
+from spark_eval.decisions.selection.result import Selection
+from spark_eval.decisions.selection.tables import FAILED, PASSED
 from spark_eval.decisions.thresholds.result import Tuning
-from spark_eval.metrics.directions import BETTER, merit
+from spark_eval.metrics.directions import BETTER, NEITHER, merit
 from spark_eval.reporting.content.blocks import (
     BAD,
     DOUBT,
@@ -83,8 +85,14 @@ def _metrics(subject: Subject, most: int) -> list[Table]:
     by_name |= dict(list(rows[rows["class"].isna()].groupby("metric", sort=False)))
     columns = []
     for name, found in by_name.items():
-        direction = settings.directions[found["metric"].iloc[0]]
-        columns.append(_ranked(name, found, models, direction))
+        metric = found["metric"].iloc[0]
+        column, weight = (
+            _ranked(name, found, models, settings.directions[metric]),
+            settings.weights.get(metric),
+        )
+        columns.append(
+            column if weight == settings.weight or not weight else column._replace(head=f"{name} by {weight}")
+        )
     if subject.selection is not None:
         columns += fact_columns(subject.selection, models)
     if any(model in settings.thresholds for model in models):
@@ -119,15 +127,40 @@ def checks(selection: Selection, standings: Standings) -> list[Table]:
     models, binding, columns = standings.top(MOST_MODELS_SHOWN), binding_checks(selection), []
     for constraint in parse_constraints(selection.settings.subject_to):
         rows = binding[binding["constraint"] == constraint.text].set_index("model").reindex(models)
-        scale, cells = Scale.of([*rows["value"], *rows["bound"]]), []
-        for row in rows.to_dict("records"):
-            place = [row["slice"]] if constraint.for_each and pd.notna(row["slice"]) else []
-            place += [f"class {row['class']}"] if constraint.for_each_class and pd.notna(row["class"]) else []
-            detail = scale.number(row["value"]) + "".join(f" for {name}" for name in place)
-            detail += when(constraint.against_baseline, f", bound {scale.number(row['bound'])}")
-            cells.append(Cell(*_STATUS.get(row["status"], ("too little evidence", DOUBT)), detail))
-        columns.append(Column(constraint.text, cells))
+        columns.append(Column(constraint.text, _check_cells(constraint, rows)))
     return _wrapped(_model_column(standings, models), columns, "", "", across=3)
+
+
+def confirmation(selection: Selection) -> Table | None:
+    """The winner's constraints, where it was chosen and where it was to be confirmed."""
+    settings = selection.settings
+    if not len(selection.frames.get("confirmation", ())):
+        return None
+    both = pd.concat([binding_checks(selection, table) for table in ("checks", "confirmation")])
+    both = both[both["model"] == selection.winner]
+    constraints = parse_constraints(settings.subject_to)
+    chosen, confirming = zip(
+        *(_check_cells(one, both[both["constraint"] == one.text]) for one in constraints), strict=True
+    )
+    return Table(
+        [
+            names(f"constraint on {selection.winner}", settings.subject_to),
+            Column(f"on {settings.dataset}, which chose it", chosen),
+            Column(f"on {settings.confirm_on}", confirming),
+        ]
+    )
+
+
+def _check_cells(constraint: Constraint, rows: pd.DataFrame) -> list[Cell]:
+    scale, cells = Scale.of([*rows["value"], *rows["bound"]]), []
+    for row in rows.to_dict("records"):
+        place = [row["slice"]] if constraint.for_each and pd.notna(row["slice"]) else []
+        place += [f"class {row['class']}"] if constraint.for_each_class and pd.notna(row["class"]) else []
+        ends = (row["lower"], row["upper"]) if row["lower"] < row["upper"] else (None, None)
+        detail = scale.estimate(row["value"], *ends) + "".join(f" for {name}" for name in place)
+        detail += when(constraint.is_relative, f", bound {scale.number(row['bound'])}")
+        cells.append(Cell(*_STATUS.get(row["status"], ("too little evidence", DOUBT)), detail))
+    return cells
 
 
 def gaps(diagnosis: Diagnosis) -> Table:
@@ -190,7 +223,9 @@ def _ranked(head: str, rows: pd.DataFrame, models: list[str], direction: str) ->
     """The best is that of all models, so none of those shown may have it."""
     best = np.fmax.reduce(merit(rows["value"].to_numpy(), direction), initial=np.nan)
     rows = rows.set_index("model").reindex(models)
-    is_best = same(merit(rows["value"].to_numpy(), direction), best) & (len(rows) > 1)
+    is_best = same(merit(rows["value"].to_numpy(), direction), best) & (
+        len(rows) > 1 and direction != NEITHER
+    )
     cells = zip(estimated(head, rows).cells, is_best, strict=True)
     marked = [cell._replace(kind="best") if leads else cell for cell, leads in cells]
     return Column(head, marked, BETTER[direction])

@@ -1,6 +1,7 @@
 """Content as matplotlib figures. Other packages use only what is listed here."""
 
-from spark_eval.reporting.figures.plots import plot_diagnosis, plot_result, plot_selection
+from spark_eval.reporting.figures.groups import disparity_chart, gains_chart
+from spark_eval.reporting.figures.plots import plot_diagnosis, plot_disparity, plot_result, plot_selection
 from spark_eval.reporting.figures.predictions import CURVE_LABELS, curve_lines, curves_chart
 from spark_eval.reporting.figures.progress import gaps_chart, trend_chart
 from spark_eval.reporting.figures.rankings import (
@@ -19,10 +20,13 @@ __all__ = [
     "constraints_chart",
     "curve_lines",
     "curves_chart",
+    "disparity_chart",
     "folds_chart",
+    "gains_chart",
     "gaps_chart",
     "leaderboard_chart",
     "plot_diagnosis",
+    "plot_disparity",
     "plot_result",
     "plot_selection",
     "slices_chart",

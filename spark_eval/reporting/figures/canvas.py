@@ -142,6 +142,14 @@ def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
     axes.yaxis.set_label_coords(-min(48, max(map(text_width, ticks), default=0) + 10) / width, 0.5)
 
 
+def with_footnote(figure: Figure, text: str) -> Figure:
+    """For a figure that stands alone, with no page to say what it rests on."""
+    if text:
+        look: Look = _LABEL | {"fontsize": FONT - 2, "ha": "right", "va": "bottom"}
+        figure.text(0.995, 0.002, fitted(text, figure.get_size_inches()[0] * 72), **look)
+    return figure
+
+
 def name_ticks(axis: Any, places: Sequence[float], names: Sequence[str], **keywords: Any) -> None:
     axis.set_ticks(places, names, **TEXT | keywords)
 

@@ -11,11 +11,14 @@ from spark_eval.core.errors import SparkEvalError, require_choice
 from spark_eval.core.names import one_of
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
+from spark_eval.evaluation.disparity import Disparity
 from spark_eval.reporting.content.confusions import matrices
 from spark_eval.reporting.content.margins import over_baseline
 from spark_eval.reporting.content.slicing import ranked_slices
 from spark_eval.reporting.content.standings import Standings
 from spark_eval.reporting.content.subject import Subject
+from spark_eval.reporting.figures.canvas import with_footnote
+from spark_eval.reporting.figures.groups import disparity_chart, gains_chart
 from spark_eval.reporting.figures.predictions import CURVE_LABELS, confusion_chart, curve_lines, curves_chart
 from spark_eval.reporting.figures.progress import gaps_chart
 from spark_eval.reporting.figures.rankings import folds_chart, leaderboard_chart, slices_chart
@@ -36,29 +39,35 @@ def plot_result(
     if kind in ("constraints", "gaps") and (metric, dataset) != (None, None):
         raise SparkEvalError(f"A {kind} plot has its own metric and dataset. Leave them out.")
     subject = Subject.of(result).asked_for(metric, model, dataset)
+    basis = subject.evaluation.settings.basis([] if kind in CURVE_LABELS else [subject.scope.metric])
     if kind in CURVE_LABELS:
-        return _curve(subject, kind, class_)
+        return with_footnote(_curve(subject, kind, class_), basis)
     if class_ is not None:
         raise SparkEvalError(
             "class_ picks a class's curve. For a class's metric, write metric='recall[cat]'."
         )
-    if model is not None and kind not in ("slices", "confusion"):
+    if model is not None and kind not in ("slices", "confusion", "gains"):
         raise SparkEvalError(f"A {kind} plot is not of one chosen model. Leave model out.")
-    return _PLOTS[kind](subject)
+    figure = _PLOTS[kind](subject)
+    return figure if kind in ("constraints", "gaps") else with_footnote(figure, basis)
 
 
 def plot_selection(selection: Selection, kind: str) -> Figure:
     require_choice("For a selection, kind", kind, ["leaderboard", "constraints"])
     if kind == "leaderboard":
-        return leaderboard_chart(Standings.of(selection))
+        return with_footnote(leaderboard_chart(Standings.of(selection)), selection.settings.basis)
     if not selection.settings.subject_to:
         raise SparkEvalError("The selection has no constraints to plot. Give select() some with subject_to=.")
-    return constraints_chart(selection, Standings.of(selection))
+    return with_footnote(constraints_chart(selection, Standings.of(selection)), selection.settings.basis)
 
 
 def plot_diagnosis(diagnosis: Diagnosis, kind: str) -> Figure:
     require_choice("For a diagnosis, kind", kind, ["gaps"])
-    return gaps_chart(diagnosis)
+    return with_footnote(gaps_chart(diagnosis), diagnosis.settings.basis)
+
+
+def plot_disparity(found: Disparity) -> Figure:
+    return with_footnote(disparity_chart(found), found.settings.basis)
 
 
 def _curve(subject: Subject, kind: str, class_: Any) -> Figure:
@@ -93,6 +102,13 @@ def _confusion(subject: Subject) -> Figure:
     return confusion_chart(found[0])
 
 
+def _gains(subject: Subject) -> Figure:
+    if not subject.models_with_gains:
+        subject.evaluation.gains(subject.model, subject.dataset)  # which says what is lacking
+        raise SparkEvalError(f"No row is positive{subject.on}, so there are no gains to plot.")
+    return gains_chart(subject, subject.models_with_gains)
+
+
 def _folds(subject: Subject) -> Figure:
     if subject.folds is None:
         raise SparkEvalError("Only the result of cross_validate() has folds to plot.")
@@ -108,13 +124,14 @@ def _constraints(subject: Subject) -> Figure:
 def _gaps(subject: Subject) -> Figure:
     if subject.diagnosis is None:
         raise SparkEvalError("Gaps belong to a diagnosis: use diagnose(...).plot('gaps').")
-    return gaps_chart(subject.diagnosis)
+    return plot_diagnosis(subject.diagnosis, "gaps")
 
 
 _PLOTS: dict[str, Callable[[Subject], Figure]] = {
     "leaderboard": lambda subject: leaderboard_chart(subject.standings, over_baseline(subject)),
     "slices": _slices,
     "confusion": _confusion,
+    "gains": _gains,
     "folds": _folds,
     "constraints": _constraints,
     "gaps": _gaps,

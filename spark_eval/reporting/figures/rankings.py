@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 
 from spark_eval.core.errors import counted
 from spark_eval.evaluation.slices import overall_rows
-from spark_eval.metrics.directions import BETTER, ZERO
+from spark_eval.metrics.directions import BETTER, NEITHER, ZERO
 from spark_eval.reporting.content.margins import Margin
 from spark_eval.reporting.content.numbers import Scale, numbers
+from spark_eval.reporting.content.slicing import in_natural_order
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN, Standings
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.figures import canvas
@@ -34,27 +35,30 @@ def leaderboard_chart(standings: Standings, margins: dict[str, Margin] | None = 
     if paired["lower"].notna().any():
         differences = zip(models, numbers(paired["value"], signed=True), strict=True)
         notes.append(["" if model == standings.baseline else text for model, text in differences])
-    keys = [] if table["feasible"].all() else [("ruled out", _hollow(Style(MUTED, "o", "-")))]
+    keys = [] if table["feasible"].all() else [("ruled out", hollow(Style(MUTED, "o", "-")))]
     figure, plots = canvas.rows([standings.label(model) for model in models], notes, keys)
     looks = [styles[model] for model in models]
-    _estimates(plots[0], table, looks, table["feasible"].tolist())
+    draw_estimates(plots[0], table, looks, table["feasible"].tolist())
     canvas.describe(plots[0], standings.name, BETTER[standings.direction])
     if len(plots) > 1:
         plots[1].axvline(0, color=MUTED, linewidth=0.9)
-        _estimates(plots[1], paired, looks, table["feasible"].tolist())
+        draw_estimates(plots[1], paired, looks, table["feasible"].tolist())
         sizes = "in distance from zero" if standings.direction == ZERO else "on the same rows"
         canvas.describe(plots[1], "Against the baseline", f"difference {sizes}")
     return figure
 
 
 def slices_chart(subject: Subject, ranked: pd.DataFrame) -> Chart:
-    standings, rows = subject.standings, ranked.head(MOST_SLICES_DRAWN)
+    standings, rows = (
+        subject.standings,
+        in_natural_order(ranked.head(MOST_SLICES_DRAWN), subject.evaluation.settings),
+    )
     style = canvas.model_styles(standings)[subject.model]
     overall: Look = {"color": style.color, "linewidth": 1, "linestyle": (0, (4, 2))}
     keys: list[Key] = [(subject.model, style.of_points()), ("its overall value", overall)]
-    filled = rows["weak"] | rows["lower"].isna().all()
+    filled = rows["weak"] | (ranked["lower"].isna().all() or subject.direction == NEITHER)
     if not filled.all():
-        keys.insert(1, ("not surely worse", _hollow(style)))
+        keys.insert(1, ("not surely worse", hollow(style)))
     baseline = BASELINE.of_points(markersize=4.5)
     if rows["baseline"].notna().any():
         keys.append((standings.label(str(standings.baseline)), baseline))
@@ -63,7 +67,7 @@ def slices_chart(subject: Subject, ranked: pd.DataFrame) -> Chart:
     figure, (axes,) = canvas.rows(list(rows["slice"]), [notes], keys)
     axes.axvline(rows["overall"].iloc[0], **overall)
     axes.plot(rows["baseline"].to_numpy(), np.arange(len(rows)) + 0.32, **baseline)
-    _estimates(axes, rows, [style] * len(rows), filled.tolist())
+    draw_estimates(axes, rows, [style] * len(rows), filled.tolist())
     canvas.describe(axes, f"{subject.metric_name} by slice{subject.on}", BETTER[subject.direction])
     return figure
 
@@ -97,7 +101,7 @@ def folds_chart(subject: Subject) -> Chart:
     return figure
 
 
-def _estimates(axes: Axes, table: pd.DataFrame, styles: Sequence[Style], filled: Sequence[bool]) -> None:
+def draw_estimates(axes: Axes, table: pd.DataFrame, styles: Sequence[Style], filled: Sequence[bool]) -> None:
     for row, (value, lower, upper) in enumerate(table[["value", "lower", "upper"]].to_numpy(dtype=float)):
         style = styles[row]
         if np.isfinite(lower + upper):
@@ -109,8 +113,8 @@ def _estimates(axes: Axes, table: pd.DataFrame, styles: Sequence[Style], filled:
                 solid_capstyle="round",
             )
         if np.isfinite(value):
-            axes.plot([value], [row], **style.of_points() if filled[row] else _hollow(style))
+            axes.plot([value], [row], **style.of_points() if filled[row] else hollow(style))
 
 
-def _hollow(style: Style) -> Look:
+def hollow(style: Style) -> Look:
     return style.of_points(markerfacecolor="white", markeredgewidth=1.3, markersize=6.5)

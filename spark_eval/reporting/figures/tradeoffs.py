@@ -48,8 +48,8 @@ def pareto_front(room: np.ndarray, merits: np.ndarray) -> list[int]:
 
 
 def _plot(axes: Axes, constraint: Constraint, rows: pd.DataFrame, standings: Standings) -> None:
-    # A bound on the baseline differs from slice to slice, so values are taken relative to it.
-    x = (rows["value"] - (rows["bound"] - constraint.number) * constraint.against_baseline).to_numpy()
+    # A relative bound differs from slice to slice, so values are taken relative to it.
+    x = (rows["value"] - (rows["bound"] - constraint.number) * constraint.is_relative).to_numpy()
     y, styles = standings.table["value"].to_numpy(), canvas.model_styles(standings)
     front = pareto_front(x if constraint.is_floor else -x, merit(y, standings.direction))
     axes.plot(x[front], y[front], drawstyle="steps-post", **_FRONT)
@@ -64,7 +64,10 @@ def _plot(axes: Axes, constraint: Constraint, rows: pd.DataFrame, standings: Sta
     axes.axvline(constraint.number, color=MUTED, linewidth=0.9)
     axes.set_xlim(left, right)
     axes.set_ymargin(0.14)
-    label = constraint.metric + (" minus the baseline's" if constraint.against_baseline else "")
+    label = constraint.subject.removeprefix("the ")
+    if constraint.is_relative:
+        label += " minus " + ("" if constraint.factor == 1 else f"{constraint.factor:g} of ")
+        label += "the baseline's" if constraint.against_baseline else "the overall one"
     label += " in the worst slice" if constraint.for_each else ""
     label += " of the worst class" if constraint.for_each_class else ""
     canvas.describe(axes, constraint.text, label, standings.name)

@@ -3,10 +3,19 @@
 from spark_eval.reporting.html.cells import (
     audit_cell,
     diagnosis_cell,
+    disparity_cell,
     result_cell,
     selection_cell,
     tuning_cell,
 )
 from spark_eval.reporting.html.page import page_and_cell
 
-__all__ = ["audit_cell", "diagnosis_cell", "page_and_cell", "result_cell", "selection_cell", "tuning_cell"]
+__all__ = [
+    "audit_cell",
+    "diagnosis_cell",
+    "disparity_cell",
+    "page_and_cell",
+    "result_cell",
+    "selection_cell",
+    "tuning_cell",
+]

@@ -9,8 +9,10 @@ from typing import Any
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.evaluation.disparity import Disparity
 from spark_eval.reporting.content import first_screen, tables
 from spark_eval.reporting.content.blocks import Notes, Remark
+from spark_eval.reporting.content.groups import disparity_blocks
 from spark_eval.reporting.content.phrases import goal_text
 from spark_eval.reporting.content.standings import Standings
 from spark_eval.reporting.content.subject import Subject
@@ -25,16 +27,22 @@ def result_cell(result: Any) -> str | None:
 
 
 def selection_cell(selection: Selection) -> str | None:
-    return _html([first_screen.of_selection(selection), *tables.checks(selection, Standings.of(selection))])
+    blocks = [first_screen.of_selection(selection), *tables.checks(selection, Standings.of(selection))]
+    return _html(blocks, [selection.settings.basis])
 
 
 def tuning_cell(tuning: Tuning) -> str | None:
     goal = Remark(f"tuned to {goal_text(tuning.settings)}", "Thresholds")
-    return _html([goal, *tables.thresholds(tuning), tables.tuning_notes(tuning)])
+    return _html([goal, *tables.thresholds(tuning), tables.tuning_notes(tuning)], [tuning.settings.basis])
 
 
 def diagnosis_cell(diagnosis: Diagnosis) -> str | None:
-    return _html([Remark(diagnosis.reason, "Diagnosis"), tables.gaps(diagnosis), Notes.of(diagnosis.notes)])
+    blocks = [Remark(diagnosis.reason, "Diagnosis"), tables.gaps(diagnosis), Notes.of(diagnosis.notes)]
+    return _html(blocks, [diagnosis.settings.basis])
+
+
+def disparity_cell(found: Disparity) -> str | None:
+    return _html(disparity_blocks(found), [found.settings.basis])
 
 
 def audit_cell(audit: SplitAudit) -> str | None:
@@ -48,4 +56,4 @@ def _html(blocks: Sequence[object], about: Sequence[str] = ()) -> str | None:
         return None
     from spark_eval.reporting.html.rendering import fragment
 
-    return fragment(blocks, about)
+    return fragment(blocks, list(filter(None, about)))

@@ -9,17 +9,21 @@ from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from spark_eval.reporting.content.blocks import Section
+from spark_eval.reporting.content.blocks import Heading, Section
 from spark_eval.version import __version__
 
 
-def document(title: str, about: Sequence[str], opening: object, sections: Sequence[Section]) -> str:
-    return _render("document.html", title=title, about=about, opening=opening, sections=sections)
+def document(
+    title: str, heading: Heading, about: Sequence[str], opening: object, sections: Sequence[Section]
+) -> str:
+    return _render(
+        "document.html", title=title, heading=heading, about=about, opening=opening, sections=sections
+    )
 
 
-def fragment(blocks: Sequence[object], about: Sequence[str] = ()) -> str:
+def fragment(blocks: Sequence[object], about: Sequence[str] = (), heading: Heading | None = None) -> str:
     """For a notebook's cell. Its styles reach nothing outside it."""
-    return _render("fragment.html", blocks=blocks, about=about)
+    return _render("fragment.html", blocks=blocks, heading=heading, about=about)
 
 
 def _render(template: str, **values: Any) -> str:

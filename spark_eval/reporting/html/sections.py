@@ -22,9 +22,10 @@ from spark_eval.reporting.content.blocks import (
     names,
 )
 from spark_eval.reporting.content.confusions import Matrix
-from spark_eval.reporting.content.margins import over_baseline
+from spark_eval.reporting.content.margins import allowance, over_baseline
 from spark_eval.reporting.content.numbers import counts
 from spark_eval.reporting.content.phrases import goal_text, level, sentences, when
+from spark_eval.reporting.content.record import record_of
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.content.trend import trend_of
 from spark_eval.reporting.figures import (
@@ -38,6 +39,7 @@ from spark_eval.reporting.figures import (
     leaderboard_chart,
     trend_chart,
 )
+from spark_eval.reporting.html.groups import gains, gaps_between_groups
 from spark_eval.reporting.html.pictures import Picture
 from spark_eval.reporting.html.slices import worst_slices
 
@@ -54,11 +56,13 @@ class Matrices:
     caption: str
 
 
-def evidence(subject: Subject, history: Any) -> list[Section]:
+def evidence(subject: Subject, history: Any, source: str | None) -> list[Section]:
     makers = (
         _leaderboard,
         _folds,
         _constraints,
+        gains,
+        gaps_between_groups,
         worst_slices,
         _classes,
         _confusion,
@@ -66,7 +70,8 @@ def evidence(subject: Subject, history: Any) -> list[Section]:
         _thresholds,
         _gaps,
     )
-    found = [*(make(subject) for make in makers), _trend(subject, history), _notes(subject)]
+    record = Section("What was evaluated", [record_of(subject, source)])
+    found = [record, *(make(subject) for make in makers), _trend(subject, history), _notes(subject)]
     return [section for section in found if section is not None]
 
 
@@ -78,7 +83,7 @@ def _leaderboard(subject: Subject) -> Section:
         if confidence is not None and standings.table["lower"].notna().any():
             caption = f"Lines are {level(confidence)} intervals."
         if any(margin.test.lower is not None for margin in margins.values()):
-            caption += " A difference whose line stays clear of zero is beyond noise."
+            caption += f" A difference whose line stays clear of zero is beyond noise{allowance(subject)}."
         blocks.insert(
             0, Picture.of(leaderboard_chart(standings, margins), f"{standings.name} by model", caption)
         )

@@ -6,6 +6,7 @@ import pandas as pd
 
 from spark_eval.core.errors import counted
 from spark_eval.core.wording import series
+from spark_eval.metrics.directions import NEITHER
 from spark_eval.reporting.content.blocks import (
     Column,
     Folded,
@@ -18,7 +19,7 @@ from spark_eval.reporting.content.blocks import (
 )
 from spark_eval.reporting.content.numbers import counts, numbers
 from spark_eval.reporting.content.phrases import sentences, when
-from spark_eval.reporting.content.slicing import ranked_slices, setbacks
+from spark_eval.reporting.content.slicing import in_natural_order, ranked_slices, setbacks
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.figures import (
     MOST_SLICES_DRAWN,
@@ -27,7 +28,6 @@ from spark_eval.reporting.figures import (
 from spark_eval.reporting.html.pictures import Picture
 
 _MOST_ROWS = 50
-_MANY = 40  # at 95%, about one in so many slices stands out on the bad side by chance
 
 
 def worst_slices(subject: Subject) -> Section | None:
@@ -36,23 +36,33 @@ def worst_slices(subject: Subject) -> Section | None:
         return None
     every = ranked_slices(subject)
     rows, weak = every[every["value"].notna()], int(every["weak"].sum())
-    is_tested = rows["lower"].notna().any()
-    by = series(["/".join(columns) for columns in slicings])
-    lead = sentences(
-        f"The {subject.metric_name} of {model} is worse than overall{when(is_tested, ', beyond noise,')} in "
-        f"{f'{weak:,}' if weak else 'none'} of {counted(len(every), 'slice')} by {by}.",
-        when(len(rows) < len(every), f"It is undefined in {len(every) - len(rows):,}."),
-        when(weak and not is_tested, "Without intervals, a gap in a small slice may be noise."),
-        when(weak and is_tested and len(rows) > _MANY, "Among so many, a few stand out by chance."),
-    )
+    by, tested = series(["/".join(columns) for columns in slicings]), int(rows["lower"].count())
+    untested, subject_text = len(rows) - tested, f"The {subject.metric_name} of {model}"
+    if subject.direction == NEITHER:
+        finding = f"{subject_text} in {counted(len(every), 'slice')} by {by}. No value is worse than another."
+    elif tested:
+        finding = sentences(
+            f"{subject_text} is worse than overall, beyond noise, in {f'{weak:,}' if weak else 'none'} of "
+            f"{counted(tested, 'tested slice')} by {by}{when(tested > 1, ', allowing for their number')}.",
+            when(
+                untested,
+                f"Another {untested:,} have no interval, and are untested.",
+            ),
+        )
+    else:
+        finding = (
+            f"{subject_text} is worse than overall in {rows['untested'].sum():,} of "
+            f"{counted(len(every), 'slice')} by {by}. They are untested: without intervals, a gap may be noise."
+        )
+    lead = sentences(finding, when(len(rows) < len(every), f"It is undefined in {len(every) - len(rows):,}."))
     if rows.empty:
         return Section("Worst slices", [], lead)
     caption = sentences(
-        when(weak and is_tested, "Filled points are worse than overall beyond noise, the surest first."),
+        when(weak, "Filled points are worse than overall beyond noise."),
         left_out(len(rows) - MOST_SLICES_DRAWN, "slice"),
     )
     picture = Picture.of(slices_chart(subject, rows), f"The worst slices of {model}", caption)
-    shown = rows.head(_MOST_ROWS)
+    shown = in_natural_order(rows.head(_MOST_ROWS), subject.evaluation.settings)
     table = _table(shown, len(rows), estimated(subject.metric_name, shown))
     title = "As a table" if len(shown) == len(rows) else f"The first {len(shown)} as a table"
     return Section("Worst slices", [picture, Folded(title, [table]), *_setbacks(subject)], lead)
@@ -60,7 +70,7 @@ def worst_slices(subject: Subject) -> Section | None:
 
 def _setbacks(subject: Subject) -> list[Table]:
     rows = setbacks(subject)
-    shown = rows.head(MOST_SLICES_DRAWN)
+    shown = in_natural_order(rows.head(MOST_SLICES_DRAWN), subject.evaluation.settings)
     values = figures(subject.metric_name, numbers(shown["value"]))
     difference = estimated("difference", shown, "difference", signed=True)
     title = f"Where {subject.model} is worse than the baseline, beyond noise"

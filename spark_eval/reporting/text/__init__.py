@@ -3,6 +3,7 @@
 from spark_eval.reporting.text.decisions import (
     cross_validation_text,
     diagnosis_text,
+    disparity_text,
     selection_text,
     tuning_text,
 )
@@ -13,6 +14,7 @@ from spark_eval.reporting.text.scores import evaluation_text
 __all__ = [
     "cross_validation_text",
     "diagnosis_text",
+    "disparity_text",
     "evaluation_text",
     "run_text",
     "selection_text",

@@ -1,4 +1,4 @@
-"""A selection, a tuning, a diagnosis and a cross-validation, each on its own."""
+"""A selection, a tuning, a diagnosis, a disparity and a cross-validation, each on its own."""
 
 from __future__ import annotations
 
@@ -9,11 +9,18 @@ from spark_eval.cross_validation.fold_results import POOLED, CrossValidated
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.evaluation.disparity import Disparity
 from spark_eval.reporting.content.blocks import figures, names
 from spark_eval.reporting.content.columns import outcome_column, tuning_columns
+from spark_eval.reporting.content.groups import (
+    disparity_finding,
+    disparity_table,
+    disparity_title,
+    shown_groups,
+)
 from spark_eval.reporting.content.numbers import Scale, estimates, numbers
-from spark_eval.reporting.content.phrases import goal_text, intervals, when
-from spark_eval.reporting.content.remarks import untuned_models
+from spark_eval.reporting.content.phrases import bracketed, goal_text, intervals
+from spark_eval.reporting.content.remarks import basis_of, explanation, untuned_models
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN
 from spark_eval.reporting.text import layout
 
@@ -28,19 +35,18 @@ def selection_text(selection: Selection) -> str:
         layout.lines(
             table, layout.not_shown(len(selection.frames["selection"]) - MOST_MODELS_SHOWN, "models")
         ),
-        verdict(selection),
+        verdict(selection, basis=selection.settings.basis),
         layout.notes(selection.notes),
     )
 
 
-def verdict(selection: Selection, margin: str = "") -> str:
+def verdict(selection: Selection, margin: str = "", basis: str = "") -> str:
     """The question, the answer, and why each other model lost."""
     rows = selection.frames["selection"]
     losers = rows[~rows["selected"]]
-    goal = goal_text(selection.settings) + when(selection.settings.confident, ", beyond doubt")
     return layout.lines(
-        layout.paragraph(f"Goal: {goal}"),
-        layout.paragraph(f"Decision: {selection.reason} {margin}"),
+        layout.paragraph(f"Goal: {goal_text(selection.settings)}{bracketed(basis)}"),
+        layout.paragraph(f"Decision: {selection.headline}. {explanation(selection)} {margin}"),
         _reasons(dict(zip(losers["model"], losers["reason"], strict=True))),
     )
 
@@ -48,12 +54,14 @@ def verdict(selection: Selection, margin: str = "") -> str:
 def tuning_text(tuning: Tuning) -> str:
     models = list(tuning.thresholds)
     table = layout.table([names("model", models)], tuning_columns(tuning, models))
-    return layout.sections(layout.lines(tuning_goal(tuning), table), layout.notes(tuning.notes))
+    return layout.sections(
+        layout.lines(tuning_goal(tuning, tuning.settings.basis), table), layout.notes(tuning.notes)
+    )
 
 
-def tuning_goal(tuning: Tuning) -> str:
+def tuning_goal(tuning: Tuning, basis: str = "") -> str:
     """What the thresholds were tuned for, and which models could not get there."""
-    goal = layout.paragraph(f"Thresholds: tuned to {goal_text(tuning.settings)}")
+    goal = layout.paragraph(f"Thresholds: tuned to {goal_text(tuning.settings)}{bracketed(basis)}")
     return layout.lines(goal, _reasons(untuned_models(tuning)))
 
 
@@ -62,7 +70,7 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     stages = [rows["previous_stage"].iloc[0], *rows["stage"]]
     values = numbers([rows["previous_value"].iloc[0], *rows["value"]])
     gaps = ["", *estimates(rows, "gap", signed=True)]
-    title = f"Gaps in {_subject(diagnosis)}{intervals(settings.confidence)}"
+    title = f"Gaps in {_subject(diagnosis)}{intervals(settings.confidence)}{bracketed(settings.basis)}"
     table = layout.table(
         [names("stage", stages)], [figures(settings.metric, values), figures("worse by", gaps)]
     )
@@ -84,6 +92,21 @@ def diagnosis_brief(diagnosis: Diagnosis) -> str:
     )
 
 
+def disparity_text(found: Disparity) -> str:
+    table = disparity_table(found)
+    group, rows, _, *others = table.columns
+    values = figures(found.settings.metric, estimates(shown_groups(found)))
+    return layout.sections(
+        layout.lines(
+            layout.paragraph(disparity_title(found) + bracketed(found.settings.basis)),
+            layout.table([group], [rows, values, *others]),
+            table.caption,
+        ),
+        layout.paragraph(disparity_finding(found)),
+        layout.notes(found.notes),
+    )
+
+
 def cross_validation_text(result: CrossValidated) -> str:
     rows, settings = result.frames["summary"], result.pooled.settings
     rows, models = rows[rows["class"].isna()], settings.models[:MOST_MODELS_SHOWN]
@@ -98,6 +121,7 @@ def cross_validation_text(result: CrossValidated) -> str:
     size = counted(int(result.pooled.frames["metrics"]["rows"].max()), "row")
     folds = counted(len(result.evaluation.settings.datasets), "fold")
     how = "pooled over all folds" if result.headline == POOLED else f"mean (standard deviation) over {folds}"
+    how += bracketed(basis_of(settings))
     return layout.sections(
         layout.lines(
             layout.paragraph(f"{counted(len(settings.models), 'model')} cross-validated on {size}: {how}"),

@@ -10,11 +10,16 @@ from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.goal import Goal
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
-from spark_eval.evaluation.result import Evaluation, worst_slices_frame
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.metrics.directions import ZERO
 from spark_eval.reporting.content.blocks import figures, names
 from spark_eval.reporting.content.columns import fact_columns, threshold_column
+from spark_eval.reporting.content.margins import allowance, margin_over
 from spark_eval.reporting.content.numbers import Scale, numbers, p_value
+from spark_eval.reporting.content.phrases import when
+from spark_eval.reporting.content.slicing import ranked_slices
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN
+from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.text import decisions, layout, scores
 
 _WORST_SLICES = 3
@@ -37,7 +42,7 @@ def run_text(
             decisions.tuning_text(tuning) if tuning else "",
             decisions.diagnosis_text(diagnosis) if diagnosis else "",
         )
-    models = list(selection.frames["selection"]["model"])
+    subject, models = Subject.of(result, selection=selection), list(selection.frames["selection"]["model"])
     rows = scores.overall(result.frames["metrics"], [selection.settings.dataset], models[:MOST_MODELS_SHOWN])
     named = _named_metrics(selection, tuning, diagnosis, shown)
     values = rows[rows["metric"].isin(named) & rows["class"].isna()]
@@ -50,14 +55,12 @@ def run_text(
         ),
         layout.lines(
             decisions.tuning_goal(tuning) if tuning else "",
-            decisions.verdict(selection, _margin(result, selection)),
+            decisions.verdict(selection, _margin(subject)),
         ),
-        layout.lines(
-            _worst_slices(result, selection), decisions.diagnosis_brief(diagnosis) if diagnosis else ""
-        ),
+        layout.lines(_worst_slices(subject), decisions.diagnosis_brief(diagnosis) if diagnosis else ""),
         layout.lines(
             scores.remarks(result, values),
-            layout.notes([*(tuning.notes if tuning else []), *selection.notes]),
+            layout.notes([*selection.notes, *(tuning.notes if tuning else [])]),
         ),
     )
 
@@ -84,31 +87,36 @@ def _leaderboard(values: pd.DataFrame, selection: Selection, tuning: Tuning | No
     return layout.table([names("model", models)], columns)
 
 
-def _plain_objective(result: Evaluation, selection: Selection) -> str | None:
-    """The objective, if there is a winner and it is a metric with one value per slice."""
-    metric = selection.settings.objective
-    return metric if selection.winner is not None and metric in result.settings.directions else None
+def _has_measured_winner(subject: Subject) -> bool:
+    return (
+        subject.selection is not None and subject.selection.winner is not None and not subject.judged_by_fact
+    )
 
 
-def _margin(result: Evaluation, selection: Selection) -> str:
-    metric, baseline = _plain_objective(result, selection), result.settings.baseline
-    if metric is None or baseline in (None, selection.winner) or baseline != selection.settings.baseline:
+def _margin(subject: Subject) -> str:
+    """The very test that the verdict and the report go by."""
+    winner, baseline = subject.standings.leader, subject.standings.baseline
+    if not _has_measured_winner(subject) or baseline is None or baseline == winner:
         return ""
-    rows = scores.overall(result.frames["comparison"], [selection.settings.dataset], [str(selection.winner)])
-    rows = rows[(rows["metric"] == metric) & rows["difference"].notna()]
-    if rows.empty:
+    lead = margin_over(subject, winner, baseline)
+    if pd.isna(lead.difference):
         return ""
-    row = rows.iloc[0]
-    difference = Scale.of([row["difference"]], signed=True).estimate(*row[["difference", "lower", "upper"]])
-    surely = "" if pd.isna(row["p_value"]) else f", {p_value(row['p_value'])}"
-    return f"Against the baseline, {baseline}: {difference}{surely}."
+    difference = Scale.of([lead.difference], signed=True).estimate(
+        lead.difference, lead.test.lower, lead.test.upper
+    )
+    surely = "" if lead.test.p_value is None else f", {p_value(lead.test.p_value)}{allowance(subject)}"
+    distance = when(subject.direction == ZERO, " in distance from zero")
+    return f"Against the baseline, {baseline}{subject.on}: {difference}{distance}{surely}."
 
 
-def _worst_slices(result: Evaluation, selection: Selection) -> str:
-    metric = _plain_objective(result, selection)
-    if metric is None or not result.settings.slices:
+def _worst_slices(subject: Subject) -> str:
+    """Those that are confirmed; or else, marked as such, those that could not be tested."""
+    if not _has_measured_winner(subject) or not subject.evaluation.settings.slices:
         return ""
-    rows = worst_slices_frame(result, metric, selection.winner, selection.settings.dataset, _WORST_SLICES)
+    rows = ranked_slices(subject)
+    kind = "weak" if rows["weak"].any() else "untested"
+    rows = rows[rows[kind]].head(_WORST_SLICES)
     found = zip(rows["slice"], numbers(rows["value"]), rows["rows"], strict=True)
     listed = "; ".join(f"{name} {value} ({counted(size, 'row')})" for name, value, size in found)
-    return listed and layout.paragraph(f"Worst slices by {metric}: {listed}")
+    untested = when(kind == "untested", ", untested")
+    return listed and layout.paragraph(f"Worst slices by {subject.metric_name}{untested}: {listed}")

@@ -11,11 +11,12 @@ from spark_eval.core.stages import dataset_to_show, stage_order
 from spark_eval.core.wording import series
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import is_overall
-from spark_eval.metrics.directions import merit
+from spark_eval.metrics.directions import NEITHER, merit
 from spark_eval.reporting.content.blocks import Column, figures, names
 from spark_eval.reporting.content.numbers import counts, estimates, numbers
-from spark_eval.reporting.content.phrases import intervals
-from spark_eval.reporting.content.remarks import dropped_rows, notes_on_values, positive_class
+from spark_eval.reporting.content.phrases import bracketed, intervals
+from spark_eval.reporting.content.remarks import basis_of, dropped_rows, notes_on_values
+from spark_eval.reporting.content.slicing import in_natural_order
 from spark_eval.reporting.content.standings import MOST_DATASETS_SHOWN, MOST_MODELS_SHOWN
 from spark_eval.reporting.text import layout
 from spark_eval.tasks.base.task import task_named
@@ -62,7 +63,7 @@ def heading(result: Evaluation, rows: pd.DataFrame) -> str:
     ]
     return layout.paragraph(
         f"{counted(len(settings.models), 'model')} on {series(parts)}{intervals(settings.confidence)}"
-        f"{positive_class(settings)}"
+        f"{bracketed(basis_of(settings))}"
     )
 
 
@@ -124,13 +125,20 @@ def _by_slice(result: Evaluation, dataset: str) -> str:
         return ""
     # Two slices may share a readable name, so they are told apart by their columns and values.
     rows = rows.assign(place=rows.groupby(["slice_columns", "slice_values"], sort=False).ngroup())
-    slices = rows.groupby("place").agg(name=("slice", "first"), rows=("rows", "max"), mean=("value", "mean"))
+    slices = rows.groupby("place").agg(
+        name=("slice", "first"),
+        slice_columns=("slice_columns", "first"),
+        rows=("rows", "max"),
+        mean=("value", "mean"),
+    )
     title = f"{metric} by slice{_on(result, dataset)}"
     if len(slices) > _MOST_SLICES:
-        title += f": the weakest {_MOST_SLICES} of {len(slices):,}"
+        which = "lowest" if directions[metric] == NEITHER else "weakest"
+        title += f": the {which} {_MOST_SLICES} of {len(slices):,}"
         slices = slices.iloc[
             merit(slices["mean"].to_numpy(), directions[metric]).argsort(kind="stable")[:_MOST_SLICES]
         ]
+        slices = in_natural_order(slices, result.settings)
     models = result.settings.models
     values = rows.pivot(index="place", columns="model", values="value").reindex(
         index=slices.index, columns=models

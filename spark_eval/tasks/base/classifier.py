@@ -18,7 +18,7 @@ from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import ClassCounts, Counts
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.manifest import ClassRules, Manifest
-from spark_eval.statistics.measures import ROWS, Weight
+from spark_eval.statistics.measures import ROWS, Measure, Weight, cost_weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.class_fields import ClassFields
 from spark_eval.tasks.base.curve_sets import SCORE_CURVES
@@ -38,10 +38,17 @@ class ConfusionCells(NamedTuple):
     weight: Array
 
 
+class Prices(NamedTuple):
+    """What each pair of an actual and a predicted class costs. A class is a position in the task's list."""
+
+    fixed: Array  # 0 where the cost is a column
+    columns: list[tuple[int, int, str, str]]  # the two classes, the column, and the first class as written
+
+
 @dataclass(eq=False)
 class ClassRollup(Rollup, ABC):
     classes: list[Class]
-    costs: Array  # by actual and then predicted class, in the order of `classes`
+    prices: Prices
     _counts: dict[Weight | None, Counts] = field(default_factory=dict, init=False)
 
     def population(self, weight: Weight | None) -> Counts:
@@ -58,6 +65,21 @@ class ClassRollup(Rollup, ABC):
 
     @abstractmethod
     def confusion(self, weight: Weight | None) -> ConfusionCells: ...
+
+    @abstractmethod
+    def weight_of_pair(self, actual: int, predicted: int, weight: Weight) -> Array:
+        """By group and bucket."""
+
+    def column_costs(self, weight: Weight | None) -> list[tuple[int, int, Weight]]:
+        return [(a, p, cost_weight(column, text, weight)) for a, p, column, text in self.prices.columns]
+
+    def cost_in_columns(self, weight: Weight | None) -> Array:
+        """By group and bucket. It is NaN under a weight that no metric of costs has."""
+        total = np.zeros(self.shape)
+        for actual, predicted, costs in self.column_costs(weight):
+            was_measured = Measure(ROWS, costs) in self.model.measures
+            total += self.weight_of_pair(actual, predicted, costs) if was_measured else np.nan
+        return total
 
     def add_by_class(self, values: Array, classes: Array) -> Array:
         """A value of each cell, added up by group, bucket and the class that is given for the cell."""
@@ -91,9 +113,9 @@ class Classifier(Task, ABC):
 
     def rollups(self, statistics: Statistics) -> dict[str, Rollup]:
         classes = self.classes(statistics)
-        costs = _cost_matrix(statistics, classes)
+        prices = _prices(statistics, classes)
         return {
-            model: self.rollup_class.of(statistics, model, classes=classes, costs=costs)
+            model: self.rollup_class.of(statistics, model, classes=classes, prices=prices)
             for model in statistics.models
         }
 
@@ -145,8 +167,8 @@ def require_declared(values: Iterable[Class], declared: set[Class]) -> None:
         )
 
 
-def _cost_matrix(statistics: Statistics, classes: list[Class]) -> Array:
-    costs, declared = 1 - np.eye(len(classes)), all_declared(statistics)
+def _prices(statistics: Statistics, classes: list[Class]) -> Prices:
+    prices, declared = Prices(1 - np.eye(len(classes)), []), all_declared(statistics)
     positions = {value: position for position, value in enumerate(classes)}
     for actual, row in statistics.manifest.costs.items():
         for predicted, cost in row.items():
@@ -159,8 +181,11 @@ def _cost_matrix(statistics: Statistics, classes: list[Class]) -> Array:
                     "Fix its spelling; or if this table just lacks it, list all classes in classes=."
                 )
             if all(value in positions for value in pair):
-                costs[positions[pair[0]], positions[pair[1]]] = cost
-    return costs
+                at = positions[pair[0]], positions[pair[1]]
+                prices.fixed[at] = 0 if isinstance(cost, str) else cost
+                if isinstance(cost, str):
+                    prices.columns.append((*at, cost, actual))
+    return prices
 
 
 def as_the_user_wrote(space: ClassSpace, arguments: CustomArguments) -> CustomArguments:

@@ -16,15 +16,17 @@ from spark_eval.core.errors import SparkEvalError, require_choice, unknown
 from spark_eval.core.limits import MOST_SLICINGS
 from spark_eval.core.values import as_text, is_finite_number
 from spark_eval.metrics.custom import Metric
+from spark_eval.statistics.manifest import CostTable
+from spark_eval.tasks.base.slices import Slice, slice_list
 
 ModelColumns = str | Sequence[str] | Mapping[str, str]
 ScoreColumns = str | Sequence[str] | Mapping[str, str | Sequence[str] | Mapping[Any, str]]
 Logits = bool | Mapping[str, bool]
 Metrics = str | Metric | Sequence[str | Metric] | None
-Slices = str | Sequence[str | Sequence[str]] | None
+Slices = str | Slice | Sequence[str | Slice | Sequence[str | Slice]] | None
 Thresholds = float | Mapping[str, float | None] | None
 ClassLists = Sequence[Any] | Mapping[str, Sequence[Any]] | None
-Costs = Mapping[Any, Mapping[Any, float]] | None
+Costs = Mapping[Any, Mapping[Any, float | str]] | None
 Invalid = Literal["error", "drop"] | Mapping[str, str]
 Curves = bool | Literal["slices"]
 DEFAULT_METRICS = "default"
@@ -33,9 +35,11 @@ ROLES = ("label", "prediction", "score", "weight")
 # What a config holds, beside Python's own types. The command line knows how to read each.
 Name = NewType("Name", str)  # text that is not empty
 NameList = NewType("NameList", list)  # one name, or a list of them
-NameLists = NewType("NameLists", list)  # a list of those
+MetricList = NewType("MetricList", list)  # the same, or {name, like, weight} in place of a name
+SliceLists = NewType("SliceLists", list)  # lists of names, or of the keywords of a `Slice`
 Amount = NewType("Amount", float)  # a number, or a percentage
-Level = NewType("Level", float)  # the same, between 0 and 1
+AmountOrName = NewType("AmountOrName", float)
+Level = NewType("Level", float)  # an amount between 0 and 1
 _MODEL_COLUMNS = Name | list[Name] | dict[str, Name]
 
 
@@ -64,13 +68,15 @@ class Spec:
         task_specific=True,
     )
     metrics: Metrics = _keyword(
-        NameList, "the metrics to compute; 'default' stands for the task's usual ones"
+        MetricList, "the metrics to compute; 'default' stands for the task's usual ones"
     )
-    slices: Slices = _keyword(NameLists, "columns to slice by; '[a, b]' crosses two")
+    slices: Slices = _keyword(
+        SliceLists, "columns to slice by; '[a, b]' crosses two; '{column: age, bins: 5}' cuts one"
+    )
     weight: Any = _keyword(Name | dict[str, Name], "a column of row weights, or METRIC=COLUMN")
     costs: Costs = _keyword(
-        dict[str, dict[str, Amount]],
-        "'{actual: {predicted: cost}}', for expected_cost",
+        dict[str, dict[str, AmountOrName]],
+        "'{actual: {predicted: cost or column}}', for expected_cost",
         task_specific=True,
     )
     baseline: str | None = _keyword(Name, "the model that the others are compared with")
@@ -120,7 +126,7 @@ class Spec:
         "error",
         for_cross_validation=False,
     )
-    time: str | None = _keyword(Name, "an event time whose span gives the days", task_specific=True)
+    time: str | None = _keyword(Name, "an event time, whose span gives the period and the days")
     truth: Any = None  # a table, which a job reads from a section of its own
 
     @classmethod
@@ -186,15 +192,20 @@ class Spec:
         return name_list(self.cluster, "cluster")
 
     @property
-    def slicings(self) -> list[list[str]]:
-        entries = [self.slices] if isinstance(self.slices, str) else self.slices or []
+    def slicings(self) -> list[list[str | Slice]]:
+        entries = [self.slices] if isinstance(self.slices, str | Slice) else self.slices or []
         if not isinstance(entries, list | tuple):
             raise SparkEvalError(
                 f"slices must be a list such as ['country', ['os', 'day']], not {entries!r}."
             )
         if len(entries) > MOST_SLICINGS:
             raise SparkEvalError(f"slices has {len(entries)} entries; the limit is {MOST_SLICINGS}.")
-        return [name_list(entry, "Each entry of slices") for entry in entries]
+        return [slice_list(entry) for entry in entries]
+
+    @property
+    def derived_slices(self) -> list[Slice]:
+        parts = [part for slicing in self.slicings for part in slicing]
+        return list(dict.fromkeys(part for part in parts if isinstance(part, Slice)))
 
     @property
     def metric_entries(self) -> list[Any]:
@@ -209,11 +220,12 @@ class Spec:
         return [entry for entry in self.metric_entries if isinstance(entry, Metric)]
 
     @property
-    def costs_by_text(self) -> dict[str, dict[str, float]]:
-        by_text: dict[str, dict[str, float]] = {}
+    def costs_by_text(self) -> CostTable:
+        by_text: CostTable = {}
         for actual, predicted, cost in self._cost_cells():
             try:
-                by_text.setdefault(as_text(actual), {})[as_text(predicted)] = float(cost)
+                own = cost if isinstance(cost, str) else float(cost)
+                by_text.setdefault(as_text(actual), {})[as_text(predicted)] = own
             except (TypeError, ValueError):
                 raise _bad_cost(cost) from None
         return by_text
@@ -221,7 +233,7 @@ class Spec:
     def require_finite_costs(self) -> None:
         """For a metric that reads them."""
         for _, _, cost in self._cost_cells():
-            if not is_finite_number(cost):
+            if not (is_finite_number(cost) or isinstance(cost, str)):
                 raise _bad_cost(cost)
 
     def _cost_cells(self) -> list[tuple[Any, Any, Any]]:
@@ -253,4 +265,4 @@ def dropped_roles(invalid: Any) -> set[str]:
 
 
 def _bad_cost(cost: object) -> SparkEvalError:
-    return SparkEvalError(f"Each cost in costs must be a finite number, not {cost!r}.")
+    return SparkEvalError(f"Each cost in costs must be a finite number or a column's name, not {cost!r}.")

@@ -10,7 +10,8 @@ from typing import ClassVar, NamedTuple, TypeVar
 from pyspark.sql import DataFrame
 
 from spark_eval.core.classes import Class
-from spark_eval.core.errors import SparkEvalError, require_choice, unknown
+from spark_eval.core.errors import SparkEvalError, require_choice
+from spark_eval.metrics.hints import unknown_metric
 from spark_eval.metrics.registry import Definition, find_metric, names_in_sets
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.manifest import ClassRules
@@ -88,7 +89,7 @@ class Task(ABC):
     def metric(self, name: str) -> Definition:
         if definition := find_metric(name, self.metric_sets):
             return definition
-        error = unknown(f"{self.name} metric", name, self.metric_names)
+        error = unknown_metric(f"{self.name} metric", name, self.metric_names)
         if others := [task for task in _TASKS.values() if find_metric(name, task.metric_sets)]:
             raise SparkEvalError(f"{name} is for task={others[0].name!r}. {error}")
         raise error

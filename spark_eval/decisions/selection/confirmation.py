@@ -1,0 +1,112 @@
+"""A model's constraints on data that did not choose it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from spark_eval.core.errors import SparkEvalError, counted, warn
+from spark_eval.core.stages import LIVE, TEST, TRAIN, of_stages, stage_of
+from spark_eval.decisions.constraints import Constraint
+from spark_eval.decisions.selection.checks import CheckRules, ConstraintCheck, check_among
+from spark_eval.decisions.selection.tables import CHECKS, FAILED
+from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates, candidates_in, locate
+from spark_eval.decisions.sources.evaluations import EvaluatedDataset
+from spark_eval.decisions.sources.metric_source import MetricSource
+from spark_eval.evaluation.result import Evaluation
+
+
+class Confirmation(NamedTuple):
+    checks: pd.DataFrame
+    confirmed: bool | None = None
+    is_open: bool = False  # whether the evidence was too thin to say
+    reason: str = ""
+
+
+def confirming_candidates(result: Any, confirm_on: Any, chosen_on: str) -> Candidates:
+    """The models on the dataset that confirms, which may not be one that had a say."""
+    if isinstance(result, OffersCandidates):
+        raise SparkEvalError(
+            "confirm_on needs rows that did not choose, and every fold of a cross-validation did. "
+            "Evaluate the winner on a test set that was held out."
+        )
+    try:
+        found = candidates_in(result, confirm_on)
+    except SparkEvalError as error:
+        raise SparkEvalError(f"In confirm_on: {error}") from None
+    tuned_on = result.settings.tuned_on if isinstance(result, Evaluation) else None
+    if found.dataset in (chosen_on, tuned_on):
+        chose = "the model" if found.dataset == chosen_on else "the thresholds"
+        raise SparkEvalError(
+            f"confirm_on is {found.dataset!r}, the dataset that chose {chose}, so it can confirm nothing. "
+            "Choose on dev and confirm on test, with both in dataset_column."
+        )
+    if stage_of(found.dataset) == TRAIN:
+        warn(f"confirm_on is {found.dataset!r}. Rows that a model was fitted on flatter it.")
+    if isinstance(found.source, EvaluatedDataset):  # Only one model is tried here.
+        return replace(found, source=replace(found.source, challengers=1))
+    return found
+
+
+def confirm(
+    winner: str,
+    constraints: Sequence[Constraint],
+    sources: Sequence[MetricSource],
+    rules: CheckRules,
+    dataset: str,
+) -> Confirmation:
+    """`sources` are the dataset's metrics, and then the facts."""
+    models = sources[0].models
+    for name in filter(None, [winner, any(one.against_baseline for one in constraints) and rules.baseline]):
+        if name not in models:
+            raise SparkEvalError(f"confirm_on is {dataset!r}, but the table has no row for {name!r} there.")
+    checks, at = [check_among(one, sources, rules) for one in constraints], models.index(winner)
+    rows = pd.concat([CHECKS.from_rows(), *(check.frame() for check in checks)], ignore_index=True)
+    table = CHECKS.from_columns(rows[rows["model"] == winner])
+    if unmet := [check for check in checks if not check.passed[at]]:
+        # With confident=True, a value on the wrong side is a failure here, even within noise.
+        misses = any(
+            (check.margins[at, check.judged] < 0).any() or FAILED in check.status[at] for check in unmet
+        )
+        reason = " ".join(check.objection(at, f" on {dataset}") for check in unmet)
+        return Confirmation(table, False if misses else None, not misses, reason)
+    if not any(locate(one.scope, *sources)[0] is sources[0] for one in constraints):
+        return Confirmation(
+            table, reason=f"No constraint is on a metric, so nothing was confirmed on {dataset}."
+        )
+    which = "its constraint" if len(checks) == 1 else f"all {counted(len(checks), 'constraint')}"
+    return Confirmation(
+        table, True, reason=f"It {'surely ' if rules.confident else ''}meets {which} on {dataset} too."
+    )
+
+
+def later_failures(
+    result: Evaluation,
+    models: Sequence[str],
+    constraints: Sequence[Constraint],
+    rules: CheckRules,
+    *but: str | None,
+) -> list[str]:
+    """The constraints that these models fail on test or live data, other than the datasets `but`."""
+    found = []
+    for dataset in of_stages(set(result.settings.datasets).difference(but), TEST, LIVE):
+        for constraint in constraints:
+            with suppress(SparkEvalError):  # It is about a fact, or a slice that this dataset lacks.
+                check = check_among(
+                    constraint, [EvaluatedDataset(result, dataset)], rules._replace(confident=False)
+                )
+                found += [_failure(check, model, dataset) for model in models if _fails(check, model)]
+    return found
+
+
+def _fails(check: ConstraintCheck, model: str) -> bool:
+    return bool(np.any(check.status[check.models.index(model)] == FAILED))
+
+
+def _failure(check: ConstraintCheck, model: str, dataset: str) -> str:
+    return f"{model} f{check.objection(check.models.index(model), f' on {dataset}')[1:]}"

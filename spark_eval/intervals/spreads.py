@@ -1,0 +1,103 @@
+"""The gap and the ratio between groups, with bounds that allow for the extremes having been picked.
+
+Every pair of groups is bounded, and the spread lies between the most that some pair surely shows and the most
+that some pair could hide. Only the first needs an allowance for the number of pairs.
+"""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from spark_eval.intervals.widening import Level, widened
+from spark_eval.statistics.arrays import Array, ratio
+
+SpreadKind = Literal["gap", "ratio"]
+_MOST_PAIRED = 200  # of more groups, the ends of their own intervals are compared, which is wider
+
+
+class Bounded(NamedTuple):
+    value: Array
+    lower: Array
+    upper: Array
+
+    def at(self, index: object) -> Bounded:
+        """Along the last axis."""
+        return Bounded(*(part[..., index] for part in self))  # type: ignore[index]
+
+
+def spread_between(kind: SpreadKind, least: Array, largest: Array) -> Array:
+    """A ratio needs values of 0 or more, and one above 0."""
+    return largest - least if kind == "gap" else np.where(least >= 0, ratio(least, largest), np.nan)
+
+
+def spread(
+    kind: SpreadKind, groups: Bounded, rows: Array, level: Level | None, reference: int | None = None
+) -> Bounded:
+    """Over the last axis, which has two groups or more. With `reference`, only its pairs count."""
+    values, count = groups.value, groups.value.shape[-1]
+    if reference is None:
+        value = spread_between(kind, values.min(axis=-1), values.max(axis=-1))
+    else:
+        own = values[..., [reference]]
+        least, largest = np.minimum(values, own), np.maximum(values, own)
+        each = spread_between(kind, least, largest)
+        if kind == "ratio":  # Two zeros do not differ.
+            each = np.where((least == 0) & (largest == 0) & (values > 0).any(axis=-1, keepdims=True), 1, each)
+        value = each.max(axis=-1) if kind == "gap" else each.min(axis=-1)
+    if level is None:
+        return Bounded(value, np.nan * value, np.nan * value)
+    pairs = count * (count - 1) // 2 if reference is None else count - 1
+    if reference is None and count > _MOST_PAIRED:
+        pairs = count
+    wide = Bounded(values, *widened(values, groups[1:], rows, pairs, level))
+    lower, upper = (_gap_bounds if kind == "gap" else _ratio_bounds)(groups, wide, _pairs(count, reference))
+    return Bounded(value, np.minimum(lower, value), np.maximum(upper, value))
+
+
+def difference_bounds(first: Bounded, second: Bounded) -> tuple[Array, Array]:
+    """Of the first minus the second, for independent samples (Newcombe). They are wide for allied ones."""
+    difference = first.value - second.value
+    return (
+        difference - np.hypot(first.value - first.lower, second.upper - second.value),
+        difference + np.hypot(first.upper - first.value, second.value - second.lower),
+    )
+
+
+def _pairs(count: int, reference: int | None) -> tuple[Array, Array] | None:
+    """Each in both orders."""
+    if reference is not None:
+        others = np.delete(np.arange(count), reference)
+        own = np.full(len(others), reference)
+        return np.concatenate([own, others]), np.concatenate([others, own])
+    if count > _MOST_PAIRED:
+        return None
+    first, second = np.nonzero(~np.eye(count, dtype=bool))
+    return first, second
+
+
+def _gap_bounds(groups: Bounded, wide: Bounded, pairs: tuple[Array, Array] | None) -> tuple[Array, Array]:
+    if pairs is None:
+        lower = wide.lower.max(axis=-1) - wide.upper.min(axis=-1)
+        return np.maximum(lower, 0), groups.upper.max(axis=-1) - groups.lower.min(axis=-1)
+    lower = difference_bounds(*map(wide.at, pairs))[0].max(axis=-1)
+    return np.maximum(lower, 0), difference_bounds(*map(groups.at, pairs))[1].max(axis=-1)
+
+
+def _ratio_bounds(groups: Bounded, wide: Bounded, pairs: tuple[Array, Array] | None) -> tuple[Array, Array]:
+    if pairs is None:
+        lower = ratio(np.maximum(groups.lower.min(axis=-1), 0), groups.upper.max(axis=-1))
+        inverse = ratio(wide.lower.max(axis=-1), wide.upper.min(axis=-1))
+    else:
+        lower = _least_ratio(*map(groups.at, pairs)).min(axis=-1)
+        inverse = _least_ratio(*map(wide.at, pairs)).max(axis=-1)
+    return lower, 1 / np.maximum(inverse, 1)
+
+
+def _least_ratio(top: Bounded, bottom: Bounded) -> Array:
+    """The ratio r at which the lower bound on top - r * bottom is zero (Donner and Zou)."""
+    least, product = np.maximum(top.lower, 0), top.value * bottom.value
+    of_top, of_bottom = least * (2 * top.value - least), bottom.upper * (2 * bottom.value - bottom.upper)
+    found = ratio(of_top, product + np.sqrt(np.maximum(product**2 - of_top * of_bottom, 0)))
+    return np.where((least == 0) & ~np.isnan(bottom.upper), 0, found)
