@@ -19,7 +19,7 @@ from sklearn import metrics as sk
 from spark_eval.engine.sorting import blocks, rank_sums
 from spark_eval.engine.sorting.ranking import finish, request_for
 from spark_eval.evaluation.comparing import paired
-from spark_eval.intervals.estimate import Estimate, estimate
+from spark_eval.intervals.estimate import HEAVY_TAILS, Estimate, estimate
 from spark_eval.intervals.population import Population
 from spark_eval.metrics.registry import Definition, find_metric
 from spark_eval.statistics.arrays import Array
@@ -62,7 +62,7 @@ SETTINGS = {
 
 @dataclass(frozen=True)
 class Sample:
-    """Arrays by trial and row; scores, errors and residuals first by model. The two models are equally good."""
+    """Arrays by trial and row; scores, errors and residuals first by model, of two equally good ones."""
 
     label: Array
     scores: Array
@@ -186,11 +186,11 @@ def disagreements(sample: Sample, name: str) -> Array:
     )
 
 
-def simulate(setting: Setting, trials: int, seed: int = 0) -> dict[str, tuple[float, float]]:
-    """By metric: the share of intervals that hold the truth, and of trials with a false alarm."""
+def simulate(setting: Setting, trials: int, seed: int = 0) -> dict[str, tuple[float, float, float]]:
+    """By metric: the share of intervals that hold the truth, of false alarms, and of notes on heavy tails."""
     rng = np.random.default_rng(seed)
     truth = truths(setting, rng)
-    tallies = {name: np.zeros(3) for name in truth}
+    tallies = {name: np.zeros(4) for name in truth}
     batch = _ROWS_PER_BATCH // setting.rows
     for start in range(0, trials, batch):
         sample = draw(setting, min(batch, trials - start), rng)
@@ -205,8 +205,15 @@ def simulate(setting: Setting, trials: int, seed: int = 0) -> dict[str, tuple[fl
                 CONFIDENCE,
             )
             covered = (own.lower <= truth[name]) & (truth[name] <= own.upper)
-            tallies[name] += [covered.sum(), np.isfinite(own.lower).sum(), (test[2] < 1 - CONFIDENCE).sum()]
-    return {name: (covered / given, alarms / trials) for name, (covered, given, alarms) in tallies.items()}
+            alarms, noted = (
+                test[2] < 1 - CONFIDENCE,
+                [HEAVY_TAILS in (note or "") for note in own.note.ravel()],
+            )
+            tallies[name] += [covered.sum(), np.isfinite(own.lower).sum(), alarms.sum(), sum(noted)]
+    return {
+        name: (held / given, alarms / trials, noted / given)
+        for name, (held, given, alarms, noted) in tallies.items()
+    }
 
 
 def main() -> None:
@@ -217,6 +224,9 @@ def main() -> None:
         for name, own in found.items():
             cells = [f"{own[metric][0] * 100:.1f} / {own[metric][1] * 100:.1f}" for metric in metrics]
             print(f"| {name} | {' | '.join(cells)} |")
+    print(
+        "\nrmse has the note on heavy tails:", {name: f"{own['rmse'][2]:.1%}" for name, own in found.items()}
+    )
 
 
 if __name__ == "__main__":

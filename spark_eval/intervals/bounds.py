@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from spark_eval.intervals.jackknife import standard_error, t_quantile
+from spark_eval.intervals.jackknife import skewness, standard_error, t_quantile
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array, ratio
 
@@ -41,6 +41,12 @@ def student(value: Array, replicates: Array, occupied: Array, scale: Scale, conf
         reach = np.where(error > 0, error, np.nan) * t_quantile(confidence, occupied.sum(axis=-1))
         bounds = np.array([back(forward(value) - reach), back(forward(value) + reach)])
     return np.where(np.isfinite(bounds).all(axis=0), bounds, np.nan)
+
+
+def skewed_upper(loss: Array, replicates: Array, occupied: Array, confidence: float) -> Array:
+    """Hall's upper bound for a mean whose samples mostly fall short, since they lack its rare large terms."""
+    skew, t = np.maximum(skewness(replicates, occupied), 1e-6), t_quantile(confidence, occupied.sum(axis=-1))
+    return loss + standard_error(replicates, occupied) * 3 / skew * (1 - np.cbrt(1 - skew * (t + skew / 6)))
 
 
 def wilson(

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from spark_eval.core.values import repeated
-from spark_eval.intervals.bounds import SCALES, share_scale, student, wilson
+from spark_eval.intervals.bounds import SCALES, share_scale, skewed_upper, student, wilson
+from spark_eval.intervals.jackknife import standard_error
 from spark_eval.intervals.population import Population, margin
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array, ratio, with_class_axis
 from spark_eval.statistics.kind import Statistic
 
+_HEAVY_KURTOSIS = 6  # twice that of normal errors
+HEAVY_TAILS = "the errors have heavy tails, so the interval may be too narrow"
 FEW_UNITS = 30
 FEW_CLUSTERS = f"under {FEW_UNITS} clusters"
 
@@ -82,6 +85,8 @@ def _add_bounds(
     if definition.interval in SCALES:
         scale = SCALES[str(definition.interval)]
         bounds = student(found.value, replicates, population.occupied, scale, confidence)
+        if definition.interval in ("log", "log_of_rest"):
+            _allow_for_skew(bounds, found, definition, population, confidence)
     else:
         bounds = _bounds_of_share(found.value, replicates, whole, definition, population, confidence)
     defined, is_thin = ~np.isnan(found.value), np.zeros(found.value.shape, dtype=bool)
@@ -96,6 +101,32 @@ def _add_bounds(
     add_note(found.note, defined & is_thin, "no interval: a class has too few rows")
     no_spread = defined & ~is_thin & np.isnan(found.lower)
     add_note(found.note, no_spread, "no interval: the rows show too little spread")
+
+
+def _allow_for_skew(
+    bounds: Array, found: Estimate, definition: Definition, population: Population, confidence: float
+) -> None:
+    """Moves the bad end of a loss's bounds outward. Where even that falls short, a note says so."""
+    is_rest, power = definition.interval == "log_of_rest", definition.squares_at or 1
+    loss, replicates = (
+        1 - values if is_rest else values for values in (found.value, np.asarray(found.replicates))
+    )
+    with np.errstate(all="ignore"):
+        relative = (replicates / loss[..., None]) ** power
+        end = loss * skewed_upper(np.ones(loss.shape), relative, population.occupied, confidence) ** (
+            1 / power
+        )
+    has_bounds = ~np.isnan(bounds[0])
+    bad, outward = (
+        (bounds[0], np.fmin(bounds[0], 1 - end)) if is_rest else (bounds[1], np.fmax(bounds[1], end))
+    )
+    bad[has_bounds] = outward[has_bounds]
+    if definition.squares_at is not None:
+        units = population.effective_trials(definition)
+        if population.clusters is not None:
+            units = np.minimum(units, population.clusters[:, None])
+        kurtosis = 1 + units * standard_error(relative, population.occupied) ** 2
+        add_note(found.note, has_bounds & (kurtosis > _HEAVY_KURTOSIS), HEAVY_TAILS)
 
 
 def _bounds_of_share(

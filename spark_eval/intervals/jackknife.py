@@ -20,6 +20,16 @@ def standard_error(replicates: Array, occupied: Array) -> Array:
     return np.where(buckets > 1, error, np.nan)
 
 
+def skewness(replicates: Array, occupied: Array) -> Array:
+    """Of the estimate itself, along the last axis. A bucket that raises it lowers its replicate."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        mean = ratio(np.where(occupied, replicates, 0).sum(axis=-1), occupied.sum(axis=-1))
+        pulls = np.where(occupied, mean[..., None] - replicates, 0)
+        pulls = ratio(pulls, np.abs(pulls).max(axis=-1, keepdims=True))  # so that no cube overflows
+        squares = pulls * pulls
+        return ratio((squares * pulls).sum(axis=-1), squares.sum(axis=-1) ** 1.5)
+
+
 def t_quantile(confidence: float, buckets: Array) -> Array:
     from scipy.special import stdtrit
 

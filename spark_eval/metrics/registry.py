@@ -53,6 +53,7 @@ class Definition:
     ignores_class_mix: bool = False  # known from its formula, for a metric that is not from the counts
     span: tuple[float, float] = (0.0, 1.0)  # of a share or an area: its values at a share of 0 and of 1
     trials: Callable[[Any], Array] | None = None  # of a share at a cut, from the `Counts` there
+    squares_at: int | None = None  # the power at which it, or 1 minus it, goes with the mean squared error
     limits: tuple[float, float] | None = None  # that an interval is kept within
     per_row: Callable[..., Any] | None = None  # a user's function, which supplies the only term
     columns: tuple[str, ...] = ()  # of the user's table, which `per_row` gets too

@@ -25,15 +25,15 @@ LABEL_SPREAD = Term("label", "{label}", "moments")
 RESIDUAL_SPREAD = Term("residual", "{residual}", "moments")
 
 _LOSS = {"needs": Sums, "interval": "log"}
-_EXPLAINED = {"needs": Sums, "interval": "log_of_rest", "undefined": "the label is constant"}
+_EXPLAINED = {"needs": Sums, "interval": "log_of_rest", "undefined": "the label is constant", "squares_at": 1}
 
 
-@metric(LOWER, REGRESSION, terms=(SQUARED,), **_LOSS)
+@metric(LOWER, REGRESSION, terms=(SQUARED,), squares_at=1, **_LOSS)
 def mse(sums: Sums) -> Array:
     return sums.mean(SQUARED)
 
 
-@metric(LOWER, REGRESSION, terms=(SQUARED,), **_LOSS)
+@metric(LOWER, REGRESSION, terms=(SQUARED,), squares_at=2, **_LOSS)
 def rmse(sums: Sums) -> Array:
     return np.sqrt(mse(sums))
 
@@ -102,7 +102,7 @@ def _tweedie_deviance(name: str, power: str) -> Definition:
             f"The power of {name} must be at most 0 or at least 1, as in tweedie_deviance_1.5."
         )
     if p == 0:
-        return Definition(name, mse, LOWER, REGRESSION, Sums, "log", terms=(SQUARED,))
+        return Definition(name, mse, LOWER, REGRESSION, Sums, "log", terms=(SQUARED,), squares_at=1)
     valid, undefined = "{predicted} > 0", "a prediction is 0 or less"
     if p >= 2:
         valid, undefined = f"{valid} AND {{label}} > 0", "a label or a prediction is 0 or less"

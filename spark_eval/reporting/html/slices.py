@@ -52,7 +52,7 @@ def worst_slices(subject: Subject) -> Section | None:
     else:
         finding = (
             f"{subject_text} is worse than overall in {rows['untested'].sum():,} of "
-            f"{counted(len(every), 'slice')} by {by}. They are untested: without intervals, a gap may be noise."
+            f"{counted(len(every), 'slice')} by {by}. They are untested, so the gaps may be noise."
         )
     lead = sentences(finding, when(len(rows) < len(every), f"It is undefined in {len(every) - len(rows):,}."))
     if rows.empty:

@@ -1,0 +1,167 @@
+"""How often a decision claims what is not so, and how often it finds what is.
+
+Simulated rows go through Spark and the public functions. A trial is a dataset, or in tuning a model.
+Run it with `python -m benchmarks.decisions [TRIALS]`. docs/intervals.md has the table.
+"""
+
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, SparkSession
+from scipy.special import ndtr
+
+import spark_eval as se
+from benchmarks.harness import session
+from spark_eval.evaluation.result import worst_slices_frame
+from spark_eval.statistics.arrays import Array
+
+CHALLENGERS, SLICES = 20, 500
+_SHARED = {"confidence": 0.95, "key": "id"}
+
+
+class Simulation:
+    def __init__(self, spark: SparkSession, folder: Path, seed: int = 0) -> None:
+        self.spark, self.folder, self.rng, self.tables = spark, folder, np.random.default_rng(seed), 0
+
+    def table(self, **columns: Array) -> DataFrame:
+        """From arrays by trial and row."""
+        shape = columns["label"].shape
+        columns |= {"trial": np.indices(shape)[0], "id": np.arange(np.prod(shape)).reshape(shape)}
+        self.tables += 1
+        path = self.folder / f"{self.tables}.parquet"
+        pq.write_table(
+            pa.table({name: np.broadcast_to(own, shape).ravel() for name, own in columns.items()}), path
+        )
+        return self.spark.read.parquet(str(path))
+
+    def promotions(self, trials: int, lead: float = 0.0, rows: int = 2000) -> Array:
+        """Who wins each trial. The challenger m0 leads by so many standard errors of its difference."""
+        label, names = (
+            self.rng.integers(0, 2, (trials, rows)),
+            ["old", *(f"m{i}" for i in range(CHALLENGERS))],
+        )
+        accuracy = dict.fromkeys(names, 0.8) | {"m0": 0.8 + lead * np.sqrt(2 * 0.8 * 0.2 / rows)}
+        models = {name: label ^ (self.rng.random(label.shape) > own) for name, own in accuracy.items()}
+        result = se.evaluate(
+            self.table(label=label, **models), "binary", predictions=names, metrics=["accuracy"],
+            dataset_column="trial", baseline="old", **_SHARED,
+        )  # fmt: skip
+        return np.array([se.select(one, maximize="accuracy", confident=True).winner for one in _each(result)])
+
+    def tuned_precision(self, trials: int, rows: int, confident: bool = True, cluster_size: int = 1) -> Array:
+        """The population's precision at each trial's threshold, tuned to 0.9. NaN where none qualified."""
+
+        def noise() -> Array:
+            shared = np.repeat(self.rng.normal(size=(trials, rows // cluster_size)), cluster_size, axis=1)
+            return (shared + self.rng.normal(size=(trials, rows))) / np.sqrt(2)
+
+        label = (ndtr(noise()) < 0.2).astype(int)
+        df = self.table(label=label, score=noise() + 2 * label, user=np.arange(rows) // cluster_size)
+        tuning = se.tune_threshold(
+            df, scores="score", model_column="trial", cluster="user" if cluster_size > 1 else None,
+            metrics=["precision"], maximize="recall", subject_to="precision >= 0.9", confident=confident,
+            confidence=0.95,
+        )  # fmt: skip
+        thresholds = np.array(list(tuning.thresholds.values()), dtype=float)
+        tp, fp = 0.2 * ndtr(2 - thresholds), 0.8 * ndtr(-thresholds)
+        return tp / (tp + fp)
+
+    def confirmed_slices(self, trials: int, rows: int = 30_000) -> dict[str, Array]:
+        """By metric, whether a trial confirms any of its slices, which are noise and of uneven size."""
+        sizes = self.rng.lognormal(size=SLICES)
+        city = self.rng.choice(SLICES, (trials, rows), p=sizes / sizes.sum())
+        label, noise = self.rng.random(city.shape) < 0.2, self.rng.normal(size=city.shape)
+        df = self.table(
+            label=label, score=ndtr(noise + 2 * label - 1.5), noise=noise, zero=0 * noise, city=city
+        )
+        shared = {"slices": ["city"], "dataset_column": "trial", **_SHARED}
+        results = [
+            se.evaluate(
+                df, "binary", scores="score", metrics=["error", "f1", "roc_auc", "log_loss"], **shared
+            ),
+            se.evaluate(df, "regression", "noise", predictions="zero", metrics=["rmse"], **shared),
+        ]
+        return {
+            metric: np.array(
+                [
+                    worst_slices_frame(one, metric, None, None, None)["confirmed"].any()
+                    for one in _each(result)
+                ]
+            )
+            for result in results
+            for metric in result.settings.directions
+        }
+
+    def covered_spreads(self, trials: int, rates: list[float], rows: int = 200) -> dict[str, Array]:
+        """Whether the intervals hold the true gap and ratio, of groups with these selection rates."""
+        group = np.repeat(np.arange(len(rates)), rows)
+        flagged = self.rng.random((trials, len(group))) < np.array(rates)[group]
+        df = self.table(label=self.rng.random(flagged.shape) < 0.5, flagged=flagged, group=group)
+        result = se.evaluate(
+            df, "binary", predictions="flagged", metrics=["selection_rate"], slices=["group"],
+            dataset_column="trial", **_SHARED,
+        )  # fmt: skip
+        found = [one.disparity("selection_rate", "group") for one in _each(result)]
+        truths = {"gap": max(rates) - min(rates), "ratio": min(rates) / max(rates)}
+        bounds = {
+            name: np.array([getattr(one, f"{name}_interval") for one in found], dtype=float)
+            for name in truths
+        }
+        return {
+            name: (bounds[name][:, 0] <= truth) & (truth <= bounds[name][:, 1])
+            for name, truth in truths.items()
+        }
+
+
+def _each(result: se.Evaluation) -> Iterator[se.Evaluation]:
+    """Each dataset as a result of its own, so that no trial searches the tables of all."""
+    parts = {name: dict(list(table.groupby("dataset"))) for name, table in result.frames.items()}
+    for dataset in result.settings.datasets:
+        frames = {name: own.get(dataset, result.frames[name].iloc[:0]) for name, own in parts.items()}
+        yield replace(result, settings=replace(result.settings, datasets=[dataset]), frames=frames)
+
+
+def _in_batches(trials: int, size: int, run: Callable[[int], Array | dict[str, Array]]) -> dict[str, Array]:
+    batches = [run(min(size, trials - start)) for start in range(0, trials, size)]
+    named = [batch if isinstance(batch, dict) else {"": batch} for batch in batches]
+    return {name: np.concatenate([batch[name] for batch in named]) for name in named[0]}
+
+
+def _report(question: str, outcomes: dict[str, Array]) -> None:
+    cells = [f"{name} {own.mean():.1%}".strip() for name, own in outcomes.items()]
+    print(f"| {question} | {len(next(iter(outcomes.values()))):,} | {', '.join(cells)} |", flush=True)
+
+
+def main() -> None:
+    trials = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
+    with tempfile.TemporaryDirectory() as folder:
+        run = Simulation(session("3g"), Path(folder))
+        _report(
+            "an equal challenger is promoted", _in_batches(trials, 500, lambda n: run.promotions(n) != "old")
+        )
+        _report(
+            "a lead of 4 errors is found", _in_batches(trials, 500, lambda n: run.promotions(n, 4) == "m0")
+        )
+        for rows, confident, size in (
+            (2000, False, 1),
+            (2000, True, 1),
+            (20_000, True, 1),
+            (10_000, True, 20),
+        ):
+            found = _in_batches(trials // 2, 250, lambda n: run.tuned_precision(n, rows, confident, size))[""]  # noqa: B023
+            outcomes = {"holds": found[~np.isnan(found)] >= 0.9, "none qualifies": np.isnan(found)}
+            _report(f"tuned on {rows:,} rows in clusters of {size}, confident={confident}", outcomes)
+        _report("500 slices of noise confirm one", _in_batches(trials // 4, 25, run.confirmed_slices))
+        for rates in ([0.1, 0.1], [0.1, 0.2], [0.1] * 10, np.linspace(0.1, 0.3, 10).round(2).tolist()):
+            found = _in_batches(trials, 1000, lambda n: run.covered_spreads(n, rates))  # noqa: B023
+            _report(f"coverage for {len(rates)} groups from {min(rates)} to {max(rates)}", found)
+
+
+if __name__ == "__main__":
+    main()
