@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
+from scipy.optimize import brentq
 from scipy.special import ndtr
 
 import spark_eval as se
@@ -46,7 +47,8 @@ class Simulation:
             self.rng.integers(0, 2, (trials, rows)),
             ["old", *(f"m{i}" for i in range(CHALLENGERS))],
         )
-        accuracy = dict.fromkeys(names, 0.8) | {"m0": 0.8 + lead * np.sqrt(2 * 0.8 * 0.2 / rows)}
+        best = brentq(lambda p: p - 0.8 - lead * np.sqrt((0.8 * 0.2 + p * (1 - p)) / rows), 0.7, 1)
+        accuracy = dict.fromkeys(names, 0.8) | {"m0": best}
         models = {name: label ^ (self.rng.random(label.shape) > own) for name, own in accuracy.items()}
         result = se.evaluate(
             self.table(label=label, **models), "binary", predictions=names, metrics=["accuracy"],

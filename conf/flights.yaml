@@ -12,16 +12,18 @@ evaluate:
   slices: [carrier, origin]
   baseline: schedule
   confidence: 0.95
-
-tune:  # or, say, maximize: recall with subject_to: [precision >= 0.7]
-  maximize: f1
-  dataset: dev
-
-select:
-  maximize: f1
-  subject_to: [latency_ms < 10]
+  time: time
+tune:
+  maximize: recall
+  subject_to: [false_positive_rate <= 0.1]
   dataset: dev
   confident: true
+select:
+  maximize: recall
+  subject_to: [false_positive_rate <= 0.1, latency_ms < 10]
+  dataset: dev
+  confident: true
+  confirm_on: test
   facts:  # measured by scripts/make_flights.py
     schedule: {latency_ms: 2.7}
     logistic: {latency_ms: 3.0}
@@ -33,3 +35,4 @@ diagnose:
 
 output:
   path: out/flights
+title: Which model should warn of late flights?

@@ -115,7 +115,14 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" fo
             "line 14: evaluate.threshold.a must be a number, with a decimal point",
         ),
         (CLEAN + "  threshold: [1]\n", "evaluate.threshold must be a number or a mapping, not a list"),
-        (CLEAN + "    - {a: b}\n", r"line 13: evaluate.slices\[2\] must be a list, not a mapping"),
+        (CLEAN + "    - {a: b}\n", r"line 13: in evaluate.slices\[2\], there is no key 'a'"),
+        (
+            CLEAN + "    - {column: age, bins: [5, 3]}\n",
+            r"line 13: .*slices\[2\], bins of slice 'age' must rise",
+        ),
+        (CLEAN + "    - {column: ts, every: moth}\n", r"line 13: .*slices\[2\].every must be 'hour', 'day'"),
+        (CLEAN + "    - {sql: a > 1}\n", r"line 13: .*a slice needs a column, or else a name and sql"),
+        (CLEAN + "  metrics: [{name: money, like: recal}]\n", r"line 13: .*like= .*Did you mean 'recall'"),
         (
             CLEAN.replace("binary", "binery"),
             "line 7: evaluate.task must be 'binary', 'multiclass' or 'regression'",

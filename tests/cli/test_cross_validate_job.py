@@ -36,9 +36,9 @@ def test_spark_ml_and_scikit_learn_estimators_on_time_folds(cli, tmp_path):
         "--output",
         tmp_path / "out",
     ]
-    done = cli(*job, "--time", "day", "--cutoffs", 10, 20, "--minimize", "mae")
+    done = cli(*job, "--time", "day", "--cutoffs", 10, 20, "--minimize", "mae", "--confidence", 0.9)
     assert done.status == 0, done.err
-    assert "Decision: line wins." in done.out
+    assert "Decision: Ship line." in done.out
 
     summary = pd.read_parquet(tmp_path / "out" / "summary").set_index(["model", "metric"])["mean"]
     for name, model in {
@@ -52,7 +52,9 @@ def test_spark_ml_and_scikit_learn_estimators_on_time_folds(cli, tmp_path):
                 mean_absolute_error(test["y"], model.fit(train[["x"]], train["y"]).predict(test[["x"]]))
             )
         assert summary[name, "mae"] == pytest.approx(np.mean(errors))
-    assert "Decision: line wins." in cli("select", tmp_path / "out", "--minimize", "rmse").out
+    assert "Decision: Ship line." in cli("select", tmp_path / "out", "--minimize", "rmse").out
+    # The stored choice went by the mean over folds, which has no interval.
+    assert "Goal: minimize mae on pooled, beyond noise" in cli("select", tmp_path / "out", "--confident").out
 
 
 def test_parameters_get_the_types_that_they_look_like():

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import precision_recall_curve, roc_auc_score
+from sklearn.metrics import roc_auc_score, roc_curve
 
 import spark_eval as se
 from spark_eval.cli.commands import demo_job
@@ -56,17 +56,25 @@ def test_the_demo_runs_quietly_from_a_zip_and_agrees_with_scikit_learn(tmp_path)
         "roc_auc",
         "95% intervals",
         "threshold",
-        "Decision: boosted wins",
+        "Decision: Ship boosted",
+        "meets both constraints on test",
         "Remedy:",
         "Worst slices",
     ):
         assert part in done.stdout
 
     dev = pd.read_parquet(ROOT / "spark_eval/data/flights.parquet").query("split == 'dev'")
-    precision, recall, _ = precision_recall_curve(dev["late"], dev["p_boosted"])
+    rates, recalls, _ = roc_curve(dev["late"], dev["p_boosted"], drop_intermediate=False)
     metrics = pd.read_parquet(tmp_path / "out/demo/metrics").query("slice == 'overall' and dataset == 'dev'")
     found = metrics.set_index(["model", "metric"])["value"]["boosted"]
-    assert found["f1"] == pytest.approx(np.nanmax(2 * precision * recall / (precision + recall)))
+    assert (
+        np.isclose(np.column_stack([rates, recalls]), found[["false_positive_rate", "recall"]])
+        .all(axis=1)
+        .any()
+    )
+    # The limit of 0.1, less two to three standard errors for 10,000 negatives.
+    assert 0.091 < found["false_positive_rate"] < 0.0945
+    assert "mix of" not in done.stdout
     assert found["roc_auc"] == pytest.approx(roc_auc_score(dev["late"], dev["p_boosted"]))
     assert se.read_decision(tmp_path / "out/demo")["winner"] == "boosted"
     assert "<svg" in (tmp_path / "out/demo/report.html").read_text(encoding="utf-8")

@@ -51,7 +51,7 @@ def test_a_run_from_a_csv_to_the_store_and_a_second_choice(spark, cli, tmp_path)
     job += ["--facts", "old={ms: 80}", "new={ms: 95}", "--summary-json", summary]
     done = cli(*job)
     assert done.status == 0, done.err
-    assert "Decision: new wins." in done.out
+    assert "Decision: Ship new." in done.out
     assert done.out.endswith(f"Tables: {store} (run a:1+)\n")
     assert done.err.startswith(f"Reading {tmp_path}/in.csv...\n")
 
@@ -68,7 +68,7 @@ def test_a_run_from_a_csv_to_the_store_and_a_second_choice(spark, cli, tmp_path)
     stored = snapshot(store / "metrics")
     assert cli(*job, "--if-exists", "skip").out == done.out
     assert "already stored" in cli(*job, "--if-exists", "error").err
-    assert "Decision: old stays." in cli("select", store, "--subject-to", "ms < 90").out
+    assert "Decision: Keep old." in cli("select", store, "--subject-to", "ms < 90").out
     assert "Goal: minimize ms, with recall >= 0.5" in cli("select", store, "--minimize", "ms").out
     assert snapshot(store / "metrics") == stored
     none = cli(

@@ -1,6 +1,7 @@
 """Every metric by scikit-learn or SciPy, on pandas rows. None where the mathematics defines no value."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,46 @@ from scipy import stats
 from sklearn import metrics as sk
 
 COSTS = {1: {0: 5.0}, 0: {1: 0.5, 0: 0.1}}
+AT_CUTS = ["precision_top_0.3", "recall_top_7", "lift_top_0.25", "recall_at_fpr_0.2"]
+AT_CUTS += ["recall_at_precision_0.75", "precision_at_recall_0.6"]
+
+
+def share_in_top(score, w, depth):
+    """How much of each row is flagged. The tie at the cut is shared evenly."""
+    above, level = (
+        np.array([w[compare(score, s)].sum() for s in score]) for compare in (np.greater, np.equal)
+    )
+    return np.clip((depth - above) / np.where(level > 0, level, 1), 0, 1)
+
+
+def at_cut(name, y, score, w, own=1.0):
+    """By trying every threshold. `w` places the cut, and `own` times `w` weighs the value."""
+    kind, number = name.rsplit("_", 1)
+    x, v = float(number), w * own
+
+    def share(part, whole):
+        return part.sum() / whole.sum() if whole.sum() > 0 else None
+
+    if kind.endswith("top"):
+        depth = x * w.sum() if "." in number else x
+        if depth > w.sum():
+            return None
+        flagged = share_in_top(score, w, depth)
+        precision, recall = share(v * flagged * y, v * flagged), share(v * flagged * y, v * y)
+        lift = None if None in (precision, recall) else precision / share(v * y, v)
+        return {"precision_top": precision, "recall_top": recall, "lift_top": lift}[kind]
+    values = []
+    for flagged in (score >= threshold for threshold in [np.inf, *set(score)]):
+        if kind == "recall_at_fpr":
+            rate = share(w * flagged * (1 - y), w * (1 - y))
+            meets = rate is not None and rate <= x + 1e-12
+        else:
+            meets = (
+                share(w * flagged * y, w * (y if kind == "precision_at_recall" else flagged)) or 0
+            ) >= x - 1e-12
+        if meets:
+            values.append(share(v * flagged * y, v * (flagged if kind == "precision_at_recall" else y)))
+    return max((value for value in values if value is not None), default=None)
 
 
 def binary(y, score, w, threshold=0.5):
@@ -25,6 +66,14 @@ def binary(y, score, w, threshold=0.5):
         "f0.5": lambda: positives + flagged and sk.fbeta_score(y, p, beta=0.5, **kw),
         "specificity": lambda: negatives and sk.recall_score(y, p, pos_label=0, **kw),
         "false_positive_rate": lambda: negatives and 1 - sk.recall_score(y, p, pos_label=0, **kw),
+        "false_negative_rate": lambda: 1 - sk.recall_score(y, p, **kw) if positives else None,
+        "negative_predictive_value": lambda: (
+            sk.precision_score(y, p, pos_label=0, **kw) if w[p == 0].sum() else None
+        ),
+        "selection_rate": lambda: np.average(p, weights=w),
+        "gini": lambda: 2 * sk.roc_auc_score(y, score, **kw) - 1 if both else None,
+        "partial_auc_0.3": lambda: sk.roc_auc_score(y, score, max_fpr=0.3, **kw) if both else None,
+        **{name: partial(at_cut, name, y, score, w) for name in AT_CUTS},
         "true_positives": lambda: tp,
         "false_positives": lambda: fp,
         "false_negatives": lambda: fn,
@@ -94,7 +143,7 @@ PER_CLASS = ("precision", "recall", "f1")
 
 def regression(y, p, w):
     kw, varies = {"sample_weight": w}, len(set(y[w > 0])) > 1
-    order = np.argsort(np.abs(y - p))
+    order, sizes = np.argsort(np.abs(y - p)), np.abs(y) + np.abs(p)
     errors, below = np.abs(y - p)[order], np.cumsum(w[order]) / w.sum()
     return run(
         {
@@ -107,6 +156,10 @@ def regression(y, p, w):
             "max_error": lambda: sk.max_error(y[w > 0], p[w > 0]),
             "mape": lambda: sk.mean_absolute_percentage_error(y, p, **kw) if y[w > 0].all() else None,
             "wape": lambda: (w * np.abs(y - p)).sum() / (w * np.abs(y)).sum() if y[w > 0].any() else None,
+            "smape": lambda: np.average(2 * np.abs(y - p) / np.where(sizes, sizes, 1), weights=w),
+            "rmsle": partial(in_domain, sk.root_mean_squared_log_error, y, p, w),
+            "poisson_deviance": partial(in_domain, sk.mean_poisson_deviance, y, p, w),
+            "tweedie_deviance_1.5": partial(in_domain, sk.mean_tweedie_deviance, y, p, w, power=1.5),
             "pinball_0.9": lambda: sk.mean_pinball_loss(y, p, alpha=0.9, **kw),
             # Versions of scikit-learn disagree on a weighted median. Whole weights mean repeated rows.
             "median_absolute_error": lambda: (
@@ -116,6 +169,13 @@ def regression(y, p, w):
             ),
         }
     )
+
+
+def in_domain(metric, y, p, w, **keywords):
+    try:
+        return metric(y[w > 0], p[w > 0], sample_weight=w[w > 0], **keywords)
+    except ValueError:
+        return None
 
 
 def run(formulas):

@@ -39,7 +39,10 @@ def test_the_better_model_ranks_first_and_whole_weights_are_repeated_rows(spark,
     keywords |= {"metrics": every_metric(task), "weight": "w", **({"days": 1} if task == "binary" else {})}
     result = se.evaluate(pd.concat([rows, repeated[::-1]]), task, dataset_column="part", **keywords)
 
-    ranks = result.frames["comparison"].groupby("model")["rank"].unique()
+    compared = result.frames["comparison"]
+    has_direction = compared["metric"].map(result.settings.directions) != "neither"
+    assert compared["rank"][~has_direction].isna().all()
+    ranks = compared[has_direction].groupby("model")["rank"].unique()
     assert (list(ranks["good"]), list(ranks["bad"])) == ([1], [2])
     values = result.frames["metrics"].set_index(["dataset", "metric"])["value"].sort_index()
     for name in every_metric(task):

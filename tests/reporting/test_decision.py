@@ -1,4 +1,4 @@
-"""The first screen of the report."""
+"""The first screen of the report. With two challengers, paired intervals are 1.149 times as wide."""
 
 from dataclasses import replace
 
@@ -23,11 +23,15 @@ def test_it_gives_the_winner_the_margin_and_why_the_others_lost():
         result, choice, diagnosis=se.diagnose(result, "f1", model="new")
     )
     assert banner.startswith("Ship new It has the best f1 (0.8)")
-    assert "Clear lead It beats every other model that qualifies at 95% confidence." in banner
+    assert (
+        "Clear lead It beats every other model that qualifies at 95% confidence, allowing for 2 comparisons."
+        in banner
+    )
     assert "Goal: the highest f1 on dev, among models that meet ms < 10" in banner
     assert cards == [
         "f1 on dev new 0.800 95% interval 0.790 to 0.810",
-        "Against the baseline new vs old +0.100 surely better 95% interval +0.090 to +0.110, p = 0.004",
+        "Against the baseline new vs old +0.100 surely better 95% interval +0.089 to +0.111, p = 0.008, "
+        "allowing for 2 comparisons",
     ]
     assert warnings == [
         "slow has a better f1 (0.900), but is ruled out.",
@@ -47,8 +51,8 @@ def test_it_gives_the_winner_the_margin_and_why_the_others_lost():
 def test_a_lead_within_noise_is_a_close_call():
     result = binary(paired=0.15)
     banner, cards, _, _ = first_screen(result, chosen(result))
-    assert "Close call It cannot be told from old at 95% confidence." in banner
-    assert "+0.100 within noise 95% interval -0.050 to +0.250" in cards[1]
+    assert "Close call It cannot be told from old at 95% confidence, allowing for 2 comparisons." in banner
+    assert "+0.100 within noise 95% interval -0.072 to +0.272" in cards[1]
 
 
 def test_a_lead_with_no_test_is_never_called_clear():
@@ -70,7 +74,7 @@ def test_a_baseline_that_is_kept_is_not_passed_off_as_the_best():
     assert "Not the best It is behind new" in banner
     assert "must be beaten by 0.15." in banner
     assert cards[1].startswith(
-        "Against the best challenger old vs new -0.100 surely worse 95% interval -0.110 to -0.090"
+        "Against the best challenger old vs new -0.100 surely worse 95% interval -0.111 to -0.089"
     )
 
 

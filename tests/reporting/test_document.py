@@ -51,8 +51,10 @@ def page(html):
 def test_each_link_leads_to_a_section_and_nothing_else_has_an_id(html, page):
     ids = [found.get("id") for found in page.iter() if "id" in found.attrib]
     assert ids == [
+        "what-was-evaluated",
         "leaderboard",
         "constraints",
+        "disparity",
         "worst-slices",
         "confusion",
         "curves",
@@ -60,7 +62,7 @@ def test_each_link_leads_to_a_section_and_nothing_else_has_an_id(html, page):
         "trend",
     ]
     assert re.findall(r'(?:href|src)="([^"]*)"', html) == [f"#{name}" for name in ids]
-    assert len(page.findall(".//svg")) == 6
+    assert len(page.findall(".//svg")) == 7
     assert not re.search(r"url\(|@import|https?:|<script", html)
 
 
@@ -80,7 +82,7 @@ def test_tables_hold_the_values_of_the_result(page):
 
 def test_only_a_gap_beyond_noise_makes_a_slice_weak(page):
     slices = section(page, "worst-slices")
-    assert "beyond noise, in 1 of 2 slices by city" in text(slices)
+    assert "beyond noise, in 1 of 2 tested slices by city" in text(slices)
     every, setbacks = map(rows_of, slices.iter("table"))
     assert [row[0] for row in every[1:]] == ["city=Oslo", "city=Rome"]
     assert setbacks[1:] == [["city=Oslo", "200", "0.500", "0.600", "-0.100 -0.110 to -0.090"]]
@@ -108,8 +110,9 @@ def test_20_models_and_1000_slices_show_the_top_and_say_what_is_left_out():
     assert len(html.encode()) < 1_000_000
     assert len(rows_of(page.find(".//table"))) == 1 + 20
     slices = section(page, "worst-slices")
-    # j / 2000 is above the spread of 0.0502 from j = 101 on.
-    assert "in 899 of 1,000 slices" in text(slices)
+    # j / 2000 is above the spread of 0.0502 from j = 101 on. Among 1,000 slices it must be about twice that.
+    (confirmed,) = re.findall(r"beyond noise, in (\d+) of 1,000 tested slices", text(slices))
+    assert 999 - 250 < int(confirmed) < 999 - 150
     assert "990 more slices are not shown" in text(slices)
     assert [name for name in figure_texts(slices) if "store=" in name] == [
         f"store={999 - j}" for j in range(10)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from scipy import stats
 
 import spark_eval as se
 from spark_eval.reporting.figures.canvas import text_width, wrapped
@@ -34,7 +35,8 @@ def test_the_leaderboard_draws_values_intervals_and_paired_differences():
     figure = RESULT.plot()
     assert isinstance(figure, Figure)
     assert lines(figure)[:4] == [[[0.89, 0], [0.91, 0]], [[0.9, 0]], [[0.79, 1], [0.81, 1]], [[0.8, 1]]]
-    assert [[0.19, 0], [0.21, 0]] in lines(figure, 1)
+    reach = 0.01 * stats.t.ppf(1 - 0.025 / 2, 63) / stats.t.ppf(1 - 0.025, 63)  # for two challengers
+    assert [[round(0.2 - reach, 9), 0], [round(0.2 + reach, 9), 0]] in lines(figure, 1)
     assert [[0.7, 0]] in lines(RESULT.plot(dataset="test"))
 
 

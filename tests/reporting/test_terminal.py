@@ -74,7 +74,7 @@ def test_an_evaluation_shows_models_the_baseline_slices_and_why_a_value_is_null(
     assert (
         capsys.readouterr().out
         == """\
-2 models on 1,000 rows, with 95% intervals
+2 models on 1,000 rows, with 95% intervals, positive class: 1
 model                    f1  precision
 old    0.700 [0.650, 0.750]          -
 new    0.800 [0.760, 0.840]      0.900
@@ -170,16 +170,19 @@ def test_a_cross_validation_shows_the_figure_that_models_are_judged_by(headline,
 
 
 def test_a_run_shows_only_what_the_decision_rests_on():
-    values = [value("old", "f1", 0.7, "dev"), value("new", "f1", 0.8, "dev", difference=0.1, p_value=0.0123)]
+    values = [
+        value("old", "f1", 0.7, "dev"),
+        value("new", "f1", 0.8, "dev", paired=(0.02, 0.18), p_value=0.0123),
+    ]
     values += [value(model, "mcc", 0.123, dataset) for model in ("old", "new") for dataset in ("dev", "test")]
-    result = evaluation(values, baseline="old", dataset_column="split")
+    result = evaluation(values, baseline="old", dataset_column="split", confidence=0.95)
     choice = se.select(result, maximize="f1", dataset="dev", facts={"old": {"ms": 80}, "new": {"ms": 95}})
     text = run_text(result, choice)
     assert text.splitlines()[:4] == [
-        "2 models on dev (1,000 rows)",
+        "2 models on dev (1,000 rows), with 95% intervals, positive class: 1",
         "model     f1  ms",
         "new    0.800  95",
         "old    0.700  80",
     ]
-    assert "Against the baseline, old: +0.100, p = 0.012." in " ".join(text.split())
+    assert "Against the baseline on dev, old: +0.100 [+0.020, +0.180], p = 0.012." in " ".join(text.split())
     assert "0.123" in run_text(result, choice, shown=("mcc",))

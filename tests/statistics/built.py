@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.special import kl_div
 
 from spark_eval.statistics.cells import BUCKET, CellMerger
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
@@ -24,9 +25,19 @@ TERMS = {
     "absolute_residual": lambda y, p: np.abs(y - p),
     "relative_residual": lambda y, p: np.abs((y - p) / np.where(y == 0, np.nan, y)),
     "pinball_0.9": lambda y, p: np.maximum(0.9 * (y - p), -0.1 * (y - p)),
+    "symmetric_residual": lambda y, p: 2 * np.abs(y - p) / (np.abs(y) + np.abs(p)),
+    "squared_log_residual": lambda y, p: np.log((1 + within(y, y > -1)) / (1 + within(p, p > -1))) ** 2,
+    "tweedie_deviance_1.0": lambda y, p: 2 * kl_div(within(y, y >= 0), within(p, p > 0)),
+    "tweedie_deviance_1.5": lambda y, p: (
+        4 * (within(y, y >= 0) ** 0.5 - within(p, p > 0) ** 0.5) ** 2 / np.abs(p) ** 0.5
+    ),
     "label": lambda y, p: y,
     "absolute_label": lambda y, p: np.abs(y),
 }
+
+
+def within(values, domain):
+    return np.where(domain, values, np.nan)
 
 
 def statistics(task, metrics, rows, model="m", **manifest):

@@ -27,6 +27,7 @@ SHORT_JOB = {
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.shuffle.partitions": "2",
 }
+_FEW_FALSE_ALARMS = "false_positive_rate <= 0.1"
 _DATA = resources.files("spark_eval") / "data"
 
 
@@ -48,17 +49,25 @@ def config(output: str) -> dict[str, Any]:
             "slices": ["carrier", "origin"],
             "baseline": "schedule",
             "confidence": 0.95,
+            "time": "time",
         },
-        "tune": {"maximize": "f1", "dataset": "dev"},
+        "tune": {
+            "maximize": "recall",
+            "subject_to": [_FEW_FALSE_ALARMS],
+            "dataset": "dev",
+            "confident": True,
+        },
         "select": {
-            "maximize": "f1",
-            "subject_to": ["latency_ms < 10"],
+            "maximize": "recall",
+            "subject_to": [_FEW_FALSE_ALARMS, "latency_ms < 10"],
             "dataset": "dev",
             "facts": facts,
             "confident": True,
+            "confirm_on": "test",
         },
         "diagnose": {"metric": "roc_auc"},
         "output": {"path": output},
+        "title": "Which model should warn of late flights?",
     }
 
 

@@ -56,15 +56,11 @@ class JobPlan:
             keywords["curves"] = True
         return keywords
 
-    def definition(self, metric: str) -> Definition:
-        own = self.own_metrics.get(metric)
-        return self.task.metric(metric) if own is None else own.definition()
-
     @property
     def definitions(self) -> list[Definition]:
         """Of all but the task's usual metrics."""
-        names = [metric if isinstance(metric, str) else metric.name for metric in self.metrics]
-        return [self.definition(name) for name in names if name != DEFAULT_METRICS]
+        named = [metric for metric in self.metrics if metric != DEFAULT_METRICS]
+        return [self.task.metric(one) if isinstance(one, str) else one.definition() for one in named]
 
     def needs(self) -> Needs:
         """The columns of the weights, costs and slices."""
@@ -104,9 +100,10 @@ class JobPlan:
                 raise SparkEvalError(f"{name} needs maximize or minimize, with the metric to optimize.")
             goal = Goal.of(section.maximize, section.minimize)
             metric = goal.scope.metric
+            own = self.own_metrics.get(metric)
+            known = find_metric(metric) if own is None and metric not in facts else own and own.definition()
+            goal.direction(known.direction if known else None)
         self.add_metric(metric, (name, sense), facts)
-        with self.at((name, sense)):
-            goal.direction(None if metric in facts else self.definition(metric).direction)
         for position, text in enumerate(section.subject_to or []):
             place = (name, "subject_to", position)
             with self.at(place):
@@ -132,7 +129,13 @@ class JobPlan:
     def _add_selection(self, select: SelectSection) -> None:
         facts: Mapping[str, Mapping[str, Any]] = select.facts or {}
         self.add_goal("select", select, {name for of_model in facts.values() for name in of_model})
-        if select.confident and self.section.confidence is None:
+        tune = getattr(self.job, "tune", None)
+        if select.confirm_on is not None and select.confirm_on in (select.dataset, tune and tune.dataset):
+            raise self.document.error(
+                ("select", "confirm_on"),
+                "the dataset that chooses can confirm nothing. Name another, such as test.",
+            )
+        if select.confident and self.section.confidence is None and not (tune and tune.confident):
             raise self.document.error(
                 ("select", "confident"), "confident needs intervals. Set confidence to 0.95."
             )

@@ -69,7 +69,8 @@ class Step:
         )
         if definition is None or not (is_known and is_own) or definition.reads_costs or definition.per_day:
             return None, f"{metric} cannot be reweighted from the confusion table"
-        matrices, classes = np.zeros((2, *[len(settings.classes)] * 2)), pd.Index(settings.classes)
+        classes = pd.Index(pd.concat(cells)[["actual", "predicted"]].to_numpy().ravel()).unique()
+        matrices = np.zeros((2, len(classes), len(classes)))
         for matrix, own in zip(matrices, cells, strict=True):
             matrix[classes.get_indexer(own["actual"]), classes.get_indexer(own["predicted"])] = own["weight"]
         sizes = matrices.sum(axis=2, keepdims=True)
@@ -78,7 +79,9 @@ class Step:
         # By the dataset whose rates are held, and then by the one whose mix is taken.
         mixed = np.nan_to_num(ratio(matrices, sizes))[:, None] * sizes[None]
         class_ = self.scope.class_ or settings.positive
-        values = _of_matrices(definition, mixed, None if class_ is None else settings.classes.index(class_))
+        if class_ is not None and class_ not in classes:
+            return None, f"class {class_} is in neither dataset"
+        values = _of_matrices(definition, mixed, None if class_ is None else classes.get_loc(class_))
         change = (
             0.0 if same(values[:, 0], values[:, 1]).all() else float(np.mean(values[:, 1] - values[:, 0]))
         )

@@ -7,13 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from spark_eval.core.errors import SparkEvalError, counted, warn
+from spark_eval.core.errors import SparkEvalError, warn
 from spark_eval.core.stages import LIVE, TEST, TRAIN, of_stages, stage_of
 from spark_eval.decisions.constraints import Constraint
-from spark_eval.decisions.selection.checks import CheckRules, ConstraintCheck, check_among
+from spark_eval.decisions.selection.checks import CheckRules, check_among
 from spark_eval.decisions.selection.tables import CHECKS, FAILED
 from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates, candidates_in, locate
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
@@ -79,7 +78,7 @@ def confirm(
         return Confirmation(
             table, reason=f"No constraint is on a metric, so nothing was confirmed on {dataset}."
         )
-    which = "its constraint" if len(checks) == 1 else f"all {counted(len(checks), 'constraint')}"
+    which = {1: "its constraint", 2: "both constraints"}.get(len(checks), f"all {len(checks):,} constraints")
     return Confirmation(
         table, True, reason=f"It {'surely ' if rules.confident else ''}meets {which} on {dataset} too."
     )
@@ -91,22 +90,17 @@ def later_failures(
     constraints: Sequence[Constraint],
     rules: CheckRules,
     *but: str | None,
-) -> list[str]:
-    """The constraints that these models fail on test or live data, other than the datasets `but`."""
-    found = []
+) -> dict[str, list[str]]:
+    """By model, the constraints that it fails on test or live data, other than the datasets `but`."""
+    found: dict[str, list[str]] = {}
     for dataset in of_stages(set(result.settings.datasets).difference(but), TEST, LIVE):
         for constraint in constraints:
             with suppress(SparkEvalError):  # It is about a fact, or a slice that this dataset lacks.
                 check = check_among(
                     constraint, [EvaluatedDataset(result, dataset)], rules._replace(confident=False)
                 )
-                found += [_failure(check, model, dataset) for model in models if _fails(check, model)]
+                for model, at in ((model, check.models.index(model)) for model in models):
+                    if FAILED in check.status[at]:
+                        objection = check.objection(at, f" on {dataset}").removeprefix("Fails")
+                        found.setdefault(model, []).append(f"{model} fails{objection}")
     return found
-
-
-def _fails(check: ConstraintCheck, model: str) -> bool:
-    return bool(np.any(check.status[check.models.index(model)] == FAILED))
-
-
-def _failure(check: ConstraintCheck, model: str, dataset: str) -> str:
-    return f"{model} f{check.objection(check.models.index(model), f' on {dataset}')[1:]}"

@@ -121,7 +121,7 @@ def select(
             confirmation = confirm(winner, goal.constraints, there, rules, confirming.dataset)
         if isinstance(result, Evaluation):
             seen = (settings.dataset, settings.confirm_on)
-            notes += later_failures(result, [winner], goal.constraints, rules, *seen)
+            notes += later_failures(result, [winner], goal.constraints, rules, *seen).get(winner, [])
         if settings.confidence is not None and not confident:
             notes += _met_within_noise(winner, goal, sources, rules)
     chosen = Selection(

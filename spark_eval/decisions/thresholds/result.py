@@ -39,7 +39,8 @@ class Tuning:
     """Each model's best threshold: None if none is feasible, infinity if flagging nothing is best.
 
     `table` is a Spark DataFrame; `frames["tuning"]` holds it in pandas. `evaluation` has every dataset
-    at these thresholds. It is stored as the run's result, not as part of the tuning.
+    at these thresholds. It is stored as the run's result, not as part of the tuning. `later_failures` says,
+    by model, which constraints do not hold on test or live data.
     """
 
     settings: TuningSettings
@@ -48,6 +49,7 @@ class Tuning:
     notes: list[str] = field(default_factory=list)
     spark: SparkSession | None = None
     evaluation: Evaluation | None = None
+    later_failures: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def table(self) -> DataFrame:

@@ -170,10 +170,10 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
     table = _table(evaluation, goal, dataset, outcomes)
     notes = setup.notes + _replaced_thresholds(spec, tuned, evaluation.settings.models)
     rules = CheckRules(evaluation.settings.baseline, goal.min_support, confident)
-    notes += later_failures(evaluation, tuned, goal.constraints, rules, dataset)
+    failures = later_failures(evaluation, tuned, goal.constraints, rules, dataset)
     if confident and not goal.constraints:
         notes.append("confident has no effect without constraints.")
-    return Tuning(settings, thresholds, {"tuning": table}, notes, evaluation.spark, evaluation)
+    return Tuning(settings, thresholds, {"tuning": table}, notes, evaluation.spark, evaluation, failures)
 
 
 def _models_to_tune(statistics: Statistics, goal: Goal) -> list[str]:

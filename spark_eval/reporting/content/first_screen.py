@@ -80,7 +80,9 @@ def of_result(subject: Subject) -> Decision:
         stated = _chosen(
             selection, standings, subject.judged_on, subject.tuning if subject.is_tuned else None
         )
-    stated = replace(stated, warnings=[*stated.warnings, *key_findings.warnings(subject, has_leader)])
+    stated = replace(
+        stated, warnings=list(dict.fromkeys([*stated.warnings, *key_findings.warnings(subject, has_leader)]))
+    )
     if not has_leader:
         return stated
     leads = {

@@ -11,9 +11,6 @@ from spark_eval.core.errors import counted
 from spark_eval.core.stages import LIVE, TEST, of_stages
 from spark_eval.core.wording import few, series
 from spark_eval.decisions.diagnosis.result import Diagnosis
-from spark_eval.decisions.goal import Goal
-from spark_eval.decisions.selection.checks import CheckRules
-from spark_eval.decisions.selection.confirmation import later_failures
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.selection.tables import PASSED
 from spark_eval.metrics.directions import merit
@@ -103,7 +100,7 @@ def constraint_cards(selection: Selection) -> list[Card]:
 def warnings(subject: Subject, has_leader: bool) -> list[str]:
     """What the sections below find, where it bears on shipping."""
     found = (
-        [*_later_failures(subject), _forgone(subject), _held_out(subject), *_weak_spots(subject)]
+        [*subject.failures_of_tuning, _forgone(subject), _held_out(subject), *_weak_spots(subject)]
         if has_leader
         else []
     )
@@ -126,17 +123,6 @@ def _lead_card(subject: Subject, lead: Margin, role: str, scale: Scale) -> Card:
     return Card(
         title, f"{subject.standings.leader} vs {lead.other}", scale.number(lead.difference), detail, badge
     )
-
-
-def _later_failures(subject: Subject) -> list[str]:
-    """Of the limits that the threshold was tuned to. A selection notes its own."""
-    if subject.tuning is None or not subject.is_tuned:
-        return []
-    goal, evaluation = Goal.stored(subject.tuning.settings), subject.evaluation
-    checked = [] if subject.selection is None else subject.selection.settings.subject_to
-    rules = CheckRules(evaluation.settings.baseline, goal.min_support, False)
-    constraints = [one for one in goal.constraints if one.text not in checked]
-    return later_failures(evaluation, [subject.model], constraints, rules, goal.dataset)
 
 
 def _forgone(subject: Subject) -> str:

@@ -34,6 +34,10 @@ def notes_on_values(rows: pd.DataFrame) -> list[str]:
     ]
 
 
+def tuning_remarks(tuning: Tuning) -> list[str]:
+    return [*(text for own in tuning.later_failures.values() for text in own), *tuning.notes]
+
+
 def untuned_models(tuning: Tuning) -> dict[str, str]:
     """Why each model with no feasible threshold has none."""
     rows = tuning.frames["tuning"]

@@ -187,6 +187,11 @@ class Subject:
             return self.standings.leader
         return self.evaluation.model_named(self.asked_model)
 
+    @property
+    def failures_of_tuning(self) -> list[str]:
+        """The limits that the model was tuned to, and does not keep on later data."""
+        return self.tuning.later_failures.get(self.model, []) if self.tuning and self.is_tuned else []
+
     @cached_property
     def models_with_gains(self) -> list[str]:
         """Of those that are featured, and where some row is positive."""

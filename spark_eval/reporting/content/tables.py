@@ -39,7 +39,7 @@ from spark_eval.reporting.content.columns import (
 )
 from spark_eval.reporting.content.numbers import Scale, numbers
 from spark_eval.reporting.content.phrases import level, sentences, when
-from spark_eval.reporting.content.remarks import dropped_rows, notes_on_values, untuned_models
+from spark_eval.reporting.content.remarks import dropped_rows, notes_on_values, tuning_remarks, untuned_models
 from spark_eval.reporting.content.standings import (
     MOST_DATASETS_SHOWN,
     MOST_FEATURED,
@@ -195,7 +195,7 @@ def thresholds(tuning: Tuning) -> list[Table]:
 
 def tuning_notes(tuning: Tuning) -> Notes:
     return Notes.of(
-        [*(f"{model}: {reason}" for model, reason in untuned_models(tuning).items()), *tuning.notes]
+        [*(f"{model}: {reason}" for model, reason in untuned_models(tuning).items()), *tuning_remarks(tuning)]
     )
 
 

@@ -20,7 +20,7 @@ from spark_eval.reporting.content.groups import (
 )
 from spark_eval.reporting.content.numbers import Scale, estimates, numbers
 from spark_eval.reporting.content.phrases import bracketed, goal_text, intervals
-from spark_eval.reporting.content.remarks import basis_of, explanation, untuned_models
+from spark_eval.reporting.content.remarks import basis_of, explanation, tuning_remarks, untuned_models
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN
 from spark_eval.reporting.text import layout
 
@@ -55,7 +55,7 @@ def tuning_text(tuning: Tuning) -> str:
     models = list(tuning.thresholds)
     table = layout.table([names("model", models)], tuning_columns(tuning, models))
     return layout.sections(
-        layout.lines(tuning_goal(tuning, tuning.settings.basis), table), layout.notes(tuning.notes)
+        layout.lines(tuning_goal(tuning, tuning.settings.basis), table), layout.notes(tuning_remarks(tuning))
     )
 
 

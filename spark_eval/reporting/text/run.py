@@ -42,7 +42,10 @@ def run_text(
             decisions.tuning_text(tuning) if tuning else "",
             decisions.diagnosis_text(diagnosis) if diagnosis else "",
         )
-    subject, models = Subject.of(result, selection=selection), list(selection.frames["selection"]["model"])
+    subject, models = (
+        Subject.of(result, selection=selection, tuning=tuning),
+        list(selection.frames["selection"]["model"]),
+    )
     rows = scores.overall(result.frames["metrics"], [selection.settings.dataset], models[:MOST_MODELS_SHOWN])
     named = _named_metrics(selection, tuning, diagnosis, shown)
     values = rows[rows["metric"].isin(named) & rows["class"].isna()]
@@ -60,7 +63,7 @@ def run_text(
         layout.lines(_worst_slices(subject), decisions.diagnosis_brief(diagnosis) if diagnosis else ""),
         layout.lines(
             scores.remarks(result, values),
-            layout.notes([*selection.notes, *(tuning.notes if tuning else [])]),
+            layout.notes([*selection.notes, *subject.failures_of_tuning, *(tuning.notes if tuning else [])]),
         ),
     )
 
@@ -106,7 +109,7 @@ def _margin(subject: Subject) -> str:
     )
     surely = "" if lead.test.p_value is None else f", {p_value(lead.test.p_value)}{allowance(subject)}"
     distance = when(subject.direction == ZERO, " in distance from zero")
-    return f"Against the baseline, {baseline}{subject.on}: {difference}{distance}{surely}."
+    return f"Against the baseline{subject.on}, {baseline}: {difference}{distance}{surely}."
 
 
 def _worst_slices(subject: Subject) -> str:

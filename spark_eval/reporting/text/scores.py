@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from spark_eval.core.errors import counted
@@ -11,10 +12,11 @@ from spark_eval.core.stages import dataset_to_show, stage_order
 from spark_eval.core.wording import series
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import is_overall
+from spark_eval.intervals.estimate import HEAVY_TAILS
 from spark_eval.metrics.directions import NEITHER, merit
 from spark_eval.reporting.content.blocks import Column, figures, names
 from spark_eval.reporting.content.numbers import counts, estimates, numbers
-from spark_eval.reporting.content.phrases import bracketed, intervals
+from spark_eval.reporting.content.phrases import intervals, when
 from spark_eval.reporting.content.remarks import basis_of, dropped_rows, notes_on_values
 from spark_eval.reporting.content.slicing import in_natural_order
 from spark_eval.reporting.content.standings import MOST_DATASETS_SHOWN, MOST_MODELS_SHOWN
@@ -55,7 +57,7 @@ def overall(rows: pd.DataFrame, datasets: Sequence[str], models: Sequence[str]) 
 
 
 def heading(result: Evaluation, rows: pd.DataFrame) -> str:
-    settings = result.settings
+    settings, basis = result.settings, basis_of(result.settings)
     sizes = rows.groupby("dataset", sort=False)["rows"].max()
     named = settings.dataset_column is not None
     parts = [
@@ -63,7 +65,7 @@ def heading(result: Evaluation, rows: pd.DataFrame) -> str:
     ]
     return layout.paragraph(
         f"{counted(len(settings.models), 'model')} on {series(parts)}{intervals(settings.confidence)}"
-        f"{bracketed(basis_of(settings))}"
+        f"{when(basis, f', {basis}')}"
     )
 
 
@@ -77,8 +79,10 @@ def metric_columns(rows: pd.DataFrame, places: pd.DataFrame, value: str = "value
 
 
 def remarks(result: Evaluation, rows: pd.DataFrame) -> str:
-    """Rows that were dropped, why a shown value is null, and the result's own notes."""
-    return layout.notes([*dropped_rows(result), *notes_on_values(rows[rows["value"].isna()]), *result.notes])
+    """Dropped rows, why a shown value is null or its interval unsound, and the result's own notes."""
+    has_heavy_tails = np.array([HEAVY_TAILS in (note or "") for note in rows["note"]], dtype=bool)
+    noted = rows[rows["value"].isna() | has_heavy_tails]
+    return layout.notes([*dropped_rows(result), *notes_on_values(noted), *result.notes])
 
 
 def _by_model(rows: pd.DataFrame, value: str, within: str = "dataset") -> str:

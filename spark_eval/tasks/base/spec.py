@@ -14,7 +14,7 @@ import numpy as np
 from spark_eval.core.columns import Names, name_list
 from spark_eval.core.errors import SparkEvalError, require_choice, unknown
 from spark_eval.core.limits import MOST_SLICINGS
-from spark_eval.core.values import as_text, is_finite_number
+from spark_eval.core.values import as_number, as_text, is_finite_number
 from spark_eval.metrics.custom import Metric
 from spark_eval.statistics.manifest import CostTable
 from spark_eval.tasks.base.slices import Slice, slice_list
@@ -233,7 +233,7 @@ class Spec:
     def require_finite_costs(self) -> None:
         """For a metric that reads them."""
         for _, _, cost in self._cost_cells():
-            if not (is_finite_number(cost) or isinstance(cost, str)):
+            if not (is_finite_number(cost) or (isinstance(cost, str) and as_number(cost) is None)):
                 raise _bad_cost(cost)
 
     def _cost_cells(self) -> list[tuple[Any, Any, Any]]:

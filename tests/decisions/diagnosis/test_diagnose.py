@@ -113,7 +113,7 @@ def test_a_gap_is_not_split_where_that_has_no_meaning():
         ((7000, 3000), (6000, 4000), True),
         ((70, 30), (60, 40), False),  # may be chance
         ((700_000, 300_000), (690_000, 310_000), False),  # sure, but slight
-        ((99_000, 1000), (98_000, 2000), True),  # few rows, but the rare class doubles
+        ((99_000, 1000), (98_200, 1800), True),  # few rows, but the rare class nearly doubles
     ],
 )
 def test_class_shift(test, live, shifted):
@@ -123,7 +123,11 @@ def test_class_shift(test, live, shifted):
     shift = found.frames["shifts"].iloc[0]
     assert (shift["shifted"], shift["largest_change"]) == (shifted, "1")
     assert shift["p_value"] == pytest.approx(chi2_contingency([test, live], correction=False)[1])
-    assert ("mix of classes" in found.reason) == shifted
+    assert any("mix of classes" in note for note in found.notes) == shifted
+    # Every positive is missed, so the error moves with their share. A tenth of the gap is worth naming.
+    moved = live[1] / sum(live) - test[1] / sum(test)
+    assert shift["explained"] == pytest.approx(moved)
+    assert ("mix of classes" in found.reason) == (shifted and moved > 0.01)
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,7 @@ def test_confident_keeps_the_baseline_unless_the_paired_interval_clears_it(metri
     assert choose(0.01, confident=True, min_improvement=0.05).winner == "old"
     doubtful = choose(-0.01, confident=True)
     assert doubtful.winner == "old"
-    assert "(interval -0.01 to 0.2), but not beyond doubt" in by_model(doubtful, "reason")["new"]
+    assert "(interval -0.01 to 0.2), but not beyond noise" in by_model(doubtful, "reason")["new"]
 
 
 def test_a_confident_bound_on_the_baseline_uses_the_paired_interval():

@@ -43,7 +43,7 @@ def test_each_metric_has_its_own_winner():
 
 def test_no_feasible_model_is_an_answer():
     choice = select(TIMED, maximize="f1", subject_to=["latency_ms < 10", "f1 > 0.5"])
-    assert (choice.winner, choice.reason) == (None, "No model qualifies: none meets 'latency_ms < 10'.")
+    assert (choice.winner, choice.reason) == (None, "No model qualifies. None meets 'latency_ms < 10'.")
     assert "at once" in select(TIMED, maximize="f1", subject_to=["latency_ms < 90", "f1 > 0.91"]).reason
     assert json.loads(json.dumps(choice.summary(), allow_nan=False))["promote"] is False
 
@@ -64,7 +64,7 @@ def test_min_improvement_keeps_a_baseline_that_qualifies():
     assert [choose(margin).winner for margin in (0, 0.02, 0.021)] == ["B", "B", "A"]
     assert (
         choose(0.03).reason
-        == "A stays. Its f1 is 0.9, and B and C do not beat the baseline by the 0.03 required."
+        == "Keep A. Its f1 is 0.9, and B and C do not beat the baseline by the 0.03 required."
     )
     assert "beats the baseline by 0.02, but not by the 0.03" in by_model(choose(0.03), "reason")["B"]
     fallen = choose(0.5, subject_to="f1 > 0.91")
