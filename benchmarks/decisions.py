@@ -156,7 +156,7 @@ def main() -> None:
             (20_000, True, 1),
             (10_000, True, 20),
         ):
-            found = _in_batches(trials // 2, 250, lambda n: run.tuned_precision(n, rows, confident, size))[""]  # noqa: B023
+            found = _in_batches(trials // 2, 50, lambda n: run.tuned_precision(n, rows, confident, size))[""]  # noqa: B023
             outcomes = {"holds": found[~np.isnan(found)] >= 0.9, "none qualifies": np.isnan(found)}
             _report(f"tuned on {rows:,} rows in clusters of {size}, confident={confident}", outcomes)
         _report("500 slices of noise confirm one", _in_batches(trials // 4, 25, run.confirmed_slices))

@@ -51,7 +51,7 @@ def test_the_readme_lists_every_page():
 def test_every_metric_is_described():
     text = PAGES["metrics.md"].read_text()
     names = {
-        re.sub(r"^(precision|recall|f1)_", "_", name)
+        re.sub(r"^(precision|recall|f1)_(?=macro|micro|weighted)", "_", name)
         for task in task_names()
         for name in task_named(task).metric_names
     }

@@ -6,6 +6,7 @@ from sklearn.metrics import mean_absolute_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import spark_eval as se
 from spark_eval.cli.commands.estimators import read_recipe
 from spark_eval.cli.config.document import parse_document
 
@@ -38,7 +39,7 @@ def test_spark_ml_and_scikit_learn_estimators_on_time_folds(cli, tmp_path):
     ]
     done = cli(*job, "--time", "day", "--cutoffs", 10, 20, "--minimize", "mae", "--confidence", 0.9)
     assert done.status == 0, done.err
-    assert "Decision: Ship line." in done.out
+    assert se.read_decision(tmp_path / "out")["winner"] == "line"
 
     summary = pd.read_parquet(tmp_path / "out" / "summary").set_index(["model", "metric"])["mean"]
     for name, model in {
@@ -52,7 +53,7 @@ def test_spark_ml_and_scikit_learn_estimators_on_time_folds(cli, tmp_path):
                 mean_absolute_error(test["y"], model.fit(train[["x"]], train["y"]).predict(test[["x"]]))
             )
         assert summary[name, "mae"] == pytest.approx(np.mean(errors))
-    assert "Decision: Ship line." in cli("select", tmp_path / "out", "--minimize", "rmse").out
+    assert "It has the best rmse" in cli("select", tmp_path / "out", "--minimize", "rmse").out
     # The stored choice went by the mean over folds, which has no interval.
     assert "Goal: minimize mae on pooled, beyond noise" in cli("select", tmp_path / "out", "--confident").out
 

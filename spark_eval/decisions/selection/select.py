@@ -161,7 +161,7 @@ def _met_within_noise(
         with suppress(SparkEvalError):  # Slices have no paired interval against another baseline.
             check = check_among(constraint, sources, rules._replace(confident=True))
             unsure += [] if check.passed[check.models.index(winner)] else [f"'{constraint}'"]
-    return [f"{winner} meets {series(unsure)} on these rows, but not beyond noise."] if unsure else []
+    return [f"{winner} meets {series(unsure)}, but not beyond noise."] if unsure else []
 
 
 def _require_prerequisites(settings: SelectionSettings, goal: Goal) -> None:
