@@ -7,6 +7,7 @@ NAMES = [
     "evaluate",
     "shapes",
     "ranking",
+    "operating_points",
     "intervals",
     "splits",
     "scale",

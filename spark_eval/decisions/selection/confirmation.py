@@ -11,8 +11,10 @@ import pandas as pd
 
 from spark_eval.core.errors import SparkEvalError, warn
 from spark_eval.core.stages import LIVE, TEST, TRAIN, of_stages, stage_of
+from spark_eval.core.wording import told_apart
 from spark_eval.decisions.constraints import Constraint
 from spark_eval.decisions.selection.checks import CheckRules, check_among
+from spark_eval.decisions.selection.objective import Objective
 from spark_eval.decisions.selection.tables import CHECKS, FAILED
 from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates, candidates_in, locate
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
@@ -82,6 +84,20 @@ def confirm(
     return Confirmation(
         table, True, reason=f"It {'surely ' if rules.confident else ''}meets {which} on {dataset} too."
     )
+
+
+def lead_in_doubt(winner: str, baseline: str | None, objective: Objective, dataset: str) -> list[str]:
+    """A note if the winner's lead over the baseline does not show on this dataset too."""
+    models = objective.source.models
+    if baseline == winner or baseline not in models:
+        return []
+    own, other = models.index(winner), models.index(baseline)
+    gain, least = objective.merits[own] - objective.merits[other], objective.gain_bounds(other)[0][own]
+    if not (gain <= 0 or least <= 0):
+        return []
+    value, theirs = told_apart(objective.values[own], objective.values[other])
+    finding = "has no lead over the baseline" if gain <= 0 else "leads the baseline only within noise"
+    return [f"On {dataset}, {winner} {finding}: its {objective.scope.metric} is {value}, against {theirs}."]
 
 
 def later_failures(

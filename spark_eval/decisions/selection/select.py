@@ -22,6 +22,7 @@ from spark_eval.decisions.selection.confirmation import (
     confirm,
     confirming_candidates,
     later_failures,
+    lead_in_doubt,
 )
 from spark_eval.decisions.selection.objective import Objective
 from spark_eval.decisions.selection.ranking import Ranking
@@ -119,6 +120,9 @@ def select(
         if confirming is not None:
             there = _sources(confirming, settings)
             confirmation = confirm(winner, goal.constraints, there, rules, confirming.dataset)
+            if source is sources[0]:
+                again = replace(objective, source=confirming.source)
+                notes += lead_in_doubt(winner, settings.baseline, again, confirming.dataset)
         if isinstance(result, Evaluation):
             seen = (settings.dataset, settings.confirm_on)
             notes += later_failures(result, [winner], goal.constraints, rules, *seen).get(winner, [])

@@ -107,6 +107,24 @@ def test_with_no_constraint_on_a_metric_nothing_is_called_confirmed():
     assert "nothing was confirmed on test" in choice.reason
 
 
+@pytest.mark.parametrize(
+    ("gain", "notes"),
+    [
+        (0.2, []),
+        (0.01, ["On test, new leads the baseline only within noise: its f1 is 0.51, against 0.5."]),
+        (-0.1, ["On test, new has no lead over the baseline: its f1 is 0.4, against 0.5."]),
+    ],
+)
+def test_a_lead_that_does_not_show_again_is_said(gain, notes):
+    values = [value("old", "f1", 0.5, dataset) for dataset in ("dev", "test")]
+    values += [
+        value("new", "f1", 0.5 + own, name, paired=(own - 0.05, own + 0.05))
+        for name, own in (("dev", 0.2), ("test", gain))
+    ]
+    result = evaluation(values, baseline="old", confidence=0.95)
+    assert se.select(result, maximize="f1", dataset="dev", confirm_on="test").notes == notes
+
+
 def test_a_plain_table_confirms_too():
     table = pd.DataFrame(
         {"model": list("abba"), "dataset": ["dev", "dev", "test", "test"], "f1": [0.5, 0.9, 0.3, 0.8]}
