@@ -12,6 +12,7 @@ import pandas as pd
 from spark_eval.core.display import as_html
 from spark_eval.core.errors import SparkEvalError, require_choice
 from spark_eval.core.table_layout import TableLayout
+from spark_eval.core.wording import series
 from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
@@ -55,6 +56,8 @@ class CrossValidated(OffersCandidates):
             note = "Values are means over folds" + (
                 "; those of slices are pooled." if settings.slices else "."
             )
+        if sized := [name for name in settings.directions if settings.goes_by_size(name)]:
+            note += f" A fold's value is not comparable with the pooled one for {series(sized)}."
         return Candidates(source, dataset, settings.baseline, settings.confidence, pooled.spark, [note])
 
 

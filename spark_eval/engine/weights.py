@@ -35,7 +35,8 @@ class Weights:
             weight = Weight(found.name, times=times)
         sql = self.source.derive(found.as_double(), f"weight_of_{found.sql}")
         self._keep(weight, sql)
-        self.source.check_present(found, "weight")
+        advice = "" if metric is None else "If only one class has this amount, give the others 0."
+        self.source.check_shape(found, "weight", found.missing, "is null, NaN or infinite", advice)
         self.source.checks.append(
             RowCheck(f"{sql} < 0", f"{found} is negative", "A weight must be 0 or more.")
         )

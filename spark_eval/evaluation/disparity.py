@@ -99,12 +99,8 @@ def disparity_among(
         [support < settings.min_support, np.isnan(bounded.value)], [TOO_SMALL, UNDEFINED], COMPARED
     )
     compared = np.flatnonzero(status == COMPARED)
-    anchor = (
-        np.fmax.reduce(bounded.value[compared], initial=np.nan)
-        if reference is None
-        else bounded.value[reference]
-    )
     values = np.where(status == COMPARED, bounded.value, np.nan)
+    anchor = np.fmax.reduce(values, initial=np.nan) if reference is None else values[reference]
     columns = {"status": status, "support": support, "difference": values - anchor}
     table = DISPARITY.from_columns(
         groups.assign(**columns, ratio=ratio(values, np.where(anchor < 0, 0, anchor)))

@@ -13,6 +13,7 @@ from spark_eval.intervals.population import Population, margin
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
+from spark_eval.statistics.cuts import CutCounts
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.days import Days, days_of
 from spark_eval.statistics.groups import Groups
@@ -45,6 +46,7 @@ class Disagreement:
     tallies: Array  # with a last axis that has an entry or two for each bucket
     count_rows: bool  # if not, they are sums, which only tell whether a bucket differs
     from_baseline: Array | None = None  # the exact number, where it was counted
+    is_at_cut: bool = False  # then most of those rows cannot move the metric, and the tallies count too
 
 
 @dataclass(frozen=True)
@@ -121,9 +123,12 @@ class Estimator:
         tallies = statistic.tallies(self.rollup.population(None), labels)
         if tallies is None:
             tallies = replicates - value[..., None]
+        is_at_cut = isinstance(statistic, CutCounts)
+        if is_at_cut:  # Where no bucket moves it, what is left is rounding.
+            tallies = np.round(tallies / np.maximum(np.abs(value[..., None]), 1), 12)
         term = DIFFERENT_PREDICTIONS if definition.reads == "predictions" else DIFFERENT_SCORES
         was_counted = self.rollup.has(term) and value.shape[1] == 1
         exact = (
             self.rollup.different_rows(term, labels, of_pairs=statistic.needs_sort) if was_counted else None
         )
-        return Disagreement(tallies, statistic.from_counts, exact)
+        return Disagreement(tallies, statistic.from_counts, exact, is_at_cut)

@@ -168,8 +168,9 @@ def _paired_test(estimates: Estimates, model: str, baseline: str, manifest: Mani
     if own is None or other is None or manifest.confidence is None:
         return np.nan, repeated(NO_TEST, 1)
     rows = own.from_baseline
-    if rows is None:
-        rows = least_disagreements(own.tallies, other.tallies, own.count_rows)
+    if rows is None or own.is_at_cut:
+        least = least_disagreements(own.tallies, other.tallies, own.count_rows)
+        rows = least if rows is None else np.minimum(rows, least)
     ours, theirs = estimates.found[model], estimates.found[baseline]
     replicates = np.asarray(ours.replicates), np.asarray(theirs.replicates)
     return paired(ours.value - theirs.value, *replicates, rows, manifest.confidence)

@@ -21,7 +21,7 @@ from spark_eval.evaluation.comparing import NO_TEST, UNDEFINED, Difference, from
 from spark_eval.evaluation.disparity import Disparity, DisparitySettings, disparity_among
 from spark_eval.evaluation.evidence import level_of, support_of
 from spark_eval.evaluation.gains import gains_in_bins
-from spark_eval.evaluation.settings import Settings
+from spark_eval.evaluation.settings import GOES_BY_SIZE, Settings
 from spark_eval.evaluation.slices import in_slices, slices_where
 from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
 from spark_eval.evaluation.worst import WORST_SLICES, worst_slices_among
@@ -200,7 +200,10 @@ class Evaluation:
         )
         support = support_of(self.settings, self.frames, rows)
         level = level_of(self.settings, self.frames, metric, dataset)
-        return disparity_among(rows, support, position, settings, level, self.spark)
+        found = disparity_among(rows, support, position, settings, level, self.spark)
+        if self.settings.goes_by_size(metric):
+            found.notes.insert(0, f"{metric} {GOES_BY_SIZE}. Compare a share or a mean instead.")
+        return found
 
     def row(
         self,
@@ -292,7 +295,7 @@ class Evaluation:
         return in_slices(rows, self.settings.slices, list(wanted), wanted.items())
 
     def _of_class(self, rows: pd.DataFrame, metric: str, class_: Any) -> pd.DataFrame:
-        classes, class_ = rows["class"].dropna().tolist(), self.settings.class_named(class_)
+        classes, class_ = rows["class"].dropna().unique().tolist(), self.settings.class_named(class_)
         if not classes:
             if class_ is not None and not matching_texts(class_, [self.settings.positive]):
                 raise SparkEvalError(f"{metric} has no value for class {class_!r}. Leave class_ out.")
@@ -319,7 +322,12 @@ def worst_slices_frame(
         raise SparkEvalError(
             f"No value of {metric} is worse than another. Use disparity to compare its slices."
         )
-    return worst_slices_among(rows, direction, level_of(result.settings, result.frames, metric, dataset), top)
+    found = worst_slices_among(
+        rows, direction, level_of(result.settings, result.frames, metric, dataset), top
+    )
+    if result.settings.goes_by_size(metric):
+        return WORST_SLICES.from_columns(found.assign(confirmed=False, note=f"{metric} {GOES_BY_SIZE}"))
+    return found
 
 
 def _reference_among(rows: pd.DataFrame, columns: list[str], reference: Any) -> int:

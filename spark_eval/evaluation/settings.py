@@ -12,6 +12,8 @@ from spark_eval.core.wording import series
 from spark_eval.metrics.registry import Definition, find_metric, reserved_metric
 from spark_eval.statistics.manifest import CostTable
 
+GOES_BY_SIZE = "depends on the number of rows, so groups differ by their size alone"
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -53,6 +55,10 @@ class Settings:
             return reserved_metric(metric)
         name = self.own_metrics.get(metric, metric)
         return None if name is None else find_metric(name)
+
+    def goes_by_size(self, metric: str) -> bool:
+        definition = self.built_in(metric)
+        return definition is not None and definition.goes_by_size
 
     def basis(self, metrics: Iterable[str]) -> str:
         """What values of these metrics cannot be read without: the positive class, and their weights."""

@@ -149,8 +149,8 @@ class Metric:
         is_pair = isinstance(bounds, list | tuple) and len(bounds) == 2
         if not (is_pair and all(isinstance(end, Real) for end in bounds) and bounds[0] < bounds[1]):
             raise SparkEvalError(
-                f"bounds of metric {self.name!r} must be its least and largest value, as in (0, 1), "
-                f"not {bounds!r}."
+                f"bounds of metric {self.name!r} must be its least and largest value, as in (0, 1) or "
+                f"(0, math.inf), not {bounds!r}."
             )
         return float(bounds[0]), float(bounds[1])
 

@@ -43,6 +43,8 @@ def unknown_metric(kind: str, name: object, known: Iterable[str]) -> SparkEvalEr
 
 
 def _hint(name: str, known: list[str]) -> str:
+    if percent := re.fullmatch(r"(\w+_)(\d+\.?\d*)%", name):
+        return f" Write the share as a decimal, as in '{percent[1]}{float(percent[2]) / 100!r}'."
     plain = _letters(name).removesuffix("score") or "score"
     synonym = _BY_SYNONYM.get(_letters(name)) or _BY_SYNONYM.get(plain)
     if synonym is not None:

@@ -24,10 +24,6 @@ def lift(counts: Counts) -> Array:
     return ratio(precision(counts), ratio(counts.positives, counts.total))
 
 
-def _recall_among_both(counts: Counts) -> Array:
-    return np.where(counts.negatives > 0, recall(counts), np.nan)
-
-
 def _flagged(counts: Counts) -> Array:
     return counts.flagged
 
@@ -69,7 +65,9 @@ def _top(
             f"{name} needs at least one row. For a share, write a decimal point, as in 0.01."
         )
     undefined = f"there are fewer than {int(size):,} rows, or {undefined}"
-    return _at_cut(name, formula, Cut.of("top_rows", float(size)), undefined=undefined, **traits)
+    return _at_cut(
+        name, formula, Cut.of("top_rows", float(size)), undefined=undefined, goes_by_size=True, **traits
+    )
 
 
 @family("precision_top_<q>", f"precision_top_{_NUMBER}", BINARY)
@@ -91,9 +89,7 @@ def _lift_top(name: str, size: str) -> Definition:
 def _recall_at_fpr(name: str, rate: str) -> Definition:
     cut = Cut.of("fpr", _share(name, rate, may_be_zero=True))
     undefined = OF_BOTH_CLASSES["undefined"]
-    return _at_cut(
-        name, _recall_among_both, cut, undefined=undefined, trials=_positives, ignores_class_mix=True
-    )
+    return _at_cut(name, recall, cut, undefined=undefined, trials=_positives, ignores_class_mix=True)
 
 
 @family("recall_at_precision_<x>", f"recall_at_precision_{_NUMBER}", BINARY)

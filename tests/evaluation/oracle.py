@@ -37,18 +37,17 @@ def at_cut(name, y, score, w, own=1.0):
         precision, recall = share(v * flagged * y, v * flagged), share(v * flagged * y, v * y)
         lift = None if None in (precision, recall) else precision / share(v * y, v)
         return {"precision_top": precision, "recall_top": recall, "lift_top": lift}[kind]
-    values = []
-    for flagged in (score >= threshold for threshold in [np.inf, *set(score)]):
-        if kind == "recall_at_fpr":
-            rate = share(w * flagged * (1 - y), w * (1 - y))
-            meets = rate is not None and rate <= x + 1e-12
-        else:
-            meets = (
-                share(w * flagged * y, w * (y if kind == "precision_at_recall" else flagged)) or 0
-            ) >= x - 1e-12
-        if meets:
-            values.append(share(v * flagged * y, v * (flagged if kind == "precision_at_recall" else y)))
-    return max((value for value in values if value is not None), default=None)
+    options = []
+    for flagged in (score >= threshold for threshold in [np.inf, *sorted(set(score), reverse=True)]):
+        precision, recall = share(w * flagged * y, w * flagged), share(w * flagged * y, w * y)
+        rate = share(w * flagged * (1 - y), w * (1 - y))
+        if kind == "precision_at_recall" and (recall or 0) >= x - 1e-12:
+            options.append((round(precision, 12), share(v * flagged * y, v * flagged)))
+        elif kind == "recall_at_precision" and (precision or 0) >= x - 1e-12:
+            options.append((recall, share(v * flagged * y, v * y)))
+        elif kind == "recall_at_fpr" and rate is not None and rate <= x + 1e-12:
+            options.append((recall or 0, share(v * flagged * y, v * y)))
+    return max(options, key=lambda option: option[0], default=(None, None))[1]
 
 
 def binary(y, score, w, threshold=0.5):

@@ -80,6 +80,44 @@ def test_intervals_at_a_cut_do_not_depend_on_the_ranges_and_match_the_bootstrap(
         assert np.ptp(whole.interval(name)) == pytest.approx(2 * 1.96 * spread, rel=0.3)
 
 
+def test_an_interval_spans_a_tie_that_may_be_in_or_out_by_chance(spark):
+    # The top two grades hold 5% of the negatives, give or take, and 30% and 60% of the positives.
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"trial": np.repeat(range(60), 1500), "label": rng.random(90_000) < 0.1})
+    grades = [rng.choice([3, 2, 1], 90_000, p=shares) for shares in ([0.3, 0.3, 0.4], [0.01, 0.0395, 0.9505])]
+    rows["grade"] = np.where(rows["label"], *grades)
+    result = se.evaluate(
+        frame(spark, rows.to_dict("list")),
+        "binary",
+        scores="grade",
+        metrics=["recall_at_fpr_0.05"],
+        slices=["trial"],
+        confidence=0.95,
+    )
+    trials = result.frames["metrics"][1:]
+    assert (trials["value"] < 0.45).sum() > 15
+    assert ((trials["lower"] <= 0.6) & (trials["upper"] >= 0.6)).sum() >= 54
+
+
+def test_two_flawless_top_tens_are_not_surely_equal(spark):
+    rows = scored(0).assign(
+        a=lambda rows: rows["smooth"] + 3 * rows["label"], b=lambda rows: rows["tied"] + 3 * rows["label"]
+    )
+    names = ["precision_top_10", "lift_top_10"]
+    result = se.evaluate(
+        rows, "binary", scores=["a", "b"], metrics=names, baseline="a", confidence=0.95, key="id"
+    )
+    for name in names:
+        found = result.compare(name, "b", "a")
+        assert (found.difference, found.lower) == (pytest.approx(0), None)
+
+
+def test_an_amount_that_only_positives_have_leaves_the_false_positive_rate_defined(spark):
+    df = frame(spark, label=[1, 0, 1, 0], score=[0.9, 0.8, 0.7, 0.1], loss=[1.0, 0.0, 3.0, 0.0])
+    money = se.Metric("money", like="recall_at_fpr_0.1", weight="loss")
+    assert se.evaluate(df, "binary", scores="score", metrics=[money]).value("money") == 1 / 4
+
+
 def test_cuts_and_gains_add_no_spark_job_to_an_auc(spark):
     df, counts = spark.createDataFrame(scored(0)), []
     for metrics in (["roc_auc"], ["roc_auc", "gini", "partial_auc_0.1", *oracle.AT_CUTS]):
@@ -179,7 +217,7 @@ def test_per_row_gets_further_columns_and_bounds_keep_an_interval_inside(spark):
         ({"like": "recall", "from_counts": len}, "needs one function"),
         ({"like": "pr_auc"}, "Did you mean 'average_precision'"),
         ({"like": "recall", "columns": ["a"]}, "only per_row"),
-        ({"like": "recall", "bounds": (1, 0)}, r"as in \(0, 1\)"),
+        ({"like": "recall", "bounds": (1, 0)}, r"as in \(0, 1\) or"),
     ],
 )
 def test_a_metric_that_contradicts_itself_is_refused(keywords, message):

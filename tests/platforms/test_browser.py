@@ -5,11 +5,16 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from html import escape
 
+import pandas as pd
 import pytest
 
 import spark_eval as se
+from spark_eval.evaluation.tables import GAINS
+from spark_eval.statistics.gains import SHARES_OVERALL
+from tests.decisions.built import place
 from tests.reporting.examples import ODD_NAMES, binary, chosen, crowd, history, multiclass, parsed, text
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -64,6 +69,21 @@ def chromium(folder, *arguments):
     return subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=180).stdout
 
 
+def signed_off():
+    """With a title, a confirmation, gains and a gap between groups."""
+    result = binary()
+    points = {"share": SHARES_OVERALL, "lowest_score": 1 - SHARES_OVERALL, "rows": 1000 * SHARES_OVERALL}
+    points["positives"] = 100 * SHARES_OVERALL**0.4
+    rows = pd.DataFrame(points).to_dict("records")
+    gains = GAINS.from_rows(
+        {"model": model, **place("dev"), **row} for model in result.settings.models for row in rows
+    )
+    result = replace(result, frames={**result.frames, "gains": gains})
+    limits = ["f1 >= 0.75", "gap of f1 across city <= 0.3"]
+    choice = se.select(result, maximize="f1", subject_to=limits, dataset="dev", confirm_on="test")
+    return se.report(result, choice, title="Card fraud", description="For the risk committee.")
+
+
 @pytest.fixture(scope="module")
 def reports():
     odd, many = binary(*ODD_NAMES[2::-1], column=ODD_NAMES[3]), crowd(slices=100)
@@ -74,6 +94,7 @@ def reports():
         "odd": se.report(odd, chosen(odd, limit=100)),
         "no winner": se.report(usual, chosen(usual, limit=1)),
         "crowd": se.report(many, se.select(many, maximize="f1", subject_to="f1 > 0.7 for each store")),
+        "signed": signed_off(),
         "classes": se.report(multiclass([f"product {at}" for at in range(100)], ["a", "b"])),
     }
 
@@ -98,7 +119,7 @@ def measured(reports, tmp_path_factory):
 def test_the_decision_is_on_the_first_screen(measured, reports):
     for name in reports:
         assert measured[f"{name} {LAPTOP}"]["cardsEnd"] < HEIGHT, name
-    for name in ("usual", "no winner"):
+    for name in ("usual", "no winner", "signed"):
         assert measured[f"{name} {LAPTOP}"]["reasonsEnd"] < HEIGHT, name
 
 

@@ -101,6 +101,12 @@ def test_a_run_that_was_stored_without_a_verdict_gets_the_same(name):
     assert to_run(record, None).selection.verdict == verdict
 
 
+def test_an_older_reason_does_not_contradict_the_headline():
+    _, result, goal = CASES["within_noise"]
+    older = replace(se.select(result, **goal), reason="new wins. It has the best f1.")
+    assert "Decision: new is ahead, but within noise. It has the best f1.\n" in selection_text(older)
+
+
 def test_the_first_screen_has_the_constraints_on_both_datasets():
     _, result, goal = CASES["not_confirmed"]
     page = parsed(se.report(result, se.select(result, **goal)))
@@ -144,6 +150,18 @@ def test_views_name_only_the_slices_that_are_confirmed():
     assert listed[["slice", "confirmed"]].to_numpy().tolist() == [["g=real", True], ["g=lucky", False]]
     assert run_text(result, se.select(result, minimize="error")).endswith("error: g=real 0.380 (1,000 rows)")
     assert "in 1 of 500 tested slices" in se.report(result)
+
+
+def test_a_total_does_not_make_a_small_slice_weak_or_a_gap_real():
+    slices = [
+        estimate("m", "true_positives", count, 2, where={"g": name}) for name, count in (("a", 95), ("b", 5))
+    ]
+    result = evaluation([estimate("m", "true_positives", 100, 2), *slices], confidence=0.95)
+    assert not worst_slices_frame(result, "true_positives", None, None, None)["confirmed"].any()
+    assert "g=b" not in se.report(result).split("<nav")[0]
+    assert "differ by their size alone" in result.disparity("true_positives", "g").notes[0]
+    with pytest.warns(se.SparkEvalWarning, match="compares unlike things"):
+        se.select(result, maximize="true_positives", subject_to="gap of true_positives across g < 9")
 
 
 def test_500_slices_of_noise_seldom_confirm_one(spark, tmp_path):

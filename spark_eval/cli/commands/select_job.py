@@ -61,6 +61,8 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
         raise SparkEvalError("Say what to choose by, with --maximize or --minimize.")
     if given.get("confident") and stored.cross_validation is not None:
         earlier.pop("dataset", None)  # which may be the mean over folds, and that has no interval
+    if given.get("dataset") == earlier.get("confirm_on"):
+        earlier.pop("confirm_on", None)
     selection = se.select(stored.result, **earlier | given)
     outcome = replace(Outcome.of(stored), selection=selection)
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from spark_eval.core.errors import SparkEvalError, counted
 from spark_eval.core.values import repeated
-from spark_eval.core.wording import number, span, told_apart
+from spark_eval.core.wording import few, number, span, told_apart
 from spark_eval.decisions.constraints import Constraint, Scope
 from spark_eval.decisions.relative_bounds import against_paired, against_unpaired
 from spark_eval.decisions.selection.tables import CHECKS, EXEMPT, FAILED, INSUFFICIENT, PASSED
@@ -20,8 +20,10 @@ from spark_eval.decisions.sources.metric_source import MetricSource, MetricValue
 from spark_eval.decisions.sources.spreads import spreads_of
 from spark_eval.evaluation.slices import OVERALL
 from spark_eval.intervals.spreads import Bounded
+from spark_eval.intervals.widening import widened
 
 _MOST_ROWS_NEEDED = 1e15  # past this the value is at its bound, and no sample would decide it
+_MOST_NAMED = 11
 _LIMITS = {"<": "under", "<=": "at most", ">": "over", ">=": "at least"}
 
 
@@ -29,6 +31,7 @@ class CheckRules(NamedTuple):
     baseline: str | None
     min_support: int
     confident: bool
+    among: int = 1  # the number of models that the intervals against a fixed bound allow for
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class ConstraintCheck:
     status: np.ndarray
     rows_needed: np.ndarray
     notes: np.ndarray
+    slices_read: np.ndarray  # for a gap or a ratio, its groups
 
     @property
     def judged(self) -> np.ndarray:
@@ -89,10 +93,25 @@ class ConstraintCheck:
         verdict = {"constraint": self.constraint.text, "status": INSUFFICIENT, "note": self._all_exempt}
         return pd.concat([frame, CHECKS.from_rows({"model": model, **verdict} for model in self.models)])
 
-    def objection(self, model: int, on: str = "") -> str:
+    @property
+    def places(self) -> list[str]:
+        pairs = zip(self.found_values.slices, self.found_values.classes, strict=True)
+        return [name if class_ is None else f"class {class_} in {name}" for name, class_ in pairs]
+
+    def unchecked(self, on: str = "") -> str:
+        """A sentence on the exempt places, if there are any. `on` names a dataset."""
+        names = [name for name, is_judged in zip(self.places, self.judged, strict=True) if not is_judged]
+        if not names:
+            return ""
+        return (
+            f"{counted(len(names), 'slice')} below min_support {self.rules.min_support:,} "
+            f"went unchecked for '{self.constraint}'{on}: {few(names, _MOST_NAMED)}."
+        )
+
+    def objection(self, model: int, on: str = "", verb: str = "") -> str:
         """Why a model that has not passed has not, by the place that binds. `on` names a dataset."""
         if not self.judged.any():
-            return f"Not enough evidence for '{self.constraint}'{on}: {self._all_exempt}."
+            return f"{verb or 'Not enough evidence for'} '{self.constraint}'{on}: {self._all_exempt}."
         failed = self.status[model] == FAILED
         places = np.flatnonzero(failed if failed.any() else self.status[model] == INSUFFICIENT)
         place = places[np.argmin(self.margins[model, places])]  # a null comes first
@@ -100,7 +119,7 @@ class ConstraintCheck:
         verdict = "Fails" if failed.any() else "Not enough evidence for"
         if on and not failed.any() and self.margins[model, place] < 0:
             verdict = "Narrowly misses"
-        return f"{verdict} '{self.constraint}'{on}: {self._finding(model, place)}.{others}"
+        return f"{verb or verdict} '{self.constraint}'{on}: {self._finding(model, place)}.{others}"
 
     def _finding(self, model: int, place: int) -> str:
         found, constraint, at = self.found_values, self.constraint, (model, place)
@@ -120,7 +139,8 @@ class ConstraintCheck:
         if self.rules.confident and np.isnan(self.lower[at] + self.upper[at]):
             value += f" with {self.notes[at]}"
         elif self.lower[at] < self.upper[at]:
-            value += f" (interval {span(self.lower[at], self.upper[at])})"
+            kind = "relative to the bound," if constraint.is_relative else "interval"
+            value += f" ({kind} {span(self.lower[at], self.upper[at])})"
         elif constraint.spread is not None:
             value += f" ({self.notes[at]})"
         text = f"{subject} is {value}, and must be {_LIMITS[constraint.operator]} {limit}"
@@ -144,9 +164,9 @@ def check_among(
 
 
 def _check(constraint: Constraint, source: MetricSource, scope: Scope, rules: CheckRules) -> ConstraintCheck:
-    found = source.read(scope)
+    found = groups = source.read(scope)
     if constraint.spread is not None:
-        found = spreads_of(constraint, found, rules.min_support)
+        found = spreads_of(constraint, groups, rules.min_support)
     values, notes, compared = found.values, found.notes, _reference(constraint, source, scope, found, rules)
     reference = compared.value
     if constraint.is_relative:
@@ -157,7 +177,9 @@ def _check(constraint: Constraint, source: MetricSource, scope: Scope, rules: Ch
     bad_end = good_end = values
     if rules.confident:
         lower, upper, causes = found.lower, found.upper, found.notes
-        if constraint.against_baseline and constraint.spread is None:
+        if found.level is not None and not constraint.is_relative:
+            lower, upper = widened(values, [lower, upper], found.rows, rules.among, found.level)
+        elif constraint.against_baseline and constraint.spread is None:
             paired = source.differences(scope, str(rules.baseline))
             (lower, upper), causes = against_paired(constraint, compared, *paired[:2]), paired.notes
         elif constraint.is_relative:
@@ -180,7 +202,7 @@ def _check(constraint: Constraint, source: MetricSource, scope: Scope, rules: Ch
     reach = np.where(margin > 0, bad_end, good_end)
     needed = np.where(status == INSUFFICIENT, _rows_needed(found, reach, margin), np.nan)
     return ConstraintCheck(
-        constraint, rules, source.models, found, reference, lower, upper, status, needed, notes
+        constraint, rules, source.models, found, reference, lower, upper, status, needed, notes, groups.slices
     )
 
 
@@ -192,7 +214,7 @@ def _reference(
     if constraint.against_baseline:
         reference = Bounded(*(part[source.models.index(str(rules.baseline))] for part in found.bounded))
     elif constraint.against_overall:
-        overall = source.read(scope.overall)
+        overall = source.overall(scope)
         positions = {class_: at for at, class_ in enumerate(overall.classes)}
         reference = overall.bounded.at([positions[class_] for class_ in found.classes])
     return Bounded(*(np.broadcast_to(part, found.values.shape) for part in reference))

@@ -11,9 +11,9 @@ import pandas as pd
 
 from spark_eval.core.errors import SparkEvalError, warn
 from spark_eval.core.stages import LIVE, TEST, TRAIN, of_stages, stage_of
-from spark_eval.core.wording import told_apart
+from spark_eval.core.wording import few, told_apart
 from spark_eval.decisions.constraints import Constraint
-from spark_eval.decisions.selection.checks import CheckRules, check_among
+from spark_eval.decisions.selection.checks import CheckRules, ConstraintCheck, check_among
 from spark_eval.decisions.selection.objective import Objective
 from spark_eval.decisions.selection.tables import CHECKS, FAILED
 from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates, candidates_in, locate
@@ -60,13 +60,17 @@ def confirm(
     sources: Sequence[MetricSource],
     rules: CheckRules,
     dataset: str,
+    chosen_by: Sequence[ConstraintCheck],
 ) -> Confirmation:
-    """`sources` are the dataset's metrics, and then the facts."""
+    """`sources` are the dataset's metrics, and then the facts. `chosen_by` are the checks that chose."""
     models = sources[0].models
     for name in filter(None, [winner, any(one.against_baseline for one in constraints) and rules.baseline]):
         if name not in models:
             raise SparkEvalError(f"confirm_on is {dataset!r}, but the table has no row for {name!r} there.")
-    checks, at = [check_among(one, sources, rules) for one in constraints], models.index(winner)
+    try:
+        checks, at = [check_among(one, sources, rules) for one in constraints], models.index(winner)
+    except SparkEvalError as error:
+        raise SparkEvalError(f"On {dataset!r} (confirm_on): {error}") from None
     rows = pd.concat([CHECKS.from_rows(), *(check.frame() for check in checks)], ignore_index=True)
     table = CHECKS.from_columns(rows[rows["model"] == winner])
     if unmet := [check for check in checks if not check.passed[at]]:
@@ -81,9 +85,18 @@ def confirm(
             table, reason=f"No constraint is on a metric, so nothing was confirmed on {dataset}."
         )
     which = {1: "its constraint", 2: "both constraints"}.get(len(checks), f"all {len(checks):,} constraints")
-    return Confirmation(
-        table, True, reason=f"It {'surely ' if rules.confident else ''}meets {which} on {dataset} too."
+    left = [text for pair in zip(checks, chosen_by, strict=True) for text in _left_unchecked(*pair, dataset)]
+    met = f"It {'surely ' if rules.confident else ''}meets {which} on {dataset} too"
+    return Confirmation(table, True, reason=" ".join([met + (", where checked." if left else "."), *left]))
+
+
+def _left_unchecked(check: ConstraintCheck, earlier: ConstraintCheck, dataset: str) -> list[str]:
+    there = set(check.slices_read)
+    absent = [name for name in dict.fromkeys(earlier.slices_read) if name not in there]
+    lacking = (
+        f"On {dataset} there are no rows of {few(absent, 6)} for '{check.constraint}'." if absent else ""
     )
+    return list(filter(None, [check.unchecked(f" on {dataset}"), lacking]))
 
 
 def lead_in_doubt(winner: str, baseline: str | None, objective: Objective, dataset: str) -> list[str]:
@@ -107,7 +120,7 @@ def later_failures(
     rules: CheckRules,
     *but: str | None,
 ) -> dict[str, list[str]]:
-    """By model, the constraints that it fails on test or live data, other than the datasets `but`."""
+    """By model, the constraints that it does not pass on test or live data, other than the datasets `but`."""
     found: dict[str, list[str]] = {}
     for dataset in of_stages(set(result.settings.datasets).difference(but), TEST, LIVE):
         for constraint in constraints:
@@ -116,7 +129,8 @@ def later_failures(
                     constraint, [EvaluatedDataset(result, dataset)], rules._replace(confident=False)
                 )
                 for model, at in ((model, check.models.index(model)) for model in models):
-                    if FAILED in check.status[at]:
-                        objection = check.objection(at, f" on {dataset}").removeprefix("Fails")
-                        found.setdefault(model, []).append(f"{model} fails{objection}")
+                    if not check.passed[at]:
+                        verb = "fails" if FAILED in check.status[at] else "cannot be shown to meet"
+                        said = check.objection(at, f" on {dataset}", verb)
+                        found.setdefault(model, []).append(f"{model} {said}")
     return found

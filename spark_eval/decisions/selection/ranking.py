@@ -28,10 +28,21 @@ class Ranking:
         self.models = objective.source.models
         self.baseline = None if settings.baseline is None else self.models.index(settings.baseline)
         self.feasible = np.all([~np.isnan(objective.values), *(check.passed for check in checks)], axis=0)
+        has_failed = [(check.status == FAILED).any(axis=1) for check in checks]
+        self.undecided = ~np.any([self.feasible, np.isnan(objective.values), *has_failed], axis=0)
         self.rank = rank_by_merit(np.where(self.feasible, objective.merits, np.nan))
         feasible = np.flatnonzero(self.feasible).tolist()
         self.qualified = sorted(feasible, key=lambda model: (self.rank[model], model != self.baseline))
         self.winner = next((model for model in self.qualified if self._may_win(model)), None)
+
+    @property
+    def protects_baseline(self) -> bool:
+        """With confident=True, too little evidence on the baseline is no reason to replace it."""
+        if self.baseline is None:
+            return False
+        return bool(
+            self.feasible[self.baseline] or (self.settings.confident and self.undecided[self.baseline])
+        )
 
     @property
     def tied(self) -> list[int]:
@@ -82,6 +93,10 @@ class Ranking:
             text += f" It cannot be told from {self._names(self.indistinguishable)}{allowing}."
         elif self._runners_up and self._lacks_interval and self.winner != self.baseline:
             text += " The lead was not tested, so it may be noise."
+        if self.undecided.any():
+            text += (
+                f" There is too little evidence on {self._names(np.flatnonzero(self.undecided).tolist())}."
+            )
         return text
 
     @property
@@ -94,10 +109,12 @@ class Ranking:
         if np.isnan(values).all():
             return f"{name} is null for every one."
         failed = [(check.status == FAILED).any(axis=1) for check in self.checks]
-        undecided = np.flatnonzero(~np.any([np.isnan(values), *failed], axis=0)).tolist()
-        if undecided:
+        if undecided := np.flatnonzero(self.undecided).tolist():
             unsettled = [f"'{one.constraint}'" for one in self.checks if not one.passed[undecided].all()]
-            return f"These rows do not show that {self._names(undecided)} can meet {series(unsettled)}."
+            text = f"These rows do not show that {self._names(undecided)} can meet {series(unsettled)}"
+            return text + (
+                f", and no model that qualifies beats the baseline {self._bar}." if self.qualified else "."
+            )
         if unmet := [
             f"'{one.constraint}'" for one, fails in zip(self.checks, failed, strict=True) if fails.all()
         ]:
@@ -110,7 +127,7 @@ class Ranking:
 
     def _may_win(self, model: int) -> bool:
         """A baseline that qualifies must be beaten: by min_improvement, and beyond noise if confident."""
-        if self.baseline is None or model == self.baseline or not self.feasible[self.baseline]:
+        if model == self.baseline or not self.protects_baseline:
             return True
         gain = self._gain_bounds[0][model] if self.settings.confident else self._gain(model)
         needed = self.settings.min_improvement or 0.0
@@ -140,7 +157,9 @@ class Ranking:
     def _reason_for(self, model: int) -> str:
         if not self.feasible[model]:
             return self._objections(model)
-        assert self.winner is not None
+        if self.winner is None:
+            value = number(self.objective.values[model])
+            return f"Its {self.settings.objective} is {value}, {self._short_of_the_bar(model)}."
         if model == self.winner:
             return self._case_for(model)
         name, winner = self.settings.objective, self.models[self.winner]
@@ -178,6 +197,8 @@ class Ranking:
 
     def _short_of_the_bar(self, model: int) -> str:
         gain, _ = told_apart(self._gain(model), self.settings.min_improvement or 0.0)
+        if self._gain(model) <= 0:
+            return "which is no better than the baseline's"
         text = f"which beats the baseline by {gain}"
         if self.settings.confident:
             least, most = (bounds[model] for bounds in self._gain_bounds)

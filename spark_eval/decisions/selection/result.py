@@ -11,7 +11,13 @@ from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.core.display import as_figure, as_html, as_plain_text
 from spark_eval.decisions.selection.tables import CHECKS, SELECTION
-from spark_eval.decisions.selection.verdicts import Headline, Verdict, headline_of, verdict_of
+from spark_eval.decisions.selection.verdicts import (
+    Headline,
+    Verdict,
+    headline_of,
+    undecided_among,
+    verdict_of,
+)
 
 
 @dataclass(frozen=True)
@@ -61,11 +67,18 @@ class Selection:
                 (self.frames["selection"], self.frames["checks"]),
                 self.tied + self.indistinguishable,
             )
-            object.__setattr__(self, "verdict", verdict_of(*tables, self.settings.baseline, level))
+            object.__setattr__(
+                self, "verdict", verdict_of(*tables, self.settings.baseline, level, self.settings.confident)
+            )
 
     @property
     def headline(self) -> Headline:
         return headline_of(self.verdict, self.winner, bool(self.tied), self.settings.confirm_on)
+
+    @property
+    def undecided(self) -> list[str]:
+        """The models that fail no constraint, but are not shown to meet them all."""
+        return undecided_among(self.frames["selection"], self.frames["checks"])
 
     @property
     def stands(self) -> bool:

@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
 from spark_eval.core.arguments import require_flag, require_number
-from spark_eval.core.errors import SparkEvalError, counted, warn
+from spark_eval.core.errors import SparkEvalError, warn
 from spark_eval.core.names import find_name, spelled_as
 from spark_eval.core.stages import TEST
 from spark_eval.core.wording import series
@@ -33,6 +34,7 @@ from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.decisions.sources.metric_source import MetricSource
 from spark_eval.decisions.sources.user_tables import UserTable, checked_facts, facts_table
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.settings import GOES_BY_SIZE
 from spark_eval.metrics.directions import HIGHER, LOWER
 
 
@@ -119,14 +121,14 @@ def select(
     if winner is not None:
         if confirming is not None:
             there = _sources(confirming, settings)
-            confirmation = confirm(winner, goal.constraints, there, rules, confirming.dataset)
+            confirmation = confirm(winner, goal.constraints, there, rules, confirming.dataset, ranking.checks)
             if source is sources[0]:
                 again = replace(objective, source=confirming.source)
                 notes += lead_in_doubt(winner, settings.baseline, again, confirming.dataset)
         if isinstance(result, Evaluation):
             seen = (settings.dataset, settings.confirm_on)
             notes += later_failures(result, [winner], goal.constraints, rules, *seen).get(winner, [])
-        if settings.confidence is not None and not confident:
+        if settings.confidence is not None and not (confident and confirming):
             notes += _met_within_noise(winner, goal, sources, rules)
     chosen = Selection(
         settings,
@@ -157,15 +159,29 @@ def _basis(source: MetricSource, goal: Goal) -> str:
     return source.result.settings.basis(spelled_as(name, source.directions) or name for name in goal.metrics)
 
 
+def _goes_by_size(source: MetricSource, metric: str) -> bool:
+    return isinstance(source, EvaluatedDataset) and source.result.settings.goes_by_size(metric)
+
+
 def _met_within_noise(
     winner: str, goal: Goal, sources: Sequence[MetricSource], rules: CheckRules
 ) -> list[str]:
+    """A note on the constraints that the winner would not meet by the next stricter rule."""
+    challengers = len(sources[0].models) - (rules.baseline is not None)
+    stricter = rules._replace(confident=True, among=challengers if rules.confident else 1)
     unsure = []
-    for constraint in goal.constraints:
+    for constraint in goal.constraints if stricter != rules else ():
         with suppress(SparkEvalError):  # Slices have no paired interval against another baseline.
-            check = check_among(constraint, sources, rules._replace(confident=True))
+            check = check_among(constraint, sources, stricter)
             unsure += [] if check.passed[check.models.index(winner)] else [f"'{constraint}'"]
-    return [f"{winner} meets {series(unsure)}, but not beyond noise."] if unsure else []
+    if not unsure:
+        return []
+    if rules.confident:
+        return [
+            f"{winner} meets {series(unsure)} on its own interval, but among {challengers:,} models "
+            "that may be luck. confirm_on checks it on other rows."
+        ]
+    return [f"{winner} meets {series(unsure)}, but not beyond noise."]
 
 
 def _require_prerequisites(settings: SelectionSettings, goal: Goal) -> None:
@@ -202,6 +218,8 @@ def _warnings(candidates: Candidates, ranking: Ranking, sources: Sequence[Metric
             messages.append(
                 f"'{constraint}' rules out good values: for {scope.metric}, {direction} is better."
             )
+        elif (constraint.spread or constraint.against_overall) and _goes_by_size(source, scope.metric):
+            messages.append(f"'{constraint}' compares unlike things: {scope.metric} {GOES_BY_SIZE}.")
         elif constraint.spread == ("gap" if constraint.is_floor else "ratio"):
             messages.append(f"'{constraint}' rules out equal groups, whose gap is 0 and whose ratio is 1.")
     for message in messages:
@@ -210,20 +228,13 @@ def _warnings(candidates: Candidates, ranking: Ranking, sources: Sequence[Metric
 
 
 def _remarks(ranking: Ranking) -> list[str]:
-    settings, notes = ranking.settings, []
-    for found in ranking.checks:
-        found_values, exempt = found.found_values, ~found.judged
-        if exempt.any():
-            places = zip(found_values.slices[exempt][:10], found_values.classes[exempt][:10], strict=True)
-            names = [name if class_ is None else f"class {class_} in {name}" for name, class_ in places]
-            if exempt.sum() > 10:
-                names.append(f"{exempt.sum() - 10:,} more")
-            notes.append(
-                f"{counted(int(exempt.sum()), 'slice')} below min_support {settings.min_support:,} "
-                f"went unchecked for '{found.constraint}': {series(names)}."
-            )
+    settings = ranking.settings
+    notes: list[str] = []
+    notes += filter(None, (check.unchecked() for check in ranking.checks))
     protected = settings.confident or settings.min_improvement
-    if protected and ranking.winner is not None and ranking.baseline not in (None, *ranking.qualified):
+    if ranking.winner is None or ranking.baseline is None or ranking.protects_baseline:
+        return notes
+    if protected or np.isnan(ranking.objective.values[ranking.baseline]):
         notes.append(
             f"The baseline {settings.baseline} does not qualify, so the winner did not have to beat it."
         )

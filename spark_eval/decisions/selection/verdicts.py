@@ -31,20 +31,31 @@ class Headline(NamedTuple):
         return " ".join(filter(None, self))
 
 
+def undecided_among(models: pd.DataFrame, checks: pd.DataFrame) -> list[str]:
+    """Those that neither qualify nor fail. The arguments are a selection's two tables."""
+    failed = checks["model"][checks["status"] == FAILED]
+    return list(
+        models["model"][~models["feasible"] & models["objective"].notna() & ~models["model"].isin(failed)]
+    )
+
+
 def verdict_of(
-    models: pd.DataFrame, checks: pd.DataFrame, baseline: str | None, level_with_winner: Collection[str]
+    models: pd.DataFrame,
+    checks: pd.DataFrame,
+    baseline: str | None,
+    level_with_winner: Collection[str],
+    confident: bool,
 ) -> Verdict:
-    """Before any confirmation. It needs only what every release has stored: a selection's two tables."""
+    """Before any confirmation. It needs only what every release has stored."""
+    undecided = undecided_among(models, checks)
     if not models["selected"].any():
-        failed = checks["model"][checks["status"] == FAILED]
-        may_qualify = models["objective"].notna() & ~models["model"].isin(failed)
-        return "not_enough_evidence" if may_qualify.any() else "none_qualifies"
+        return "not_enough_evidence" if undecided else "none_qualifies"
     if len(models) == 1 and checks.empty:
         return "nothing_to_decide"
     if baseline in list(models["model"][models["selected"]]):
         return "keep_baseline"
     qualified = set(models["model"][models["feasible"]])
-    rivals = {baseline} if baseline in qualified else qualified
+    rivals = {baseline} if baseline in qualified or (confident and baseline in undecided) else qualified
     return "within_noise" if rivals.intersection(level_with_winner) else "ship"
 
 

@@ -49,7 +49,7 @@ def candidates_in(result: Any, dataset: Any, confident: bool = False) -> Candida
         return result._candidates(dataset, confident)
     raise SparkEvalError(
         "Pass the result of evaluate() or cross_validate(), or a Spark or pandas table "
-        f"with a 'model' column, not {type(result).__name__}."
+        f"with a 'model' column, not {type(result).__name__}. Of a stored run, pass its .result."
     )
 
 

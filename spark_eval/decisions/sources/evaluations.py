@@ -58,6 +58,9 @@ class EvaluatedDataset:
             level=level_of(settings, frames, scope.metric, self.dataset),
         )
 
+    def overall(self, scope: Scope) -> MetricValues:
+        return EvaluatedDataset.read(self, scope.overall)  # and never a mean over folds, as slices are pooled
+
     def differences(self, scope: Scope, other: str, corrected: bool = False) -> Differences:
         if other == self.result.settings.baseline:
             grid = _Grid(self.rows(scope, "comparison"), self.models)

@@ -59,6 +59,9 @@ class MetricSource(Protocol):
 
     def read(self, scope: Scope) -> MetricValues: ...
 
+    def overall(self, scope: Scope) -> MetricValues:
+        """The values on all the rows that the scope's slices are a part of."""
+
     def differences(self, scope: Scope, other: str, corrected: bool = False) -> Differences:
         """`corrected` allows for the evaluation's own `correction` too, where that asks for more."""
 

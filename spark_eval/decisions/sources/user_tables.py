@@ -53,6 +53,9 @@ class UserTable:
         classes = object_array(list(by_class))
         return MetricValues(slices, classes, unknown_count[0], values, values, values, unknown_count, notes)
 
+    def overall(self, scope: Scope) -> MetricValues:
+        return self.read(scope.overall)
+
     def differences(self, scope: Scope, other: str, corrected: bool = False) -> Differences:
         found = self.read(scope)
         with np.errstate(invalid="ignore"):

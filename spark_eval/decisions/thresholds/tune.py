@@ -170,7 +170,8 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
     table = _table(evaluation, goal, dataset, outcomes)
     notes = setup.notes + _replaced_thresholds(spec, tuned, evaluation.settings.models)
     rules = CheckRules(evaluation.settings.baseline, goal.min_support, confident)
-    failures = later_failures(evaluation, tuned, goal.constraints, rules, dataset)
+    feasible = [model for model in tuned if thresholds[model] is not None]
+    failures = later_failures(evaluation, feasible, goal.constraints, rules, dataset)
     if confident and not goal.constraints:
         notes.append("confident has no effect without constraints.")
     return Tuning(settings, thresholds, {"tuning": table}, notes, evaluation.spark, evaluation, failures)

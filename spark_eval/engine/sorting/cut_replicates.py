@@ -6,7 +6,7 @@ mean direction over the stretch in which other samples would put it, as in Woodr
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -24,10 +24,10 @@ def segments_of(
 ) -> Array:
     """A table of group, cut set, a segment's lowest score, label and bucket in one, and the two weights.
 
-    A segment is a run of steps in one of `bins`. Each of the steps `alone` is one by itself.
+    A segment is a run of steps in one of `bins`. Each of the steps `alone` is one by itself, as is the next.
     """
     begins = changes(steps.group) | changes(bins)
-    begins[alone] = begins[np.minimum(alone + 1, len(begins) - 1)] = True
+    begins[np.minimum(alone[:, None] + np.arange(3), len(begins) - 1)] = True
     runs = np.flatnonzero(begins)
     weights = [block.weights(one)[steps.order] for one in (cut_set.placing, cut_set.valuing)]
     run, kind, sums = summed_by_cell(block, steps, runs, weights, buckets)
@@ -72,21 +72,45 @@ def _places(offers: Array) -> dict[float, tuple[float, float]]:
 
 def _without_each_bucket(cut: Cut, flagged: Array, placed: Array, valued: Array) -> Array:
     """The weight above the cut, by label and bucket left out. Weights are by segment, label and bucket."""
-    above, totals = np.tensordot(flagged, placed, 1), placed.sum(axis=0)
+    counts = np.tensordot(flagged, valued, 1)
+    moves = [_along_the_curve(cut, flagged, placed, valued), *_by_whole_ties(cut, flagged, placed, valued)]
+    largest = max(moves, key=lambda move: np.abs(move).sum())
+    return np.maximum(counts.sum(axis=1, keepdims=True) - counts + largest, 0)
+
+
+def _pulls(cut: Cut, above: Array, totals: Array) -> tuple[float, Array, float]:
+    """The level that a threshold reaches, each bucket's surplus over it, and how far other samples stray."""
     part, whole = (side.sum() for side in _sides(cut, above, totals))
     level = part / whole if whole > 0 else 0.0
-    surplus = _surplus(cut, level, above, totals)  # by bucket; it adds up to zero
-    reach = _REACH * np.hypot.reduce(surplus)
-    counts = np.tensordot(flagged, valued, 1)
-    others = counts.sum(axis=1, keepdims=True) - counts
+    surplus = _surplus(cut, level, above, totals)
+    return level, surplus, _REACH * np.hypot.reduce(surplus)
+
+
+def _along_the_curve(cut: Cut, flagged: Array, placed: Array, valued: Array) -> Array:
+    totals = placed.sum(axis=0)
+    level, surplus, reach = _pulls(cut, np.tensordot(flagged, placed, 1), totals)
     if reach == 0:
-        return others
+        return np.zeros(totals.shape)
     curve, values = (np.cumsum([np.zeros(2), *each.sum(axis=2)], axis=0).T for each in (placed, valued))
     # Precision can cross its level many times, and the last crossing counts.
     rising = np.minimum.accumulate(_surplus(cut, level, curve, totals.sum(axis=1, keepdims=True))[::-1])[::-1]
     moved = np.array([np.ptp(np.interp([-reach, reach], rising, of_label, left=0)) for of_label in values])
     stretch = max(min(reach, rising[-1]) - max(-reach, rising[0]), reach / _REACH)
-    return np.maximum(others + moved[:, None] * (surplus / stretch), 0)
+    return moved[:, None] * (surplus / stretch)
+
+
+def _by_whole_ties(cut: Cut, flagged: Array, placed: Array, valued: Array) -> Iterator[Array]:
+    """A tie beside the cut may be in or out by chance. The moves then make the interval span all of it."""
+    if cut.kind not in ("fpr", "precision", "recall"):
+        return
+    totals, above_cut = placed.sum(axis=0), int(flagged.sum())
+    limit = 1 - cut.at if cut.kind == "precision" else cut.at
+    for tie in range(max(above_cut - 1, 0), min(above_cut + 1, len(placed))):
+        # A tie is needed if the recall before it falls short. It is allowed if the rate after it is within.
+        above = placed[: tie if cut.kind == "recall" else tie + 1].sum(axis=0)
+        _, surplus, reach = _pulls(cut, above, totals)
+        if abs(_surplus(cut, limit, above, totals).sum()) < reach:
+            yield valued[tie].sum(axis=1)[:, None] * (surplus / reach)
 
 
 def _sides(cut: Cut, above: Array, totals: Array) -> tuple[Array, Array]:

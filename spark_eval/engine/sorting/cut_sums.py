@@ -50,9 +50,11 @@ def offers_of(
             at, (merit, fraction, fp) = placed.starts, np.zeros((3, len(placed.starts)))
             tp = _areas(cut, placed, totals)
         else:
-            at, merit, fraction = _best_steps(cut, placed, valued, totals)
+            at, merit, fraction = _best_steps(cut, placed, totals)
             tp = valued.tp[at] - (1 - fraction) * valued.positives[at]
             fp = valued.fp[at] - (1 - fraction) * valued.negatives[at]
+            if cut.kind == "fpr":
+                tp[totals[placed.group[at], NEGATIVE] == 0] = np.nan
             named.append(at)
         numbers = np.full(len(at), number), np.full(len(at), position)
         tables.append(
@@ -72,7 +74,7 @@ def _per_step(by_group: Array, steps: Steps) -> Array:
     return by_group[steps.group[:1] if len(steps.starts) == 1 else steps.group]
 
 
-def _best_steps(cut: Cut, placed: Steps, valued: Steps, totals: Array) -> tuple[Array, Array, Array]:
+def _best_steps(cut: Cut, placed: Steps, totals: Array) -> tuple[Array, Array, Array]:
     """Each group's best step that meets the cut, its merit, and how much of it is flagged."""
     if cut.kind in ("top_share", "top_rows"):
         depths = cut.at * totals.sum(axis=1) if cut.kind == "top_share" else np.full(len(totals), cut.at)
@@ -80,7 +82,7 @@ def _best_steps(cut: Cut, placed: Steps, valued: Steps, totals: Array) -> tuple[
     if cut.kind == "recall":
         least = np.where(totals[:, POSITIVE] > 0, cut.at * totals[:, POSITIVE] * (1 - _NOISE), np.inf)
         at = np.flatnonzero((placed.tp >= _per_step(least, placed)) & (placed.positives > 0))
-        merit = np.nan_to_num(ratio(valued.tp[at], valued.tp[at] + valued.fp[at]), nan=-1.0)
+        merit = placed.tp[at] / (placed.tp[at] + placed.fp[at])
         starts = np.flatnonzero(changes(placed.group[at]))
         best = np.repeat(np.maximum.reduceat(merit, starts), np.diff(starts, append=len(at)))
         at, merit = at[merit == best], merit[merit == best]

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-import pandas as pd
-
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
-from spark_eval.reporting.content.blocks import BAD, GOOD, PLAIN, Cell, Column, figures
+from spark_eval.reporting.content.blocks import BAD, DOUBT, GOOD, PLAIN, Cell, Column, figures
 from spark_eval.reporting.content.numbers import NULL, numbers
 
 
-def outcome_column(rows: pd.DataFrame) -> Column:
-    """For rows of a selection's table."""
+def outcome_column(selection: Selection, models: Sequence[str]) -> Column:
+    rows = selection.frames["selection"]
+    known = dict.fromkeys(selection.undecided, Cell("undecided", DOUBT))
+    known |= dict.fromkeys(rows["model"][rows["feasible"]], Cell("qualifies", PLAIN))
+    won = Cell("winner", GOOD) if selection.stands else Cell("not confirmed", DOUBT)
     badges = [
-        Cell("winner", GOOD) if won else Cell("qualifies", PLAIN) if feasible else Cell("ruled out", BAD)
-        for won, feasible in zip(rows["selected"], rows["feasible"], strict=True)
+        won if model == selection.winner else known.get(model, Cell("ruled out", BAD)) for model in models
     ]
     return Column("outcome", badges)
 

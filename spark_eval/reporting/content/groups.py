@@ -8,7 +8,7 @@ import pandas as pd
 
 from spark_eval.core.names import spelled_as
 from spark_eval.decisions.goal import Goal
-from spark_eval.evaluation.disparity import COMPARED, Disparity
+from spark_eval.evaluation.disparity import COMPARED, TOO_SMALL, Disparity
 from spark_eval.evaluation.slices import find_slicing
 from spark_eval.reporting.content.blocks import Notes, Remark, Table, estimated, figures, left_out, names
 from spark_eval.reporting.content.numbers import Scale, counts, numbers
@@ -24,7 +24,7 @@ def disparities(subject: Subject) -> list[Disparity]:
     """Those that a constraint bounds; or else those of the shown metric, in slicings with few groups."""
     evaluation, scope = subject.evaluation, subject.scope
     asked = list(dict.fromkeys(_constrained(subject)))[:_MOST_ASKED]
-    if not asked:
+    if not asked and not evaluation.settings.goes_by_size(scope.metric):
         rows = subject.of_metric(evaluation.rows(scope.metric, subject.model, subject.dataset))
         sizes = rows["slice_columns"].value_counts(sort=False)
         small = [columns for columns, size in sizes.items() if columns and 1 < size <= _MOST_GROUPS_UNASKED]
@@ -95,6 +95,8 @@ def disparity_table(found: Disparity) -> Table:
         figures(f"minus the {anchor}", numbers(rows["difference"], signed=True)),
         figures(f"over the {anchor}", numbers(rows["ratio"])),
     ]
+    if (rows["status"] == TOO_SMALL).any() and (rows["support"] != rows["rows"]).any():
+        columns.append(figures("positives", counts(rows["support"])))
     if (rows["status"] != COMPARED).any():
         columns.append(
             names(

@@ -77,7 +77,9 @@ def lead_cards(subject: Subject, leads: Mapping[str, Margin]) -> list[Card]:
     roles = {str(baseline): "the baseline"} if baseline in known else {}
     if known:
         nearest = "the best challenger" if baseline == standings.leader else "the runner-up"
-        roles.setdefault(known[0], nearest if table["feasible"][known[0]] else "the best ruled out")
+        roles.setdefault(
+            known[0], nearest if table["feasible"][known[0]] else "the best that does not qualify"
+        )
     signed = Scale(scale.decimals, signed=True)
     return cards + [_lead_card(subject, leads[model], role, signed) for model, role in roles.items()]
 
@@ -115,7 +117,8 @@ def _lead_card(subject: Subject, lead: Margin, role: str, scale: Scale) -> Card:
     confidence, test = subject.evaluation.settings.confidence, lead.test
     interval, detail = between(scale, test.lower, test.upper), test.note or ""
     if confidence and interval:
-        detail = f"{when(subject.by_mean, 'pooled ')}{level(confidence)} interval {interval}"
+        pooled = when(subject.by_mean, f"pooled {scale.number(test.difference)}, ")
+        detail = f"{pooled}{level(confidence)} interval {interval}"
         detail += "" if test.p_value is None else f", {p_value(test.p_value)}"
         detail += margins.allowance(subject)
     title = f"{'Distance from zero against' if subject.standings.direction == 'zero' else 'Against'} {role}"
@@ -133,10 +136,11 @@ def _forgone(subject: Subject) -> str:
     ahead = np.flatnonzero(is_out & (merits > merits[0]))
     if not len(ahead):
         return ""
+    undecided = subject.selection.undecided if subject.selection else []
     best, scale = ahead[merits[ahead].argmax()], Scale.of(values)
     return (
         f"{standings.models[best]} has a better {standings.name} ({scale.number(values.iloc[best])}), "
-        "but is ruled out."
+        f"but is {'undecided' if standings.models[best] in undecided else 'ruled out'}."
     )
 
 

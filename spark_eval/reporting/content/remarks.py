@@ -21,8 +21,10 @@ def basis_of(settings: Settings) -> str:
 
 
 def explanation(selection: Selection) -> str:
-    """Its reason, after the headline. The first release wrote "No model qualifies: none meets ..."."""
-    text = selection.reason.removeprefix(f"{selection.headline}. ")
+    """Its reason, after the headline. The first release opened it with other words."""
+    text = selection.reason
+    for opening in (selection.headline, f"{selection.winner} wins", f"{selection.winner} stays"):
+        text = text.removeprefix(f"{opening}. ")
     return text.replace("No model qualifies: none", "None", 1).removeprefix("No model qualifies: ")
 
 

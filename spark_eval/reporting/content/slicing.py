@@ -28,7 +28,7 @@ def ranked_slices(subject: Subject) -> pd.DataFrame:
     listed = subject.of_metric(
         worst_slices_frame(evaluation, metric, subject.model, subject.dataset, None, direction)
     )
-    listed = listed.iloc[:0] if subject.direction == NEITHER else listed
+    listed = listed if subject.has_worse_slices else listed.iloc[:0]
     rows = subject.of_metric(evaluation.rows(metric, subject.model, subject.dataset))
     is_slice = ~is_overall(rows)
     rows = rows[is_slice].assign(overall=rows.loc[~is_slice, "value"].max())

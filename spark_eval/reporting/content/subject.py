@@ -188,6 +188,11 @@ class Subject:
         return self.evaluation.model_named(self.asked_model)
 
     @property
+    def has_worse_slices(self) -> bool:
+        """Whether a slice can be called worse than the whole at all."""
+        return self.direction != NEITHER and not self.evaluation.settings.goes_by_size(self.scope.metric)
+
+    @property
     def failures_of_tuning(self) -> list[str]:
         """The limits that the model was tuned to, and does not keep on later data."""
         return self.tuning.later_failures.get(self.model, []) if self.tuning and self.is_tuned else []

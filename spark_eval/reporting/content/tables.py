@@ -61,7 +61,7 @@ def outcomes(selection: Selection, standings: Standings, tuning: Tuning | None) 
     reasons = names("why", [sentences(rows["reason"][m], untuned.get(m, "")) for m in models], "text")
     values = figures(standings.name, numbers(rows["objective"]))
     return Table(
-        [_model_column(standings, models), outcome_column(rows), values, reasons],
+        [_model_column(standings, models), outcome_column(selection, models), values, reasons],
         caption=left_out(len(standings.models) - len(models), "model"),
         marked=None if selection.winner is None else 0,
     )
@@ -156,7 +156,11 @@ def _check_cells(constraint: Constraint, rows: pd.DataFrame) -> list[Cell]:
     for row in rows.to_dict("records"):
         place = [row["slice"]] if constraint.for_each and pd.notna(row["slice"]) else []
         place += [f"class {row['class']}"] if constraint.for_each_class and pd.notna(row["class"]) else []
-        ends = (row["lower"], row["upper"]) if row["lower"] < row["upper"] else (None, None)
+        ends = (
+            (row["lower"], row["upper"])
+            if row["lower"] < row["upper"] and not constraint.is_relative
+            else (None, None)
+        )
         detail = scale.estimate(row["value"], *ends) + "".join(f" for {name}" for name in place)
         detail += when(constraint.is_relative, f", bound {scale.number(row['bound'])}")
         cells.append(Cell(*_STATUS.get(row["status"], ("too little evidence", DOUBT)), detail))

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from spark_eval.core.errors import counted
 from spark_eval.evaluation.slices import overall_rows
-from spark_eval.metrics.directions import BETTER, NEITHER, ZERO
+from spark_eval.metrics.directions import BETTER, ZERO
 from spark_eval.reporting.content.margins import Margin
 from spark_eval.reporting.content.numbers import Scale, numbers
 from spark_eval.reporting.content.slicing import in_natural_order
@@ -35,7 +35,7 @@ def leaderboard_chart(standings: Standings, margins: dict[str, Margin] | None = 
     if paired["lower"].notna().any():
         differences = zip(models, numbers(paired["value"], signed=True), strict=True)
         notes.append(["" if model == standings.baseline else text for model, text in differences])
-    keys = [] if table["feasible"].all() else [("ruled out", hollow(Style(MUTED, "o", "-")))]
+    keys = [] if table["feasible"].all() else [("does not qualify", hollow(Style(MUTED, "o", "-")))]
     figure, plots = canvas.rows([standings.label(model) for model in models], notes, keys)
     looks = [styles[model] for model in models]
     draw_estimates(plots[0], table, looks, table["feasible"].tolist())
@@ -56,7 +56,7 @@ def slices_chart(subject: Subject, ranked: pd.DataFrame) -> Chart:
     style = canvas.model_styles(standings)[subject.model]
     overall: Look = {"color": style.color, "linewidth": 1, "linestyle": (0, (4, 2))}
     keys: list[Key] = [(subject.model, style.of_points()), ("its overall value", overall)]
-    filled = rows["weak"] | (ranked["lower"].isna().all() or subject.direction == NEITHER)
+    filled = rows["weak"] | (ranked["lower"].isna().all() or not subject.has_worse_slices)
     if not filled.all():
         keys.insert(1, ("not surely worse", hollow(style)))
     baseline = BASELINE.of_points(markersize=4.5)

@@ -6,7 +6,6 @@ import pandas as pd
 
 from spark_eval.core.errors import counted
 from spark_eval.core.wording import series
-from spark_eval.metrics.directions import NEITHER
 from spark_eval.reporting.content.blocks import (
     Column,
     Folded,
@@ -38,8 +37,10 @@ def worst_slices(subject: Subject) -> Section | None:
     rows, weak = every[every["value"].notna()], int(every["weak"].sum())
     by, tested = series(["/".join(columns) for columns in slicings]), int(rows["lower"].count())
     untested, subject_text = len(rows) - tested, f"The {subject.metric_name} of {model}"
-    if subject.direction == NEITHER:
-        finding = f"{subject_text} in {counted(len(every), 'slice')} by {by}. No value is worse than another."
+    if not subject.has_worse_slices:
+        finding = (
+            f"{subject_text} in {counted(len(every), 'slice')} by {by}. It cannot show a slice to be worse."
+        )
     elif tested:
         finding = sentences(
             f"{subject_text} is worse than overall, beyond noise, in {f'{weak:,}' if weak else 'none'} of "

@@ -30,7 +30,9 @@ _MOST_REASONS = 10
 def selection_text(selection: Selection) -> str:
     rows = selection.frames["selection"].head(MOST_MODELS_SHOWN)
     values = figures(selection.settings.objective, numbers(rows["objective"]))
-    table = layout.table([names("model", rows["model"]), outcome_column(rows)], [values])
+    table = layout.table(
+        [names("model", rows["model"]), outcome_column(selection, list(rows["model"]))], [values]
+    )
     return layout.sections(
         layout.lines(
             table, layout.not_shown(len(selection.frames["selection"]) - MOST_MODELS_SHOWN, "models")

@@ -7,6 +7,7 @@ from scipy import stats
 
 import spark_eval as se
 from benchmarks.decisions import Simulation
+from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
 from tests.decisions.built import evaluation, value
 
 T95 = stats.t.ppf(0.975, 63)
@@ -41,6 +42,42 @@ def test_a_constraint_on_the_baseline_allows_for_the_challengers_too():
     keywords = {"maximize": "f1", "subject_to": "f1 > baseline", "confident": True}
     assert se.select(field(2.5, 1), **keywords).verdict == "ship"
     assert se.select(field(2.5, 20), **keywords).verdict == "not_enough_evidence"
+
+
+@pytest.mark.parametrize(
+    ("baseline", "lead", "winner", "verdict"),
+    [(0.31, 0.01, None, "not_enough_evidence"), (0.31, 0.2, "new", "ship"), (0.2, 0.01, "new", "ship")],
+)
+def test_a_baseline_is_replaced_when_it_fails_or_is_beaten_and_not_for_want_of_evidence(
+    baseline, lead, winner, verdict
+):
+    values = [value("old", "f1", 0.5), value("new", "f1", 0.5 + lead, paired=(lead - 0.05, lead + 0.05))]
+    values += [
+        value(m, "recall", own, interval=(own - 0.02, own + 0.02))
+        for m, own in (("old", baseline), ("new", 0.33))
+    ]
+    result = evaluation(values, baseline="old", confidence=0.95)
+    choice = se.select(result, maximize="f1", subject_to="recall >= 0.3", confident=True)
+    assert (choice.winner, choice.verdict, choice.undecided) == (
+        winner,
+        verdict,
+        ["old"] if baseline > 0.3 else [],
+    )
+
+
+def test_one_of_many_that_only_just_meets_a_fixed_bound_may_be_lucky():
+    def notes(best):
+        recalls = [best, *[0.3] * 19]
+        values = [
+            value(f"m{at}", "recall", own, interval=(own - 0.02, own + 0.02))
+            for at, own in enumerate(recalls)
+        ]
+        return se.select(
+            evaluation(values, confidence=0.95), maximize="recall", subject_to="recall >= 0.3", confident=True
+        ).notes
+
+    assert "among 20 models that may be luck" in notes(0.322)[0]
+    assert notes(0.35) == []
 
 
 def test_equal_challengers_are_seldom_promoted_and_a_real_lead_is_found(spark, tmp_path):
@@ -123,6 +160,49 @@ def test_a_lead_that_does_not_show_again_is_said(gain, notes):
     ]
     result = evaluation(values, baseline="old", confidence=0.95)
     assert se.select(result, maximize="f1", dataset="dev", confirm_on="test").notes == notes
+
+
+@pytest.mark.parametrize("constraint", ["recall >= 0.5 for each g", "gap of recall across g <= 0.1"])
+def test_groups_that_the_confirmation_cannot_check_are_named(constraint):
+    sizes = {"dev": dict.fromkeys("abcd", 100), "test": {"a": 100, "b": 100, "c": 5}}
+    values = [value("m", "recall", 0.6, dataset) for dataset in sizes]
+    values += [
+        value("m", "recall", 0.6, name, {"g": g}, support=size)
+        for name, own in sizes.items()
+        for g, size in own.items()
+    ]
+    choice = se.select(
+        evaluation(values),
+        maximize="recall",
+        subject_to=constraint,
+        dataset="dev",
+        confirm_on="test",
+        min_support=30,
+    )
+    assert choice.on_confirmation == (
+        f"It meets its constraint on test too, where checked. 1 slice below min_support 30 went unchecked "
+        f"for '{constraint}' on test: g=c. On test there are no rows of g=d for '{constraint}'."
+    )
+
+
+def test_a_value_that_is_null_on_test_is_said():
+    values = [
+        value("m", "precision", 0.9, "dev"),
+        value("m", "precision", None, "test", note="nothing is flagged"),
+    ]
+    choice = se.select(evaluation(values), maximize="precision", subject_to="precision > 0.5", dataset="dev")
+    assert choice.notes == [
+        "m cannot be shown to meet 'precision > 0.5' on test: precision is null (nothing is flagged)."
+    ]
+
+
+def test_in_a_cross_validation_slices_are_held_against_the_pooled_rows():
+    pooled = evaluation(
+        [value("m", "recall", 0.5), *(value("m", "recall", 0.5, where={"g": g}) for g in "ab")]
+    )
+    summary = SUMMARY.from_rows([{"model": "m", "metric": "recall", "mean": 0.9, "pooled": 0.5}])
+    folds = StoredFolds(pooled, pooled, {"summary": summary}, "mean")
+    assert se.select(folds, maximize="recall", subject_to="recall >= overall for each g").winner == "m"
 
 
 def test_a_plain_table_confirms_too():
