@@ -7,11 +7,11 @@ from decimal import ROUND_FLOOR, Decimal
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.core.arrow import collect_arrow
+from spark_eval.core.columns import literal
 from spark_eval.core.progress import stage
 from spark_eval.tasks.base.assumptions import Learned, Topic
 from spark_eval.tasks.base.inputs import SourceColumns, not_finite
@@ -56,14 +56,15 @@ def find_quantile_edges(source: SourceColumns, spec: Spec) -> Learned:
 def _counted(source: SourceColumns, centres: dict[Slice, float]) -> pd.DataFrame:
     """A row per slice and cell, with its `rows` and its `least` and `largest` value."""
     values = ", ".join(source.take(part.column, "slices").as_double() for part in centres)
-    rows: DataFrame = (
-        source.select().selectExpr(f"posexplode(array({values}))").where(f"NOT {not_finite('col')}")
-    )
-    offset = F.col("col") - F.array(*map(F.lit, centres.values()))[F.col("pos")]
-    exponent = F.floor(F.log10(F.greatest(F.abs(offset), F.lit(1e-300)))) - (_DIGITS - 1)
+    rows = source.select().selectExpr(f"posexplode(array({values}))").where(f"NOT {not_finite('col')}")
     # Multiplying by an exact power of ten keeps 0.3 at 3000, where dividing by 0.0001 would not.
-    digits = F.when(exponent < 0, offset * F.pow(10, -exponent)).otherwise(offset / F.pow(10, exponent))
-    cells = rows.groupBy("pos", exponent.alias("exponent"), F.floor(digits).alias("digits")).agg(
+    digits = "floor(IF(exponent < 0, distance * power, distance / power))"
+    rows = (
+        rows.selectExpr("*", f"col - array({', '.join(map(literal, centres.values()))})[pos] AS distance")
+        .selectExpr("*", f"int(floor(log10(greatest(abs(distance), 1e-300D)))) - {_DIGITS - 1} AS exponent")
+        .selectExpr("*", "pow(10, abs(exponent)) AS power")
+    )
+    cells = rows.groupBy("pos", "exponent", F.expr(f"{digits} AS digits")).agg(
         F.count(F.lit(1)).alias("rows"), F.min("col").alias("least"), F.max("col").alias("largest")
     )
     return collect_arrow(cells.drop("exponent", "digits")).to_pandas()

@@ -87,7 +87,11 @@ def users(size=1500):
         (["precision >= 0.85 for each sex", "expected_cost < 2"], {"cluster": "user", "weight": "w"}),
         (["false_positive_rate <= 0.5 * baseline", "false_positives_per_day < 50"], {"key": "id", "days": 3}),
         (
-            ["gap of false_positive_rate across sex <= 0.04", "precision >= overall - 0.07 for each sex"],
+            [
+                "gap of false_positive_rate across sex <= 0.06",
+                "precision >= 0.6",
+                "precision >= overall - 0.07 for each sex",
+            ],
             {"key": "id"},
         ),
     ],
