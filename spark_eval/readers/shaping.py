@@ -28,8 +28,11 @@ def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
         for sql in needs.expressions
         for name in mentioned(sql, table.names)
     }
+    roles = _roles(request, table, origins)
+    for origin, role in _roles_in_sql(table, in_sql, needs.expressions).items():
+        if origin not in roles or (role, roles[origin]) == (Role.NUMBER, Role.TEXT):
+            roles[origin] = role
     in_sql = {name: origin for name, origin in in_sql.items() if origin not in origins.values()}
-    roles = _roles(request, table, origins) | _roles_in_sql(table, in_sql, needs.expressions)
     converted, origins = conversions(request, table, roles), origins | in_sql
 
     wanted: dict[str, str] = {}

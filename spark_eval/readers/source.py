@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from spark_eval.core.credentials import secrets_in, without_credentials
 
@@ -47,8 +48,10 @@ class Needs:
     """Whether ['cat'] and [0, 1, 0] are read as lists, and not as the names of classes."""
 
     def __add__(self, other: Needs) -> Needs:
+        """The columns of both, with the other's switches."""
         roles = ("numbers", "classes", "times", "texts", "expressions")
-        return replace(other, **{role: [*getattr(other, role), *getattr(self, role)] for role in roles})  # type: ignore[arg-type]
+        both: dict[str, Any] = {role: [*getattr(other, role), *getattr(self, role)] for role in roles}
+        return replace(other, **both)
 
     @property
     def names(self) -> list[str]:

@@ -19,6 +19,7 @@ evaluate:
   slices:
     - {column: income, bins: [20000, 50000.5]}
     - [sex, {column: ts, every: month}]
+    - channel
     - {name: large, sql: size > 1000 and channel = 'web'}
 tune:
   minimize: expected_cost

@@ -42,13 +42,9 @@ def read_input(
 
 def with_input(result: Evaluation, source: InputSection, truth: InputSection | None = None) -> Evaluation:
     """With where its rows came from, for the record."""
-    parts = [
-        section.source.describe() + (f" where {section.filter}" if section.filter else "")
-        for section in filter(None, [source, truth])
-    ]
-    text = redact(
-        ", with labels from ".join(parts), [section.source for section in filter(None, [source, truth])]
-    )
+    sections = list(filter(None, [source, truth]))
+    parts = [one.source.describe() + (f" where {one.filter}" if one.filter else "") for one in sections]
+    text = redact(", with labels from ".join(parts), [one.source for one in sections])
     return replace(result, settings=replace(result.settings, input=text))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -14,8 +15,8 @@ from spark_eval.tasks.base.slices import Period, Slice
 
 
 class _Entry(ConfigSection):
-    def built(self) -> Any:
-        raise NotImplementedError
+    @abstractmethod
+    def built(self) -> Any: ...
 
     @model_validator(mode="after")
     def _can_be_built(self) -> _Entry:
@@ -56,10 +57,6 @@ def built(entry: Any) -> Any:
     return entry.built() if isinstance(entry, _Entry) else entry
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | Mapping) else value
-
-
-_AS_LIST = BeforeValidator(_listed)
-Metrics = Annotated[list[Text | MetricEntry], _AS_LIST]
-Slicings = Annotated[list[Annotated[list[Text | SliceEntry], _AS_LIST]], _AS_LIST]
+_ONE_OR_MANY = BeforeValidator(lambda value: [value] if isinstance(value, str | Mapping) else value)
+Metrics = Annotated[list[Text | MetricEntry], _ONE_OR_MANY]
+Slicings = Annotated[list[Annotated[list[Text | SliceEntry], _ONE_OR_MANY]], _ONE_OR_MANY]

@@ -139,7 +139,7 @@ class ConstraintCheck:
         if self.rules.confident and np.isnan(self.lower[at] + self.upper[at]):
             value += f" with {self.notes[at]}"
         elif self.lower[at] < self.upper[at]:
-            kind = "relative to the bound," if constraint.is_relative else "interval"
+            kind = "paired with the bound:" if constraint.is_relative else "interval"
             value += f" ({kind} {span(self.lower[at], self.upper[at])})"
         elif constraint.spread is not None:
             value += f" ({self.notes[at]})"

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
 from spark_eval.core.arguments import require_flag, require_number
-from spark_eval.core.errors import SparkEvalError, warn
+from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.names import find_name, spelled_as
-from spark_eval.core.stages import TEST
-from spark_eval.core.wording import series
 from spark_eval.decisions.goal import Goal, baseline_needed
 from spark_eval.decisions.selection.checks import CheckRules, check_among
 from spark_eval.decisions.selection.confirmation import (
@@ -25,6 +21,7 @@ from spark_eval.decisions.selection.confirmation import (
     later_failures,
     lead_in_doubt,
 )
+from spark_eval.decisions.selection.notes import met_within_noise, remarks_on, warnings_on
 from spark_eval.decisions.selection.objective import Objective
 from spark_eval.decisions.selection.ranking import Ranking
 from spark_eval.decisions.selection.result import Selection, SelectionSettings
@@ -32,10 +29,8 @@ from spark_eval.decisions.selection.tables import CHECKS
 from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates, candidates_in, locate
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.decisions.sources.metric_source import MetricSource
-from spark_eval.decisions.sources.user_tables import UserTable, checked_facts, facts_table
+from spark_eval.decisions.sources.user_tables import checked_facts, facts_table
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.settings import GOES_BY_SIZE
-from spark_eval.metrics.directions import HIGHER, LOWER
 
 
 def select(
@@ -116,7 +111,7 @@ def select(
     ranking = Ranking(settings, objective, [check_among(one, sources, rules) for one in goal.constraints])
     checks = pd.concat([CHECKS.from_rows(), *(check.frame() for check in ranking.checks)], ignore_index=True)
     winner = None if ranking.winner is None else models[ranking.winner]
-    notes = [*candidates.notes, *_warnings(candidates, ranking, sources), *_remarks(ranking)]
+    notes = [*candidates.notes, *warnings_on(candidates, ranking, sources), *remarks_on(ranking)]
     confirmation = Confirmation(CHECKS.from_rows())
     if winner is not None:
         if confirming is not None:
@@ -129,7 +124,7 @@ def select(
             seen = (settings.dataset, settings.confirm_on)
             notes += later_failures(result, [winner], goal.constraints, rules, *seen).get(winner, [])
         if settings.confidence is not None and not (confident and confirming):
-            notes += _met_within_noise(winner, goal, sources, rules)
+            notes += met_within_noise(winner, goal, sources, rules)
     chosen = Selection(
         settings,
         {
@@ -159,31 +154,6 @@ def _basis(source: MetricSource, goal: Goal) -> str:
     return source.result.settings.basis(spelled_as(name, source.directions) or name for name in goal.metrics)
 
 
-def _goes_by_size(source: MetricSource, metric: str) -> bool:
-    return isinstance(source, EvaluatedDataset) and source.result.settings.goes_by_size(metric)
-
-
-def _met_within_noise(
-    winner: str, goal: Goal, sources: Sequence[MetricSource], rules: CheckRules
-) -> list[str]:
-    """A note on the constraints that the winner would not meet by the next stricter rule."""
-    challengers = len(sources[0].models) - (rules.baseline is not None)
-    stricter = rules._replace(confident=True, among=challengers if rules.confident else 1)
-    unsure = []
-    for constraint in goal.constraints if stricter != rules else ():
-        with suppress(SparkEvalError):  # Slices have no paired interval against another baseline.
-            check = check_among(constraint, sources, stricter)
-            unsure += [] if check.passed[check.models.index(winner)] else [f"'{constraint}'"]
-    if not unsure:
-        return []
-    if rules.confident:
-        return [
-            f"{winner} meets {series(unsure)} on its own interval, but among {challengers:,} models "
-            "that may be luck. confirm_on checks it on other rows."
-        ]
-    return [f"{winner} meets {series(unsure)}, but not beyond noise."]
-
-
 def _require_prerequisites(settings: SelectionSettings, goal: Goal) -> None:
     if settings.confident and settings.confidence is None:
         raise SparkEvalError(
@@ -200,42 +170,3 @@ def _sources(candidates: Candidates, settings: SelectionSettings) -> tuple[Metri
         if name in candidates.source.directions:
             raise SparkEvalError(f"{name!r} is both a fact and a metric of the result. Rename the fact.")
     return candidates.source, facts
-
-
-def _warnings(candidates: Candidates, ranking: Ranking, sources: Sequence[MetricSource]) -> list[str]:
-    messages = []
-    if candidates.dataset.lower() == TEST:
-        messages.append(
-            "The model was chosen on the test set, whose metrics now flatter it. "
-            "Choose on dev, and keep test for the final figure."
-        )
-    if ranking.settings.min_support and isinstance(candidates.source, UserTable):
-        messages.append("min_support has no effect on a plain table, which has no slices.")
-    for constraint in (check.constraint for check in ranking.checks):
-        source, scope = locate(constraint.scope, *sources)
-        direction = source.directions[scope.metric]
-        if constraint.spread is None and direction == (LOWER if constraint.is_floor else HIGHER):
-            messages.append(
-                f"'{constraint}' rules out good values: for {scope.metric}, {direction} is better."
-            )
-        elif (constraint.spread or constraint.against_overall) and _goes_by_size(source, scope.metric):
-            messages.append(f"'{constraint}' compares unlike things: {scope.metric} {GOES_BY_SIZE}.")
-        elif constraint.spread == ("gap" if constraint.is_floor else "ratio"):
-            messages.append(f"'{constraint}' rules out equal groups, whose gap is 0 and whose ratio is 1.")
-    for message in messages:
-        warn(message)
-    return messages
-
-
-def _remarks(ranking: Ranking) -> list[str]:
-    settings = ranking.settings
-    notes: list[str] = []
-    notes += filter(None, (check.unchecked() for check in ranking.checks))
-    protected = settings.confident or settings.min_improvement
-    if ranking.winner is None or ranking.baseline is None or ranking.protects_baseline:
-        return notes
-    if protected or np.isnan(ranking.objective.values[ranking.baseline]):
-        notes.append(
-            f"The baseline {settings.baseline} does not qualify, so the winner did not have to beat it."
-        )
-    return notes

@@ -42,10 +42,8 @@ def run_text(
             decisions.tuning_text(tuning) if tuning else "",
             decisions.diagnosis_text(diagnosis) if diagnosis else "",
         )
-    subject, models = (
-        Subject.of(result, selection=selection, tuning=tuning),
-        list(selection.frames["selection"]["model"]),
-    )
+    subject = Subject.of(result, selection=selection, tuning=tuning)
+    models = list(selection.frames["selection"]["model"])
     rows = scores.overall(result.frames["metrics"], [selection.settings.dataset], models[:MOST_MODELS_SHOWN])
     named = _named_metrics(selection, tuning, diagnosis, shown)
     values = rows[rows["metric"].isin(named) & rows["class"].isna()]

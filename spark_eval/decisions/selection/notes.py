@@ -1,0 +1,83 @@
+"""What a selection says beside its verdict: slips in the goal, and what was not shown."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from spark_eval.core.errors import SparkEvalError, warn
+from spark_eval.core.stages import TEST
+from spark_eval.core.wording import series
+from spark_eval.decisions.goal import Goal
+from spark_eval.decisions.selection.checks import CheckRules, check_among
+from spark_eval.decisions.selection.ranking import Ranking
+from spark_eval.decisions.sources.candidates import Candidates, locate
+from spark_eval.decisions.sources.evaluations import EvaluatedDataset
+from spark_eval.decisions.sources.metric_source import MetricSource
+from spark_eval.decisions.sources.user_tables import UserTable
+from spark_eval.evaluation.settings import GOES_BY_SIZE
+from spark_eval.metrics.directions import HIGHER, LOWER
+
+
+def warnings_on(candidates: Candidates, ranking: Ranking, sources: Sequence[MetricSource]) -> list[str]:
+    messages = []
+    if candidates.dataset.lower() == TEST:
+        messages.append(
+            "The model was chosen on the test set, whose metrics now flatter it. "
+            "Choose on dev, and keep test for the final figure."
+        )
+    if ranking.settings.min_support and isinstance(candidates.source, UserTable):
+        messages.append("min_support has no effect on a plain table, which has no slices.")
+    for constraint in (check.constraint for check in ranking.checks):
+        source, scope = locate(constraint.scope, *sources)
+        direction = source.directions[scope.metric]
+        if constraint.spread is None and direction == (LOWER if constraint.is_floor else HIGHER):
+            messages.append(
+                f"'{constraint}' rules out good values: for {scope.metric}, {direction} is better."
+            )
+        elif (constraint.spread or constraint.against_overall) and _goes_by_size(source, scope.metric):
+            messages.append(f"'{constraint}' compares unlike things: {scope.metric} {GOES_BY_SIZE}.")
+        elif constraint.spread == ("gap" if constraint.is_floor else "ratio"):
+            messages.append(f"'{constraint}' rules out equal groups, whose gap is 0 and whose ratio is 1.")
+    for message in messages:
+        warn(message)
+    return messages
+
+
+def remarks_on(ranking: Ranking) -> list[str]:
+    settings, notes = ranking.settings, list(filter(None, (check.unchecked() for check in ranking.checks)))
+    protected = settings.confident or settings.min_improvement
+    if ranking.winner is None or ranking.baseline is None or ranking.protects_baseline:
+        return notes
+    if protected or np.isnan(ranking.objective.values[ranking.baseline]):
+        notes.append(
+            f"The baseline {settings.baseline} does not qualify, so the winner did not have to beat it."
+        )
+    return notes
+
+
+def _goes_by_size(source: MetricSource, metric: str) -> bool:
+    return isinstance(source, EvaluatedDataset) and source.result.settings.goes_by_size(metric)
+
+
+def met_within_noise(
+    winner: str, goal: Goal, sources: Sequence[MetricSource], rules: CheckRules
+) -> list[str]:
+    """A note on the constraints that the winner would not meet by the next stricter rule."""
+    challengers = len(sources[0].models) - (rules.baseline is not None)
+    stricter = rules._replace(confident=True, among=challengers if rules.confident else 1)
+    unsure = []
+    for constraint in goal.constraints if stricter != rules else ():
+        with suppress(SparkEvalError):  # Slices have no paired interval against another baseline.
+            check = check_among(constraint, sources, stricter)
+            unsure += [] if check.passed[check.models.index(winner)] else [f"'{constraint}'"]
+    if not unsure:
+        return []
+    if rules.confident:
+        return [
+            f"{winner} meets {series(unsure)} on its own interval, but among {challengers:,} models "
+            "that may be luck. confirm_on checks it on other rows."
+        ]
+    return [f"{winner} meets {series(unsure)}, but not beyond noise."]
