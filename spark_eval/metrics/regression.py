@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 
 from spark_eval.core.errors import SparkEvalError
@@ -24,6 +26,7 @@ LABEL_SIZE = Term("absolute_label", "abs({label})")
 LABEL_SPREAD = Term("label", "{label}", "moments")
 RESIDUAL_SPREAD = Term("residual", "{residual}", "moments")
 
+_CLOSE, _SERIES_TERMS = 0.01, 6  # which leave a relative error under 1e-12
 _LOSS = {"needs": Sums, "interval": "log"}
 _EXPLAINED = {"needs": Sums, "interval": "log_of_rest", "undefined": "the label is constant", "squares_at": 1}
 
@@ -108,7 +111,9 @@ def _tweedie_deviance(name: str, power: str) -> Definition:
         valid, undefined = f"{valid} AND {{label}} > 0", "a label or a prediction is 0 or less"
     elif p >= 1:
         valid, undefined = f"{valid} AND {{label}} >= 0", f"a label is negative, or {undefined}"
-    term = Term(f"tweedie_deviance_{p!r}", f"IF({valid}, greatest(2 * ({_half_deviance(p)}), 0D), NULL)")
+    is_close = f"abs({{residual}}) < {_CLOSE / max(abs(p), 1)!r}D * {{predicted}}"
+    half = f"IF({is_close}, {_half_deviance_by_series(p)}, {_half_deviance(p)})"
+    term = Term(f"tweedie_deviance_{p!r}", f"IF({valid}, 2 * ({half}), NULL)")
     return Definition(
         name, lambda sums: sums.mean(term), LOWER, REGRESSION, Sums, "log", undefined, terms=(term,)
     )
@@ -124,6 +129,15 @@ def _half_deviance(p: float) -> str:
         f"pow(greatest({{label}}, 0D), {two}) / ({one} * {two})"
         f" - {{label}} * pow({{predicted}}, {one}) / {one} + pow({{predicted}}, {two}) / {two}"
     )
+
+
+def _half_deviance_by_series(p: float) -> str:
+    """Taylor's, in the relative residual. The closed form cancels its digits where that is small."""
+    relative, coefficients = "({residual} / {predicted})", [0.5]
+    for k in range(1, _SERIES_TERMS):
+        coefficients.append(-coefficients[-1] * (p + k - 1) / (k + 2))
+    series = reduce(lambda rest, c: f"({c!r}D + {relative} * {rest})", reversed(coefficients), "0D")
+    return f"pow({{predicted}}, {2 - p!r}D) * {relative} * {relative} * {series}"
 
 
 @family("pinball_<q>", r"pinball_(\d*\.?\d+)", REGRESSION)

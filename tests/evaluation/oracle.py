@@ -1,6 +1,7 @@
 """Every metric by scikit-learn or SciPy, on pandas rows. None where the mathematics defines no value."""
 
 import warnings
+from decimal import Decimal
 from functools import partial
 
 import numpy as np
@@ -157,8 +158,8 @@ def regression(y, p, w):
             "wape": lambda: (w * np.abs(y - p)).sum() / (w * np.abs(y)).sum() if y[w > 0].any() else None,
             "smape": lambda: np.average(2 * np.abs(y - p) / np.where(sizes, sizes, 1), weights=w),
             "rmsle": partial(in_domain, sk.root_mean_squared_log_error, y, p, w),
-            "poisson_deviance": partial(in_domain, sk.mean_poisson_deviance, y, p, w),
-            "tweedie_deviance_1.5": partial(in_domain, sk.mean_tweedie_deviance, y, p, w, power=1.5),
+            "poisson_deviance": partial(deviance, y, p, w, 1),
+            "tweedie_deviance_1.5": partial(deviance, y, p, w, 1.5),
             "pinball_0.9": lambda: sk.mean_pinball_loss(y, p, alpha=0.9, **kw),
             # Versions of scikit-learn disagree on a weighted median. Whole weights mean repeated rows.
             "median_absolute_error": lambda: (
@@ -168,6 +169,27 @@ def regression(y, p, w):
             ),
         }
     )
+
+
+def deviance(y, p, w, power):
+    """With 28 digits, since scikit-learn keeps only five for labels near a million with small errors."""
+    rough = in_domain(sk.mean_tweedie_deviance, y, p, w, power=power)
+    if rough is None:
+        return None
+
+    one, two = 1 - Decimal(power), 2 - Decimal(power)
+
+    def half(y, p):
+        if power == 1:
+            return (y * (y / p).ln() if y else 0) - y + p
+        if power == 2:
+            return (p / y).ln() + y / p - 1
+        return max(y, Decimal(0)) ** two / (one * two) - y * p**one / one + p**two / two
+
+    halves = [half(Decimal(float(a)), Decimal(float(b))) for a, b in zip(y[w > 0], p[w > 0], strict=True)]
+    exact = 2 * np.average(np.array(halves, dtype=float), weights=w[w > 0])
+    assert exact == pytest.approx(rough, rel=1e-3, abs=1e-9)
+    return exact
 
 
 def in_domain(metric, y, p, w, **keywords):

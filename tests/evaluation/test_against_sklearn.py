@@ -110,6 +110,18 @@ def test_regression(spark, either_ansi_mode, seed, weights, offset):
     )
 
 
+def test_deviances_keep_their_digits_for_small_and_large_errors(spark):
+    errors = np.array([1e-6, -1e-4, 3e-3, -4e-3, 0.0066, -0.0099, 0.0101, 0.3])
+    y, powers = 1e4 * (1 + errors), [-1, 1, 1.5, 2, 3]
+    df = frame(spark, {"y": y, "p": np.full(len(y), 1e4), "row": np.arange(len(y))})
+    metrics = [f"tweedie_deviance_{power}" for power in powers]
+    result = se.evaluate(df, "regression", "y", predictions="p", metrics=metrics, slices=["row"])
+    for power, metric in zip(powers, metrics, strict=True):
+        found = [result.value(metric, where={"row": row}) for row in range(len(y))]
+        expected = [oracle.deviance(np.array([one]), np.array([1e4]), np.ones(1), power) for one in y]
+        assert found == pytest.approx(expected, rel=1e-9, abs=0)
+
+
 def test_long_input_with_intervals_gives_the_same_values(spark):
     rng = np.random.default_rng(8)
     y = rng.integers(0, 2, 200)
