@@ -88,5 +88,5 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
             table = pq.read_table(file, columns=needs.names)
             df = from_arrow(spark, table, from_arrow_schema(table.schema))
         outcome = evaluate_job.evaluate(job, plan, df)
-    console.show("Will a flight from New York arrive 15 minutes late or more? Real flights of 2013.\n")
+    console.show("Will a flight from New York be 15 minutes late or more? Real flights of 2013.")
     return delivery.deliver(outcome, shown=plan.named)

@@ -45,7 +45,7 @@ def run_text(
     subject = Subject.of(result, selection=selection, tuning=tuning)
     models = list(selection.frames["selection"]["model"])
     rows = scores.overall(result.frames["metrics"], [selection.settings.dataset], models[:MOST_MODELS_SHOWN])
-    named = _named_metrics(selection, tuning, diagnosis, shown)
+    named = _named_metrics(selection, tuning, shown)
     values = rows[rows["metric"].isin(named) & rows["class"].isna()]
     values = values.sort_values("metric", key=lambda metrics: metrics.map(named.index), kind="stable")
     return layout.sections(
@@ -66,14 +66,10 @@ def run_text(
     )
 
 
-def _named_metrics(
-    selection: Selection, tuning: Tuning | None, diagnosis: Diagnosis | None, shown: tuple[str, ...]
-) -> list[str]:
+def _named_metrics(selection: Selection, tuning: Tuning | None, shown: tuple[str, ...]) -> list[str]:
     named = Goal.stored(selection.settings).metrics
     if tuning:
         named += Goal.stored(tuning.settings).metrics
-    if diagnosis:
-        named.append(diagnosis.settings.metric)
     return list(dict.fromkeys([*named, *shown]))
 
 
