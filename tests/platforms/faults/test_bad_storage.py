@@ -94,7 +94,7 @@ def test_a_disk_that_fills_during_a_write_loses_no_run(
     with files_limited_to(500, jvm):
         driver.go_on()
         printed = driver.ends_with(2)
-    assert "Decision: strong" in printed
+    assert "Decision: Ship strong." in printed
     assert "File too large" in printed
     assert ("is stored, and read_results opens it" in printed) == (survivor == NEW)
     assert "Traceback" not in printed
