@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy.special import kl_div
+from scipy.special import xlog1py
 
 from spark_eval.statistics.cells import BUCKET, CellMerger
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
@@ -27,7 +27,9 @@ TERMS = {
     "pinball_0.9": lambda y, p: np.maximum(0.9 * (y - p), -0.1 * (y - p)),
     "symmetric_residual": lambda y, p: 2 * np.abs(y - p) / (np.abs(y) + np.abs(p)),
     "squared_log_residual": lambda y, p: np.log((1 + within(y, y > -1)) / (1 + within(p, p > -1))) ** 2,
-    "tweedie_deviance_1.0": lambda y, p: 2 * kl_div(within(y, y >= 0), within(p, p > 0)),
+    "tweedie_deviance_1.0": lambda y, p: (
+        2 * (xlog1py(within(y, y >= 0), (y - p) / within(p, p > 0)) - (y - p))
+    ),
     "tweedie_deviance_1.5": lambda y, p: (
         4 * (within(y, y >= 0) ** 0.5 - within(p, p > 0) ** 0.5) ** 2 / np.abs(p) ** 0.5
     ),
