@@ -144,4 +144,4 @@ def test_it_prints_on_a_few_pages(reports, tmp_path):
     page, pdf = tmp_path / "report.html", tmp_path / "report.pdf"
     page.write_text(reports["usual"], encoding="utf-8")
     chromium(tmp_path, f"--print-to-pdf={pdf}", page.as_uri())
-    assert 2 <= len(re.findall(rb"/Type /Page\b", pdf.read_bytes())) <= 5
+    assert 2 <= len(re.findall(rb"/Type /Page\b", pdf.read_bytes())) <= 4
