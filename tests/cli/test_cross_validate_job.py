@@ -40,6 +40,7 @@ def test_spark_ml_and_scikit_learn_estimators_on_time_folds(cli, tmp_path):
     done = cli(*job, "--time", "day", "--cutoffs", 10, 20, "--minimize", "mae", "--confidence", 0.9)
     assert done.status == 0, done.err
     assert se.read_decision(tmp_path / "out")["winner"] == "line"
+    assert "Decision: line is ahead, but within noise." in done.out
 
     summary = pd.read_parquet(tmp_path / "out" / "summary").set_index(["model", "metric"])["mean"]
     for name, model in {
@@ -53,7 +54,8 @@ def test_spark_ml_and_scikit_learn_estimators_on_time_folds(cli, tmp_path):
                 mean_absolute_error(test["y"], model.fit(train[["x"]], train["y"]).predict(test[["x"]]))
             )
         assert summary[name, "mae"] == pytest.approx(np.mean(errors))
-    assert "It has the best rmse" in cli("select", tmp_path / "out", "--minimize", "rmse").out
+    again = " ".join(cli("select", tmp_path / "out", "--minimize", "rmse").out.split())
+    assert "Decision: line is ahead, but within noise. It has the best rmse" in again
     # The stored choice went by the mean over folds, which has no interval.
     assert "Goal: minimize mae on pooled, beyond noise" in cli("select", tmp_path / "out", "--confident").out
 

@@ -8,8 +8,10 @@ import sys
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import spark_eval as se
 from tests.decisions.built import evaluation, value
@@ -110,9 +112,13 @@ def test_20_models_and_1000_slices_show_the_top_and_say_what_is_left_out():
     assert len(html.encode()) < 1_000_000
     assert len(rows_of(page.find(".//table"))) == 1 + 20
     slices = section(page, "worst-slices")
-    # j / 2000 is above the spread of 0.0502 from j = 101 on. Among 1,000 slices it must be about twice that.
-    (confirmed,) = re.findall(r"beyond noise, in (\d+) of 1,000 tested slices", text(slices))
-    assert 999 - 250 < int(confirmed) < 999 - 150
+    # Clopper and Pearson's upper bound at 2.5% / 1,000, on F / (2 - F), for the trials behind each interval.
+    f1, tail = 0.9 - np.arange(1000) / 2000, 0.025 / 1000
+    share, lower, upper = (f / (2 - f) for f in (f1, f1 - 0.0502, f1 + 0.0502))
+    end, growth = np.where(share < 0.5, upper, lower), stats.t.ppf(tail, 63) / stats.t.ppf(0.025, 63)
+    trials = end * (1 - end) * (stats.norm.ppf(tail) / growth / (end - share)) ** 2
+    confirmed = (stats.beta.isf(tail, share * trials + 1, (1 - share) * trials) < 0.9 / 1.1).sum()
+    assert f"beyond noise, in {confirmed} of 1,000 tested slices" in text(slices)
     assert "990 more slices are not shown" in text(slices)
     assert [name for name in figure_texts(slices) if "store=" in name] == [
         f"store={999 - j}" for j in range(10)

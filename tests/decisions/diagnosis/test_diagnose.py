@@ -113,21 +113,29 @@ def test_a_gap_is_not_split_where_that_has_no_meaning():
         ((7000, 3000), (6000, 4000), True),
         ((70, 30), (60, 40), False),  # may be chance
         ((700_000, 300_000), (690_000, 310_000), False),  # sure, but slight
-        ((99_000, 1000), (98_200, 1800), True),  # few rows, but the rare class nearly doubles
+        ((99_000, 1000), (98_000, 2000), True),  # few rows, but the rare class doubles
     ],
 )
 def test_class_shift(test, live, shifted):
     counts = {"test": test, "live": live}
     cells = [cell("m", str(y), "0", n, name) for name in counts for y, n in enumerate(counts[name])]
-    found = diagnose(evaluation([value("m", "error", 0.1, "test"), value("m", "error", 0.2, "live")], cells))
+    found = diagnose(evaluation([value("m", "error", 0.1, "test"), value("m", "error", 0.15, "live")], cells))
     shift = found.frames["shifts"].iloc[0]
     assert (shift["shifted"], shift["largest_change"]) == (shifted, "1")
     assert shift["p_value"] == pytest.approx(chi2_contingency([test, live], correction=False)[1])
     assert any("mix of classes" in note for note in found.notes) == shifted
-    # Every positive is missed, so the error moves with their share. A tenth of the gap is worth naming.
+    # Every positive is missed, so the error moves with their share.
     moved = live[1] / sum(live) - test[1] / sum(test)
     assert shift["explained"] == pytest.approx(moved)
-    assert ("mix of classes" in found.reason) == (shifted and moved > 0.01)
+    assert ("mix of classes" in found.reason) == shifted
+
+
+def test_a_shift_behind_under_a_tenth_of_the_gap_is_noted_but_not_blamed():
+    counts = {"test": (99_000, 1000), "live": (98_200, 1800)}
+    cells = [cell("m", str(y), "0", n, name) for name in counts for y, n in enumerate(counts[name])]
+    found = diagnose(evaluation([value("m", "error", 0.1, "test"), value("m", "error", 0.2, "live")], cells))
+    assert any("accounts for 0.008 of the gap of 0.1" in note for note in found.notes)
+    assert "mix of classes" not in found.reason
 
 
 @pytest.mark.parametrize(
