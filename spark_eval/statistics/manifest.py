@@ -14,6 +14,11 @@ CostTable = dict[str, dict[str, float | str]]
 """By actual and then predicted class: a number, or the name of a column."""
 
 
+def cost_cells(costs: CostTable) -> list[tuple[str, str, float | str]]:
+    """The actual class, the predicted one and the cost."""
+    return [(actual, *cell) for actual, row in costs.items() for cell in row.items()]
+
+
 @dataclass(frozen=True)
 class SliceColumn:
     name: str  # as the user's table has it
@@ -84,7 +89,7 @@ class Manifest:
     @property
     def cost_columns(self) -> list[tuple[str, str, str]]:
         """The actual class, the predicted one and the column, of each cost that is a column."""
-        cells = [(actual, *cell) for actual, row in self.costs.items() for cell in row.items()]
+        cells = cost_cells(self.costs)
         return [(actual, predicted, cost) for actual, predicted, cost in cells if isinstance(cost, str)]
 
     def cost_weights(self, weight: Weight | None) -> list[Weight]:

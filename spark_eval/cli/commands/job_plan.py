@@ -20,6 +20,7 @@ from spark_eval.decisions.sources.user_tables import checked_facts
 from spark_eval.metrics.custom import Metric
 from spark_eval.metrics.registry import Definition, find_metric
 from spark_eval.readers import Needs
+from spark_eval.statistics.manifest import cost_cells
 from spark_eval.tasks.base.slices import Slice
 from spark_eval.tasks.base.spec import DEFAULT_METRICS
 from spark_eval.tasks.base.task import task_named
@@ -65,12 +66,7 @@ class JobPlan:
     def needs(self) -> Needs:
         """The columns of the weights, costs and slices."""
         parts = [Slice(part) if isinstance(part, str) else part for parts in self.slices for part in parts]
-        costs = [
-            cost
-            for row in (self.section.costs or {}).values()
-            for cost in row.values()
-            if isinstance(cost, str)
-        ]
+        costs = [cost for _, _, cost in cost_cells(self.section.costs or {}) if isinstance(cost, str)]
         weights = [metric.weight for metric in self.own_metrics.values()]
         return Needs(
             numbers=column_names(

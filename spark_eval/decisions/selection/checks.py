@@ -60,6 +60,11 @@ class ConstraintCheck:
         return np.asarray((self.status[:, self.judged] == PASSED).all(axis=1) & self.judged.any())
 
     @property
+    def failed(self) -> np.ndarray:
+        """Per model. One that has neither passed nor failed has too little evidence."""
+        return np.asarray((self.status == FAILED).any(axis=1))
+
+    @property
     def margins(self) -> np.ndarray:
         return self.constraint.margin(self.found_values.values, self.reference)
 
@@ -152,6 +157,11 @@ class ConstraintCheck:
     def _all_exempt(self) -> str:
         most = number(self.found_values.support.max())
         return f"every slice is below min_support {self.rules.min_support:,} (the largest has {most})"
+
+
+def checks_table(checks: Sequence[ConstraintCheck]) -> pd.DataFrame:
+    frames = [CHECKS.from_rows(), *(check.frame() for check in checks)]
+    return CHECKS.from_columns(pd.concat(frames, ignore_index=True))
 
 
 def check_among(

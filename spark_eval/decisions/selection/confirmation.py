@@ -13,9 +13,9 @@ from spark_eval.core.errors import SparkEvalError, warn
 from spark_eval.core.stages import LIVE, TEST, TRAIN, of_stages, stage_of
 from spark_eval.core.wording import few, told_apart
 from spark_eval.decisions.constraints import Constraint
-from spark_eval.decisions.selection.checks import CheckRules, ConstraintCheck, check_among
+from spark_eval.decisions.selection.checks import CheckRules, ConstraintCheck, check_among, checks_table
 from spark_eval.decisions.selection.objective import Objective
-from spark_eval.decisions.selection.tables import CHECKS, FAILED
+from spark_eval.decisions.selection.tables import CHECKS
 from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates, candidates_in, locate
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.decisions.sources.metric_source import MetricSource
@@ -71,13 +71,11 @@ def confirm(
         checks, at = [check_among(one, sources, rules) for one in constraints], models.index(winner)
     except SparkEvalError as error:
         raise SparkEvalError(f"On {dataset!r} (confirm_on): {error}") from None
-    rows = pd.concat([CHECKS.from_rows(), *(check.frame() for check in checks)], ignore_index=True)
+    rows = checks_table(checks)
     table = CHECKS.from_columns(rows[rows["model"] == winner])
     if unmet := [check for check in checks if not check.passed[at]]:
         # With confident=True, a value on the wrong side is a failure here, even within noise.
-        misses = any(
-            (check.margins[at, check.judged] < 0).any() or FAILED in check.status[at] for check in unmet
-        )
+        misses = any((check.margins[at, check.judged] < 0).any() or check.failed[at] for check in unmet)
         reason = " ".join(check.objection(at, f" on {dataset}") for check in unmet)
         return Confirmation(table, False if misses else None, not misses, reason)
     if not any(locate(one.scope, *sources)[0] is sources[0] for one in constraints):
@@ -130,7 +128,7 @@ def later_failures(
                 )
                 for model, at in ((model, check.models.index(model)) for model in models):
                     if not check.passed[at]:
-                        verb = "fails" if FAILED in check.status[at] else "cannot be shown to meet"
+                        verb = "fails" if check.failed[at] else "cannot be shown to meet"
                         said = check.objection(at, f" on {dataset}", verb)
                         found.setdefault(model, []).append(f"{model} {said}")
     return found

@@ -12,7 +12,7 @@ from spark_eval.core.wording import few, number, series, span, told_apart
 from spark_eval.decisions.selection.checks import ConstraintCheck
 from spark_eval.decisions.selection.objective import Objective
 from spark_eval.decisions.selection.result import SelectionSettings
-from spark_eval.decisions.selection.tables import FAILED, SELECTION
+from spark_eval.decisions.selection.tables import SELECTION
 from spark_eval.metrics.directions import rank_by_merit
 
 _MOST_NAMED = 6
@@ -28,7 +28,7 @@ class Ranking:
         self.models = objective.source.models
         self.baseline = None if settings.baseline is None else self.models.index(settings.baseline)
         self.feasible = np.all([~np.isnan(objective.values), *(check.passed for check in checks)], axis=0)
-        has_failed = [(check.status == FAILED).any(axis=1) for check in checks]
+        has_failed = [check.failed for check in checks]
         self.undecided = ~np.any([self.feasible, np.isnan(objective.values), *has_failed], axis=0)
         self.rank = rank_by_merit(np.where(self.feasible, objective.merits, np.nan))
         feasible = np.flatnonzero(self.feasible).tolist()
@@ -108,16 +108,13 @@ class Ranking:
         name, values = self.settings.objective, self.objective.values
         if np.isnan(values).all():
             return f"{name} is null for every one."
-        failed = [(check.status == FAILED).any(axis=1) for check in self.checks]
         if undecided := np.flatnonzero(self.undecided).tolist():
             unsettled = [f"'{one.constraint}'" for one in self.checks if not one.passed[undecided].all()]
             text = f"These rows do not show that {self._names(undecided)} can meet {series(unsettled)}"
             return text + (
                 f", and no model that qualifies beats the baseline {self._bar}." if self.qualified else "."
             )
-        if unmet := [
-            f"'{one.constraint}'" for one, fails in zip(self.checks, failed, strict=True) if fails.all()
-        ]:
+        if unmet := [f"'{one.constraint}'" for one in self.checks if one.failed.all()]:
             return f"None meets {', and none meets '.join(unmet)}."
         return f"None has a value for {name} and is shown to meet all the constraints at once."
 

@@ -13,7 +13,7 @@ from spark_eval.core.arguments import require_flag, require_number
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.names import find_name, spelled_as
 from spark_eval.decisions.goal import Goal, baseline_needed
-from spark_eval.decisions.selection.checks import CheckRules, check_among
+from spark_eval.decisions.selection.checks import CheckRules, check_among, checks_table
 from spark_eval.decisions.selection.confirmation import (
     Confirmation,
     confirm,
@@ -109,7 +109,6 @@ def select(
     objective = Objective(source, scope, goal.direction(source.directions[scope.metric]))
     rules = CheckRules(settings.baseline, goal.min_support, confident)
     ranking = Ranking(settings, objective, [check_among(one, sources, rules) for one in goal.constraints])
-    checks = pd.concat([CHECKS.from_rows(), *(check.frame() for check in ranking.checks)], ignore_index=True)
     winner = None if ranking.winner is None else models[ranking.winner]
     notes = [*candidates.notes, *warnings_on(candidates, ranking, sources), *remarks_on(ranking)]
     confirmation = Confirmation(CHECKS.from_rows())
@@ -129,7 +128,7 @@ def select(
         settings,
         {
             "selection": ranking.frame(),
-            "checks": CHECKS.from_columns(checks),
+            "checks": checks_table(ranking.checks),
             "confirmation": confirmation.checks,
         },
         winner=winner,

@@ -12,6 +12,7 @@ from spark_eval.reporting.content.phrases import level, when
 from spark_eval.reporting.content.remarks import dropped_rows
 from spark_eval.reporting.content.standings import MOST_DATASETS_SHOWN, MOST_MODELS_SHOWN
 from spark_eval.reporting.content.subject import Subject
+from spark_eval.statistics.manifest import cost_cells
 
 
 def record_of(subject: Subject, source: str | None) -> Table:
@@ -67,7 +68,7 @@ def _readable(time: str) -> str:
 
 
 def _costs(settings: Settings) -> str:
-    cells = [(actual, *cell) for actual, row in settings.costs.items() for cell in row.items()]
+    cells = cost_cells(settings.costs)
     return few(
         [f"{cost} for predicting {predicted} when it is {actual}" for actual, predicted, cost in cells], 12
     )

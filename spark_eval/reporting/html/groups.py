@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-from spark_eval.reporting.content.blocks import Notes, Remark, Section, Table, figures, names
-from spark_eval.reporting.content.groups import (
-    disparities,
-    disparity_finding,
-    disparity_table,
-    disparity_title,
-)
+from spark_eval.reporting.content.blocks import Section, Table, figures, names
+from spark_eval.reporting.content.groups import disparities, disparity_blocks, disparity_title
 from spark_eval.reporting.content.numbers import Scale, numbers
 from spark_eval.reporting.content.phrases import sentences, when
 from spark_eval.reporting.content.subject import Subject
@@ -47,9 +42,8 @@ def gains(subject: Subject) -> Section | None:
 def gaps_between_groups(subject: Subject) -> Section | None:
     blocks: list[object] = []
     for found in disparities(subject):
-        title = disparity_title(found)
-        blocks += [Remark(disparity_finding(found), title), Picture.of(disparity_chart(found), title)]
-        blocks += [disparity_table(found), Notes.of(found.notes)]
+        finding, *details = disparity_blocks(found)
+        blocks += [finding, Picture.of(disparity_chart(found), disparity_title(found)), *details]
     lead = sentences(
         "The gap is the largest value minus the smallest, and the ratio is the smallest over the largest.",
         "They show how groups differ, and not why, or whether that is acceptable.",
