@@ -33,6 +33,10 @@ from spark_eval.evaluation.disparity import Disparity
 from spark_eval.evaluation.evaluate import evaluate
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.metrics.custom import Metric
+from spark_eval.monitoring.evaluate_periods import evaluate_periods
+from spark_eval.monitoring.health import Health
+from spark_eval.monitoring.monitor import monitor
+from spark_eval.monitoring.periods import Periods
 from spark_eval.reporting.report import report
 from spark_eval.splits.audit.checks import audit_split
 from spark_eval.splits.audit.result import SplitAudit
@@ -42,6 +46,8 @@ from spark_eval.splits.time_splits import split_by_time, time_folds
 from spark_eval.store.decision import read_decision
 from spark_eval.store.history import read_history
 from spark_eval.store.mlflow_log import log_to_mlflow
+from spark_eval.store.periods.reading import read_periods
+from spark_eval.store.periods.writing import write_periods
 from spark_eval.store.reading import read_results
 from spark_eval.store.run import Run
 from spark_eval.store.writing import check_destination, write_results
@@ -53,7 +59,9 @@ __all__ = [
     "Diagnosis",
     "Disparity",
     "Evaluation",
+    "Health",
     "Metric",
+    "Periods",
     "Run",
     "Selection",
     "Slice",
@@ -69,12 +77,15 @@ __all__ = [
     "cross_validate",
     "diagnose",
     "evaluate",
+    "evaluate_periods",
     "kfold",
     "leave_one_out",
     "log_to_mlflow",
+    "monitor",
     "rank_changes",
     "read_decision",
     "read_history",
+    "read_periods",
     "read_results",
     "rebalance",
     "report",
@@ -84,5 +95,6 @@ __all__ = [
     "split_by_time",
     "time_folds",
     "tune_threshold",
+    "write_periods",
     "write_results",
 ]

@@ -50,11 +50,13 @@ def takes_arrow(spark: SparkSession) -> bool:
     return _takes_arrow[spark]
 
 
-def from_pieces(spark: SparkSession, pieces: Iterable[bytes], schema: T.StructType) -> DataFrame:
+def from_pieces(
+    spark: SparkSession, pieces: Iterable[bytes], schema: T.StructType, in_arrow: pa.Schema
+) -> DataFrame:
     """A packed table of any size. Each piece is a task, and Python workers unpack it."""
     send_code_with_tasks()
     packed = reduce(lambda all_, one: all_.union(one), (_one_row(spark, piece) for piece in pieces))
-    return packed.mapInArrow(partial(unpack_column, schema=to_arrow_schema(schema)), schema)
+    return packed.mapInArrow(partial(unpack_column, schema=in_arrow), schema)
 
 
 def _one_row(spark: SparkSession, piece: bytes) -> DataFrame:

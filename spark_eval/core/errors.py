@@ -12,6 +12,10 @@ class SparkEvalError(ValueError):
     """Bad input or configuration. The message names the cause and the fix."""
 
 
+class EmptyTable(SparkEvalError):
+    """There are no rows, which is no fault in a period."""
+
+
 class SparkEvalWarning(UserWarning):
     """The work was done, but something about it deserves a look."""
 
@@ -57,5 +61,5 @@ def counted(count: int, singular: str, plural: str | None = None) -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
-def empty_table() -> SparkEvalError:
-    return SparkEvalError("The table is empty: it has no rows. Check its path and any filter.")
+def empty_table() -> EmptyTable:
+    return EmptyTable("The table is empty: it has no rows. Check its path and any filter.")

@@ -14,8 +14,8 @@ from pyspark.sql import types as T
 
 from spark_eval.core.arguments import whole_number
 from spark_eval.core.columns import Names, find_field, is_text, literal, name_list, quoted, wrong_type
+from spark_eval.core.times import MICROS_PER_DAY
 
-MICROS_PER_DAY = 86_400_000_000
 FLOATS = T.FloatType | T.DoubleType
 TIMES = T.DateType | T.TimestampType | T.TimestampNTZType
 _EXACT = T.IntegralType | T.DecimalType | T.BooleanType | T.BinaryType | TIMES
@@ -43,7 +43,12 @@ def any_null(fields: Sequence[T.StructField]) -> str:
 
 def identity_hash(fields: Sequence[T.StructField], salted: int) -> str:
     """SQL for the hash of a key or group, which holds no nulls."""
-    forms = [form for field in fields for form in _forms(quoted(field.name), field.dataType, 0)]
+    return present_hash([(quoted(field.name), field.dataType) for field in fields], salted)
+
+
+def present_hash(values: Sequence[tuple[str, T.DataType]], salted: int) -> str:
+    """The same for values that are given as SQL and type."""
+    forms = [form for sql, kind in values for form in _forms(sql, kind, 0)]
     return f"xxhash64({literal(salted)}, {', '.join(forms)})"
 
 

@@ -9,5 +9,7 @@ MOST_SLICES_TUNED_TOGETHER = 1_000  # for a gap, a ratio, overall or confident=T
 MOST_CELLS = 2_000_000  # rows of the aggregate that reaches the driver
 MOST_NUMBERS = 60_000_000  # those rows times their columns
 MOST_VALUES = 10_000_000  # rows of the metrics table; and slices x classes x buckets of one model
+MOST_SUMMARY_BYTES = 1_200_000_000  # of the rank summaries that one call gathers
+MOST_DRIFT_SUMMARIES = 20_000  # periods x columns, in one call
 
 FEWER_SLICES = "Slice more coarsely, or use se.confusion_matrix or se.residuals, which have no limit."

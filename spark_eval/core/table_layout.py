@@ -26,6 +26,7 @@ _SPARK_TYPES: dict[str, T.DataType] = {
     "number": T.DoubleType(),
     "count": T.LongType(),
     "flag": T.BooleanType(),
+    "time": T.TimestampType(),
     "texts": T.ArrayType(T.StringType()),
     "numbers": T.ArrayType(T.DoubleType()),
 }
@@ -40,6 +41,7 @@ class TableLayout:
 
     text: object, None for null.     number: float64, NaN for null.     count: Int64.
     flag: bool, never null.          texts, numbers: object, a tuple per row.
+    time: datetime64 in UTC, only in a table that is made from rows or columns.
     """
 
     kinds: Mapping[str, str]
@@ -59,7 +61,13 @@ class TableLayout:
 
     @property
     def arrow_schema(self) -> pa.Schema:
-        return to_arrow_schema(self.schema)
+        # How PySpark is told a timestamp's zone differs by version.
+        others = to_arrow_schema(T.StructType([one for one in self.schema if self.kinds[one.name] != "time"]))
+        time = pa.timestamp("us", "UTC")
+        return pa.schema(
+            pa.field(name, time) if kind == "time" else others.field(name)
+            for name, kind in self.kinds.items()
+        )
 
     def to_arrow(self, frame: pd.DataFrame) -> pa.Table:
         schema = self.arrow_schema
@@ -90,7 +98,7 @@ class TableLayout:
         first = next(blocks)
         if len(first) == len(frame):
             return from_arrow(spark, first, self.schema)
-        return from_pieces(spark, pack_in_pieces(chain([first], blocks)), self.schema)
+        return from_pieces(spark, pack_in_pieces(chain([first], blocks)), self.schema, self.arrow_schema)
 
 
 @dataclass(frozen=True)
@@ -154,6 +162,8 @@ def _series(values: Any, kind: str) -> pd.Series:
         values = values.array if kind == "count" else values.to_numpy()
     if kind in _PANDAS_TYPES:
         return pd.Series(_as_counts(values) if kind == "count" else values, dtype=_PANDAS_TYPES[kind])
+    if kind == "time":
+        return pd.Series(pd.to_datetime(list(values), utc=True))
     if kind == "text":
         texts = np.array(values, dtype=object)
         texts[pd.isna(texts)] = None

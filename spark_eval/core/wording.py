@@ -14,6 +14,13 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value + 0.0:,.{max(digits, whole_digits)}g}"
 
 
+def rounded_up(bound: float) -> str:
+    """To two digits, and never below a millionth."""
+    bound = max(bound, 1e-6)
+    step = 10.0 ** (math.floor(math.log10(bound)) - 1)
+    return f"{math.ceil(bound / step - 1e-9) * step:.7f}".rstrip("0").rstrip(".")
+
+
 def told_apart(value: float, other: float) -> tuple[str, str]:
     """Two numbers with enough digits to show that they differ, if they do."""
     digits = 4

@@ -21,6 +21,7 @@ _IN_WORKERS = (
     "engine.sorting.blocks",
     "engine.sorting.cut_replicates",
     "engine.sorting.cut_sums",
+    "engine.sorting.knots",
     "engine.sorting.rank_sums",
     "engine.sorting.sorted_pass",
     "decisions.constraints",

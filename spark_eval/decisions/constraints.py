@@ -36,7 +36,7 @@ class Scope(NamedTuple):
 class Constraint:
     """`metric operator bound`, on the overall slice unless `for_each`, `where` or `across` says otherwise.
 
-    The bound is `number`, plus `factor` times the reference: the baseline's value, or the overall one.
+    The bound is `number`, plus `factor` times the baseline's value, the overall one, or an earlier one.
     """
 
     text: str
@@ -52,6 +52,7 @@ class Constraint:
     factor: float = 1.0
     spread: Literal["gap", "ratio"] | None = None  # if that is what is bounded, and not the metric itself
     across: tuple[str, ...] = ()
+    against_reference: bool = False
 
     @property
     def is_floor(self) -> bool:
@@ -60,7 +61,12 @@ class Constraint:
 
     @property
     def is_relative(self) -> bool:
-        return self.against_baseline or self.against_overall
+        return self.against_baseline or self.against_overall or self.against_reference
+
+    @property
+    def whose(self) -> str:
+        """The value that a relative bound goes by, as it stands before the metric's name."""
+        return "overall" if self.against_overall else "baseline's" if self.against_baseline else "reference's"
 
     @property
     def scope(self) -> Scope:

@@ -23,7 +23,7 @@ _TOKEN = re.compile(
 _NUMBER = r"(?P<digits>(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?) ?(?P<percent>%)?"
 _PLAIN_BOUND = re.compile(rf"(?P<sign>[+-])? ?{_NUMBER}")
 _RELATIVE_BOUND = re.compile(
-    r"(?:(?P<before>[^*a-df-z]+?) ?\* ?)?(?P<reference>baseline|overall)"
+    r"(?:(?P<before>[^*a-df-z]+?) ?\* ?)?(?P<reference>baseline|overall|reference)"
     r"(?: ?\* ?(?P<after>[0-9.]+(?:e[+-]?[0-9]+)? ?%?))? ?(?P<added>[+-].*)?"
 )
 _SPREAD = re.compile(r"(?P<kind>gap|ratio)\s+of\s+[^<>=≤≥]+\sacross\s", re.IGNORECASE)
@@ -33,18 +33,25 @@ _EXAMPLES = (
 )
 
 
-def parse_constraints(subject_to: str | Sequence[str] | None) -> list[Constraint]:
+def parse_constraints(subject_to: str | Sequence[str] | None, over_time: bool = False) -> list[Constraint]:
     """The `subject_to` keyword: one constraint or a list. One that is repeated counts once."""
     if subject_to is None:
         return []
     texts = subject_to if isinstance(subject_to, list | tuple) else [subject_to]
-    return list(dict.fromkeys(parse_constraint(text) for text in texts))
+    return list(dict.fromkeys(parse_constraint(text, over_time) for text in texts))
 
 
-def parse_constraint(text: object) -> Constraint:
+def parse_constraint(text: object, over_time: bool = False) -> Constraint:
+    """`over_time` allows a bound that names the reference."""
     if not isinstance(text, str):
         raise SparkEvalError(f"A constraint must be text, not {text!r}. {_EXAMPLES}")
-    return _ConstraintParser(text, "constraint", _EXAMPLES).constraint()
+    parser = _ConstraintParser(text, "constraint", _EXAMPLES)
+    constraint = parser.constraint()
+    if constraint.against_reference and not over_time:
+        parser.fail(
+            "reference means earlier periods, which only monitor has; here the bound may name baseline"
+        )
+    return constraint
 
 
 def parse_metric(text: object, keyword: str) -> tuple[str, str | None]:
@@ -106,6 +113,7 @@ class _ConstraintParser:
             for_each_class=for_each_class,
             class_=classes[0] if classes else None,
             against_overall=reference == "overall",
+            against_reference=reference == "reference",
             factor=factor,
             spread=spread,
             across=tuple(across),
@@ -161,8 +169,8 @@ class _ConstraintParser:
         match = _PLAIN_BOUND.fullmatch(text)
         if match is None:
             self.fail(
-                "the bound must be a number, a percentage, or baseline or overall with perhaps a factor and "
-                f"plus or minus a number, not {bound or self.next.text!r}"
+                "the bound must be a number, a percentage, or baseline, overall or reference with perhaps a "
+                f"factor and plus or minus a number, not {bound or self.next.text!r}"
             )
         number = float(match["digits"]) / (100 if match["percent"] else 1)
         if not math.isfinite(number):

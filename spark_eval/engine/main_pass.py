@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from spark_eval.core.errors import SparkEvalError
@@ -19,7 +20,7 @@ from spark_eval.engine.keys import require_unique_keys
 from spark_eval.engine.plan import Plan, make_plan
 from spark_eval.engine.quantile_bins import find_quantile_edges
 from spark_eval.engine.result_size import require_small_result
-from spark_eval.engine.row_checks import DISTINCT_KEYS, count_dropped
+from spark_eval.engine.row_checks import DISTINCT_KEYS, count_by_dataset, count_dropped, kept_faults
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.scan import Scan, scan_rows
 from spark_eval.engine.second_look import centre_topic, learn_from
@@ -59,8 +60,10 @@ class MainPass:
     plan: Plan
     rows: Rows  # only the valid ones
     statistics: Statistics
-    fingerprints: dict[str, Fingerprint]  # by dataset
-    group_hashes: list[GroupHashes]  # by slicing
+    fingerprints: dict[str, Fingerprint] = field(default_factory=dict)  # by dataset
+    group_hashes: list[GroupHashes] = field(default_factory=list)  # by slicing
+    dropped_by_dataset: dict[str, dict[str, int]] = field(default_factory=dict)  # only by period
+    with_unlabelled: MainPass | None = None  # for drift: the same, with those rows too
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -80,7 +83,7 @@ def run_main_pass(
     if edges := find_quantile_edges(plan.inputs.source, spec):
         plan = make_plan(units, spec, {**plan.inputs.source.learned, **edges})
     rows = _with_disagreements(plan, with_custom_terms(plan))
-    reads_again = reads_again or needs_later_passes(plan)
+    reads_again = reads_again or needs_later_passes(plan) or bool(plan.drift)
     if spec.keys and not keys_checked:
         stage("Checking the keys")
         require_unique_keys(units, spec)
@@ -97,23 +100,39 @@ def run_main_pass(
     if news := learn_from(scan, source.assumptions, measures):
         return run_main_pass(df, spec, reads_again, keys_checked=True, learned={**source.learned, **news})
     dropped = count_dropped(scan, plan.checks)
-    scan = scan.where(scan.key("fault") == 0)
-
-    grouping = groups_of(scan)
-    cells = cells_of_models(scan, grouping, plan.task.cell_keys, measures)
-    models = {
-        name: ModelStatistics(settings, tuple(own_measures), own_cells)
-        for (name, settings), own_measures, own_cells in zip(
-            _model_settings(plan).items(), measures, cells, strict=True
-        )
-    }
-    statistics = Statistics(rows.manifest, grouping.table, models, dropped)
+    dropped_by_dataset = count_by_dataset(scan, plan.checks) if dropped and rows.manifest.is_by_period else {}
+    scan = scan.where(np.isin(scan.key("fault"), kept_faults(plan.checks)))
+    grouping, is_valid = groups_of(scan), scan.key("fault") == 0
+    statistics = Statistics(rows.manifest, grouping.table, _models(plan, scan, grouping, measures), dropped)
     statistics = plan.task.checked(statistics, plan.inputs, rows.fields, rows.valid)
     require_small_result(statistics, plan.metrics)
-    valid_rows = replace(rows, df=rows.valid) if dropped else rows
+    valid_rows = replace(rows, df=rows.valid) if dropped or not is_valid.all() else rows
+    main = MainPass(plan, valid_rows, statistics, dropped_by_dataset=dropped_by_dataset)
     if not reads_again:
-        return MainPass(plan, valid_rows, statistics, {}, [])
-    return MainPass(plan, valid_rows, statistics, _fingerprints(scan), _group_hashes(scan, grouping))
+        return main
+    main = replace(main, group_hashes=_group_hashes(scan, grouping))
+    if plan.drift:
+        kept = rows.df.where(f"fault IN ({', '.join(map(str, kept_faults(plan.checks)))})")
+        every_row = replace(main, rows=replace(rows, df=kept), fingerprints=_fingerprints(scan))
+        main = replace(main, with_unlabelled=every_row)
+    return replace(main, fingerprints=_fingerprints(scan.where(is_valid)))
+
+
+def _models(
+    plan: Plan, scan: Scan, grouping: Grouping, measures: Sequence[Sequence[Measure]]
+) -> dict[str, ModelStatistics]:
+    def cells_where(keep: Array) -> Iterator[pa.Table]:
+        own = grouping if keep.all() else Grouping(grouping.table, grouping.rows[keep], grouping.groups[keep])
+        return cells_of_models(scan, own, plan.task.cell_keys, measures)
+
+    is_valid = (scan.key("fault") == 0)[grouping.rows]
+    unlabelled = [None] * len(measures) if is_valid.all() else cells_where(~is_valid)
+    return {
+        name: ModelStatistics(settings, tuple(own_measures), cells, unlabelled=others)
+        for (name, settings), own_measures, cells, others in zip(
+            _model_settings(plan).items(), measures, cells_where(is_valid), unlabelled, strict=True
+        )
+    }
 
 
 def needs_later_passes(plan: Plan) -> bool:

@@ -7,15 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
-from spark_eval.core.columns import literal
+from spark_eval.core.columns import is_text
 from spark_eval.core.fingerprints import row_checksum
+from spark_eval.core.hashing import present_hash
 from spark_eval.core.names import find_name
 from spark_eval.core.text_columns import collated, collation_of
 from spark_eval.core.values import as_text
 from spark_eval.engine import long_input, row_checks
+from spark_eval.engine.drift_columns import DriftColumn, derive_drift
 from spark_eval.engine.event_times import derive_time
 from spark_eval.engine.metric_choice import ChosenMetric, choose_metrics
+from spark_eval.engine.period_columns import PeriodSpec, add_time_checks, allow_unlabelled
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.slice_columns import derive_slices
 from spark_eval.engine.truth import labelled_source
@@ -37,6 +41,7 @@ class Plan:
     rows: Rows
     metrics: list[ChosenMetric]
     checks: list[RowCheck]  # check n has the fault number n + 1
+    drift: list[DriftColumn]
 
 
 def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> Plan:
@@ -46,11 +51,14 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
     """
     task, source = task_for(spec), labelled_source(units, spec, learned or {})
     label = source.take(spec.label, "label")
+    if isinstance(spec, PeriodSpec):
+        add_time_checks(source, spec)
     slicings, slice_sql = derive_slices(source, spec)
     dataset = _derive_identity(source, [spec.dataset_column], "dataset_column", "dataset")
     cluster = _derive_identity(source, spec.clusters, "cluster")
     key = [source.derive(source.take(name, "key").as_unit()) for name in spec.keys]
-    time_is_date = spec.time is not None and derive_time(source, spec.time)
+    as_given = _as_given(spec)
+    time_is_date = as_given.time is not None and derive_time(source, as_given.time)
 
     models = find_models(units, source, spec, "scores" in task.keywords, task.measures_each_class)
     models = task.prepare_models(models, spec)
@@ -64,7 +72,7 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
     for metric in metrics:
         further_columns(source, metric.definition)
     manifest = replace(
-        _as_given(spec),
+        as_given,
         label=label.name,
         metrics={metric.name: metric.weight for metric in metrics},
         slicings=slicings,
@@ -74,6 +82,7 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
         time_is_date=time_is_date,
         scales_of_squares=weights.scales_of_squares(spec.confidence is not None),
         notes=tuple(dict.fromkeys(source.notes)),
+        cluster_is_text=tuple(is_text(source.take(name, "cluster").type) for name in spec.clusters),
     )
     weights.take_costs(manifest, metrics)
     if dataset:
@@ -87,17 +96,23 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
     if manifest.is_long:
         long_input.derive_model(source, spec, names)
         checksummed.append("model")
+    drift = []
+    if isinstance(spec, PeriodSpec):
+        allow_unlabelled(source, spec)
+        drift = derive_drift(inputs, fields, spec.drift)
     checks = row_checks.in_order(source.checks, len(models) if manifest.is_long else 0)
     added = [f"{row_checks.fault_sql(checks)} AS fault", f"{row_checksum(checksummed)} AS checksum"]
     if manifest.buckets > 1:
-        added += _bucket_columns(manifest.seed, cluster, key)
+        hashed = zip(cluster or key, spec.clusters or spec.keys, strict=True)
+        units_of_buckets = [(sql, source.take(name, "key").unit_type) for sql, name in hashed]
+        added += _bucket_columns(manifest.seed, units_of_buckets, bool(cluster))
     if manifest.is_long and key:
         unit = [*key, *(collated(sql, manifest.dataset_collation) for sql in dataset)]
         df = long_input.with_columns_of_key(source.select(), unit).selectExpr("*", *added)
         df = long_input.drop_for_every_model(df, checks, unit)
     else:
         df = source.select().selectExpr("*", *added)
-    return Plan(task, inputs, Rows(df, manifest, fields, slice_sql, weights.columns), metrics, checks)
+    return Plan(task, inputs, Rows(df, manifest, fields, slice_sql, weights.columns), metrics, checks, drift)
 
 
 def _as_given(spec: Spec) -> Manifest:
@@ -121,7 +136,8 @@ def _as_given(spec: Spec) -> Manifest:
         unmatched=spec.unmatched,
         seed=int(spec.seed),
         days=days,
-        time=spec.time,
+        time=None if isinstance(spec, PeriodSpec) else spec.time,  # A period knows its own days.
+        is_by_period=isinstance(spec, PeriodSpec),
         costs=spec.costs_by_text,
         curves="slices" if spec.curves == "slices" else bool(spec.curves),
     )
@@ -165,11 +181,10 @@ def _first_to_need_probabilities(metrics: Sequence[ChosenMetric]) -> str | None:
     return next((metric.name for metric in named if metric.definition.reads == "probabilities"), None)
 
 
-def _bucket_columns(seed: int, cluster: list[str], key: list[str]) -> list[str]:
+def _bucket_columns(seed: int, unit: list[tuple[str, T.DataType]], is_cluster: bool) -> list[str]:
     # Never the row's content: equal rows would share a bucket and look like a cluster.
-    unit = cluster or key or ["monotonically_increasing_id()"]
-    hashed = f"xxhash64({literal(seed)}, {', '.join(unit)})"
+    hashed = present_hash(unit or [("monotonically_increasing_id()", T.LongType())], seed)
     columns = [f"tinyint({hashed} & {BUCKETS - 1}) AS bucket"]
-    if cluster:
+    if is_cluster:
         columns.append(f"shiftleft(1L, int(shiftright({hashed}, 32) & 63)) AS cluster_bit")
     return columns

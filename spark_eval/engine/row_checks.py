@@ -12,10 +12,12 @@ from spark_eval.core.errors import SparkEvalError, empty_table, listing
 from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.scan import Scan
 from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.groups import DATASET
 from spark_eval.tasks.base.inputs import Priority, RowCheck
 
 DISTINCT_KEYS = "sum(share_of_key)"
 """In long input, counts a key once however many models have a row for it."""
+_REFUSED = (Priority.STRUCTURE, Priority.VALUE)
 
 
 def in_order(checks: Sequence[RowCheck], long_models: int) -> list[RowCheck]:
@@ -40,6 +42,11 @@ def fault_sql(checks: Sequence[RowCheck]) -> str:
     return f"CASE {' '.join(cases)} ELSE 0 END" if cases else "0"
 
 
+def kept_faults(checks: Sequence[RowCheck]) -> list[int]:
+    """Those of the valid rows, and by period of the unlabelled ones."""
+    return [0, *(n for n, check in enumerate(checks, start=1) if check.priority is Priority.UNLABELLED)]
+
+
 def count_dropped(scan: Scan, checks: Sequence[RowCheck]) -> dict[str, int]:
     """The number of dropped rows by cause. Any other fault is an error."""
     once = scan.each_row_once()
@@ -48,18 +55,33 @@ def count_dropped(scan: Scan, checks: Sequence[RowCheck]) -> dict[str, int]:
     faults = once.key("fault")
     counts = np.bincount(faults, once.result(COUNT).to_numpy(), len(checks) + 1).astype(int)
     failed = {number: check for number, check in enumerate(checks, start=1) if counts[number]}
-    errors = {number: check for number, check in failed.items() if check.priority is not Priority.DROP}
+    errors = {number: check for number, check in failed.items() if check.priority in _REFUSED}
     if errors:
         raise _error(scan.rows.df, errors, counts)
-    if DISTINCT_KEYS in scan.columns:
-        counts = np.rint(np.bincount(faults, once.result(DISTINCT_KEYS).to_numpy(), len(counts))).astype(int)
-    dropped: dict[str, int] = {}
-    for number, check in failed.items():
-        dropped[check.cause] = dropped.get(check.cause, 0) + int(counts[number])
-    if (faults != 0).all():
+    dropped = _by_cause(once, checks)
+    if not np.isin(faults, kept_faults(checks)).any():
         raise SparkEvalError(
             f"No row is left to evaluate: all were dropped ({dropped}). Check those columns."
         )
+    return dropped
+
+
+def count_by_dataset(scan: Scan, checks: Sequence[RowCheck]) -> dict[str, dict[str, int]]:
+    """As `count_dropped`, for each dataset."""
+    once = scan.each_row_once()
+    once = once.where(~np.isin(once.key("fault"), kept_faults(checks)))
+    datasets = once.table[DATASET].to_numpy()
+    return {name: _by_cause(once.where(datasets == name), checks) for name in np.unique(datasets)}
+
+
+def _by_cause(once: Scan, checks: Sequence[RowCheck]) -> dict[str, int]:
+    faults, units = once.key("fault"), DISTINCT_KEYS if DISTINCT_KEYS in once.columns else COUNT
+    counts = np.rint(np.bincount(faults, once.result(units).to_numpy(), len(checks) + 1)).astype(int)
+    dropped: dict[str, int] = {}
+    for number in np.unique(faults[faults > 0]):
+        check = checks[number - 1]
+        if check.priority is Priority.DROP:
+            dropped[check.cause] = dropped.get(check.cause, 0) + int(counts[number])
     return dropped
 
 

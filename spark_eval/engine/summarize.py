@@ -23,7 +23,7 @@ def summarize(df: DataFrame, spec: Spec) -> Statistics:
 def with_later_passes(main: MainPass) -> Statistics:
     """The main pass's statistics, with the ranks and curves that its spec asks for."""
     statistics, task = main.statistics, main.plan.task
-    if not needs_later_passes(main.plan):
+    if not (needs_later_passes(main.plan) and main.fingerprint.rows):  # Periods may have no label at all.
         return statistics
     # A slip in costs or days is refused now, and not after the heavier passes.
     task.rollups(statistics)
@@ -34,9 +34,13 @@ def with_later_passes(main: MainPass) -> Statistics:
     residuals = residual_curves(main) if wants_curves and task.curves is RESIDUAL_CURVES else {}
     models = {}
     for name, model in statistics.models.items():
-        ranks, curves, gains = found.get(name, Sorted())
+        ranks, curves, gains, summary = found.get(name, Sorted())
         curves = residuals.get(name, curves)
         models[name] = replace(
-            model, ranks=ranks, curves=None if curves is None else curves_table(curves), gains=gains
+            model,
+            ranks=ranks,
+            curves=None if curves is None else curves_table(curves),
+            gains=gains,
+            summary=summary,
         )
     return replace(statistics, models=models)

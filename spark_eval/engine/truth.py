@@ -10,6 +10,7 @@ from spark_eval.core.columns import column, find_field, is_number, is_text, quot
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.text_columns import collated, collation_of, plain_text
+from spark_eval.engine.period_columns import PeriodSpec, with_missing_label
 from spark_eval.tasks.base.assumptions import Learned
 from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
 from spark_eval.tasks.base.spec import Spec, dropped_roles
@@ -20,7 +21,7 @@ _HAS_PREDICTIONS, _HAS_TRUTH = "spark_eval_has_predictions", "spark_eval_has_tru
 def labelled_source(df: DataFrame, spec: Spec, learned: Learned) -> SourceColumns:
     """The predictions beside their labels. Other columns come from `truth` only if `df` lacks them."""
     if spec.truth is None:
-        return SourceColumns(df, dropped_roles(spec.invalid), learned)
+        return _source(df, spec, learned)
     truth = spark_frame(spec.truth, "truth")
     ours, theirs = df.schema, truth.schema
     label = find_field(theirs, spec.label, "label, in truth")
@@ -42,18 +43,26 @@ def labelled_source(df: DataFrame, spec: Spec, learned: Learned) -> SourceColumn
     )
     left_side = df.select(*map(column, kept), F.lit(True).alias(_HAS_PREDICTIONS))
     same_key = [_key(*pair) == F.col(f"{_HAS_TRUTH}_{i}") for i, pair in enumerate(keys)]
-    joined = left_side.join(right_side, same_key, "full_outer")
+    is_by_period = isinstance(spec, PeriodSpec)
+    joined = left_side.join(right_side, same_key, "left_outer" if is_by_period else "full_outer")
     either = [
         F.coalesce(_key(*pair), F.col(f"{_HAS_TRUTH}_{i}")).alias(names[i]) for i, pair in enumerate(keys)
     ]
     rest = [name for name in (*kept, *extra, _HAS_PREDICTIONS, _HAS_TRUTH) if name not in names]
-    source = SourceColumns(joined.select(*either, *map(column, rest)), dropped_roles(spec.invalid), learned)
+    source = _source(joined.select(*either, *map(column, rest)), spec, learned)
+    if is_by_period:  # A label may still come, and one with no prediction is another period's.
+        return source
     for flag, subject, cause in (
         (_HAS_TRUTH, f"Key {names} has a prediction but no row in truth", "no row in truth"),
         (_HAS_PREDICTIONS, f"Key {names} is in truth but has no prediction", "no prediction"),
     ):
         source.checks.append(unmatched(f"{source.take(flag, 'key').sql} IS NULL", subject, cause, spec))
     return source
+
+
+def _source(df: DataFrame, spec: Spec, learned: Learned) -> SourceColumns:
+    df = with_missing_label(df, spec) if isinstance(spec, PeriodSpec) else df
+    return SourceColumns(df, dropped_roles(spec.invalid), learned)
 
 
 def collation_of_key(left: T.StructField, right: T.StructField) -> str | None:

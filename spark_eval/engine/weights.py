@@ -25,8 +25,10 @@ class Weights:
         self.source = source
         self.columns: dict[Weight, str] = {}
 
-    def take(self, given: Any, metric: str | None = None, times: Weight | None = None) -> Weight:
-        """From a column's name, or a Column."""
+    def take(
+        self, given: Any, metric: str | None = None, times: Weight | None = None, needs_label: bool = False
+    ) -> Weight:
+        """From a column's name, or a Column. With `needs_label`, it may come only with the label."""
         if is_column(given):
             found = self.source.take_expression(given, "weight")
             weight = Weight(found.name, only_for=metric, times=times)
@@ -37,6 +39,7 @@ class Weights:
         self._keep(weight, sql)
         advice = "" if metric is None else "If only one class has this amount, give the others 0."
         self.source.check_shape(found, "weight", found.missing, "is null, NaN or infinite", advice)
+        self.source.checks[-1] = replace(self.source.checks[-1], needs_label=needs_label)
         self.source.checks.append(
             RowCheck(f"{sql} < 0", f"{found} is negative", "A weight must be 0 or more.")
         )
@@ -86,7 +89,8 @@ class Weights:
                 raise SparkEvalError(f"Metric {name!r} has a weight of its own. Take it out of weight.")
             own[name] = column
         for name, column in own.items():
-            by_name[name] = replace(by_name[name], weight=self.take(column, name, times=plain))
+            weight = self.take(column, name, plain, by_name[name].definition.needs_labels)
+            by_name[name] = replace(by_name[name], weight=weight)
         return list(by_name.values()), plain
 
 

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from spark_eval.core.wording import rounded_up
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.intervals.estimate import Estimate, add_note, estimate
 from spark_eval.intervals.jackknife import count_clusters
 from spark_eval.intervals.population import Population, margin
 from spark_eval.metrics.registry import Definition
-from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.arrays import Array, with_class_axis
+from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
 from spark_eval.statistics.cuts import CutCounts
 from spark_eval.statistics.data import Statistics
@@ -23,12 +25,15 @@ from spark_eval.statistics.measures import (
     CLUSTER_BITS,
     DIFFERENT_PREDICTIONS,
     DIFFERENT_SCORES,
+    ROWS,
     Weight,
     squared,
 )
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.task import task_named
 
+NO_LABELS = "no row has a label"
+MERGED = "merged from periods"
 # The binary labels on which a model can move a share or a count, by the margin that it is taken of.
 _LABELS_OF_MARGIN = {"positives": [POSITIVE], "negatives": [NEGATIVE]}
 
@@ -37,6 +42,36 @@ def weight_note(metric: ChosenMetric, manifest: Manifest) -> str | None:
     """For a metric whose value the confusion table beside it would seem to contradict."""
     weight = metric.weight
     return None if weight is None or weight == manifest.weight else f"weighted by {weight.title}"
+
+
+def _note_merged_ranks(
+    found: Estimate, metric: ChosenMetric, statistic: Statistic, manifest: Manifest
+) -> None:
+    """How far a value that was merged from summaries can be from the exact one."""
+    with np.errstate(invalid="ignore"):
+        ends = [with_class_axis(metric.definition.formula(one.whole()), 1) for one in statistic.extremes()]
+    if not ends:
+        return
+    is_merged = ~np.isnan(found.value) & ~np.isnan(ends).all(axis=0)
+    # Where one extreme meets no cut, the exact value may not either.
+    errors = np.max(np.abs(np.array(ends) - found.value), axis=0)
+    # A weight that only values the rows can differ anywhere within a gap, so its extremes are no proof.
+    is_proven = not isinstance(statistic, CutCounts) or metric.weight == manifest.weight
+    texts = np.array([_merged_note(error, is_proven) for error in errors[is_merged]], dtype=object)
+    found.note[is_merged] = [
+        text if old is None else f"{old}; {text}"
+        for old, text in zip(found.note[is_merged], texts, strict=True)
+    ]
+
+
+def _merged_note(error: float, is_proven: bool) -> str:
+    if np.isnan(error):
+        return f"{MERGED}, with no bound on its error: exactly, it may be undefined"
+    return f"{MERGED}: within {'' if is_proven else 'about '}{rounded_up(error)} of exact"
+
+
+def _own_days(rollup: Rollup, days: list[Days]) -> list[Days]:
+    return days if rollup.model.days is None else list(map(Days, rollup.model.days))
 
 
 @dataclass(frozen=True)
@@ -63,7 +98,8 @@ class Estimator:
     def of_models(cls, statistics: Statistics, groups: Groups) -> dict[str, Estimator]:
         rollups, days = task_named(statistics.manifest.task).rollups(statistics), days_of(statistics)
         return {
-            model: cls(statistics.manifest, rollup, days, groups.dataset) for model, rollup in rollups.items()
+            model: cls(statistics.manifest, rollup, _own_days(rollup, days), groups.dataset)
+            for model, rollup in rollups.items()
         }
 
     def of_groups(self, groups: Array) -> Estimator:
@@ -72,11 +108,16 @@ class Estimator:
     def estimate(self, metric: ChosenMetric) -> tuple[Estimate, Disagreement | None]:
         """The second is None where there are no intervals, and so no paired test."""
         definition = metric.definition
+        if not definition.needs_labels and self.rollup.model.unlabelled is not None:
+            return replace(self, rollup=self.rollup.with_unlabelled()).estimate(metric)
         if obstacle := self._obstacle(definition):
             return Estimate.missing(margin(definition, self.rollup.population(None)), obstacle), None
         statistic = definition.needs.read(self.rollup, definition.terms, metric.weight)
         population = self._population(metric.weight)
         found = estimate(definition, statistic, population, self.manifest.confidence)
+        if self.rollup.model.unlabelled is not None:
+            has_rows = np.isin(np.arange(len(found.note)), self.rollup.model.unlabelled[GROUP].to_numpy())
+            found.note[has_rows & (self.rollup.total(ROWS).sum(axis=1) == 0)] = NO_LABELS
         if definition.per_day:
             self._divide_by_days(found)
         if definition.reads == "probabilities":
@@ -85,6 +126,7 @@ class Estimator:
                 self.lacking_probabilities.add(metric.name)
         if metric.name in self.lacking_probabilities:
             return Estimate.missing(found.support, "the scores are not probabilities between 0 and 1"), None
+        _note_merged_ranks(found, metric, statistic, self.manifest)
         if note := weight_note(metric, self.manifest):
             add_note(found.note, ~np.isnan(found.value), note)
         if found.replicates is None:

@@ -64,6 +64,7 @@ def metric_tables(
     manifest, classes = statistics.manifest, classes_measured(statistics)
     entries = [(metric.name, class_) for metric in metrics for class_ in _classes_of(metric, classes)]
     names, entry_classes = (object_array(list(part)) for part in zip(*entries, strict=True))
+    needs_labels = np.isin(names, [metric.name for metric in metrics if metric.definition.needs_labels])
     shape = (len(estimators), len(groups), len(entries))
     measured, compared = (layout.unfilled(math.prod(shape)) for layout in (METRICS, COMPARISON))
     replicates: list[dict[str, Any]] = []
@@ -77,10 +78,15 @@ def metric_tables(
         model, within, entry = (index.ravel() for index in np.indices((shape[0], len(block), shape[2])))
         shared = places.at(model, block[within])
         shared |= {"metric": names[entry], "class": entry_classes[entry], "value": values["value"]}
-        rows = np.stack([estimator.rollup.total(ROWS).sum(axis=1) for estimator in own.values()])
+        labelled, every = (
+            np.stack([rollup.total(ROWS).sum(axis=1) for rollup in rollups])[model, within]
+            for rollups in zip(
+                *((one.rollup, one.rollup.with_unlabelled()) for one in own.values()), strict=True
+            )
+        )
         baseline = repeated(manifest.baseline, len(model))
         at = np.ravel_multi_index((model, block[within], entry), shape)
-        measured.fill(at, shared | values | {"rows": rows[model, within]})
+        measured.fill(at, shared | values | {"rows": np.where(needs_labels[entry], labelled, every)})
         compared.fill(at, shared | differences | {"baseline": baseline})
     if manifest.correction:
         _correct(compared.columns["p_value"].reshape(shape), groups, names)

@@ -65,6 +65,13 @@ def tabulate(
     return Evaluation(settings, in_order, dict(statistics.dropped), notes, spark, warnings=suspect)
 
 
+def suspect_notes(statistics: Statistics, custom: Sequence[Metric]) -> list[str]:
+    """What `tabulate` would warn of."""
+    rollups = task_named(statistics.manifest.task).rollups(statistics)
+    overall = {model: rollup.of_groups(statistics.overall) for model, rollup in rollups.items()}
+    return suspicions(statistics, overall, metrics_of(statistics.manifest, custom))
+
+
 def _confusion_table(
     statistics: Statistics, rollups: Sequence[Rollup], classes: list[str], places: Places
 ) -> pd.DataFrame:

@@ -47,6 +47,7 @@ class Definition:
     support: Margin = "total"
     rests_on_positives: bool = False  # min_support counts the actual positives, not the rows
     weighted: bool = True
+    needs_labels: bool = True  # if not, a period's unlabelled rows count too
     goes_by_size: bool = False  # as a total does, so that groups of unlike size cannot be compared
     per_day: bool = False  # the formula's value is divided by the dataset's days
     reads_costs: bool = False  # so that a negative cost can make it negative

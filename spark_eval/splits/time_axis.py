@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import datetime as dt
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
-import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_eval.core.columns import find_field, is_number, literal, quoted, wrong_type
 from spark_eval.core.errors import SparkEvalError, empty_table, listing
-from spark_eval.core.hashing import MICROS_PER_DAY, TIMES, epoch_micros
+from spark_eval.core.hashing import TIMES, epoch_micros
+from spark_eval.core.times import MICROS_PER_DAY, duration_in_micros, moment_of
 from spark_eval.core.values import is_finite_number
 from spark_eval.splits.quantiles import values_at
 
@@ -25,9 +23,6 @@ Moment = str | dt.date | float
 Span = tuple[float | None, float | None]  # from the first, up to but not including the second
 
 _EPOCH = dt.datetime(1970, 1, 1)
-_MICROS = {"microsecond": 1, "millisecond": 10**3, "second": 10**6, "minute": 60 * 10**6}
-_MICROS |= {"hour": 3600 * 10**6, "day": MICROS_PER_DAY, "week": 7 * MICROS_PER_DAY}
-_AMOUNT = re.compile(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(_MICROS)})s?\s*", re.IGNORECASE)
 
 
 def time_field(schema: T.StructType, name: object) -> T.StructField:
@@ -59,16 +54,7 @@ class TimeAxis:
                 f"Column {self.field.name!r} (time) holds numbers, so {keyword} must be a number from 0 "
                 f"in the same unit, not {value!r}."
             )
-        if isinstance(value, dt.timedelta) and value >= dt.timedelta(0):
-            return value // dt.timedelta(microseconds=1)
-        if isinstance(value, str) and value and not _AMOUNT.sub("", value):
-            return int(sum(Fraction(n) * _MICROS[unit.lower()] for n, unit in _AMOUNT.findall(value)))
-        if is_finite_number(value) and value == 0:
-            return 0
-        raise SparkEvalError(
-            f"{keyword} must be a duration such as '2 days' or '1 hour 30 minutes', or a timedelta, "
-            f"not {value!r}. The largest unit is the week, since months differ in length."
-        )
+        return duration_in_micros(value, keyword)
 
     def positions(self, cutoffs: Sequence[Moment]) -> list[float]:
         if isinstance(self.field.dataType, TIMES):
@@ -131,7 +117,7 @@ class TimeAxis:
         return literal(float(position))
 
     def _moment_sql(self, cutoff: Moment) -> str:
-        moment = _moment(cutoff)
+        moment = moment_of(cutoff, "The cutoff")
         zoned = isinstance(self.field.dataType, T.TimestampType)
         if moment.tzinfo is not None and not zoned:
             raise SparkEvalError(
@@ -147,16 +133,3 @@ class TimeAxis:
 
 def _plain(number: Any) -> float:
     return int(number) if number == int(number) else float(number)
-
-
-def _moment(cutoff: Moment) -> dt.datetime:
-    # Year first only: 01/02/2024 is a different day on each side of the Atlantic.
-    if isinstance(cutoff, dt.date | str) and re.match(r"\d{4}-\d\d-\d\d", str(cutoff)):
-        try:
-            return pd.Timestamp(cutoff).to_pydatetime(warn=False)
-        except ValueError:
-            pass
-    raise SparkEvalError(
-        f"The cutoff {cutoff!r} is not a date or time. Write it like '2024-06-01' "
-        "or '2024-06-01 12:00:00+02:00'."
-    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -63,6 +63,9 @@ class CutCounts(Statistic):
     def without_each_bucket(self) -> Counts:
         totals = (sum_of_others(values, axis=1) for values in (self.positives, self.negatives))
         return self._counts(self.above.without_each_bucket(), *totals)
+
+    def extremes(self) -> list[CutCounts]:
+        return [replace(self, above=above) for above in self.above.extremes()]
 
     def _counts(self, above: Ranks, positives: Array, negatives: Array) -> Counts:
         tp, fp = (above[term][..., 0] for term in self.cut.parts)

@@ -12,6 +12,7 @@ from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.groups import DATASET, SLICING
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import Measure
+from spark_eval.statistics.summaries import RankSummary
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class ModelStatistics:
     ranks: pa.Table | None = None
     curves: pa.Table | None = None
     gains: pa.Table | None = None
+    unlabelled: pa.Table | None = None  # by period: as `cells`, of the rows whose label is null
+    summary: RankSummary | None = None
+    days: tuple[float, ...] | None = None  # of each dataset, if the model was there for only some of them
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_eval.core.names import find_name
+from spark_eval.core.times import MICROS_PER_DAY
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.measures import FIRST_TIME, LAST_TIME
 from spark_eval.statistics.rollup import Rollup
-
-_MICROSECONDS_PER_DAY = 86_400e6
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,7 @@ def periods_of(statistics: Statistics) -> dict[str, list[str]]:
     if statistics.manifest.time is None:
         return {}
     is_date = statistics.manifest.time_is_date
-    times = (
-        (_spans(statistics) - [0, is_date * _MICROSECONDS_PER_DAY]).astype(np.int64).astype("datetime64[us]")
-    )
+    times = (_spans(statistics) - [0, is_date * MICROS_PER_DAY]).astype(np.int64).astype("datetime64[us]")
     texts = np.datetime_as_string(times, "D" if is_date else "s", "naive" if is_date else "UTC")
     return dict(zip(statistics.datasets, texts.tolist(), strict=True))
 
@@ -53,7 +50,7 @@ def _spans(statistics: Statistics) -> np.ndarray:
     first = np.min([rollup.total(FIRST_TIME).min(axis=1) for rollup in rollups], axis=0)
     last = np.max([rollup.total(LAST_TIME).max(axis=1) for rollup in rollups], axis=0)
     if statistics.manifest.time_is_date:
-        last = last + _MICROSECONDS_PER_DAY
+        last = last + MICROS_PER_DAY
     return np.column_stack([first, last])
 
 
@@ -70,4 +67,4 @@ def _from_span(position: int, datasets: Sequence[str], spans: np.ndarray | None)
         return Days(
             np.nan, f"it overlaps {other} in time, so it holds only a share of the traffic; give days"
         )
-    return Days((last - first) / _MICROSECONDS_PER_DAY)
+    return Days((last - first) / MICROS_PER_DAY)

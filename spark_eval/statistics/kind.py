@@ -43,6 +43,10 @@ class Statistic(ABC):
     def without_each_bucket(self) -> Statistic:
         """For each bucket, of all the others: the jackknife's replicates."""
 
+    def extremes(self) -> Sequence[Statistic]:
+        """If it was merged from summaries, the two that the exact one lies between. NaN where it is exact."""
+        return ()
+
     def tallies(self, unweighted: Any, labels: Sequence[int]) -> Array | None:
         """Numbers by group, class and bucket that are equal for two models that agree on a bucket's rows.
 

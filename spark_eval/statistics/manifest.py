@@ -71,6 +71,8 @@ class Manifest:
     negative_class_of_per_row: Class | None = None  # what a user's function was told that it is
     scales_of_squares: dict[Weight, float] = field(default_factory=dict)  # of weights too extreme to square
     notes: tuple[str, ...] = ()  # on how columns were read, where that may surprise
+    is_by_period: bool = False  # then rows may lack a label, and sorted scores leave a summary
+    cluster_is_text: tuple[bool, ...] = ()  # for "7" has another bucket than 7
 
     @property
     def buckets(self) -> int:

@@ -18,6 +18,8 @@ from spark_eval.statistics.groups import SLICING, find_groups
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import Measure, MeasureParts, Moments
 
+_CellsOfParts = Sequence[tuple[ModelStatistics, pa.Table, Array]]
+
 
 def merge(first: Statistics, *others: Statistics) -> Statistics:
     """No row may be in two of the parts. Datasets, slices and classes need not be in every one."""
@@ -30,7 +32,12 @@ def merge(first: Statistics, *others: Statistics) -> Statistics:
             "Cannot merge statistics of different models, since they would be compared on different rows. "
             "Summarize the same models in every part."
         )
+    return merge_alike(parts)[0]
 
+
+def merge_alike(parts: Sequence[Statistics]) -> tuple[Statistics, list[Array]]:
+    """Parts of one manifest, whatever their models. It also gives the new number of each part's groups."""
+    manifest = parts[0].manifest
     every_group = pa.concat_tables([part.groups for part in parts])
     slicing = every_group[SLICING].to_numpy()
     rows_of_slicings = [np.flatnonzero(slicing == position) for position in range(len(manifest.slicings))]
@@ -43,13 +50,14 @@ def merge(first: Statistics, *others: Statistics) -> Statistics:
         for name, model in part.models.items():
             by_model.setdefault(name, []).append((model, groups))
     names = sorted(by_model, key=natural_order) if manifest.is_long else list(by_model)
-    return Statistics(
+    merged = Statistics(
         manifest,
         grouping.table,
         models={name: _merge_model(name, by_model[name]) for name in names},
         dropped=dict(sum((Counter(part.dropped) for part in parts), Counter())),
         predicted_classes=tuple(sorted({value for part in parts for value in part.predicted_classes})),
     )
+    return merged, new_groups
 
 
 def _merge_model(name: str, parts: list[tuple[ModelStatistics, Array]]) -> ModelStatistics:
@@ -64,18 +72,30 @@ def _merge_model(name: str, parts: list[tuple[ModelStatistics, Array]]) -> Model
     settings, measures = models[0].settings, models[0].measures
     if any(model.measures != measures for model in models):
         raise SparkEvalError(f"Cannot merge statistics that measure different things of model {name!r}.")
-    cells = pa.concat_tables([model.cells for model in models])
-    groups = np.concatenate([new_group[model.cells[GROUP].to_numpy()] for model, new_group in parts])
-    merger = CellMerger.of(keys_of(cells, measures), np.arange(len(cells)), groups)
-    merged = {measure: merger.merge(measure, _about_its_centre(measure, models)) for measure in measures}
-    return ModelStatistics(settings, measures, merger.table(merged))
+    cells = [(model, model.cells, groups) for model, groups in parts]
+    unlabelled = [
+        (model, model.unlabelled, groups) for model, groups in parts if model.unlabelled is not None
+    ]
+    return ModelStatistics(
+        settings,
+        measures,
+        _merge_cells(measures, cells),
+        unlabelled=_merge_cells(measures, unlabelled) if unlabelled else None,
+    )
 
 
-def _about_its_centre(measure: Measure, models: Sequence[ModelStatistics]) -> MeasureParts:
+def _merge_cells(measures: Sequence[Measure], parts: _CellsOfParts) -> pa.Table:
+    keys = pa.concat_tables([keys_of(cells, measures) for _, cells, _ in parts])
+    groups = np.concatenate([new_group[cells[GROUP].to_numpy()] for _, cells, new_group in parts])
+    merger = CellMerger.of(keys, np.arange(len(keys)), groups)
+    return merger.table({one: merger.merge(one, _about_its_centre(one, parts)) for one in measures})
+
+
+def _about_its_centre(measure: Measure, parts: _CellsOfParts) -> MeasureParts:
     """The measure's parts in all these cells. Moments that were taken about another centre are moved."""
-    each = [parts_of(model.cells, measure) for model in models]
+    each = [parts_of(cells, measure) for _, cells, _ in parts]
     if measure.term.rule == "moments":
-        centres = [model.measures[model.measures.index(measure)].centre for model in models]
+        centres = [model.measures[model.measures.index(measure)].centre for model, _, _ in parts]
         each = [Moments(*own).shifted(its - measure.centre) for own, its in zip(each, centres, strict=True)]
     return tuple(map(np.concatenate, zip(*each, strict=True)))
 

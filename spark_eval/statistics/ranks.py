@@ -18,6 +18,7 @@ ROC_AUC = Term("roc_auc", "{sorted}", "sorted")
 AVERAGE_PRECISION = Term("average_precision", "{sorted}", "sorted")
 KS = Term("ks", "{sorted}", "sorted")
 MEDIAN = Term("median", "{sorted}", "sorted")
+_ENDS = ("worst", "best")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Ranks(Statistic):
 
     values: Mapping[Term, Array]  # by group and class
     replicates: Mapping[Term, Array] = field(default_factory=dict)  # by group, bucket left out, and class
+    ends: tuple[Mapping[Term, Array], ...] = ()  # as `values`: the worst and the best that merged ones can be
 
     def __getitem__(self, term: Term) -> Array:
         return declared(self.values, term)
@@ -43,13 +45,24 @@ class Ranks(Statistic):
             if _replicates_column(name) in table.column_names:
                 flat = table[_replicates_column(name)].combine_chunks().flatten().to_numpy()
                 replicates[term] = np.moveaxis(flat.reshape(groups, -1, buckets), -1, 1)
-        return cls(values, replicates)
+        ends = [
+            {
+                term: table[_end_column(Measure(term, weight).name, end)].to_numpy().reshape(groups, -1)
+                for term in terms
+            }
+            for end in _ENDS
+            if _end_column(Measure(terms[0], weight).name, end) in table.column_names
+        ]
+        return cls(values, replicates, tuple(ends))
 
     def whole(self) -> Ranks:
         return self
 
     def without_each_bucket(self) -> Ranks:
         return Ranks(self.replicates)
+
+    def extremes(self) -> list[Ranks]:
+        return list(map(Ranks, self.ends))
 
 
 def ranks_table(by_weight: Mapping[Weight | None, Ranks]) -> pa.Table:
@@ -62,7 +75,14 @@ def ranks_table(by_weight: Mapping[Weight | None, Ranks]) -> pa.Table:
             flat, buckets = np.moveaxis(replicates, 1, -1).ravel(), replicates.shape[1]
             name = _replicates_column(Measure(term, weight).name)
             columns[name] = pa.FixedSizeListArray.from_arrays(pa.array(flat), buckets)
+        for end, of_end in zip(_ENDS, ranks.ends, strict=False):
+            for term, values in of_end.items():
+                columns[_end_column(Measure(term, weight).name, end)] = pa.array(values.ravel())
     return pa.table(columns)
+
+
+def _end_column(measure: str, end: str) -> str:
+    return f"{measure}: at {end}"
 
 
 def _replicates_column(measure: str) -> str:

@@ -10,11 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.statistics.arrays import Array, ranges
+from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import BUCKET, GROUP, parts_of
 from spark_eval.statistics.counts import Counts
 from spark_eval.statistics.data import ModelStatistics, Statistics
 from spark_eval.statistics.measures import ROWS, Measure, MeasureParts, Term, Weight
+from spark_eval.statistics.subsets import model_of_groups
 
 AnyRollup = TypeVar("AnyRollup", bound="Rollup")
 
@@ -47,15 +48,18 @@ class Rollup:
         """Of just these groups, given in order, which are numbered from 0 again."""
         if len(groups) == self.shape[0]:
             return self
-        starts, ends = (np.searchsorted(self.groups, groups, side) for side in ("left", "right"))
-        cells, ranks = self.model.cells.take(ranges(starts, ends)), self.model.ranks
-        renumbered = pa.array(np.repeat(np.arange(len(groups)), ends - starts))
-        cells = cells.set_column(cells.column_names.index(GROUP), GROUP, renumbered)
-        if ranks is not None:
-            classes = len(ranks) // self.shape[0]
-            ranks = ranks.take(ranges(groups * classes, (groups + 1) * classes))
-        model = replace(self.model, cells=cells, ranks=ranks, curves=None, gains=None)
-        return replace(self, model=model, shape=(len(groups), self.shape[1]))
+        counted = replace(self.model, curves=None, gains=None, summary=None)
+        return replace(
+            self, model=model_of_groups(counted, groups, self.shape[0]), shape=(len(groups), self.shape[1])
+        )
+
+    def with_unlabelled(self: AnyRollup) -> AnyRollup:
+        """For a metric that reads no label."""
+        if self.model.unlabelled is None:
+            return self
+        cells = pa.concat_tables([self.model.cells, self.model.unlabelled])
+        in_order = cells.take(np.argsort(cells[GROUP].to_numpy(), kind="stable"))
+        return replace(self, model=replace(self.model, cells=in_order, unlabelled=None))
 
     def has(self, term: Term) -> bool:
         return Measure(term) in self.model.measures

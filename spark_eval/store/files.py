@@ -5,13 +5,16 @@ from __future__ import annotations
 import random
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 
+from spark_eval.core.arrow import collect_arrow
+from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.paths import local_path, without_globs
 from spark_eval.core.spark_errors import (
@@ -60,14 +63,32 @@ class SparkFiles:
         """Every file below a folder, but for those that Spark hides. Mostly this needs no Spark job."""
         return self.scan(folder, is_large)[1]
 
-    def scan(self, folder: str, is_large: bool = False) -> tuple[DataFrame | None, list[str]]:
-        """Those files as a lazy table of `path` and `content`, and their paths, from one listing."""
+    def scan(self, folders: str | list[str], is_large: bool = False) -> tuple[DataFrame | None, list[str]]:
+        """Those files as a lazy table of `path` and `content`, and their paths, from one listing.
+
+        The names of several folders must hold no comma or other sign of a pattern.
+        """
+        if isinstance(folders, str):
+            pattern = without_globs(self.root / folders)
+        else:
+            pattern = f"{without_globs(self.root / '')}{{{','.join(folders)}}}"
 
         def listed() -> tuple[DataFrame, list[str]]:
-            files = self._binary_files(without_globs(self.root / folder), is_large)
+            files = self._binary_files(pattern, is_large)
             return files, files.inputFiles()
 
         return self.reading(listed) or (None, [])
+
+    def contents(self, folder: str) -> dict[str, bytes]:
+        """Every file below a folder of small ones, by its full path."""
+        return self.reading(lambda: _collected(self._binary_files(without_globs(self.root / folder)))) or {}
+
+    def read_many(self, paths: Sequence[str]) -> dict[str, bytes]:
+        """In one job. If one of the files is not there, none is read."""
+        reader = self.spark.read.format("binaryFile").options(**EVERY_FILE_OR_FAIL)
+        patterns = [without_globs(self.root / path) for path in paths]
+        found = self.reading(lambda: _collected(reader.load(patterns))) or {}
+        return {path: content for path in paths for full, content in found.items() if full.endswith(path)}
 
     def read(self, path: str, most_bytes: int | None = None) -> bytes | None:
         """A file, or a folder's only one. None if it is not there; no bytes if it is garbled or too long."""
@@ -93,10 +114,26 @@ class SparkFiles:
 
     def write(self, df: DataFrame, folder: str) -> None:
         """Replace a folder by one Parquet file, whatever the session's settings for writing."""
-        options = {"compression": "snappy", "maxRecordsPerFile": "0", **KEEP_OTHER_FILES}
+        self._save(df.coalesce(1).write.options(compression="snappy", maxRecordsPerFile="0"), folder)
+
+    def clear(self, folder: str) -> None:
+        """Spark cannot delete, but a table with partitions and no rows replaces a folder by an empty one."""
+        nothing = self.spark.range(0, 0, 1, 1).selectExpr("id", "id AS part")
+        self._save(nothing.write.partitionBy("part").option("partitionOverwriteMode", "static"), folder)
+
+    def refuse_foreign(self, folders: Sequence[str], is_own: Callable[[str], bool]) -> None:
+        for folder, found in zip(folders, self.each(self.below, folders), strict=True):
+            if foreign := [file for file in found if not is_own(file)]:
+                raise SparkEvalError(
+                    f"Will not write to {self.root}: a store needs its subfolder {folder!r}, and that holds "
+                    f"something else, such as {without_credentials(unquote(min(foreign)))}. "
+                    "Choose another path, or move that away."
+                )
+
+    def _save(self, writer: Any, folder: str) -> None:
         try:
             with without_logged_traces():
-                df.coalesce(1).write.mode("overwrite").options(**options).parquet(self.root / folder)
+                writer.mode("overwrite").options(**KEEP_OTHER_FILES).parquet(self.root / folder)
         except SPARK_ERRORS as error:
             if is_cancelled(error):
                 raise
@@ -133,6 +170,11 @@ class SparkFiles:
 
     def _explained(self, error: Exception, advice: str) -> str:
         return f"{cause(error, self.root.secrets)} {fix_for_cap(error) or advice}."
+
+
+def _collected(files: DataFrame) -> dict[str, bytes]:
+    table = collect_arrow(files.select("path", "content"))
+    return dict(zip(table["path"].to_pylist(), table["content"].to_pylist(), strict=True))
 
 
 def is_there(path: Path, root: Root) -> bool:

@@ -27,8 +27,9 @@ _TIME = "%Y%m%dT%H%M%S%fZ"
 _KEY = r"r-[a-z0-9-]*[0-9a-f]{20}"
 _WRITE = r"([0-9]{6,})-([0-9]{8}T[0-9]{12}Z)-([0-9a-f]{8})"
 _FILE = r"[^\W_][\w.-]*\.parquet"  # not every engine starts it with "part"
-_ATTEMPT = re.compile(rf"/({_KEY})/{_WRITE}/({_FILE})$")
-_PIECE = re.compile(rf"/(?P<folder>{RECORDS}/{_KEY}/{_WRITE}-pieces/\w+-[0-9]+)/(?P<file>{_FILE})$")
+_PIECE = re.compile(
+    rf"/(?P<folder>{RECORDS}/(?:{_KEY}|[0-9/]+)/{_WRITE}-pieces/\w+-[0-9]+)/(?P<file>{_FILE})$"
+)
 _OTHER_OWN_FILE = re.compile(rf"/(run_key={_KEY}|{CLAIMS}/[0-9]+)/[^/]+$")
 # For Spark: the part of a record's or a piece's full path that lies within the store.
 PATH_IN_STORE = rf"{RECORDS}/{_KEY}/[^/]+/(?:\w+-[0-9]+/)?[^/]+$"
@@ -110,8 +111,9 @@ def table_folder(table: str, key: str) -> str:
     return f"{table}/run_key={key}"
 
 
-def attempts_among(files: Iterable[str]) -> list[Attempt]:
-    matches = filter(None, map(_ATTEMPT.search, files))
+def attempts_among(files: Iterable[str], key: str = _KEY) -> list[Attempt]:
+    """`key` is the pattern of the folders that have a subfolder for each attempt. By default, a run's."""
+    matches = filter(None, map(re.compile(rf"/({key})/{_WRITE}/({_FILE})$").search, files))
     return sorted(Attempt(m[1], int(m[2]), m[3], m[4], m[5]) for m in matches)
 
 
@@ -128,4 +130,4 @@ def newest_per_run(attempts: Iterable[Attempt]) -> list[Attempt]:
 
 
 def is_own_file(file: str) -> bool:
-    return bool(_ATTEMPT.search(file) or _PIECE.search(file) or _OTHER_OWN_FILE.search(file))
+    return bool(attempts_among([file]) or _PIECE.search(file) or _OTHER_OWN_FILE.search(file))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta, timezone
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -14,6 +13,7 @@ from spark_eval.core.arrow import from_arrow
 from spark_eval.core.fingerprints import Fingerprint, fingerprint_of
 from spark_eval.core.packed_tables import BLOCK_BYTES, conformed, is_one_block, unpack
 from spark_eval.core.paths import without_globs
+from spark_eval.core.times import micros_of
 from spark_eval.store.files import EVERY_FILE_OR_FAIL, DamagedFile, SparkFiles, StoreError, back_off
 from spark_eval.store.layout import Attempt, attempts_among, records_folder, run_key, table_folder
 from spark_eval.store.reading import attempts_at, open_record
@@ -64,7 +64,7 @@ def publish_table(files: SparkFiles, record: Record, attempt: Attempt, name: str
     if _is_small(record, name):
         layout = PUBLISHED[name]
         own = from_arrow(files.spark, conformed(record.table(name), layout.arrow_schema), layout.schema)
-        finished_at = F.timestamp_micros(F.lit(_microseconds(record.finished_at)))
+        finished_at = F.timestamp_micros(F.lit(micros_of(record.finished_at)))
         rows = own.select(F.lit(record.run_id).alias("run_id"), finished_at.alias("finished_at"), "*")
     else:
         rows = _stored_rows(files, record, attempt, name)
@@ -137,7 +137,7 @@ def _is_current(files: SparkFiles, record: Record, attempt: Attempt, name: str) 
         has_same_rows = conformed(table, schema).equals(conformed(record.table(name), schema))
     except (pa.ArrowException, OSError, KeyError):
         return False
-    return has_same_rows and set(times) <= {_microseconds(record.finished_at)}
+    return has_same_rows and set(times) <= {micros_of(record.finished_at)}
 
 
 def _has_stored_rows(files: SparkFiles, record: Record, attempt: Attempt, name: str) -> bool:
@@ -150,7 +150,3 @@ def _has_stored_rows(files: SparkFiles, record: Record, attempt: Attempt, name: 
     except DamagedFile:
         return False
     return published == files.reading(lambda: fingerprint(stored))
-
-
-def _microseconds(time: datetime) -> int:
-    return (time - datetime.fromtimestamp(0, timezone.utc)) // timedelta(microseconds=1)

@@ -27,6 +27,10 @@ from spark_eval.store.run import Run, to_run
 _RUNS_NAMED = 5
 
 
+class BadRecord(SparkEvalError):
+    damage: str | None = None  # a sentence on it with no advice, unless the record is whole
+
+
 class StoreFiles(Protocol):
     """As `SparkFiles`. Whatever cannot be read raises a `StoreError`."""
 
@@ -85,6 +89,10 @@ def open_record(files: StoreFiles, attempt: Attempt) -> Record:
     content = files.read(attempt.path)
     if content is None:
         raise StoreError(f"The record {Root(files.root / attempt.path)} was listed, and is gone. Try again.")
+    return decoded(files, attempt, content)
+
+
+def decoded(files: StoreFiles, attempt: Attempt, content: bytes) -> Record:
     try:
         return decode(content)
     except UnreadableRecord as problem:
@@ -109,8 +117,12 @@ def with_pieces(files: StoreFiles, attempt: Attempt, record: Record, tables: Ite
     return replace(record, contents=dict(files.each(fetch, wanted)))
 
 
-def unreadable(root: Root, attempt: Attempt, problem: object) -> SparkEvalError:
-    return SparkEvalError(f"The record {Root(root / attempt.path)} {problem}")
+def unreadable(root: Root, attempt: Attempt, problem: object) -> BadRecord:
+    subject = f"The record {Root(root / attempt.path)}"
+    error = BadRecord(f"{subject} {problem}")
+    if isinstance(problem, UnreadableRecord) and problem.damage:
+        error.damage = f"{subject} {problem.damage}"
+    return error
 
 
 def bad_piece(root: Root, attempt: Attempt, table: str, number: int, is_listed: bool) -> SparkEvalError:

@@ -1,4 +1,4 @@
-"""The record: a run in one Parquet file, as named tables and a JSON manifest.
+"""The record: a run or a period in one Parquet file, as named tables and a JSON manifest.
 
 A table that is too large for that file lies beside it in pieces, each in a record of its own. Python
 workers decode records too, so this module uses only what travels with them.
@@ -9,13 +9,15 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import datetime
+from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
 
-from spark_eval.core.packed_tables import unpack
+from spark_eval.core.packed_tables import PIECE_BYTES, unpack
+from spark_eval.version import __version__
 
 # Raise it only for a change that older readers would misread. They ignore new tables, columns and fields.
 FORMAT_VERSION = 2
@@ -26,23 +28,44 @@ MANIFEST = "manifest"
 class UnreadableRecord(Exception):
     """Its text completes the sentence "The record ...", and says what to do."""
 
+    damage: str | None = None  # the same with no advice, unless the record is whole
+
 
 def damaged(cause: str = "it is empty, cut short or changed") -> UnreadableRecord:
-    return UnreadableRecord(
+    problem = UnreadableRecord(
         f"is damaged: {cause}. Write that run again. Or, if the run's folder has an earlier record, delete "
         "this one and retry the run with if_exists set to skip, which restores its plain tables."
     )
+    problem.damage = f"is damaged: {cause}"
+    return problem
 
 
 @dataclass(frozen=True)
 class Record:
-    run_id: str
+    run_id: str  # or the name of a period
     finished_at: datetime
     written_by: str
     results: Mapping[str, Any]  # each result's settings and other fields, as plain data
     tables: Mapping[str, bytes]  # each a Parquet file, decoded on use
     pieces: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the other tables, as checksums
     contents: Mapping[str, bytes] = field(default_factory=dict)  # the pieces that are at hand, by checksum
+
+    @classmethod
+    def of(
+        cls, run_id: str, finished_at: datetime, results: Mapping[str, Any], tables: Mapping[str, list[bytes]]
+    ) -> Record:
+        """`tables` are packed in pieces."""
+        inside = _small_enough(tables)
+        outside = {name: pieces for name, pieces in tables.items() if name not in inside}
+        return cls(
+            run_id,
+            finished_at,
+            __version__,
+            results,
+            tables={name: pieces[0] for name, pieces in tables.items() if name in inside},
+            pieces={name: list(map(digest, pieces)) for name, pieces in outside.items()},
+            contents={digest(piece): piece for pieces in outside.values() for piece in pieces},
+        )
 
     def has(self, table: str) -> bool:
         return table in self.tables or table in self.pieces
@@ -108,6 +131,19 @@ def decode(file: bytes) -> Record:
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def known_fields(dataclass_type: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the fields that a later version added."""
+    return {one.name: stored[one.name] for one in fields(dataclass_type) if one.name in stored}
+
+
+def _small_enough(tables: Mapping[str, list[bytes]]) -> set[str]:
+    """The tables that the record's own file takes: the smallest, while it has room."""
+    sizes = {name: len(pieces[0]) for name, pieces in tables.items() if len(pieces) == 1}
+    names = sorted(sizes, key=sizes.__getitem__)
+    totals = accumulate(sizes[name] for name in names)
+    return {name for name, total in zip(names, totals, strict=True) if total <= 2 * PIECE_BYTES}
 
 
 def _intact(row: Mapping[str, Any]) -> bool:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime, timezone
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 from pyspark.sql import SparkSession
 
 from spark_eval.core.display import as_figure, as_html
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.packed_tables import PIECE_BYTES, pack_in_pieces
+from spark_eval.core.packed_tables import pack_in_pieces
 from spark_eval.core.table_layout import TableLayout
 from spark_eval.cross_validation.fold_results import SUMMARY, CrossValidated, StoredFolds
 from spark_eval.decisions.diagnosis.result import DIAGNOSIS_LAYOUTS, Diagnosis, DiagnosisSettings
@@ -22,8 +21,7 @@ from spark_eval.decisions.thresholds.result import TUNING_LAYOUTS, Tuning, Tunin
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
 from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
-from spark_eval.store.record import Record, digest
-from spark_eval.version import __version__
+from spark_eval.store.record import Record, known_fields
 
 
 class _Kind(NamedTuple):
@@ -111,25 +109,7 @@ def to_record(
             frame = one.frames.get(table, layout.from_rows())
             if len(frame) or table not in _ONLY_WITH_ROWS:
                 tables[kind.prefix + table] = pack_in_pieces(layout.to_blocks(frame))
-    inside = _small_enough(tables)
-    outside = {name: pieces for name, pieces in tables.items() if name not in inside}
-    return Record(
-        run_id,
-        finished_at or datetime.now(timezone.utc),
-        __version__,
-        results,
-        tables={name: pieces[0] for name, pieces in tables.items() if name in inside},
-        pieces={name: list(map(digest, pieces)) for name, pieces in outside.items()},
-        contents={digest(piece): piece for pieces in outside.values() for piece in pieces},
-    )
-
-
-def _small_enough(tables: Mapping[str, list[bytes]]) -> set[str]:
-    """The tables that the record's own file takes: the smallest, while it has room."""
-    sizes = {name: len(pieces[0]) for name, pieces in tables.items() if len(pieces) == 1}
-    names = sorted(sizes, key=sizes.__getitem__)
-    totals = accumulate(sizes[name] for name in names)
-    return {name for name, total in zip(names, totals, strict=True) if total <= 2 * PIECE_BYTES}
+    return Record.of(run_id, finished_at or datetime.now(timezone.utc), results, tables)
 
 
 def tables_of(name: str) -> list[str]:
@@ -143,7 +123,7 @@ def to_run(record: Record, spark: SparkSession | None) -> Run:
     if folds is not None:
         frames = {"summary": SUMMARY.from_pieces(record.packed("summary"))}
         found["cross_validation"] = StoredFolds(
-            found["evaluation"], pooled, frames, **_known(StoredFolds, folds)
+            found["evaluation"], pooled, frames, **known_fields(StoredFolds, folds)
         )
     return Run(record.run_id, record.finished_at, **found)
 
@@ -153,16 +133,11 @@ def restored(record: Record, name: str, spark: SparkSession | None) -> Any:
     if name not in record.results:
         return None
     kind, stored = _KINDS[name], record.results[name]
-    settings = kind.settings(**_known(kind.settings, stored["settings"]))
+    settings = kind.settings(**known_fields(kind.settings, stored["settings"]))
     frames = {
         table: layout.from_pieces(record.packed(kind.prefix + table))
         for table, layout in kind.layouts.items()
     }
     return kind.result(
-        **_known(kind.result, stored) | {"settings": settings, "frames": frames, "spark": spark}
+        **known_fields(kind.result, stored) | {"settings": settings, "frames": frames, "spark": spark}
     )
-
-
-def _known(dataclass_type: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the fields that a later version added."""
-    return {f.name: stored[f.name] for f in fields(dataclass_type) if f.name in stored}

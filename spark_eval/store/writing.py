@@ -5,14 +5,12 @@ from __future__ import annotations
 import os
 import secrets
 from typing import Literal, get_args
-from urllib.parse import unquote
 
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from spark_eval.core.arrow import from_arrow
-from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError, require_choice
 from spark_eval.core.progress import stage
 from spark_eval.core.sessions import active_session
@@ -78,7 +76,7 @@ def write_record(files: SparkFiles, record: Record, if_exists: IfExists) -> None
         _refuse_foreign_files(files)
         claim(files)
     stage(f"Writing run {record.run_id} to {files.root}")
-    attempt = commit(files, record, earlier)
+    attempt = commit(files, record, earlier, run_key(record.run_id))
     publishing.publish(files, record, attempt)
 
 
@@ -125,9 +123,9 @@ def claim(files: SparkFiles) -> None:
     return files.write(marker, f"{CLAIMS}/{last_choice}")
 
 
-def commit(files: SparkFiles, record: Record, earlier: list[Attempt]) -> Attempt:
-    """The run is finished once the record's own file appears, in a folder that no other writer uses."""
-    attempt = Attempt.after(earlier, run_key(record.run_id), record.finished_at)
+def commit(files: SparkFiles, record: Record, earlier: list[Attempt], key: str) -> Attempt:
+    """A run or period is stored once the record's own file appears, in a folder that no other writer uses."""
+    attempt = Attempt.after(earlier, key, record.finished_at)
     pieces = [(table, number) for table, own in record.pieces.items() for number in range(len(own))]
     files.each(lambda at: _write_file(files, record.of_piece(*at), attempt.piece_folder(*at)), pieces)
     _write_file(files, record, attempt.folder)
@@ -156,12 +154,4 @@ def _earlier_attempts(files: SparkFiles, run_id: str | None, if_exists: str) -> 
 
 
 def _refuse_foreign_files(files: SparkFiles) -> None:
-    folders = [RECORDS, *PUBLISHED]
-    for folder, found in zip(folders, files.each(files.below, folders), strict=True):
-        foreign = [file for file in found if not is_own_file(file)]
-        if foreign:
-            raise SparkEvalError(
-                f"Will not write to {files.root}: a store needs its subfolder {folder!r}, and that holds "
-                f"something else, such as {without_credentials(unquote(min(foreign)))}. "
-                "Choose another path, or move that away."
-            )
+    files.refuse_foreign([RECORDS, *PUBLISHED], is_own_file)

@@ -89,7 +89,8 @@ class BinaryRollup(ClassRollup):
     @cached_property
     def actual(self) -> Array:
         """By the positive class alone, since a negative one that no row has may be named in words."""
-        return pc.equal(self.model.cells["label"], self.classes[POSITIVE]).to_numpy().astype(np.int8)
+        is_positive = pc.equal(self.model.cells["label"], self.classes[POSITIVE])
+        return is_positive.fill_null(False).to_numpy().astype(np.int8)
 
     def _by_label(self, term: Term, weight: Weight | None = None) -> tuple[Array, Array]:
         by_class = self.add_by_class(self.of_cells(term, weight), self.actual)

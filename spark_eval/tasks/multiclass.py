@@ -130,22 +130,39 @@ class Multiclass(Classifier):
         return f"int(array_position({array_of(self.classes(statistics))}, label)) - 1"
 
     def sorted_lists(self, statistics: Statistics) -> dict[str, list[SortedList]]:
-        """A list for each class that is true in some row, with that class against the rest."""
-        positions = {value: position for position, value in enumerate(self.classes(statistics))}
-        lists = {}
+        """A list for each class that is true in some row, with that class against the rest.
+
+        By period there is one for every entry, since its class may be true in another period.
+        """
+        classes = [*self.classes(statistics), *self._unseen(statistics)]
+        positions, lists = {value: position for position, value in enumerate(classes)}, {}
         for name, model in statistics.models.items():
             entries = {value: entry for entry, value in enumerate(model.settings.classes)}
             labels = sorted(model.cells["label"].unique().to_pylist()) if model.settings.has_scores else []
+            labels = _scored_classes(statistics, name) if statistics.manifest.is_by_period else labels
             lists[name] = [
                 SortedList(positions[label], positions[label], entries[label] if entries else int(label))
                 for label in labels
             ]
         return lists
 
+    def unseen_classes(self, statistics: Statistics) -> list[str]:
+        return list(map(statistics.manifest.classes.space.text, self._unseen(statistics)))
+
+    def _unseen(self, statistics: Statistics) -> list[Class]:
+        if not statistics.manifest.is_by_period:
+            return []
+        scored = {value for model in statistics.models for value in _scored_classes(statistics, model)}
+        return sorted(scored.difference(self.classes(statistics)))
+
+    def watched_score(self, fields: Fields) -> str | None:
+        return f"array_max({fields['score']})" if "score" in fields else None
+
     def rollups(self, statistics: Statistics) -> dict[str, Rollup]:
         rollups = super().rollups(statistics)
         for name, rollup in rollups.items():
-            if rollup.has(_LEAST_SIZE):  # Parts that were merged may each have had a size of their own.
+            # Parts that were merged may each have had a size of their own. Periods may gain a class.
+            if rollup.has(_LEAST_SIZE) and not statistics.manifest.is_by_period:
                 _require_one_size(f"Model {name!r}", rollup)
         return rollups
 
@@ -166,6 +183,12 @@ class Multiclass(Classifier):
                 "se.confusion_matrix."
             )
         return classes
+
+
+def _scored_classes(statistics: Statistics, model: str) -> list[Class]:
+    rollup = Rollup.of(statistics, model)
+    size = rollup.of_cells(_LARGEST_SIZE).max(initial=0) if rollup.has(_LARGEST_SIZE) else 0
+    return list(rollup.model.settings.classes or range(int(size)))
 
 
 def _fields_of(columns: ClassFields, model: Model) -> Fields:

@@ -5,7 +5,7 @@ from dataclasses import fields
 import pandas as pd
 
 from spark_eval.core import packed_tables, table_layout
-from spark_eval.store import run
+from spark_eval.store import record
 from tests.decisions.built import cell, evaluation, value
 
 ODD = "a.b `c` 'д'/.."
@@ -30,7 +30,7 @@ def shrink_pieces(patch, rows, size):
     """So that a small table is stored as a large one is. `patch` is a MonkeyPatch."""
     for module in (packed_tables, table_layout):
         patch.setattr(module, "BLOCK_ROWS", rows)
-    for module in (packed_tables, run):
+    for module in (packed_tables, record):
         patch.setattr(module, "PIECE_BYTES", size)
 
 

@@ -181,8 +181,8 @@ def test_a_record_that_was_never_committed_is_no_run(spark, store):
 def test_a_slow_writer_does_not_bury_a_newer_record(spark, store):
     files = SparkFiles.of(spark, store)
     slow = run.to_record("same", result(spark, 0.1))
-    attempt = writing.commit(files, slow, [])
-    writing.commit(files, run.to_record("same", result(spark, 0.2)), [attempt])
+    attempt = writing.commit(files, slow, [], run_key("same"))
+    writing.commit(files, run.to_record("same", result(spark, 0.2)), [attempt], attempt.key)
     publishing.publish(files, slow, attempt)
     assert [f1 for run_id, f1 in published_f1(store) if run_id == "same"] == [0.2]
 

@@ -32,6 +32,7 @@ class CheckRules(NamedTuple):
     min_support: int
     confident: bool
     among: int = 1  # the number of models that the intervals against a fixed bound allow for
+    earlier: MetricSource | None = None  # the reference, which has the same models
 
 
 @dataclass(frozen=True)
@@ -124,9 +125,9 @@ class ConstraintCheck:
         verdict = "Fails" if failed.any() else "Not enough evidence for"
         if on and not failed.any() and self.margins[model, place] < 0:
             verdict = "Narrowly misses"
-        return f"{verb or verdict} '{self.constraint}'{on}: {self._finding(model, place)}.{others}"
+        return f"{verb or verdict} '{self.constraint}'{on}: {self.finding(model, place)}.{others}"
 
-    def _finding(self, model: int, place: int) -> str:
+    def finding(self, model: int, place: int) -> str:
         found, constraint, at = self.found_values, self.constraint, (model, place)
         subject = constraint.subject
         subject += "" if found.classes[place] is None else f" of class {found.classes[place]}"
@@ -135,11 +136,8 @@ class ConstraintCheck:
             return f"{subject} is null" + (f" ({self.notes[at]})" if self.notes[at] else "")
         bound = float(constraint.bound(self.reference[at]))
         if np.isnan(bound):
-            return (
-                f"the overall {constraint.metric} is null"
-                if constraint.against_overall
-                else f"the baseline's {subject.removeprefix('the ')} is null"
-            )
+            owned = constraint.metric if constraint.against_overall else subject.removeprefix("the ")
+            return f"the {constraint.whose} {owned} is null"
         value, limit = told_apart(found.values[at], bound)
         if self.rules.confident and np.isnan(self.lower[at] + self.upper[at]):
             value += f" with {self.notes[at]}"
@@ -180,8 +178,9 @@ def _check(constraint: Constraint, source: MetricSource, scope: Scope, rules: Ch
     values, notes, compared = found.values, found.notes, _reference(constraint, source, scope, found, rules)
     reference = compared.value
     if constraint.is_relative:
-        whose = "overall" if constraint.against_overall else "baseline's"
-        notes = np.where(np.isnan(reference) & ~np.isnan(values), f"the {whose} value is null", notes)
+        notes = np.where(
+            np.isnan(reference) & ~np.isnan(values), f"the {constraint.whose} value is null", notes
+        )
     known = ~np.isnan(constraint.margin(values, reference))
     lower = upper = np.full(values.shape, np.nan)
     bad_end = good_end = values
@@ -227,6 +226,16 @@ def _reference(
         overall = source.overall(scope)
         positions = {class_: at for at, class_ in enumerate(overall.classes)}
         reference = overall.bounded.at([positions[class_] for class_ in found.classes])
+    elif rules.earlier is not None and constraint.against_reference:
+        earlier = rules.earlier.read(scope)
+        earlier = earlier if constraint.spread is None else spreads_of(constraint, earlier, rules.min_support)
+        places = {place: at for at, place in enumerate(zip(earlier.slices, earlier.classes, strict=True))}
+        or_null = Bounded(
+            *(np.pad(part, ((0, 0), (0, 1)), constant_values=np.nan) for part in earlier.bounded)
+        )
+        reference = or_null.at(
+            [places.get(place, -1) for place in zip(found.slices, found.classes, strict=True)]
+        )
     return Bounded(*(np.broadcast_to(part, found.values.shape) for part in reference))
 
 

@@ -30,6 +30,9 @@ def warnings_on(candidates: Candidates, ranking: Ranking, sources: Sequence[Metr
         )
     if ranking.settings.min_support and isinstance(candidates.source, UserTable):
         messages.append("min_support has no effect on a plain table, which has no slices.")
+    source = ranking.objective.source
+    if len(set(np.nan_to_num(source.read(ranking.objective.scope).rows[:, 0]))) > 1:
+        messages.append("The models were measured on different rows, so a lead may come from the rows alone.")
     for constraint in (check.constraint for check in ranking.checks):
         source, scope = locate(constraint.scope, *sources)
         direction = source.directions[scope.metric]

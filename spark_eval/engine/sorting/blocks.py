@@ -41,7 +41,7 @@ class ScoreList:
     """One list of scores to sort: a model's, or in a multiclass task a model's for one class."""
 
     column: str
-    target: int = 1  # the tag's target in a positive row
+    target: int | None = 1  # the tag's target in a positive row; with None, a finite score is positive
     entry: int | None = None  # the score's place, if the column holds arrays
     model: int | None = None  # in long input, whose rows it takes
     is_logit: bool = False  # then curves show its sigmoid
@@ -117,7 +117,8 @@ def _rows_of(score_list: ScoreList, chunk: pa.Table, shared: Arrays) -> Arrays:
         lists = chunk[score_list.column].chunk(0)
         places = lists.offsets.to_numpy()[:-1][own] + score_list.entry
         scores = lists.values.to_numpy(zero_copy_only=False).take(places, mode="clip")
-    positive = _from_tag(chunk, "target")[own] == score_list.target
+    target = score_list.target
+    positive = np.isfinite(scores) if target is None else _from_tag(chunk, "target")[own] == target
     return {"score": scores + 0.0, "positive": positive} | {
         name: values[own] for name, values in shared.items()
     }

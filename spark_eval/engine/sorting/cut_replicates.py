@@ -26,13 +26,16 @@ def segments_of(
 
     A segment is a run of steps in one of `bins`. Each of the steps `alone` is one by itself, as is the next.
     """
-    begins = changes(steps.group) | changes(bins)
-    begins[np.minimum(alone[:, None] + np.arange(3), len(begins) - 1)] = True
-    runs = np.flatnonzero(begins)
+    runs = segment_starts(changes(steps.group) | changes(bins), alone)
     weights = [block.weights(one)[steps.order] for one in (cut_set.placing, cut_set.valuing)]
     run, kind, sums = summed_by_cell(block, steps, runs, weights, buckets)
-    last = np.append(runs[1:], len(begins))[run] - 1
+    last = np.append(runs[1:], len(bins))[run] - 1
     return np.column_stack([steps.group[last], np.full(len(last), number), steps.score[last], kind, *sums])
+
+
+def segment_starts(begins: Array, alone: Array) -> Array:
+    begins[np.minimum(alone[:, None] + np.arange(3), len(begins) - 1)] = True
+    return np.flatnonzero(begins)
 
 
 def replicates_at_cuts(cut_sets: Sequence[CutSet], segments: Array, offers: Array, buckets: int) -> Array:

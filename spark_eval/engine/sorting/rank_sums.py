@@ -5,7 +5,7 @@ Everything kept is a table of floats whose first column is the group, so parts j
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -15,6 +15,7 @@ import numpy as np
 from spark_eval.engine.sorting.blocks import Arrays, Block, Steps, summed_by_cell
 from spark_eval.engine.sorting.cut_replicates import replicates_at_cuts, segments_of
 from spark_eval.engine.sorting.cut_sums import CutSet, Offers, gains_points, offers_of
+from spark_eval.engine.sorting.knots import FINENESS_OF_SLICES, FINENESS_OVERALL, by_coarse_bin, knots_of
 from spark_eval.metrics.losses import CALIBRATION_BINS, inner_bin_edges
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
@@ -29,6 +30,8 @@ OF_ROWS = 0
 """The weighting of the rows themselves, which places cuts, and which curves and gains go by."""
 _POSITIVE_LEVELS, _NEGATIVE_LEVELS, _TOP_LEVELS = 64, 32, 31
 _NOISE = 1e-12
+StepsOf = Callable[[int], Steps]
+"""By weighting."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class RankRequest:
     gains_slicings: int = 0
     cut_sets: tuple[CutSet, ...] = ()
     without_terms: frozenset[int] = frozenset()  # weightings that only cuts, curves or gains need
+    keeps_summary: bool = False
 
 
 class RangeSummary(NamedTuple):
@@ -67,29 +71,57 @@ def visit(request: RankRequest, block: Block) -> dict[int, Arrays]:
 
 def _tables(request: RankRequest, block: Block, slicing: int) -> Iterator[Arrays]:
     steps_of = cache(partial(block.steps, slicing))
-    levels_of = cache(lambda weighting: _levels(steps_of(weighting), block.totals[weighting], request.rows))
-    for weighting, totals in enumerate(block.totals):
+    levels_of = cache(lambda weighting: levels(steps_of(weighting), block.totals[weighting], request.rows))
+    named: list[Array] = []
+    yield from tables_of_steps(request, steps_of, block.totals, named)
+    yield from views_of_steps(request, steps_of, block.totals, slicing, block.is_logit)
+    weightings = range(len(block.totals))
+    if request.keeps_summary:
+        fineness, steps = FINENESS_OF_SLICES if slicing else FINENESS_OVERALL, list(map(steps_of, weightings))
+        crosses = [
+            np.not_equal(*levels(steps[at], block.totals[at], request.rows, fineness)) for at in weightings
+        ]
+        yield {"knots": knots_of(block, steps, crosses, list(map(levels_of, weightings)))}
+    if request.buckets == 1:
+        return
+    has_areas = bool(request.terms & {ROC_AUC, AVERAGE_PRECISION})
+    for weighting in weightings:
+        if request.keeps_summary or (has_areas and weighting not in request.without_terms):
+            bins = np.add(*levels_of(weighting))
+            yield {"histogram": _histogram(block, steps_of(weighting), weighting, bins, request.buckets)}
+    for number, cut_set in enumerate(request.cut_sets):
+        placed, bins = steps_of(cut_set.placing), np.add(*levels_of(cut_set.placing))
+        yield {"segments": segments_of(block, cut_set, number, placed, bins, named[number], request.buckets)}
+
+
+def tables_of_steps(
+    request: RankRequest, steps_of: StepsOf, totals: Array, named: list[Array]
+) -> Iterator[Arrays]:
+    """What the metrics are made from. `named` gains, for each cut set, the steps that its offers name."""
+    for weighting, own in enumerate(totals):
         if weighting not in request.without_terms:
-            yield {"summary": _summary(request, steps_of(weighting), weighting, totals)}
-            if request.buckets > 1 and request.terms & {ROC_AUC, AVERAGE_PRECISION}:
-                bins = np.add(*levels_of(weighting))
-                yield {"histogram": _histogram(block, steps_of(weighting), weighting, bins, request.buckets)}
+            yield {"summary": _summary(request, steps_of(weighting), weighting, own)}
     for number, cut_set in enumerate(request.cut_sets):
         placed, valued = steps_of(cut_set.placing), steps_of(cut_set.valuing)
-        offers, named = offers_of(cut_set, number, placed, valued, block.totals[cut_set.placing])
+        offers, steps = offers_of(cut_set, number, placed, valued, totals[cut_set.placing])
+        named.append(steps)
         yield {"offers": offers}
-        if request.buckets > 1:
-            bins = np.add(*levels_of(cut_set.placing))
-            yield {"segments": segments_of(block, cut_set, number, placed, bins, named, request.buckets)}
-    if slicing < max(request.curve_slicings, request.gains_slicings):
-        steps, totals = steps_of(OF_ROWS), block.totals[OF_ROWS]
-        if block.is_logit:
-            steps = replace(steps, score=np.exp(-np.logaddexp(0, -steps.score)))
-        if slicing < request.gains_slicings:
-            yield {"gains": gains_points(steps, totals, SHARES_OF_SLICES if slicing else SHARES_OVERALL)}
-        if slicing < request.curve_slicings:
-            points = _points(steps, totals, np.not_equal(*levels_of(OF_ROWS)))
-            yield {"points": points, "calibration": _calibration(steps)}
+
+
+def views_of_steps(
+    request: RankRequest, steps_of: StepsOf, all_totals: Array, slicing: int, is_logit: bool
+) -> Iterator[Arrays]:
+    """The gains and the curves."""
+    if slicing >= max(request.curve_slicings, request.gains_slicings):
+        return
+    steps, totals = steps_of(OF_ROWS), all_totals[OF_ROWS]
+    if is_logit:
+        steps = replace(steps, score=np.exp(-np.logaddexp(0, -steps.score)))
+    if slicing < request.gains_slicings:
+        yield {"gains": gains_points(steps, totals, SHARES_OF_SLICES if slicing else SHARES_OVERALL)}
+    if slicing < request.curve_slicings:
+        points = _points(steps, totals, np.not_equal(*levels(steps, totals, request.rows)))
+        yield {"points": points, "calibration": _calibration(steps)}
 
 
 def joined(parts: list[Arrays]) -> Arrays:
@@ -141,16 +173,16 @@ def _summary(request: RankRequest, steps: Steps, weighting: int, totals: Array) 
     return table
 
 
-def _levels(steps: Steps, totals: Array, rows: int) -> tuple[Array, Array]:
+def levels(steps: Steps, totals: Array, rows: int, fineness: int = 1) -> tuple[Array, Array]:
     """How far down its group's ranking each step begins and ends, on a scale that is finest at the top."""
     shares = 1 / np.maximum(np.column_stack([totals, totals.sum(axis=1)]), 1e-300)
 
     def level(group: Array, tp: Array, fp: Array) -> Array:
         depth = np.log(np.maximum((tp + fp) * shares[group, 2], 1 / (rows + 1))) / np.log(rows + 1)
         return (
-            (tp * shares[group, 1] * _POSITIVE_LEVELS + 1e-9).astype(np.int32)
-            + (fp * shares[group, 0] * _NEGATIVE_LEVELS + 1e-9).astype(np.int32)
-            + ((1 + depth) * _TOP_LEVELS + 1e-9).astype(np.int32)
+            (tp * shares[group, 1] * (_POSITIVE_LEVELS * fineness) + 1e-9).astype(np.int32)
+            + (fp * shares[group, 0] * (_NEGATIVE_LEVELS * fineness) + 1e-9).astype(np.int32)
+            + ((1 + depth) * (_TOP_LEVELS * fineness) + 1e-9).astype(np.int32)
         )
 
     after, first = level(steps.group, steps.tp, steps.fp), steps.starts
@@ -188,12 +220,17 @@ def with_jackknife(request: RankRequest, parts: list[Arrays]) -> Arrays:
     )
     size = 2 * buckets * BINS
     dense = np.bincount(index * size + histogram[:, 2].astype(int), histogram[:, 3], len(pairs) * size)
-    shifts = np.zeros((len(pairs), 2 * buckets))
-    for row, counts in zip(shifts, dense.reshape(-1, 2, buckets, BINS), strict=True):
-        counts = counts[..., counts.any(axis=(0, 1))]
-        whole = counts.sum(axis=1, keepdims=True)
-        row[:] = np.ravel(_areas(whole - counts) - _areas(whole))
-    return tables | {"shifts": np.column_stack([pairs // _MOST_WEIGHTINGS, pairs % _MOST_WEIGHTINGS, shifts])}
+    dense, places = dense.reshape(-1, 2, buckets, BINS), np.column_stack(np.divmod(pairs, _MOST_WEIGHTINGS))
+    shifts = np.reshape([shifts_of_areas(counts) for counts in dense], (-1, 2 * buckets))
+    tables["shifts"] = np.column_stack([places, shifts])
+    return tables | by_coarse_bin(places, dense) if request.keeps_summary else tables
+
+
+def shifts_of_areas(counts: Array) -> Array:
+    """How AUC moves without each bucket, then average precision. `counts` are by label, bucket and bin."""
+    counts = counts[..., counts.any(axis=(0, 1))]
+    whole = counts.sum(axis=1, keepdims=True)
+    return np.ravel(_areas(whole - counts) - _areas(whole))
 
 
 def _areas(counts: Array) -> Array:

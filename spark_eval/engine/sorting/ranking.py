@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from spark_eval.core.progress import stage
 from spark_eval.engine.main_pass import MainPass
+from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.engine.result_size import classes_measured
 from spark_eval.engine.sorting.blocks import Arrays
 from spark_eval.engine.sorting.cutting import cut_sets_of, finish_cuts, gains_table
@@ -24,12 +25,16 @@ from spark_eval.engine.sorting.rank_sums import (
     with_jackknife,
 )
 from spark_eval.engine.sorting.sorted_pass import SortedInput, visit_blocks
+from spark_eval.engine.sorting.summarizing import rank_summary, require_small_summaries
 from spark_eval.metrics.losses import CALIBRATION_BINS
 from spark_eval.statistics.arrays import Array, distinct_combinations, ratio
 from spark_eval.statistics.curves import Curve
 from spark_eval.statistics.cuts import Cut
-from spark_eval.statistics.measures import Term
+from spark_eval.statistics.manifest import Manifest
+from spark_eval.statistics.measures import Term, Weight
 from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, Ranks, ranks_table
+from spark_eval.statistics.summaries import RankSummary
+from spark_eval.tasks.base.task import task_named
 
 # Without curves, the gains table comes along with a sort only where it is small beside the rest.
 _MOST_UNASKED_GAINS = 1_000
@@ -41,47 +46,85 @@ class Sorted(NamedTuple):
     ranks: pa.Table | None = None
     curves: list[Curve] | None = None
     gains: pa.Table | None = None
+    summary: RankSummary | None = None
+
+
+@dataclass(frozen=True)
+class RankQuestion:
+    """What some metrics and curves need of sorted scores. A weighting is a position in `weights`."""
+
+    manifest: Manifest
+    weights: list[Weight | None]
+    terms: dict[int, list[Term]]  # by weighting
+    with_curves: bool
+    with_intervals: bool
+
+    @classmethod
+    def of(cls, manifest: Manifest, metrics: Sequence[ChosenMetric], with_curves: bool) -> RankQuestion:
+        sorting = [metric for metric in metrics if metric.definition.needs.needs_sort]
+        of_rows = [manifest.weight] if with_curves or task_named(manifest.task).has_positive_class else []
+        weights = list(dict.fromkeys([*of_rows, *(metric.weight for metric in sorting)]))
+        terms: dict[int, list[Term]] = {}
+        for metric in sorting:
+            terms.setdefault(weights.index(metric.weight), []).extend(metric.definition.terms)
+        return cls(manifest, weights, terms, with_curves, any(one.definition.interval for one in sorting))
+
+    def request(self, rows: int, overall_lists: int) -> RankRequest:
+        manifest = self.manifest
+        curve_slicings = len(manifest.slicings_with_curves) if self.with_curves else 0
+        gains_slicings = max(curve_slicings, overall_lists <= _MOST_UNASKED_GAINS)
+        return replace(
+            request_for(self.terms, len(self.weights), rows),
+            buckets=manifest.buckets if self.with_intervals else 1,
+            curve_slicings=curve_slicings,
+            gains_slicings=gains_slicings if task_named(manifest.task).has_positive_class else 0,
+            keeps_summary=manifest.is_by_period,
+        )
+
+    def ranks(
+        self, request: RankRequest, by_class: Mapping[int, Arrays], groups: int, classes: int
+    ) -> dict[Weight | None, Ranks]:
+        shape = (groups, request.buckets, classes)
+        return {self.weights[at]: finish(by_class, request, at, own, shape) for at, own in self.terms.items()}
+
+    def answer(
+        self, request: RankRequest, by_class: Mapping[int, Arrays], groups: int, classes: Sequence[str | None]
+    ) -> Sorted:
+        """From one model's tables of each class."""
+        by_class = {at: own for at, own in by_class.items() if at < len(classes)}
+        curves = [curve for at, own in by_class.items() for curve in _curves(own, classes[at])]
+        return Sorted(
+            ranks_table(self.ranks(request, by_class, groups, len(classes))) if self.terms else None,
+            curves if self.with_curves else None,
+            gains_table(by_class.get(0, {})) if request.gains_slicings else None,
+        )
 
 
 def rank_rows(main: MainPass, with_curves: bool) -> dict[str, Sorted]:
     """For the models that have something to sort."""
     statistics, manifest = main.statistics, main.rows.manifest
-    metrics = [metric for metric in main.plan.metrics if metric.definition.needs.needs_sort]
     models = [name for name, own in zip(statistics.models, main.rows.fields, strict=True) if "sorted" in own]
-    if not models or not (metrics or with_curves):
+    asked = RankQuestion.of(manifest, main.plan.metrics, with_curves)
+    if not models or not (asked.terms or with_curves):
         return {}
     stage("Sorting scores")
-    of_rows = [manifest.weight] if with_curves or main.plan.task.has_positive_class else []
-    weights = list(dict.fromkeys([*of_rows, *(metric.weight for metric in metrics)]))
-    terms: dict[int, list[Term]] = {}
-    for metric in metrics:
-        terms.setdefault(weights.index(metric.weight), []).extend(metric.definition.terms)
-    curve_slicings = len(manifest.slicings_with_curves) if with_curves else 0
-    are_few = len(models) * len(statistics.datasets) <= _MOST_UNASKED_GAINS
-    request = replace(
-        request_for(terms, len(weights), main.fingerprint.rows),
-        buckets=manifest.buckets if any(metric.definition.interval for metric in metrics) else 1,
-        curve_slicings=curve_slicings,
-        gains_slicings=max(curve_slicings, are_few) if main.plan.task.has_positive_class else 0,
-    )
-    slicings = range(len(manifest.slicings)) if metrics else manifest.slicings_with_curves
-    source = SortedInput.of(main, models, weights, slicings)
+    request = asked.request(main.fingerprint.rows, len(models) * len(statistics.datasets))
+    slicings = range(len(manifest.slicings)) if asked.terms else manifest.slicings_with_curves
+    source = SortedInput.of(main, models, asked.weights, slicings)
+    if request.keeps_summary:
+        require_small_summaries(source)
     jackknife = partial(with_jackknife, request) if request.buckets > 1 else None
     kept = visit_blocks(source, partial(visit, request), jackknife)
     lists: dict[str, dict[int, Iterator[Arrays]]] = {model: {} for model in models}
     for (model, class_position), parts in zip(source.owners, kept, strict=True):
         lists[model][class_position] = parts
     classes, found = classes_measured(statistics), {}
-    shape = (len(statistics.groups), request.buckets, len(classes))
     for model, own_lists in lists.items():
         by_class = {at: joined(list(parts)) for at, parts in own_lists.items()}
-        by_weight = {weights[at]: finish(by_class, request, at, own, shape) for at, own in terms.items()}
-        curves = [curve for at, own in by_class.items() for curve in _curves(own, classes[at])]
-        found[model] = Sorted(
-            ranks_table(by_weight) if terms else None,
-            curves if with_curves else None,
-            gains_table(by_class[0]) if request.gains_slicings else None,
-        )
+        found[model] = asked.answer(request, by_class, len(statistics.groups), classes)
+        if request.keeps_summary:
+            every_class = [*classes, *main.plan.task.unseen_classes(statistics)]
+            found[model] = found[model]._replace(summary=rank_summary(by_class, every_class, asked.weights))
     return found
 
 

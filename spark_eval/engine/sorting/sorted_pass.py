@@ -147,7 +147,9 @@ def _per_part(
 def _narrowed(source: SortedInput, with_buckets: bool) -> DataFrame:
     """Only the columns that the workers read."""
     rows, df = source.main.rows, source.main.rows.df
-    parts = {"target": source.main.plan.task.sort_target(source.main.statistics), "checksum": "checksum"}
+    parts = {"checksum": "checksum"}
+    if any(score_list.target is not None for score_list in source.score_lists):
+        parts["target"] = source.main.plan.task.sort_target(source.main.statistics)
     if rows.manifest.is_long:
         parts["model"] = "model"
     if with_buckets:

@@ -99,7 +99,9 @@ class ClassFields:
             problem, fix = "is not 0, 1, true or false", "Name the positive class with positive=."
         else:
             problem, fix = "is text where the predictions are numbers", GIVE_CLASSES
-        self._check("label IS NULL", f"{self.label} {problem}", fix, self.label)
+        self.source.checks.append(
+            RowCheck("label IS NULL", f"{self.label} {problem}", fix, examples=self.label, needs_label=True)
+        )
 
     def _order_of_label(self) -> list[Class] | None:
         """The class of each of its indices, if it holds indices and the tables do not."""

@@ -173,9 +173,8 @@ def _prices(statistics: Statistics, classes: list[Class]) -> Prices:
     for actual, row in statistics.manifest.costs.items():
         for predicted, cost in row.items():
             pair = [statistics.manifest.classes.space.of(value, "costs") for value in (actual, predicted)]
-            if unknown_classes := [
-                value for value in pair if value not in positions and value not in declared
-            ]:
+            unknown_classes = [value for value in pair if value not in positions and value not in declared]
+            if unknown_classes and not statistics.manifest.is_by_period:  # where a class may come later
                 raise SparkEvalError(
                     f"costs names the class {unknown_classes[0]!r}, but the classes are {listing(classes)}. "
                     "Fix its spelling; or if this table just lacks it, list all classes in classes=."

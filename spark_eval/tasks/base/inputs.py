@@ -92,6 +92,12 @@ class InputColumn:
         collation = collation_of(self.type)
         return self.as_identity() if collation is None else folded(self.sql, collation)
 
+    @property
+    def unit_type(self) -> T.DataType:
+        """That of `as_unit`."""
+        is_written = is_text(self.type) or isinstance(self.type, T.BinaryType | T.NullType)
+        return T.StringType() if is_written else self.type
+
     def __str__(self) -> str:
         if self.parts:
             return f"The list of columns {listing((part.name for part in self.parts), 5)} ({self.role})"
@@ -109,6 +115,7 @@ class Priority(IntEnum):
     STRUCTURE = 0
     DROP = 1
     VALUE = 2
+    UNLABELLED = 3  # by period, where that is no fault
 
 
 @dataclass(frozen=True)
@@ -122,6 +129,7 @@ class RowCheck:
     cause: str = ""  # under which dropped rows are counted
     examples: InputColumn | None = None  # whose values the message lists
     model: int | None = None  # in long input it concerns only this model's rows
+    needs_label: bool = False  # by period, an unlabelled row is exempt
 
 
 @dataclass
@@ -199,6 +207,7 @@ class SourceColumns:
                 Priority.DROP if role in self.dropped_roles else Priority.VALUE,
                 cause=f"invalid {role} ({given.name})",
                 examples=examples,
+                needs_label=role == "label",
             )
         )
 

@@ -141,7 +141,15 @@ class Task(ABC):
     def sorted_lists(self, statistics: Statistics) -> dict[str, list[SortedList]]:
         return {model: [SortedList()] for model in statistics.models}
 
+    def watched_score(self, fields: Fields) -> str | None:
+        """SQL for one number that stands for a model's scores, whatever their shape, for drift."""
+        return fields.get("score")
+
     # From statistics, with no Spark.
+
+    def unseen_classes(self, statistics: Statistics) -> list[str]:
+        """By period: those that have a score but no row. Their sorted lists follow the measured classes'."""
+        return []
 
     def class_names(self, statistics: Statistics) -> list[str]:
         return []

@@ -1,0 +1,141 @@
+"""Hours, days, weeks and months in a time zone. Each is known by its number, counted from 1970."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone, tzinfo
+from functools import cached_property
+from typing import Any, Literal, get_args
+from zoneinfo import ZoneInfo
+
+from spark_eval.core.errors import SparkEvalError, require_choice
+from spark_eval.core.times import MICROS_PER_HOUR, micros_of, moment_of
+
+Every = Literal["hour", "day", "week", "month"]
+Moment = Any
+"""Text such as "2024-06-01", a date or a datetime."""
+DAYS_BEFORE_THURSDAY = 3  # 1970 began on one, and weeks begin on Monday
+
+_EPOCH = datetime(1970, 1, 1)
+_OFFSET = re.compile(r"(?:UTC|GMT|UT)?([+-])(0?\d|1[0-8])(?::?([0-5]\d))?")
+_UTC = re.compile(
+    r"(Etc/)?(UTC|UCT|GMT|UT|Z|Zulu|Universal|Greenwich)|(UTC|GMT|UT)?[+-]0+(:00)?", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Its moments are in UTC, since Python compares and subtracts those of one zone by the wall clock."""
+
+    every: Every
+    time_zone: str
+
+    @classmethod
+    def of(cls, every: Any, time_zone: Any) -> Calendar:
+        require_choice("every", every, get_args(Every))
+        calendar = cls(every, "UTC" if _UTC.fullmatch(str(time_zone)) else str(time_zone))
+        _ = calendar.zone
+        return calendar
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        if self.time_zone == "UTC":
+            return timezone.utc
+        if offset := _OFFSET.fullmatch(self.time_zone):
+            return timezone(
+                int(f"{offset[1]}1") * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+            )
+        try:
+            return ZoneInfo(self.time_zone)
+        except (KeyError, ValueError, OSError):
+            raise SparkEvalError(
+                f"The time zone {self.time_zone!r} is not known. Give time_zone= as a region, such as "
+                "'Europe/Paris', or as an offset, such as '+02:00'."
+            ) from None
+
+    @property
+    def fixed_offset(self) -> int | None:
+        """From UTC, in microseconds, if the clocks never change."""
+        offset = self.zone.utcoffset(None)
+        return None if offset is None else offset // timedelta(microseconds=1)
+
+    @property
+    def hour_shift(self) -> int:
+        """By how many microseconds the zone's hours begin before UTC's, as India's do by half of one."""
+        return -micros_of(datetime(2024, 1, 1, tzinfo=self.zone)) % MICROS_PER_HOUR
+
+    def number_at(self, moment: datetime) -> int:
+        if self.every == "hour":
+            return (micros_of(moment) + self.hour_shift) // MICROS_PER_HOUR
+        local = self.wall_clock(moment)
+        if self.every == "month":
+            return (local.year - _EPOCH.year) * 12 + local.month - 1
+        days = (local - _EPOCH).days
+        return days if self.every == "day" else (days + DAYS_BEFORE_THURSDAY) // 7
+
+    def start(self, number: int) -> datetime:
+        if self.every == "hour":
+            since_epoch = timedelta(hours=number, microseconds=-self.hour_shift)
+            return (_EPOCH + since_epoch).replace(tzinfo=timezone.utc)
+        if self.every == "month":
+            return self.instant(datetime(_EPOCH.year + number // 12, number % 12 + 1, 1))
+        days = number if self.every == "day" else number * 7 - DAYS_BEFORE_THURSDAY
+        return self.instant(_EPOCH + timedelta(days=days))
+
+    def name(self, number: int) -> str:
+        local = self.start(number).astimezone(self.zone)
+        return local.isoformat(" ") if self.every == "hour" else local.date().isoformat()
+
+    def days(self, number: int, by_dates: bool = False) -> float:
+        """A period's length. `by_dates`, a day is whole where the clocks change too."""
+        start, end = self.start(number), self.start(number + 1)
+        length = self.wall_clock(end).date() - self.wall_clock(start).date() if by_dates else end - start
+        return length / timedelta(days=1)
+
+    def wall_clock(self, moment: datetime) -> datetime:
+        return moment.astimezone(self.zone).replace(tzinfo=None)
+
+    def instant(self, moment: datetime) -> datetime:
+        """A moment with no time zone is read on this one's clocks."""
+        return moment.replace(tzinfo=moment.tzinfo or self.zone).astimezone(timezone.utc)
+
+    def earlier(self, moment: datetime, by: timedelta) -> datetime:
+        """Whole days go by the wall clock, so that three days before a midnight is a midnight."""
+        if by.days:
+            moment = self.instant(self.wall_clock(moment) - timedelta(days=by.days))
+        return moment - (by - timedelta(days=by.days))
+
+    def boundary(self, value: Moment, keyword: str) -> int:
+        """The number of the period that starts at a moment which the user gave."""
+        moment = self.instant(moment_of(value, keyword))
+        number = self.number_at(moment)
+        if self.start(number) != moment:
+            raise SparkEvalError(
+                f"{keyword} is {str(value)!r}, which lies inside the {self.every} that starts on "
+                f"{self.name(number)} (time zone {self.time_zone}). Give the start of one, such as "
+                f"'{self.name(number)}' or '{self.name(number + 1)}'."
+            )
+        return number
+
+    def bounds(self, since: Moment, until: Moment) -> tuple[int | None, int | None]:
+        """The number of the first period, and of the one after the last. Either may be left out."""
+        first = None if since is None else self.boundary(since, "since")
+        after = None if until is None else self.boundary(until, "until")
+        if first is not None and after is not None and first >= after:
+            raise SparkEvalError(
+                f"since ({since}) must come before until ({until}). until is exclusive: for that one "
+                f"{self.every}, give until='{self.name(first + 1)}'."
+            )
+        return first, after
+
+    def listed(self, numbers: list[int], most: int = 4) -> str:
+        """Rising numbers for a message, with neighbours as a stretch."""
+        known = set(numbers)
+        firsts, lasts = ([one for one in numbers if one + step not in known] for step in (-1, 1))
+        stretches = [
+            self.name(first) if first == last else f"{self.name(first)} to {self.name(last)}"
+            for first, last in zip(firsts[:most], lasts, strict=False)
+        ]
+        further = sum(one > lasts[len(stretches) - 1] for one in numbers)
+        return ", ".join(stretches) + (f" and {further:,} more" if further else "")

@@ -1,0 +1,209 @@
+"""Rows by period: which period a row is in, whether it has a label yet, and its columns for drift."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.core.calendars import DAYS_BEFORE_THURSDAY, Calendar
+from spark_eval.core.columns import column, find_field, has_column, is_text, literal, quoted, wrong_type
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.hashing import FLOATS, TIMES, epoch_micros
+from spark_eval.core.times import MICROS_PER_DAY, MICROS_PER_HOUR, micros_of
+from spark_eval.core.values import as_number, as_text
+from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
+from spark_eval.tasks.base.spec import Spec
+
+_ZONE_IN_TEXT = ":.*[-+A-Za-z]"
+
+
+class TimeFault(NamedTuple):
+    condition: str  # SQL on the user's own columns
+    subject: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class PeriodSpec(Spec):
+    """Its `dataset_column` holds each row's period, as a number of the calendar."""
+
+    time_faults: tuple[TimeFault, ...] = ()
+    missing_label: Any = None
+    first_provisional: int = 0  # the number of the first period whose labels may still come
+    drift: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PeriodRows:
+    df: DataFrame
+    column: str  # the one that was added
+    faults: tuple[TimeFault, ...]
+    has_dates: bool
+
+
+def rows_by_period(
+    df: DataFrame, time: str, calendar: Calendar, bounds: tuple[int | None, int | None], partition: str | None
+) -> PeriodRows:
+    """Those within the bounds, with their period. Rows that have no period stay, to be refused."""
+    given = find_field(df.schema, time, "time")
+    is_date = isinstance(given.dataType, T.DateType)
+    if not (is_text(given.dataType) or isinstance(given.dataType, TIMES)):
+        raise wrong_type(given, "time", "a timestamp or a date", "Convert it, as with timestamp_seconds.")
+    if is_date and calendar.every == "hour":
+        raise wrong_type(given, "time", "a timestamp, to have hours", "Use every='day'.")
+    number, subject = _number_sql(given, calendar), f"Column {given.name!r} (time)"
+    fix = "Write times like 2024-01-31 or 2024-01-31 09:30, or filter those rows out."
+    faults = [TimeFault(f"{number} IS NULL", f"{subject} is null or no time", fix)]
+    if is_text(given.dataType) and calendar.every == "hour":
+        lacks_clock = f"NOT contains({quoted(given.name)}, ':')"
+        faults.append(TimeFault(lacks_clock, f"{subject} has no time of day", "Use every='day'."))
+    kept = _within(given, number, calendar, bounds)
+    if partition is not None:
+        day = _partition_day(df.schema, partition)
+        differs = f"NOT {day} <=> {_number_sql(given, replace(calendar, every='day'))}"
+        fix = (
+            f"partition must hold the date of {given.name!r} in {calendar.time_zone}. Otherwise leave it out."
+        )
+        faults.append(TimeFault(differs, f"Column {partition!r} (partition) is not the row's day", fix))
+        kept = f"({_on_days(day, calendar, bounds)}) AND ({kept} OR {differs})"
+    name = "period"
+    while has_column(df.schema, name):
+        name += "_"
+    return PeriodRows(df.where(kept).selectExpr("*", f"{number} AS {name}"), name, tuple(faults), is_date)
+
+
+def _number_sql(given: T.StructField, calendar: Calendar) -> str:
+    """As `Calendar.number_at`. A time with no zone is read on the calendar's clocks."""
+    sql, kind = quoted(given.name), given.dataType
+    if not is_text(kind):
+        return _number_of(sql, kind, calendar)
+    zoned, plain = (
+        _number_of(f"try_cast({sql} AS {name})", one, calendar)
+        for name, one in (("TIMESTAMP_LTZ", T.TimestampType()), ("TIMESTAMP_NTZ", T.TimestampNTZType()))
+    )
+    return f"IF({sql} RLIKE '{_ZONE_IN_TEXT}', {zoned}, {plain})"
+
+
+def _number_of(sql: str, kind: T.DataType, calendar: Calendar) -> str:
+    micros, is_instant = epoch_micros(sql, kind), isinstance(kind, T.TimestampType)
+    if calendar.every == "hour":
+        instant = micros if is_instant else _shifted(micros, calendar, to_utc=True)
+        return _floor(f"{instant} + {calendar.hour_shift}L", MICROS_PER_HOUR)
+    if is_instant:
+        days = _floor(_shifted(micros, calendar, to_utc=False), MICROS_PER_DAY)
+    else:
+        days = f"bigint(unix_date(CAST({sql} AS DATE)))"
+    if calendar.every == "month":
+        date = f"date_from_unix_date(int({days}))"
+        return f"((year({date}) - 1970L) * 12 + month({date}) - 1)"
+    return days if calendar.every == "day" else _floor(f"{days} + {DAYS_BEFORE_THURSDAY}", 7)
+
+
+def _shifted(micros: str, calendar: Calendar, to_utc: bool) -> str:
+    """Between UTC and the zone's wall clock, whatever the session's own zone."""
+    if (offset := calendar.fixed_offset) is not None:
+        return f"{micros} + {literal(-offset if to_utc else offset)}"
+    function = "to_utc_timestamp" if to_utc else "from_utc_timestamp"
+    return f"unix_micros({function}(timestamp_micros({micros}), {literal(calendar.time_zone)}))"
+
+
+def _floor(sql: str, divisor: int) -> str:
+    """`div` rounds toward zero, so times before 1970 are first moved after it."""
+    shift = 10**17 // divisor
+    return f"(({sql} + {shift * divisor}L) div {divisor}L - {shift}L)"
+
+
+def _within(
+    given: T.StructField, number: str, calendar: Calendar, bounds: tuple[int | None, int | None]
+) -> str:
+    """Where it can be, a test on the bare column, which Spark pushes down to files and partitions."""
+    sql, kind = quoted(given.name), given.dataType
+    if is_text(kind):
+        return _between(number, [None if one is None else literal(one) for one in bounds])
+    starts = [None if one is None else calendar.start(one) for one in bounds]
+    if isinstance(kind, T.TimestampType):
+        return _between(sql, [start and f"timestamp_micros({micros_of(start)}L)" for start in starts])
+    clocks = [start and calendar.wall_clock(start) for start in starts]
+    if isinstance(kind, T.DateType):
+        return _between(sql, [clock and f"DATE '{clock.date()}'" for clock in clocks])
+    # The hour that comes twice has one reading on the clock, so only its number can tell.
+    near = _between(sql, [clock and f"TIMESTAMP_NTZ '{clock}'" for clock in clocks], is_closed=True)
+    return f"({near} AND {_between(number, [None if one is None else literal(one) for one in bounds])})"
+
+
+def _between(sql: str, ends: list[Any], is_closed: bool = False) -> str:
+    operators = (">=", "<=" if is_closed else "<")
+    tests = [f"{sql} {operator} {end}" for operator, end in zip(operators, ends, strict=True) if end]
+    return f"({' AND '.join(tests)} OR {sql} IS NULL)" if tests else "true"
+
+
+def _partition_day(schema: T.StructType, partition: str) -> str:
+    given = find_field(schema, partition, "partition")
+    if not (is_text(given.dataType) or isinstance(given.dataType, T.DateType)):
+        raise wrong_type(given, "partition", "a date, or text such as 2024-01-31", "Or leave partition out.")
+    return f"unix_date(try_cast({quoted(given.name)} AS DATE))"
+
+
+def _on_days(day: str, calendar: Calendar, bounds: tuple[int | None, int | None]) -> str:
+    days = replace(calendar, every="day")
+    first = None if bounds[0] is None else literal(days.number_at(calendar.start(bounds[0])))
+    if bounds[1] is None:
+        return _between(day, [first, None])
+    end = calendar.start(bounds[1])
+    after = days.number_at(end)
+    return _between(day, [first, literal(after if days.start(after) == end else after + 1)])
+
+
+def with_missing_label(df: DataFrame, spec: PeriodSpec) -> DataFrame:
+    """The rows of final periods that have no label get that one."""
+    if spec.missing_label is None:
+        return df
+    label = find_field(df.schema, spec.label, "label")
+    is_final = f"{quoted(str(spec.dataset_column))} < {literal(spec.first_provisional)}"
+    is_given = F.expr(f"{_is_absent(quoted(label.name), label.dataType)} AND {is_final}")
+    filled = F.when(is_given, F.expr(_as_label(spec.missing_label, label))).otherwise(column(label.name))
+    return df.select(
+        *(
+            filled.alias(one.name, metadata=one.metadata) if one.name == label.name else column(one.name)
+            for one in df.schema
+        )
+    )
+
+
+def _as_label(value: Any, label: T.StructField) -> str:
+    kind, number = label.dataType, as_number(value)
+    if is_text(kind):
+        return literal(as_text(value))
+    if isinstance(kind, T.BooleanType) and number in (0, 1):
+        return literal(bool(number))
+    if isinstance(kind, T.NumericType | T.NullType) and number is not None:
+        return literal(int(number) if number == int(number) else float(number))
+    raise SparkEvalError(
+        f"missing_label is {value!r}, but column {label.name!r} (label) has type {kind.simpleString()}. "
+        "Give a value that the column could hold."
+    )
+
+
+def _is_absent(sql: str, kind: T.DataType) -> str:
+    return f"({sql} IS NULL OR isnan({sql}))" if isinstance(kind, FLOATS) else f"({sql} IS NULL)"
+
+
+def add_time_checks(source: SourceColumns, spec: PeriodSpec) -> None:
+    for fault in spec.time_faults:
+        condition = source.take_expression(F.expr(fault.condition), "time").sql
+        source.checks.append(RowCheck(condition, fault.subject, fault.fix, Priority.STRUCTURE))
+
+
+def allow_unlabelled(source: SourceColumns, spec: PeriodSpec) -> None:
+    """A row with no label is exempt from the checks that need one. If it passes the rest, it is set aside."""
+    label = source.take(spec.label, "label")
+    is_absent = source.derive(_is_absent(label.sql, label.type), "is_unlabelled")
+    source.checks[:] = [
+        replace(check, condition=f"NOT {is_absent} AND {check.condition}") if check.needs_label else check
+        for check in source.checks
+    ]
+    source.checks.append(RowCheck(is_absent, f"{label} is null", "", Priority.UNLABELLED))

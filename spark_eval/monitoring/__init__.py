@@ -1,0 +1,1 @@
+"""Evaluation over time: periods, their windows, drift and health."""

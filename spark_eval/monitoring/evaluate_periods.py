@@ -1,0 +1,204 @@
+"""evaluate_periods()."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta, timezone
+from typing import Any, Literal
+
+import numpy as np
+from pyspark.sql import DataFrame, SparkSession
+
+from spark_eval.core.calendars import Calendar, Every, Moment
+from spark_eval.core.columns import Names, name_list
+from spark_eval.core.errors import EmptyTable, SparkEvalError, warn
+from spark_eval.core.frames import spark_frame
+from spark_eval.core.limits import MOST_DATASETS
+from spark_eval.core.times import duration_in_micros, moment_of
+from spark_eval.engine.drift_pass import distributions_of
+from spark_eval.engine.main_pass import MainPass, run_main_pass
+from spark_eval.engine.period_columns import PeriodSpec, rows_by_period
+from spark_eval.engine.summarize import with_later_passes
+from spark_eval.evaluation.tabulate import suspect_notes
+from spark_eval.monitoring.periods import Periods
+from spark_eval.monitoring.state import OwnMetric, PeriodState
+from spark_eval.monitoring.terms import terms_of_call, terms_of_rows
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.subsets import of_groups
+from spark_eval.tasks.base.spec import (
+    ClassLists,
+    Costs,
+    Curves,
+    Invalid,
+    Logits,
+    Metrics,
+    ModelColumns,
+    ScoreColumns,
+    Slices,
+    Spec,
+    Thresholds,
+)
+from spark_eval.tasks.base.task import task_for
+
+
+def evaluate_periods(
+    df: DataFrame,
+    task: str | None = None,
+    label: str = "label",
+    *,
+    time: str,
+    every: Every = "day",
+    since: Moment = None,
+    until: Moment = None,
+    time_zone: str | None = None,
+    partition: str | None = None,
+    label_delay: str | timedelta | None = None,
+    as_of: Moment = None,
+    missing_label: Any = None,
+    drift: Names = None,
+    predictions: ModelColumns | None = None,
+    scores: ScoreColumns | None = None,
+    logits: Logits = False,
+    model_column: str | None = None,
+    key: Names = None,
+    truth: DataFrame | None = None,
+    unmatched: Literal["error", "intersect"] = "error",
+    classes: ClassLists = None,
+    positive: Any = None,
+    threshold: Thresholds = None,
+    metrics: Metrics = None,
+    weight: Any = None,
+    slices: Slices = None,
+    baseline: str | None = None,
+    confidence: float | None = None,
+    cluster: Names = None,
+    correction: Literal["holm"] | None = None,
+    seed: int = 0,
+    costs: Costs = None,
+    invalid: Invalid = "error",
+    curves: Curves = False,
+) -> Periods:
+    """Evaluate many periods in the scans of one `evaluate`, and keep enough to answer for any window of them.
+
+    Args:
+        df, task, label: As for `evaluate`. A row whose label is null, or absent from `truth`, is unlabelled:
+            it counts toward the rows, drift and `selection_rate`, and toward no other metric.
+        time: The column that says when each row happened: a timestamp, a date, or text that spells one.
+        every: "hour", "day", "week" (from Monday) or "month".
+        since, until: The start of the first period, and the end of the last. Each period between them is in
+            the result, with rows or without. By default, the result has the periods that have rows.
+        time_zone: Such as "Europe/Paris". By default, the session's.
+        partition: A column with each row's date, by which the table is partitioned. Only the partitions
+            from `since` to `until` are then read.
+        label_delay: How long labels may take, such as "3 days". A period is provisional for so long after
+            its end.
+        as_of: When the labels were read. By default, now.
+        missing_label: The label of unlabelled rows once their period is final, such as 0 for "no chargeback".
+        drift: The columns, of scores or any others, whose distributions `Periods.drift` can compare.
+        predictions, scores, logits, model_column, key, truth, unmatched, classes: As for `evaluate`.
+        positive, threshold, metrics, weight, slices, baseline, confidence: As for `evaluate`.
+        cluster, correction, seed, costs, invalid, curves: As for `evaluate`.
+
+    Returns:
+        A `Periods`, which `write_periods` stores and `monitor` judges.
+
+    Raises:
+        SparkEvalError: For a null time, a bound inside a period, or where `evaluate` would.
+
+    Example:
+        >>> timed = df.selectExpr("*", "date_add('2024-06-01', int(id % 2)) AS day")
+        >>> days = se.evaluate_periods(timed, task="binary", scores="new", time="day")
+        >>> days.evaluation.value("recall", dataset="2024-06-01"), days.between().value("recall")
+        (0.5, 0.75)
+    """
+    spec, df = Spec.among(locals()), spark_frame(df)
+    task_for(spec)
+    calendar = Calendar.of(every, time_zone or session_zone(df.sparkSession))
+    first, after = bounds = calendar.bounds(since, until)
+    _require_few_periods(calendar, first, after)
+    looked_at, final_before = label_times(calendar, label_delay, as_of)
+    rows = rows_by_period(df, time, calendar, bounds, partition)
+    by_period = PeriodSpec(
+        **vars(replace(spec, dataset_column=rows.column)),
+        time_faults=rows.faults,
+        missing_label=missing_label,
+        first_provisional=calendar.number_at(final_before),
+        drift=tuple(name_list(drift, "drift")),
+    )
+    terms = terms_of_call(calendar, spec.task, label, time)
+
+    def empty(number: int) -> PeriodState:
+        days, is_provisional = calendar.days(number, rows.has_dates), number >= by_period.first_provisional
+        return PeriodState(number, days, looked_at, final_before, is_provisional, terms)
+
+    try:
+        found = {state.number: state for state in _states(run_main_pass(rows.df, by_period), spec, empty)}
+    except EmptyTable:
+        if None in bounds:
+            raise
+        found = {}
+    numbers = _numbers(calendar, sorted(found), first, after)
+    states = tuple(found.get(number) or empty(number) for number in numbers)
+    return Periods(calendar, states, calendar, functions=tuple(spec.custom_metrics), spark=df.sparkSession)
+
+
+def session_zone(spark: SparkSession) -> str:
+    """Serverless Spark tells it only in a query."""
+    return str(spark.sql("SELECT current_timezone()").collect()[0][0])
+
+
+def label_times(calendar: Calendar, label_delay: Any, as_of: Moment) -> tuple[datetime, datetime]:
+    """When the labels are read, and the time by which a period must have ended to be final."""
+    now = datetime.now(timezone.utc) if as_of is None else calendar.instant(moment_of(as_of, "as_of"))
+    delay = duration_in_micros(label_delay or 0, "label_delay")
+    try:
+        return now, calendar.earlier(now, timedelta(microseconds=delay))
+    except OverflowError:
+        raise SparkEvalError(f"label_delay is {label_delay!r}, which reaches back too far.") from None
+
+
+def _states(main: MainPass, spec: Spec, empty: Callable[[int], PeriodState]) -> Iterator[PeriodState]:
+    """`empty` gives the state of a period that has no rows."""
+    statistics, distributions = with_later_passes(main), distributions_of(main)
+    for note in suspect_notes(statistics, spec.custom_metrics):
+        warn(note)
+    own_metrics = tuple(map(OwnMetric.of, spec.custom_metrics))
+    if lost := main.dropped_by_dataset.keys() - statistics.datasets:
+        warn(f"In {len(lost):,} of the periods every row was dropped, so they are empty.")
+    for dataset, part in zip(statistics.datasets, _by_dataset(statistics), strict=True):
+        state, own = empty(int(dataset)), distributions.get(dataset, {})
+        yield replace(
+            state,
+            terms={**state.terms, **terms_of_rows(part, own, own_metrics)},
+            statistics=replace(part, dropped=main.dropped_by_dataset.get(dataset, {})),
+            distributions=own,
+            own_metrics=own_metrics,
+        )
+
+
+def _by_dataset(statistics: Statistics) -> Iterator[Statistics]:
+    for groups in np.split(np.arange(len(statistics.groups)), statistics.overall[1:]):
+        yield of_groups(statistics, groups)
+
+
+def _numbers(calendar: Calendar, found: list[int], first: int | None, after: int | None) -> list[int]:
+    """With no bound at all, a period that has no rows may just be another call's."""
+    if first is None and after is None:
+        return found
+    numbers = range(found[0] if first is None else first, found[-1] + 1 if after is None else after)
+    if strays := [number for number in found if number not in numbers]:
+        raise SparkEvalError(
+            f"Spark puts rows in {calendar.listed(strays)}, which to Python is outside since and until. "
+            f"Their rules for {calendar.time_zone} differ: update Java, and the tzdata package."
+        )
+    _require_few_periods(calendar, numbers.start, numbers.stop)
+    return list(numbers)
+
+
+def _require_few_periods(calendar: Calendar, first: int | None, after: int | None) -> None:
+    if first is not None and after is not None and after - first > MOST_DATASETS:
+        raise SparkEvalError(
+            f"From {calendar.name(first)} to {calendar.name(after)} there are {after - first:,} periods; the "
+            f"limit is {MOST_DATASETS:,} in one call. Evaluate fewer at a time."
+        )

@@ -1,0 +1,179 @@
+"""What a window lacks: periods, labels, or a metric, slicing or model in some of its periods."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from spark_eval.core.calendars import Calendar
+from spark_eval.core.errors import listing
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
+from spark_eval.intervals.estimate import add_note
+from spark_eval.monitoring.alignment import slicings_of
+from spark_eval.monitoring.state import Window
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.data import Statistics
+
+NO_FUNCTION = "its function is not stored: give it to read_periods in metrics="
+UNLIKE_PERIODS = "no paired test: the models are not in the same periods"
+_TEST = ["lower", "upper", "p_value"]
+Has = Callable[[Statistics], bool]
+
+
+def lacking(windows: Sequence[Window], has: Has) -> list[int]:
+    """The periods that have rows, but not that."""
+    states = (state for window in windows for state in window.states)
+    return sorted(
+        {state.number for state in states if state.statistics is not None and not has(state.statistics)}
+    )
+
+
+def has_metric(name: str) -> Has:
+    return lambda statistics: name in statistics.manifest.metrics
+
+
+def has_model(name: str) -> Has:
+    return lambda statistics: name in statistics.models
+
+
+def has_slicing(columns: Collection[str]) -> Has:
+    return lambda statistics: frozenset(columns) in slicings_of(statistics.manifest)
+
+
+def has_intervals(statistics: Statistics) -> bool:
+    return statistics.manifest.confidence is not None
+
+
+def days_of_model(window: Window, model: str | None) -> float:
+    """Of the periods that it is in. An empty period goes with the one before it, or else with the first."""
+    is_there, days = model is None or not window.filled or model in window.filled[0].models, 0.0
+    for state in window.states:
+        is_there = is_there if model is None or state.statistics is None else model in state.models
+        days += state.days * is_there
+    return days or 1.0  # Where it has no rows, any number will do.
+
+
+def with_gaps(
+    result: Evaluation, calendar: Calendar, windows: Sequence[Window], without_function: Collection[str]
+) -> Evaluation:
+    """With no value that stands for fewer periods than it seems to, unless its note says so."""
+    tables = _GapTables(result)
+    for window in windows:
+        for metric in result.settings.directions:
+            if numbers := lacking([window], has_metric(metric)):
+                tables.void(window.name, metric, f"not stored for {calendar.listed(numbers)}")
+            elif metric in without_function:
+                tables.void(window.name, metric, NO_FUNCTION)
+        absences = {model: lacking([window], has_model(model)) for model in result.settings.models}
+        for model, numbers in absences.items():
+            if numbers and len(numbers) < len(window.filled):
+                tables.note(window.name, model, f"the model is not in {calendar.listed(numbers)}")
+        tables.unpair(window.name, absences, result.settings.baseline)
+    warnings = list(_warnings(result, calendar, windows, without_function))
+    notes = [*warnings, *result.notes, *_remarks(result, calendar, windows)]
+    return replace(result, frames=tables.frames(), notes=notes, warnings=[*warnings, *result.warnings])
+
+
+def _warnings(
+    result: Evaluation, calendar: Calendar, windows: Sequence[Window], without_function: Collection[str]
+) -> Iterator[str]:
+    settings = result.settings
+    if missing := sorted({number for window in windows for number in window.missing}):
+        yield f"No period is stored for {calendar.listed(missing)}, so those rows are not counted."
+    for metric in settings.directions:
+        if numbers := lacking(windows, has_metric(metric)):
+            yield f"{metric} was not stored for {calendar.listed(numbers)}. Evaluate those again with it."
+    for columns in settings.slices:
+        if numbers := lacking(windows, has_slicing(columns)):
+            yield (
+                f"The slices by {', '.join(columns)} were not stored for {calendar.listed(numbers)}, so a "
+                "window that holds one of those periods has none."
+            )
+    for model in settings.models:
+        partial = [
+            window for window in windows if 0 < len(lacking([window], has_model(model))) < len(window.filled)
+        ]
+        if partial:
+            yield (
+                f"Model {model!r} is not in {calendar.listed(lacking(partial, has_model(model)))}, so its "
+                "values rest on fewer periods. To compare models, choose periods that have them all."
+            )
+    if without_function:
+        yield f"No value of {listing(without_function)} is known, since {NO_FUNCTION}."
+
+
+def _remarks(result: Evaluation, calendar: Calendar, windows: Sequence[Window]) -> Iterator[str]:
+    states = {state.number: state for window in windows for state in window.states}
+    if provisional := sorted(number for number, state in states.items() if state.provisional):
+        yield f"Labels may still come for {calendar.listed(provisional)}, so metrics may change."
+    rows, labelled = np.sum([state.rows() for state in states.values()], axis=0)
+    if labelled < rows:
+        yield f"{rows - labelled:,} of {rows:,} rows have no label, so most metrics leave them out."
+    numbers = lacking(windows, has_intervals)
+    if numbers and len(numbers) < sum(state.statistics is not None for state in states.values()):
+        yield f"There are no intervals, since {calendar.listed(numbers)} were evaluated without confidence."
+    if any(len(window.filled) > 1 for window in windows) and len(result.frames["gains"]) + len(
+        result.frames["curves"]
+    ):
+        yield "Across periods, curves and gains come from summaries of the scores: they are close, not exact."
+
+
+class _GapTables:
+    """`metrics` and `comparison` are row for row the same."""
+
+    def __init__(self, result: Evaluation) -> None:
+        self.tables = dict(result.frames)
+        self.changed: dict[str, dict[str, Array]] = {}
+        self.rows: dict[str, dict[str, Array]] = {}
+        self.dropped: list[Array] = []
+
+    def void(self, dataset: str, metric: str, note: str) -> None:
+        at = self._where("metrics", dataset, "metric", metric)
+        for table, columns in (("metrics", _TEST[:2]), ("comparison", ["rank", "difference", *_TEST])):
+            for name in ("value", *columns):
+                self._column(table, name)[at] = np.nan
+            self._column(table, "note")[at] = note
+        self.dropped.append(self._where("replicates", dataset, "metric", metric))
+
+    def note(self, dataset: str, model: str, note: str) -> None:
+        notes, at = self._column("metrics", "note"), self._where("metrics", dataset, "model", model)
+        own = notes[at]
+        add_note(own, ~np.isnan(self._column("metrics", "value")[at]), note)
+        notes[at] = own
+
+    def unpair(self, dataset: str, absences: dict[str, list[int]], baseline: str | None) -> None:
+        """Only models that are in the same periods as the baseline, or else in all, keep their tests."""
+        for model, numbers in absences.items():
+            if numbers != ([] if baseline is None else absences[baseline]):
+                at = self._where("metrics", dataset, "model", model)
+                at = at[~np.isnan(self._column("comparison", "p_value")[at])]
+                for name in _TEST:
+                    self._column("comparison", name)[at] = np.nan
+                self._column("comparison", "note")[at] = UNLIKE_PERIODS
+                self.dropped.append(self._where("replicates", dataset, "model", model))
+
+    def frames(self) -> dict[str, pd.DataFrame]:
+        frames = dict(self.tables)
+        for name, columns in self.changed.items():
+            frames[name] = EVALUATION_LAYOUTS[name].from_columns({**frames[name], **columns})
+        if self.dropped:
+            frames["replicates"] = (
+                frames["replicates"].drop(index=np.concatenate(self.dropped)).reset_index(drop=True)
+            )
+        return frames
+
+    def _where(self, table: str, dataset: str, column: str, value: str) -> Array:
+        if table not in self.rows:
+            self.rows[table] = self.tables[table].groupby("dataset").indices
+        rows = self.rows[table].get(dataset, np.zeros(0, dtype=int))
+        return rows[self.tables[table][column].to_numpy()[rows] == value]
+
+    def _column(self, table: str, name: str) -> Array:
+        own, given = self.changed.setdefault(table, {}), self.tables[table][name]
+        if name not in own:
+            own[name] = np.array(given if name == "note" else given.to_numpy(dtype=float, na_value=np.nan))
+        return own[name]

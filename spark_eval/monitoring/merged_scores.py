@@ -1,0 +1,146 @@
+"""The knots of several periods become one sorted list, with the extremes that the true one lies between."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from spark_eval.engine.sorting.blocks import Steps
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.counts import NEGATIVE, POSITIVE
+
+Arrangement = Literal["likely", "worst", "best"]
+"""Where a gap's weight goes: evenly; negatives to its top and positives to its bottom; or the reverse."""
+SLOTS = 3
+"""The steps for each score of the merged list: two for the space above it, and its own."""
+# Within one space, the share of the positives that lie above a negative.
+_POSITIVES_FIRST: dict[Arrangement, float] = {"likely": 0.5, "worst": 0.0, "best": 1.0}
+_TINY = np.finfo(float).tiny
+
+
+class KnotWeights(NamedTuple):
+    """Under one weighting, with an entry per knot. The first two are by label too."""
+
+    at: Array
+    in_gap: Array
+    tied: Array
+
+
+@dataclass(frozen=True)
+class MergedScores:
+    """A gap's weight is spread over the other periods' knots in it, so no scale of the scores is assumed."""
+
+    scores: Array  # of all periods, from the highest down
+    place: Array  # each knot's among them
+    top: Array  # the first of them below the knot before it; the gap is the spaces above `top` to `place`
+    weights: list[KnotWeights]  # by weighting
+
+    @classmethod
+    def of(cls, scores: Array, firsts: Array, weights: list[KnotWeights]) -> MergedScores:
+        """The periods' knots follow each other, and begin at `firsts`."""
+        falling, place = np.unique(-scores, return_inverse=True)
+        top = np.roll(place, 1) + 1
+        top[firsts] = place[firsts]
+        return cls(-falling, place, top, weights)
+
+    @cached_property
+    def totals(self) -> Array:
+        """By weighting, one group, and label."""
+        return np.array([[own.at.sum(axis=1) + own.in_gap.sum(axis=1)] for own in self.weights])
+
+    @cached_property
+    def atoms(self) -> list[Array]:
+        return [self._at(self.place, own.at) for own in self.weights]
+
+    def spaces(self, weighting: int, arrangement: Arrangement) -> Array:
+        """By label, the weight above each score and below the one before it."""
+        in_gap = self.weights[weighting].in_gap
+        if arrangement == "likely":
+            return self._over(self.top, self.place + 1, in_gap / (self.place + 1 - self.top))
+        ends = (self.top, self.place) if arrangement == "worst" else (self.place, self.top)
+        return np.array(
+            [np.bincount(end, own, len(self.scores)) for end, own in zip(ends, in_gap, strict=True)]
+        )
+
+    def areas(self, weighting: int) -> dict[Arrangement, tuple[float, float]]:
+        """The sums that AUC and average precision are made from, as in a `RangeSummary`."""
+        atoms, positives = self.atoms[weighting], max(self.totals[weighting, 0, POSITIVE], _TINY)
+        spaces = {way: self.spaces(weighting, way) for way in _POSITIVES_FIRST}
+        through = {way: np.cumsum(atoms + own, axis=1) for way, own in spaces.items()}
+        precisions = self._extreme_precisions(weighting, through["worst"], through["best"])
+        precisions["likely"] = self._likely_precisions(weighting, spaces["likely"], through["likely"])
+        found = {}
+        for way, first in _POSITIVES_FIRST.items():
+            before_score = through[way][POSITIVE] - atoms[POSITIVE]
+            at_scores = (before_score + atoms[POSITIVE] / 2) / positives
+            in_spaces = (before_score - (1 - first) * spaces[way][POSITIVE]) / positives
+            found[way] = atoms[NEGATIVE] @ at_scores + spaces[way][NEGATIVE] @ in_spaces, precisions[way]
+        return found
+
+    def _likely_precisions(self, weighting: int, spaces: Array, through: Array) -> float:
+        """A positive has the precision at the end of its tie, which on average is half a tie further down."""
+        own, atoms = self.weights[weighting], self.atoms[weighting]
+        in_spaces, at_scores = through - atoms - spaces / 2, through
+        if own.tied.any():
+            half_a_tie = (
+                own.in_gap
+                * np.minimum(own.tied / np.maximum(own.in_gap.sum(axis=0), own.tied + _TINY), 1)
+                / 2
+            )
+            in_spaces = in_spaces + self._over(self.top, self.place + 1, half_a_tie)
+            at_scores = at_scores + self._over(self.top, self.place, half_a_tie)
+        return float(spaces[POSITIVE] @ _precision(*in_spaces) + atoms[POSITIVE] @ _precision(*at_scores))
+
+    def _extreme_precisions(self, weighting: int, worst: Array, best: Array) -> dict[str, float]:
+        """Average precision can fall as a positive rises, so each positive is bounded by itself."""
+        own, atoms = self.weights[weighting], self.atoms[weighting]
+        at, in_gap, above = atoms[POSITIVE], own.in_gap[POSITIVE], np.maximum(self.top - 1, 0)
+        # By label, the least weight above a gap and the most down to its end.
+        least = best[NEGATIVE, above], worst[POSITIVE, above]
+        most = (worst[NEGATIVE] - atoms[NEGATIVE])[self.place], (best[POSITIVE] - at)[self.place]
+        return {
+            "worst": at @ _precision(*worst) + in_gap @ _precision(most[NEGATIVE], least[POSITIVE]),
+            "best": at @ _precision(*best) + in_gap @ _precision(least[NEGATIVE], most[POSITIVE]),
+        }
+
+    def steps(self, arrangement: Arrangement) -> tuple[list[Steps], Array]:
+        """By weighting, as one group's; and the slot of each step. Slots with no weight are left out."""
+        slots = np.zeros((len(self.weights), 2, len(self.scores), SLOTS))
+        for weighting, own in enumerate(slots):
+            own[..., -1], spaces = self.atoms[weighting], self.spaces(weighting, arrangement)
+            own[NEGATIVE, :, int(arrangement == "best")] = spaces[NEGATIVE]
+            own[POSITIVE, :, int(arrangement == "worst")] = spaces[POSITIVE]
+        higher = np.concatenate([self.scores[:1], self.scores[:-1]])
+        first = higher / 2 + self.scores / 2 if arrangement == "likely" else higher
+        flat = slots.reshape(len(self.weights), 2, -1)
+        kept = np.flatnonzero(flat.any(axis=(0, 1)))
+        scores = np.column_stack([first, self.scores, self.scores]).ravel()[kept]
+        return [_steps(scores, *own[:, kept]) for own in flat], kept
+
+    def _at(self, places: Array, by_label: Array) -> Array:
+        return np.array([np.bincount(places, own, len(self.scores)) for own in by_label])
+
+    def _over(self, starts: Array, ends: Array, by_label: Array) -> Array:
+        """Each entry is added to every place from its start up to its end."""
+        size, added = len(self.scores) + 1, []
+        for own in by_label:
+            sums, open_gaps = (
+                np.cumsum(np.bincount(starts, values, size) - np.bincount(ends, values, size))[:-1]
+                for values in (own, own > 0)
+            )
+            added.append(
+                np.maximum(sums, 0) * (open_gaps > 0)
+            )  # Rounding must not leave weight where none is.
+        return np.array(added)
+
+
+def _precision(fp: Array, tp: Array) -> Array:
+    return tp / np.maximum(tp + fp, _TINY)
+
+
+def _steps(scores: Array, negatives: Array, positives: Array) -> Steps:
+    group, tp, fp = np.zeros(len(scores), dtype=int), np.cumsum(positives), np.cumsum(negatives)
+    return Steps(group, scores, positives, negatives, tp, fp, group[:1], slice(None), np.arange(len(scores)))

@@ -1,0 +1,222 @@
+"""monitor(): whether a model still meets its constraints in the latest periods."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from spark_eval.core.arguments import require_flag, require_min_support, whole_number
+from spark_eval.core.calendars import Moment
+from spark_eval.core.errors import SparkEvalError, counted
+from spark_eval.core.names import one_of
+from spark_eval.core.wording import series
+from spark_eval.decisions.grammar import parse_constraint, parse_constraints
+from spark_eval.decisions.selection.checks import CheckRules
+from spark_eval.monitoring.health import (
+    ALARM,
+    HOLDS,
+    NOT_JUDGED,
+    PERIOD_CHECKS,
+    STANDINGS,
+    Health,
+    HealthSettings,
+)
+from spark_eval.monitoring.periods import Periods, Reference, reference_window, window_at
+from spark_eval.monitoring.standing import Standing, standing_of
+from spark_eval.monitoring.watch import Checked, MetricWatch, RowsWatch, Scene, Watch, watch_of
+
+_HAS_ROWS = parse_constraint("rows > 0")
+
+
+def monitor(
+    periods: Periods,
+    subject_to: str | Sequence[str] | None = None,
+    *,
+    reference: Reference | None = None,
+    model: str | None = None,
+    last: int = 1,
+    at_least: int = 1,
+    confident: bool = False,
+    min_support: int = 0,
+    until: Moment = None,
+) -> Health:
+    """Judge a model on its latest periods. No rows are read again.
+
+    A constraint that needs labels skips the periods that are provisional or have none. A period that is
+    missing or empty fails, unless a constraint on `rows` says otherwise.
+
+    Args:
+        periods: What `evaluate_periods` or `read_periods` gave, or their `every` or `rolling`.
+        subject_to: Constraints as for `select`. A bound may also name `reference`, as in
+            "roc_auc >= reference - 0.02". Beside the metrics there are `rows`, `labelled`, `labelled_share`,
+            `psi[column]` and `null_share[column]`.
+        reference: (since, until): the periods that `reference` and `psi` compare with.
+        model: Needed if there are several.
+        last, at_least: A constraint raises an alarm if it fails in the latest period that it is judged on,
+            and in `at_least` of the `last`.
+        confident: A check fails only if its whole interval does, which is widened for the number of checks.
+        min_support: Smaller slices are exempt. It counts as in `select`.
+        until: The end of the last period that there should be. By default, the `until` of `read_periods`, or
+            else the end of the last one that there is.
+
+    Returns:
+        A `Health`. Its `ok` is False for an alarm, and None while no period can be judged.
+
+    Raises:
+        SparkEvalError: For a constraint that cannot be read or names what was not stored, or a reference with
+            no labels for a metric that needs them.
+
+    Example:
+        >>> timed = df.selectExpr("*", "date_add('2024-06-01', int(id % 2)) AS day")
+        >>> days = se.evaluate_periods(timed, task="binary", scores="new", time="day")
+        >>> health = se.monitor(days, "precision >= 0.7")
+        >>> print(health.ok, health.reason.partition(". ")[2])
+        False Fails 'precision >= 0.7' in 2024-06-02: precision is 0.6667, and must be at least 0.7.
+    """
+    if not isinstance(periods, Periods):
+        raise SparkEvalError(
+            f"periods must come from evaluate_periods() or read_periods(), but is a {type(periods).__name__}."
+        )
+    constraints = parse_constraints(subject_to, over_time=True)
+    last = whole_number("last", last, 1)
+    if whole_number("at_least", at_least, 1) > last:
+        raise SparkEvalError(f"at_least is {at_least}, so last must be {at_least} or more, not {last}.")
+    rules = CheckRules(None, require_min_support(min_support), require_flag(confident, "confident"))
+    periods, latest = _up_to(periods, until)
+    name = one_of("model", model, periods.models) if periods.models else str(model or "the model")
+    earlier = None if reference is None else reference_window(periods, reference)
+    scene = Scene(periods, name, latest, last, earlier, rules)
+
+    watches = [watch_of(constraint, scene) for constraint in constraints if periods.models]
+    checked = [watch.checked() for watch in watches]
+    if rules.confident:
+        estimated = [
+            own for watch, own in zip(watches, checked, strict=True) if isinstance(watch, MetricWatch)
+        ]
+        among = max(sum(map(_count_of, estimated)), 1)
+        checked = [watch.checked(among) for watch in watches]
+    standings = [standing_of(watch, own, at_least) for watch, own in zip(watches, checked, strict=True)]
+    is_judged = any(standing.status != NOT_JUDGED for standing in standings) or not constraints
+    if not any(map(_sets_fewest_rows, watches)):
+        has_rows = RowsWatch(_HAS_ROWS, replace(scene, periods=replace(periods, length=1)))
+        standing = standing_of(has_rows, own := has_rows.checked(), at_least)
+        if standing.status not in (HOLDS, NOT_JUDGED):
+            watches, checked, standings = [has_rows, *watches], [own, *checked], [standing, *standings]
+
+    ok = False if any(standing.status == ALARM for standing in standings) else True if is_judged else None
+    headline, notes = _headline(name, ok, standings), list(_notes(scene, watches))
+    calendar = periods.calendar
+    settings = HealthSettings(
+        name,
+        [constraint.text for constraint in constraints],
+        periods.step.name(latest),
+        earlier and (calendar.name(earlier.first), calendar.name(earlier.after)),
+        last,
+        int(at_least),
+        rules.confident,
+        rules.min_support,
+    )
+    frames = {
+        "constraints": STANDINGS.from_rows(one._asdict() for one in standings),
+        "checks": _checks(checked, name),
+    }
+    reason = " ".join([f"{headline}.", *_reasons(standings), *_absences(scene, watches)])
+    return Health(settings, frames, periods, ok, headline, reason, notes)
+
+
+def _up_to(periods: Periods, until: Moment) -> tuple[Periods, int]:
+    """Without the later periods, and the number of the last step that there should be."""
+    calendar = periods.calendar
+    after = periods.asked_until if until is None else calendar.boundary(until, "until")
+    after = periods.states[-1].number + 1 if after is None else after
+    states = tuple(state for state in periods.states if state.number < after)
+    if not states:
+        raise SparkEvalError(
+            f"until is {until}, but the first period is {calendar.name(periods.states[0].number)}."
+        )
+    return replace(periods, states=states), periods.step.number_at(calendar.start(after - 1))
+
+
+def _sets_fewest_rows(watch: Watch) -> bool:
+    is_overall_floor = watch.constraint.is_floor and not watch.constraint.scope.columns
+    return isinstance(watch, RowsWatch) and not watch.needs_labels and is_overall_floor
+
+
+def _count_of(checked: Checked) -> int:
+    return max((int(check.judged.sum()) for _, check in checked if check is not None), default=0)
+
+
+def _checks(checked: Sequence[Checked], model: str) -> pd.DataFrame:
+    frames = [
+        check.frame().assign(period=window.name) for own in checked for window, check in own[::-1] if check
+    ]
+    rows = pd.concat(frames, ignore_index=True) if frames else PERIOD_CHECKS.from_rows()
+    return PERIOD_CHECKS.from_columns(rows[rows["model"] == model])
+
+
+def _headline(model: str, ok: bool | None, standings: Sequence[Standing]) -> str:
+    if not ok:
+        return f"{model} cannot be judged yet" if ok is None else f"Alarm for {model}"
+    is_healthy = standings and all(standing.status == HOLDS for standing in standings)
+    return f"{model} is healthy" if is_healthy else f"No alarm for {model}"
+
+
+def _reasons(standings: Sequence[Standing]) -> list[str]:
+    """Alarms stand alone. Otherwise, whatever is short of holding comes first."""
+    if alarms := [standing.reason for standing in standings if standing.status == ALARM]:
+        return alarms
+    holding = [standing for standing in standings if standing.status == HOLDS]
+    reasons = [standing.reason for standing in standings if standing.status != HOLDS]
+    if len(holding) == 1:
+        return [*reasons, holding[0].reason]
+    if holding:
+        periods = series(sorted({str(standing.period) for standing in holding}))
+        which = f"{'the other' if reasons else 'all'} {counted(len(holding), 'constraint')}"
+        reasons.append(f"It meets {which}, as last judged in {periods}.")
+    return reasons or ["No constraint was given, so only the presence of rows was checked."]
+
+
+def _looked_at(scene: Scene, watches: Sequence[Watch]) -> range:
+    """From the earliest period that a constraint reached back to."""
+    periods = scene.periods
+    firsts = [window.first for watch in watches for window in watch.windows]
+    first = min([window_at(periods, scene.latest - scene.last + 1).first, *firsts])
+    latest = window_at(periods, scene.latest)
+    after = latest.after if scene.has_ended(latest) else latest.states[-1].number + 1
+    return range(max(first, periods.states[0].number), after)
+
+
+def _absences(scene: Scene, watches: Sequence[Watch]) -> Iterator[str]:
+    calendar, states = scene.periods.calendar, {state.number: state for state in scene.periods.states}
+    numbers = _looked_at(scene, watches)
+    if missing := [number for number in numbers if number not in states]:
+        yield f"Missing: {calendar.listed(missing)}."
+    ended = [states[one] for one in numbers if one in states and states[one].as_of >= calendar.start(one + 1)]
+    if empty := [state.number for state in ended if not state.rows(scene.model)[0]]:
+        yield f"Empty: {calendar.listed(empty)}."
+    if any(watch.needs_labels for watch in watches):
+        with_rows = [state for state in ended if state.rows(scene.model)[0] and not state.provisional]
+        if unlabelled := [state.number for state in with_rows if not state.rows(scene.model)[1]]:
+            yield f"Final, but with no labels: {calendar.listed(unlabelled)}."
+
+
+def _notes(scene: Scene, watches: Sequence[Watch]) -> Iterator[str]:
+    periods, calendar = scene.periods, scene.periods.calendar
+    if not any(watch.needs_labels for watch in watches):
+        return
+    numbers, final_before = _looked_at(scene, watches), periods.states[-1].final_before
+    provisional = [state.number for state in periods.states if state.provisional and state.number in numbers]
+    overdue = [number for number in provisional if calendar.start(number + 1) <= final_before]
+    if waiting := [number for number in provisional if number not in overdue]:
+        yield f"Labels may still come for {calendar.listed(waiting)}: only what needs none is judged."
+    if overdue:
+        yield f"The labels of {calendar.listed(overdue)} are due by now. Evaluate again to have them judged."
+    compares = any(watch.needs_labels and watch.constraint.against_reference for watch in watches)
+    if (
+        scene.reference
+        and compares
+        and (early := [one.number for one in scene.reference.states if one.provisional])
+    ):
+        yield f"The reference leaves out {calendar.listed(early)} where labels count, as they may still come."

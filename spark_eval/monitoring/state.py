@@ -1,0 +1,95 @@
+"""All that is kept of one period, and the windows that periods are read in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from spark_eval.metrics.custom import Metric
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.distributions import Distributions
+from spark_eval.statistics.labelled import count_rows
+
+Terms = Mapping[str, Any]
+"""What was measured, and how, as plain data. Periods go together unless they differ in an entry of both."""
+
+
+@dataclass(frozen=True)
+class OwnMetric:
+    """A user's `Metric` without its function, which cannot be stored."""
+
+    name: str
+    direction: Any
+    kind: str  # the keyword that defined it: like, per_row or from_counts
+    like: str | None = None
+    reads: Any = "predictions"
+    bounds: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, metric: Metric) -> OwnMetric:
+        kind = next(name for name in ("like", "per_row", "from_counts") if getattr(metric, name) is not None)
+        return cls(metric.name, metric.direction, kind, metric.like, metric.reads, metric.bounds)
+
+    @property
+    def needs_function(self) -> bool:
+        """That of `per_row` has done its work in the scan."""
+        return self.kind == "from_counts"
+
+    def stand_in(self) -> Metric:
+        undefined: Callable[..., Any] = lambda counts: counts.tp * float("nan")  # noqa: E731
+        defining: dict[str, Any] = {self.kind: self.like or undefined}
+        return Metric(self.name, self.direction, reads=self.reads, bounds=self.bounds, **defining)
+
+
+@dataclass(frozen=True, eq=False)
+class PeriodState:
+    number: int  # in its calendar
+    days: float
+    as_of: datetime  # when its labels were looked at
+    final_before: datetime  # periods that had ended by this time were final then
+    provisional: bool
+    terms: Terms
+    statistics: Statistics | None = None  # None for an empty period
+    distributions: Distributions = field(default_factory=dict)
+    own_metrics: tuple[OwnMetric, ...] = ()
+
+    @property
+    def models(self) -> list[str]:
+        return [] if self.statistics is None else list(self.statistics.models)
+
+    @cached_property
+    def counts(self) -> dict[str, tuple[int, int]]:
+        """By model, its rows and its labelled rows."""
+        if self.statistics is None:
+            return {}
+        found = {model: count_rows(self.statistics, model) for model in self.models}
+        return {model: (int(own.all[0]), int(own.labelled[0])) for model, own in found.items()}
+
+    def rows(self, model: str | None = None) -> tuple[int, int]:
+        """All, and the labelled. By default, those of the model that has the most."""
+        return max(self.counts.values(), default=(0, 0)) if model is None else self.counts.get(model, (0, 0))
+
+
+class Window(NamedTuple):
+    """A stretch of periods, from `first` up to `after`. `states` are those of them that there are."""
+
+    name: str
+    first: int
+    after: int
+    states: tuple[PeriodState, ...]
+    provisional: bool = False
+
+    @property
+    def filled(self) -> list[PeriodState]:
+        return [state for state in self.states if state.statistics is not None]
+
+    @property
+    def missing(self) -> list[int]:
+        return sorted(set(range(self.first, self.after)).difference(state.number for state in self.states))
+
+    def rows(self, model: str | None = None) -> tuple[int, int]:
+        counts = [state.rows(model) for state in self.states]
+        return sum(rows for rows, _ in counts), sum(labelled for _, labelled in counts)

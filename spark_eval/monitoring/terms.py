@@ -1,0 +1,88 @@
+"""What periods must agree on, since a window over both would otherwise add up unlike things."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from spark_eval.core.calendars import Calendar
+from spark_eval.monitoring.state import OwnMetric, Terms
+from spark_eval.statistics.data import ModelSettings, Statistics
+from spark_eval.statistics.distributions import Distributions
+from spark_eval.statistics.manifest import Manifest, SliceColumn
+from spark_eval.tasks.base.task import task_named
+
+EVERY, TIME_ZONE, TIME = "period length (every)", "time zone (time_zone)", "time column (time)"
+
+
+def terms_of_call(calendar: Calendar, task: str, label: str, time: str) -> dict[str, Any]:
+    """Those that an empty period has too. Spark finds a column in any letter case."""
+    named = {"task": task, "label": label.lower(), TIME: time.lower()}
+    return {EVERY: calendar.every, TIME_ZONE: calendar.time_zone, **named}
+
+
+def terms_of_rows(
+    statistics: Statistics, distributions: Distributions, own_metrics: Sequence[OwnMetric]
+) -> dict[str, Any]:
+    manifest, own = statistics.manifest, {metric.name: metric for metric in own_metrics}
+    clusters = zip(manifest.cluster, manifest.cluster_is_text, strict=True)
+    terms: dict[str, Any] = {
+        "model_column": manifest.model_column,
+        "weight": manifest.weight and manifest.weight.title,
+        "costs": manifest.costs,
+        "cluster": [f"{name.lower()} as text" if is_text else name.lower() for name, is_text in clusters],
+        "seed": manifest.seed,
+        "scale of the weights": sorted(manifest.scales_of_squares.values()),
+    }
+    if any(len(model.cells) for model in statistics.models.values()):  # A column of nulls may have any type.
+        terms |= _of_classes(manifest)
+    for name, model in statistics.models.items():
+        terms |= {f"{key} of model {name!r}": value for key, value in _of_model(model.settings).items()}
+    for name, weight in manifest.metrics.items():
+        terms[f"weight of metric {name!r}"] = weight and weight.title
+        terms[f"kind of metric {name!r}"] = (own[name].like or own[name].kind) if name in own else name
+    terms |= {f"slice {column.name!r}": _of_slice(column) for column in manifest.slice_columns}
+    for (_, name), values in distributions.items():
+        if values.nulls < values.total:
+            terms[f"drift column {name!r}"] = "numbers" if values.is_number else "categories"
+    return dict(json.loads(json.dumps(terms)))
+
+
+def _of_classes(manifest: Manifest) -> dict[str, Any]:
+    rules, space = manifest.classes, manifest.classes.space
+    if not task_named(manifest.task).has_classes:
+        return {}
+    return {
+        "type of the labels": "text" if space.is_text else "numbers",
+        "positive class (positive)": rules.positive,
+        "order of the label's indices": list(space.index_names if space.holds_indices else ()),
+    }
+
+
+def _of_model(settings: ModelSettings) -> dict[str, Any]:
+    threshold = settings.threshold if settings.decides else "none"
+    return {"threshold": threshold, "logits": settings.logits, "use of scores": settings.has_scores}
+
+
+def _of_slice(column: SliceColumn) -> str:
+    if column.bins:
+        return f"bins {', '.join(column.bins)}"
+    return ", ".join(filter(None, [column.meaning, column.spelling, column.collation]))
+
+
+def first_difference(ours: Terms, others: Iterable[Terms], whose: str) -> str | None:
+    """A sentence on the first entry in which they differ. `whose` names the others."""
+    for theirs in others:
+        for key, value in ours.items():
+            if theirs.get(key, value) != value:
+                return f"The {key} is {value!r} here, and {theirs[key]!r} in {whose}.{_advice(key, value)}"
+    return None
+
+
+def _advice(key: str, value: Any) -> str:
+    if key.startswith("slice ") and value.startswith("bins "):
+        return " Bins of equal size move with the rows, so give their edges, as in bins=[10, 20]."
+    if " of model " in key:
+        return " A model that has changed can go on under a new name."
+    return ""

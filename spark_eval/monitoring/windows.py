@@ -1,0 +1,126 @@
+"""An `Evaluation` with a dataset for each window, from the periods' statistics alone."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import SparkSession
+
+from spark_eval.core.calendars import Calendar
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.names import natural_order
+from spark_eval.engine.metric_choice import metrics_of
+from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.tabulate import tabulate
+from spark_eval.metrics.custom import Metric
+from spark_eval.monitoring.alignment import Alignment, slicings_of
+from spark_eval.monitoring.gaps import days_of_model, with_gaps
+from spark_eval.monitoring.state import PeriodState, Window
+from spark_eval.monitoring.terms import TIME
+from spark_eval.monitoring.window_ranks import PlacedPart, with_ranks
+from spark_eval.statistics.cells import GROUP
+from spark_eval.statistics.data import ModelStatistics, Statistics
+from spark_eval.statistics.merge import merge_alike
+from spark_eval.statistics.subsets import with_groups
+
+
+def evaluate_windows(
+    calendar: Calendar,
+    windows: Sequence[Window],
+    functions: Sequence[Metric],
+    spark: SparkSession | None,
+    only: Collection[str] | None = None,
+) -> Evaluation:
+    """`functions` are the user's own metrics that are at hand. With `only`, just those metrics are found."""
+    by_number = {state.number: state for window in windows for state in window.filled}
+    states = [by_number[number] for number in sorted(by_number)]
+    if not states:
+        numbers = sorted({state.number for window in windows for state in window.states})
+        raise SparkEvalError(f"There are no rows to evaluate in {calendar.listed(numbers)}.")
+    alignment = Alignment.of(_statistics_of(states))
+    if only is not None:
+        wanted = {name: weight for name, weight in alignment.manifest.metrics.items() if name in only}
+        alignment = replace(alignment, manifest=replace(alignment.manifest, metrics=wanted, curves=False))
+    own = {metric.name: metric for state in states for metric in state.own_metrics}
+    own = {name: metric for name, metric in own.items() if name in alignment.manifest.metrics}
+    at_hand = {metric.name: metric for metric in functions if metric.name in own}
+    custom = [at_hand.get(name) or metric.stand_in() for name, metric in own.items()]
+    metrics = metrics_of(alignment.manifest, custom)
+    sorting = {metric.name for metric in metrics if metric.definition.needs.needs_sort}
+
+    merged, placed, offset = [], [], 0
+    for window in windows:
+        of_window, parts = _merged(alignment, window, sorting, offset)
+        merged.append(of_window)
+        placed.append(parts)
+        offset += len(of_window.groups)
+    statistics = with_ranks(_stacked(alignment, merged, windows), metrics, placed)
+    result = tabulate(statistics, custom, spark, warns=False)
+    spans = {one.name: [calendar.name(one.first), calendar.name(one.after - 1)] for one in windows}
+    result = replace(result, settings=replace(result.settings, time=states[-1].terms[TIME], periods=spans))
+    unknown = [name for name, metric in own.items() if metric.needs_function and name not in at_hand]
+    return with_gaps(result, calendar, windows, unknown)
+
+
+def _statistics_of(states: Sequence[PeriodState]) -> list[Statistics]:
+    return [state.statistics for state in states if state.statistics is not None]
+
+
+def _merged(
+    alignment: Alignment, window: Window, sorting: set[str], offset: int
+) -> tuple[Statistics, list[PlacedPart]]:
+    """Of the slicings that all its periods have. `offset` is the number of its first group."""
+    parts = _statistics_of(window.states)
+    if not parts:
+        return alignment.empty(window.name), []
+    shared = set.intersection(*(set(slicings_of(part.manifest)) for part in parts))
+    parts = [alignment.of_slicings(part, shared) for part in parts]
+    merged, groups = merge_alike([alignment.aligned(part, window.name) for part in parts])
+
+    def has_summary(part: Statistics) -> bool:
+        return (
+            bool(sorting & part.manifest.metrics.keys()) or part.manifest.curves == alignment.manifest.curves
+        )
+
+    return merged, [
+        PlacedPart(part, own + offset, has_summary(part)) for part, own in zip(parts, groups, strict=True)
+    ]
+
+
+def _stacked(alignment: Alignment, merged: Sequence[Statistics], windows: Sequence[Window]) -> Statistics:
+    offsets = np.cumsum([0, *(len(one.groups) for one in merged[:-1])])
+    names = sorted(alignment.models, key=natural_order) if alignment.manifest.is_long else alignment.models
+    models = {}
+    for name in names:
+        own = [
+            (one.models[name], offset)
+            for one, offset in zip(merged, offsets, strict=True)
+            if name in one.models
+        ]
+        days = tuple(days_of_model(window, name) for window in windows)
+        models[name] = replace(_stacked_model(own), days=days)
+    days_of_windows = {window.name: days_of_model(window, None) for window in windows}
+    return Statistics(
+        replace(alignment.manifest, days=days_of_windows),
+        pa.concat_tables([one.groups for one in merged]).combine_chunks(),
+        models,
+        dropped=dict(sum((Counter(one.dropped) for one in merged), Counter())),
+        predicted_classes=tuple(sorted({value for one in merged for value in one.predicted_classes})),
+    )
+
+
+def _stacked_model(parts: Sequence[tuple[ModelStatistics, int]]) -> ModelStatistics:
+    """Moments stay about their own window's centre, which no variance depends on."""
+
+    def stacked(name: str) -> pa.Table | None:
+        tables = [
+            (getattr(model, name), offset) for model, offset in parts if getattr(model, name) is not None
+        ]
+        moved = [with_groups(table, table[GROUP].to_numpy() + offset) for table, offset in tables]
+        return pa.concat_tables(moved).combine_chunks() if moved else None
+
+    return replace(parts[0][0], cells=stacked("cells"), unlabelled=stacked("unlabelled"))

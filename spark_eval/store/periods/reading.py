@@ -1,0 +1,137 @@
+"""read_periods(): each period's newest record, whole or not at all."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+from pyspark.sql import SparkSession
+
+from spark_eval.core.calendars import Calendar, Moment
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.progress import stage
+from spark_eval.metrics.custom import Metric
+from spark_eval.monitoring.periods import Periods
+from spark_eval.monitoring.state import PeriodState
+from spark_eval.monitoring.terms import first_difference
+from spark_eval.store.files import DamagedFile, SparkFiles, StoreError, back_off
+from spark_eval.store.layout import RECORDS, Attempt, newest_per_run
+from spark_eval.store.periods.layout import TERMS, month_folders, number_of, period_attempts
+from spark_eval.store.periods.period_record import to_state
+from spark_eval.store.periods.stored_terms import calendar_of, stored_terms
+from spark_eval.store.reading import BadRecord, decoded, open_record, with_pieces
+
+_READ_AT_ONCE = 32  # records: no job sends the driver much, and Spark lists so many with no job of its own
+_TRIES = 4
+
+
+def read_periods(
+    spark: SparkSession,
+    path: str | os.PathLike[str],
+    since: Moment = None,
+    until: Moment = None,
+    *,
+    metrics: Metric | Sequence[Metric] = (),
+) -> Periods:
+    """Open stored periods. Each is read whole, even while it is being written again.
+
+    Args:
+        spark: The Spark session.
+        path: The store: the folder that `write_periods` was given.
+        since, until: The start of the first period to read, and the end of the last. By default, all.
+        metrics: Your own metrics that have `from_counts`, since a function is not stored.
+
+    Returns:
+        A `Periods`.
+
+    Raises:
+        SparkEvalError: If there is no such period, or one cannot be read, is damaged or is of a later format.
+
+    Example:
+        >>> timed = df.selectExpr("*", "date_add('2024-06-01', int(id % 2)) AS day")
+        >>> se.write_periods(folder, se.evaluate_periods(timed, task="binary", scores="new", time="day"))
+        >>> se.read_periods(spark, folder, since="2024-06-02").between().value("recall")
+        1.0
+    """
+    files, functions = SparkFiles.of(spark, path), [metrics] if isinstance(metrics, Metric) else list(metrics)
+    terms = stored_terms(files)
+    if not terms:
+        files.require_access(TERMS)
+        raise _nothing_stored(files)
+    calendar = calendar_of(terms)
+    first, after = calendar.bounds(since, until)
+    states = read_states(files, calendar, first, after)
+    if not states:
+        stored = sorted({number_of(calendar, one.key) for one in period_attempts(files.below(RECORDS, True))})
+        if not stored:
+            raise _nothing_stored(files)
+        raise SparkEvalError(
+            f"{files.root} has no period between since and until. Its periods are {calendar.listed(stored)}."
+        )
+    own = tuple(metric for metric in functions if isinstance(metric, Metric))
+    return Periods(calendar, tuple(states), calendar, functions=own, spark=spark, asked_until=after)
+
+
+def read_states(
+    files: SparkFiles, calendar: Calendar, first: int | None, after: int | None
+) -> list[PeriodState]:
+    """A writer removes the record that it has replaced, so one that was listed may be gone."""
+    stage(f"Reading periods from {files.root}")
+    folders, listed_before = month_folders(calendar, first, after), None
+    found: dict[Attempt, PeriodState] = {}
+    for round_ in range(_TRIES):
+        newest = newest_per_run(period_attempts(files.scan(folders, is_large=True)[1]))
+        numbers = {attempt: number_of(calendar, attempt.key) for attempt in newest}
+        wanted = [one for one, number in numbers.items() if _is_between(number, first, after)]
+        try:
+            unread = [attempt for attempt in wanted if attempt not in found]
+            for start in range(0, len(unread), _READ_AT_ONCE):
+                found |= _states(files, {one: numbers[one] for one in unread[start : start + _READ_AT_ONCE]})
+            return _alike(files, calendar, sorted(map(found.__getitem__, wanted), key=lambda one: one.number))
+        except (BadRecord, StoreError) as error:
+            if set(wanted) == listed_before or round_ == _TRIES - 1:
+                raise _for_a_period(error) from None
+            listed_before = set(wanted)
+            back_off(round_)
+    raise AssertionError("the last round returns or raises")
+
+
+def _is_between(number: int, first: int | None, after: int | None) -> bool:
+    return (first is None or number >= first) and (after is None or number < after)
+
+
+def _states(files: SparkFiles, numbers: dict[Attempt, int]) -> dict[Attempt, PeriodState]:
+    try:
+        contents = files.read_many([attempt.path for attempt in numbers])
+    except DamagedFile:
+        contents = {}  # One by one, the file can be named.
+    states = {}
+    for attempt, number in numbers.items():
+        content = contents.get(attempt.path)
+        record = open_record(files, attempt) if content is None else decoded(files, attempt, content)
+        states[attempt] = to_state(with_pieces(files, attempt, record, record.pieces), number)
+    return states
+
+
+def _alike(files: SparkFiles, calendar: Calendar, states: list[PeriodState]) -> list[PeriodState]:
+    """Writes are checked, but folders can also be copied by hand."""
+    seen: dict[str, object] = {}
+    for state in states:
+        if difference := first_difference(state.terms, [seen], "an earlier period"):
+            raise SparkEvalError(
+                f"{calendar.name(state.number)} does not belong in {files.root}. {difference}"
+            )
+        seen |= state.terms
+    return states
+
+
+def _for_a_period(error: SparkEvalError) -> SparkEvalError:
+    if isinstance(error, BadRecord) and error.damage is not None:
+        return SparkEvalError(f"{error.damage}. Evaluate that period and write it again.")
+    return error
+
+
+def _nothing_stored(files: SparkFiles) -> SparkEvalError:
+    return SparkEvalError(
+        f"There is no period in {files.root}. Give the path that write_periods or the job's output was given."
+    )
