@@ -12,6 +12,7 @@ from spark_eval.cli.commands import (
     cross_validate_job,
     demo_job,
     evaluate_job,
+    monitor_job,
     report_job,
     select_job,
     split_job,
@@ -24,11 +25,15 @@ _COMMANDS = {
     "evaluate": evaluate_job,
     "select": select_job,
     "report": report_job,
+    "monitor": monitor_job,
     "split": split_job,
     "cross-validate": cross_validate_job,
 }
 _SWITCH_VALUES = ("true", "false", "slices")
-_STATUSES = "Exit status: 0 done, 2 bad input or config, 3 no winner under --require-winner, 1 anything else."
+_STATUSES = (
+    "Exit status: 0 done, 2 bad input or config, 3 no winner under --require-winner or an alarm under "
+    "--require-healthy, 1 anything else."
+)
 
 
 class _ArgumentParser(argparse.ArgumentParser):

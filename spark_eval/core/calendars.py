@@ -87,6 +87,9 @@ class Calendar:
         local = self.start(number).astimezone(self.zone)
         return local.isoformat(" ") if self.every == "hour" else local.date().isoformat()
 
+    def number_named(self, name: str) -> int:
+        return self.number_at(self.instant(datetime.fromisoformat(name)))
+
     def days(self, number: int, by_dates: bool = False) -> float:
         """A period's length. `by_dates`, a day is whole where the clocks change too."""
         start, end = self.start(number), self.start(number + 1)

@@ -15,6 +15,9 @@ from spark_eval.core.values import is_finite_number
 MICROS_PER_HOUR = 3_600_000_000
 MICROS_PER_DAY = 24 * MICROS_PER_HOUR
 
+ZONE_IN_TEXT = ":[0-9.,]+ *(?![AaPp][Mm]$)[-+A-Za-z]"
+"""A pattern that finds an offset or a zone's name after a time of day."""
+
 _MICROS = {"microsecond": 1, "millisecond": 10**3, "second": 10**6, "minute": 60 * 10**6}
 _MICROS |= {"hour": MICROS_PER_HOUR, "day": MICROS_PER_DAY, "week": 7 * MICROS_PER_DAY}
 _AMOUNT = re.compile(rf"\s*(\d+(?:\.\d+)?)\s*({'|'.join(_MICROS)})s?\s*", re.IGNORECASE)

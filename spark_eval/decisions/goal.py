@@ -88,13 +88,7 @@ class Goal:
         )
 
     def with_slicings(self, slicings: Sequence[Sequence[str | Slice]]) -> list[list[str | Slice]]:
-        """These slicings, and those that the constraints need beside them."""
-        found = [list(parts) for parts in slicings]
-        derived = {part.title: part for parts in found for part in parts if isinstance(part, Slice)}
-        for columns in (constraint.scope.columns for constraint in self.constraints):
-            if columns and not any(_same_columns(columns, list(map(title_of, other))) for other in found):
-                found.append([derived.get(spelled_as(name, derived) or name, name) for name in columns])
-        return found
+        return slicings_with(slicings, self.constraints)
 
     @property
     def names_baseline(self) -> bool:
@@ -115,6 +109,18 @@ class Goal:
                 f"Use {other}={metric!r}."
             )
         return known or wanted
+
+
+def slicings_with(
+    slicings: Sequence[Sequence[str | Slice]], constraints: Sequence[Constraint]
+) -> list[list[str | Slice]]:
+    """These slicings, and those that the constraints need beside them."""
+    found = [list(parts) for parts in slicings]
+    derived = {part.title: part for parts in found for part in parts if isinstance(part, Slice)}
+    for columns in (constraint.scope.columns for constraint in constraints):
+        if columns and not any(_same_columns(columns, list(map(title_of, other))) for other in found):
+            found.append([derived.get(spelled_as(name, derived) or name, name) for name in columns])
+    return found
 
 
 def baseline_needed(subject: str) -> SparkEvalError:

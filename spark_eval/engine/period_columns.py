@@ -13,12 +13,10 @@ from spark_eval.core.calendars import DAYS_BEFORE_THURSDAY, Calendar
 from spark_eval.core.columns import column, find_field, has_column, is_text, literal, quoted, wrong_type
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.hashing import FLOATS, TIMES, epoch_micros
-from spark_eval.core.times import MICROS_PER_DAY, MICROS_PER_HOUR, micros_of
+from spark_eval.core.times import MICROS_PER_DAY, MICROS_PER_HOUR, ZONE_IN_TEXT, micros_of
 from spark_eval.core.values import as_number, as_text
 from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
 from spark_eval.tasks.base.spec import Spec
-
-_ZONE_IN_TEXT = ":.*[-+A-Za-z]"
 
 
 class TimeFault(NamedTuple):
@@ -85,7 +83,7 @@ def _number_sql(given: T.StructField, calendar: Calendar) -> str:
         _number_of(f"try_cast({sql} AS {name})", one, calendar)
         for name, one in (("TIMESTAMP_LTZ", T.TimestampType()), ("TIMESTAMP_NTZ", T.TimestampNTZType()))
     )
-    return f"IF({sql} RLIKE '{_ZONE_IN_TEXT}', {zoned}, {plain})"
+    return f"IF({sql} RLIKE {literal(ZONE_IN_TEXT)}, {zoned}, {plain})"
 
 
 def _number_of(sql: str, kind: T.DataType, calendar: Calendar) -> str:

@@ -21,6 +21,10 @@ def slice_name(columns: tuple[str, ...], values: tuple[str | None, ...]) -> str:
     return ", ".join(f"{name}={'null' if value is None else value}" for name, value in pairs) or OVERALL
 
 
+def place_name(slice_: str, class_: str | None) -> str:
+    return slice_ if class_ is None else f"class {class_} in {slice_}"
+
+
 def find_slicing(columns: Sequence[str], slicings: Sequence[Sequence[str]]) -> tuple[str, ...]:
     """The slicing of these columns, in any order and letter case. No columns mean the overall one."""
     for fold in (str, str.lower):

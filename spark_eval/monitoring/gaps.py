@@ -14,38 +14,39 @@ from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
 from spark_eval.intervals.estimate import add_note
 from spark_eval.monitoring.alignment import slicings_of
-from spark_eval.monitoring.state import Window
+from spark_eval.monitoring.state import PeriodState, Window
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.data import Statistics
 
 NO_FUNCTION = "its function is not stored: give it to read_periods in metrics="
 UNLIKE_PERIODS = "no paired test: the models are not in the same periods"
 _TEST = ["lower", "upper", "p_value"]
-Has = Callable[[Statistics], bool]
+Has = Callable[[PeriodState], bool]
+"""Asked only of a period that has rows."""
 
 
 def lacking(windows: Sequence[Window], has: Has) -> list[int]:
     """The periods that have rows, but not that."""
-    states = (state for window in windows for state in window.states)
-    return sorted(
-        {state.number for state in states if state.statistics is not None and not has(state.statistics)}
-    )
+    return sorted({state.number for window in windows for state in window.filled if not has(state)})
 
 
 def has_metric(name: str) -> Has:
-    return lambda statistics: name in statistics.manifest.metrics
+    return lambda state: name in state.manifest.metrics
 
 
 def has_model(name: str) -> Has:
-    return lambda statistics: name in statistics.models
+    return lambda state: name in state.models
 
 
 def has_slicing(columns: Collection[str]) -> Has:
-    return lambda statistics: frozenset(columns) in slicings_of(statistics.manifest)
+    return lambda state: frozenset(columns) in slicings_of(state.manifest)
 
 
-def has_intervals(statistics: Statistics) -> bool:
-    return statistics.manifest.confidence is not None
+def has_distribution(column: str) -> Has:
+    return lambda state: any(name == column for _, name in state.distributions)
+
+
+def has_intervals(state: PeriodState) -> bool:
+    return state.manifest.confidence is not None
 
 
 def days_of_model(window: Window, model: str | None) -> float:

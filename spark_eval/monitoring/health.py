@@ -12,6 +12,7 @@ from pyspark.sql import DataFrame
 from spark_eval.core.display import as_html, as_plain_text
 from spark_eval.core.table_layout import TableLayout
 from spark_eval.decisions.selection.tables import CHECKS
+from spark_eval.decisions.selection.verdicts import Headline
 from spark_eval.monitoring.periods import Periods
 
 ALARM, WARNING, WITHIN_NOISE, HOLDS, NOT_JUDGED = "alarm", "warning", "within_noise", "holds", "not_judged"
@@ -50,7 +51,7 @@ class Health:
     frames: Mapping[str, pd.DataFrame]
     periods: Periods
     ok: bool | None
-    headline: str
+    headline: Headline
     reason: str
     notes: list[str] = field(default_factory=list)
 

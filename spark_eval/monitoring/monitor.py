@@ -14,6 +14,7 @@ from spark_eval.core.names import one_of
 from spark_eval.core.wording import series
 from spark_eval.decisions.grammar import parse_constraint, parse_constraints
 from spark_eval.decisions.selection.checks import CheckRules
+from spark_eval.decisions.selection.verdicts import Headline
 from spark_eval.monitoring.health import (
     ALARM,
     HOLDS,
@@ -24,8 +25,9 @@ from spark_eval.monitoring.health import (
     HealthSettings,
 )
 from spark_eval.monitoring.periods import Periods, Reference, reference_window, window_at
+from spark_eval.monitoring.scene import Scene
 from spark_eval.monitoring.standing import Standing, standing_of
-from spark_eval.monitoring.watch import Checked, MetricWatch, RowsWatch, Scene, Watch, watch_of
+from spark_eval.monitoring.watch import Checked, MetricWatch, RowsWatch, Watch, watch_of
 
 _HAS_ROWS = parse_constraint("rows > 0")
 
@@ -132,11 +134,12 @@ def _up_to(periods: Periods, until: Moment) -> tuple[Periods, int]:
     after = periods.asked_until if until is None else calendar.boundary(until, "until")
     after = periods.states[-1].number + 1 if after is None else after
     states = tuple(state for state in periods.states if state.number < after)
+    apart = (*periods.apart, *periods.states[len(states) :])
     if not states:
         raise SparkEvalError(
             f"until is {until}, but the first period is {calendar.name(periods.states[0].number)}."
         )
-    return replace(periods, states=states), periods.step.number_at(calendar.start(after - 1))
+    return replace(periods, states=states, apart=apart), periods.step.number_at(calendar.start(after - 1))
 
 
 def _sets_fewest_rows(watch: Watch) -> bool:
@@ -156,11 +159,12 @@ def _checks(checked: Sequence[Checked], model: str) -> pd.DataFrame:
     return PERIOD_CHECKS.from_columns(rows[rows["model"] == model])
 
 
-def _headline(model: str, ok: bool | None, standings: Sequence[Standing]) -> str:
-    if not ok:
-        return f"{model} cannot be judged yet" if ok is None else f"Alarm for {model}"
-    is_healthy = standings and all(standing.status == HOLDS for standing in standings)
-    return f"{model} is healthy" if is_healthy else f"No alarm for {model}"
+def _headline(model: str, ok: bool | None, standings: Sequence[Standing]) -> Headline:
+    if ok is None:
+        return Headline("", model, "cannot be judged yet")
+    if ok and standings and all(standing.status == HOLDS for standing in standings):
+        return Headline("", model, "is healthy")
+    return Headline("No alarm for" if ok else "Alarm for", model, "")
 
 
 def _reasons(standings: Sequence[Standing]) -> list[str]:

@@ -50,6 +50,7 @@ class Periods:
     functions: tuple[Metric, ...] = ()
     spark: SparkSession | None = None
     asked_until: int | None = None  # the end of the periods that there should be, if it was given
+    apart: tuple[PeriodState, ...] = ()  # further ones, which only a reference may name
 
     @cached_property
     def evaluation(self) -> Evaluation:
@@ -131,7 +132,7 @@ class Periods:
 
         Args:
             kind: "trend", "rows" or "drift".
-            **options: `metric`, `model` and `class_` for a trend; `reference` and `model` for drift.
+            **options: `model`; `metric` for a trend, and `reference` for drift.
         """
         return as_figure(self, kind, **options)
 
@@ -193,7 +194,8 @@ def reference_window(periods: Periods, reference: Any) -> Window:
         raise SparkEvalError(
             f"reference must be (since, until), such as ('2024-05-01', '2024-05-15'), not {reference!r}."
         )
-    window = window_between(periods, reference[0], reference[1], "reference")
+    known = tuple(sorted([*periods.states, *periods.apart], key=lambda state: state.number))
+    window = window_between(replace(periods, states=known), reference[0], reference[1], "reference")
     if not window.filled:
         raise SparkEvalError(
             f"The reference from {reference[0]} until {reference[1]} has no rows. Choose another."

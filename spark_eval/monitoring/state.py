@@ -12,6 +12,7 @@ from spark_eval.metrics.custom import Metric
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.distributions import Distributions
 from spark_eval.statistics.labelled import count_rows
+from spark_eval.statistics.manifest import Manifest
 
 Terms = Mapping[str, Any]
 """What was measured, and how, as plain data. Periods go together unless they differ in an entry of both."""
@@ -59,6 +60,11 @@ class PeriodState:
     @property
     def models(self) -> list[str]:
         return [] if self.statistics is None else list(self.statistics.models)
+
+    @property
+    def manifest(self) -> Manifest:
+        assert self.statistics is not None, "an empty period has none"
+        return self.statistics.manifest
 
     @cached_property
     def counts(self) -> dict[str, tuple[int, int]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -14,7 +14,7 @@ from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.names import spelled_as
 from spark_eval.decisions.constraints import Constraint
 from spark_eval.decisions.goal import baseline_needed
-from spark_eval.decisions.selection.checks import CheckRules, ConstraintCheck, check_among
+from spark_eval.decisions.selection.checks import ConstraintCheck, check_among
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import GOES_BY_SIZE
@@ -28,8 +28,9 @@ from spark_eval.monitoring.drift import (
     reference_bins,
     unknown_drift_column,
 )
-from spark_eval.monitoring.gaps import Has, has_intervals, has_metric, has_slicing, lacking
-from spark_eval.monitoring.periods import Periods, window_at, window_between
+from spark_eval.monitoring.gaps import Has, has_distribution, has_intervals, has_metric, has_slicing, lacking
+from spark_eval.monitoring.periods import Periods, window_between
+from spark_eval.monitoring.scene import Scene
 from spark_eval.monitoring.sources import CountedValues, WatchedMetrics, rows_by_slice
 from spark_eval.monitoring.state import Window
 from spark_eval.monitoring.windows import evaluate_windows
@@ -37,32 +38,6 @@ from spark_eval.monitoring.windows import evaluate_windows
 ROW_COUNTS, OF_DRIFT = ("rows", "labelled", "labelled_share"), ("psi", "null_share")
 Checked = list[tuple[Window, ConstraintCheck | None]]
 """Latest first. None where the period has no rows of the slice or class that is named."""
-
-
-@dataclass(frozen=True)
-class Scene:
-    """What all constraints of one call are judged on."""
-
-    periods: Periods
-    model: str
-    latest: int  # the number, in `periods.step`, of the last period that there should be
-    last: int
-    reference: Window | None
-    rules: CheckRules
-
-    def latest_first(self) -> Iterator[Window]:
-        """The missing ones too."""
-        periods = self.periods
-        first = periods.step.number_at(periods.calendar.start(periods.states[0].number)) + periods.length - 1
-        return (window_at(periods, number) for number in range(self.latest, first - 1, -1))
-
-    def has_ended(self, window: Window) -> bool:
-        """A period that was evaluated before its end may have few rows for that reason alone."""
-        start = self.periods.calendar.start
-        if any(state.as_of < start(state.number + 1) for state in window.states):
-            return False
-        awaits_days = window.states and window.after - 1 > self.periods.states[-1].number
-        return not awaits_days or start(window.after) <= window.states[-1].as_of
 
 
 @dataclass(frozen=True)
@@ -82,9 +57,19 @@ class Watch(ABC):
         rows, labelled = window.rows(self.scene.model)
         return labelled > 0 and not window.provisional if self.needs_labels else rows > 0
 
+    def can_show(self, window: Window) -> bool:
+        is_stored = not any(lacking([window], has) for has, _, _ in self.needs)
+        return is_stored and self.can_judge(window._replace(provisional=False))
+
+    @property
+    def needs(self) -> list[tuple[Has, str, str]]:
+        """What its periods must have stored, each with its name in a message and the keyword that adds it."""
+        return [(has_slicing(self.slicing), f"the slices by {', '.join(self.slicing)} were", "slices")]
+
     @cached_property
     def windows(self) -> list[Window]:
-        return list(islice(filter(self.can_judge, self.scene.latest_first()), self.scene.last))
+        is_wanted = self.can_show if self.scene.is_history else self.can_judge
+        return list(islice(filter(is_wanted, self.scene.latest_first()), self.scene.last))
 
     @property
     def reference(self) -> Window:
@@ -108,22 +93,21 @@ class Watch(ABC):
 
     @cached_property
     def slicing(self) -> tuple[str, ...]:
-        manifests = [state.statistics.manifest for state in self.scene.periods.states if state.statistics]
+        manifests = [state.manifest for state in self.scene.periods.states if state.statistics]
         known = dict.fromkeys(names for manifest in manifests for names in manifest.slicing_names[1:])
         try:
-            slicing = find_slicing(self.constraint.scope.columns, list(known))
+            return find_slicing(self.constraint.scope.columns, list(known))
         except SparkEvalError as error:
             raise self.error(str(error).replace("evaluate's", "evaluate_periods'")) from None
-        self.require_stored(has_slicing(slicing), f"the slices by {', '.join(slicing)} were", "slices")
-        return slicing
 
-    def require_stored(self, has: Has, subject: str, keyword: str) -> None:
+    def require_stored(self) -> None:
         windows = [*self.windows, *([self.reference] if self.constraint.against_reference else [])]
-        if numbers := lacking(windows, has):
-            raise self.error(
-                f"{subject} not stored for {self.scene.periods.calendar.listed(numbers)}. "
-                f"Evaluate those periods again, with {keyword}= set to match."
-            )
+        for has, subject, keyword in self.needs:
+            if numbers := lacking(windows, has):
+                raise self.error(
+                    f"{subject} not stored for {self.scene.periods.calendar.listed(numbers)}. "
+                    f"Evaluate those periods again, with {keyword}= set to match."
+                )
 
     def error(self, text: str) -> SparkEvalError:
         return SparkEvalError(f"In the constraint '{self.constraint}': {text}")
@@ -146,12 +130,15 @@ class MetricWatch(Watch):
         definition = None if built_in is None else find_metric(built_in)
         return definition is None or definition.needs_labels
 
+    @property
+    def needs(self) -> list[tuple[Has, str, str]]:
+        needs = [(has_metric(self.metric), f"{self.metric} was", "metrics"), *super().needs]
+        intervals = (has_intervals, "intervals, which confident=True needs, were", "confidence")
+        return [*needs, intervals] if self.scene.rules.confident else needs
+
     def checked(self, among: int | None = None) -> Checked:
         constraint, scene = self.constraint, self.scene
-        _ = self.slicing
-        self.require_stored(has_metric(self.metric), f"{self.metric} was", "metrics")
-        if scene.rules.confident:
-            self.require_stored(has_intervals, "intervals, which confident=True needs, were", "confidence")
+        self.require_stored()
         if not self.windows:
             return []
         result, models = self._recent, [scene.model]
@@ -197,12 +184,8 @@ class MetricWatch(Watch):
     @cached_property
     def _ever(self) -> Evaluation:
         whole = window_between(self.scene.periods, None, None)
-        states = [
-            one
-            for one in whole.states
-            if not lacking([whole._replace(states=(one,))], has_slicing(self.slicing))
-        ]
-        return self._evaluated([whole._replace(states=tuple(states))])
+        states = tuple(filter(has_slicing(self.slicing), whole.filled))
+        return self._evaluated([whole._replace(states=states)])
 
     def _evaluated(self, windows: Sequence[Window]) -> Evaluation:
         periods = self.scene.periods
@@ -216,6 +199,7 @@ class CountWatch(Watch):
         if self.constraint.against_baseline or self.constraint.for_each_class:
             raise self.error(f"{self.constraint.metric} has no baseline and no classes.")
         constraint, found = replace(self.constraint, metric=self.name, class_=None), []
+        self.require_stored()
         reference = self.reference if constraint.against_reference else None
         for window in self.windows:
             earlier = None if reference is None else self.values(reference, like=window)
@@ -292,8 +276,12 @@ class DriftWatch(CountWatch):
     def name(self) -> str:
         return f"{self.constraint.metric.lower()}[{self.column}]"
 
+    @property
+    def needs(self) -> list[tuple[Has, str, str]]:
+        return [(has_distribution(self.column), f"the distribution of {self.column!r} was", "drift")]
+
     def checked(self, among: int | None = None) -> Checked:
-        _ = self._bins
+        _ = self._bins  # A reference that will not do is refused even while nothing can be judged.
         return super().checked(among)
 
     @cached_property
@@ -308,16 +296,12 @@ class DriftWatch(CountWatch):
     def values(self, window: Window, like: Window | None = None) -> CountedValues:
         model = self.scene.model
         found = drift_of(self.scene.periods.calendar, window, model, self.column, self._bins)
-        if np.isnan(found.null_share):
-            raise self.error(
-                f"the distribution of {self.column!r} was {found.note}. Evaluate again with drift=."
-            )
         value = getattr(found, self.constraint.metric.lower())
         return CountedValues(self.name, model, (), {}, value, found.note or None)
 
 
 def stored_metrics(periods: Periods) -> list[str]:
-    manifests = [state.statistics.manifest for state in periods.states[::-1] if state.statistics]
+    manifests = [state.manifest for state in periods.states[::-1] if state.statistics]
     return list(dict.fromkeys(name for manifest in manifests for name in manifest.metrics))
 
 

@@ -11,6 +11,7 @@ from pyspark.sql import DataFrame
 from spark_eval.core.columns import literal, quoted
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.spark_errors import SPARK_ERRORS, without_logged_traces
+from spark_eval.core.times import ZONE_IN_TEXT
 from spark_eval.readers.dialect import excerpt
 from spark_eval.readers.nested_text import numbers_sql, only_text_sql, pairs_sql, without_numpy
 from spark_eval.readers.request import FILE, RawTable, ReadRequest
@@ -188,7 +189,7 @@ class _Converter:
             self._require_read(
                 column, time, f"which does not fit {' or '.join(map(self.options.key, given))}."
             )
-            return time if "timestampFormat" in given else f"CAST({time} AS DATE)"
+            return self._in_zone(column, time) if "timestampFormat" in given else f"CAST({time} AS DATE)"
         times, key = column.forms & set(TIME_FORMS), self.options.key("timestampFormat")
         problem = f"which is not a date or time. Mend it, or give its pattern in {key}."
         self._refuse(column, {Form.OTHER, *NUMBER_FORMS} if times else {Form.OTHER}, problem)
@@ -197,7 +198,14 @@ class _Converter:
         time = time_sql(column.text, column.forms, self._date_order(column), column.has_clock)
         if times - {Form.ISO}:
             self._require_read(column, time, "which is no day or time that exists. Mend it.")
-        return time
+        return self._in_zone(column, time) if column.has_clock else time
+
+    def _in_zone(self, column: _TextColumn, time: str) -> str:
+        """Spark reads a time that names no zone in the session's."""
+        if (zone := self.request.needs.time_zone) is None:
+            return time
+        moved = f"to_utc_timestamp(from_utc_timestamp({time}, current_timezone()), {literal(zone)})"
+        return f"IF({column.text} RLIKE {literal(ZONE_IN_TEXT)}, {time}, {moved})"
 
     def _date_order(self, column: _TextColumn) -> str:
         key = self.options.key("dateOrder")

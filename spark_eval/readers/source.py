@@ -46,6 +46,8 @@ class Needs:
     """Whether the columns not named here are kept as well."""
     classes_may_be_lists: bool = False
     """Whether ['cat'] and [0, 1, 0] are read as lists, and not as the names of classes."""
+    time_zone: str | None = None
+    """Of the times in text that name none. By default, the session's."""
 
     def __add__(self, other: Needs) -> Needs:
         """The columns of both, with the other's switches."""

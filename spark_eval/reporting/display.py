@@ -11,6 +11,8 @@ from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.disparity import Disparity
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.monitoring.health import Health
+from spark_eval.monitoring.periods import Periods
 from spark_eval.reporting import html, text
 from spark_eval.splits.audit.result import SplitAudit
 from spark_eval.store.run import Run
@@ -22,6 +24,8 @@ _TEXTS: dict[type, Callable[[Any], str]] = {
     Tuning: text.tuning_text,
     Diagnosis: text.diagnosis_text,
     Disparity: text.disparity_text,
+    Periods: text.periods_text,
+    Health: text.health_text,
 }
 _CELLS: dict[type, Callable[[Any], str | None]] = {
     Evaluation: html.result_cell,
@@ -31,6 +35,8 @@ _CELLS: dict[type, Callable[[Any], str | None]] = {
     Tuning: html.tuning_cell,
     Diagnosis: html.diagnosis_cell,
     Disparity: html.disparity_cell,
+    Periods: html.periods_cell,
+    Health: html.health_cell,
     SplitAudit: html.audit_cell,
 }
 
@@ -52,4 +58,6 @@ def figure_of(result: object, kind: str, **options: Any) -> Any:
         return figures.plot_diagnosis(result, kind)
     if isinstance(result, Disparity):
         return figures.plot_disparity(result)
+    if isinstance(result, Periods):
+        return figures.plot_periods(result, kind, **options)
     return figures.plot_result(result, kind, **options)

@@ -16,9 +16,11 @@ from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.monitoring.health import Health
+from spark_eval.monitoring.periods import Periods
 from spark_eval.reporting.content.blocks import Heading
 from spark_eval.reporting.content.subject import Subject
-from spark_eval.reporting.html import page_and_cell
+from spark_eval.reporting.html import page_and_cell, page_over_time
 from spark_eval.store.run import Run
 
 
@@ -35,8 +37,8 @@ class Report(str):
 
 
 def report(
-    result: Evaluation | CrossValidated | Run,
-    selection: Selection | None = None,
+    result: Evaluation | CrossValidated | Run | Health | Periods,
+    selection: Selection | Health | None = None,
     path: str | os.PathLike[str] | None = None,
     *,
     diagnosis: Diagnosis | None = None,
@@ -50,8 +52,10 @@ def report(
 
     Args:
         result: An evaluation, a cross-validation or a stored run. A run brings its own selection,
-            diagnosis and tuning, unless others are given.
+            diagnosis and tuning, unless others are given. What `monitor` gave, or a `Periods`, makes a
+            report over time.
         selection: The choice that `select` made from this result. Without one, the models are only ranked.
+            For a `Periods`, what `monitor` found of it.
         path: A file on the driver's disk to write the page to. Missing folders are made.
         diagnosis: Adds the chain of gaps, with its remedy.
         tuning: Adds the tuned thresholds.
@@ -76,8 +80,18 @@ def report(
         if not isinstance(text, str | None):
             raise SparkEvalError(f"{keyword} must be text, not {text!r}.")
     require_report_packages()
-    subject = Subject.of(result, selection=selection, diagnosis=diagnosis, tuning=tuning)
-    document, cell = page_and_cell(subject, history, Heading(title, description), input)
+    heading = Heading(title, description)
+    if isinstance(result, Periods) and isinstance(selection, Health):
+        result, selection = selection, None
+    if isinstance(result, Health | Periods):
+        if any(extra is not None for extra in (selection, diagnosis, tuning, history)):
+            raise SparkEvalError(
+                "A report over time takes no selection, diagnosis, tuning or history. Give its file as path=."
+            )
+        document, cell = page_over_time(result, heading, input)
+    else:
+        subject = Subject.of(result, selection=selection, diagnosis=diagnosis, tuning=tuning)
+        document, cell = page_and_cell(subject, history, heading, input)
     page = Report(document)
     page._cell = cell
     if file is not None:

@@ -9,10 +9,14 @@ from spark_eval.cli.config.jobs import RunJob
 from spark_eval.cli.config.sections import InputSection, OutputSection, SelectSection
 
 
-def add_input_and_output(parser: argparse.ArgumentParser) -> None:
+def add_input(parser: argparse.ArgumentParser) -> None:
     add_config_flags(parser)
     add_flag(parser, "INPUT", ("input", "path"), InputSection.model_fields["path"])
     add_flags(parser, "input", InputSection, but=["path"])
+
+
+def add_input_and_output(parser: argparse.ArgumentParser) -> None:
+    add_input(parser)
     output = parser.add_argument_group("output")
     add_flag(output, "--output", ("output", "path"), OutputSection.model_fields["path"])
     add_flag(output, "--if-exists", ("output", "if_exists"), OutputSection.model_fields["if_exists"])

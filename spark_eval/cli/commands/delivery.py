@@ -70,14 +70,9 @@ class Delivery:
     ) -> None:
         self.job, self.session, self.console = job, session, console
         self.run_id = job.run_id or new_run_id()
-        destinations = {
-            "output": job.output and job.output.path,
-            "report": job.report,
-            "summary": job.summary_json,
-        }
-        for what, destination in destinations.items():
-            for source in reads if destination else ():
-                paths.refuse_writing_into(source, str(destination), what)
+        refuse_writing_into_inputs(
+            reads, job.output.path if job.output else None, job.report, job.summary_json
+        )
         self.report = None if job.report is None else check_report(job.report)
         self.summary = None if job.summary_json is None else writable_file(job.summary_json, "summary")
         if job.mlflow is not None:
@@ -150,6 +145,14 @@ class Delivery:
             "thresholds": tuning and {model: _for_json(value) for model, value in tuning.thresholds.items()},
             "bottleneck": diagnosis and diagnosis.bottleneck,
         }
+
+
+def refuse_writing_into_inputs(
+    reads: Sequence[str | None], output: str | None, report: str | None, summary: str | None
+) -> None:
+    for what, destination in (("output", output), ("report", report), ("summary", summary)):
+        for source in reads if destination else ():
+            paths.refuse_writing_into(source, str(destination), what)
 
 
 def check_report(path: str) -> Path:

@@ -19,7 +19,7 @@ from spark_eval.cli.config import load_document
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flag, add_flags
 from spark_eval.cli.config.jobs import EvaluateJob
-from spark_eval.cli.config.sections import EvaluateSection
+from spark_eval.cli.config.sections import EvaluateSection, InputSection
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
@@ -52,7 +52,8 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     delivery = Delivery(job, session, console, [arguments.config, *(source.path for source in sources)])
     outcome = delivery.stored_already()
     if outcome is None:
-        outcome = evaluate(job, plan, *_read(session, job, plan))
+        tables = read_with_truth(session, job.input, job.truth, job.evaluate, needs(plan, job.evaluate))
+        outcome = evaluate(job, plan, *tables)
     return delivery.deliver(outcome, shown=plan.named)
 
 
@@ -116,7 +117,7 @@ def needs(plan: JobPlan, section: EvaluateSection) -> Needs:
     scores = column_names(section.scores) if given else ["probability"]
     outcomes = [section.label or "label", *predictions]
     has_classes = plan.task.has_classes
-    groups = [section.model_column, section.dataset_column, section.key, section.cluster]
+    groups = [section.model_column, getattr(section, "dataset_column", None), section.key, section.cluster]
     return plan.needs() + Needs(
         numbers=[*scores, *([] if has_classes else outcomes)],
         classes=outcomes if has_classes else [],
@@ -126,18 +127,23 @@ def needs(plan: JobPlan, section: EvaluateSection) -> Needs:
     )
 
 
-def _read(session: Session, job: EvaluateJob, plan: JobPlan) -> tuple[DataFrame, DataFrame | None]:
-    section, columns = job.evaluate, needs(plan, job.evaluate)
+def read_with_truth(
+    session: Session,
+    source: InputSection,
+    labels: InputSection | None,
+    section: EvaluateSection,
+    columns: Needs,
+) -> tuple[DataFrame, DataFrame | None]:
     given = column_names(section.predictions, section.scores)
     spark_ml = [] if given else ["prediction", "probability"]
-    if job.truth is None:
-        return read_input(session, job.input, columns, optional=spark_ml), None
+    if labels is None:
+        return read_input(session, source, columns, optional=spark_ml), None
     # Slices, weights and times may be in either table.
     label, of_models = section.label or "label", [*given, *spark_ml, *column_names(section.model_column)]
     either = set(columns.names) - {label, *of_models, *column_names(section.key)}
-    df = read_input(session, job.input, without(columns, [label]), optional={*either, *spark_ml})
+    df = read_input(session, source, without(columns, [label]), optional={*either, *spark_ml})
     elsewhere = {*of_models, *either.intersection(df.columns)}
-    truth = read_input(session, job.truth, without(columns, elsewhere), "truth", either - elsewhere)
+    truth = read_input(session, labels, without(columns, elsewhere), "truth", either - elsewhere)
     keys = column_names(section.key)
     return _keys_as_text(df, keys, like=truth), _keys_as_text(truth, keys, like=df)
 

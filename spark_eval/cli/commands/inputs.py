@@ -42,10 +42,13 @@ def read_input(
 
 def with_input(result: Evaluation, source: InputSection, truth: InputSection | None = None) -> Evaluation:
     """With where its rows came from, for the record."""
+    return replace(result, settings=replace(result.settings, input=describe_input(source, truth)))
+
+
+def describe_input(source: InputSection, truth: InputSection | None) -> str:
     sections = list(filter(None, [source, truth]))
     parts = [one.source.describe() + (f" where {one.filter}" if one.filter else "") for one in sections]
-    text = redact(", with labels from ".join(parts), [one.source for one in sections])
-    return replace(result, settings=replace(result.settings, input=text))
+    return redact(", with labels from ".join(parts), [one.source for one in sections])
 
 
 def without(needs: Needs, names: Collection[str]) -> Needs:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -29,9 +28,9 @@ from spark_eval.tasks.base.task import task_named
 class JobPlan:
     """The keywords of the section that is built from `Spec`, with all that the other sections name."""
 
-    def __init__(self, document: Document, name: str, section: Any, job: RunJob) -> None:
+    def __init__(self, document: Document, name: str, section: Any, job: RunJob | None = None) -> None:
         self.document, self.section, self.job = document, section, job
-        self.task = task_named(section.task)
+        self.task, self.at = task_named(section.task), document.at
         self.metrics: list[str | Metric] = list(map(built, section.metrics or [DEFAULT_METRICS]))
         self.slices: list[list[str | Slice]] = [list(map(built, parts)) for parts in section.slices or []]
         self.own_metrics = {metric.name: metric for metric in self.metrics if isinstance(metric, Metric)}
@@ -40,9 +39,9 @@ class JobPlan:
             if metric != DEFAULT_METRICS:
                 with self.at((name, "metrics", position)):
                     self.task.metric(metric if isinstance(metric, str) else str(metric.like))
-        if job.select is not None:
+        if job is not None and job.select is not None:
             self._add_selection(job.select)
-        elif job.require_winner:
+        elif job is not None and job.require_winner:
             raise document.error(
                 ("require_winner",), "a winner needs a choice. Add --maximize or --minimize."
             )
@@ -53,7 +52,7 @@ class JobPlan:
             keywords["positive"] = UntypedText(keywords["positive"])
         if self.slices:
             keywords["slices"] = self.slices
-        if self.job.report is not None and self.section.curves is None:
+        if self.job is not None and self.job.report is not None and self.section.curves is None:
             keywords["curves"] = True
         return keywords
 
@@ -110,17 +109,9 @@ class JobPlan:
         self.slices = goal.with_slicings(self.slices)
 
     def check_facts(self, models: list[str]) -> None:
-        if self.job.select is not None and models:
+        if self.job is not None and self.job.select is not None and models:
             with self.at(("select", "facts")):
                 checked_facts(self.job.select.facts, models)
-
-    @contextmanager
-    def at(self, place: tuple[str | int, ...]) -> Iterator[None]:
-        """An error in this block is given the line or the flag that it comes from."""
-        try:
-            yield
-        except SparkEvalError as error:
-            raise self.document.error(place, str(error)) from None
 
     def _add_selection(self, select: SelectSection) -> None:
         facts: Mapping[str, Mapping[str, Any]] = select.facts or {}

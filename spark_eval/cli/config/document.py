@@ -6,6 +6,8 @@ Scalars stay text, so that `NO`, `010` and `1e-3` mean what their field needs an
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -43,6 +45,14 @@ class Document:
         """The line or flag that gave this value, or else the nearest one around it."""
         around = (place[:length] for length in range(len(place), 0, -1))
         return next((self.origins[outer] for outer in around if outer in self.origins), None)
+
+    @contextmanager
+    def at(self, place: tuple[str | int, ...]) -> Iterator[None]:
+        """An error in this block is given the line or the flag that it comes from."""
+        try:
+            yield
+        except SparkEvalError as error:
+            raise self.error(place, str(error)) from None
 
     def error(self, place: Place, message: str) -> SparkEvalError:
         origin = self.origin(place)

@@ -12,23 +12,29 @@ from spark_eval.cli.config.sections import (
     GoalSection,
     InputSection,
     MlflowSection,
+    MonitorSection,
     OutputSection,
+    PeriodsSection,
+    PeriodStoreSection,
     SelectSection,
     SplitSection,
     StoreSection,
 )
 
 
-class RunJob(ConfigSection):
+class ReportingJob(ConfigSection):
+    report: Text | None = optional("write an HTML report to this file")
+    title: Text | None = optional("the report's title")
+    description: Text | None = optional("a few words under the report's title")
+
+
+class RunJob(ReportingJob):
     """A job that ends in a run: something to show, and perhaps to store, log and report."""
 
     select: SelectSection | None = None
     output: StoreSection | None = None
     mlflow: MlflowSection | None = None
     run_id: Text | None = optional("names the run; the same id twice gives one run")
-    report: Text | None = optional("write an HTML report to this file")
-    title: Text | None = optional("the report's title")
-    description: Text | None = optional("a few words under the report's title")
     summary_json: Text | None = optional("write the run id and the decision to this JSON file")
     require_winner: bool = Field(
         False, description="exit with status 3 if no model qualifies, or the winner is not confirmed"
@@ -41,6 +47,18 @@ class EvaluateJob(RunJob):
     evaluate: EvaluateSection
     tune: GoalSection | None = None
     diagnose: DiagnoseSection | None = None
+
+
+class MonitorJob(ReportingJob):
+    """With no input it only judges the store."""
+
+    input: InputSection | None = None
+    truth: InputSection | None = None
+    periods: PeriodsSection | None = None
+    monitor: MonitorSection | None = None
+    output: PeriodStoreSection | None = None
+    summary_json: Text | None = optional("write the finding to this JSON file")
+    require_healthy: bool = Field(False, description="exit with status 3 on an alarm")
 
 
 class SplitJob(ConfigSection):

@@ -20,6 +20,7 @@ from spark_eval.cli.config.fields import (
     problem,
 )
 from spark_eval.cli.config.from_spec import section_of_spec
+from spark_eval.core.calendars import Every
 from spark_eval.readers import InputSource
 from spark_eval.store.writing import IfExists
 from spark_eval.tasks.base.spec import KEYWORDS
@@ -85,6 +86,53 @@ _SharedWithEvaluate: Any = section_of_spec(
     "SharedWithEvaluate",
     [name for name, keyword in KEYWORDS.items() if keyword.for_cross_validation and name != "time"],
 )
+
+
+_SharedWithPeriods: Any = section_of_spec(
+    "SharedWithPeriods", [name for name in KEYWORDS if name not in ("dataset_column", "days", "time")]
+)
+
+
+class PeriodsSection(_SharedWithPeriods):
+    time: Text = Field(description="the column that says when each row happened")
+    every: Every | None = optional("hour, day (default), week or month")
+    since: Text | None = optional("the start of the first period, such as 2024-06-01")
+    until: Text | None = optional("the end of the last period")
+    time_zone: Text | None = optional("such as Europe/Paris (default: the session's)")
+    partition: Text | None = optional("a column with each row's date, by which the table is partitioned")
+    label_delay: Text | None = optional("how long labels may take, such as '3 days'")
+    as_of: Text | None = optional("when the labels were read (default: now)")
+    missing_label: Text | None = optional("the label of unlabelled rows, once their period is final")
+    drift: Texts | None = optional("columns whose distributions are kept, for psi")
+
+
+class MonitorSection(ConfigSection):
+    subject_to: Texts | None = optional("constraints, such as 'roc_auc >= reference - 0.02' or 'rows >= 900'")
+    reference: Texts | None = optional("SINCE UNTIL: the periods that reference and psi compare with")
+    model: Text | None = optional("the model to judge, if there are several")
+    last: int | None = optional("how many periods an alarm looks back on (default: 1)", ge=1)
+    at_least: int | None = optional("in how many of those a constraint must fail (default: 1)", ge=1)
+    confident: bool | None = optional("a check fails only if its whole interval does")
+    min_support: int | None = optional("slices with fewer rows behind a value are exempt", ge=0)
+    every: Every | None = optional("judge longer periods than those that are stored")
+    rolling: int | None = optional("judge windows of so many periods", ge=1)
+
+    @field_validator("reference")
+    @classmethod
+    def _two_ends(cls, ends: list[str]) -> list[str]:
+        if len(ends) != 2:
+            raise problem("must be its since and its until, as in [2024-05-01, 2024-05-15].")
+        return ends
+
+    @model_validator(mode="after")
+    def _can_raise_an_alarm(self) -> MonitorSection:
+        if (self.at_least or 1) > (self.last or 1):
+            raise problem(f"needs last to be {self.at_least} or more.", at="at_least")
+        return self
+
+
+class PeriodStoreSection(ConfigSection):
+    path: Text = Field(description="the store of periods")
 
 
 class GoalSection(ConfigSection):

@@ -18,7 +18,7 @@ from spark_eval.decisions.selection.tables import CHECKS, EXEMPT, FAILED, INSUFF
 from spark_eval.decisions.sources.candidates import locate
 from spark_eval.decisions.sources.metric_source import MetricSource, MetricValues
 from spark_eval.decisions.sources.spreads import spreads_of
-from spark_eval.evaluation.slices import OVERALL
+from spark_eval.evaluation.slices import OVERALL, place_name
 from spark_eval.intervals.spreads import Bounded
 from spark_eval.intervals.widening import widened
 
@@ -101,8 +101,7 @@ class ConstraintCheck:
 
     @property
     def places(self) -> list[str]:
-        pairs = zip(self.found_values.slices, self.found_values.classes, strict=True)
-        return [name if class_ is None else f"class {class_} in {name}" for name, class_ in pairs]
+        return list(map(place_name, self.found_values.slices, self.found_values.classes))
 
     def unchecked(self, on: str = "") -> str:
         """A sentence on the exempt places, if there are any. `on` names a dataset."""

@@ -30,13 +30,13 @@ def _entries(subject: Subject, source: str | None) -> Iterator[tuple[str, str]]:
     yield "Positive class", "" if settings.positive is None else settings.shown(settings.positive)
     yield "Weights", series(settings.weighting(settings.directions)) or "none: every row counts once"
     yield "Costs", _costs(settings)
-    yield "Thresholds", _thresholds(settings)
+    yield "Thresholds", thresholds_text(settings)
     yield (
         "Own metrics",
         series([name + when(like, f" ({like})") for name, like in settings.own_metrics.items()]),
     )
-    yield "Slices", _slices(settings)
-    yield "Intervals", _intervals(settings)
+    yield "Slices", slices_text(settings)
+    yield "Intervals", intervals_text(settings)
     yield "Run", "" if run is None else f"{run.run_id}, finished {run.finished_at:%Y-%m-%d %H:%M} UTC"
     yield (
         "Computed by",
@@ -74,7 +74,7 @@ def _costs(settings: Settings) -> str:
     )
 
 
-def _thresholds(settings: Settings) -> str:
+def thresholds_text(settings: Settings) -> str:
     """In full, since a rounded threshold may fall on the other side of a score."""
     each = [
         f"{model} {'none' if value is None else repr(value)}" for model, value in settings.thresholds.items()
@@ -84,7 +84,7 @@ def _thresholds(settings: Settings) -> str:
     )
 
 
-def _slices(settings: Settings) -> str:
+def slices_text(settings: Settings) -> str:
     meanings = [
         meaning if meaning.startswith(f"{name} ") else f"{name} is {meaning}"
         for name, meaning in settings.derived_slices.items()
@@ -94,7 +94,7 @@ def _slices(settings: Settings) -> str:
     )
 
 
-def _intervals(settings: Settings) -> str:
+def intervals_text(settings: Settings) -> str:
     if settings.confidence is None:
         return "none"
     units = f"clusters of {series(settings.cluster)}" if settings.cluster else "rows"

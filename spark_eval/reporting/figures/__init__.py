@@ -11,6 +11,7 @@ from spark_eval.reporting.figures.rankings import (
     slices_chart,
 )
 from spark_eval.reporting.figures.svg import svg_shapes
+from spark_eval.reporting.figures.tracks import plot_periods, tracks_chart
 from spark_eval.reporting.figures.tradeoffs import MOST_CONSTRAINTS_DRAWN, constraints_chart
 
 __all__ = [
@@ -27,9 +28,11 @@ __all__ = [
     "leaderboard_chart",
     "plot_diagnosis",
     "plot_disparity",
+    "plot_periods",
     "plot_result",
     "plot_selection",
     "slices_chart",
     "svg_shapes",
+    "tracks_chart",
     "trend_chart",
 ]

@@ -10,12 +10,16 @@ from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.evaluation.disparity import Disparity
+from spark_eval.monitoring.health import Health
+from spark_eval.monitoring.periods import Periods
 from spark_eval.reporting.content import first_screen, tables
 from spark_eval.reporting.content.blocks import Notes, Remark
 from spark_eval.reporting.content.groups import disparity_blocks
+from spark_eval.reporting.content.health import about_periods, health_opening, latest_periods
 from spark_eval.reporting.content.phrases import goal_text
 from spark_eval.reporting.content.standings import Standings
 from spark_eval.reporting.content.subject import Subject
+from spark_eval.reporting.content.tracks import Timeline
 from spark_eval.splits.audit.result import SplitAudit
 
 
@@ -43,6 +47,15 @@ def diagnosis_cell(diagnosis: Diagnosis) -> str | None:
 
 def disparity_cell(found: Disparity) -> str | None:
     return _html(disparity_blocks(found), [found.settings.basis])
+
+
+def periods_cell(periods: Periods) -> str | None:
+    timeline = Timeline.of(periods)
+    return _html([latest_periods(timeline)], about_periods(timeline))
+
+
+def health_cell(health: Health) -> str | None:
+    return _html([health_opening(health)], about_periods(Timeline.of(health.periods, health.settings.period)))
 
 
 def audit_cell(audit: SplitAudit) -> str | None:

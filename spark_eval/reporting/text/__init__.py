@@ -7,6 +7,7 @@ from spark_eval.reporting.text.decisions import (
     selection_text,
     tuning_text,
 )
+from spark_eval.reporting.text.over_time import health_text, periods_text
 from spark_eval.reporting.text.parts import split_text
 from spark_eval.reporting.text.run import run_text
 from spark_eval.reporting.text.scores import evaluation_text
@@ -16,6 +17,8 @@ __all__ = [
     "diagnosis_text",
     "disparity_text",
     "evaluation_text",
+    "health_text",
+    "periods_text",
     "run_text",
     "selection_text",
     "split_text",

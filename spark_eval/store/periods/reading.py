@@ -9,7 +9,6 @@ from pyspark.sql import SparkSession
 
 from spark_eval.core.calendars import Calendar, Moment
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.progress import stage
 from spark_eval.metrics.custom import Metric
 from spark_eval.monitoring.periods import Periods
 from spark_eval.monitoring.state import PeriodState
@@ -62,7 +61,7 @@ def read_periods(
     first, after = calendar.bounds(since, until)
     states = read_states(files, calendar, first, after)
     if not states:
-        stored = sorted({number_of(calendar, one.key) for one in period_attempts(files.below(RECORDS, True))})
+        stored = stored_numbers(files, calendar)
         if not stored:
             raise _nothing_stored(files)
         raise SparkEvalError(
@@ -76,7 +75,6 @@ def read_states(
     files: SparkFiles, calendar: Calendar, first: int | None, after: int | None
 ) -> list[PeriodState]:
     """A writer removes the record that it has replaced, so one that was listed may be gone."""
-    stage(f"Reading periods from {files.root}")
     folders, listed_before = month_folders(calendar, first, after), None
     found: dict[Attempt, PeriodState] = {}
     for round_ in range(_TRIES):
@@ -94,6 +92,11 @@ def read_states(
             listed_before = set(wanted)
             back_off(round_)
     raise AssertionError("the last round returns or raises")
+
+
+def stored_numbers(files: SparkFiles, calendar: Calendar) -> list[int]:
+    attempts = period_attempts(files.below(RECORDS, is_large=True))
+    return sorted({number_of(calendar, attempt.key) for attempt in attempts})
 
 
 def _is_between(number: int, first: int | None, after: int | None) -> bool:
