@@ -12,6 +12,7 @@ NAMES = [
     "splits",
     "scale",
     "store",
+    "periods",
     "limits",
     "refusals",
     "demo",

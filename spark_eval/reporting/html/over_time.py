@@ -45,6 +45,7 @@ def _constraints(timeline: Timeline, health: Health) -> Iterator[Section]:
         for one in tracks[:_MOST_CONSTRAINTS]
     ]
     lead = f"Of several slices, the one that was worst when last judged stands out. {_BANDS}"
+    lead += " Failures are marked only in the periods that were judged."
     if pictures:
         yield Section(
             "Constraints",

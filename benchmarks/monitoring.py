@@ -1,0 +1,127 @@
+"""How close merged ranks are, how often their intervals hold the truth, and how often an alarm is right.
+
+Run it with `python -m benchmarks.monitoring [TRIALS]`. docs/monitoring.md has the figures.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit
+from sklearn import metrics as sk
+
+import spark_eval as se
+from benchmarks.simulated_periods import Day, simulated_periods
+from spark_eval.statistics.arrays import Array
+
+SHAPES: dict[str, Callable[[Array], Array]] = {
+    "smooth": expit,
+    "rare": expit,
+    "tied, two decimals": lambda margin: expit(margin).round(2),
+    "tied, three decimals": lambda margin: expit(margin).round(3),
+    "saturated": lambda margin: expit(30 * margin),
+    "narrow": lambda margin: 0.5 + 1e-9 * margin,
+}
+WITH_INTERVALS = [
+    "roc_auc",
+    "average_precision",
+    "precision_top_0.05",
+    "recall_at_fpr_0.05",
+    "precision_at_recall_0.5",
+]
+SLICES, LIMIT = 25, 0.6
+
+
+def scored_days(
+    rng: np.random.Generator, shape: str, days: int, rows: int, slices: int = 0, shift: float = 0.15
+) -> list[Day]:
+    """The scores move by up to four times `shift` from day to day."""
+    found = []
+    for day in range(days):
+        label = (rng.random(rows) < (0.005 if shape == "rare" else 0.2)).astype(int)
+        margin = rng.normal(size=rows) + 1.4 * label - 1.5 + shift * (day % 5)
+        found.append(Day(label, SHAPES[shape](margin), rng.integers(0, slices, rows) if slices else None))
+    return found
+
+
+def merged_errors(days: list[Day]) -> dict[str, tuple[float, float]]:
+    """By metric, the error overall and the largest in a slice."""
+    window = simulated_periods(days, ["roc_auc", "average_precision"], confidence=None).between()
+    label, score, slices = (
+        np.concatenate([getattr(day, name) for day in days]) for name in ("label", "score", "slice")
+    )
+    errors = {}
+    for metric, exact in (("roc_auc", sk.roc_auc_score), ("average_precision", sk.average_precision_score)):
+        in_slices = [
+            abs(window.value(metric, where={"g": one}) - exact(label[slices == one], score[slices == one]))
+            for one in np.unique(slices)
+        ]
+        errors[metric] = abs(window.value(metric) - exact(label, score)), max(in_slices)
+    return errors
+
+
+def coverage(trials: int, days: int, rows: int) -> dict[str, float]:
+    """Each trial is a slice."""
+    rng = np.random.default_rng(0)
+    truth = simulated_periods(scored_days(rng, "smooth", 1, 4_000_000), WITH_INTERVALS, None).between()
+    held: dict[str, list[bool]] = {metric: [] for metric in WITH_INTERVALS}
+    for _ in range(0, trials, 100):
+        window = simulated_periods(
+            scored_days(rng, "smooth", days, rows * 100, 100, shift=0), WITH_INTERVALS
+        ).between()
+        for metric, own in held.items():
+            found = window.rows(metric).iloc[1:]
+            own += list((found["lower"] <= truth.value(metric)) & (truth.value(metric) <= found["upper"]))
+    return {metric: float(np.mean(own)) for metric, own in held.items()}
+
+
+def alarm_rate(days: int, positives: int, fall: float, confident: bool = True, seed: int = 0) -> float:
+    """Every slice's recall is at its limit, but for one that is `fall` standard errors below."""
+    rng, slices = np.random.default_rng(seed), np.repeat(np.arange(SLICES), positives)
+    recall = LIMIT - fall * np.sqrt(LIMIT * (1 - LIMIT) / positives) * (slices == 0)
+    simulated = [
+        Day(np.ones(len(slices), dtype=int), 1.0 * (rng.random(len(slices)) < recall), slices)
+        for _ in range(days)
+    ]
+    # A day's checks do not depend on `last`, so one call gives those of every day.
+    health = se.monitor(
+        simulated_periods(simulated, ["recall"]),
+        f"recall >= {LIMIT} for each g",
+        last=days,
+        confident=confident,
+    )
+    failed = health.frames["checks"].query("status == 'failed'")
+    return (failed[failed["slice"] == "g=0"] if fall else failed)["period"].nunique() / days
+
+
+def main(trials: int) -> None:
+    print("The largest error of merged AUC and average precision in 5 trials: overall, and in 4 slices")
+    for days, rows in ((2, 4_000), (7, 20_000), (30, 50_000)):
+        for shape in SHAPES:
+            found = [
+                merged_errors(scored_days(np.random.default_rng(seed), shape, days, rows, 4))
+                for seed in range(5)
+            ]
+            worst = np.max([list(own.values()) for own in found], axis=0)
+            print(
+                f"  {days:>2} days of {rows:>6,}  {shape:<22}",
+                "  ".join(f"{error:.6f}" for error in worst.ravel()),
+            )
+    for days, rows in ((7, 500), (7, 5_000)):
+        print(f"Coverage of 95% intervals over {days} days of {rows:,} rows, {trials:,} trials")
+        for metric, share in coverage(trials, days, rows).items():
+            print(f"  {metric:<28}{share:.1%}")
+    print(f"Days with an alarm, of {trials:,}: at the limit; 5 standard errors below; without confident")
+    for positives in (50, 400, 2_000):
+        rates = [
+            alarm_rate(trials, positives, 0),
+            alarm_rate(trials, positives, 5),
+            alarm_rate(100, positives, 0, False),
+        ]
+        print(f"  {positives:>5,} positives in each slice", "  ".join(f"{rate:.1%}" for rate in rates))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 1_000)
