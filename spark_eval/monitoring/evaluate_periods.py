@@ -135,8 +135,13 @@ def evaluate_periods(
     try:
         found = {state.number: state for state in _states(run_main_pass(rows.df, by_period), spec, empty)}
     except EmptyTable:
-        if None in bounds:
+        if bounds == (None, None):
             raise
+        if None in bounds:
+            side = f"before {until}" if first is None else f"from {since} on"
+            raise SparkEvalError(
+                f"The table has no rows {side}. To store periods as empty, give both since and until."
+            ) from None
         found = {}
     numbers = _numbers(calendar, sorted(found), first, after)
     states = tuple(found.get(number) or empty(number) for number in numbers)

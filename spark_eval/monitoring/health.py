@@ -16,6 +16,7 @@ from spark_eval.decisions.selection.verdicts import Headline
 from spark_eval.monitoring.periods import Periods
 
 ALARM, WARNING, WITHIN_NOISE, HOLDS, NOT_JUDGED = "alarm", "warning", "within_noise", "holds", "not_judged"
+IS_HEALTHY = "is healthy"
 
 # A row per constraint, period that it was judged on, slice and class.
 PERIOD_CHECKS = TableLayout({"period": "text", **CHECKS.kinds})
@@ -54,6 +55,11 @@ class Health:
     headline: Headline
     reason: str
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_healthy(self) -> bool:
+        """Whether every constraint holds, and no period that they looked at lacks rows or labels."""
+        return self.headline.rest == IS_HEALTHY
 
     @property
     def table(self) -> DataFrame:

@@ -18,6 +18,7 @@ from spark_eval.decisions.selection.verdicts import Headline
 from spark_eval.monitoring.health import (
     ALARM,
     HOLDS,
+    IS_HEALTHY,
     NOT_JUDGED,
     PERIOD_CHECKS,
     STANDINGS,
@@ -108,7 +109,9 @@ def monitor(
             watches, checked, standings = [has_rows, *watches], [own, *checked], [standing, *standings]
 
     ok = False if any(standing.status == ALARM for standing in standings) else True if is_judged else None
-    headline, notes = _headline(name, ok, standings), list(_notes(scene, watches))
+    absences, notes = list(_absences(scene, watches)), list(_notes(scene, watches))
+    all_hold = bool(standings) and all(standing.status == HOLDS for standing in standings)
+    headline = _headline(name, ok, all_hold and not absences)
     calendar = periods.calendar
     settings = HealthSettings(
         name,
@@ -124,7 +127,7 @@ def monitor(
         "constraints": STANDINGS.from_rows(one._asdict() for one in standings),
         "checks": _checks(checked, name),
     }
-    reason = " ".join([f"{headline}.", *_reasons(standings), *_absences(scene, watches)])
+    reason = " ".join([f"{headline}.", *_reasons(standings), *absences])
     return Health(settings, frames, periods, ok, headline, reason, notes)
 
 
@@ -159,11 +162,11 @@ def _checks(checked: Sequence[Checked], model: str) -> pd.DataFrame:
     return PERIOD_CHECKS.from_columns(rows[rows["model"] == model])
 
 
-def _headline(model: str, ok: bool | None, standings: Sequence[Standing]) -> Headline:
+def _headline(model: str, ok: bool | None, is_healthy: bool) -> Headline:
     if ok is None:
         return Headline("", model, "cannot be judged yet")
-    if ok and standings and all(standing.status == HOLDS for standing in standings):
-        return Headline("", model, "is healthy")
+    if is_healthy:
+        return Headline("", model, IS_HEALTHY)
     return Headline("No alarm for" if ok else "Alarm for", model, "")
 
 

@@ -176,6 +176,13 @@ class Multiclass(Classifier):
 
     def classes(self, statistics: Statistics) -> list[Class]:
         classes = classes_in_cells(statistics, "label", "predicted")
+        if not classes:  # Periods may have no label at all.
+            unlabelled = [
+                model.unlabelled for model in statistics.models.values() if model.unlabelled is not None
+            ]
+            classes = sorted(
+                {value for cells in unlabelled for value in cells["predicted"].unique().to_pylist()}
+            )
         if len(classes) > MOST_CLASSES:
             raise SparkEvalError(
                 f"{label_column(statistics)} and the predictions hold {len(classes):,} classes; the limit is "

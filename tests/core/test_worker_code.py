@@ -9,7 +9,7 @@ import spark_eval as se
 from spark_eval.core.worker_code import send_code_with_tasks
 from spark_eval.decisions.grammar import parse_constraint
 from spark_eval.decisions.thresholds import search
-from spark_eval.engine.sorting import blocks, rank_sums
+from spark_eval.engine.sorting import blocks, knots, rank_sums
 from spark_eval.tasks.base.task import task_named
 from tests.statistics.built import metrics_of_predictions
 
@@ -24,7 +24,14 @@ def test_the_sorted_pass_and_every_tunable_metric_travel_whole():
     send_code_with_tasks()
     custom = se.Metric("mine", "higher", from_counts=lambda tp: tp).definition()
     definitions = [task_named("binary").metric(name) for name in metrics_of_predictions("binary")]
-    workers = [blocks.pack, blocks.Block, rank_sums.visit, rank_sums.with_jackknife, search.best_in_block]
+    workers = [
+        blocks.pack,
+        blocks.Block,
+        rank_sums.visit,
+        rank_sums.with_jackknife,
+        knots.quantile_knots,
+        search.best_in_block,
+    ]
     task = cloudpickle.dumps([custom, definitions, workers, parse_constraint("recall > 0.5")])
     assert WithoutThePackage(io.BytesIO(task)).load()[0].name == "mine"
 

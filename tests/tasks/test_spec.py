@@ -13,16 +13,23 @@ from spark_eval.tasks.base.task import task_named, task_names
 
 DEFAULTS = {field.name: field.default for field in dataclasses.fields(Spec) if field.name != "task"}
 FOR_FOLDS = [name for name, keyword in KEYWORDS.items() if keyword.for_cross_validation]
+FOR_PERIODS = [name for name in DEFAULTS if name not in ("dataset_column", "days")]
 
 
 @pytest.mark.parametrize(
     ("function", "keywords"),
-    [(se.evaluate, DEFAULTS), (se.tune_threshold, DEFAULTS), (se.cross_validate, FOR_FOLDS)],
+    [
+        (se.evaluate, DEFAULTS),
+        (se.tune_threshold, DEFAULTS),
+        (se.cross_validate, FOR_FOLDS),
+        (se.evaluate_periods, FOR_PERIODS),
+    ],
 )
 def test_a_function_has_the_specs_keywords_and_defaults(function, keywords):
     parameters = inspect.signature(function).parameters
     found = {name: parameter.default for name, parameter in parameters.items() if name in DEFAULTS}
-    assert found == {name: DEFAULTS[name] for name in keywords}
+    required = {"time": inspect.Parameter.empty} if function is se.evaluate_periods else {}
+    assert found == {name: DEFAULTS[name] for name in keywords} | required
 
 
 def test_evaluate_has_no_keyword_that_the_spec_would_drop():

@@ -32,7 +32,7 @@ def knots_of(
     """Each argument is by weighting: the steps that cross a fine level, and the jackknife's levels."""
     is_knot = np.zeros(len(steps[0].score), dtype=bool)
     for own, crossing, (before, after) in zip(steps, crosses, levels, strict=True):
-        is_knot |= crossing | (before != after) | _is_top(own)
+        is_knot |= crossing | (before != after) | _is_first_of_a_label(own)
     at = np.flatnonzero(is_knot)
     columns = [steps[0].group[at], steps[0].score[at]]
     for weighting, (own, (before, after)) in enumerate(zip(steps, levels, strict=True)):
@@ -43,9 +43,13 @@ def knots_of(
     return np.column_stack(columns)
 
 
-def _is_top(steps: Steps) -> Array:
-    weight = steps.positives + steps.negatives
-    return (weight > 0) & (steps.tp + steps.fp <= weight)
+def _is_first_of_a_label(steps: Steps) -> Array:
+    """Its last crosses a level, so no gap reaches beyond a label's own scores."""
+    positive, negative = (
+        (own > 0) & (through <= own)
+        for own, through in ((steps.positives, steps.tp), (steps.negatives, steps.fp))
+    )
+    return positive | negative
 
 
 def by_coarse_bin(pairs: Array, histograms: Array) -> Arrays:

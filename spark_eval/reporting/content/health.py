@@ -63,8 +63,7 @@ def basis_of_periods(timeline: Timeline) -> list[str]:
 
 
 def health_opening(health: Health) -> Decision:
-    statuses = set(health.frames["constraints"]["status"])
-    tone = BAD if health.ok is False else GOOD if statuses == {HOLDS} else DOUBT if health.ok else PLAIN
+    tone = BAD if health.ok is False else GOOD if health.is_healthy else DOUBT if health.ok else PLAIN
     return Decision(
         *health.headline,
         tone,

@@ -1,0 +1,124 @@
+import json
+
+import pandas as pd
+import pytest
+from sklearn.metrics import recall_score, roc_auc_score
+
+import spark_eval as se
+from tests.cli.conftest import ROOT
+from tests.monitoring.rows import timed_rows
+
+ROWS = timed_rows("binary", 3, count=400).assign(amount=lambda own: own["w"].round(2))
+CONFIG = """
+periods: {task: binary, label: y, scores: {fraud: new}, key: id, time: ts, label_delay: 2 days, time_zone: Asia/Tokyo}
+monitor:
+  reference: [2024-06-01, 2024-06-02]
+  subject_to:
+    - roc_auc >= 0.6 for each g
+    - psi[amount] < 5
+"""
+
+
+def june(day):
+    return f"2024-06-{day:02}"
+
+
+def test_day_after_day_with_late_labels_from_csv_files(cli, spark, tmp_path):
+    """The times in the file name no zone, so they are Tokyo's."""
+    ROWS.assign(ts=ROWS["ts"].dt.tz_localize(None))[["id", "ts", "g", "new", "amount"]].to_csv(
+        tmp_path / "p.csv", index=False
+    )
+    (tmp_path / "m.yaml").write_text(CONFIG)
+    store, summary = tmp_path / "store", tmp_path / "summary.json"
+    job = [
+        "monitor",
+        "--config",
+        tmp_path / "m.yaml",
+        "--output",
+        store,
+        "--summary-json",
+        summary,
+        "--require-healthy",
+    ]
+
+    def daily(since, until, known, *more):
+        ROWS[known][["id", "y"]].to_csv(tmp_path / "y.csv", index=False)
+        bounds = ["--since", june(since), "--until", june(until), "--as-of", june(until)]
+        done = cli(*job, tmp_path / "p.csv", "--truth", tmp_path / "y.csv", *bounds, *more)
+        assert done.status == 0, done
+        return done, json.loads(summary.read_text())
+
+    # At first only the positives of the recent days are known.
+    _, first = daily(1, 4, (ROWS["day"] == 0) | (ROWS["y"] == 1))
+    assert (first["ok"], first["evaluated"], first["constraints"][0]["period"]) == (
+        True,
+        [june(1), june(2), june(3)],
+        june(1),
+    )
+    done, second = daily(4, 5, ROWS["day"] < 2, "--report", tmp_path / "r.html")
+    assert (second["evaluated"], second["constraints"][0]["period"]) == ([june(2), june(3), june(4)], june(2))
+    assert "fraud is healthy" in done.out and f"({june(2)} to {june(4)})" in done.out
+    assert "with labels from" in (tmp_path / "r.html").read_text()
+    past, own = se.read_periods(spark, store), ROWS[ROWS["day"] == 1]
+    assert past.evaluation.value("roc_auc", dataset=june(2)) == pytest.approx(
+        roc_auc_score(own["y"], own["new"])
+    )
+    assert list(past.to_pandas()["rows"]) == list(ROWS.groupby("day").size()[:4])
+    assert past.states[0].distributions[None, "amount"].is_number
+
+    # An input of just the new day must not empty the days that wait for labels.
+    done, third = daily(5, 6, ROWS["day"] < 2, "--filter", "ts >= '2024-06-05'")
+    assert (third["evaluated"], f"no rows of {june(3)} to {june(4)}" in done.err) == ([june(5)], True)
+    assert f"The labels of {june(3)} are due by now" in " ".join(third["notes"])
+
+    alarm = cli("monitor", "--output", store, "--subject-to", "recall > 0.99", "--require-healthy")
+    assert (
+        alarm.status,
+        f"recall is {recall_score(own['y'], own['new'] >= 0.5):.4g}" in " ".join(alarm.out.split()),
+    ) == (3, True)
+    stale = cli(*job, "--until", june(8))
+    assert (stale.status, f"Missing: {june(6)} to {june(7)}" in " ".join(stale.out.split())) == (3, True)
+    other = cli(*job, tmp_path / "p.csv", "--every", "month")
+    assert (other.status, "(every) is 'month' here" in other.err, "Reading" in other.err) == (2, True, False)
+
+
+def test_the_example_finds_decembers_drift(cli, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    flights = ROOT / "spark_eval/data/flights.parquet"
+    done = cli("monitor", flights, "--config", "conf/flights_monitor.yaml", "--set", "output=null")
+    assert (
+        done.status,
+        done.out.startswith("Alarm for boosted. Fails 'psi[p_boosted] < 0.25' in 2013-12-23"),
+    ) == (0, True)
+    rows = pd.read_parquet(flights)
+    in_week = (
+        rows["time"]
+        .dt.tz_convert("America/New_York")
+        .dt.strftime("%Y-%m-%d")
+        .between("2013-12-16", "2013-12-22")
+    )
+    assert f"{roc_auc_score(rows['late'][in_week], rows['p_boosted'][in_week]):.4f}" in done.out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "give an input to evaluate, or as output a store"),
+        (["p.csv", "--task", "binary"], "time"),
+        (["p.csv", "--task", "binary", "--time", "ts", "--require-healthy"], "health needs constraints"),
+        (
+            ["p.csv", "--task", "binary", "--time", "ts", "--subject-to", "recal > 0.5"],
+            "Did you mean 'recall'",
+        ),
+        (
+            ["p.csv", "--task", "binary", "--time", "ts", "--subject-to", "f1 > 0.5", "--confident"],
+            "needs intervals",
+        ),
+        (["p.csv", "--task", "binary", "--time", "ts", "--output", "p.csv/store"], "which the job reads"),
+        (["--output", "s", "--subject-to", "psi[a] < 0.2"], "needs monitor.reference"),
+        (["--output", "s", "--reference", "2024-06-01"], "its since and its until"),
+        (["--output", "s", "--at-least", "2"], "needs last to be 2 or more"),
+    ],
+)
+def test_a_slip_is_refused_before_spark_starts(refusal, flags, message):
+    assert message in refusal("monitor", *flags)

@@ -1,0 +1,41 @@
+"""How the stored sample of periods was made: `python -m tests.store.period_sample FOLDER`.
+
+The sample of a format version is never written again, since it stands for the stores that users have.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import spark_eval as se
+from benchmarks.harness import session
+from tests.store import sample
+
+KEYWORDS = {"task": "binary", "label": "y", "key": "id", "scores": ["old", "new"], "baseline": "old"}
+KEYWORDS |= {"slices": ["geo.zone"], "weight": "w", "confidence": 0.95}
+KEYWORDS["metrics"] = ["default", "roc_auc", "selection_rate", se.Metric("top", like="recall_top_0.2")]
+BY_DAY = {"time": "ts", "time_zone": "Europe/Paris", "drift": ["new", "geo.zone"]}
+
+
+def rows():
+    """Of 26 to 29 October 2024: the second day had 25 hours, the third has no rows, the last few labels."""
+    table = sample.rows()[:210]
+    day = np.array([26, 27, 29])[table["id"] // 70]
+    ts = pd.to_datetime([f"2024-10-{one} 12:00+00:00" for one in day])
+    return table.assign(
+        ts=ts, w=1 + table["id"] % 4 / 2, y=table["y"].where((day < 29) | (table["id"] % 2 == 0))
+    )
+
+
+def write(path):
+    session()
+    late = {"label_delay": "1 day", "as_of": "2024-10-30", "since": "2024-10-26", "until": "2024-10-30"}
+    se.write_periods(path, se.evaluate_periods(rows(), **KEYWORDS, **BY_DAY, **late, curves=True))
+    for file in [*Path(path).rglob(".*.crc"), *Path(path).rglob("_SUCCESS")]:
+        file.unlink()
+
+
+if __name__ == "__main__":
+    write(sys.argv[1])
