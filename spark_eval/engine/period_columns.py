@@ -54,7 +54,7 @@ def rows_by_period(
     if is_date and calendar.every == "hour":
         raise wrong_type(given, "time", "a timestamp, to have hours", "Use every='day'.")
     number, subject = _number_sql(given, calendar), f"Column {given.name!r} (time)"
-    fix = "Write times like 2024-01-31, 2024-01-31 09:30 or 2024-01-31 09:30:00+01:00, or filter those rows out."
+    fix = "Write times like 2024-01-31 or 2024-01-31 09:30:00+01:00, or filter those rows out."
     faults = [TimeFault(f"{number} IS NULL", f"{subject} is null or no time", fix)]
     if is_text(given.dataType) and calendar.every == "hour":
         lacks_clock = f"NOT contains({quoted(given.name)}, ':')"

@@ -59,7 +59,7 @@ class Health:
     @property
     def is_healthy(self) -> bool:
         """Whether every constraint holds, and no period that they looked at lacks rows or labels."""
-        return self.headline.rest == IS_HEALTHY
+        return self.headline.after == IS_HEALTHY
 
     @property
     def table(self) -> DataFrame:

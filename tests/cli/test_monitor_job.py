@@ -10,7 +10,8 @@ from tests.monitoring.rows import timed_rows
 
 ROWS = timed_rows("binary", 3, count=400).assign(amount=lambda own: own["w"].round(2))
 CONFIG = """
-periods: {task: binary, label: y, scores: {fraud: new}, key: id, time: ts, label_delay: 2 days, time_zone: Asia/Tokyo}
+periods: {task: binary, label: y, scores: {fraud: new}, key: id,
+  time: ts, label_delay: 2 days, time_zone: Asia/Tokyo}
 monitor:
   reference: [2024-06-01, 2024-06-02]
   subject_to:
@@ -57,7 +58,8 @@ def test_day_after_day_with_late_labels_from_csv_files(cli, spark, tmp_path):
     )
     done, second = daily(4, 5, ROWS["day"] < 2, "--report", tmp_path / "r.html")
     assert (second["evaluated"], second["constraints"][0]["period"]) == ([june(2), june(3), june(4)], june(2))
-    assert "fraud is healthy" in done.out and f"({june(2)} to {june(4)})" in done.out
+    assert "fraud is healthy" in done.out
+    assert f"({june(2)} to {june(4)})" in done.out
     assert "with labels from" in (tmp_path / "r.html").read_text()
     past, own = se.read_periods(spark, store), ROWS[ROWS["day"] == 1]
     assert past.evaluation.value("roc_auc", dataset=june(2)) == pytest.approx(

@@ -16,6 +16,7 @@ from spark_eval.evaluation.tables import GAINS
 from spark_eval.statistics.gains import SHARES_OVERALL
 from tests.decisions.built import place
 from tests.reporting.examples import ODD_NAMES, binary, chosen, crowd, history, multiclass, parsed, text
+from tests.reporting.test_over_time import unhealthy
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
@@ -95,6 +96,7 @@ def reports():
         "no winner": se.report(usual, chosen(usual, limit=1)),
         "crowd": se.report(many, se.select(many, maximize="f1", subject_to="f1 > 0.7 for each store")),
         "signed": signed_off(),
+        "health": se.report(unhealthy()),
         "classes": se.report(multiclass([f"product {at}" for at in range(100)], ["a", "b"])),
     }
 

@@ -61,8 +61,11 @@ def test_the_report_opens_on_health_and_then_has_trends_and_drift(health):
         "What was evaluated",
     ]
     opening = " ".join(re.sub("<[^>]+>", " ", page[page.index("<main") : page.index("<nav")]).split())
-    assert "Alarm for m" in opening and "recall for g=1 is 0.41" in opening and "positive class: 1" in opening
-    assert "<script>" not in page and escape(HOSTILE) in page
+    assert "Alarm for m" in opening
+    assert "recall for g=1 is 0.41" in opening
+    assert "positive class: 1" in opening
+    assert "<script>" not in page
+    assert escape(HOSTILE) in page
     assert se.report(health.periods, health, title="Fraud") == page
 
 
@@ -74,7 +77,9 @@ def test_a_constraints_track_has_the_worst_slice_its_band_and_its_limit(health):
         [0.75, 0.7, 0.41, 0.1],
         ["2024-06-05"],
     )
-    assert (line["lower"] < line["value"]).all() and set(recall.limit) == {0.6} and len(recall.faint) == 1
+    assert (line["lower"] < line["value"]).all()
+    assert set(recall.limit) == {0.6}
+    assert len(recall.faint) == 1
     assert list(rows.lines["m"]["value"]) == [400, 400, 0, 0, 400, 1000]
     assert psi.lines["m"]["value"].iloc[-1] > 0.25
 
@@ -86,12 +91,14 @@ def test_the_text_says_what_each_period_and_constraint_is(health, capsys):
     assert "recall >= 0.6 for each g alarm 2024-06-05 g=1 0.41 0.6 1 of 2" in lines
     notes = [line.split()[-1] for line in lines if re.match("2024-06-0[346] [0-9]", line)]
     assert notes == ["missing", "empty", "provisional"]
-    assert "Alarm for" in health._repr_html_() and "2024-06-06" in health.periods._repr_html_()
+    assert "Alarm for" in health._repr_html_()
+    assert "2024-06-06" in health.periods._repr_html_()
 
 
 def test_periods_alone_claim_no_health(health):
     page = se.report(health.periods)
-    assert "No constraint was set" in page and "healthy" not in page
+    assert "No constraint was set" in page
+    assert "healthy" not in page
 
 
 @pytest.mark.parametrize("days", [[EMPTY], [day(0, of=0, unlabelled=5, provisional=True)], [day(5)]])

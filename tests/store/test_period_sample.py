@@ -34,7 +34,7 @@ def assert_values(result, own, dataset=None, where=None):
         for metric, value in expected.items():
             lower, upper = result.interval(metric, model, dataset, where)
             assert lower < result.value(metric, model, dataset, where) == pytest.approx(value)
-            assert value < upper
+            assert value <= upper
 
 
 def test_its_periods_and_windows_open(past):

@@ -51,7 +51,7 @@ def store(three_days, tmp_path):
     return shutil.copytree(three_days, tmp_path / three_days.name)
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def no_waiting(monkeypatch):
     for module in (reading, writing):
         monkeypatch.setattr(module, "back_off", lambda _: None)
@@ -85,7 +85,7 @@ def test_adding_a_day_looks_at_no_other(spark, store, monkeypatch):
 
 @pytest.mark.parametrize("fatal", [1, 2, 3])
 def test_a_write_that_is_cut_short_leaves_the_period_whole_and_a_retry_mends_it(
-    spark, store, monkeypatch, fatal
+    spark, store, monkeypatch, no_waiting, fatal
 ):
     save, saves = SparkFiles._save, []
 
@@ -95,12 +95,10 @@ def test_a_write_that_is_cut_short_leaves_the_period_whole_and_a_retry_mends_it(
             raise StoreError("The disk is gone.")
         save(*arguments)
 
-    with (
-        monkeypatch.context() as patch,
-        pytest.raises(se.SparkEvalError, match="is stored, and" if fatal > 1 else "^The disk"),
-    ):
+    with monkeypatch.context() as patch:
         patch.setattr(SparkFiles, "_save", dying)
-        se.write_periods(store, days(spark, None, 8))
+        with pytest.raises(se.SparkEvalError, match="is stored, and" if fatal > 1 else "^The disk"):
+            se.write_periods(store, days(spark, None, 8))
     assert stored(spark, store) == {1: 1, 2: 8 if fatal > 1 else 2, 3: 3}
     se.write_periods(store, days(spark, None, 8))
     assert (published(store), len(list(store.glob("records/**/*.parquet")))) == ([(1, 1), (2, 8), (3, 3)], 3)
@@ -115,7 +113,7 @@ def test_writers_run_at_once_in_a_new_store(spark, tmp_path):
     assert published(tmp_path) == list(found.items())
 
 
-def test_a_period_that_is_replaced_while_it_is_read_is_read_anew(spark, store, monkeypatch):
+def test_a_period_that_is_replaced_while_it_is_read_is_read_anew(spark, store, monkeypatch, no_waiting):
     read_many = SparkFiles.read_many
 
     def overtaken(files, paths):
@@ -183,12 +181,13 @@ def test_a_large_period_is_stored_in_pieces_which_go_when_it_is_replaced(spark, 
     kept, made = (
         one.states[0].statistics.models["m"].summary for one in (se.read_periods(spark, tmp_path), large)
     )
-    assert kept.knots.equals(made.knots) and kept.bins.equals(made.bins)
+    assert kept.knots.equals(made.knots)
+    assert kept.bins.equals(made.bins)
     se.write_periods(tmp_path, days(spark, 1))
     assert len(list(tmp_path.glob("records/**/*.parquet"))) == 1
 
 
-def test_a_damaged_period_is_named_and_never_left_out(spark, store):
+def test_a_damaged_period_is_named_and_never_left_out(spark, store, no_waiting):
     (record,) = store.glob("records/2024/06/02/*/*.parquet")
     record.write_bytes(record.read_bytes()[:-20])
     with pytest.raises(

@@ -116,8 +116,6 @@ def _publish(files: SparkFiles, record: Record, attempt: Attempt) -> None:
         try:
             files.write(_as_table(files, record), folder)
         except StoreError as error:
-            if round_ > 1:
-                raise
             failure = error  # perhaps another writer of this period was in the way
         else:
             failure = None

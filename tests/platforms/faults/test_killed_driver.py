@@ -108,6 +108,23 @@ def test_a_run_killed_at_each_write_is_the_old_one_or_the_new(spark, attach, job
     assert set(found[2:]) == {NEW}
 
 
+def test_periods_killed_at_each_write_are_each_the_old_one_or_the_new(spark, attach, job, table, tmp_path):
+    def argv(folder):
+        return work.monitoring(table, folder, 2, 4)
+
+    job(work.monitoring(table, tmp_path / "store", 1, 4, rows=1000))
+    old, new = ([work.f1_on(day, rows) for day in (2, 3)] for rows in (1000, work.COUNT))
+    replaced = []
+    for folder in killed_at_each_write(attach, argv, tmp_path / "store"):
+        untouched, *found = work.f1_by_day(spark, folder)
+        assert untouched == work.f1_on(1, 1000)
+        assert [one in versions for one, *versions in zip(found, old, new, strict=True)] == [True, True]
+        replaced.append(sum(one == own for one, own in zip(found, new, strict=True)))
+        job(argv(folder))
+        assert work.plain_f1_by_day(folder) == work.f1_by_day(spark, folder) == [untouched, *new]
+    assert changes(replaced) == [0, 1, 2]
+
+
 def test_a_split_killed_at_each_write_is_the_old_one_or_unfinished(attach, job, table, parts):
     def argv(folder):
         return work.split(table, folder, NEW_PARTS)

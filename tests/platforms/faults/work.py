@@ -1,4 +1,4 @@
-"""The table and the two jobs that meet the faults, and what their output must hold."""
+"""The table and the jobs that meet the faults, and what their output must hold."""
 
 import json
 
@@ -22,7 +22,8 @@ def _rows():
     label = (ids % 3 == 0).astype(int)
     weak, strong = (((1 - skill) * rng.random(COUNT) + skill * label).round(3) for skill in (0.1, 0.3))
     shop = rng.choice(["north", "south", "west"], COUNT)
-    return pd.DataFrame({"id": ids, "label": label, "shop": shop, "weak": weak, "strong": strong})
+    rows = pd.DataFrame({"id": ids, "label": label, "shop": shop, "weak": weak, "strong": strong})
+    return rows.assign(day=[f"2024-06-0{1 + at % 4}" for at in ids])
 
 
 ROWS = _rows()
@@ -43,6 +44,26 @@ def evaluation(table, store, run_id, threshold, metrics=("f1",)):
 def split(table, folder, parts):
     shares = [f"{name}={share}" for name, share in parts.items()]
     return ["split", table, "--parts", *shares, "--key", "id", "--stratify", "label", "--output", folder]
+
+
+def monitoring(table, store, first, after, rows=COUNT):
+    """For the days of June 2024 from `first` up to `after`. Two writes of a day differ in their `rows`."""
+    models = ["--task", "binary", "--scores", "strong", "--metrics", "f1", "--filter", f"id < {rows}"]
+    days = ["--time", "day", "--since", f"2024-06-0{first}", "--until", f"2024-06-0{after}"]
+    return ["monitor", table, *models, *days, "--output", store]
+
+
+def f1_on(day, rows=COUNT):
+    own = ROWS[(ROWS["day"] == f"2024-06-0{day}") & (ROWS["id"] < rows)]
+    return pytest.approx(f1_score(own["label"], own["strong"] >= 0.5), rel=1e-12)
+
+
+def f1_by_day(spark, store):
+    return list(se.read_periods(spark, store).evaluation.to_pandas()["f1"])
+
+
+def plain_f1_by_day(store):
+    return list(pd.read_parquet(store / "metrics").sort_values("period")["value"])
 
 
 def f1_at(threshold, model="strong"):

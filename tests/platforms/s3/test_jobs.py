@@ -83,6 +83,17 @@ def test_the_jobs_and_their_retries_keep_what_else_is_there(
     assert bucket.objects("parts/_claim/part-")
 
 
+@pytest.mark.parametrize("committer", COMMITTERS)
+def test_the_monitor_job_replaces_its_periods_and_no_others(spark, bucket, configure, done, committer, tmp_path):
+    configure(COMMITTERS[committer])
+    done(work.monitoring(TABLE, STORE, 1, 3, rows=1000))
+    done(work.monitoring(TABLE, STORE, 2, 4))
+    copy = bucket.download("my runs %3A", tmp_path)
+    expected = [work.f1_on(1, 1000), work.f1_on(2), work.f1_on(3)]
+    assert work.f1_by_day(spark, STORE) == work.plain_f1_by_day(copy) == expected
+    assert len(list(copy.glob("records/2024/**/*.parquet"))) == 3
+
+
 def test_a_committer_that_would_empty_a_catalog_table_is_refused(spark, bucket, configure, job, done):
     spark.sql("CREATE SCHEMA on_s3 LOCATION 's3a://bucket/schema'")
     first, second = (
