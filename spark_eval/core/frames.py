@@ -13,10 +13,10 @@ from spark_eval.core.pandas_input import from_pandas
 from spark_eval.core.sessions import active_session, read_names_as
 
 
-def spark_frame(table: Any, keyword: str = "df") -> DataFrame:
+def spark_frame(table: Any, keyword: str = "df", wall_clock: str = "") -> DataFrame:
     """The user's table as a Spark DataFrame. A pandas one goes to the active session."""
     if isinstance(table, pd.DataFrame):
-        table = from_pandas(active_session(f"A pandas DataFrame as {keyword}"), table)
+        table = from_pandas(active_session(f"A pandas DataFrame as {keyword}"), table, wall_clock)
     if not is_spark_frame(table):
         raise SparkEvalError(f"{keyword} must be a Spark or pandas DataFrame, not {type(table).__name__}.")
     if table.isStreaming:

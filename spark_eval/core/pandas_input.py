@@ -22,13 +22,18 @@ from spark_eval.core.values import as_text
 _UNCONVERTIBLE = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 
-def from_pandas(spark: SparkSession, frame: pd.DataFrame) -> DataFrame:
-    """Missing values become null, and times with no zone are in the session's, as in Spark's own route."""
+def from_pandas(spark: SparkSession, frame: pd.DataFrame, wall_clock: str = "") -> DataFrame:
+    """Missing values become null, and times with no zone are in the session's, as in Spark's own route.
+
+    Those of the column `wall_clock` stay without a zone.
+    """
     names, table = to_arrow(frame)
     schema = T.StructType([T.StructField(field.name, spark_type(field.type)) for field in table.schema])
     columns = [
-        F.col(field.name).cast("timestamp") if field.dataType == T.TimestampNTZType() else F.col(field.name)
-        for field in schema
+        F.col(field.name).cast("timestamp")
+        if field.dataType == T.TimestampNTZType() and name.lower() != wall_clock.lower()
+        else F.col(field.name)
+        for name, field in zip(names, schema, strict=True)
     ]
     # A repeated name stays, and is an error only if it is used.
     return from_arrow(spark, table, schema).select(*columns).toDF(*names)

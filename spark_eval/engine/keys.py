@@ -11,6 +11,7 @@ from spark_eval.core.columns import find_field, has_column
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.text_columns import collated, collation_of
+from spark_eval.engine.period_columns import PERIOD
 from spark_eval.engine.truth import collation_of_key
 from spark_eval.tasks.base.inputs import SourceColumns
 from spark_eval.tasks.base.spec import Spec
@@ -50,7 +51,8 @@ def _require_unique(
     if nulls:
         raise SparkEvalError(f"Key {list(keys)} is null in {nulls:,} rows of {table}. Give every row a key.")
     if repeats:
-        within = f" for the same {' and '.join(map(repr, scope))}" if scope else ""
+        names = ["period" if name == PERIOD else repr(name) for name in scope]
+        within = f" for the same {' and '.join(names)}" if scope else ""
         raise SparkEvalError(
             f"Key {list(keys)} repeats in {table}{within}: {repeats:,} of its values, such as {first!r}, "
             "are in several rows. Remove the duplicates, or add a column to key. For rows that belong "

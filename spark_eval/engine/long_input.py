@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
+from spark_eval.core.columns import literal
 from spark_eval.core.text_columns import plain_text
 from spark_eval.engine.truth import unmatched
 from spark_eval.tasks.base.class_columns import array_of
 from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
+from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.spec import Spec
 
 _OF_KEY = {"models_of_key": "count(1)", "least_label": "min(label)", "greatest_label": "max(label)"}
 
 
-def derive_model(source: SourceColumns, spec: Spec, names: list[str]) -> None:
+def derive_model(source: SourceColumns, spec: Spec, models: Sequence[Model]) -> None:
     """Derives `model`. With a key, the checks that it adds need `with_columns_of_key`."""
+    names = [model.name for model in models]
     given = source.take(spec.model_column, "model_column")
     source.derive(
         f"int(array_position({array_of(names)}, {plain_text(given.field, given.sql)})) - 1", "model"
@@ -28,11 +32,22 @@ def derive_model(source: SourceColumns, spec: Spec, names: list[str]) -> None:
     subject = f"Key {spec.keys} is missing for another model"
     # Ahead of the checks on values, but behind the join's own.
     position = sum(check.cause.startswith("unmatched") for check in source.checks)
-    source.checks.insert(
-        position, unmatched(f"models_of_key < {len(names)}", subject, "not scored by every model", spec)
-    )
+    lacks_a_model = f"models_of_key < {_models_expected(source, spec, models)}"
+    source.checks.insert(position, unmatched(lacks_a_model, subject, "not scored by every model", spec))
     subject = f"The label of key {spec.keys} differs between models"
     source.checks.append(RowCheck("least_label != greatest_label", subject, "Give each key one label."))
+
+
+def _models_expected(source: SourceColumns, spec: Spec, models: Sequence[Model]) -> str:
+    """All, or those that the row's period has."""
+    if not spec.models_come_and_go:
+        return str(len(models))
+    periods_with = defaultdict(list)
+    for period, count in Counter(period for model in models for period in model.periods).items():
+        periods_with[count].append(literal(period))
+    sql = source.take(spec.dataset_column, "time").sql
+    terms = [f"IF({sql} IN ({', '.join(own)}), {count}, 0)" for count, own in periods_with.items()]
+    return f"greatest({', '.join(['0', '1', *terms])})"
 
 
 def with_columns_of_key(df: DataFrame, key: Sequence[str]) -> DataFrame:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -18,6 +18,8 @@ from spark_eval.core.values import as_number, as_text
 from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
 from spark_eval.tasks.base.spec import Spec
 
+PERIOD = "spark_eval_period"
+
 
 class TimeFault(NamedTuple):
     condition: str  # SQL on the user's own columns
@@ -29,6 +31,7 @@ class TimeFault(NamedTuple):
 class PeriodSpec(Spec):
     """Its `dataset_column` holds each row's period, as a number of the calendar."""
 
+    models_come_and_go: ClassVar[bool] = True
     time_faults: tuple[TimeFault, ...] = ()
     missing_label: Any = None
     first_provisional: int = 0  # the number of the first period whose labels may still come
@@ -68,7 +71,7 @@ def rows_by_period(
         )
         faults.append(TimeFault(differs, f"Column {partition!r} (partition) is not the row's day", fix))
         kept = f"({_on_days(day, calendar, bounds)}) AND ({kept} OR {differs})"
-    name = "period"
+    name = PERIOD
     while has_column(df.schema, name):
         name += "_"
     return PeriodRows(df.where(kept).selectExpr("*", f"{number} AS {name}"), name, tuple(faults), is_date)

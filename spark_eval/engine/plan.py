@@ -94,7 +94,7 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
     checksummed = ["label", *dataset, *slice_sql.values(), *weights.columns.values()]
     checksummed += [own.get("score") or own["predicted"] for own in fields]
     if manifest.is_long:
-        long_input.derive_model(source, spec, names)
+        long_input.derive_model(source, spec, models)
         checksummed.append("model")
     drift = []
     if isinstance(spec, PeriodSpec):

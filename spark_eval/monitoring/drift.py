@@ -89,7 +89,7 @@ class ReferenceBins:
         # Between two samples of one distribution, this is the PSI to expect.
         noise = (np.count_nonzero(self.rows) - 1) * (1 / rows.sum() + 1 / self.rows.sum())
         if noise >= _NOTICEABLE_NOISE:
-            notes.append(f"with so few rows, chance alone gives about {number(noise, 2)}")
+            notes.append(f"with so few rows, chance alone gives about {number(noise, 2)} on average")
         if any(part.unlisted and not set(self.categories) <= set(part.values) for part in parts):
             notes.append(f"a category outside a period's {MOST_CATEGORIES:,} commonest counts as other")
         psi = float(np.sum((found - expected) * np.log(found / expected)))

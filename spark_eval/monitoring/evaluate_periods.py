@@ -21,6 +21,7 @@ from spark_eval.engine.main_pass import MainPass, run_main_pass
 from spark_eval.engine.period_columns import PeriodSpec, rows_by_period
 from spark_eval.engine.summarize import with_later_passes
 from spark_eval.evaluation.tabulate import suspect_notes
+from spark_eval.monitoring.doubts import doubts_about
 from spark_eval.monitoring.periods import Periods
 from spark_eval.monitoring.state import OwnMetric, PeriodState
 from spark_eval.monitoring.terms import terms_of_call, terms_of_rows
@@ -112,7 +113,9 @@ def evaluate_periods(
         >>> days.evaluation.value("recall", dataset="2024-06-01"), days.between().value("recall")
         (0.5, 0.75)
     """
-    spec, df = Spec.among(locals()), spark_frame(df)
+    df = spark_frame(df, wall_clock=str(time))
+    truth = None if truth is None else spark_frame(truth, "truth", wall_clock=str(time))
+    spec = Spec.among(locals())
     task_for(spec)
     calendar = Calendar.of(every, time_zone or session_zone(df.sparkSession))
     first, after = bounds = calendar.bounds(since, until)
@@ -138,14 +141,19 @@ def evaluate_periods(
         if bounds == (None, None):
             raise
         if None in bounds:
-            side = f"before {until}" if first is None else f"from {since} on"
-            raise SparkEvalError(
-                f"The table has no rows {side}. To store periods as empty, give both since and until."
-            ) from None
+            raise no_rows(f"before {until}" if first is None else f"from {since} on") from None
         found = {}
     numbers = _numbers(calendar, sorted(found), first, after)
     states = tuple(found.get(number) or empty(number) for number in numbers)
+    for doubt in doubts_about(calendar, states, has_truth=truth is not None):
+        warn(doubt)
     return Periods(calendar, states, calendar, functions=tuple(spec.custom_metrics), spark=df.sparkSession)
+
+
+def no_rows(when: str) -> SparkEvalError:
+    return SparkEvalError(
+        f"The table has no rows {when}. To store periods as empty, give both since and until."
+    )
 
 
 def session_zone(spark: SparkSession) -> str:

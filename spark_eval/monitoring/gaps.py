@@ -50,11 +50,15 @@ def has_intervals(state: PeriodState) -> bool:
 
 
 def days_of_model(window: Window, model: str | None) -> float:
-    """Of the periods that it is in. An empty period goes with the one before it, or else with the first."""
+    """Of the periods that it is in, but for those whose rows have no label, and so count toward no rate.
+
+    An empty period goes with the one before it, or else with the first.
+    """
     is_there, days = model is None or not window.filled or model in window.filled[0].models, 0.0
     for state in window.states:
         is_there = is_there if model is None or state.statistics is None else model in state.models
-        days += state.days * is_there
+        rows, labelled = state.rows(model)
+        days += state.days * (is_there and (labelled > 0 or not rows))
     return days or 1.0  # Where it has no rows, any number will do.
 
 
@@ -62,7 +66,12 @@ def with_gaps(
     result: Evaluation, calendar: Calendar, windows: Sequence[Window], without_function: Collection[str]
 ) -> Evaluation:
     """With no value that stands for fewer periods than it seems to, unless its note says so."""
-    tables = _GapTables(result)
+    tables, definitions = _GapTables(result), map(result.settings.built_in, result.settings.directions)
+    by_size = [
+        name
+        for name, own in zip(result.settings.directions, definitions, strict=True)
+        if own is not None and own.goes_by_size and own.needs_labels
+    ]
     for window in windows:
         for metric in result.settings.directions:
             if numbers := lacking([window], has_metric(metric)):
@@ -73,6 +82,9 @@ def with_gaps(
         for model, numbers in absences.items():
             if numbers and len(numbers) < len(window.filled):
                 tables.note(window.name, model, f"the model is not in {calendar.listed(numbers)}")
+            rows, labelled = window.rows(model)
+            if 0 < labelled < rows:
+                tables.note(window.name, model, f"{labelled:,} of {rows:,} rows have a label", by_size)
         tables.unpair(window.name, absences, result.settings.baseline)
     warnings = list(_warnings(result, calendar, windows, without_function))
     notes = [*warnings, *result.notes, *_remarks(result, calendar, windows)]
@@ -140,8 +152,10 @@ class _GapTables:
             self._column(table, "note")[at] = note
         self.dropped.append(self._where("replicates", dataset, "metric", metric))
 
-    def note(self, dataset: str, model: str, note: str) -> None:
+    def note(self, dataset: str, model: str, note: str, metrics: Sequence[str] | None = None) -> None:
         notes, at = self._column("metrics", "note"), self._where("metrics", dataset, "model", model)
+        if metrics is not None:
+            at = at[np.isin(self.tables["metrics"]["metric"].iloc[at].to_numpy(dtype=object), metrics)]
         own = notes[at]
         add_note(own, ~np.isnan(self._column("metrics", "value")[at]), note)
         notes[at] = own

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import pandas as pd
 
 from spark_eval.decisions.grammar import parse_constraint
@@ -21,13 +19,9 @@ def history_of(health: Health, constraint: str, periods: int) -> pd.DataFrame:
     settings, source = health.settings, health.periods
     reference = settings.reference and reference_window(source, settings.reference)
     rules = CheckRules(None, settings.min_support, confident=False)
-    scene = Scene(
-        source, settings.model, source.step.number_named(settings.period), periods, reference, rules
-    )
+    scene = Scene(source, settings.model, periods, reference, rules, is_history=True)
     frames = []
-    for window, check in watch_of(
-        parse_constraint(constraint, True), replace(scene, is_history=True)
-    ).checked():
+    for window, check in watch_of(parse_constraint(constraint, True), scene).checked():
         if check is not None:
             found, bounds = check.found_values, check.constraint.bound(check.reference[0])
             columns = [window.name, check.places, found.values[0], found.lower[0], found.upper[0], bounds]

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
 
 from spark_eval.core.arguments import require_flag, require_min_support, whole_number
 from spark_eval.core.calendars import Moment
-from spark_eval.core.errors import SparkEvalError, counted
+from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.names import one_of
 from spark_eval.core.wording import series
 from spark_eval.decisions.grammar import parse_constraint, parse_constraints
 from spark_eval.decisions.selection.checks import CheckRules
 from spark_eval.decisions.selection.verdicts import Headline
+from spark_eval.monitoring.caveats import absences_in, notes_on
 from spark_eval.monitoring.health import (
     ALARM,
     HOLDS,
@@ -25,9 +26,9 @@ from spark_eval.monitoring.health import (
     Health,
     HealthSettings,
 )
-from spark_eval.monitoring.periods import Periods, Reference, reference_window, window_at
+from spark_eval.monitoring.periods import Periods, Reference, reference_window
 from spark_eval.monitoring.scene import Scene
-from spark_eval.monitoring.standing import Standing, standing_of
+from spark_eval.monitoring.standing import Standing, reaching_back, skipped_in, standing_of
 from spark_eval.monitoring.watch import Checked, MetricWatch, RowsWatch, Watch, watch_of
 
 _HAS_ROWS = parse_constraint("rows > 0")
@@ -80,20 +81,21 @@ def monitor(
     """
     if not isinstance(periods, Periods):
         raise SparkEvalError(
-            f"periods must come from evaluate_periods() or read_periods(), but is a {type(periods).__name__}."
+            f"periods must come from evaluate_periods() or read_periods(), and not be of type "
+            f"{type(periods).__name__}."
         )
     constraints = parse_constraints(subject_to, over_time=True)
     last = whole_number("last", last, 1)
     if whole_number("at_least", at_least, 1) > last:
         raise SparkEvalError(f"at_least is {at_least}, so last must be {at_least} or more, not {last}.")
     rules = CheckRules(None, require_min_support(min_support), require_flag(confident, "confident"))
-    periods, latest = _up_to(periods, until)
+    periods = _up_to(periods, until)
     name = one_of("model", model, periods.models) if periods.models else str(model or "the model")
     earlier = None if reference is None else reference_window(periods, reference)
-    scene = Scene(periods, name, latest, last, earlier, rules)
+    scene = Scene(periods, name, last, earlier, rules)
 
-    watches = [watch_of(constraint, scene) for constraint in constraints if periods.models]
-    checked = [watch.checked() for watch in watches]
+    reached = [reaching_back(watch_of(constraint, scene)) for constraint in constraints if periods.models]
+    watches, checked = [watch for watch, _ in reached], [own for _, own in reached]
     if rules.confident:
         estimated = [
             own for watch, own in zip(watches, checked, strict=True) if isinstance(watch, MetricWatch)
@@ -102,21 +104,21 @@ def monitor(
         checked = [watch.checked(among) for watch in watches]
     standings = [standing_of(watch, own, at_least) for watch, own in zip(watches, checked, strict=True)]
     is_judged = any(standing.status != NOT_JUDGED for standing in standings) or not constraints
-    if not any(map(_sets_fewest_rows, watches)):
-        has_rows = RowsWatch(_HAS_ROWS, replace(scene, periods=replace(periods, length=1)))
+    if has_rows := _presence(scene, watches):
         standing = standing_of(has_rows, own := has_rows.checked(), at_least)
         if standing.status not in (HOLDS, NOT_JUDGED):
             watches, checked, standings = [has_rows, *watches], [own, *checked], [standing, *standings]
 
     ok = False if any(standing.status == ALARM for standing in standings) else True if is_judged else None
-    absences, notes = list(_absences(scene, watches)), list(_notes(scene, watches))
+    absences = [*filter(None, map(skipped_in, watches, checked)), *absences_in(scene, watches)]
+    notes = list(notes_on(scene, watches))
     all_hold = bool(standings) and all(standing.status == HOLDS for standing in standings)
     headline = _headline(name, ok, all_hold and not absences)
     calendar = periods.calendar
     settings = HealthSettings(
         name,
         [constraint.text for constraint in constraints],
-        periods.step.name(latest),
+        periods.step.name(scene.latest),
         earlier and (calendar.name(earlier.first), calendar.name(earlier.after)),
         last,
         int(at_least),
@@ -131,8 +133,8 @@ def monitor(
     return Health(settings, frames, periods, ok, headline, reason, notes)
 
 
-def _up_to(periods: Periods, until: Moment) -> tuple[Periods, int]:
-    """Without the later periods, and the number of the last step that there should be."""
+def _up_to(periods: Periods, until: Moment) -> Periods:
+    """With the later periods set apart."""
     calendar = periods.calendar
     after = periods.asked_until if until is None else calendar.boundary(until, "until")
     after = periods.states[-1].number + 1 if after is None else after
@@ -142,7 +144,17 @@ def _up_to(periods: Periods, until: Moment) -> tuple[Periods, int]:
         raise SparkEvalError(
             f"until is {until}, but the first period is {calendar.name(periods.states[0].number)}."
         )
-    return replace(periods, states=states, apart=apart), periods.step.number_at(calendar.start(after - 1))
+    return replace(periods, states=states, apart=apart, asked_until=after)
+
+
+def _presence(scene: Scene, watches: Sequence[Watch]) -> Watch | None:
+    """The constraint that goes without saying. A long window must not hide that periods have stopped."""
+    periods = scene.periods
+    if periods.is_view and periods.states[-1].number < scene.after - 1:
+        periods = replace(periods, step=periods.calendar)
+    elif any(map(_sets_fewest_rows, watches)):
+        return None
+    return RowsWatch(_HAS_ROWS, replace(scene, periods=replace(periods, length=1)))
 
 
 def _sets_fewest_rows(watch: Watch) -> bool:
@@ -180,50 +192,6 @@ def _reasons(standings: Sequence[Standing]) -> list[str]:
         return [*reasons, holding[0].reason]
     if holding:
         periods = series(sorted({str(standing.period) for standing in holding}))
-        which = f"{'the other' if reasons else 'all'} {counted(len(holding), 'constraint')}"
-        reasons.append(f"It meets {which}, as last judged in {periods}.")
+        which = f"the other {len(holding)}" if reasons else f"all {len(holding)}" if holding[2:] else "both"
+        reasons.append(f"It meets {which} constraints, as last judged in {periods}.")
     return reasons or ["No constraint was given, so only the presence of rows was checked."]
-
-
-def _looked_at(scene: Scene, watches: Sequence[Watch]) -> range:
-    """From the earliest period that a constraint reached back to."""
-    periods = scene.periods
-    firsts = [window.first for watch in watches for window in watch.windows]
-    first = min([window_at(periods, scene.latest - scene.last + 1).first, *firsts])
-    latest = window_at(periods, scene.latest)
-    after = latest.after if scene.has_ended(latest) else latest.states[-1].number + 1
-    return range(max(first, periods.states[0].number), after)
-
-
-def _absences(scene: Scene, watches: Sequence[Watch]) -> Iterator[str]:
-    calendar, states = scene.periods.calendar, {state.number: state for state in scene.periods.states}
-    numbers = _looked_at(scene, watches)
-    if missing := [number for number in numbers if number not in states]:
-        yield f"Missing: {calendar.listed(missing)}."
-    ended = [states[one] for one in numbers if one in states and states[one].as_of >= calendar.start(one + 1)]
-    if empty := [state.number for state in ended if not state.rows(scene.model)[0]]:
-        yield f"Empty: {calendar.listed(empty)}."
-    if any(watch.needs_labels for watch in watches):
-        with_rows = [state for state in ended if state.rows(scene.model)[0] and not state.provisional]
-        if unlabelled := [state.number for state in with_rows if not state.rows(scene.model)[1]]:
-            yield f"Final, but with no labels: {calendar.listed(unlabelled)}."
-
-
-def _notes(scene: Scene, watches: Sequence[Watch]) -> Iterator[str]:
-    periods, calendar = scene.periods, scene.periods.calendar
-    if not any(watch.needs_labels for watch in watches):
-        return
-    numbers, final_before = _looked_at(scene, watches), periods.states[-1].final_before
-    provisional = [state.number for state in periods.states if state.provisional and state.number in numbers]
-    overdue = [number for number in provisional if calendar.start(number + 1) <= final_before]
-    if waiting := [number for number in provisional if number not in overdue]:
-        yield f"Labels may still come for {calendar.listed(waiting)}: only what needs none is judged."
-    if overdue:
-        yield f"The labels of {calendar.listed(overdue)} are due by now. Evaluate again to have them judged."
-    compares = any(watch.needs_labels and watch.constraint.against_reference for watch in watches)
-    if (
-        scene.reference
-        and compares
-        and (early := [one.number for one in scene.reference.states if one.provisional])
-    ):
-        yield f"The reference leaves out {calendar.listed(early)} where labels count, as they may still come."

@@ -69,6 +69,11 @@ class Periods:
         """Those of the latest period first."""
         return list(dict.fromkeys(model for state in self.states[::-1] for model in state.models))
 
+    @property
+    def is_view(self) -> bool:
+        """Whether `every` or `rolling` has joined the periods that were evaluated."""
+        return (self.step, self.length) != (self.calendar, 1)
+
     def to_pandas(self) -> pd.DataFrame:
         """A copy of `table`, in pandas."""
         return self.frames["periods"].copy()
@@ -90,6 +95,7 @@ class Periods:
         Args:
             period: "day", "week" or "month".
         """
+        self._require_unrolled("every")
         order = list(get_args(Every))
         require_choice("every", period, order)
         own = self.calendar.every
@@ -98,7 +104,7 @@ class Periods:
                 f"These periods are {own}s, which do not add up to {period}s. Evaluate the rows with "
                 f"every={period!r}."
             )
-        return replace(self, step=replace(self.calendar, every=period), length=1)
+        return replace(self, step=replace(self.calendar, every=period))
 
     def rolling(self, periods: int) -> Periods:
         """For each period, that one and those before it together. It starts with the first full window.
@@ -106,6 +112,7 @@ class Periods:
         Args:
             periods: How many each window holds.
         """
+        self._require_unrolled("rolling")
         rolled = replace(self, length=whole_number("periods", periods, 1))
         if not rolled._windows:
             span = self.calendar.listed([state.number for state in self.states])
@@ -143,6 +150,13 @@ class Periods:
         names = [window.name for window in self._windows.values()]
         rolling = f", rolling={self.length}" if self.length > 1 else ""
         return f"Periods({len(names):,} from {names[0]} to {names[-1]}, every={self.step.every!r}{rolling})"
+
+    def _require_unrolled(self, method: str) -> None:
+        if self.length > 1:
+            raise SparkEvalError(
+                f"Rolling windows overlap, so {method}() cannot join them. Call it on the periods that they "
+                "were made from."
+            )
 
     def _evaluated(self, windows: list[Window]) -> Evaluation:
         result = evaluate_windows(self.calendar, windows, self.functions, self.spark)

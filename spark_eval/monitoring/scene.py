@@ -12,13 +12,23 @@ from spark_eval.monitoring.state import Window
 
 @dataclass(frozen=True)
 class Scene:
-    periods: Periods
+    periods: Periods  # with `asked_until`, and none beyond it
     model: str
-    latest: int  # the number, in `periods.step`, of the last period that there should be
     last: int
     reference: Window | None
     rules: CheckRules
     is_history: bool = False  # then values are only shown, in every period that has them
+
+    @property
+    def after(self) -> int:
+        """The end of the periods that there should be."""
+        assert self.periods.asked_until is not None
+        return self.periods.asked_until
+
+    @property
+    def latest(self) -> int:
+        """The number of the step that holds the last of them."""
+        return self.periods.step.number_at(self.periods.calendar.start(self.after - 1))
 
     def latest_first(self) -> Iterator[Window]:
         """The missing ones too."""
@@ -29,7 +39,4 @@ class Scene:
     def has_ended(self, window: Window) -> bool:
         """A period that was evaluated before its end may have few rows for that reason alone."""
         start = self.periods.calendar.start
-        if any(state.as_of < start(state.number + 1) for state in window.states):
-            return False
-        awaits_days = window.states and window.after - 1 > self.periods.states[-1].number
-        return not awaits_days or start(window.after) <= window.states[-1].as_of
+        return window.after <= self.after and all(one.as_of >= start(one.number + 1) for one in window.states)

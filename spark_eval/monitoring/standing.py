@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from spark_eval.decisions.selection.checks import ConstraintCheck
 from spark_eval.decisions.selection.tables import FAILED, INSUFFICIENT, PASSED
 from spark_eval.monitoring.health import ALARM, HOLDS, NOT_JUDGED, WARNING, WITHIN_NOISE
 from spark_eval.monitoring.state import Window
-from spark_eval.monitoring.watch import Checked, Watch
+from spark_eval.monitoring.watch import Checked, DriftWatch, Watch
 
 
 class Standing(NamedTuple):
@@ -23,13 +24,35 @@ class Standing(NamedTuple):
     reason: str
 
 
+MOST_SKIPPED = 14
+
+
+def reaching_back(watch: Watch) -> tuple[Watch, Checked]:
+    """A period in which the value is null neither counts toward `last` nor clears an alarm."""
+    checked = watch.checked()
+    if all(_says_something(check) for _, check in checked) or len(checked) < watch.scene.last:
+        return watch, checked
+    further = replace(watch, further=MOST_SKIPPED).checked()
+    telling = [at for at, (_, check) in enumerate(further) if _says_something(check)][: watch.scene.last]
+    count = max([len(checked), *(at + 1 for at in telling)])
+    return replace(watch, further=count - len(checked)), further[:count]
+
+
+def skipped_in(watch: Watch, checked: Checked) -> str | None:
+    """Why the latest period was passed over for an earlier one."""
+    says = [_says_something(check) for _, check in checked]
+    return _why_not_judged(watch, checked) if any(says) and not says[0] else None
+
+
 def standing_of(watch: Watch, checked: Checked, at_least: int) -> Standing:
     text = watch.constraint.text
-    judged = [(window, check) for window, check in checked if check is not None and _says_something(check)]
+    judged = [(window, check) for window, check in checked if check and _says_something(check)]
     if not judged:
         return Standing(text, NOT_JUDGED, None, 0, 0, _why_not_judged(watch, checked))
     (window, latest), failures = judged[0], sum(bool(check.failed[0]) for _, check in judged)
     status, reason = _in_latest(window, latest)
+    if status == ALARM and isinstance(watch, DriftWatch) and (note := latest.found_values.notes[0, 0]):
+        reason += f" {note[0].upper()}{note[1:]}."
     if status == ALARM and watch.scene.last > 1:
         reason += f" It fails in {failures:,} of the last {counted(len(judged), 'period')} judged"
         reason += "." if failures >= at_least else f", and an alarm takes {at_least:,}."
@@ -37,8 +60,10 @@ def standing_of(watch: Watch, checked: Checked, at_least: int) -> Standing:
     return Standing(text, status, window.name, failures, len(judged), reason)
 
 
-def _says_something(check: ConstraintCheck) -> bool:
-    return bool(np.isin(check.status[0], [PASSED, FAILED]).any() or _are_open(check).any())
+def _says_something(check: ConstraintCheck | None) -> bool:
+    return check is not None and bool(
+        np.isin(check.status[0], [PASSED, FAILED]).any() or _are_open(check).any()
+    )
 
 
 def _are_open(check: ConstraintCheck) -> np.ndarray:
@@ -60,7 +85,8 @@ def _in_latest(window: Window, check: ConstraintCheck) -> tuple[str, str]:
         )
     reason = f"Meets '{check.constraint}'{on}"
     if unchecked := int(np.sum((is_unsure & np.isnan(check.margins[0])) | ~check.judged)):
-        reason += f", where it can be checked: {unchecked:,} of {len(check.judged):,} slices cannot"
+        places = "classes" if check.constraint.for_each_class else "slices"
+        reason += f", where it can be checked: {unchecked:,} of {len(check.judged):,} {places} cannot"
     return HOLDS, f"{reason}."
 
 
@@ -71,5 +97,5 @@ def _why_not_judged(watch: Watch, checked: Checked) -> str:
         return f"{subject} is not judged: no period {needs} yet."
     window, check = checked[0]
     if check is None:
-        return f"{subject} is not judged: what it names has no rows in {window.name}, or in the reference."
+        return f"Cannot judge {subject}: what it names has no rows in {window.name}, or in the reference."
     return check.objection(0, f" in {window.name}", "Cannot judge")

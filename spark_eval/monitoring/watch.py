@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -44,6 +45,7 @@ Checked = list[tuple[Window, ConstraintCheck | None]]
 class Watch(ABC):
     constraint: Constraint
     scene: Scene
+    further: int = 0  # periods before the `last`, which make up for those where the check says nothing
 
     @property
     @abstractmethod
@@ -58,8 +60,10 @@ class Watch(ABC):
         return labelled > 0 and not window.provisional if self.needs_labels else rows > 0
 
     def can_show(self, window: Window) -> bool:
-        is_stored = not any(lacking([window], has) for has, _, _ in self.needs)
-        return is_stored and self.can_judge(window._replace(provisional=False))
+        return self._is_stored(window) and self.can_judge(window._replace(provisional=False))
+
+    def _is_stored(self, window: Window) -> bool:
+        return not any(lacking([window], has) for has, _, _ in self.needs)
 
     @property
     def needs(self) -> list[tuple[Has, str, str]]:
@@ -69,7 +73,18 @@ class Watch(ABC):
     @cached_property
     def windows(self) -> list[Window]:
         is_wanted = self.can_show if self.scene.is_history else self.can_judge
-        return list(islice(filter(is_wanted, self.scene.latest_first()), self.scene.last))
+        wanted = filter(is_wanted, self.scene.latest_first())
+        return [*islice(wanted, self.scene.last), *takewhile(self._is_stored, islice(wanted, self.further))]
+
+    @property
+    def has_reference(self) -> bool:
+        return self.constraint.against_reference
+
+    @property
+    def awaits_reference(self) -> bool:
+        """In a new store, the reference is as provisional as everything else."""
+        reference = self.scene.reference
+        return self.needs_labels and not self.windows and reference is not None and reference.provisional
 
     @property
     def reference(self) -> Window:
@@ -118,6 +133,8 @@ class MetricWatch(Watch):
     def metric(self) -> str:
         known = stored_metrics(self.scene.periods)
         if (name := spelled_as(self.constraint.metric, known)) is None:
+            if called := re.fullmatch(rf"(?i)({'|'.join(OF_DRIFT)})\((.+)\)", self.constraint.metric):
+                raise self.error(f"write {called[1]}[{called[2]}], with square brackets.")
             error = unknown_metric("stored metric", self.constraint.metric, [*known, *ROW_COUNTS, *OF_DRIFT])
             span = self.scene.periods.calendar.listed([state.number for state in self.scene.periods.states])
             raise self.error(f"{error} To add one, evaluate the periods ({span}) again with it in metrics=.")
@@ -138,6 +155,8 @@ class MetricWatch(Watch):
 
     def checked(self, among: int | None = None) -> Checked:
         constraint, scene = self.constraint, self.scene
+        if self.awaits_reference:
+            return []
         self.require_stored()
         if not self.windows:
             return []
@@ -199,6 +218,8 @@ class CountWatch(Watch):
         if self.constraint.against_baseline or self.constraint.for_each_class:
             raise self.error(f"{self.constraint.metric} has no baseline and no classes.")
         constraint, found = replace(self.constraint, metric=self.name, class_=None), []
+        if self.awaits_reference:
+            return []
         self.require_stored()
         reference = self.reference if constraint.against_reference else None
         for window in self.windows:
@@ -279,6 +300,10 @@ class DriftWatch(CountWatch):
     @property
     def needs(self) -> list[tuple[Has, str, str]]:
         return [(has_distribution(self.column), f"the distribution of {self.column!r} was", "drift")]
+
+    @property
+    def has_reference(self) -> bool:
+        return super().has_reference or self.constraint.metric.lower() == "psi"
 
     def checked(self, among: int | None = None) -> Checked:
         _ = self._bins  # A reference that will not do is refused even while nothing can be judged.

@@ -5,8 +5,11 @@ import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 import spark_eval as se
+from spark_eval.cli.commands import period_history
+from spark_eval.cli.config.jobs import MonitorJob
 from tests.cli.conftest import ROOT
 from tests.monitoring.rows import timed_rows
+from tests.monitoring.test_monitor import day, periods
 
 ROWS = timed_rows("binary", 3, count=400).assign(amount=lambda own: own["w"].round(2))
 CONFIG = """
@@ -20,8 +23,8 @@ monitor:
 """
 
 
-def june(day):
-    return f"2024-06-{day:02}"
+def june(number):
+    return f"2024-06-{number:02}"
 
 
 def test_day_after_day_with_late_labels_from_csv_files(cli, spark, tmp_path):
@@ -68,10 +71,10 @@ def test_day_after_day_with_late_labels_from_csv_files(cli, spark, tmp_path):
     assert list(past.to_pandas()["rows"]) == list(ROWS.groupby("day").size()[:4])
     assert past.states[0].distributions[None, "amount"].is_number
 
-    # An input of just the new day must not empty the days that wait for labels.
-    done, third = daily(5, 6, ROWS["day"] < 2, "--filter", "ts >= '2024-06-05'")
-    assert (third["evaluated"], f"no rows of {june(3)} to {june(4)}" in done.err) == ([june(5)], True)
-    assert f"The labels of {june(3)} are due by now" in " ".join(third["notes"])
+    # The new day's file, with its stragglers, must not replace the days that wait for labels.
+    done, third = daily(5, 6, ROWS["day"] < 2, "--filter", "ts >= '2024-06-04 20:00'")
+    assert (third["evaluated"], f"fewer rows of {june(3)} to {june(4)}" in done.err) == ([june(5)], True)
+    assert f"The labels of {june(3)} are due by now" in third["reason"]
 
     alarm = cli("monitor", "--output", store, "--subject-to", "recall > 0.99", "--require-healthy")
     assert (
@@ -82,6 +85,44 @@ def test_day_after_day_with_late_labels_from_csv_files(cli, spark, tmp_path):
     assert (stale.status, f"Missing: {june(6)} to {june(7)}" in " ".join(stale.out.split())) == (3, True)
     other = cli(*job, tmp_path / "p.csv", "--every", "month")
     assert (other.status, "(every) is 'month' here" in other.err, "Reading" in other.err) == (2, True, False)
+
+
+def test_a_backfill_past_the_inputs_retention_is_refused(cli, spark, tmp_path):
+    ROWS.to_parquet(tmp_path / "p.parquet", coerce_timestamps="us")
+    job = [
+        "monitor",
+        tmp_path / "p.parquet",
+        "--task",
+        "binary",
+        "--label",
+        "y",
+        "--scores",
+        "new",
+        "--time",
+        "ts",
+    ]
+    job += ["--time-zone", "UTC", "--metrics", "f1", "--output", tmp_path / "store", "--since", june(1)]
+    young = cli(*job, "--until", june(3), "--subject-to", "f1 > 0.99", "--rolling", "30", "--require-healthy")
+    assert (young.status, "no full window of 30 yet" in young.out) == (0, True)
+    job += ["--until", june(3), "--filter", "day > 0"]
+    refused, count = cli(*job), list(ROWS.groupby("day").size()[:2])
+    assert (refused.status, f"no rows of {june(1)}, but the store has" in refused.err) == (2, True)
+    assert list(se.read_periods(spark, tmp_path / "store").to_pandas()["rows"]) == count
+    assert cli(*job, "--allow-emptying").status == 0
+    assert list(se.read_periods(spark, tmp_path / "store").to_pandas()["rows"]) == [0, count[1]]
+
+
+def test_the_job_reads_back_to_final_periods_however_long_labels_take(monkeypatch):
+    past = periods(*[day(10)] * 100, *[day(90, provisional=True)] * 90)
+    monkeypatch.setattr(
+        period_history,
+        "read_states",
+        lambda _, __, first, after: [state for state in past.states if first <= state.number < after],
+    )
+    job = MonitorJob(monitor={"subject_to": ["recall > 0.5"], "last": 3})
+    states = period_history.PeriodHistory(None)._latest(job, past.calendar, past.states[-1].number)
+    assert 90 + 3 < len(states) < len(past.states)
+    assert states == list(past.states[-len(states) :])
 
 
 def test_the_example_finds_decembers_drift(cli, monkeypatch):

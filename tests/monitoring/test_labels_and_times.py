@@ -85,6 +85,51 @@ def test_each_type_of_time_is_read_in_the_time_zone_and_not_the_sessions(spark, 
     assert rows_by_period(later) == dict.fromkeys(expected[1:], 1)
 
 
+def test_a_pandas_time_with_no_zone_is_read_in_the_time_zone_and_its_repeated_hour_is_told(spark):
+    times = pd.to_datetime(["2024-11-03 00:00", "2024-11-03 01:30", "2024-11-03 01:30", "2024-11-03 02:00"])
+    rows = pd.DataFrame({"id": range(4), "ts": times, "p": 0.9})
+    truth = rows[["id", "ts"]].assign(y=0, period="am")
+    with pytest.warns(UserWarning, match="The hour from 2024-11-03 01:00:00 came twice"):
+        hours = se.evaluate_periods(
+            rows, truth=truth, key=["id", "ts"], slices=["period"], every="hour", time_zone=NEW_YORK, **BINARY
+        )
+    assert rows_by_period(hours) == {
+        "2024-11-03 00:00:00-04:00": 1,
+        "2024-11-03 01:00:00-04:00": 2,
+        "2024-11-03 02:00:00-05:00": 1,
+    }
+    assert hours.between().value("false_positives", where={"period": "am"}) == 4
+
+
+def test_with_a_key_the_models_of_long_input_must_match_only_within_a_period(spark):
+    rows = frame(
+        spark,
+        id=[1, 2, 3, 3, 4, 4, 5],
+        ts=[date(2024, 6, day) for day in (1, 1, 2, 2, 2, 2, 3)],
+        model=["old", "old", "old", "new", "old", "new", "new"],
+        y=[1] * 7,
+        p=[0.9, 0.1, 0.9, 0.1, 0.9, 0.9, 0.9],
+    )
+    keywords = BINARY | {"model_column": "model", "key": "id", "metrics": "recall"}
+    days = se.evaluate_periods(rows, **keywords)
+    assert [state.counts for state in days.states] == [
+        {"old": (2, 2)},
+        {"new": (2, 2), "old": (2, 2)},
+        {"new": (1, 1)},
+    ]
+    with pytest.raises(se.SparkEvalError, match="is missing for another model in 1 of 6 rows"):
+        se.evaluate_periods(rows.where("id != 4 OR model = 'new'"), **keywords)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [([0, 7], "all have the same one.*give missing_label"), ([98, 99], "No row of .* has a label in truth")],
+)
+def test_labels_that_cannot_be_what_was_meant_give_a_warning(spark, scored, keys, message):
+    with pytest.warns(UserWarning, match=message):
+        se.evaluate_periods(scored, truth=frame(spark, id=keys, y=[1, 1]), key="id", **BINARY)
+
+
 def test_only_periods_between_the_bounds_are_empty_and_only_their_partitions_are_read(spark, tmp_path):
     rows = timed_rows("binary", 0, count=200).assign(
         p=lambda own: own["new"], dt=lambda own: own["ts"].dt.date
@@ -190,15 +235,13 @@ def test_a_day_with_no_label_at_all_is_stored_and_merges(spark, tmp_path, task):
         rows[rows["day"] == 0].assign(y=np.nan), time="ts", drift="new", **keywords
     )
     assert unlabelled.evaluation.frames["metrics"]["value"].isna().all()
+    assert "2024-06-01" in se.report(unlabelled)
     for periods in (
         unlabelled,
         labelled := se.evaluate_periods(rows[rows["day"] == 1], time="ts", **keywords),
     ):
         se.write_periods(tmp_path, periods)
-    both, alone = (
-        one.between().frames["metrics"].query("metric != 'false_positives_per_day'")
-        for one in (se.read_periods(spark, tmp_path), labelled)
-    )
+    both, alone = (one.between().frames["metrics"] for one in (se.read_periods(spark, tmp_path), labelled))
     pd.testing.assert_frame_equal(both, alone)
 
 

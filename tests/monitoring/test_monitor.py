@@ -135,9 +135,79 @@ def test_rows_are_compared_with_the_references_for_each_period_and_a_vanished_sl
     assert "rows for g=1 is 0" in se.monitor(past, "rows > 10 where g = 1").reason
 
 
-def test_a_slice_that_is_absent_today_is_no_error_and_no_pass():
+@pytest.mark.parametrize("last", [1, 2, 3])
+def test_a_period_with_no_value_is_named_and_neither_clears_an_alarm_nor_counts(last):
+    """Nothing is flagged on the last two days, so they have no precision."""
+    past = periods(day(80), day(80), day(80), day(0), day(0))
+    failing, holding = (se.monitor(past, f"precision {test}", last=last) for test in ("< 0.5", "> 0.5"))
+    assert (failing.ok, holding.ok, holding.is_healthy) == (False, True, False)
+    assert holding.reason.startswith(
+        "No alarm for m. Meets 'precision > 0.5' in 2024-06-03. Cannot judge 'precision > 0.5' in 2024-06-05"
+    )
+    assert list(failing.frames["constraints"]["failures"]) == [last]
+
+
+@pytest.mark.parametrize("constraints", [["recall >= 0.5"], ["recall >= 0.5", "rows >= 600"]])
+def test_a_long_window_does_not_hide_that_periods_have_stopped(constraints):
+    past = periods(None, None, *[day(80)] * 8)
+    daily = [replace(state, as_of=CALENDAR.start(state.number + 1)) for state in past.states]
+    past = replace(past, states=tuple(daily))
+    for view in (past.every("week"), past.every("month"), past.rolling(7)):
+        health = se.monitor(view, constraints, until="2024-06-13")
+        assert (health.ok, health.reason.endswith("Missing: 2024-06-11 to 2024-06-12.")) == (False, True)
+
+
+def test_the_days_of_a_week_after_until_are_not_missing():
+    weeks = periods(None, None, *[day(80)] * 14).every("week")
+    health = se.monitor(weeks, "rows >= 1400", until="2024-06-13")
+    assert health.reason == "m is healthy. Meets 'rows >= 1400' in 2024-06-03."
+
+
+def test_a_reference_that_awaits_labels_with_all_else_is_no_error():
+    young = periods(day(80, provisional=True), day(80, provisional=True))
+    assert se.monitor(young, ["recall >= reference", "labelled >= reference"], reference=REFERENCE).ok is None
+    with pytest.raises(se.SparkEvalError, match="has none in a period that is final"):
+        se.monitor(
+            periods(day(80), day(80, provisional=True)), "recall >= reference", reference=("2024-06-02", None)
+        )
+
+
+def test_a_poor_reference_and_few_labels_are_noted():
+    past = periods(day(80), None, day(80, unlabelled=600))
+    assert se.monitor(past, "recall >= reference", reference=("2024-06-01", None)).notes == [
+        "In 2024-06-03, 200 of 800 rows have a label. What needs labels is judged on those, which may not "
+        "stand for the rest.",
+        "The reference lacks 2024-06-02: no period is stored there.",
+        "The reference holds 2024-06-03, so those rows are compared with themselves.",
+    ]
+
+
+def test_a_model_whose_rows_were_dropped_is_not_called_healthy():
+    (state,) = (past := periods(day(80))).states
+    state = replace(state, statistics=replace(state.statistics, dropped={"invalid score": 360}))
+    assert se.monitor(replace(past, states=(state,)), "recall > 0.5").reason == (
+        "No alarm for m. Meets 'recall > 0.5' in 2024-06-01. "
+        "Left out of 2024-06-01: 360 rows (invalid score)."
+    )
+
+
+def test_a_rate_per_day_goes_by_the_days_that_have_labels():
+    flagged = Day(np.zeros(30, dtype=int), np.ones(30))
+    days = [flagged, flagged, replace(flagged, label=flagged.label - 1), EMPTY]
+    row = simulated_periods(days, ["false_positives_per_day"]).between().frames["metrics"].iloc[0]
+    assert (row["value"], "60 of 90 rows have a label" in row["note"]) == (60 / 3, True)
+
+
+def test_rolling_windows_are_not_joined_again():
+    rolled = periods(day(1), day(1), day(1)).rolling(2)
+    for join in (lambda: rolled.rolling(2), lambda: rolled.every("week")):
+        with pytest.raises(se.SparkEvalError, match="Rolling windows overlap"):
+            join()
+
+
+def test_a_slice_that_is_absent_today_is_no_error_and_not_healthy():
     health = se.monitor(periods(day(80, 80), day(80)), "recall >= 0.6 where g = 1")
-    assert (health.ok, "has no rows in 2024-06-02" in health.reason) == (None, True)
+    assert (health.is_healthy, "has no rows in 2024-06-02" in health.reason) == (False, True)
     fresh = se.monitor(
         periods(day(80), day(80), day(80, 10)), "recall >= reference for each g", reference=REFERENCE
     )
@@ -213,6 +283,7 @@ def test_select_does_not_know_a_reference():
         ("false_positives < reference", {"reference": ("2024-06-03", None)}, "depends on the number of rows"),
         ("recall > baseline", {}, "needs a baseline"),
         ("psi[amount] < 0.2", {"reference": REFERENCE}, "No distribution of 'amount' was kept"),
+        ("psi(amount) < 0.2", {"reference": REFERENCE}, r"write psi\[amount\]"),
         ("psi < 0.2", {"reference": REFERENCE}, r"as in 'psi\[amount\] < 0.25'"),
         ("recall > 0.5", {"at_least": 2}, "last must be 2 or more"),
         ("recall > 0.5", {"model": "n"}, "no model 'n'"),

@@ -35,6 +35,7 @@ from spark_eval.core.progress import stage
 from spark_eval.decisions.goal import baseline_needed, slicings_with
 from spark_eval.decisions.grammar import parse_constraint
 from spark_eval.monitoring.evaluate_periods import label_times, session_zone
+from spark_eval.monitoring.periods import windows_of
 from spark_eval.monitoring.watch import OF_DRIFT, ROW_COUNTS
 from spark_eval.readers import Needs
 from spark_eval.reporting.text import health_text, periods_text
@@ -74,6 +75,8 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     periods = None if plan is None else _evaluate(session, job, plan, history)
     if store is not None and history is not None:
         if periods is not None:
+            if not job.allow_emptying:
+                history.refuse_emptying(periods)
             se.write_periods(store, periods)
             evaluated = list(periods.to_pandas()["period"])
             numbers = [state.number for state in periods.states]
@@ -176,6 +179,13 @@ def _judge(job: MonitorJob, periods: se.Periods) -> tuple[se.Periods, se.Health 
         return periods, None
     if job.monitor.every is not None:
         periods = periods.every(job.monitor.every)
-    if job.monitor.rolling is not None:
-        periods = periods.rolling(job.monitor.rolling)
-    return periods, se.monitor(periods, **job.monitor.keywords("every", "rolling"))
+    keywords, rolled = (
+        job.monitor.keywords("every", "rolling"),
+        replace(periods, length=job.monitor.rolling or 1),
+    )
+    health = se.monitor(rolled, **keywords)
+    if windows_of(rolled):
+        return rolled, health
+    # A young store is no fault of the job's.
+    periods, note = replace(health.periods, length=1), f"There is no full window of {rolled.length:,} yet."
+    return periods, replace(health, periods=periods, notes=[note, *health.notes])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -9,12 +10,17 @@ from functools import cached_property
 from typing import Any
 
 from spark_eval.cli.config.jobs import MonitorJob
+from spark_eval.cli.config.sections import MonitorSection
 from spark_eval.core.calendars import Calendar
-from spark_eval.core.errors import warn
+from spark_eval.core.errors import SparkEvalError, warn
 from spark_eval.core.progress import stage
+from spark_eval.decisions.grammar import parse_constraint
+from spark_eval.monitoring.evaluate_periods import no_rows
 from spark_eval.monitoring.periods import Periods
+from spark_eval.monitoring.standing import MOST_SKIPPED
 from spark_eval.monitoring.state import PeriodState, Terms
 from spark_eval.monitoring.terms import terms_of_call
+from spark_eval.monitoring.watch import OF_DRIFT
 from spark_eval.reporting.content.tracks import MOST_PERIODS_DRAWN
 from spark_eval.store.files import SparkFiles
 from spark_eval.store.periods.reading import read_periods, read_states, stored_numbers
@@ -25,7 +31,7 @@ from spark_eval.store.periods.stored_terms import (
     stored_terms,
 )
 
-_STEPS_BEYOND_LAST = 14  # so that a constraint can reach past periods that have no labels
+_BEYOND_THE_DELAY = 14  # periods, since the job may not have run for some
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class PeriodHistory:
     def provisional_before(self, calendar: Calendar, first: int, delay: timedelta) -> list[PeriodState]:
         """The stored periods just before this one whose labels were still to come, oldest first."""
         found: list[PeriodState] = []
-        stretch = first - calendar.number_at(calendar.start(first) - delay) + _STEPS_BEYOND_LAST
+        stretch = first - calendar.number_at(calendar.start(first) - delay) + _BEYOND_THE_DELAY
         while self._terms:
             states = read_states(self.files, calendar, first - stretch, first)
             found = [*(state for state in states if state.provisional), *found]
@@ -58,20 +64,32 @@ class PeriodHistory:
 
     @staticmethod
     def refreshed(periods: Periods, first: int, stale: Sequence[PeriodState]) -> Periods:
-        """Of the periods before `first`, only the stale ones, and none that the input no longer has."""
-        now = {state.number: state for state in periods.states}
-        gone = [
-            old.number for old in stale if old.statistics is not None and now[old.number].statistics is None
-        ]
-        if gone:
+        """Of the periods before `first`, only the stale ones, and none that the input no longer has whole."""
+        if periods.states[-1].number < first:
+            raise no_rows(f"from {periods.calendar.name(first)} on")
+        now = {state.number: _rows_read(state) for state in periods.states}
+        if gone := [old.number for old in stale if now.get(old.number, 0) < _rows_read(old)]:
             warn(
-                f"The input has no rows of {periods.calendar.listed(gone)}, which await labels. "
-                "They stay as they are stored. Give the job the whole table: it reads only what it needs."
+                f"The input has fewer rows of {periods.calendar.listed(gone)}, which await labels, than the "
+                "store, so they stay as they are. Give the job the whole table: it reads only what it needs. "
+                "To replace them all the same, include them in since and until."
             )
         again = {old.number for old in stale}.difference(gone)
         return replace(
             periods, states=tuple(one for one in periods.states if one.number >= first or one.number in again)
         )
+
+    def refuse_emptying(self, periods: Periods) -> None:
+        """A backfill that reaches past the input's retention would wipe out the only record of those days."""
+        empty = [state.number for state in periods.states if state.statistics is None]
+        stored = read_states(self.files, periods.calendar, empty[0], empty[-1] + 1) if empty else []
+        if lost := [
+            state.number for state in stored if state.number in empty and state.statistics is not None
+        ]:
+            raise SparkEvalError(
+                f"The input has no rows of {periods.calendar.listed(lost)}, but the store has, so nothing "
+                "was written. Narrow since and until, or set allow_emptying to store those periods as empty."
+            )
 
     def to_judge(self, job: MonitorJob, evaluated: Periods | None) -> Periods:
         """The latest periods and the reference, however many the store has."""
@@ -92,14 +110,7 @@ class PeriodHistory:
                 self.files.spark, self.files.root.path, until=job.periods and job.periods.until
             )
         after = known[-1] + 1 if until is None else until
-        step = replace(calendar, every=(monitor and monitor.every) or calendar.every)
-        steps = (monitor.last or 1) + (monitor.rolling or 1) if monitor else 0
-        steps += _STEPS_BEYOND_LAST if job.report is None else MOST_PERIODS_DRAWN
-        first = calendar.number_at(step.start(step.number_at(calendar.start(known[-1])) - steps))
-        states = read_states(self.files, calendar, first, after)
-        # Periods that wait for labels do not count toward `last`.
-        if waiting := sum(state.provisional for state in states):
-            states = [*read_states(self.files, calendar, first - waiting, first), *states]
+        states = self._latest(job, calendar, known[-1])
         apart = []
         if monitor is not None and monitor.reference is not None:
             read = {state.number for state in states}
@@ -110,3 +121,30 @@ class PeriodHistory:
             ]
         spark = self.files.spark
         return Periods(calendar, tuple(states), calendar, spark=spark, asked_until=after, apart=tuple(apart))
+
+    def _latest(self, job: MonitorJob, calendar: Calendar, last: int) -> list[PeriodState]:
+        """Those up to `last` that `monitor` can reach, however long labels take, or that a report draws."""
+        monitor = job.monitor or MonitorSection()
+        step = replace(calendar, every=monitor.every or calendar.every)
+        wanted = (monitor.last or 1) + (monitor.rolling or 1) + MOST_SKIPPED
+        watched = [parse_constraint(text, over_time=True).metric.lower() for text in monitor.subject_to or []]
+        needs_labels = any(name not in ("rows", *OF_DRIFT) for name in watched)
+
+        def step_of(number: int) -> int:
+            return step.number_at(calendar.start(number))
+
+        states: list[PeriodState] = []
+        after, steps = last + 1, wanted if job.report is None else wanted + MOST_PERIODS_DRAWN
+        for round_ in itertools.count():
+            first = calendar.number_at(step.start(step_of(after - 1) - steps))
+            earlier = read_states(self.files, calendar, first, after)
+            states, after = [*earlier, *states], first
+            counting = [one for one in states if not needs_labels or (one.rows()[1] and not one.provisional)]
+            steps = (wanted - len({step_of(one.number) for one in counting})) << round_
+            if steps <= 0 or (not earlier and first <= stored_numbers(self.files, calendar)[0]):
+                break
+        return states
+
+
+def _rows_read(state: PeriodState) -> int:
+    return state.rows()[0] + sum(state.statistics.dropped.values() if state.statistics else ())

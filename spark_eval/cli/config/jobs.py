@@ -59,6 +59,7 @@ class MonitorJob(ReportingJob):
     output: PeriodStoreSection | None = None
     summary_json: Text | None = optional("write the finding to this JSON file")
     require_healthy: bool = Field(False, description="exit with status 3 on an alarm")
+    allow_emptying: bool = Field(False, description="let a period with no rows replace one that has some")
 
 
 class SplitJob(ConfigSection):

@@ -51,8 +51,11 @@ def write_periods(path: str | os.PathLike[str], periods: Periods) -> None:
         Periods(2 from 2024-06-01 to 2024-06-02, every='day')
     """
     if not isinstance(periods, Periods):
-        raise SparkEvalError(f"periods must come from evaluate_periods(), but is a {type(periods).__name__}.")
-    if (periods.step, periods.length) != (periods.calendar, 1):
+        raise SparkEvalError(
+            f"In write_periods(path, periods), periods must come from evaluate_periods(), and not be of type "
+            f"{type(periods).__name__}."
+        )
+    if periods.is_view:
         raise SparkEvalError(
             "What every() and rolling() give is a view, and is not stored. Write the periods that it was "
             "made from, and call them again after read_periods."

@@ -15,7 +15,7 @@ from pyspark.sql import types as T
 
 from spark_eval.core.columns import column, find_field, has_column, is_number, name_list, wrong_type
 from spark_eval.core.errors import SparkEvalError, empty_table, listing
-from spark_eval.core.limits import MOST_MODELS
+from spark_eval.core.limits import MOST_DATASETS, MOST_MODELS
 from spark_eval.core.names import find_name, natural_order
 from spark_eval.core.text_columns import plain_text
 from spark_eval.tasks.base.assumptions import Topic
@@ -42,6 +42,7 @@ class Model:
     threshold: float | None = None  # None if it uses hard predictions, or decides nothing
     cuts_at_a_half: bool = False  # by default, for its scores are taken for probabilities
     decides: bool = True
+    periods: Sequence[int] = ()  # those that it has rows in, where models come and go
 
 
 def find_models(
@@ -49,12 +50,14 @@ def find_models(
 ) -> list[Model]:
     predictions, scores = _columns(source, spec, takes_scores, scores_each_class)
     names = list(dict.fromkeys([*predictions, *scores]))
+    periods: dict[str, list[int]] = {}
     if spec.model_column is not None:
         if len(predictions) > 1 or len(scores) > 1:
             raise SparkEvalError("With model_column, predictions and scores each take one model's columns.")
         for name in names:
             _model(source, name, predictions, scores, is_long=True)  # A slip is found before the scan.
-        names = _names_in(df, spec.model_column)
+        periods = _models_in(df, spec.model_column, spec.dataset_column if spec.models_come_and_go else None)
+        names = list(periods)
         predictions, scores = (
             {n: c for n in names for c in found.values()} for found in (predictions, scores)
         )
@@ -68,6 +71,7 @@ def find_models(
     models = [
         replace(
             model,
+            periods=periods.get(model.name, ()),
             classes=classes.get(model.name),
             is_plain_list=model.keys_may_be_classes and not isinstance(spec.scores, Mapping),
             logits=model.name in logits,
@@ -185,11 +189,15 @@ def _models_with_logits(spec: Spec, names: list[str], scores: _Columns) -> set[s
     return found
 
 
-def _names_in(df: DataFrame, model_column: str) -> list[str]:
+def _models_in(df: DataFrame, model_column: str, period_column: str | None) -> dict[str, list[int]]:
+    """By name, in order, each with its periods."""
     found = find_field(df.schema, model_column, "model_column")
-    names = df.select(column(found.name).alias("name")).selectExpr(f"{plain_text(found, 'name')} AS name")
-    counts = names.groupBy("name").agg(F.count(F.lit(1))).limit(MOST_MODELS + 1).collect()
-    rows = {name: count for name, count in counts}  # noqa: C416 (Row is no pair to the type checker)
+    period = F.lit(None).cast("bigint") if period_column is None else column(period_column)
+    names = df.select(column(found.name).alias("name"), period.alias("period"))
+    names = names.selectExpr(f"{plain_text(found, 'name')} AS name", "period")
+    its_periods = F.slice(F.collect_set("period"), 1, MOST_DATASETS + 1)
+    counts = names.groupBy("name").agg(F.count(F.lit(1)), its_periods).limit(MOST_MODELS + 1).collect()
+    rows, periods = ({row[0]: row[at] for row in counts} for at in (1, 2))
     if None in rows:
         raise SparkEvalError(
             f"Column {found.name!r} (model_column) is null in {rows[None]:,} rows. Name their model."
@@ -201,7 +209,7 @@ def _names_in(df: DataFrame, model_column: str) -> list[str]:
         )
     if not rows:
         raise empty_table()
-    return sorted(rows, key=natural_order)
+    return {name: periods[name] for name in sorted(rows, key=natural_order)}
 
 
 def _class_list(given: Any) -> list[Any]:

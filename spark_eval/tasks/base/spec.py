@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Any, Literal, NewType
+from typing import Any, ClassVar, Literal, NewType
 
 import numpy as np
 
@@ -59,6 +59,7 @@ def _keyword(written_as: Any, meaning: str, default: Any = None, **traits: bool)
 class Spec:
     """The docstring of `evaluate` describes each field. What needs no table is checked here."""
 
+    models_come_and_go: ClassVar[bool] = False  # from one dataset to another
     task: str
     label: str = _keyword(Name, "the truth column (default: label)", "label")
     positive: Any = _keyword(str, "the positive class (default: 1 or true)", task_specific=True)

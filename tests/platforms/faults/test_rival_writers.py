@@ -44,6 +44,7 @@ def test_writers_of_periods_all_land_and_two_of_one_day_leave_one(spark, attach,
 
     found = work.f1_by_day(spark, store)
     assert found in (
-        [work.f1_on(1), work.f1_on(2), work.f1_on(3, rows), work.f1_on(4, 1000)] for rows in (1000, work.COUNT)
+        [work.f1_on(1), work.f1_on(2), work.f1_on(3, rows), work.f1_on(4, 1000)]
+        for rows in (1000, work.COUNT)
     )
     assert work.plain_f1_by_day(store) == found

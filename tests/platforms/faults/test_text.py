@@ -17,7 +17,7 @@ SCORES = {"../model v1.2": "p.`old`", "модель'); DROP TABLE t; --\\": "p {
 PLACES = ["../..", 'O\'Hare "T`1`"', "東京/大阪", "a=b, c", "\\' OR '1'='1", "{0} %s ${env:HOME}"]
 RUN_ID = "../../ночь `1`/'a' \"b\":+*"
 PARTS = {"../up": 0.5, "тест/'x'": 0.3, "a=b%20:*": 0.2}
-ROWS = work.ROWS[:600].assign(shop=[PLACES[row // 100] for row in range(600)])
+ROWS = work.ROWS[:600].drop(columns="day").assign(shop=[PLACES[row // 100] for row in range(600)])
 ROWS = ROWS.set_axis([KEY, LABEL, PLACE, *SCORES.values()], axis="columns")
 SECRET, OTHER_SECRET = "hunter2hunter2", "swordfish7swordfish"
 

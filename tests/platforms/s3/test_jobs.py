@@ -84,7 +84,9 @@ def test_the_jobs_and_their_retries_keep_what_else_is_there(
 
 
 @pytest.mark.parametrize("committer", COMMITTERS)
-def test_the_monitor_job_replaces_its_periods_and_no_others(spark, bucket, configure, done, committer, tmp_path):
+def test_the_monitor_job_replaces_its_periods_and_no_others(
+    spark, bucket, configure, done, committer, tmp_path
+):
     configure(COMMITTERS[committer])
     done(work.monitoring(TABLE, STORE, 1, 3, rows=1000))
     done(work.monitoring(TABLE, STORE, 2, 4))
