@@ -98,7 +98,7 @@ def test_a_pandas_time_with_no_zone_is_read_in_the_time_zone_and_its_repeated_ho
         "2024-11-03 01:00:00-04:00": 2,
         "2024-11-03 02:00:00-05:00": 1,
     }
-    assert hours.between().value("false_positives", where={"period": "am"}) == 4
+    assert hours.between().value("error", where={"period": "am"}) == 1
 
 
 def test_with_a_key_the_models_of_long_input_must_match_only_within_a_period(spark):
@@ -242,7 +242,9 @@ def test_a_day_with_no_label_at_all_is_stored_and_merges(spark, tmp_path, task):
     ):
         se.write_periods(tmp_path, periods)
     both, alone = (one.between().frames["metrics"] for one in (se.read_periods(spark, tmp_path), labelled))
-    pd.testing.assert_frame_equal(both, alone)
+    is_rate = both["metric"] == "false_positives_per_day"
+    assert set(both["note"][is_rate]) <= {f"{labelled.states[0].rows()[0]} of 200 rows have a label"}
+    pd.testing.assert_frame_equal(both.assign(note=both["note"].mask(is_rate, None)), alone)
 
 
 def test_an_unlabelled_row_must_still_have_a_score_and_dropped_rows_are_counted_by_period(spark):
@@ -269,7 +271,7 @@ def test_an_unlabelled_row_must_still_have_a_score_and_dropped_rows_are_counted_
         ("ts", {"label_delay": 3}, "label_delay must be a duration such as"),
         ("ts", {"missing_label": "no"}, "missing_label is 'no', but column 'y'"),
         ("ts", {"drift": "ts"}, "must be a number, text, a boolean or a model's scores"),
-        ("ts", {"key": "g"}, "repeats in the table for the same 'period'"),
+        ("ts", {"key": "g"}, "repeats in the table for the same period"),
     ],
 )
 def test_a_slip_is_named(scored, time, keywords, message):

@@ -1,66 +1,24 @@
-"""jobs/dags in real Airflow, with SQLite. Its jobs go through the spark-submit of this test's environment."""
+"""The DAG choose_model, in real Airflow."""
 
 import json
-import os
 import re
-import sqlite3
-import sys
-from contextlib import closing
-from pathlib import Path
 
 import pandas as pd
 import pytest
 from databricks.sdk.service import jobs
 from sklearn.metrics import f1_score
 
-from tests.conftest import SPARK_SETTINGS
-from tests.platforms.programs import ENVIRONMENTS, FLIGHTS, ROOT, run
+from tests.platforms.airflow_home import AIRFLOW, Airflow
+from tests.platforms.programs import FLIGHTS, ROOT, run
 
-AIRFLOW = ENVIRONMENTS / "airflow/bin"
-SPARK = Path(sys.executable).parent
 TASKS = ["split", "evaluate", "read_decision", "decide", "promote", "keep"]
-# Calls the real spark-submit. If the file `lose` exists, one evaluate job seems killed after it has finished.
-UNRELIABLE_SUBMIT = """#!/bin/sh
-"{spark}/spark-submit" "$@" || exit
-case "$*" in *jobs/evaluate.py*) if [ -e "{lose}" ]; then rm "{lose}"; exit 137; fi;; esac
-"""
 
 
-class Airflow:
+class Choosing(Airflow):
     def __init__(self, home, project):
-        self.home, self.lose = home, home / "lose"
+        super().__init__(home, project)
         self.predictions, self.output = home / "predictions.parquet", home / "output"
         pd.read_parquet(FLIGHTS).iloc[::10].to_parquet(self.predictions, coerce_timestamps="us")
-        (home / "spark-defaults.conf").write_text("".join(f"{k} {v}\n" for k, v in SPARK_SETTINGS.items()))
-        (home / "spark-submit").write_text(UNRELIABLE_SUBMIT.format(spark=SPARK, lose=self.lose))
-        (home / "spark-submit").chmod(0o755)
-        # Airflow gets the wheel that leaves its pyspark-client alone. Spark has nothing but the zip.
-        (wheel,) = project.glob("dist/databricks/*.whl")
-        run("uv", "pip", "install", "--python", AIRFLOW / "python", "--reinstall-package=spark-eval", wheel)
-        self.env = {
-            "PATH": os.pathsep.join([str(home), str(SPARK), os.environ["PATH"]]),
-            "PYSPARK_PYTHON": sys.executable,
-            "SPARK_CONF_DIR": home,
-            "AIRFLOW_HOME": home,
-            "AIRFLOW_CONN_SPARK_DEFAULT": json.dumps({"conn_type": "spark", "host": "local[2]"}),
-            "AIRFLOW_VAR_SPARK_EVAL_HOME": project,
-            "AIRFLOW__CORE__DAGS_FOLDER": ROOT / "jobs/dags",
-            "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
-            "AIRFLOW__CORE__DEFAULT_TASK_RETRY_DELAY": "1",
-            "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "300",
-            "AIRFLOW__USAGE_DATA_COLLECTION__ENABLED": "False",
-            "SCARF_ANALYTICS": "false",
-            "OPENLINEAGE_DISABLED": "true",
-            "OTEL_SDK_DISABLED": "true",
-        }
-        self.command("db", "migrate")
-
-    def command(self, *words, status=0):
-        return run(AIRFLOW / "airflow", *words, cwd=self.home, env=self.env, status=status)
-
-    def query(self, sql, *values):
-        with closing(sqlite3.connect(self.home / "airflow.db")) as database:
-            return database.execute(sql, values).fetchall()
 
     def trigger(self, status=0, **params):
         """Runs the DAG to its end. Gives the run's id, and each task's state and number of tries."""
@@ -81,8 +39,7 @@ class Airflow:
 
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory, dist):
-    (dist.parent / "jobs").symlink_to(ROOT / "jobs")
-    return Airflow(tmp_path_factory.mktemp("airflow"), dist.parent)
+    return Choosing(tmp_path_factory.mktemp("airflow"), dist.parent)
 
 
 def all_succeed(**but):

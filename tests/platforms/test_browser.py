@@ -51,7 +51,7 @@ function measure(page) {
     figures: all("svg").filter((svg) => box(svg).height > 50).length,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     scrolling: all(".se-wide").filter((wide) => wide.scrollWidth > wide.clientWidth + 1).length,
-    cardsEnd: box(page.querySelector(".se-cards")).bottom,
+    cardsEnd: box(page.querySelector(".se-cards") ?? page.querySelector("table")).bottom,
     reasonsEnd: box(page.querySelector("table")).bottom,
     headline: page.querySelector("h1").innerText,
     scripts: page.scripts.length,

@@ -84,7 +84,9 @@ def health_rules(health: Health) -> list[str]:
     if settings.confident:
         rules.append("A check fails only if its whole interval does, allowing for the number of checks.")
     if settings.reference:
-        rules.append("The reference is from {} until {}.".format(*settings.reference))
+        calendar = health.periods.calendar
+        first, after = map(calendar.number_named, settings.reference)
+        rules.append(f"The reference is {calendar.listed(list(range(first, after)))}.")
     return rules
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from spark_eval.evaluation.slices import OVERALL
 from spark_eval.monitoring.drift import drift_columns
+from spark_eval.monitoring.gaps import has_intervals
 from spark_eval.monitoring.health import Health
 from spark_eval.reporting.content.blocks import Notes, Section, left_out
 from spark_eval.reporting.content.health import latest_drift, latest_periods, periods_record
@@ -44,8 +46,10 @@ def _constraints(timeline: Timeline, health: Health) -> Iterator[Section]:
         Picture.of(tracks_chart(timeline, [one]), f"{one.title}, by period")
         for one in tracks[:_MOST_CONSTRAINTS]
     ]
-    lead = f"Of several slices, the one that was worst when last judged stands out. {_BANDS}"
-    lead += " Failures are marked only in the periods that were judged."
+    lead = "Failures are marked only in the periods that were judged."
+    if (health.frames["checks"]["slice"] != OVERALL).any():
+        lead += " Of several slices, the one that was worst when last judged stands out."
+    lead = " ".join(filter(None, [lead, _on_bands(timeline)]))
     if pictures:
         yield Section(
             "Constraints",
@@ -57,7 +61,12 @@ def _constraints(timeline: Timeline, health: Health) -> Iterator[Section]:
 def _metrics(timeline: Timeline, model: str | None) -> Iterator[Section]:
     models = list(dict.fromkeys(filter(None, [model, *timeline.periods.models])))
     if tracks := metric_tracks(timeline, models):
-        yield Section("Trends", [Picture.of(tracks_chart(timeline, tracks), "Metrics by period", _BANDS)])
+        picture = Picture.of(tracks_chart(timeline, tracks), "Metrics by period", _on_bands(timeline))
+        yield Section("Trends", [picture])
+
+
+def _on_bands(timeline: Timeline) -> str:
+    return _BANDS if any(has_intervals(one) for window in timeline.windows for one in window.filled) else ""
 
 
 def _drift(timeline: Timeline, health: Health) -> Iterator[Section]:
@@ -70,8 +79,5 @@ def _drift(timeline: Timeline, health: Health) -> Iterator[Section]:
         *([drift_track(table, "null_share")] if (table["null_share"] > 0).any() else []),
     ]
     blocks = [Picture.of(tracks_chart(timeline, tracks), "Drift by period"), latest_drift(table)]
-    lead = (
-        f"PSI against the periods from {reference[0]} until {reference[1]}. It shows that values have moved, "
-        "and not that the model is worse for it."
-    )
+    lead = "PSI against the reference shows that values have moved, and not that the model is worse for it."
     yield Section("Drift", list(filter(None, blocks)), lead)
