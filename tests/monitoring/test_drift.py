@@ -132,5 +132,5 @@ def test_a_small_period_says_what_chance_alone_gives():
     reference, small = dict.fromkeys(range(10), 9_000), dict.fromkeys(range(10), 9)
     assert (
         ReferenceBins.of(listed(reference)).drift(listed(small)).note
-        == "with so few rows, chance alone gives about 0.1"
+        == "with so few rows, chance alone gives about 0.1 on average"
     )

@@ -84,7 +84,8 @@ def test_a_constraints_track_has_the_worst_slice_its_band_and_its_limit(health):
     assert psi.lines["m"]["value"].iloc[-1] > 0.25
 
 
-def test_the_text_says_what_each_period_and_constraint_is(health, capsys):
+def test_the_text_says_what_each_period_and_constraint_is(health, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     health.show()
     health.periods.show()
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]

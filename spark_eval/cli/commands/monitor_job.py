@@ -179,11 +179,8 @@ def _judge(job: MonitorJob, periods: se.Periods) -> tuple[se.Periods, se.Health 
         return periods, None
     if job.monitor.every is not None:
         periods = periods.every(job.monitor.every)
-    keywords, rolled = (
-        job.monitor.keywords("every", "rolling"),
-        replace(periods, length=job.monitor.rolling or 1),
-    )
-    health = se.monitor(rolled, **keywords)
+    rolled = replace(periods, length=job.monitor.rolling or 1)
+    health = se.monitor(rolled, **job.monitor.keywords("every", "rolling"))
     if windows_of(rolled):
         return rolled, health
     # A young store is no fault of the job's.
