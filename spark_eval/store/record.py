@@ -9,7 +9,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import accumulate
 from typing import Any
@@ -135,7 +135,7 @@ def digest(content: bytes) -> str:
 
 def known_fields(dataclass_type: Any, stored: Mapping[str, Any]) -> dict[str, Any]:
     """Without the fields that a later version added."""
-    return {one.name: stored[one.name] for one in fields(dataclass_type) if one.name in stored}
+    return {name: stored[name] for name in dataclass_type.__dataclass_fields__ if name in stored}
 
 
 def _small_enough(tables: Mapping[str, list[bytes]]) -> set[str]:

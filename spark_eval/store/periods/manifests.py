@@ -1,8 +1,9 @@
-"""The descriptions in `Statistics`, back from the JSON that `dataclasses.asdict` made of them."""
+"""The descriptions in `Statistics`, as data that JSON can hold, and back."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from spark_eval.core.classes import ClassSpace
@@ -13,9 +14,18 @@ from spark_eval.store.record import known_fields
 Plain = dict[str, Any]
 
 
+def as_plain(value: Any) -> Any:
+    """Not `asdict`, which finds no fields in a class that Spark 3.5's cloudpickle has unpickled here."""
+    if hasattr(value, "__dataclass_fields__"):
+        return {name: as_plain(getattr(value, name)) for name in value.__dataclass_fields__}
+    if isinstance(value, Mapping):
+        return {key: as_plain(one) for key, one in value.items()}
+    return list(map(as_plain, value)) if isinstance(value, list | tuple) else value
+
+
 def manifest_as_plain(manifest: Manifest) -> Plain:
-    scales = [[asdict(weight), scale] for weight, scale in manifest.scales_of_squares.items()]
-    return asdict(replace(manifest, scales_of_squares={})) | {"scales_of_squares": scales}
+    scales = [[as_plain(weight), scale] for weight, scale in manifest.scales_of_squares.items()]
+    return as_plain(replace(manifest, scales_of_squares={})) | {"scales_of_squares": scales}
 
 
 def manifest_from(plain: Plain) -> Manifest:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from datetime import datetime, timezone
 
 import numpy as np
@@ -17,7 +16,14 @@ from spark_eval.monitoring.state import OwnMetric, PeriodState
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.distributions import Distribution, Distributions
 from spark_eval.statistics.summaries import RankSummary
-from spark_eval.store.periods.manifests import Plain, manifest_as_plain, manifest_from, measure_from, rebuilt
+from spark_eval.store.periods.manifests import (
+    Plain,
+    as_plain,
+    manifest_as_plain,
+    manifest_from,
+    measure_from,
+    rebuilt,
+)
 from spark_eval.store.record import Record
 
 # Raise it only for a change that older readers would misread. They ignore new tables, columns and fields.
@@ -49,7 +55,7 @@ def to_record(name: str, state: PeriodState, published: pd.DataFrame) -> Record:
         "final_before": state.final_before.isoformat(),
         "provisional": state.provisional,
         "terms": state.terms,
-        "own_metrics": list(map(asdict, state.own_metrics)),
+        "own_metrics": list(map(as_plain, state.own_metrics)),
         "statistics": state.statistics and _statistics_as_plain(state.statistics, tables),
         "distributions": _distributions_as_plain(state.distributions, tables),
     }
@@ -84,7 +90,11 @@ def _statistics_as_plain(statistics: Statistics, tables: dict[str, pa.Table | No
         if model.summary is not None:
             tables |= {f"knots_{position}": model.summary.knots, f"bins_{position}": model.summary.bins}
         models.append(
-            {"name": name, "settings": asdict(model.settings), "measures": list(map(asdict, model.measures))}
+            {
+                "name": name,
+                "settings": as_plain(model.settings),
+                "measures": list(map(as_plain, model.measures)),
+            }
             | {"summary_classes": model.summary and model.summary.classes}
         )
     return {
