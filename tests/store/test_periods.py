@@ -131,12 +131,13 @@ def with_terms(periods, calendar=CALENDAR, label="y", **settings):
     statistics = replace(
         state.statistics, models={"m": replace(model, settings=replace(model.settings, **settings))}
     )
+    number = calendar.number_at(CALENDAR.start(state.number))
     terms = terms_of_call(calendar, "binary", label, "ts") | terms_of_rows(statistics, {}, ())
     return replace(
         periods,
         calendar=calendar,
         step=calendar,
-        states=(replace(state, terms=terms, statistics=statistics),),
+        states=(replace(state, number=number, terms=terms, statistics=statistics),),
     )
 
 
