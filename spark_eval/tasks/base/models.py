@@ -192,12 +192,13 @@ def _models_with_logits(spec: Spec, names: list[str], scores: _Columns) -> set[s
 def _models_in(df: DataFrame, model_column: str, period_column: str | None) -> dict[str, list[int]]:
     """By name, in order, each with its periods."""
     found = find_field(df.schema, model_column, "model_column")
-    period = F.lit(None).cast("bigint") if period_column is None else column(period_column)
-    names = df.select(column(found.name).alias("name"), period.alias("period"))
-    names = names.selectExpr(f"{plain_text(found, 'name')} AS name", "period")
-    its_periods = F.slice(F.collect_set("period"), 1, MOST_DATASETS + 1)
-    counts = names.groupBy("name").agg(F.count(F.lit(1)), its_periods).limit(MOST_MODELS + 1).collect()
-    rows, periods = ({row[0]: row[at] for row in counts} for at in (1, 2))
+    period = [] if period_column is None else [column(period_column).alias("period")]
+    names = df.select(column(found.name).alias("name"), *period)
+    names = names.withColumn("name", F.expr(plain_text(found, "name")))
+    its_periods = [F.slice(F.collect_set("period"), 1, MOST_DATASETS + 1)] if period else []
+    counts = names.groupBy("name").agg(F.count(F.lit(1)), *its_periods).limit(MOST_MODELS + 1).collect()
+    rows = {row[0]: row[1] for row in counts}
+    periods: dict[str, list[int]] = {row[0]: row[2] if period else [] for row in counts}
     if None in rows:
         raise SparkEvalError(
             f"Column {found.name!r} (model_column) is null in {rows[None]:,} rows. Name their model."
