@@ -33,7 +33,7 @@ const box = (element) => element.getBoundingClientRect();
 const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
   && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 4;
 
-function measure(page) {
+function measure(page, name) {
   const all = (selector, within = page) => [...within.querySelectorAll(selector)];
   const cut = [], collisions = [];
   for (const svg of all("svg")) {
@@ -51,7 +51,7 @@ function measure(page) {
     figures: all("svg").filter((svg) => box(svg).height > 50).length,
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     scrolling: all(".se-wide").filter((wide) => wide.scrollWidth > wide.clientWidth + 1).length,
-    cardsEnd: box(page.querySelector(".se-cards") ?? page.querySelector("table")).bottom,
+    cardsEnd: box(page.querySelector(name.startsWith("health") ? "table" : ".se-cards")).bottom,
     reasonsEnd: box(page.querySelector("table")).bottom,
     headline: page.querySelector("h1").innerText,
     scripts: page.scripts.length,
@@ -59,7 +59,8 @@ function measure(page) {
   };
 }
 onload = () => {
-  const found = [...document.querySelectorAll("iframe")].map((f) => [f.name, measure(f.contentDocument)]);
+  const found = [...document.querySelectorAll("iframe")]
+    .map((f) => [f.name, measure(f.contentDocument, f.name)]);
   document.body.textContent = JSON.stringify(Object.fromEntries(found));
 };
 """
