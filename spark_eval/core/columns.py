@@ -15,6 +15,8 @@ from spark_eval.core.sessions import substitutes_variables, tells_case_apart
 
 Names = str | Sequence[str] | None
 """A keyword that takes a column or a list of columns."""
+ADDED = "spark_eval_"
+"""How the name starts of a column that is added to a user's table."""
 
 
 def quoted(name: str) -> str:
@@ -40,9 +42,10 @@ def find_field(schema: T.StructType, name: object, role: str) -> T.StructField:
         raise SparkEvalError(f"{role} must be a column name, not {name!r}.")
     matches = [field for field in schema.fields if field.name.lower() == name.lower()]
     if not matches:
+        names = users_columns(schema)
         raise SparkEvalError(
-            f"Column {name!r} ({role}) is not in the table.{did_you_mean(name, schema.names)} "
-            f"Its columns are {listing(schema.names, 30)}."
+            f"Column {name!r} ({role}) is not in the table.{did_you_mean(name, names)} "
+            f"Its columns are {listing(names, 30)}."
         )
     if len(matches) > 1 and tells_case_apart():
         matches = [field for field in matches if field.name == name] or matches
@@ -51,6 +54,11 @@ def find_field(schema: T.StructType, name: object, role: str) -> T.StructField:
             f"The table has {len(matches)} columns named {name!r} ({role}). Rename or drop all but one."
         )
     return matches[0]
+
+
+def users_columns(schema: T.StructType) -> list[str]:
+    """For a message: without those that this package has added."""
+    return [name for name in schema.names if not name.startswith(ADDED)]
 
 
 def has_column(schema: T.StructType, name: str) -> bool:

@@ -17,7 +17,15 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from spark_eval.core.arrow import from_arrow, from_pieces
-from spark_eval.core.packed_tables import BLOCK_ROWS, bounded, count_rows, pack_in_pieces, unpack_in_blocks
+from spark_eval.core.packed_tables import (
+    BLOCK_ROWS,
+    bounded,
+    count_rows,
+    is_one_block,
+    pack_in_pieces,
+    unpack,
+    unpack_in_blocks,
+)
 from spark_eval.core.sessions import active_session
 from spark_eval.core.values import object_array
 
@@ -98,7 +106,12 @@ class TableLayout:
         first = next(blocks)
         if len(first) == len(frame):
             return from_arrow(spark, first, self.schema)
-        return from_pieces(spark, pack_in_pieces(chain([first], blocks)), self.schema, self.arrow_schema)
+        return self.pieces_to_spark(spark, pack_in_pieces(chain([first], blocks)))
+
+    def pieces_to_spark(self, spark: SparkSession, pieces: Sequence[bytes]) -> DataFrame:
+        if len(pieces) == 1 and is_one_block(pieces[0]):
+            return from_arrow(spark, unpack(pieces[0]), self.schema)
+        return from_pieces(spark, pieces, self.schema, self.arrow_schema)
 
 
 @dataclass(frozen=True)

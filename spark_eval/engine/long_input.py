@@ -40,7 +40,7 @@ def derive_model(source: SourceColumns, spec: Spec, models: Sequence[Model]) -> 
 
 def _models_expected(source: SourceColumns, spec: Spec, models: Sequence[Model]) -> str:
     """All, or those that the row's period has."""
-    if not spec.models_come_and_go:
+    if not spec.is_by_period:
         return str(len(models))
     periods_with = defaultdict(list)
     for period, count in Counter(period for model in models for period in model.periods).items():

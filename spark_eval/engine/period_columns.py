@@ -10,7 +10,16 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.core.calendars import DAYS_BEFORE_THURSDAY, Calendar
-from spark_eval.core.columns import column, find_field, has_column, is_text, literal, quoted, wrong_type
+from spark_eval.core.columns import (
+    ADDED,
+    column,
+    find_field,
+    has_column,
+    is_text,
+    literal,
+    quoted,
+    wrong_type,
+)
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.hashing import FLOATS, TIMES, epoch_micros
 from spark_eval.core.times import MICROS_PER_DAY, MICROS_PER_HOUR, ZONE_IN_TEXT, micros_of
@@ -18,7 +27,7 @@ from spark_eval.core.values import as_number, as_text
 from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
 from spark_eval.tasks.base.spec import Spec
 
-PERIOD = "spark_eval_period"
+PERIOD = f"{ADDED}period"
 
 
 class TimeFault(NamedTuple):
@@ -31,7 +40,7 @@ class TimeFault(NamedTuple):
 class PeriodSpec(Spec):
     """Its `dataset_column` holds each row's period, as a number of the calendar."""
 
-    models_come_and_go: ClassVar[bool] = True
+    is_by_period: ClassVar[bool] = True
     time_faults: tuple[TimeFault, ...] = ()
     missing_label: Any = None
     first_provisional: int = 0  # the number of the first period whose labels may still come

@@ -136,8 +136,8 @@ def _as_given(spec: Spec) -> Manifest:
         unmatched=spec.unmatched,
         seed=int(spec.seed),
         days=days,
-        time=None if isinstance(spec, PeriodSpec) else spec.time,  # A period knows its own days.
-        is_by_period=isinstance(spec, PeriodSpec),
+        time=None if spec.is_by_period else spec.time,  # A period knows its own days.
+        is_by_period=spec.is_by_period,
         costs=spec.costs_by_text,
         curves="slices" if spec.curves == "slices" else bool(spec.curves),
     )

@@ -6,7 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import column, find_field, is_number, is_text, quoted, same_name
+from spark_eval.core.columns import ADDED, column, find_field, is_number, is_text, quoted, same_name
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.text_columns import collated, collation_of, plain_text
@@ -15,7 +15,7 @@ from spark_eval.tasks.base.assumptions import Learned
 from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
 from spark_eval.tasks.base.spec import Spec, dropped_roles
 
-_HAS_PREDICTIONS, _HAS_TRUTH = "spark_eval_has_predictions", "spark_eval_has_truth"
+_HAS_PREDICTIONS, _HAS_TRUTH = f"{ADDED}has_predictions", f"{ADDED}has_truth"
 
 
 def labelled_source(df: DataFrame, spec: Spec, learned: Learned) -> SourceColumns:
@@ -43,14 +43,13 @@ def labelled_source(df: DataFrame, spec: Spec, learned: Learned) -> SourceColumn
     )
     left_side = df.select(*map(column, kept), F.lit(True).alias(_HAS_PREDICTIONS))
     same_key = [_key(*pair) == F.col(f"{_HAS_TRUTH}_{i}") for i, pair in enumerate(keys)]
-    is_by_period = isinstance(spec, PeriodSpec)
-    joined = left_side.join(right_side, same_key, "left_outer" if is_by_period else "full_outer")
+    joined = left_side.join(right_side, same_key, "left_outer" if spec.is_by_period else "full_outer")
     either = [
         F.coalesce(_key(*pair), F.col(f"{_HAS_TRUTH}_{i}")).alias(names[i]) for i, pair in enumerate(keys)
     ]
     rest = [name for name in (*kept, *extra, _HAS_PREDICTIONS, _HAS_TRUTH) if name not in names]
     source = _source(joined.select(*either, *map(column, rest)), spec, learned)
-    if is_by_period:  # A label may still come, and one with no prediction is another period's.
+    if spec.is_by_period:  # A label may still come, and one with no prediction is another period's.
         return source
     for flag, subject, cause in (
         (_HAS_TRUTH, f"Key {names} has a prediction but no row in truth", "no row in truth"),

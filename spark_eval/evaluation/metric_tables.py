@@ -27,6 +27,7 @@ from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.groups import Groups
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import ROWS
+from spark_eval.statistics.rollup import Rollup
 
 _OF_ESTIMATES = ("value", "lower", "upper", "support", "note")
 
@@ -78,15 +79,10 @@ def metric_tables(
         model, within, entry = (index.ravel() for index in np.indices((shape[0], len(block), shape[2])))
         shared = places.at(model, block[within])
         shared |= {"metric": names[entry], "class": entry_classes[entry], "value": values["value"]}
-        labelled, every = (
-            np.stack([rollup.total(ROWS).sum(axis=1) for rollup in rollups])[model, within]
-            for rollups in zip(
-                *((one.rollup, one.rollup.with_unlabelled()) for one in own.values()), strict=True
-            )
-        )
+        rows = np.stack([_rows(one.rollup) for one in own.values()], axis=1)[:, model, within]
         baseline = repeated(manifest.baseline, len(model))
         at = np.ravel_multi_index((model, block[within], entry), shape)
-        measured.fill(at, shared | values | {"rows": np.where(needs_labels[entry], labelled, every)})
+        measured.fill(at, shared | values | {"rows": np.where(needs_labels[entry], rows[0], rows[1])})
         compared.fill(at, shared | differences | {"baseline": baseline})
     if manifest.correction:
         _correct(compared.columns["p_value"].reshape(shape), groups, names)
@@ -95,6 +91,12 @@ def metric_tables(
         "comparison": compared.frame(),
         "replicates": REPLICATES.from_rows(replicates),
     }
+
+
+def _rows(rollup: Rollup) -> Array:
+    """Each group's rows with a label, and all its rows."""
+    labelled, whole = rollup.total(ROWS).sum(axis=1), rollup.with_unlabelled()
+    return np.stack([labelled, labelled if whole is rollup else whole.total(ROWS).sum(axis=1)])
 
 
 def _of_block(

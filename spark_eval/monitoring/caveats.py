@@ -10,7 +10,7 @@ from spark_eval.core.wording import series
 from spark_eval.monitoring.periods import window_at
 from spark_eval.monitoring.scene import Scene
 from spark_eval.monitoring.state import PeriodState
-from spark_eval.monitoring.watch import Watch
+from spark_eval.monitoring.watches.base import Watch
 
 
 def absences_in(scene: Scene, watches: Sequence[Watch]) -> Iterator[str]:

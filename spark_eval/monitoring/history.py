@@ -9,7 +9,7 @@ from spark_eval.decisions.selection.checks import CheckRules
 from spark_eval.monitoring.health import Health
 from spark_eval.monitoring.periods import reference_window
 from spark_eval.monitoring.scene import Scene
-from spark_eval.monitoring.watch import watch_of
+from spark_eval.monitoring.watches.choice import watch_of
 
 HISTORY_COLUMNS = ["period", "place", "value", "lower", "upper", "bound", "margin"]
 

@@ -29,7 +29,10 @@ from spark_eval.monitoring.health import (
 from spark_eval.monitoring.periods import Periods, Reference, reference_window
 from spark_eval.monitoring.scene import Scene
 from spark_eval.monitoring.standing import Standing, reaching_back, skipped_in, standing_of
-from spark_eval.monitoring.watch import Checked, MetricWatch, RowsWatch, Watch, watch_of
+from spark_eval.monitoring.watches.base import Checked, Watch
+from spark_eval.monitoring.watches.choice import watch_of
+from spark_eval.monitoring.watches.counts import RowsWatch
+from spark_eval.monitoring.watches.metrics import MetricWatch
 
 _HAS_ROWS = parse_constraint("rows > 0")
 

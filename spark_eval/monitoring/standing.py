@@ -12,7 +12,8 @@ from spark_eval.decisions.selection.checks import ConstraintCheck
 from spark_eval.decisions.selection.tables import FAILED, INSUFFICIENT, PASSED
 from spark_eval.monitoring.health import ALARM, HOLDS, NOT_JUDGED, WARNING, WITHIN_NOISE
 from spark_eval.monitoring.state import Window
-from spark_eval.monitoring.watch import Checked, DriftWatch, Watch
+from spark_eval.monitoring.watches.base import Checked, Watch
+from spark_eval.monitoring.watches.counts import DriftWatch
 
 
 class Standing(NamedTuple):

@@ -112,6 +112,27 @@ def test_a_backfill_past_the_inputs_retention_is_refused(cli, spark, tmp_path):
     assert list(se.read_periods(spark, tmp_path / "store").to_pandas()["rows"]) == [0, count[1]]
 
 
+def test_the_job_reads_only_the_days_partition_and_asks_which_model_to_judge(cli, tmp_path):
+    ROWS.assign(dt=ROWS["ts"].dt.date).to_parquet(
+        tmp_path / "t", partition_cols=["dt"], coerce_timestamps="us"
+    )
+    # The file keeps its footer, which tells the columns, and loses its rows.
+    (file,) = (tmp_path / "t" / f"dt={june(3)}").iterdir()
+    file.write_bytes(b"PAR1" + bytes(2000) + file.read_bytes()[2004:])
+    job = ["monitor", tmp_path / "t", "--task", "binary", "--label", "y", "--scores", "old", "new"]
+    job += ["--time", "ts", "--time-zone", "UTC", "--partition", "dt"]
+    job += ["--until", june(5), "--metrics", "recall"]
+
+    done, own = cli(*job, "--since", june(4)), ROWS[ROWS["day"] == 3]
+    assert done.status == 0, done
+    recall = recall_score(own["y"], own["old"] >= 0.5)
+    assert done.out.splitlines()[2].split() == [june(4), str(len(own)), "100.0%", f"{recall:.3f}"]
+    assert ("Latest periods of old" in done.out, "Also evaluated: new." in done.out) == (True, True)
+    assert cli(*job, "--since", june(3)).status != 0
+    unsaid = cli(*job, "--since", june(4), "--subject-to", "recall > 0.5")
+    assert (unsaid.status, "with --model or monitor.model: one of 'old', 'new'" in unsaid.err) == (2, True)
+
+
 def test_the_job_reads_back_to_final_periods_however_long_labels_take(monkeypatch):
     past = periods(*[day(10)] * 100, *[day(90, provisional=True)] * 90)
     monkeypatch.setattr(

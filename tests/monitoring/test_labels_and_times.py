@@ -1,6 +1,7 @@
 """Which period a row is in, and what becomes of one that has no label yet."""
 
 from datetime import date, datetime, timezone
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -143,8 +144,9 @@ def test_only_periods_between_the_bounds_are_empty_and_only_their_partitions_are
             "This file would fail any job that read it."
         )
     bounds = {"since": date(2024, 6, 2), "until": "2024-06-05"}
-    for keywords in ({"partition": "dt"}, {"time": "dt"}):
-        found = se.evaluate_periods(df, **BINARY | bounds | keywords)
+    as_text = spark.read.schema("ts timestamp, y long, p double, dt string").parquet(str(tmp_path / "t"))
+    for table, keywords in product((df, as_text), ({"partition": "dt"}, {"time": "dt"})):
+        found = se.evaluate_periods(table, **BINARY | bounds | keywords)
         assert rows_by_period(found) == {"2024-06-02": sizes[1], "2024-06-03": 0, "2024-06-04": sizes[3]}
     assert found.evaluation.value("recall", dataset="2024-06-03") is None
     empty = se.evaluate_periods(df, **BINARY, partition="dt", since="2024-06-03", until="2024-06-04")
@@ -271,6 +273,7 @@ def test_an_unlabelled_row_must_still_have_a_score_and_dropped_rows_are_counted_
         ("ts", {"label_delay": 3}, "label_delay must be a duration such as"),
         ("ts", {"missing_label": "no"}, "missing_label is 'no', but column 'y'"),
         ("ts", {"drift": "ts"}, "must be a number, text, a boolean or a model's scores"),
+        ("ts", {"slices": ["h"]}, r"Its columns are 'ts', 'id', 'g', 'p', 'y'\.$"),
         ("ts", {"key": "g"}, "repeats in the table for the same period"),
     ],
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -29,14 +30,16 @@ from spark_eval.core import paths
 from spark_eval.core.calendars import Calendar
 from spark_eval.core.columns import quoted
 from spark_eval.core.credentials import without_credentials
+from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.local_files import require_writable, writable_file, write_whole
 from spark_eval.core.names import spelled_as
 from spark_eval.core.progress import stage
+from spark_eval.decisions.constraints import Constraint
 from spark_eval.decisions.goal import baseline_needed, slicings_with
 from spark_eval.decisions.grammar import parse_constraint
 from spark_eval.monitoring.evaluate_periods import label_times, session_zone
 from spark_eval.monitoring.periods import windows_of
-from spark_eval.monitoring.watch import OF_DRIFT, ROW_COUNTS
+from spark_eval.monitoring.watches.subjects import is_on_drift, is_on_metric, needs_reference
 from spark_eval.readers import Needs
 from spark_eval.reporting.text import health_text, periods_text
 from spark_eval.reporting.text.layout import sections
@@ -107,26 +110,24 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
 class PeriodsPlan(JobPlan):
     """With the metrics, slicings and drift columns that the constraints name."""
 
-    def __init__(self, document: Document, job: MonitorJob) -> None:
+    def __init__(self, document: Document, job: MonitorJob, constraints: list[Constraint]) -> None:
         super().__init__(document, "periods", job.periods)
         self.drift: list[str] = list(self.section.drift or [])
-        for position, text in enumerate((job.monitor and job.monitor.subject_to) or []):
-            self._add_constraint(text, ("monitor", "subject_to", position))
+        for position, constraint in enumerate(constraints):
+            self._add_constraint(constraint, ("monitor", "subject_to", position))
         if job.monitor and job.monitor.confident and self.section.confidence is None:
             raise document.error(
                 ("monitor", "confident"), "confident needs intervals. Set confidence to 0.95."
             )
 
-    def _add_constraint(self, text: str, place: tuple[str | int, ...]) -> None:
+    def _add_constraint(self, constraint: Constraint, place: tuple[str | int, ...]) -> None:
         with self.at(place):
-            constraint = parse_constraint(text, over_time=True)
             if constraint.against_baseline and self.section.baseline is None:
                 raise baseline_needed(f"The constraint '{constraint}'")
         self.slices = slicings_with(self.slices, [constraint])
-        name = constraint.metric.lower()
-        if constraint.metric in self.own_metrics or name not in (*ROW_COUNTS, *OF_DRIFT):
+        if is_on_metric(constraint, self.own_metrics):
             self.add_metric(constraint.metric, place)
-        elif name in OF_DRIFT and constraint.class_ and not spelled_as(constraint.class_, self.drift):
+        elif is_on_drift(constraint) and constraint.class_ and not spelled_as(constraint.class_, self.drift):
             self.drift.append(constraint.class_)
 
 
@@ -136,17 +137,17 @@ def _plan(document: Document, job: MonitorJob) -> PeriodsPlan | None:
         raise document.error((), "give an input to evaluate, or as output a store of periods to judge.")
     if job.require_healthy and job.monitor is None:
         raise document.error(("require_healthy",), "health needs constraints. Add --subject-to.")
-    for position, text in enumerate((job.monitor and job.monitor.subject_to) or []):
+    constraints = [] if job.monitor is None else list(_constraints(document, job.monitor))
+    return None if job.input is None else PeriodsPlan(document, job, constraints)
+
+
+def _constraints(document: Document, monitor: MonitorSection) -> Iterator[Constraint]:
+    for position, text in enumerate(monitor.subject_to or []):
         with document.at(("monitor", "subject_to", position)):
             constraint = parse_constraint(text, over_time=True)
-        needs_reference = constraint.against_reference or (
-            constraint.metric.lower() == "psi" and constraint.class_
-        )
-        if needs_reference and job.monitor and job.monitor.reference is None:
-            raise document.error(
-                ("monitor", "subject_to", position), f"'{text}' needs monitor.reference: [SINCE, UNTIL]."
-            )
-    return None if job.input is None else PeriodsPlan(document, job)
+            if needs_reference(constraint) and monitor.reference is None:
+                raise SparkEvalError(f"'{text}' needs monitor.reference: [SINCE, UNTIL].")
+        yield constraint
 
 
 def _evaluate(
@@ -177,6 +178,10 @@ def _evaluate(
 def _judge(job: MonitorJob, periods: se.Periods) -> tuple[se.Periods, se.Health | None]:
     if job.monitor is None:
         return periods, None
+    if job.monitor.model is None and len(periods.models) > 1:
+        raise SparkEvalError(
+            f"Say which model to judge, with --model or monitor.model: one of {listing(periods.models, 30)}."
+        )
     if job.monitor.every is not None:
         periods = periods.every(job.monitor.every)
     rolled = replace(periods, length=job.monitor.rolling or 1)

@@ -14,13 +14,13 @@ from spark_eval.cli.config.sections import MonitorSection
 from spark_eval.core.calendars import Calendar
 from spark_eval.core.errors import SparkEvalError, warn
 from spark_eval.core.progress import stage
-from spark_eval.decisions.grammar import parse_constraint
+from spark_eval.decisions.grammar import parse_constraints
 from spark_eval.monitoring.evaluate_periods import no_rows
 from spark_eval.monitoring.periods import Periods
 from spark_eval.monitoring.standing import MOST_SKIPPED
 from spark_eval.monitoring.state import PeriodState, Terms
 from spark_eval.monitoring.terms import terms_of_call
-from spark_eval.monitoring.watch import OF_DRIFT
+from spark_eval.monitoring.watches.subjects import may_need_labels
 from spark_eval.reporting.content.tracks import MOST_PERIODS_DRAWN
 from spark_eval.store.files import SparkFiles
 from spark_eval.store.periods.reading import read_periods, read_states, stored_numbers
@@ -127,8 +127,7 @@ class PeriodHistory:
         monitor = job.monitor or MonitorSection()
         step = replace(calendar, every=monitor.every or calendar.every)
         wanted = (monitor.last or 1) + (monitor.rolling or 1) + MOST_SKIPPED
-        watched = [parse_constraint(text, over_time=True).metric.lower() for text in monitor.subject_to or []]
-        needs_labels = any(name not in ("rows", *OF_DRIFT) for name in watched)
+        needs_labels = any(map(may_need_labels, parse_constraints(monitor.subject_to, over_time=True)))
 
         def step_of(number: int) -> int:
             return step.number_at(calendar.start(number))

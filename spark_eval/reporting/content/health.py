@@ -156,6 +156,8 @@ def latest_periods(timeline: Timeline, model: str | None = None) -> Table:
     caption = left_out(
         len(timeline.periods.frames["periods"]) - sum(bool(one.states) for one in recent.windows), "period"
     )
+    if others := [name for name in timeline.periods.models if name != model]:
+        caption = f"{caption} Also evaluated: {few(others)}.".strip()
     return Table(columns, f"Latest periods{when(model, f' of {model}')}", caption)
 
 

@@ -21,7 +21,7 @@ from spark_eval.monitoring.health import Health
 from spark_eval.monitoring.history import history_of
 from spark_eval.monitoring.periods import Periods, drift_frame, periods_frame, window_at, windows_of
 from spark_eval.monitoring.state import Window
-from spark_eval.monitoring.watch import stored_metrics
+from spark_eval.monitoring.watches.metrics import stored_metrics
 from spark_eval.monitoring.windows import evaluate_windows
 from spark_eval.tasks.base.task import task_named
 

@@ -6,11 +6,8 @@ import os
 from collections.abc import Callable
 
 import pandas as pd
-from pyspark.sql import DataFrame
 
-from spark_eval.core.arrow import from_arrow, from_pieces
 from spark_eval.core.errors import SparkEvalError, counted
-from spark_eval.core.packed_tables import is_one_block, unpack
 from spark_eval.core.progress import stage
 from spark_eval.core.sessions import active_session
 from spark_eval.monitoring.periods import Periods, periods_frame, window_at
@@ -117,7 +114,7 @@ def _publish(files: SparkFiles, record: Record, attempt: Attempt) -> None:
     folder, failure = table_folder(attempt.key), None
     for round_ in range(_ROUNDS):
         try:
-            files.write(_as_table(files, record), folder)
+            files.write(BY_PERIOD.pieces_to_spark(files.spark, record.packed(PUBLISHED)), folder)
         except StoreError as error:
             failure = error  # perhaps another writer of this period was in the way
         else:
@@ -129,13 +126,6 @@ def _publish(files: SparkFiles, record: Record, attempt: Attempt) -> None:
             return
         back_off(round_)
     raise failure or StoreError("Another writer keeps changing them.")
-
-
-def _as_table(files: SparkFiles, record: Record) -> DataFrame:
-    pieces = record.packed(PUBLISHED)
-    if len(pieces) == 1 and is_one_block(pieces[0]):
-        return from_arrow(files.spark, unpack(pieces[0]), BY_PERIOD.schema)
-    return from_pieces(files.spark, pieces, BY_PERIOD.schema, BY_PERIOD.arrow_schema)
 
 
 def _attempts(files: SparkFiles, key: str) -> list[Attempt]:

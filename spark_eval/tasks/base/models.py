@@ -13,7 +13,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import column, find_field, has_column, is_number, name_list, wrong_type
+from spark_eval.core.columns import (
+    column,
+    find_field,
+    has_column,
+    is_number,
+    name_list,
+    users_columns,
+    wrong_type,
+)
 from spark_eval.core.errors import SparkEvalError, empty_table, listing
 from spark_eval.core.limits import MOST_DATASETS, MOST_MODELS
 from spark_eval.core.names import find_name, natural_order
@@ -56,7 +64,7 @@ def find_models(
             raise SparkEvalError("With model_column, predictions and scores each take one model's columns.")
         for name in names:
             _model(source, name, predictions, scores, is_long=True)  # A slip is found before the scan.
-        periods = _models_in(df, spec.model_column, spec.dataset_column if spec.models_come_and_go else None)
+        periods = _models_in(df, spec.model_column, spec.dataset_column if spec.is_by_period else None)
         names = list(periods)
         predictions, scores = (
             {n: c for n in names for c in found.values()} for found in (predictions, scores)
@@ -102,7 +110,7 @@ def _columns(
     if not any(found):
         raise SparkEvalError(
             "There is no model to evaluate. Name the models' columns with predictions= or scores=. "
-            f"The table's columns are {listing(source.schema.names, 30)}."
+            f"The table's columns are {listing(users_columns(source.schema), 30)}."
         )
     return found
 

@@ -59,7 +59,7 @@ def _keyword(written_as: Any, meaning: str, default: Any = None, **traits: bool)
 class Spec:
     """The docstring of `evaluate` describes each field. What needs no table is checked here."""
 
-    models_come_and_go: ClassVar[bool] = False  # from one dataset to another
+    is_by_period: ClassVar[bool] = False  # then its datasets are periods, in which models may come and go
     task: str
     label: str = _keyword(Name, "the truth column (default: label)", "label")
     positive: Any = _keyword(str, "the positive class (default: 1 or true)", task_specific=True)

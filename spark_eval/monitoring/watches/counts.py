@@ -1,0 +1,136 @@
+"""Watches on rows, labels and drift."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from spark_eval.core.names import spelled_as
+from spark_eval.decisions.selection.checks import check_among
+from spark_eval.monitoring.drift import (
+    ReferenceBins,
+    drift_columns,
+    drift_of,
+    reference_bins,
+    unknown_drift_column,
+)
+from spark_eval.monitoring.gaps import Has, has_distribution
+from spark_eval.monitoring.periods import window_between
+from spark_eval.monitoring.sources import CountedValues, rows_by_slice
+from spark_eval.monitoring.state import Window
+from spark_eval.monitoring.watches.base import Checked, Watch
+from spark_eval.monitoring.watches.subjects import may_need_labels
+
+
+class CountWatch(Watch):
+    """On numbers that are counted, so that they have no interval."""
+
+    def checked(self, among: int | None = None) -> Checked:
+        if self.constraint.against_baseline or self.constraint.for_each_class:
+            raise self.error(f"{self.constraint.metric} has no baseline and no classes.")
+        constraint, found = replace(self.constraint, metric=self.name, class_=None), []
+        if self.awaits_reference:
+            return []
+        self.require_stored()
+        reference = self.reference if constraint.against_reference else None
+        for window in self.windows:
+            earlier = None if reference is None else self.values(reference, like=window)
+            rules = self.scene.rules._replace(confident=False, earlier=earlier)
+            found.append((window, check_among(constraint, [self.values(window)], rules)))
+        return list(found)
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @abstractmethod
+    def values(self, window: Window, like: Window | None = None) -> CountedValues:
+        """A count is scaled to the length of the window `like`."""
+
+
+class RowsWatch(CountWatch):
+    @cached_property
+    def name(self) -> str:
+        if self.constraint.class_ is not None:
+            raise self.error(
+                f"{self.constraint.metric} has no classes. For a slice, write 'where country = DE'."
+            )
+        return self.constraint.metric.lower()
+
+    @property
+    def needs_labels(self) -> bool:
+        return may_need_labels(self.constraint)
+
+    def can_judge(self, window: Window) -> bool:
+        if self.needs_labels:
+            return window.rows(self.scene.model)[0] > 0 and not window.provisional
+        return self.scene.has_ended(window) or not self.constraint.is_floor
+
+    def values(self, window: Window, like: Window | None = None) -> CountedValues:
+        counts, scale = rows_by_slice([window], self.scene.model, self.slicing), 1.0
+        if like is not None:
+            days = sum(map(self.scene.periods.calendar.days, range(like.first, like.after)))
+            scale = days / sum(map(self.scene.periods.calendar.days, (one.number for one in window.states)))
+
+        def value(rows: int, labelled: int) -> float:
+            share = labelled / rows if rows else np.nan
+            return {"rows": rows * scale, "labelled": labelled * scale, "labelled_share": share}[self.name]
+
+        by_slice = {place: value(*counts.get(place, (0, 0))) for place in self._slices}
+        note = None if window.filled else "the period is empty" if window.states else "the period is missing"
+        of_all = value(*window.rows(self.scene.model))
+        return CountedValues(self.name, self.scene.model, self.slicing, by_slice, of_all, note)
+
+    @cached_property
+    def _slices(self) -> list[tuple[str | None, ...]]:
+        """A slice that has vanished has no rows. It is known from the reference, or the period before."""
+        scene = self.scene
+        filled = (one for one in scene.latest_first() if one.filled and one.first < self.windows[-1].first)
+        windows = [*self.windows, *islice(filled, 1), *filter(None, [scene.reference])]
+        if self.constraint.where:
+            windows = [window_between(scene.periods, None, None)]
+        return list(rows_by_slice(windows, scene.model, self.slicing))
+
+
+class DriftWatch(CountWatch):
+    needs_labels = False
+
+    @cached_property
+    def column(self) -> str:
+        constraint, known = self.constraint, drift_columns([window_between(self.scene.periods, None, None)])
+        if constraint.class_ is None or constraint.scope.columns:
+            raise self.error(f"name one column and no slice, as in '{constraint.metric}[amount] < 0.25'.")
+        if (name := spelled_as(constraint.class_, known)) is None:
+            raise self.error(str(unknown_drift_column(constraint.class_, known)))
+        return name
+
+    @property
+    def name(self) -> str:
+        return f"{self.constraint.metric.lower()}[{self.column}]"
+
+    @property
+    def needs(self) -> list[tuple[Has, str, str]]:
+        return [(has_distribution(self.column), f"the distribution of {self.column!r} was", "drift")]
+
+    def checked(self, among: int | None = None) -> Checked:
+        _ = self._bins  # A reference that will not do is refused even while nothing can be judged.
+        return super().checked(among)
+
+    @cached_property
+    def _bins(self) -> ReferenceBins | str:
+        if self.constraint.metric.lower() != "psi":
+            return ""
+        bins = reference_bins(self.scene.periods.calendar, self.reference, self.scene.model, self.column)
+        if isinstance(bins, str):
+            raise self.error(f"the distribution of {self.column!r} was {bins}. Choose another.")
+        return bins
+
+    def values(self, window: Window, like: Window | None = None) -> CountedValues:
+        model = self.scene.model
+        found = drift_of(self.scene.periods.calendar, window, model, self.column, self._bins)
+        value = getattr(found, self.constraint.metric.lower())
+        return CountedValues(self.name, model, (), {}, value, found.note or None)
