@@ -16,6 +16,7 @@ from pyspark.sql.connect import catalog, conf, dataframe, session
 from pyspark.sql.types import StringType
 
 import tests
+from tests.conftest import WORKER_PATH
 from tests.platforms.programs import free_port
 
 FORBIDDEN = {
@@ -81,7 +82,8 @@ def _server(settings, folder, python_environment):
         "org.apache.spark.sql.connect.service.SparkConnectServer",
     ]
     command += [word for name, value in settings.items() for word in ("--conf", f"{name}={value}")]
-    environment = {**os.environ, "SPARK_HOME": str(home), "SPARK_CONF_DIR": str(folder), "PYTHONPATH": ""}
+    environment = {**os.environ, "SPARK_HOME": str(home), "SPARK_CONF_DIR": str(folder)}
+    environment["PYTHONPATH"] = WORKER_PATH
     environment["PYSPARK_PYTHON"] = str(python_environment / "bin/python")
     (folder / "log4j2.properties").write_text(LOGGING)
     with log.open("wb") as output:
