@@ -8,6 +8,9 @@ READY := .venv/.ready
 demo: java $(READY)
 	@$(BIN)/spark-eval demo
 
+# The tests fill the cores, so the waiting threads of BLAS and OpenMP would only spin.
+test test-platforms: export OMP_NUM_THREADS = 1
+
 test: java $(READY)
 	$(BIN)/python -m pytest --ignore=tests/platforms -n 2 --dist loadfile
 
