@@ -77,7 +77,8 @@ class MergedScores:
             before_score = through[way][POSITIVE] - atoms[POSITIVE]
             at_scores = (before_score + atoms[POSITIVE] / 2) / positives
             in_spaces = (before_score - (1 - first) * spaces[way][POSITIVE]) / positives
-            found[way] = atoms[NEGATIVE] @ at_scores + spaces[way][NEGATIVE] @ in_spaces, precisions[way]
+            ordered_pairs = _dot(atoms[NEGATIVE], at_scores) + _dot(spaces[way][NEGATIVE], in_spaces)
+            found[way] = ordered_pairs, precisions[way]
         return found
 
     def _likely_precisions(self, weighting: int, spaces: Array, through: Array) -> float:
@@ -92,7 +93,7 @@ class MergedScores:
             )
             in_spaces = in_spaces + self._over(self.top, self.place + 1, half_a_tie)
             at_scores = at_scores + self._over(self.top, self.place, half_a_tie)
-        return float(spaces[POSITIVE] @ _precision(*in_spaces) + atoms[POSITIVE] @ _precision(*at_scores))
+        return _precisions(spaces[POSITIVE], *in_spaces) + _precisions(atoms[POSITIVE], *at_scores)
 
     def _extreme_precisions(self, weighting: int, worst: Array, best: Array) -> dict[str, float]:
         """Average precision can fall as a positive rises, so each positive is bounded by itself."""
@@ -102,8 +103,8 @@ class MergedScores:
         least = best[NEGATIVE, above], worst[POSITIVE, above]
         most = (worst[NEGATIVE] - atoms[NEGATIVE])[self.place], (best[POSITIVE] - at)[self.place]
         return {
-            "worst": at @ _precision(*worst) + in_gap @ _precision(most[NEGATIVE], least[POSITIVE]),
-            "best": at @ _precision(*best) + in_gap @ _precision(least[NEGATIVE], most[POSITIVE]),
+            "worst": _precisions(at, *worst) + _precisions(in_gap, most[NEGATIVE], least[POSITIVE]),
+            "best": _precisions(at, *best) + _precisions(in_gap, least[NEGATIVE], most[POSITIVE]),
         }
 
     def steps(self, arrangement: Arrangement) -> tuple[list[Steps], Array]:
@@ -131,14 +132,19 @@ class MergedScores:
                 np.cumsum(np.bincount(starts, values, size) - np.bincount(ends, values, size))[:-1]
                 for values in (own, own > 0)
             )
-            added.append(
-                np.maximum(sums, 0) * (open_gaps > 0)
-            )  # Rounding must not leave weight where none is.
+            # Rounding must not leave weight where none is.
+            added.append(np.maximum(sums, 0) * (open_gaps > 0))
         return np.array(added)
 
 
-def _precision(fp: Array, tp: Array) -> Array:
-    return tp / np.maximum(tp + fp, _TINY)
+def _precisions(positives: Array, fp: Array, tp: Array) -> float:
+    """Their sum over these positives."""
+    return _dot(positives, tp / np.maximum(tp + fp, _TINY))
+
+
+def _dot(first: Array, second: Array) -> float:
+    """After `@`, BLAS's threads would spin on the cores that merge other lists."""
+    return float((first * second).sum())
 
 
 def _steps(scores: Array, negatives: Array, positives: Array) -> Steps:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ from spark_eval.statistics.ranks import ranks_table
 from spark_eval.statistics.subsets import with_groups
 from spark_eval.tasks.base.curve_sets import SCORE_CURVES
 from spark_eval.tasks.base.task import task_named
+
+_MERGED_AT_ONCE = 2  # lists: numpy works outside Python's lock, but each list takes memory while it is merged
 
 
 class PlacedPart(NamedTuple):
@@ -54,6 +57,11 @@ def _of_model(
     model, classes = statistics.models[name], classes_measured(statistics)
     rows = int(count_rows(statistics, name).labelled.max())
     request = replace(asked.request(max(rows, 1), len(statistics.models) * len(windows)), keeps_summary=False)
+
+    def merge(group: int, periods: list[ListSummary]) -> dict[Arrangement, Arrays]:
+        slicing = statistics.groups[SLICING][group].as_py()
+        return MergedList(request, periods).tables(slicing, model.settings.logits)
+
     alone: list[PlacedPart] = []
     tables: dict[Arrangement, dict[int, list[Arrays]]] = {"likely": {}, "worst": {}, "best": {}}
     for window in windows:
@@ -65,14 +73,12 @@ def _of_model(
         if len(parts) == 1:
             alone += parts
         elif all(part.has_summary for part in parts):
-            for (group, class_), periods in _lists(parts, name, asked).items():
-                if class_ in classes:
-                    slicing = statistics.groups[SLICING][group].as_py()
-                    merged = MergedList(request, periods).tables(slicing, model.settings.logits)
-                    for arrangement, own in merged.items():
-                        tables[arrangement].setdefault(classes.index(class_), []).append(
-                            _in_group(own, group)
-                        )
+            lists = {key: own for key, own in _lists(parts, name, asked).items() if key[1] in classes}
+            with ThreadPoolExecutor(_MERGED_AT_ONCE) as pool:
+                merged = pool.map(merge, [group for group, _ in lists], lists.values())
+                for (group, class_), arranged in zip(lists, merged, strict=True):
+                    for way, own in arranged.items():
+                        tables[way].setdefault(classes.index(class_), []).append(_in_group(own, group))
     by_class = {way: {at: joined(parts) for at, parts in own.items()} for way, own in tables.items()}
     found = asked.answer(request, by_class["likely"], len(statistics.groups), classes)
     ranks = None

@@ -57,6 +57,11 @@ def no_waiting(monkeypatch):
         monkeypatch.setattr(module, "back_off", lambda _: None)
 
 
+@pytest.fixture(params=[32, 1], ids=["one batch", "batches side by side"])
+def either_batching(monkeypatch, request):
+    monkeypatch.setattr(reading, "_READ_AT_ONCE", request.param)
+
+
 def test_a_write_replaces_exactly_its_periods_and_leaves_no_old_record(spark, store):
     se.write_periods(store, days(spark, -1, None, 9, 4))
     assert list(stored(spark, store).items()) == published(store) == [(1, -1), (2, 2), (3, 9), (4, 4)]
@@ -188,7 +193,7 @@ def test_a_large_period_is_stored_in_pieces_which_go_when_it_is_replaced(spark, 
     assert len(list(tmp_path.glob("records/**/*.parquet"))) == 1
 
 
-def test_a_damaged_period_is_named_and_never_left_out(spark, store, no_waiting):
+def test_a_damaged_period_is_named_and_never_left_out(spark, store, no_waiting, either_batching):
     (record,) = store.glob("records/2024/06/02/*/*.parquet")
     record.write_bytes(record.read_bytes()[:-20])
     with pytest.raises(
@@ -196,6 +201,8 @@ def test_a_damaged_period_is_named_and_never_left_out(spark, store, no_waiting):
     ):
         se.read_periods(spark, store)
     assert stored(spark, store, since="2024-06-03") == {3: 3}
+    se.write_periods(store, days(spark, None, 7))
+    assert list(stored(spark, store).items()) == [(1, 1), (2, 7), (3, 3)]
 
 
 def test_a_later_format_asks_for_an_upgrade(spark, store, monkeypatch):

@@ -83,8 +83,11 @@ def read_states(
         wanted = [one for one, number in numbers.items() if _is_between(number, first, after)]
         try:
             unread = [attempt for attempt in wanted if attempt not in found]
-            for start in range(0, len(unread), _READ_AT_ONCE):
-                found |= _states(files, {one: numbers[one] for one in unread[start : start + _READ_AT_ONCE]})
+            batches = [
+                {one: numbers[one] for one in unread[start : start + _READ_AT_ONCE]}
+                for start in range(0, len(unread), _READ_AT_ONCE)
+            ]
+            files.each(lambda batch: found.update(_states(files, batch)), batches)
             return _alike(files, calendar, sorted(map(found.__getitem__, wanted), key=lambda one: one.number))
         except (BadRecord, StoreError) as error:
             if set(wanted) == listed_before or round_ == _TRIES - 1:
