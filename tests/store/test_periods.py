@@ -57,7 +57,7 @@ def no_waiting(monkeypatch):
         monkeypatch.setattr(module, "back_off", lambda _: None)
 
 
-@pytest.fixture(params=[32, 1], ids=["one batch", "batches side by side"])
+@pytest.fixture(params=[32, 1], ids=["one batch", "several batches"])
 def either_batching(monkeypatch, request):
     monkeypatch.setattr(reading, "_READ_AT_ONCE", request.param)
 

@@ -83,11 +83,8 @@ def read_states(
         wanted = [one for one, number in numbers.items() if _is_between(number, first, after)]
         try:
             unread = [attempt for attempt in wanted if attempt not in found]
-            batches = [
-                {one: numbers[one] for one in unread[start : start + _READ_AT_ONCE]}
-                for start in range(0, len(unread), _READ_AT_ONCE)
-            ]
-            files.each(lambda batch: found.update(_states(files, batch)), batches)
+            for start in range(0, len(unread), _READ_AT_ONCE):
+                found |= _states(files, {one: numbers[one] for one in unread[start : start + _READ_AT_ONCE]})
             return _alike(files, calendar, sorted(map(found.__getitem__, wanted), key=lambda one: one.number))
         except (BadRecord, StoreError) as error:
             if set(wanted) == listed_before or round_ == _TRIES - 1:
@@ -111,12 +108,13 @@ def _states(files: SparkFiles, numbers: dict[Attempt, int]) -> dict[Attempt, Per
         contents = files.read_many([attempt.path for attempt in numbers])
     except DamagedFile:
         contents = {}  # One by one, the file can be named.
-    states = {}
-    for attempt, number in numbers.items():
+
+    def state(attempt: Attempt) -> PeriodState:
         content = contents.get(attempt.path)
         record = open_record(files, attempt) if content is None else decoded(files, attempt, content)
-        states[attempt] = to_state(with_pieces(files, attempt, record, record.pieces), number)
-    return states
+        return to_state(with_pieces(files, attempt, record, record.pieces), numbers[attempt])
+
+    return dict(zip(numbers, files.each(state, numbers), strict=True))
 
 
 def _alike(files: SparkFiles, calendar: Calendar, states: list[PeriodState]) -> list[PeriodState]:
