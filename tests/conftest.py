@@ -12,19 +12,7 @@ QUICK_JAVA = (
     "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC -XX:MetaspaceSize=400m "
     "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 )
-# What Spark spends on each query and task, however small. None of these changes a plan.
-LOW_OVERHEAD = {
-    "spark.broadcast.checksum": "false",
-    "spark.broadcast.compress": "false",
-    "spark.buffer.pageSize": "1m",
-    "spark.python.sql.dataFrameDebugging.enabled": "false",
-    "spark.shuffle.checksum.enabled": "false",
-    "spark.shuffle.compress": "false",
-    "spark.sql.ui.explainMode": "simple",
-    "spark.ui.enabled": "false",
-}
 SPARK_SETTINGS = {
-    **LOW_OVERHEAD,
     "spark.master": "local[2]",
     "spark.driver.memory": "2g",
     "spark.driver.extraJavaOptions": f"{QUICK_JAVA} -Xms1g -Xmn512m",
@@ -33,7 +21,15 @@ SPARK_SETTINGS = {
     "spark.sql.codegen.cache.maxEntries": "5000",
     "spark.sql.shuffle.partitions": "2",
     "spark.sql.session.timeZone": "UTC",
+    "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
+    # What Spark spends on each query and task, however small. None of these changes a plan.
+    "spark.broadcast.checksum": "false",
+    "spark.broadcast.compress": "false",
+    "spark.buffer.pageSize": "1m",
+    "spark.shuffle.checksum.enabled": "false",
+    "spark.shuffle.compress": "false",
+    "spark.sql.ui.explainMode": "simple",
 }
 
 

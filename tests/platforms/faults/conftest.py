@@ -12,17 +12,18 @@ import pytest
 
 from spark_eval.cli.main import run
 from spark_eval.cli.status import INTERRUPTED
-from tests.conftest import LOW_OVERHEAD, QUICK_JAVA
+from tests.conftest import QUICK_JAVA
 from tests.platforms.faults import work
 from tests.platforms.faults.processes import Process
 from tests.platforms.programs import ROOT
 
 DRIVER = Path(__file__).with_name("driver.py")
 SETTINGS = {
-    **LOW_OVERHEAD,
     "spark.driver.host": "127.0.0.1",
+    "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": "2",
     "spark.sql.files.minPartitionNum": work.FILES,
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
     "spark.eventLog.enabled": "true",
     "spark.eventLog.dir": ".",
     "spark.eventLog.compress": "false",
