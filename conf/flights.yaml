@@ -33,6 +33,10 @@ select:
 diagnose:
   metric: roc_auc
 
+find_slices:
+  features: [carrier, origin, hour, weekday, distance, humidity, airport_delay]
+  metric: log_loss
+
 output:
   path: out/flights
 title: Which model should warn of late flights?

@@ -28,6 +28,9 @@ from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.selection.select import select
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.decisions.thresholds.tune import tune_threshold
+from spark_eval.error_analysis.find_slices import find_slices
+from spark_eval.error_analysis.result import Findings
+from spark_eval.error_analysis.worst_rows import worst_rows
 from spark_eval.evaluation.by_group import confusion_matrix, residuals
 from spark_eval.evaluation.disparity import Disparity
 from spark_eval.evaluation.evaluate import evaluate
@@ -59,6 +62,7 @@ __all__ = [
     "Diagnosis",
     "Disparity",
     "Evaluation",
+    "Findings",
     "Health",
     "Metric",
     "Periods",
@@ -78,6 +82,7 @@ __all__ = [
     "diagnose",
     "evaluate",
     "evaluate_periods",
+    "find_slices",
     "kfold",
     "leave_one_out",
     "log_to_mlflow",
@@ -95,6 +100,7 @@ __all__ = [
     "split_by_time",
     "time_folds",
     "tune_threshold",
+    "worst_rows",
     "write_periods",
     "write_results",
 ]

@@ -1,4 +1,4 @@
-"""The sizes past which evaluate refuses, to keep the driver alive. docs/guarantees.md lists them."""
+"""The sizes past which a call is refused, to keep the driver alive. docs/guarantees.md lists them."""
 
 MOST_MODELS = 1_000
 MOST_SLICINGS = 100
@@ -11,5 +11,7 @@ MOST_NUMBERS = 60_000_000  # those rows times their columns
 MOST_VALUES = 10_000_000  # rows of the metrics table; and slices x classes x buckets of one model
 MOST_SUMMARY_BYTES = 1_200_000_000  # of the rank summaries that one call gathers
 MOST_DRIFT_SUMMARIES = 20_000  # periods x columns, in one call
+MOST_FEATURES, MOST_DEPTH, MOST_FINDINGS = 500, 5, 50  # of find_slices
+MOST_WORST_ROWS = 100_000
 
 FEWER_SLICES = "Slice more coarsely, or use se.confusion_matrix or se.residuals, which have no limit."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from spark_eval.core.values import same
 
@@ -42,3 +42,9 @@ def few(listed: list[str], most: int = 3) -> str:
     return series(
         listed if len(listed) <= most else [*listed[: most - 1], f"{len(listed) - most + 1:,} more"]
     )
+
+
+def dropped_rows(dropped: Mapping[str, int]) -> list[str]:
+    """A note, if any were. `dropped` counts them by cause."""
+    causes = [f"{count:,} for {cause}" for cause, count in dropped.items() if count]
+    return [f"Rows were dropped: {series(causes)}."] if causes else []

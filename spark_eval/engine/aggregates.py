@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from spark_eval.core.columns import literal
-from spark_eval.statistics.measures import COMBINATIONS, EXTREMES, ROWS, MeasureParts, Rule, Term, field_names
+from spark_eval.statistics.measures import COMBINATIONS, EXTREMES, ROWS, MeasureParts, Rule, Term
 from spark_eval.tasks.base.inputs import Fields
 
 COUNT = "count(1)"
@@ -21,7 +21,7 @@ def aggregates_of(term: Term, fields: Fields, weight: str | None, centre: float 
     """`weight` is SQL too. None counts every row once."""
     if term == ROWS:
         return [total_sql(weight)]
-    sql = term.sql.format_map({name: f"({fields[name]})" for name in field_names(term)})
+    sql = term.of_model(fields)
     if centre:
         sql = f"({sql}) - {literal(centre)}"
     if term.rule in ("sum", "moments"):

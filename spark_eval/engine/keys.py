@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from itertools import zip_longest
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from spark_eval.core.columns import find_field, has_column
 from spark_eval.core.errors import SparkEvalError
@@ -42,6 +44,9 @@ def _require_unique(
         source.derive(collated(source.take(name, "key").as_identity(), collation))
         for name, collation in zip_longest([*keys, *scope], collations)
     ]
+    whole = [at for at, name in enumerate(keys) if isinstance(source.take(name, "key").type, T.IntegralType)]
+    if whole and _are_unique(source.select(), parts, len(keys), parts[whole[-1]]):
+        return
     is_null = " OR ".join(f"{part} IS NULL" for part in parts[: len(keys)])
     example = f"concat_ws(', ', {', '.join(f'CAST({part} AS STRING)' for part in parts[: len(keys)])})"
     counted = source.select().groupBy(*dict.fromkeys(parts)).count().where(f"count > 1 OR {is_null}")
@@ -58,3 +63,12 @@ def _require_unique(
             "are in several rows. Remove the duplicates, or add a column to key. For rows that belong "
             "together, use cluster=."
         )
+
+
+def _are_unique(df: DataFrame, parts: Sequence[str], key_parts: int, number: str) -> bool:
+    """One part is a whole number. 64 neighbours share a group, a bit each, so running ids shuffle little."""
+    others = [part for part in dict.fromkeys(parts) if part != number]
+    present = " AND ".join(f"{part} IS NOT NULL" for part in parts[:key_parts])
+    bits = f"bit_or(IF({present}, shiftleft(1L, int({number} & 63)), 0L))"
+    groups = df.groupBy(F.expr(f"shiftright(bigint({number}), 6)"), *others)
+    return not groups.agg(F.expr(f"count(1) > bit_count({bits}) AS is_wrong")).where("is_wrong").count()

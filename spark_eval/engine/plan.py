@@ -28,7 +28,7 @@ from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.manifest import BUCKETS, Manifest
 from spark_eval.statistics.measures import field_names
 from spark_eval.tasks.base.assumptions import Learned
-from spark_eval.tasks.base.inputs import Fields, RowCheck, SourceColumns
+from spark_eval.tasks.base.inputs import Fields, InputColumn, RowCheck, SourceColumns
 from spark_eval.tasks.base.models import Model, find_models
 from spark_eval.tasks.base.spec import Spec, dropped_roles
 from spark_eval.tasks.base.task import Task, TaskInputs, task_for
@@ -42,6 +42,8 @@ class Plan:
     metrics: list[ChosenMetric]
     checks: list[RowCheck]  # check n has the fault number n + 1
     drift: list[DriftColumn]
+    key: list[str]  # the columns of `rows` that hold it
+    further: list[InputColumn]  # from `Spec.take_further`
 
 
 def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> Plan:
@@ -100,6 +102,7 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
     if isinstance(spec, PeriodSpec):
         allow_unlabelled(source, spec)
         drift = derive_drift(inputs, fields, spec.drift)
+    further = spec.take_further(source)
     checks = row_checks.in_order(source.checks, len(models) if manifest.is_long else 0)
     added = [f"{row_checks.fault_sql(checks)} AS fault", f"{row_checksum(checksummed)} AS checksum"]
     if manifest.buckets > 1:
@@ -112,7 +115,8 @@ def make_plan(units: DataFrame, spec: Spec, learned: Learned | None = None) -> P
         df = long_input.drop_for_every_model(df, checks, unit)
     else:
         df = source.select().selectExpr("*", *added)
-    return Plan(task, inputs, Rows(df, manifest, fields, slice_sql, weights.columns), metrics, checks, drift)
+    rows = Rows(df, manifest, fields, slice_sql, weights.columns)
+    return Plan(task, inputs, rows, metrics, checks, drift, key, further)
 
 
 def _as_given(spec: Spec) -> Manifest:

@@ -78,7 +78,7 @@ def negative_predictive_value(counts: Counts) -> Array:
     return ratio(counts.tn, counts.unflagged)
 
 
-@metric(NEITHER, BINARY, needs_labels=False, **_SHARE)
+@metric(NEITHER, BINARY, needs_labels=False, mean_of="{flagged}", **_SHARE)
 def selection_rate(counts: Counts) -> Array:
     return ratio(counts.flagged, counts.total)
 

@@ -18,12 +18,12 @@ _MACRO = {"needs": ClassCounts, "interval": "macro"}
 _CORRELATION = {"needs": ClassCounts, "interval": "correlation"}
 
 
-@metric(HIGHER, CLASSIFICATION, **_SHARE)
+@metric(HIGHER, CLASSIFICATION, mean_of="NOT {is_wrong}", **_SHARE)
 def accuracy(counts: ClassCounts) -> Array:
     return ratio(counts.each.tp.sum(axis=-1), counts.total)
 
 
-@metric(LOWER, CLASSIFICATION, **_SHARE)
+@metric(LOWER, CLASSIFICATION, mean_of="{is_wrong}", **_SHARE)
 def error(counts: ClassCounts) -> Array:
     return ratio(counts.each.fn.sum(axis=-1), counts.total)
 
@@ -62,7 +62,7 @@ def kappa(counts: ClassCounts) -> Array:
     return ratio(_agreement(each), _unlike_pairs(each.positives, each.flagged))
 
 
-@metric(LOWER, CLASSIFICATION, needs=ClassCounts, interval="log", reads_costs=True)
+@metric(LOWER, CLASSIFICATION, needs=ClassCounts, interval="log", reads_costs=True, mean_of="{cost}")
 def expected_cost(counts: ClassCounts) -> Array:
     return ratio(counts.cost, counts.total)
 

@@ -14,11 +14,17 @@ import numpy as np
 from spark_eval.core.errors import SparkEvalError, require_choice
 from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER
 from spark_eval.metrics.hints import unknown_metric
-from spark_eval.metrics.registry import CLASSIFICATION, Definition, direction_of, find_metric, names_in_sets
+from spark_eval.metrics.registry import (
+    CLASSIFICATION,
+    Definition,
+    direction_of,
+    find_metric,
+    mean_metric,
+    names_in_sets,
+)
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import Counts
 from spark_eval.statistics.measures import Term
-from spark_eval.statistics.sums import Sums
 
 EVERY_TASK = "every task"
 """The set of a metric that needs only a label and a prediction."""
@@ -108,16 +114,14 @@ class Metric:
             return Definition(self.name, formula, direction, CLASSIFICATION, Counts, "plain", undefined)
         # The field gets its name in hexadecimal, since any text may name a metric.
         term = Term(f"custom {self.name}", f"{{custom_{self.name.encode().hex()}}}")
-        return Definition(
+        return mean_metric(
             self.name,
-            lambda sums: sums.mean(term),
+            term,
             direction,
             EVERY_TASK,
-            Sums,
             "plain",
             undefined="its function gave null or NaN for some row",
             reads="scores" if self.reads == "scores" else "predictions",
-            terms=(term,),
             per_row=self.per_row,
             columns=tuple(self.columns),
         )

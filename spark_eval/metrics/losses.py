@@ -8,7 +8,15 @@ import numpy as np
 
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.metrics.directions import HIGHER, LOWER
-from spark_eval.metrics.registry import BINARY, CLASSIFICATION, MULTICLASS, Definition, family, metric
+from spark_eval.metrics.registry import (
+    BINARY,
+    CLASSIFICATION,
+    MULTICLASS,
+    Definition,
+    family,
+    mean_metric,
+    metric,
+)
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.measures import Term
 from spark_eval.statistics.sums import Sums
@@ -27,12 +35,12 @@ POSITIVES_LOG = Term("log_likelihood_of_positives", f"IF({{is_positive}}, {_LOG}
 NEGATIVES_LOG = Term("log_likelihood_of_negatives", f"IF({{is_positive}}, 0D, {_LOG})")
 
 
-@metric(LOWER, CLASSIFICATION, terms=(LOG_LIKELIHOOD,), **_OF_PROBABILITIES)
+@metric(LOWER, CLASSIFICATION, terms=(LOG_LIKELIHOOD,), mean_of=f"0D - {_LOG}", **_OF_PROBABILITIES)
 def log_loss(sums: Sums) -> Array:
     return -sums.mean(LOG_LIKELIHOOD)
 
 
-@metric(LOWER, CLASSIFICATION, terms=(BRIER,), **_OF_PROBABILITIES)
+@metric(LOWER, CLASSIFICATION, terms=(BRIER,), mean_of=BRIER.sql, **_OF_PROBABILITIES)
 def brier(sums: Sums) -> Array:
     return sums.mean(BRIER)
 
@@ -81,6 +89,4 @@ def _ece(name: str) -> Definition:
 @family("top_<k>_accuracy", r"top_([1-9]\d{0,5})_accuracy", MULTICLASS)
 def _top_k_accuracy(name: str, k: str) -> Definition:
     hit = Term(f"in_top_{int(k)}", f"IF({{true_rank}} < {int(k)}, 1D, 0D)")
-    return Definition(
-        name, lambda sums: sums.mean(hit), HIGHER, MULTICLASS, Sums, "share", reads="scores", terms=(hit,)
-    )
+    return mean_metric(name, hit, HIGHER, MULTICLASS, "share", reads="scores")

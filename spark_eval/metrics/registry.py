@@ -12,6 +12,7 @@ from spark_eval.metrics.directions import BETTER
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.kind import Statistic
 from spark_eval.statistics.measures import Term
+from spark_eval.statistics.sums import Sums
 
 # A metric belongs to one set, which is any text. Each task says which sets it has.
 BINARY, MULTICLASS, CLASSIFICATION, REGRESSION = "binary", "multiclass", "classification", "regression"
@@ -57,6 +58,7 @@ class Definition:
     trials: Callable[[Any], Array] | None = None  # of a share at a cut, from the `Counts` there
     squares_at: int | None = None  # the power at which it, or 1 minus it, goes with the mean squared error
     limits: tuple[float, float] | None = None  # that an interval is kept within
+    mean_of: str | None = None  # SQL on the task's fields, if the metric is its mean over the rows
     per_row: Callable[..., Any] | None = None  # a user's function, which supplies the only term
     columns: tuple[str, ...] = ()  # of the user's table, which `per_row` gets too
 
@@ -106,6 +108,14 @@ def family(spelling: str, pattern: str, metric_set: str) -> Callable[[Function],
         return build
 
     return register
+
+
+def mean_metric(
+    name: str, term: Term, direction: str, metric_set: str, interval: IntervalKind, **traits: Any
+) -> Definition:
+    """A metric that is the mean of one term."""
+    traits |= {"terms": (term,), "mean_of": term.sql}
+    return Definition(name, lambda sums: sums.mean(term), direction, metric_set, Sums, interval, **traits)
 
 
 def names_in_sets(metric_sets: Collection[str] | None) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.metrics.directions import HIGHER, LOWER, ZERO
-from spark_eval.metrics.registry import REGRESSION, Definition, family, metric
+from spark_eval.metrics.registry import REGRESSION, Definition, family, mean_metric, metric
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.measures import Term
 from spark_eval.statistics.sums import Sums
@@ -31,7 +31,7 @@ _LOSS = {"needs": Sums, "interval": "log"}
 _EXPLAINED = {"needs": Sums, "interval": "log_of_rest", "undefined": "the label is constant", "squares_at": 1}
 
 
-@metric(LOWER, REGRESSION, terms=(SQUARED,), squares_at=1, **_LOSS)
+@metric(LOWER, REGRESSION, terms=(SQUARED,), mean_of=SQUARED.sql, squares_at=1, **_LOSS)
 def mse(sums: Sums) -> Array:
     return sums.mean(SQUARED)
 
@@ -41,7 +41,7 @@ def rmse(sums: Sums) -> Array:
     return np.sqrt(mse(sums))
 
 
-@metric(LOWER, REGRESSION, terms=(ABSOLUTE,), **_LOSS)
+@metric(LOWER, REGRESSION, terms=(ABSOLUTE,), mean_of=ABSOLUTE.sql, **_LOSS)
 def mae(sums: Sums) -> Array:
     return sums.mean(ABSOLUTE)
 
@@ -56,7 +56,7 @@ def explained_variance(sums: Sums) -> Array:
     return 1 - ratio(sums.variance(RESIDUAL_SPREAD), sums.variance(LABEL_SPREAD))
 
 
-@metric(ZERO, REGRESSION, needs=Sums, terms=(RESIDUAL,), interval="plain")
+@metric(ZERO, REGRESSION, needs=Sums, terms=(RESIDUAL,), mean_of=RESIDUAL.sql, interval="plain")
 def mean_residual(sums: Sums) -> Array:
     return sums.mean(RESIDUAL)
 
@@ -66,7 +66,14 @@ def max_error(sums: Sums) -> Array:
     return sums[LARGEST]
 
 
-@metric(LOWER, REGRESSION, terms=(RELATIVE,), undefined="a label is zero; wape has no such gap", **_LOSS)
+@metric(
+    LOWER,
+    REGRESSION,
+    terms=(RELATIVE,),
+    mean_of=RELATIVE.sql,
+    undefined="a label is zero; wape has no such gap",
+    **_LOSS,
+)
 def mape(sums: Sums) -> Array:
     return sums.mean(RELATIVE)
 
@@ -76,7 +83,7 @@ def wape(sums: Sums) -> Array:
     return ratio(sums[ABSOLUTE], sums[LABEL_SIZE])
 
 
-@metric(LOWER, REGRESSION, terms=(SYMMETRIC,), limits=(0.0, 2.0), **_LOSS)
+@metric(LOWER, REGRESSION, terms=(SYMMETRIC,), mean_of=SYMMETRIC.sql, limits=(0.0, 2.0), **_LOSS)
 def smape(sums: Sums) -> Array:
     return sums.mean(SYMMETRIC)
 
@@ -105,7 +112,7 @@ def _tweedie_deviance(name: str, power: str) -> Definition:
             f"The power of {name} must be at most 0 or at least 1, as in tweedie_deviance_1.5."
         )
     if p == 0:
-        return Definition(name, mse, LOWER, REGRESSION, Sums, "log", terms=(SQUARED,), squares_at=1)
+        return mean_metric(name, SQUARED, LOWER, REGRESSION, "log", squares_at=1)
     valid, undefined = "{predicted} > 0", "a prediction is 0 or less"
     if p >= 2:
         valid, undefined = f"{valid} AND {{label}} > 0", "a label or a prediction is 0 or less"
@@ -114,9 +121,7 @@ def _tweedie_deviance(name: str, power: str) -> Definition:
     is_close = f"abs({{residual}}) < {_CLOSE / max(abs(p), 1)!r}D * {{predicted}}"
     half = f"IF({is_close}, {_half_deviance_by_series(p)}, {_half_deviance(p)})"
     term = Term(f"tweedie_deviance_{p!r}", f"IF({valid}, 2 * ({half}), NULL)")
-    return Definition(
-        name, lambda sums: sums.mean(term), LOWER, REGRESSION, Sums, "log", undefined, terms=(term,)
-    )
+    return mean_metric(name, term, LOWER, REGRESSION, "log", undefined=undefined)
 
 
 def _half_deviance(p: float) -> str:
@@ -146,4 +151,4 @@ def _pinball(name: str, quantile: str) -> Definition:
     if q > 1:
         raise SparkEvalError(f"The quantile of {name} must be between 0 and 1, as in pinball_0.9.")
     loss = Term(f"pinball_{q!r}", f"greatest({q!r}D * {{residual}}, {q - 1!r}D * {{residual}})")
-    return Definition(name, lambda sums: sums.mean(loss), LOWER, REGRESSION, Sums, "log", terms=(loss,))
+    return mean_metric(name, loss, LOWER, REGRESSION, "log")

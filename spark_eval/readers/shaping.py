@@ -18,7 +18,8 @@ from spark_eval.readers.request import FILE, RawTable, ReadRequest
 
 def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
     needs = request.needs
-    table = _with_nested(table, [name for name in needs.names if not matches(name, table.names)])
+    named = [*needs.names, *(needs.features or ())]
+    table = _with_nested(table, [name for name in named if not matches(name, table.names)])
     origins = _origins(request, table)
     if request.source.filter:
         table = replace(table, df=_filter(request, table, origins))
@@ -28,6 +29,7 @@ def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
         for sql in needs.expressions
         for name in mentioned(sql, table.names)
     }
+    in_sql |= _features(request, table, origins)
     roles = _roles(request, table, origins)
     for origin, role in _roles_in_sql(table, in_sql, needs.expressions).items():
         if origin not in roles or (role, roles[origin]) == (Role.NUMBER, Role.TEXT):
@@ -43,6 +45,14 @@ def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
     if needs.keep_others or not wanted or not has_all:
         wanted = _among_others(request, table, origins, wanted)
     return table.df.selectExpr(*[f"{sql} AS {quoted(name)}" for name, sql in wanted.items()])
+
+
+def _features(request: ReadRequest, table: RawTable, origins: dict[str, str]) -> dict[str, str]:
+    """The source's name for each."""
+    if request.needs.features is None:
+        return {name: name for name in table.names if name not in (*origins.values(), *table.repeated)}
+    found = {name: matches(name, table.names) for name in request.needs.features}
+    return {name: _require_single(table, own[0]) for name, own in found.items() if len(own) == 1}
 
 
 def _roles(request: ReadRequest, table: RawTable, origins: dict[str, str]) -> dict[str, Role]:

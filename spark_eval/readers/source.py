@@ -44,6 +44,8 @@ class Needs:
     """SQL of the user's. The columns that it mentions are read, and typed as for a filter."""
     keep_others: bool = False
     """Whether the columns not named here are kept as well."""
+    features: Sequence[str] | None = ()
+    """Columns that are typed as for a filter, if the source has them. None stands for all others."""
     classes_may_be_lists: bool = False
     """Whether ['cat'] and [0, 1, 0] are read as lists, and not as the names of classes."""
     time_zone: str | None = None

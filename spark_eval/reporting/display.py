@@ -9,6 +9,7 @@ from spark_eval.cross_validation.fold_results import CrossValidated
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.error_analysis.result import Findings
 from spark_eval.evaluation.disparity import Disparity
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.monitoring.health import Health
@@ -23,6 +24,7 @@ _TEXTS: dict[type, Callable[[Any], str]] = {
     Selection: text.selection_text,
     Tuning: text.tuning_text,
     Diagnosis: text.diagnosis_text,
+    Findings: text.findings_text,
     Disparity: text.disparity_text,
     Periods: text.periods_text,
     Health: text.health_text,
@@ -34,6 +36,7 @@ _CELLS: dict[type, Callable[[Any], str | None]] = {
     Selection: html.selection_cell,
     Tuning: html.tuning_cell,
     Diagnosis: html.diagnosis_cell,
+    Findings: html.findings_cell,
     Disparity: html.disparity_cell,
     Periods: html.periods_cell,
     Health: html.health_cell,
@@ -56,6 +59,8 @@ def figure_of(result: object, kind: str, **options: Any) -> Any:
         return figures.plot_selection(result, kind)
     if isinstance(result, Diagnosis):
         return figures.plot_diagnosis(result, kind)
+    if isinstance(result, Findings):
+        return figures.plot_findings(result, kind)
     if isinstance(result, Disparity):
         return figures.plot_disparity(result)
     if isinstance(result, Periods):

@@ -15,6 +15,7 @@ from spark_eval.cross_validation.fold_results import CrossValidated
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.error_analysis.result import Findings
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.monitoring.health import Health
 from spark_eval.monitoring.periods import Periods
@@ -43,6 +44,7 @@ def report(
     *,
     diagnosis: Diagnosis | None = None,
     tuning: Tuning | None = None,
+    findings: Findings | None = None,
     history: DataFrame | pd.DataFrame | None = None,
     title: str | None = None,
     description: str | None = None,
@@ -52,13 +54,14 @@ def report(
 
     Args:
         result: An evaluation, a cross-validation or a stored run. A run brings its own selection,
-            diagnosis and tuning, unless others are given. What `monitor` gave, or a `Periods`, makes a
-            report over time.
+            diagnosis, tuning and findings, unless others are given. What `monitor` gave, or a `Periods`,
+            makes a report over time.
         selection: The choice that `select` made from this result. Without one, the models are only ranked.
             For a `Periods`, what `monitor` found of it.
         path: A file on the driver's disk to write the page to. Missing folders are made.
         diagnosis: Adds the chain of gaps, with its remedy.
         tuning: Adds the tuned thresholds.
+        findings: Adds the slices that `find_slices` found.
         history: What `read_history` gives. Adds the trend over stored runs.
         title, description: Your own words for the top of the page. They are shown as plain text.
         input: Where the rows came from, for the record. A job's run knows it already.
@@ -84,13 +87,16 @@ def report(
     if isinstance(result, Periods) and isinstance(selection, Health):
         result, selection = selection, None
     if isinstance(result, Health | Periods):
-        if any(extra is not None for extra in (selection, diagnosis, tuning, history)):
+        if any(extra is not None for extra in (selection, diagnosis, tuning, findings, history)):
             raise SparkEvalError(
-                "A report over time takes no selection, diagnosis, tuning or history. Give its file as path=."
+                "A report over time takes no selection, diagnosis, tuning, findings or history. "
+                "Give its file as path=."
             )
         document, cell = page_over_time(result, heading, input)
     else:
-        subject = Subject.of(result, selection=selection, diagnosis=diagnosis, tuning=tuning)
+        subject = Subject.of(
+            result, selection=selection, diagnosis=diagnosis, tuning=tuning, findings=findings
+        )
         document, cell = page_and_cell(subject, history, heading, input)
     page = Report(document)
     page._cell = cell

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from string import Formatter
 from typing import Literal, NamedTuple, get_args
@@ -40,6 +41,10 @@ class Term:
 
     def __post_init__(self) -> None:
         require_choice(f"The rule of the term {self.name}", self.rule, get_args(Rule))
+
+    def of_model(self, fields: Mapping[str, str]) -> str:
+        """Its SQL, with one model's fields filled in."""
+        return self.sql.format_map({name: f"({fields[name]})" for name in field_names(self)})
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from spark_eval.cross_validation.fold_results import CrossValidated
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.error_analysis.result import Findings
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import overall_rows
 from spark_eval.store.layout import run_key
@@ -37,6 +38,7 @@ def log_to_mlflow(
     *,
     tuning: Tuning | None = None,
     diagnosis: Diagnosis | None = None,
+    findings: Findings | None = None,
     run_id: str | None = None,
     experiment: str | None = None,
     run_name: str | None = None,
@@ -49,7 +51,7 @@ def log_to_mlflow(
 
     Args:
         result: An evaluation or a cross-validation.
-        selection, tuning, diagnosis: Other results to log with it.
+        selection, tuning, diagnosis, findings: Other results to log with it.
         run_id: The id of the run in the result store. A new MLflow run replaces an earlier one of this id.
         experiment: The experiment's name. It is created if need be.
         run_name: The name of a new MLflow run. By default, `run_id`.
@@ -71,7 +73,11 @@ def log_to_mlflow(
         0.75
     """
     _require_results(
-        result, selection=(selection, Selection), tuning=(tuning, Tuning), diagnosis=(diagnosis, Diagnosis)
+        result,
+        selection=(selection, Selection),
+        tuning=(tuning, Tuning),
+        diagnosis=(diagnosis, Diagnosis),
+        findings=(findings, Findings),
     )
     evaluation = result if isinstance(result, Evaluation) else result.evaluation
     parts: dict[str, Any] = {
@@ -79,6 +85,7 @@ def log_to_mlflow(
         "select": selection,
         "tune": tuning,
         "diagnose": diagnosis,
+        "find_slices": findings,
     }
     settings = {name: asdict(part.settings) for name, part in parts.items() if part is not None}
     all_tags = {**(tags or {}), **_tags(selection, diagnosis, run_id)}
@@ -96,6 +103,8 @@ def log_to_mlflow(
             table = evaluation.frames["metrics"].drop(columns=["slice_columns", "slice_values"])
             client.log_text(logged, table.to_csv(index=False), "spark_eval/metrics.csv")
             client.log_dict(logged, settings, "spark_eval/settings.json")
+            if findings is not None:
+                client.log_text(logged, findings.to_pandas().to_csv(index=False), "spark_eval/findings.csv")
             if selection is not None:
                 client.log_dict(logged, selection.summary(), "spark_eval/decision.json")
     return str(logged)

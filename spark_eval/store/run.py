@@ -18,6 +18,7 @@ from spark_eval.decisions.diagnosis.result import DIAGNOSIS_LAYOUTS, Diagnosis, 
 from spark_eval.decisions.selection.result import Selection, SelectionSettings
 from spark_eval.decisions.selection.tables import SELECTION_LAYOUTS
 from spark_eval.decisions.thresholds.result import TUNING_LAYOUTS, Tuning, TuningSettings
+from spark_eval.error_analysis.result import FINDINGS_LAYOUTS, Findings, FindingsSettings
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
 from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
@@ -40,6 +41,7 @@ _KINDS = {
     "selection": _Kind(Selection, SelectionSettings, SELECTION_LAYOUTS, "select()"),
     "tuning": _Kind(Tuning, TuningSettings, TUNING_LAYOUTS, "tune_threshold()"),
     "diagnosis": _Kind(Diagnosis, DiagnosisSettings, DIAGNOSIS_LAYOUTS, "diagnose()"),
+    "findings": _Kind(Findings, FindingsSettings, FINDINGS_LAYOUTS, "find_slices()"),
 }
 # A tuning's own evaluation is stored as the run's result.
 _NOT_IN_MANIFEST = {"settings", "frames", "spark", "fingerprints", "evaluation"}
@@ -51,6 +53,7 @@ PUBLISHED = {
     **SELECTION_LAYOUTS,
     **TUNING_LAYOUTS,
     **DIAGNOSIS_LAYOUTS,
+    **FINDINGS_LAYOUTS,
     "summary": SUMMARY,
 }
 
@@ -66,6 +69,7 @@ class Run:
     tuning: Tuning | None = None
     diagnosis: Diagnosis | None = None
     cross_validation: StoredFolds | None = None
+    findings: Findings | None = None
 
     @property
     def result(self) -> Evaluation | StoredFolds:
@@ -76,7 +80,7 @@ class Run:
         """A matplotlib figure.
 
         Args:
-            kind: Any that the run's result, selection or diagnosis has.
+            kind: Any that the run's result, selection, diagnosis or findings have.
             **options: `metric`, `model`, `dataset` and `class_`, for the kinds that they apply to.
         """
         return as_figure(self, kind, **options)

@@ -19,6 +19,7 @@ from spark_eval.cross_validation.fold_results import CrossValidated
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.error_analysis.result import Findings
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.store import publishing
 from spark_eval.store.files import SparkFiles, StoreError
@@ -38,6 +39,7 @@ def write_results(
     selection: Selection | None = None,
     tuning: Tuning | None = None,
     diagnosis: Diagnosis | None = None,
+    findings: Findings | None = None,
     run_id: str | None = None,
     if_exists: IfExists = "replace",
 ) -> str:
@@ -46,7 +48,7 @@ def write_results(
     Args:
         path: The store: a folder on any filesystem that Spark can write to.
         result: An evaluation or a cross-validation.
-        selection, tuning, diagnosis: Other results to keep with it.
+        selection, tuning, diagnosis, findings: Other results to keep with it.
         run_id: Any text. By default, the UTC time and a random suffix.
         if_exists: What to do if that run is stored already: "replace", "error" or "skip".
 
@@ -62,7 +64,9 @@ def write_results(
         'monday'
     """
     run_id = new_run_id() if run_id is None else run_id
-    record = to_record(run_id, result, selection=selection, tuning=tuning, diagnosis=diagnosis)
+    record = to_record(
+        run_id, result, selection=selection, tuning=tuning, diagnosis=diagnosis, findings=findings
+    )
     evaluation = result if isinstance(result, Evaluation) else result.evaluation
     write_record(SparkFiles.of(evaluation.spark or active_session("write_results"), path), record, if_exists)
     return run_id

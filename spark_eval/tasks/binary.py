@@ -182,6 +182,10 @@ class Binary(Classifier):
             _require_one_other(others, positive, f"{model.prediction} brings")
         return replace(statistics, predicted_classes=tuple(others))
 
+    def decided_class(self, statistics: Statistics, fields: Fields) -> str:
+        negative, positive = map(literal, self.classes(statistics))
+        return f"IF({fields['flagged']}, {positive}, {negative})"
+
     def sort_target(self, statistics: Statistics) -> str:
         return _is_positive(_positive(statistics.manifest.classes))
 

@@ -126,6 +126,9 @@ class Multiclass(Classifier):
             require_declared(classes, all_declared(statistics))
         return statistics
 
+    def decided_class(self, statistics: Statistics, fields: Fields) -> str:
+        return fields["predicted"]
+
     def sort_target(self, statistics: Statistics) -> str:
         return f"int(array_position({array_of(self.classes(statistics))}, label)) - 1"
 

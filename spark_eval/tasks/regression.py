@@ -17,6 +17,7 @@ class Regression(Task):
     usual_metrics = ("mse", "rmse", "mae", "r2", "mean_residual")
     headline_metrics = ("rmse",)
     error_metric = "rmse"
+    row_losses = ("mae",)
     curves = RESIDUAL_CURVES
 
     def fields(self, inputs: TaskInputs) -> list[Fields]:

@@ -25,6 +25,7 @@ from spark_eval.cross_validation.fold_results import CrossValidated, StoredFolds
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.error_analysis.result import Findings
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.readers import InputSource
 from spark_eval.reporting.text import run_text
@@ -44,11 +45,12 @@ class Outcome:
     selection: Selection | None = None
     tuning: Tuning | None = None
     diagnosis: Diagnosis | None = None
+    findings: Findings | None = None
     finished_at: datetime | None = None  # of a run that was stored before
 
     @classmethod
     def of(cls, run: Run) -> Outcome:
-        return cls(run.result, run.selection, run.tuning, run.diagnosis, run.finished_at)
+        return cls(run.result, run.selection, run.tuning, run.diagnosis, run.findings, run.finished_at)
 
     def as_run(self, run_id: str) -> Run:
         time, result = self.finished_at or datetime.now(timezone.utc), self.result
@@ -59,7 +61,7 @@ class Outcome:
 
     @property
     def extras(self) -> dict[str, Any]:
-        return {"selection": self.selection, "tuning": self.tuning, "diagnosis": self.diagnosis}
+        return {name: getattr(self, name) for name in ("selection", "tuning", "diagnosis", "findings")}
 
 
 class Delivery:

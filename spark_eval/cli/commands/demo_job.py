@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
+from functools import partial
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
@@ -19,7 +21,7 @@ from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
 from spark_eval.core.arrow import from_arrow
 from spark_eval.core.paths import local_path
-from spark_eval.readers import InputSource, read_table
+from spark_eval.readers import InputSource, Needs, read_table
 
 # So short a job never repays the JVM's optimizing compiler, or planning each stage anew.
 SHORT_JOB = {
@@ -28,6 +30,7 @@ SHORT_JOB = {
     "spark.sql.shuffle.partitions": "2",
 }
 _FEW_FALSE_ALARMS = "false_positive_rate <= 0.1"
+_FEATURES = ["carrier", "origin", "hour", "weekday", "distance", "humidity", "airport_delay"]
 _DATA = resources.files("spark_eval") / "data"
 
 
@@ -66,6 +69,7 @@ def config(output: str) -> dict[str, Any]:
             "confirm_on": "test",
         },
         "diagnose": {"metric": "roc_auc"},
+        "find_slices": {"features": _FEATURES, "metric": "log_loss"},
         "output": {"path": output},
         "title": "Which model should warn of late flights?",
     }
@@ -77,16 +81,17 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     document = Document(config(arguments.output) | {"run_id": "demo", "report": report})
     job = validate(document, EvaluateJob)
     plan = evaluate_job.plan_job(document, job)
-    needs = evaluate_job.needs(plan, job.evaluate)
     delivery = Delivery(job, session, console)
-    spark = session.start(SHORT_JOB)
+    session.start(SHORT_JOB)
     delivery.stored_already()
     with resources.as_file(_DATA / "flights.parquet") as file:
-        if session.shares_our_disk:
-            df = read_table(spark, InputSource(path=str(file)), needs)
-        else:
-            table = pq.read_table(file, columns=needs.names)
-            df = from_arrow(spark, table, from_arrow_schema(table.schema))
-        outcome = evaluate_job.evaluate(job, plan, df)
+        outcome = evaluate_job.evaluate(job, plan, partial(_read, session, file))
     console.show("Will a flight from New York be 15 minutes late or more? Real flights of 2013.")
     return delivery.deliver(outcome, shown=plan.named)
+
+
+def _read(session: Session, file: Path, needs: Needs) -> evaluate_job.Tables:
+    if session.shares_our_disk:
+        return read_table(session.spark, InputSource(path=str(file)), needs), None
+    table = pq.read_table(file, columns=[*needs.names, *(needs.features or ())])
+    return from_arrow(session.spark, table, from_arrow_schema(table.schema)), None

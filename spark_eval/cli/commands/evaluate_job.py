@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import Field
@@ -11,7 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 import spark_eval as se
-from spark_eval.cli.commands import common_flags
+from spark_eval.cli.commands import common_flags, slice_search
 from spark_eval.cli.commands.delivery import Delivery, Outcome
 from spark_eval.cli.commands.inputs import column_names, read_input, with_input, without
 from spark_eval.cli.commands.job_plan import JobPlan
@@ -31,6 +33,9 @@ from spark_eval.decisions.selection.result import Selection
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.readers import Needs
 from spark_eval.tasks.base.task import task_named
+
+Tables = tuple[DataFrame, DataFrame | None]
+"""The input, and the truth if it is apart."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,8 +57,8 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     delivery = Delivery(job, session, console, [arguments.config, *(source.path for source in sources)])
     outcome = delivery.stored_already()
     if outcome is None:
-        tables = read_with_truth(session, job.input, job.truth, job.evaluate, needs(plan, job.evaluate))
-        outcome = evaluate(job, plan, *tables)
+        read = partial(read_with_truth, session, job.input, job.truth, job.evaluate)
+        outcome = evaluate(job, plan, read)
     return delivery.deliver(outcome, shown=plan.named)
 
 
@@ -81,17 +86,28 @@ def plan_job(document: Document, job: EvaluateJob) -> JobPlan:
         with plan.at(("diagnose", "metric")):
             metric, _ = parse_metric(_diagnosed_metric(job), "metric")
         plan.add_metric(metric, ("diagnose", "metric"))
+    if job.find_slices is not None:
+        slice_search.check_section(job, plan, models)
     return plan
 
 
-def evaluate(job: EvaluateJob, plan: JobPlan, df: DataFrame, truth: DataFrame | None = None) -> Outcome:
+def evaluate(job: EvaluateJob, plan: JobPlan, read: Callable[[Needs], Tables]) -> Outcome:
+    df, truth = read(needs(plan, job.evaluate))
+    search = None
+    if job.find_slices is not None:
+        # Read anew, since a slice column stays as it was typed, and a feature is a number if it can be.
+        search = read(slice_search.needs(job.find_slices, needs(plan, job.evaluate, with_slices=False)))
+        slice_search.require_features(job.find_slices, *search)
     keywords: dict[str, Any] = {**plan.keywords(), "truth": truth}
     tuning = None if job.tune is None else se.tune_threshold(df, **job.tune.keywords(), **keywords)
     result = se.evaluate(df, **keywords) if tuning is None else tuning.evaluation
     assert result is not None
     result = with_input(result, job.input, job.truth)
     selection = None if job.select is None else se.select(result, **job.select.keywords())
-    return Outcome(result, selection, tuning, _diagnose(job, result, selection))
+    outcome = Outcome(result, selection, tuning, _diagnose(job, result, selection))
+    if search is None:
+        return outcome
+    return replace(outcome, findings=slice_search.find(job, plan, outcome, *search))
 
 
 def _diagnose(job: EvaluateJob, result: Evaluation, selection: Selection | None) -> Diagnosis | None:
@@ -111,14 +127,14 @@ def _diagnose(job: EvaluateJob, result: Evaluation, selection: Selection | None)
         return None
 
 
-def needs(plan: JobPlan, section: EvaluateSection) -> Needs:
+def needs(plan: JobPlan, section: EvaluateSection, with_slices: bool = True) -> Needs:
     given = section.predictions is not None or section.scores is not None
     predictions = column_names(section.predictions) if given else ["prediction"]
     scores = column_names(section.scores) if given else ["probability"]
     outcomes = [section.label or "label", *predictions]
     has_classes = plan.task.has_classes
     groups = [section.model_column, getattr(section, "dataset_column", None), section.key, section.cluster]
-    return plan.needs() + Needs(
+    return plan.needs(with_slices) + Needs(
         numbers=[*scores, *([] if has_classes else outcomes)],
         classes=outcomes if has_classes else [],
         times=column_names(section.time),
@@ -133,7 +149,7 @@ def read_with_truth(
     labels: InputSection | None,
     section: EvaluateSection,
     columns: Needs,
-) -> tuple[DataFrame, DataFrame | None]:
+) -> Tables:
     given = column_names(section.predictions, section.scores)
     spark_ml = [] if given else ["prediction", "probability"]
     if labels is None:

@@ -62,9 +62,10 @@ class JobPlan:
         named = [metric for metric in self.metrics if metric != DEFAULT_METRICS]
         return [self.task.metric(one) if isinstance(one, str) else one.definition() for one in named]
 
-    def needs(self) -> Needs:
+    def needs(self, with_slices: bool = True) -> Needs:
         """The columns of the weights, costs and slices."""
-        parts = [Slice(part) if isinstance(part, str) else part for parts in self.slices for part in parts]
+        slices = self.slices if with_slices else []
+        parts = [Slice(part) if isinstance(part, str) else part for parts in slices for part in parts]
         costs = [cost for _, _, cost in cost_cells(self.section.costs or {}) if isinstance(cost, str)]
         weights = [metric.weight for metric in self.own_metrics.values()]
         return Needs(

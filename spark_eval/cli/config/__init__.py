@@ -16,7 +16,7 @@ from spark_eval.core.paths import local_path, split_url
 from spark_eval.core.spark_errors import SPARK_ERRORS, cause
 
 _PATH_SECTIONS = ("input", "truth", "output")
-_OTHER_SECTIONS = ("select", "tune", "diagnose", "mlflow", "monitor")
+_OTHER_SECTIONS = ("select", "tune", "diagnose", "find_slices", "mlflow", "monitor")
 
 
 def load_document(arguments: argparse.Namespace, session: Session) -> Document:

@@ -9,6 +9,7 @@ from spark_eval.cli.config.sections import (
     CrossValidateSection,
     DiagnoseSection,
     EvaluateSection,
+    FindSlicesSection,
     GoalSection,
     InputSection,
     MlflowSection,
@@ -47,6 +48,7 @@ class EvaluateJob(RunJob):
     evaluate: EvaluateSection
     tune: GoalSection | None = None
     diagnose: DiagnoseSection | None = None
+    find_slices: FindSlicesSection | None = None
 
 
 class MonitorJob(ReportingJob):

@@ -21,6 +21,7 @@ from spark_eval.cli.config.fields import (
 )
 from spark_eval.cli.config.from_spec import section_of_spec
 from spark_eval.core.calendars import Every
+from spark_eval.core.limits import MOST_DEPTH, MOST_FINDINGS
 from spark_eval.readers import InputSource
 from spark_eval.store.writing import IfExists
 from spark_eval.tasks.base.spec import KEYWORDS
@@ -160,6 +161,18 @@ class DiagnoseSection(ConfigSection):
     target: Number | None = optional("the best value within reach, such as human level")
     model: Text | None = optional("the model to diagnose (default: the winner)")
     stages: dict[str, Text] | None = optional("the dataset of each stage")
+
+
+class FindSlicesSection(ConfigSection):
+    features: Texts | None = optional("the columns to cut (default: all that have no other role)")
+    metric: Text | None = optional("a mean over rows (default: error, or mae)")
+    model: Text | None = optional("the model to look at (default: the winner)")
+    against: Text | None = optional("look for where it is worse than this model")
+    dataset: Text | None = optional("the dataset to search (default: the one that is shown)")
+    depth: int | None = optional("the most conditions in a slice (default: 3)", ge=1, le=MOST_DEPTH)
+    min_support: int | None = optional("the fewest rows in a slice (default: 100)", ge=0)
+    top: int | None = optional("the most findings (default: 10)", ge=1, le=MOST_FINDINGS)
+    confidence: Number | None = optional("the level of the test (default: evaluate's, or 0.95)", gt=0, lt=1)
 
 
 class MlflowSection(ConfigSection):

@@ -16,6 +16,7 @@ from spark_eval.decisions.selection.tables import PASSED
 from spark_eval.metrics.directions import merit
 from spark_eval.reporting.content import margins
 from spark_eval.reporting.content.blocks import BAD, DOUBT, GOOD, PLAIN, Card, Cell, between
+from spark_eval.reporting.content.findings import costliest_finding
 from spark_eval.reporting.content.margins import Margin
 from spark_eval.reporting.content.numbers import Scale, numbers, p_value
 from spark_eval.reporting.content.phrases import level, sentences, when
@@ -108,6 +109,8 @@ def warnings(subject: Subject, has_leader: bool) -> list[str]:
     )
     if subject.diagnosis is not None and subject.diagnosis.bottleneck is not None:
         found.append(_bottleneck(subject.diagnosis))
+    if subject.findings is not None:
+        found += [*subject.findings.warnings, costliest_finding(subject.findings)]
     if any(subject.evaluation.dropped.values()):
         found.append("Some rows were left out of the evaluation. The notes say how many, and why.")
     return [*subject.evaluation.warnings, *filter(None, found)]

@@ -70,3 +70,7 @@ def counts(values: Iterable[int | None]) -> list[str]:
 
 def p_value(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}" if share == 0 or share >= 0.01 else f"{share * 100:.2g}%"

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from spark_eval.core.errors import counted
-from spark_eval.core.wording import few, series
+from spark_eval.core.wording import dropped_rows, few, series
 from spark_eval.evaluation.settings import Settings
 from spark_eval.reporting.content.blocks import Table, names
 from spark_eval.reporting.content.phrases import level, when
-from spark_eval.reporting.content.remarks import dropped_rows
 from spark_eval.reporting.content.standings import MOST_DATASETS_SHOWN, MOST_MODELS_SHOWN
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.statistics.manifest import cost_cells
@@ -25,7 +24,7 @@ def _entries(subject: Subject, source: str | None) -> Iterator[tuple[str, str]]:
     settings, run = subject.evaluation.settings, subject.run
     yield "Input", source or settings.input or "a DataFrame, whose source was not recorded"
     yield "Task", f"{subject.task.title}, with the label {settings.label}"
-    yield "Rows", " ".join([f"{_rows(subject)}.", *dropped_rows(subject.evaluation)])
+    yield "Rows", " ".join([f"{_rows(subject)}.", *dropped_rows(subject.evaluation.dropped)])
     yield "Period", _periods(settings)
     yield "Positive class", "" if settings.positive is None else settings.shown(settings.positive)
     yield "Weights", series(settings.weighting(settings.directions)) or "none: every row counts once"

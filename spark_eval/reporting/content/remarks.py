@@ -7,13 +7,7 @@ import pandas as pd
 from spark_eval.core.wording import series
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
-from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
-
-
-def dropped_rows(evaluation: Evaluation) -> list[str]:
-    causes = [f"{count:,} for {cause}" for cause, count in evaluation.dropped.items() if count]
-    return [f"Rows were dropped: {series(causes)}."] if causes else []
 
 
 def basis_of(settings: Settings) -> str:

@@ -21,6 +21,7 @@ from spark_eval.decisions.grammar import parse_metric
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.error_analysis.result import Findings
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import overall_rows
 from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER, merit
@@ -32,6 +33,7 @@ _EXTRAS = {
     "selection": (Selection, "select()"),
     "diagnosis": (Diagnosis, "diagnose()"),
     "tuning": (Tuning, "tune_threshold()"),
+    "findings": (Findings, "find_slices()"),
 }
 
 
@@ -45,6 +47,7 @@ class Subject:
     selection: Selection | None = None
     diagnosis: Diagnosis | None = None
     tuning: Tuning | None = None
+    findings: Findings | None = None
     asked_scope: Scope | None = None
     asked_dataset: str | None = None
     asked_model: str | None = None

@@ -8,6 +8,7 @@ import pandas as pd
 from spark_eval.core.errors import counted
 from spark_eval.core.stages import stage_order
 from spark_eval.core.values import same
+from spark_eval.core.wording import dropped_rows
 from spark_eval.decisions.constraints import Constraint
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.goal import Goal
@@ -39,7 +40,7 @@ from spark_eval.reporting.content.columns import (
 )
 from spark_eval.reporting.content.numbers import Scale, numbers
 from spark_eval.reporting.content.phrases import level, sentences, when
-from spark_eval.reporting.content.remarks import dropped_rows, notes_on_values, tuning_remarks, untuned_models
+from spark_eval.reporting.content.remarks import notes_on_values, tuning_remarks, untuned_models
 from spark_eval.reporting.content.standings import (
     MOST_DATASETS_SHOWN,
     MOST_FEATURED,
@@ -209,7 +210,7 @@ def notes(subject: Subject) -> Notes:
     rows = rows[rows["class"].isna() & rows["model"].isin(subject.standings.top(MOST_MODELS_SHOWN))]
     of_folds = subject.folds.notes if subject.folds else []
     of_values = [f"{note}." for note in notes_on_values(rows)]
-    return Notes.of([*dropped_rows(evaluation), *of_folds, *evaluation.notes, *of_values])
+    return Notes.of([*dropped_rows(evaluation.dropped), *of_folds, *evaluation.notes, *of_values])
 
 
 def audit(rows: pd.DataFrame) -> Table:

@@ -1,7 +1,14 @@
 """Content as matplotlib figures. Other packages use only what is listed here."""
 
+from spark_eval.reporting.figures.findings import findings_chart
 from spark_eval.reporting.figures.groups import disparity_chart, gains_chart
-from spark_eval.reporting.figures.plots import plot_diagnosis, plot_disparity, plot_result, plot_selection
+from spark_eval.reporting.figures.plots import (
+    plot_diagnosis,
+    plot_disparity,
+    plot_findings,
+    plot_result,
+    plot_selection,
+)
 from spark_eval.reporting.figures.predictions import CURVE_LABELS, curve_lines, curves_chart
 from spark_eval.reporting.figures.progress import gaps_chart, trend_chart
 from spark_eval.reporting.figures.rankings import (
@@ -22,12 +29,14 @@ __all__ = [
     "curve_lines",
     "curves_chart",
     "disparity_chart",
+    "findings_chart",
     "folds_chart",
     "gains_chart",
     "gaps_chart",
     "leaderboard_chart",
     "plot_diagnosis",
     "plot_disparity",
+    "plot_findings",
     "plot_periods",
     "plot_result",
     "plot_selection",

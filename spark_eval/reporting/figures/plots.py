@@ -11,6 +11,7 @@ from spark_eval.core.errors import SparkEvalError, require_choice
 from spark_eval.core.names import one_of
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
+from spark_eval.error_analysis.result import Findings
 from spark_eval.evaluation.disparity import Disparity
 from spark_eval.reporting.content.confusions import matrices
 from spark_eval.reporting.content.margins import over_baseline
@@ -18,11 +19,14 @@ from spark_eval.reporting.content.slicing import ranked_slices
 from spark_eval.reporting.content.standings import Standings
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.figures.canvas import with_footnote
+from spark_eval.reporting.figures.findings import findings_chart
 from spark_eval.reporting.figures.groups import disparity_chart, gains_chart
 from spark_eval.reporting.figures.predictions import CURVE_LABELS, confusion_chart, curve_lines, curves_chart
 from spark_eval.reporting.figures.progress import gaps_chart
 from spark_eval.reporting.figures.rankings import folds_chart, leaderboard_chart, slices_chart
 from spark_eval.reporting.figures.tradeoffs import constraints_chart
+
+_OF_OTHER_RESULTS = ("constraints", "gaps", "findings")
 
 
 def plot_result(
@@ -36,7 +40,7 @@ def plot_result(
 ) -> Figure:
     """An evaluation, a cross-validation or a stored run."""
     require_choice("kind", kind, [*_PLOTS, *CURVE_LABELS])
-    if kind in ("constraints", "gaps") and (metric, dataset) != (None, None):
+    if kind in _OF_OTHER_RESULTS and (metric, dataset) != (None, None):
         raise SparkEvalError(f"A {kind} plot has its own metric and dataset. Leave them out.")
     subject = Subject.of(result).asked_for(metric, model, dataset)
     basis = subject.evaluation.settings.basis([] if kind in CURVE_LABELS else [subject.scope.metric])
@@ -49,7 +53,7 @@ def plot_result(
     if model is not None and kind not in ("slices", "confusion", "gains"):
         raise SparkEvalError(f"A {kind} plot is not of one chosen model. Leave model out.")
     figure = _PLOTS[kind](subject)
-    return figure if kind in ("constraints", "gaps") else with_footnote(figure, basis)
+    return figure if kind in _OF_OTHER_RESULTS else with_footnote(figure, basis)
 
 
 def plot_selection(selection: Selection, kind: str) -> Figure:
@@ -64,6 +68,13 @@ def plot_selection(selection: Selection, kind: str) -> Figure:
 def plot_diagnosis(diagnosis: Diagnosis, kind: str) -> Figure:
     require_choice("For a diagnosis, kind", kind, ["gaps"])
     return with_footnote(gaps_chart(diagnosis), diagnosis.settings.basis)
+
+
+def plot_findings(found: Findings, kind: str) -> Figure:
+    require_choice("For findings, kind", kind, ["findings"])
+    if found.frames["findings"].empty:
+        raise SparkEvalError(f"There is no finding to plot. {found.reason}")
+    return with_footnote(findings_chart(found), found.settings.basis)
 
 
 def plot_disparity(found: Disparity) -> Figure:
@@ -127,6 +138,12 @@ def _gaps(subject: Subject) -> Figure:
     return plot_diagnosis(subject.diagnosis, "gaps")
 
 
+def _findings(subject: Subject) -> Figure:
+    if subject.findings is None:
+        raise SparkEvalError("Findings come from a search: use find_slices(...).plot().")
+    return plot_findings(subject.findings, "findings")
+
+
 _PLOTS: dict[str, Callable[[Subject], Figure]] = {
     "leaderboard": lambda subject: leaderboard_chart(subject.standings, over_baseline(subject)),
     "slices": _slices,
@@ -135,4 +152,5 @@ _PLOTS: dict[str, Callable[[Subject], Figure]] = {
     "folds": _folds,
     "constraints": _constraints,
     "gaps": _gaps,
+    "findings": _findings,
 }

@@ -9,11 +9,13 @@ from typing import Any
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.error_analysis.result import Findings
 from spark_eval.evaluation.disparity import Disparity
 from spark_eval.monitoring.health import Health
 from spark_eval.monitoring.periods import Periods
 from spark_eval.reporting.content import first_screen, tables
 from spark_eval.reporting.content.blocks import Notes, Remark
+from spark_eval.reporting.content.findings import about_search, findings_blocks
 from spark_eval.reporting.content.groups import disparity_blocks
 from spark_eval.reporting.content.health import about_periods, health_opening, latest_periods
 from spark_eval.reporting.content.phrases import goal_text
@@ -43,6 +45,10 @@ def tuning_cell(tuning: Tuning) -> str | None:
 def diagnosis_cell(diagnosis: Diagnosis) -> str | None:
     blocks = [Remark(diagnosis.reason, "Diagnosis"), tables.gaps(diagnosis), Notes.of(diagnosis.notes)]
     return _html(blocks, [diagnosis.settings.basis])
+
+
+def findings_cell(found: Findings) -> str | None:
+    return _html([Remark(found.reason, "Findings"), *findings_blocks(found)], about_search(found))
 
 
 def disparity_cell(found: Disparity) -> str | None:

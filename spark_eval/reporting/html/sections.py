@@ -22,6 +22,7 @@ from spark_eval.reporting.content.blocks import (
     names,
 )
 from spark_eval.reporting.content.confusions import Matrix
+from spark_eval.reporting.content.findings import about_search, findings_blocks
 from spark_eval.reporting.content.margins import allowance, over_baseline
 from spark_eval.reporting.content.numbers import counts
 from spark_eval.reporting.content.phrases import goal_text, level, sentences, when
@@ -34,6 +35,7 @@ from spark_eval.reporting.figures import (
     constraints_chart,
     curve_lines,
     curves_chart,
+    findings_chart,
     folds_chart,
     gaps_chart,
     leaderboard_chart,
@@ -64,6 +66,7 @@ def evidence(subject: Subject, history: Any, source: str | None) -> list[Section
         gains,
         gaps_between_groups,
         worst_slices,
+        _findings,
         _classes,
         _confusion,
         _curves,
@@ -119,6 +122,17 @@ def _constraints(subject: Subject) -> Section | None:
     picture = Picture.of(constraints_chart(selection, standings), f"{standings.name} by constraint", caption)
     lead = f"{rows['feasible'].sum():,} of {counted(len(rows), 'model')} qualified."
     return Section("Constraints", [picture, *tables.checks(selection, standings)], lead)
+
+
+def _findings(subject: Subject) -> Section | None:
+    found = subject.findings
+    if found is None:
+        return None
+    blocks = [*findings_blocks(found), Remark(f"{', '.join(about_search(found))}.", "The search")]
+    if len(found.frames["findings"]):
+        caption = "Numbers are places in the table, and lines are intervals. Up and to the right costs most."
+        blocks.insert(0, Picture.of(findings_chart(found), "Each finding's size against its gap", caption))
+    return Section("Where it fails", blocks, found.reason)
 
 
 def _classes(subject: Subject) -> Section | None:

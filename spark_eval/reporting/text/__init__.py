@@ -7,6 +7,7 @@ from spark_eval.reporting.text.decisions import (
     selection_text,
     tuning_text,
 )
+from spark_eval.reporting.text.findings import findings_text
 from spark_eval.reporting.text.over_time import health_text, periods_text
 from spark_eval.reporting.text.parts import split_text
 from spark_eval.reporting.text.run import run_text
@@ -17,6 +18,7 @@ __all__ = [
     "diagnosis_text",
     "disparity_text",
     "evaluation_text",
+    "findings_text",
     "health_text",
     "periods_text",
     "run_text",

@@ -17,9 +17,11 @@ def width() -> int:
     return min(max(shutil.get_terminal_size((100, 0)).columns, 60), 140)
 
 
-def table(labels: Sequence[Column], values: Sequence[Column]) -> str:
+def table(labels: Sequence[Column], values: Sequence[Column], longest_label: int = _LONGEST_LABEL) -> str:
     """Labels on the left and values on the right. Values that do not fit go on in a block below."""
-    left = [_padded([_shortened(text) for text in _texts(column)], "left") for column in labels]
+    left = [
+        _padded([_shortened(text, longest_label) for text in _texts(column)], "left") for column in labels
+    ]
     blocks = [left]
     for texts in map(_texts, values):
         column = _padded([printable(text) for text in texts], "right")
@@ -65,10 +67,10 @@ def _texts(column: Column) -> list[str]:
     return [column.head, *(cell.text for cell in column.cells)]
 
 
-def _shortened(text: str) -> str:
+def _shortened(text: str, longest: int) -> str:
     """Cut from the middle, since names that start alike tend to differ at the end."""
-    text, half = printable(text), _LONGEST_LABEL // 2 - 2
-    return text if len(text) <= _LONGEST_LABEL else f"{text[:half]}...{text[-half:]}"
+    text, half = printable(text), longest // 2 - 2
+    return text if len(text) <= longest else f"{text[:half]}...{text[-half:]}"
 
 
 def _padded(cells: list[str], side: str) -> list[str]:

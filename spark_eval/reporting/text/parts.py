@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from spark_eval.reporting.content.blocks import figures, names
-from spark_eval.reporting.content.numbers import counts
+from spark_eval.reporting.content.numbers import counts, percent
 from spark_eval.reporting.text import layout
 
 _MOST_PARTS = 20
@@ -29,16 +29,12 @@ def split_text(summary: Sequence[Mapping[str, Any]]) -> str:
     parts = list(sizes)[:_MOST_PARTS]
     columns = [figures("rows", counts(sizes[part] for part in parts))]
     if len(kinds) == 1:  # time folds overlap, so they have no shares of a whole
-        columns.append(figures("of all", [_percent(sizes[part] / sizes.total()) for part in parts]))
+        columns.append(figures("of all", [percent(sizes[part] / sizes.total()) for part in parts]))
     for name, _ in classes.most_common(_MOST_CLASSES):
-        cells = [_percent(shares.get((part, name), 0)) for part in parts]
+        cells = [percent(shares.get((part, name), 0)) for part in parts]
         columns.append(figures(f"class {'null' if name is None else name}", cells))
     return layout.lines(
         layout.table([names(name, [part[at] for part in parts]) for at, name in enumerate(kinds)], columns),
         layout.not_shown(len(sizes) - _MOST_PARTS, "parts"),
         layout.not_shown(len(classes) - _MOST_CLASSES, "classes"),
     )
-
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if share == 0 or share >= 0.01 else f"{share * 100:.2g}%"

@@ -10,6 +10,7 @@ from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.goal import Goal
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.error_analysis.result import Findings
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.metrics.directions import ZERO
 from spark_eval.reporting.content.blocks import figures, names
@@ -21,6 +22,7 @@ from spark_eval.reporting.content.slicing import ranked_slices
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.text import decisions, layout, scores
+from spark_eval.reporting.text.findings import findings_brief, findings_text
 
 _WORST_SLICES = 3
 
@@ -31,6 +33,7 @@ def run_text(
     tuning: Tuning | None = None,
     diagnosis: Diagnosis | None = None,
     shown: tuple[str, ...] = (),
+    findings: Findings | None = None,
 ) -> str:
     """`shown` names metrics for the leaderboard, beside those that the decision rests on."""
     if not isinstance(result, Evaluation):
@@ -41,6 +44,7 @@ def run_text(
             scores.evaluation_text(result),
             decisions.tuning_text(tuning) if tuning else "",
             decisions.diagnosis_text(diagnosis) if diagnosis else "",
+            findings_text(findings) if findings else "",
         )
     subject = Subject.of(result, selection=selection, tuning=tuning)
     models = list(selection.frames["selection"]["model"])
@@ -59,6 +63,7 @@ def run_text(
             decisions.verdict(selection, _margin(subject)),
         ),
         layout.lines(_worst_slices(subject), decisions.diagnosis_brief(diagnosis) if diagnosis else ""),
+        findings_brief(findings) if findings else "",
         layout.lines(
             scores.remarks(result, values),
             layout.notes([*selection.notes, *subject.failures_of_tuning, *(tuning.notes if tuning else [])]),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from spark_eval.core.errors import counted
 from spark_eval.core.stages import dataset_to_show, stage_order
-from spark_eval.core.wording import series
+from spark_eval.core.wording import dropped_rows, series
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import is_overall
 from spark_eval.intervals.estimate import HEAVY_TAILS
@@ -17,7 +17,7 @@ from spark_eval.metrics.directions import NEITHER, merit
 from spark_eval.reporting.content.blocks import Column, figures, names
 from spark_eval.reporting.content.numbers import counts, estimates, numbers
 from spark_eval.reporting.content.phrases import intervals, when
-from spark_eval.reporting.content.remarks import basis_of, dropped_rows, notes_on_values
+from spark_eval.reporting.content.remarks import basis_of, notes_on_values
 from spark_eval.reporting.content.slicing import in_natural_order
 from spark_eval.reporting.content.standings import MOST_DATASETS_SHOWN, MOST_MODELS_SHOWN
 from spark_eval.reporting.text import layout
@@ -82,7 +82,7 @@ def remarks(result: Evaluation, rows: pd.DataFrame) -> str:
     """Dropped rows, why a shown value is null or its interval unsound, and the result's own notes."""
     has_heavy_tails = np.array([HEAVY_TAILS in (note or "") for note in rows["note"]], dtype=bool)
     noted = rows[rows["value"].isna() | has_heavy_tails]
-    return layout.notes([*dropped_rows(result), *notes_on_values(noted), *result.notes])
+    return layout.notes([*dropped_rows(result.dropped), *notes_on_values(noted), *result.notes])
 
 
 def _by_model(rows: pd.DataFrame, value: str, within: str = "dataset") -> str:

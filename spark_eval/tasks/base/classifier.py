@@ -11,17 +11,19 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from spark_eval.core.classes import Class, ClassSpace
+from spark_eval.core.columns import literal
 from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.look_alikes import look_alike_note
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import ClassCounts, Counts
 from spark_eval.statistics.data import Statistics
-from spark_eval.statistics.manifest import ClassRules, Manifest
+from spark_eval.statistics.manifest import ClassRules, Manifest, cost_cells
 from spark_eval.statistics.measures import ROWS, Measure, Weight, cost_weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.tasks.base.class_fields import ClassFields
 from spark_eval.tasks.base.curve_sets import SCORE_CURVES
+from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.suspect_classes import LOGIT_OUTSIDE, logits_note, numeric_names_note
@@ -89,6 +91,7 @@ class ClassRollup(Rollup, ABC):
 
 class Classifier(Task, ABC):
     error_metric = "error"
+    row_losses = ("error", "log_loss")
     curves = SCORE_CURVES
     has_classes = True
     rollup_class: ClassVar[type[ClassRollup]]
@@ -107,6 +110,20 @@ class Classifier(Task, ABC):
     @abstractmethod
     def classes(self, statistics: Statistics) -> list[Class]:
         """In the order of the tables. It refuses statistics whose classes the task cannot have."""
+
+    @abstractmethod
+    def decided_class(self, statistics: Statistics, fields: Fields) -> str:
+        """SQL for the class that a model decides on."""
+
+    def loss_fields(self, statistics: Statistics, inputs: TaskInputs, fields: Fields) -> Fields:
+        """`is_wrong` and `cost`."""
+        decided, space = self.decided_class(statistics, fields), statistics.manifest.classes.space
+        is_wrong, cases = f"label != {decided}", []
+        for *pair, cost in cost_cells(statistics.manifest.costs):
+            actual, predicted = (literal(space.of(value, "costs")) for value in pair)
+            price = inputs.source.take(cost, "costs").as_double() if isinstance(cost, str) else literal(cost)
+            cases.append(f"WHEN label = {actual} AND {decided} = {predicted} THEN {price}")
+        return {"is_wrong": is_wrong, "cost": f"CASE {' '.join(cases)} WHEN {is_wrong} THEN 1D ELSE 0D END"}
 
     def class_names(self, statistics: Statistics) -> list[str]:
         return [statistics.manifest.classes.space.text(value) for value in self.classes(statistics)]

@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.core.columns import (
+    ADDED,
     column,
     find_field,
     is_number,
@@ -166,6 +167,11 @@ class SourceColumns:
         sql = f"input_{len(self._taken)}"
         self._taken[f"{sql} {found.name}"] = (sql, expression)
         return InputColumn(found, role, sql)
+
+    @property
+    def untaken(self) -> list[T.StructField]:
+        """The user's columns that have no role so far."""
+        return [one for one in self.schema if one.name not in self._taken and not one.name.startswith(ADDED)]
 
     def derive(self, sql: str, name: str | None = None) -> str:
         """The name of a column that holds this expression of the inputs, and of columns derived earlier."""

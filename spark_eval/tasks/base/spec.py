@@ -17,6 +17,7 @@ from spark_eval.core.limits import MOST_SLICINGS
 from spark_eval.core.values import as_number, as_text, is_finite_number
 from spark_eval.metrics.custom import Metric
 from spark_eval.statistics.manifest import CostTable
+from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 from spark_eval.tasks.base.slices import Slice, slice_list
 
 ModelColumns = str | Sequence[str] | Mapping[str, str]
@@ -183,6 +184,10 @@ class Spec:
                 raise SparkEvalError(
                     f"days must be a number above 0, or one for each dataset, not {value!r}."
                 )
+
+    def take_further(self, source: SourceColumns) -> list[InputColumn]:
+        """For a subclass whose later passes read more of the table. Every other role is taken by now."""
+        return []
 
     @property
     def keys(self) -> list[str]:

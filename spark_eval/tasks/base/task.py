@@ -67,6 +67,9 @@ class Task(ABC):
     """Where no goal names a metric, views go by the first of these that was computed."""
     error_metric: ClassVar[str]
     """What `diagnose` goes by, unless it is told."""
+    row_losses: ClassVar[tuple[str, ...]] = ()
+    """Means over rows, for error analysis. `find_slices` goes by the first, and `worst_rows` by the last that
+    is defined."""
     curves: ClassVar[CurveSet] = NO_CURVES
     cell_keys: ClassVar[Mapping[str, str]] = {}
     """The fields that the main pass groups by, beside slices and buckets, and what messages call each."""
@@ -140,6 +143,10 @@ class Task(ABC):
 
     def sorted_lists(self, statistics: Statistics) -> dict[str, list[SortedList]]:
         return {model: [SortedList()] for model in statistics.models}
+
+    def loss_fields(self, statistics: Statistics, inputs: TaskInputs, fields: Fields) -> Fields:
+        """What a metric's `mean_of` reads beside a model's fields, where metrics otherwise read counts."""
+        return {}
 
     def watched_score(self, fields: Fields) -> str | None:
         """SQL for one number that stands for a model's scores, whatever their shape, for drift."""

@@ -1,0 +1,79 @@
+"""A condition on one feature: on the sample, as SQL and in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from spark_eval.core.columns import quoted
+from spark_eval.error_analysis.grid import Binned
+from spark_eval.statistics.arrays import Array
+
+Operator = Literal["=", ">=", "<", "is missing", "is present"]
+CUTS = (">=", "<")
+_COMPARISONS = {"=": np.equal, ">=": np.greater_equal, "<": np.less}
+
+
+class Condition(NamedTuple):
+    """NaN counts as missing, and a missing value meets no comparison."""
+
+    on: Binned
+    operator: Operator
+    value: float = 0.0
+
+    def holds(self) -> Array:
+        """By sampled row."""
+        if self.operator in _COMPARISONS:
+            return _COMPARISONS[self.operator](self.on.values, self.value)
+        return np.isnan(self.on.values) == (self.operator == "is missing")
+
+    @property
+    def words(self) -> str:
+        feature = self.on.feature
+        value = f" {feature.shown(self.on.value_of(self.value))}" if self.operator in _COMPARISONS else ""
+        return f"{feature.title} {self.operator}{value}"
+
+    def sql(self, column_sql: str) -> str:
+        feature = self.on.feature
+        sql = feature.sql(column_sql)
+        if self.operator == "is missing":
+            return f"({sql} IS NULL OR isnan({sql}))" if feature.may_be_nan else f"{sql} IS NULL"
+        if self.operator == "is present":
+            test = f"{sql} IS NOT NULL"
+        else:
+            test = f"{sql} {self.operator} {feature.literal(self.on.value_of(self.value))}"
+        # NaN is above every number in Spark.
+        admits_nan = feature.may_be_nan and self.operator in (">=", "is present")
+        return f"{test} AND NOT isnan({sql})" if admits_nan else test
+
+
+Rule = tuple[Condition, ...]
+"""The conditions of one slice, which must all hold."""
+
+
+def rows_meeting(rule: Sequence[Condition], among: Array) -> Array:
+    for condition in rule:
+        among = among & condition.holds()
+    return among
+
+
+def in_reading_order(rule: Sequence[Condition]) -> Rule:
+    """Names first, and a range from its lower end."""
+    return tuple(
+        sorted(rule, key=lambda one: (one.operator in CUTS, one.on.feature.title, one.operator == "<"))
+    )
+
+
+def rule_in_words(rule: Rule) -> str:
+    return " and ".join(condition.words for condition in rule)
+
+
+def rule_for_users(rule: Rule) -> str:
+    return " AND ".join(one.sql(quoted(one.on.feature.column.name)) for one in rule)
+
+
+def rule_for_plan(rule: Rule) -> str:
+    """The same SQL, on the plan's names for the columns."""
+    return " AND ".join(one.sql(one.on.feature.column.sql) for one in rule)

@@ -1,0 +1,90 @@
+"""A look at the features that nobody named: those that cannot be searched, and those that would mislead."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from spark_eval.core.errors import listing
+from spark_eval.error_analysis.grid import Binned, bins_of, edges_of
+from spark_eval.error_analysis.sampling import Sample
+from spark_eval.statistics.arrays import Array
+
+_ROWS_COMPARED = 20_000
+_FEW_VALUES = 20
+# The share of the variation that one must explain of the other. Many values may well go closely together.
+_RESTATES_FEW, _RESTATES_MANY = 0.9, 0.99
+
+
+def searchable(features: Sequence[Binned], are_default: bool) -> tuple[list[Binned], list[str]]:
+    """Those to search, and notes on the others. A named feature stays, since its nulls may tell."""
+    columns = [one for one in features if not one.feature.is_part]
+    constant = [one for one in columns if one.is_constant]
+    id_like = [one for one in columns if one.is_id_like and not one.is_constant]
+    notes = []
+    if constant:
+        notes.append(f"Skipped as constant in the rows that were searched: {_names(constant)}.")
+    if id_like and are_default:
+        notes.append(
+            f"Skipped as id-like, with no common value: {_names(id_like)}. Name it in features= to search it."
+        )
+    elif texts := [one for one in id_like if one.levels is not None]:
+        notes.append(f"No value is common enough to be a slice in {_names(texts)}.")
+    return [one for one in features if not (one.is_constant or (are_default and one in id_like))], notes
+
+
+def restatements(features: Sequence[Binned], sample: Sample, label_is_class: bool) -> Iterator[str]:
+    """Slices of such a feature hold the errors by definition, and say nothing of their cause."""
+    targets = {
+        "the label": _in_bins(sample.label, label_is_class),
+        "the model's output": _in_bins(
+            sample.output, label_is_class and not pa.types.is_floating(sample.output.type)
+        ),
+        "the loss": _in_bins(pa.chunked_array([sample.losses.loss]), False),
+    }
+    left = [one for one in features if not one.feature.is_part]
+    for what, target in targets.items():
+        found = [one for one in left if _go_together((one.bins[:_ROWS_COMPARED], one.levels is None), target)]
+        left = [one for one in left if one not in found]
+        if found:
+            yield (
+                f"The default features include {_names(found)}, which may only restate {what}. A finding on "
+                "such a column may say nothing of the cause. Leave it out by naming the others in features=."
+            )
+
+
+def _names(features: Sequence[Binned]) -> str:
+    return listing(one.feature.title for one in features)
+
+
+def _in_bins(column: pa.ChunkedArray, is_class: bool) -> tuple[Array, bool]:
+    """Each row's bin, and whether the bins have an order."""
+    values = column.slice(0, _ROWS_COMPARED).to_numpy()
+    if is_class:
+        return np.unique(values, return_inverse=True)[1], False
+    return bins_of(values.astype(float), edges_of(values.astype(float))[0]), True
+
+
+def _go_together(first: tuple[Array, bool], second: tuple[Array, bool]) -> bool:
+    """Whether either nearly decides the other."""
+    codes = [np.cumsum(np.bincount(bins) > 0)[bins] - 1 for bins, _ in (first, second)]
+    shape = [int(own.max()) + 1 for own in codes]
+    table = np.bincount(codes[0] * shape[1] + codes[1], minlength=shape[0] * shape[1]).reshape(shape)
+    return _rows_decide_columns(table, second[1]) or _rows_decide_columns(table.T, first[1])
+
+
+def _rows_decide_columns(table: Array, are_ordered: bool) -> bool:
+    """By the variance of the ranks, or for few or unordered values by Goodman and Kruskal's tau."""
+    sizes, totals, count = table.sum(axis=1), table.sum(axis=0), int(table.sum())
+    are_few = len(totals) <= _FEW_VALUES
+    if are_ordered and not are_few:
+        ranks = np.cumsum(totals) - totals / 2 - count / 2
+        whole = (totals * ranks**2).sum()
+        left = whole - ((table * ranks).sum(axis=1) ** 2 / sizes).sum()
+    else:
+        whole, left = count - (totals**2).sum() / count, count - ((table**2).sum(axis=1) / sizes).sum()
+    # Each row of the table explains a little by chance.
+    allowed = (1 - (_RESTATES_FEW if are_few else _RESTATES_MANY)) * (count - len(sizes)) / count
+    return bool(left < allowed * whole)

@@ -1,0 +1,230 @@
+"""find_slices()."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pyspark.sql import DataFrame
+
+from spark_eval.core.arguments import require_min_support, whole_number
+from spark_eval.core.columns import Names, name_list
+from spark_eval.core.errors import SparkEvalError, counted, warn
+from spark_eval.core.frames import spark_frame
+from spark_eval.core.limits import MOST_DEPTH, MOST_FINDINGS
+from spark_eval.core.progress import stage
+from spark_eval.core.wording import dropped_rows
+from spark_eval.engine.custom_terms import blaming_user_columns
+from spark_eval.error_analysis.conditions import rule_for_users, rule_in_words
+from spark_eval.error_analysis.default_features import restatements, searchable
+from spark_eval.error_analysis.features import features_of, take_features
+from spark_eval.error_analysis.held_out import verdicts
+from spark_eval.error_analysis.losses import RowLosses, checked_metric, for_one_metric, row_losses
+from spark_eval.error_analysis.measuring import measure
+from spark_eval.error_analysis.result import FINDINGS, Findings, FindingsSettings
+from spark_eval.error_analysis.sampling import Sample, draw_sample
+from spark_eval.error_analysis.search import ProposedSlice, candidates
+from spark_eval.error_analysis.statements import answer, visible_fault
+from spark_eval.error_analysis.strength import Yardstick
+from spark_eval.intervals.estimate import FEW_UNITS
+from spark_eval.metrics.custom import Metric
+from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
+from spark_eval.tasks.base.spec import (
+    ClassLists,
+    Costs,
+    Invalid,
+    Logits,
+    ModelColumns,
+    ScoreColumns,
+    Spec,
+    Thresholds,
+)
+from spark_eval.tasks.base.task import task_for
+
+FEWEST_ROWS = 200
+_USUAL_TOP, _SPARE_CANDIDATES = 10, 5
+
+
+class TooFewRows(SparkEvalError):
+    """Which need not end a job that has other work."""
+
+
+@dataclass(frozen=True)
+class SearchSpec(Spec):
+    features: Names = None
+
+    def take_further(self, source: SourceColumns) -> list[InputColumn]:
+        return take_features(source, None if self.features is None else name_list(self.features, "features"))
+
+
+def find_slices(
+    df: DataFrame,
+    task: str | None = None,
+    label: str = "label",
+    *,
+    predictions: ModelColumns | None = None,
+    scores: ScoreColumns | None = None,
+    model: str | None = None,
+    against: str | None = None,
+    features: Names = None,
+    metric: str | Metric | None = None,
+    depth: int = 3,
+    min_support: int = 100,
+    top: int = _USUAL_TOP,
+    confidence: float = 0.95,
+    key: Names = None,
+    cluster: Names = None,
+    weight: Any = None,
+    dataset_column: str | None = None,
+    dataset: Any = None,
+    seed: int = 0,
+    logits: Logits = False,
+    model_column: str | None = None,
+    truth: DataFrame | None = None,
+    unmatched: Literal["error", "intersect"] = "error",
+    classes: ClassLists = None,
+    positive: Any = None,
+    threshold: Thresholds = None,
+    costs: Costs = None,
+    invalid: Invalid = "error",
+) -> Findings:
+    """Search for slices in which a model does worse, and keep those that hold on rows the search never saw.
+
+    Args:
+        df, task, label, predictions, scores: As for `evaluate`.
+        model: The model to look at, if there are several.
+        against: Another model. The search is then for where `model` is worse than that one.
+        features: The columns to cut. By default, every number, text, boolean and time with no other role.
+        metric: A mean over rows, such as "log_loss", or a `Metric`. By default "error" or "mae".
+        depth: The most conditions in a slice, from 1 to 5. A range takes two.
+        min_support: The fewest rows in a slice.
+        top: The most findings, up to 50.
+        confidence: The level of the test, for all findings together.
+        key: The column or columns that identify a row. Without it, the rows are shuffled to tell them apart.
+        cluster: The column or columns within which rows are correlated. A cluster is held out whole.
+        dataset_column, dataset: The column that names each row's dataset, and the dataset to search.
+        seed: Varies which rows are held out.
+        weight, logits, model_column, truth, unmatched, classes, positive, threshold, costs, invalid: As for
+            `evaluate`.
+
+    Returns:
+        `Findings`, which may be none.
+
+    Raises:
+        SparkEvalError: For a metric that is no mean over rows, a feature that cannot be cut, too many
+            features, too few rows or clusters, or what `evaluate` refuses.
+
+    Example:
+        >>> trips = spark.range(4_800).selectExpr("id", "id % 24 AS hour", "1 AS label")
+        >>> trips = trips.selectExpr("*", "int(hour < 18 OR id % 5 < 3) AS prediction")
+        >>> found = se.find_slices(trips, task="binary", key="id")
+        >>> found.to_pandas()[["slice", "rows", "value", "rest"]].values.tolist()
+        [['hour >= 18', 1200, 0.4, 0.0]]
+    """
+    spec = SearchSpec.among(locals())
+    df, metric = spark_frame(df), checked_metric(task_for(spec), metric)
+    depth, top = whole_number("depth", depth, 1, MOST_DEPTH), whole_number("top", top, 1, MOST_FINDINGS)
+    min_support = require_min_support(min_support)
+    if confidence is None:
+        raise SparkEvalError("confidence must be a level such as 0.95, since every finding is tested.")
+    spec = replace(spec, confidence=None, **for_one_metric(spec, metric))
+    losses = row_losses(
+        df, spec, [metric if isinstance(metric, str) else metric.name], model, against, dataset
+    )
+    _require_rows(losses.rows, min_support)
+
+    stage("Sampling the rows to search")
+    plan, manifest = losses.main.plan, losses.main.rows.manifest
+    with blaming_user_columns(spec):
+        sample = draw_sample(losses, features_of(plan.further))
+    units = _units_searched(sample, manifest.cluster)
+    usable, notes = searchable(sample.features, features is None)
+    suspect = [] if features is not None else list(restatements(usable, sample, plan.task.has_classes))
+    for text in suspect:
+        warn(text)
+
+    stage("Searching")
+    fewest_rows = max(min_support, 2 * FEW_UNITS)
+    proposed = candidates(usable, sample.losses, depth, fewest_rows, max(top, _USUAL_TOP) + _SPARE_CANDIDATES)
+    table = _tested(losses, sample, proposed, min_support, confidence)
+    if len(table) > top:
+        notes.append(f"top leaves out {counted(len(table) - top, 'more finding')}.")
+
+    every_row = np.ones(sample.fingerprint.rows, dtype=bool)
+    visible = visible_fault(Yardstick.of(sample.losses, every_row, 0), losses.rows, fewest_rows, units)
+    evaluated = losses.evaluation.settings
+    settings = FindingsSettings(
+        metric=losses.definition.name,
+        direction=losses.definition.direction,
+        model=losses.model,
+        features=list(dict.fromkeys(one.feature.column.name for one in usable)),
+        depth=depth,
+        min_support=min_support,
+        top=top,
+        confidence=float(confidence),
+        against=losses.against,
+        dataset=None if dataset_column is None else losses.dataset,
+        threshold=evaluated.thresholds.get(losses.model)
+        if losses.definition.reads == "predictions"
+        else None,
+        key=evaluated.key,
+        cluster=evaluated.cluster,
+        seed=evaluated.seed,
+        basis=evaluated.basis([losses.definition.name]),
+    )
+    warnings = [*losses.evaluation.warnings, *suspect]
+    return Findings(
+        settings,
+        {"findings": table.head(top)},
+        reason=answer(losses, len(table), visible),
+        rows=losses.rows,
+        searched=sample.fingerprint.rows,
+        candidates=len(proposed),
+        visible_share=None if visible is None else visible[0],
+        visible_gap=None if visible is None else visible[1],
+        notes=[*warnings, *notes, *dropped_rows(losses.evaluation.dropped)],
+        warnings=warnings,
+        spark=df.sparkSession,
+    )
+
+
+def _require_rows(rows: int, min_support: int) -> None:
+    if rows < FEWEST_ROWS:
+        raise TooFewRows(
+            f"There are too few rows to search and then test: {rows:,}, where it takes {FEWEST_ROWS}. "
+            "Give it more rows, or read these with se.worst_rows."
+        )
+    if rows < 2 * min_support:
+        raise TooFewRows(
+            f"There are too few rows, {rows:,}, for a slice of min_support={min_support:,} and as many "
+            "outside it. Lower min_support, or give it more rows."
+        )
+
+
+def _units_searched(sample: Sample, cluster: Sequence[str]) -> int:
+    numbers = sample.losses.cluster
+    units = sample.fingerprint.rows if numbers is None else int(numbers.max(initial=-1)) + 1
+    if units < 2 * FEW_UNITS:
+        what = f"clusters of {list(cluster)}" if cluster else "rows with weight"
+        raise TooFewRows(
+            f"There are too few {what} to search and then test: the searched half has {units:,}, where it "
+            f"takes {2 * FEW_UNITS}. Give it more rows{', or a finer cluster' if cluster else ''}."
+        )
+    return units
+
+
+def _tested(
+    losses: RowLosses, sample: Sample, proposed: Sequence[ProposedSlice], min_support: int, confidence: float
+) -> pd.DataFrame:
+    """The candidates that hold, the costliest first."""
+    if not proposed:
+        return FINDINGS.from_rows()
+    stage(f"Testing {counted(len(proposed), 'candidate')}")
+    found = verdicts(measure(losses, sample, proposed), losses.against is not None, min_support, confidence)
+    rules = [one.rule for one in proposed]
+    names = {"slice": list(map(rule_in_words, rules)), "condition": list(map(rule_for_users, rules))}
+    table = FINDINGS.from_columns({**names, **found})[found["holds"]]
+    return table.sort_values("excess", ascending=False, kind="stable", ignore_index=True)

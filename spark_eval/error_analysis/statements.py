@@ -1,0 +1,53 @@
+"""What a search may say of its answer."""
+
+from __future__ import annotations
+
+from spark_eval.core.errors import counted
+from spark_eval.core.wording import number, told_apart
+from spark_eval.error_analysis.losses import RowLosses
+from spark_eval.error_analysis.strength import Yardstick
+
+# The strength from which nine in ten slices of three conditions are found, in benchmarks.findings.
+_VISIBLE_STRENGTH = 45.0
+_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+
+
+def visible_fault(
+    yardstick: Yardstick, rows: int, fewest_rows: float, units: int
+) -> tuple[float, float] | None:
+    """A share of the rows, and about the least gap that is found there. `units` are the sampled ones."""
+    if not yardstick.has_spread:
+        return None
+    # Well above the least that can be tested, since it is chance how a slice's units fall.
+    share = next(
+        (one for one in _SHARES if one * rows >= 1.5 * fewest_rows and one * units >= 50), _SHARES[-1]
+    )
+    return share, yardstick.gap_for(_VISIBLE_STRENGTH, share)
+
+
+def answer(losses: RowLosses, found: int, visible: tuple[float, float] | None) -> str:
+    metric, model, against = losses.definition.name, losses.model, losses.against
+    than = "elsewhere" if against is None else f"that of {against}"
+    parts = []
+    if against is not None and losses.mean_loss > 0:
+        own, other = told_apart(losses.overall(model), losses.overall(against))
+        parts.append(f"Overall, the {metric} of {model} is {own}, against {other} for {against}.")
+        than += " by more than elsewhere"
+    claim = f"the {metric} of {model} is worse than {than}"
+    if found:
+        parts.append(f"In {counted(found, 'slice')}, {claim}, also on rows that the search did not see.")
+    else:
+        parts.append(f"No slice was found in which {claim}.")
+    if visible is None:
+        parts.append("The rows that were searched all have about the same loss.")
+    elif losses.definition.interval == "share" and visible[1] > 1 - max(losses.mean_loss, 0):
+        parts.append(
+            "That says little: with so few rows, even a large fault could be missed." if not found else ""
+        )
+    else:
+        share, gap = visible
+        parts.append(
+            f"A gap of about {number(float(f'{gap:.2g}'))} in {share:.0%} of the rows would probably have "
+            "been found; a smaller fault may not."
+        )
+    return " ".join(filter(None, parts))

@@ -1,0 +1,127 @@
+"""worst_rows()."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+
+from spark_eval.core.arguments import require_new_column, whole_number
+from spark_eval.core.columns import Names, column, is_column, users_columns
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.frames import spark_frame
+from spark_eval.core.hashing import value_hash
+from spark_eval.core.limits import MOST_WORST_ROWS
+from spark_eval.core.spark_errors import SPARK_ERRORS, cause
+from spark_eval.error_analysis.losses import checked_metric, row_losses
+from spark_eval.metrics.custom import Metric
+from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
+from spark_eval.tasks.base.slices import Slice
+from spark_eval.tasks.base.spec import (
+    DEFAULT_METRICS,
+    ClassLists,
+    Costs,
+    Invalid,
+    Logits,
+    ModelColumns,
+    ScoreColumns,
+    Spec,
+    Thresholds,
+)
+from spark_eval.tasks.base.task import task_for
+
+
+@dataclass(frozen=True)
+class RowsSpec(Spec):
+    where: str | Column | Slice | None = None
+    output_column: str = "loss"
+
+    def take_further(self, source: SourceColumns) -> list[InputColumn]:
+        """The whole row, and whether it is wanted."""
+        require_new_column(source.schema, self.output_column)
+        row = F.struct(*map(column, users_columns(source.schema)))
+        wanted = F.lit(True) if self.where is None else _condition(source.df, self.where)
+        return [source.take_expression(row.alias("row"), "df"), source.take_expression(wanted, "where")]
+
+
+def worst_rows(
+    df: DataFrame,
+    task: str | None = None,
+    label: str = "label",
+    *,
+    predictions: ModelColumns | None = None,
+    scores: ScoreColumns | None = None,
+    model: str | None = None,
+    against: str | None = None,
+    metric: str | Metric | None = None,
+    top: int = 20,
+    where: str | Column | Slice | None = None,
+    output_column: str = "loss",
+    key: Names = None,
+    dataset_column: str | None = None,
+    dataset: Any = None,
+    logits: Logits = False,
+    model_column: str | None = None,
+    truth: DataFrame | None = None,
+    unmatched: Literal["error", "intersect"] = "error",
+    classes: ClassLists = None,
+    positive: Any = None,
+    threshold: Thresholds = None,
+    costs: Costs = None,
+    invalid: Invalid = "error",
+) -> DataFrame:
+    """The rows on which a model does worst. One scan checks the table now, and each action takes another.
+
+    Args:
+        df, task, label, predictions, scores: As for `evaluate`.
+        model: The model to look at, if there are several.
+        against: Another model. The loss is then how much worse `model` does on the row than that one.
+        metric: As for `find_slices`. By default the log loss if the scores are probabilities, or else the
+            error; for regression, the absolute residual.
+        top: How many rows, up to 100,000.
+        where: A condition on the rows: SQL, a Column, or a finding's `Slice`.
+        output_column: The name of the column that is added.
+        key: The column or columns that identify a row. Equal losses go by it, or else by a hash of the row.
+        dataset_column, dataset: The column that names each row's dataset, and the dataset to look at.
+        logits, model_column, truth, unmatched, classes, positive, threshold, costs, invalid: As for
+            `evaluate`.
+
+    Returns:
+        The rows with all their columns and `loss`, the worst first.
+
+    Raises:
+        SparkEvalError: For a metric that is no mean over rows, a `where` that is no condition, or what
+            `evaluate` refuses.
+
+    Example:
+        >>> rows = se.worst_rows(df, task="binary", scores="new", top=2, where="country = 'FR'")
+        >>> [(row["id"], round(row["loss"], 2)) for row in rows.collect()][0]
+        (4, 1.2)
+    """
+    spec = RowsSpec.among(locals())
+    df, own_task, top = spark_frame(df), task_for(spec), whole_number("top", top, 1, MOST_WORST_ROWS)
+    named = checked_metric(own_task, metric)
+    if metric is None:  # Among the default metrics, a log loss of other scores is undefined and no error.
+        spec, names = replace(spec, metrics=[DEFAULT_METRICS, named]), own_task.row_losses[::-1]
+    else:
+        spec, names = replace(spec, metrics=[named]), (named if isinstance(named, str) else named.name,)
+    losses = row_losses(df, spec, names, model, against, dataset)
+    row, wanted = losses.main.plan.further
+    ties = losses.main.plan.key or [value_hash([(row.sql, row.type)], 0)]
+    # Spark keeps the first rows of each partition for this, and sorts no others.
+    worst = losses.df.where(wanted.sql).orderBy(F.col("loss").desc(), *map(F.expr, ties)).limit(top)
+    return worst.select(f"{row.sql}.*", F.col("loss").alias(output_column))
+
+
+def _condition(df: DataFrame, where: Any) -> Column:
+    given: Any = where.sql if isinstance(where, Slice) else where
+    if not (isinstance(given, str) or is_column(given)):
+        raise SparkEvalError(f"where must be SQL, a Column or a Slice with sql, not {where!r}.")
+    try:
+        condition = F.expr(given) if isinstance(given, str) else given
+        _ = df.where(condition).select("*").schema
+    except SPARK_ERRORS as error:
+        raise SparkEvalError(f"where is no condition on a row of the table: {cause(error)}") from None
+    return condition

@@ -1,0 +1,33 @@
+"""The slices that a search found: how large each is, against how much worse."""
+
+from __future__ import annotations
+
+from matplotlib.ticker import NullLocator
+
+from spark_eval.error_analysis.result import Findings
+from spark_eval.reporting.content.findings import whose_metric
+from spark_eval.reporting.figures import canvas
+from spark_eval.reporting.figures.canvas import BLUE, FAINT, MUTED, STYLES, TEXT, Chart, Key
+
+_MOST_NAMED = 10
+_SHARES = [step * 10.0**power for power in range(-12, 1) for step in (1, 2, 5)]
+
+
+def findings_chart(found: Findings) -> Chart:
+    rows, against = found.frames["findings"], found.settings.against
+    named = enumerate(rows["slice"].head(_MOST_NAMED), start=1)
+    keys: list[Key] = [(f"{place}. {name}", {"linestyle": "none"}) for place, name in named]
+    figure, (axes,) = canvas.panels(1, keys)
+    axes.axhline(0, color=FAINT, linewidth=0.7)
+    axes.vlines(rows["share"], rows["lower"], rows["upper"], color=BLUE, linewidth=1.2)
+    axes.plot(rows["share"], rows["gap"], **STYLES[0].of_points())
+    for place, point in enumerate(zip(rows["share"], rows["gap"], strict=True), start=1):
+        axes.annotate(str(place), point, xytext=(6, 0), textcoords="offset points", va="center", **TEXT)
+    least, most = rows["share"].min() / 2, min(rows["share"].max() * 2, 1)
+    ticks = [share for share in _SHARES if least <= share <= most]
+    ticks = ticks[:: 3 if len(ticks) > 10 else 1]
+    axes.set(xscale="log", xlim=(least, most))
+    axes.xaxis.set_minor_locator(NullLocator())
+    canvas.name_ticks(axes.xaxis, ticks, [f"{share * 100:g}%" for share in ticks], color=MUTED)
+    canvas.describe(axes, whose_metric(found), "share of the rows", f"worse than {against or 'elsewhere'} by")
+    return figure
