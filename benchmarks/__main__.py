@@ -13,6 +13,7 @@ NAMES = [
     "scale",
     "store",
     "periods",
+    "find_slices",
     "limits",
     "refusals",
     "demo",

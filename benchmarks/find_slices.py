@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +13,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 import spark_eval as se
 from benchmarks.harness import generated, ratio, session, timed_in_turns
@@ -43,7 +45,7 @@ def table(spark: SparkSession, rows: int, features: int = 20) -> DataFrame:
 
 
 def bare_scan(df: DataFrame) -> object:
-    sums = [f"sum(octet_length({name}))" if kind == "string" else f"sum({name})" for name, kind in df.dtypes]
+    sums = [f"sum(length({name}))" if kind == "string" else f"sum({name})" for name, kind in df.dtypes]
     return df.selectExpr(*sums).collect()
 
 
@@ -85,6 +87,7 @@ def speed() -> None:
     show(df, own.answer)
     ratio("find_slices / a bare scan", own.seconds / scan.seconds, at_most=4)
     works = {
+        "find_slices with a text key": partial(search, df.withColumn("id", F.concat(F.lit("row-"), "id"))),
         "find_slices without key": partial(search, df, None),
         "worst_rows": lambda: se.worst_rows(df, task="binary", scores="score", key="id").collect(),
     }
@@ -96,8 +99,7 @@ def speed() -> None:
     few, many = timed_in_turns(works, runs=3, warm_ups=1)
     show(table(spark, ROWS // 10, 200), many.answer)
     ratio("time at 10 times the features", many.seconds / few.seconds, at_most=10)
-    for rows in (ROWS * 10,):
-        table(spark, rows)
+    table(spark, ROWS * 10)  # here, so that writing it is no part of the next measurement
 
 
 def memory(rows: int) -> dict[str, object]:
@@ -108,10 +110,10 @@ def memory(rows: int) -> dict[str, object]:
 
 
 def peer(rows: int) -> dict[str, object]:
-    """On deciles and levels, with the errors, as its documentation advises. It is told the true depth."""
+    """On deciles and levels, since it takes only categories. It is told the true depth."""
     from sliceline.slicefinder import Slicefinder
 
-    end_at_cap(PEER_GIGABYTES)
+    threading.Thread(target=end_at_cap, args=[PEER_GIGABYTES], daemon=True).start()
     spark = session()
     frame = table(spark, ROWS).limit(rows).toPandas()
     spark.stop()

@@ -92,7 +92,7 @@ def searched(table: SimulatedTable, rng: np.random.Generator, depth: int = 3) ->
     if not rules:
         return Found([], [], np.zeros((2, 0)), visible)
     members = [np.all([_holds(one, table) for one in rule], axis=0) for rule in rules]
-    found = verdicts(_sums(members, companies, table.loss, bucket), table.is_paired, MIN_SUPPORT, 0.95)
+    found = verdicts(sums_of(members, companies, table.loss, bucket), table.is_paired, MIN_SUPPORT, 0.95)
     kept = np.flatnonzero(found["holds"])
     bounds = np.array([found["lower"], found["upper"]])[:, kept]
     return Found([members[at] for at in kept], [rules[at] for at in kept], bounds, visible)
@@ -113,7 +113,7 @@ def _holds(condition: Condition, table: SimulatedTable) -> Array:
     return _COMPARISONS[condition.operator](values, float(condition.on.value_of(condition.value)))
 
 
-def _sums(members: list[Array], companies: list[int], loss: Array, bucket: Array) -> CandidateSums:
+def sums_of(members: list[Array], companies: list[int], loss: Array, bucket: Array) -> CandidateSums:
     earlier, cells = np.zeros(len(loss), dtype=np.int64), []
     for at, (inside, company) in enumerate(zip(members, companies, strict=True)):
         cells.append((2 * inside + (earlier != company)) * (BUCKETS + 1) + bucket)

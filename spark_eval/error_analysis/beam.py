@@ -64,12 +64,16 @@ class Menu:
 
 
 def strongest_rule(menu: Menu, yardstick: Yardstick, as_given: Yardstick, depth: int) -> RatedRule | None:
-    """A condition must add something by both yardsticks. `as_given` has earlier slices' gaps left in."""
+    """A condition must add something by both yardsticks. `as_given` has earlier slices' gaps left in.
+
+    A rule of which nothing is left without its idle conditions comes whole, with a strength of zero.
+    """
     best = _beam_search(menu, yardstick, depth) if menu.conditions and yardstick.has_spread else None
     if best is None:
         return None
     rule = in_reading_order(_tidied(_improved(best, menu, yardstick), yardstick, as_given))
-    return RatedRule(rule, yardstick.strength(rows_meeting(rule, yardstick.remaining)))
+    strength = yardstick.strength(rows_meeting(rule, yardstick.remaining))
+    return RatedRule(rule if strength else best.rule, strength)
 
 
 def _conditions_on(feature: Binned) -> dict[tuple[int, int], Condition]:

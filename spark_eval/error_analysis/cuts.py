@@ -10,6 +10,7 @@ import numpy as np
 
 from spark_eval.error_analysis.conditions import Condition
 from spark_eval.error_analysis.features import Kind
+from spark_eval.error_analysis.grid import can_be_written
 from spark_eval.error_analysis.strength import Yardstick
 from spark_eval.statistics.arrays import Array
 
@@ -31,15 +32,14 @@ def refined(cut: Condition, others: Array, yardstick: Yardstick) -> Condition:
     def strengths(cuts: Array) -> Array:
         return yardstick.strengths(sums[:, np.searchsorted(values, cuts)])
 
-    edges = cut.on.edges
-    places = np.append(values[(values >= edges[0]) & (values <= edges[-1])], cut.value)
-    if cut.on.feature.kind not in ("date", "time"):  # The edges keep those within the calendar.
-        places = np.append(values[np.isfinite(values)], cut.value)
+    places = np.append(values[can_be_written(cut.on.feature, values)], cut.value)
     found = strengths(places)
+    if not found.any():
+        return cut
     best = float(places[found.argmax()])
     enough = found.max() - np.interp(found.max(), _STRENGTHS, _MAY_COST)
     for pair in _round_neighbours(best, cut.on.feature.kind):
-        of_pair = strengths(np.array(pair))
+        of_pair = strengths(np.array(pair)) * can_be_written(cut.on.feature, np.array(pair))
         if of_pair.max() >= enough:
             return cut._replace(value=pair[of_pair.argmax()])
     return cut._replace(value=best)
@@ -57,4 +57,4 @@ def _round_neighbours(value: float, kind: Kind) -> Iterator[list[float]]:
             if kind == "whole" and step_size < 1:
                 return
             steps = math.floor(Decimal(value) / step_size)
-            yield [end for n in (steps, steps + 1) if math.isfinite(end := float(n * step_size))] or [value]
+            yield [float(n * step_size) for n in (steps, steps + 1)]

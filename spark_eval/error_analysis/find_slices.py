@@ -153,8 +153,8 @@ def find_slices(
     if len(table) > top:
         notes.append(f"top leaves out {counted(len(table) - top, 'more finding')}.")
 
-    every_row = np.ones(sample.fingerprint.rows, dtype=bool)
-    visible = visible_fault(Yardstick.of(sample.losses, every_row, 0), losses.rows, fewest_rows, units)
+    noise = Yardstick.of(sample.losses, np.ones(sample.fingerprint.rows, dtype=bool), 0)
+    visible = visible_fault(noise, losses.rows, fewest_rows, units, losses.largest_gap)
     evaluated = losses.evaluation.settings
     settings = FindingsSettings(
         metric=losses.definition.name,
@@ -179,7 +179,7 @@ def find_slices(
     return Findings(
         settings,
         {"findings": table.head(top)},
-        reason=answer(losses, len(table), visible),
+        reason=answer(losses, len(table), visible, noise.has_spread),
         rows=losses.rows,
         searched=sample.fingerprint.rows,
         candidates=len(proposed),

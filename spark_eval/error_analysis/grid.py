@@ -20,7 +20,7 @@ _QUANTILES = np.concatenate([_TAIL, np.arange(1, 20) / 20, 1 - _TAIL[::-1]])
 _RARE = -1.0
 _EXACT_IN_A_DOUBLE = 2**53
 _ID_LIKE_SHARES = {"text": 0.5, "whole": 0.999}  # of distinct values among the rows that have one
-_FIRST_TIME, _LAST_TIME = (np.datetime64(day, "s").astype(float) for day in ("0001-01-02", "9999-12-31"))
+_FIRST_TIME, _LAST_TIME = (np.datetime64(day, "s").astype(float) for day in ("0001-01-01", "10000-01-01"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +64,14 @@ def binned(feature: Feature, column: pa.ChunkedArray) -> Binned:
         return _by_level(feature, column)
     values = column.cast(pa.float64(), safe=False).to_numpy() + 0.0
     edges, common, distinct = edges_of(values)
-    if feature.kind in ("date", "time"):  # Others could not be written in a condition.
-        edges, common = (own[(own > _FIRST_TIME) & (own < _LAST_TIME)] for own in (edges, common))
+    edges, common = (own[can_be_written(feature, own)] for own in (edges, common))
     return Binned(feature, values, edges, common, bins_of(values, edges), distinct)
+
+
+def can_be_written(feature: Feature, values: Array) -> Array:
+    """In a condition. Infinity cannot, nor can a time whose year has more than four digits."""
+    is_time = feature.kind in ("date", "time")
+    return (values >= _FIRST_TIME) & (values < _LAST_TIME) if is_time else np.isfinite(values)
 
 
 def edges_of(values: Array) -> tuple[Array, Array, int]:
@@ -79,7 +84,8 @@ def edges_of(values: Array) -> tuple[Array, Array, int]:
     places = np.unique(np.concatenate([at_quantiles, common, common + 1]))
     edges = distinct[places[places < len(distinct)]]
     # Above the largest finite value lies only infinity, which a bin for one value must not hold.
-    common = common[np.isfinite(distinct[np.minimum(common + 1, len(distinct) - 1)] + distinct[common] * 0)]
+    is_finite = np.isfinite(np.append(distinct, 0))
+    common = common[is_finite[common] & is_finite[common + 1]]
     return edges[np.isfinite(edges)], distinct[common], len(distinct)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -56,6 +57,11 @@ class RowLosses:
     def mean_loss(self) -> float:
         other = _best_value(self.definition) if self.against is None else self.overall(self.against)
         return self.sign * (self.overall(self.model) - other)
+
+    @property
+    def largest_gap(self) -> float:
+        """That a slice could have."""
+        return 1 - max(self.mean_loss, 0) if self.definition.interval == "share" else math.inf
 
     @property
     def own_loss_sql(self) -> str:
@@ -169,4 +175,4 @@ def _best_value(definition: Definition) -> float:
     """That of a row with no loss."""
     least, most = definition.limits or ((0.0, 1.0) if definition.interval == "share" else (0.0, 0.0))
     best = most if definition.direction == HIGHER else least
-    return best if abs(best) < float("inf") else 0.0
+    return best if math.isfinite(best) else 0.0

@@ -17,7 +17,7 @@ from spark_eval.statistics.arrays import Array
 _STRONG = 12.0  # a rule's worth, which noise seldom reaches
 _MOST_WEAK = 3
 _BROAD = 0.1  # of the rows. Such a slice stays in the search, since a worse pocket may lie within it.
-_MOST_OVERLAP = 1 / 3  # Jaccard's, with an earlier candidate
+_MOST_OVERLAP, _MOST_OVERLAP_BY_A_COLUMN = 1 / 2, 1 / 3  # Jaccard's, with an earlier candidate
 
 
 class ProposedSlice(NamedTuple):
@@ -40,7 +40,7 @@ def candidates(
         if best is None:
             break
         rows = rows_meeting(best.rule, every_row)
-        is_new = _share(sample, remaining, of=rows) >= 0.5
+        is_new = best.strength > 0 and _share(sample, remaining, of=rows) >= 0.5
         if is_new and not any(_repeats(best.rule, rows, one.rule, sample) for one in found):
             mixes, of_row = np.unique(members[rows], return_inverse=True)
             company = int(mixes[np.bincount(of_row, yardstick.amounts[1, rows]).argmax()])
@@ -65,7 +65,8 @@ def _repeats(rule: Rule, rows: Array, earlier: Rule, sample: SampledLosses) -> b
     others = rows_meeting(earlier, np.ones_like(rows))
     own, theirs = ({one.on.feature.title for one in conditions} for conditions in (rule, earlier))
     is_part = own <= theirs and _share(sample, others, of=rows) >= 0.5
-    return is_part or _share(sample, rows & others, of=rows | others) >= _MOST_OVERLAP
+    most = _MOST_OVERLAP_BY_A_COLUMN if own & theirs else _MOST_OVERLAP
+    return is_part or _share(sample, rows & others, of=rows | others) >= most
 
 
 def _levelled(sample: SampledLosses, inside: Array, outside: Array) -> SampledLosses:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from spark_eval.core.errors import counted
 from spark_eval.core.wording import number, told_apart
 from spark_eval.error_analysis.losses import RowLosses
@@ -13,19 +15,18 @@ _SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 
 
 def visible_fault(
-    yardstick: Yardstick, rows: int, fewest_rows: float, units: int
+    yardstick: Yardstick, rows: int, fewest_rows: float, units: int, most_gap: float = math.inf
 ) -> tuple[float, float] | None:
     """A share of the rows, and about the least gap that is found there. `units` are the sampled ones."""
-    if not yardstick.has_spread:
-        return None
     # Well above the least that can be tested, since it is chance how a slice's units fall.
-    share = next(
-        (one for one in _SHARES if one * rows >= 1.5 * fewest_rows and one * units >= 50), _SHARES[-1]
+    shares = [share for share in _SHARES if share * rows >= 1.5 * fewest_rows and share * units >= 50]
+    faults = (
+        (share, yardstick.gap_for(_VISIBLE_STRENGTH, share)) for share in shares if yardstick.has_spread
     )
-    return share, yardstick.gap_for(_VISIBLE_STRENGTH, share)
+    return next((fault for fault in faults if fault[1] <= most_gap), None)
 
 
-def answer(losses: RowLosses, found: int, visible: tuple[float, float] | None) -> str:
+def answer(losses: RowLosses, found: int, visible: tuple[float, float] | None, has_spread: bool) -> str:
     metric, model, against = losses.definition.name, losses.model, losses.against
     than = "elsewhere" if against is None else f"that of {against}"
     parts = []
@@ -38,16 +39,14 @@ def answer(losses: RowLosses, found: int, visible: tuple[float, float] | None) -
         parts.append(f"In {counted(found, 'slice')}, {claim}, also on rows that the search did not see.")
     else:
         parts.append(f"No slice was found in which {claim}.")
-    if visible is None:
+    if not has_spread:
         parts.append("The rows that were searched all have about the same loss.")
-    elif losses.definition.interval == "share" and visible[1] > 1 - max(losses.mean_loss, 0):
-        parts.append(
-            "That says little: with so few rows, even a large fault could be missed." if not found else ""
-        )
+    elif visible is None:
+        parts.append("With so few rows or clusters, even a large fault could be missed.")
     else:
         share, gap = visible
         parts.append(
             f"A gap of about {number(float(f'{gap:.2g}'))} in {share:.0%} of the rows would probably have "
             "been found; a smaller fault may not."
         )
-    return " ".join(filter(None, parts))
+    return " ".join(parts)

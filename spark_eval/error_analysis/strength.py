@@ -79,8 +79,8 @@ class Yardstick:
     def contrast(self, inner: Array, outer: Array) -> float:
         """By how many standard errors the inner rows are worse than the other outer ones."""
         weight, excess, _ = self.amounts.compress(outer, axis=1)
-        side = inner[outer] - weight[inner[outer]].sum() / weight.sum()
-        pulls = side * (excess - weight * excess.sum() / weight.sum())
+        side = inner[outer] - ratio(weight[inner[outer]].sum(), weight.sum())
+        pulls = side * (excess - weight * ratio(excess.sum(), weight.sum()))
         if self.cluster is not None:
             pulls = np.bincount(self.cluster[outer], pulls)
         return float(np.nan_to_num(ratio(pulls.sum(), np.sqrt((pulls * pulls).sum()))))

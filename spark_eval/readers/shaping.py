@@ -23,13 +23,14 @@ def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
     origins = _origins(request, table)
     if request.source.filter:
         table = replace(table, df=_filter(request, table, origins))
-    has_all = len(origins) == len(needs.names)
+    features = _features(request, table, origins)
+    has_all = len(origins) == len(needs.names) and features.keys() >= set(needs.features or ())
     in_sql = {
         name: _require_single(table, name)
         for sql in needs.expressions
         for name in mentioned(sql, table.names)
     }
-    in_sql |= _features(request, table, origins)
+    in_sql |= features
     roles = _roles(request, table, origins)
     for origin, role in _roles_in_sql(table, in_sql, needs.expressions).items():
         if origin not in roles or (role, roles[origin]) == (Role.NUMBER, Role.TEXT):

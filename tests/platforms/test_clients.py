@@ -45,6 +45,15 @@ def test_each_task_with_intervals_slices_and_views(spark, tmp_path):
         assert "<table" in result._repr_html_()
 
 
+def test_error_analysis(spark):
+    rows = spark.range(2_400).selectExpr(
+        "id", "id % 24 AS hour", "1 AS label", "int(id % 24 < 18) AS prediction"
+    )
+    (row,) = se.find_slices(rows, "binary", features="hour", key="id").table.collect()
+    assert (row.slice, row.rows, rows.where(row.condition).count()) == ("hour >= 18", 600, 600)
+    assert se.worst_rows(rows, "binary", key="id", top=1).collect()[0].id == 18
+
+
 def test_scikit_learn_is_fitted_by_the_servers_workers(spark):
     folds = se.cross_validate(
         ROWS.assign(leak=ROWS["label"]),

@@ -33,6 +33,10 @@ def check_section(job: EvaluateJob, plan: JobPlan, models: list[str]) -> None:
         if models and (name := getattr(section, keyword)) is not None:
             with plan.at(("find_slices", keyword)):
                 find_name("model", name, models)
+    if section.against is not None and (section.model == section.against or len(models) == 1):
+        raise plan.document.error(("find_slices", "against"), "against names the model itself. Name another.")
+    if section.dataset is not None and job.evaluate.dataset_column is None:
+        raise plan.document.error(("find_slices", "dataset"), "dataset needs evaluate.dataset_column.")
 
 
 def needs(section: FindSlicesSection, of_evaluation: Needs) -> Needs:

@@ -26,7 +26,7 @@ def findings_chart(found: Findings) -> Chart:
     least, most = rows["share"].min() / 2, min(rows["share"].max() * 2, 1)
     ticks = [share for share in _SHARES if least <= share <= most]
     ticks = ticks[:: 3 if len(ticks) > 10 else 1]
-    axes.set(xscale="log", xlim=(least, most))
+    axes.set(xscale="log", xlim=(least, most * 1.1))
     axes.xaxis.set_minor_locator(NullLocator())
     canvas.name_ticks(axes.xaxis, ticks, [f"{share * 100:g}%" for share in ticks], color=MUTED)
     canvas.describe(axes, whose_metric(found), "share of the rows", f"worse than {against or 'elsewhere'} by")

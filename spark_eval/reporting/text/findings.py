@@ -15,7 +15,7 @@ def findings_text(found: Findings) -> str:
     caption = findings_table(found).caption if len(found.frames["findings"]) else ""
     return layout.sections(
         layout.paragraph(found.reason),
-        _table(found, found.settings.top),
+        _table(found),
         layout.lines(
             layout.paragraph(caption),
             layout.paragraph(f"The search: {', '.join(about_search(found))}."),
@@ -25,27 +25,28 @@ def findings_text(found: Findings) -> str:
 
 
 def findings_brief(found: Findings) -> str:
-    count = len(found.frames["findings"])
-    opening = f"Where it fails, by the {whose_metric(found)}:" if count else found.reason
-    return layout.lines(
-        layout.paragraph(opening),
-        _table(found, _MOST_IN_BRIEF),
-        layout.not_shown(count - _MOST_IN_BRIEF, "findings"),
-        layout.notes(found.notes),
-    )
+    """Beside a decision, a few lines."""
+    count, slices = len(found.frames["findings"]), found.frames["findings"]["slice"]
+    if not count:
+        return layout.paragraph(found.reason)
+    _, sizes, values, others, *_ = (column.cells for column in findings_table(found).columns)
+    than = "elsewhere" if found.settings.against is None else f"for {found.settings.against}"
+    listed = [
+        layout.paragraph(f"{name}: {value.text} in {size.text} rows, against {other.text} {than}", "  ")
+        for name, size, value, other in zip(slices.head(_MOST_IN_BRIEF), sizes, values, others, strict=False)
+    ]
+    opening = layout.paragraph(f"Where it fails, by the {whose_metric(found)}:")
+    return layout.lines(opening, *listed, layout.not_shown(count - _MOST_IN_BRIEF, "findings"))
 
 
-def _table(found: Findings, most: int) -> str:
+def _table(found: Findings) -> str:
     rows = found.frames["findings"]
     if rows.empty:
         return ""
     slices, size, value, other, gap, excess = findings_table(found).columns
     values = [size, value, other, figures(gap.head, estimates(rows, "gap")), excess]
-    values, titles = (
-        [one._replace(cells=one.cells[:most]) for one in values],
-        [cell.text for cell in slices.cells[:most]],
-    )
-    table = layout.table([names(slices.head, titles)], values, layout.width())
+    titles = [cell.text for cell in slices.cells]
+    table = layout.table([slices], values, longest_label=layout.width())
     if "\n\n" not in table and max(map(len, table.splitlines())) <= layout.width():
         return table
     # A condition that is cut short would say something else, so long ones stand above the table.

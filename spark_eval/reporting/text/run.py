@@ -5,6 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from spark_eval.core.errors import counted
+from spark_eval.core.wording import dropped_rows
 from spark_eval.cross_validation.fold_results import CrossValidated
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.goal import Goal
@@ -49,6 +50,8 @@ def run_text(
     subject = Subject.of(result, selection=selection, tuning=tuning)
     models = list(selection.frames["selection"]["model"])
     rows = scores.overall(result.frames["metrics"], [selection.settings.dataset], models[:MOST_MODELS_SHOWN])
+    said = [*result.notes, *dropped_rows(result.dropped)]
+    of_search = [note for note in (findings.notes if findings else []) if note not in said]
     named = _named_metrics(selection, tuning, shown)
     values = rows[rows["metric"].isin(named) & rows["class"].isna()]
     values = values.sort_values("metric", key=lambda metrics: metrics.map(named.index), kind="stable")
@@ -62,11 +65,16 @@ def run_text(
             decisions.tuning_goal(tuning) if tuning else "",
             decisions.verdict(selection, _margin(subject)),
         ),
-        layout.lines(_worst_slices(subject), decisions.diagnosis_brief(diagnosis) if diagnosis else ""),
-        findings_brief(findings) if findings else "",
+        layout.lines(
+            _worst_slices(subject),
+            decisions.diagnosis_brief(diagnosis) if diagnosis else "",
+            findings_brief(findings) if findings else "",
+        ),
         layout.lines(
             scores.remarks(result, values),
-            layout.notes([*selection.notes, *subject.failures_of_tuning, *(tuning.notes if tuning else [])]),
+            layout.notes(
+                [*selection.notes, *subject.failures_of_tuning, *(tuning.notes if tuning else []), *of_search]
+            ),
         ),
     )
 
