@@ -86,7 +86,7 @@ def searched(table: SimulatedTable, rng: np.random.Generator, depth: int = 3) ->
     cluster = units if table.is_clustered else None
     sample = SampledLosses(table.loss[seen], stands_for, stands_for, cluster, table.is_paired)
     proposed = candidates(features, sample, depth, MIN_SUPPORT, 15)
-    rules, companies = [one.rule for one in proposed], [one.company for one in proposed]
+    rules, companies = [one.rule for one in proposed], [(one.lenders, one.company) for one in proposed]
     yardstick = Yardstick.of(sample, np.ones(len(seen), dtype=bool), 0)
     visible = visible_fault(yardstick, len(bucket), MIN_SUPPORT, int(units.max()) + 1)
     if not rules:
@@ -113,18 +113,22 @@ def _holds(condition: Condition, table: SimulatedTable) -> Array:
     return _COMPARISONS[condition.operator](values, float(condition.on.value_of(condition.value)))
 
 
-def sums_of(members: list[Array], companies: list[int], loss: Array, bucket: Array) -> CandidateSums:
-    earlier, cells = np.zeros(len(loss), dtype=np.int64), []
-    for at, (inside, company) in enumerate(zip(members, companies, strict=True)):
-        cells.append((2 * inside + (earlier != company)) * (BUCKETS + 1) + bucket)
-        earlier = earlier + inside * 2**at
+def sums_of(
+    members: list[Array], companies: list[tuple[int, int]], loss: Array, bucket: Array
+) -> CandidateSums:
+    bits = sum(inside * 2**at for at, inside in enumerate(members))
+    cells = [
+        (2 * inside + ((bits & lenders) != company)) * (BUCKETS + 1) + bucket
+        for inside, (lenders, company) in zip(members, companies, strict=True)
+    ]
 
     def added(amounts: Array | None) -> Array:
         return np.reshape(
             [np.bincount(own, amounts, 4 * (BUCKETS + 1)) for own in cells], (-1, 2, 2, BUCKETS + 1)
         )
 
-    rows, losses, downside = added(None), added(loss), added(np.minimum(loss - loss.mean(), 0) ** 2)
+    rows, losses, distance = added(None), added(loss), loss - loss.mean()
+    squares, downside = added(distance**2), added(np.minimum(distance, 0) ** 2)
     return CandidateSums(
-        rows, rows, losses, 0 * losses, losses, added(np.abs(loss)), downside, added(loss != 0)
+        rows, rows, losses, 0 * losses, losses, added(np.abs(loss)), squares, downside, added(loss != 0)
     )

@@ -35,7 +35,6 @@ diagnose:
 
 find_slices:
   features: [carrier, origin, hour, weekday, distance, humidity, airport_delay]
-  metric: log_loss
 
 output:
   path: out/flights

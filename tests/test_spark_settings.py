@@ -73,6 +73,8 @@ def results(spark, folder):
     ]
     parts = se.split(df, {"train": 0.7, "test": 0.3}, key="user", stratify=["label", "select"], bins=2)
     texts = df.select(ODD, F.col("Label").cast("string").alias("y"), F.lit("1.0").alias("p"))
+    many = df.crossJoin(spark.range(8)).drop("id", "time", "user")
+    many = many.withColumn("select", F.col("Label") + (F.col(f"`{ODD}`") == "a").cast("int"))
     tables = [
         se.rebalance(
             parts.where("`Label` = 0 OR `user` < 30"), method="smote", features=["select"], key="user"
@@ -82,6 +84,10 @@ def results(spark, folder):
         se.audit_split(parts, label="label", key="user", group=ODD, features="select").table,
         se.audit_split(parts, time="time").table.select("check", "status"),
         se.confusion_matrix(texts, "y", "p", by=ODD),
+        se.worst_rows(df, "binary", scores="select", top=3),
+        se.find_slices(many, "regression", predictions="select", features=ODD).table.select(
+            "slice", "rows", "value"
+        ),
         se.residuals(df, prediction="select", by=ODD),
         se.read_history(spark, str(folder / "runs")).select("model", "metric", "slice", "value"),
     ]

@@ -26,6 +26,11 @@ def is_connect(spark: SparkSession) -> bool:
     return "connect" in type(spark).__module__
 
 
+def session_zone(spark: SparkSession) -> str:
+    """Serverless Spark tells it only in a query."""
+    return str(spark.sql("SELECT current_timezone()").collect()[0][0])
+
+
 def read_names_as(spark: SparkSession | None) -> None:
     """Whoever takes in a table says whose it is. Its schema alone is then enough to find a column."""
     _OF_TABLE.set(spark)

@@ -27,26 +27,30 @@ def searchable(features: Sequence[Binned], are_default: bool) -> tuple[list[Binn
     if constant:
         notes.append(f"Skipped as constant in the rows that were searched: {_names(constant)}.")
     if id_like and are_default:
-        notes.append(
-            f"Skipped as id-like, with no common value: {_names(id_like)}. Name it in features= to search it."
-        )
+        notes.append(f"Skipped as id-like, since values seldom repeat: {_names(id_like)}.")
     elif texts := [one for one in id_like if one.levels is not None]:
         notes.append(f"No value is common enough to be a slice in {_names(texts)}.")
-    return [one for one in features if not (one.is_constant or (are_default and one in id_like))], notes
+    skipped = [
+        one for one in id_like if are_default or (one.levels is not None and one.present == len(one.bins))
+    ]
+    return [one for one in features if not (one.is_constant or one in skipped)], notes
 
 
 def restatements(features: Sequence[Binned], sample: Sample, label_is_class: bool) -> Iterator[str]:
     """Slices of such a feature hold the errors by definition, and say nothing of their cause."""
     targets = {
         "the label": _in_bins(sample.label, label_is_class),
-        "the model's output": _in_bins(
-            sample.output, label_is_class and not pa.types.is_floating(sample.output.type)
-        ),
+        "the score": None if sample.score is None else _in_bins(sample.score, False),
+        "the prediction": _in_bins(sample.decision, label_is_class),
         "the loss": _in_bins(pa.chunked_array([sample.losses.loss]), False),
     }
     left = [one for one in features if not one.feature.is_part]
     for what, target in targets.items():
-        found = [one for one in left if _go_together((one.bins[:_ROWS_COMPARED], one.levels is None), target)]
+        found = [
+            one
+            for one in left
+            if target and _go_together((one.bins[:_ROWS_COMPARED], one.levels is None), target)
+        ]
         left = [one for one in left if one not in found]
         if found:
             yield (

@@ -20,9 +20,14 @@ from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 
 Kind = Literal["whole", "number", "text", "flag", "date", "time", "hour", "weekday"]
 LONGEST_TEXT = 200  # in bytes. A longer value is no category, and stays off the driver.
+TOO_LONG = "\x01\x02"  # stands in for it
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-# Spark reads these the same between quotes under every setting, and they show what they are.
-_PLAIN_TEXT = re.compile(r"[^'\\$]*")
+# What a setting or a version of Spark might read as something else between quotes.
+_SPECIAL = re.compile(r"(['\\\x00-\x1f]|\$(?=\{))")
+
+
+class NothingToSearch(SparkEvalError):
+    """There are too few rows, or no features. That need not end a job that has other work."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class Feature:
         given, sql = self.column, self.column.sql
         if self.kind == "text":
             text = f"CAST({sql} AS STRING)" if collation_of(given.type) is None else given.as_unit()
-            return f"IF(octet_length({sql}) > {LONGEST_TEXT}, repeat('.', {LONGEST_TEXT + 1}), {text})"
+            return f"IF(octet_length({sql}) > {LONGEST_TEXT}, {literal(TOO_LONG)}, {text})"
         if self.kind in ("date", "time"):
             return f"{epoch_micros(f'CAST({sql} AS TIMESTAMP_NTZ)', T.TimestampNTZType())} / 1E6"
         if isinstance(given.type, T.FloatType):  # By way of text, so that 0.7 stays 0.7.
@@ -72,7 +77,7 @@ class Feature:
 
     def literal(self, value: Any) -> str:
         if self.kind == "text":
-            return f"'{value}'" if value.isprintable() and _PLAIN_TEXT.fullmatch(value) else literal(value)
+            return _readable_text(value)
         if self.kind in ("date", "time"):  # Spark casts the text to the column's type.
             return f"'{self.shown(value)}'"
         if isinstance(self.column.type, T.FloatType):
@@ -89,7 +94,7 @@ def take_features(source: SourceColumns, names: Sequence[str] | None) -> list[In
             f"There are {len(names):,} features; the limit is {MOST_FEATURES:,}. Name fewer with features=."
         )
     if not names:
-        raise SparkEvalError(
+        raise NothingToSearch(
             "There is no feature to search. Name some with features=: by default they are the number, text, "
             "boolean and time columns that have no other role."
         )
@@ -116,3 +121,12 @@ def _kinds(data_type: T.DataType) -> tuple[Kind, ...]:
 
 def _speaks_for_itself(text: str) -> bool:
     return bool(text) and text == text.strip() and text.isprintable() and " and " not in text
+
+
+def _readable_text(text: str) -> str:
+    """As SQL that people can read and paste, unlike `literal`."""
+    if not _SPECIAL.sub("", text).isprintable():
+        return literal(text)
+    pieces = enumerate(_SPECIAL.split(text))
+    sql = [f"chr({ord(piece)})" if at % 2 else f"'{piece}'" for at, piece in pieces if piece] or ["''"]
+    return sql[0] if len(sql) == 1 else f"concat({', '.join(sql)})"

@@ -20,14 +20,14 @@ from spark_eval.core.wording import dropped_rows
 from spark_eval.engine.custom_terms import blaming_user_columns
 from spark_eval.error_analysis.conditions import rule_for_users, rule_in_words
 from spark_eval.error_analysis.default_features import restatements, searchable
-from spark_eval.error_analysis.features import features_of, take_features
+from spark_eval.error_analysis.features import NothingToSearch, features_of, take_features
 from spark_eval.error_analysis.held_out import verdicts
-from spark_eval.error_analysis.losses import RowLosses, checked_metric, for_one_metric, row_losses
+from spark_eval.error_analysis.losses import RowLosses, checked_metric, row_losses
 from spark_eval.error_analysis.measuring import measure
 from spark_eval.error_analysis.result import FINDINGS, Findings, FindingsSettings
 from spark_eval.error_analysis.sampling import Sample, draw_sample
 from spark_eval.error_analysis.search import ProposedSlice, candidates
-from spark_eval.error_analysis.statements import answer, visible_fault
+from spark_eval.error_analysis.statements import answer, time_zone_note, visible_fault
 from spark_eval.error_analysis.strength import Yardstick
 from spark_eval.intervals.estimate import FEW_UNITS
 from spark_eval.metrics.custom import Metric
@@ -46,10 +46,6 @@ from spark_eval.tasks.base.task import task_for
 
 FEWEST_ROWS = 200
 _USUAL_TOP, _SPARE_CANDIDATES = 10, 5
-
-
-class TooFewRows(SparkEvalError):
-    """Which need not end a job that has other work."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +126,7 @@ def find_slices(
     min_support = require_min_support(min_support)
     if confidence is None:
         raise SparkEvalError("confidence must be a level such as 0.95, since every finding is tested.")
-    spec = replace(spec, confidence=None, **for_one_metric(spec, metric))
+    spec = replace(spec, confidence=None, metrics=[metric])
     losses = row_losses(
         df, spec, [metric if isinstance(metric, str) else metric.name], model, against, dataset
     )
@@ -142,6 +138,8 @@ def find_slices(
         sample = draw_sample(losses, features_of(plan.further))
     units = _units_searched(sample, manifest.cluster)
     usable, notes = searchable(sample.features, features is None)
+    if not usable:
+        raise NothingToSearch(" ".join(["No feature can be cut.", *notes]))
     suspect = [] if features is not None else list(restatements(usable, sample, plan.task.has_classes))
     for text in suspect:
         warn(text)
@@ -150,12 +148,13 @@ def find_slices(
     fewest_rows = max(min_support, 2 * FEW_UNITS)
     proposed = candidates(usable, sample.losses, depth, fewest_rows, max(top, _USUAL_TOP) + _SPARE_CANDIDATES)
     table = _tested(losses, sample, proposed, min_support, confidence)
+    notes += time_zone_note(losses, table["condition"])
     if len(table) > top:
         notes.append(f"top leaves out {counted(len(table) - top, 'more finding')}.")
 
     noise = Yardstick.of(sample.losses, np.ones(sample.fingerprint.rows, dtype=bool), 0)
     visible = visible_fault(noise, losses.rows, fewest_rows, units, losses.largest_gap)
-    evaluated = losses.evaluation.settings
+    evaluated, reads_decisions = losses.evaluation.settings, losses.definition.reads == "predictions"
     settings = FindingsSettings(
         metric=losses.definition.name,
         direction=losses.definition.direction,
@@ -167,9 +166,7 @@ def find_slices(
         confidence=float(confidence),
         against=losses.against,
         dataset=None if dataset_column is None else losses.dataset,
-        threshold=evaluated.thresholds.get(losses.model)
-        if losses.definition.reads == "predictions"
-        else None,
+        threshold=evaluated.thresholds.get(losses.model) if reads_decisions else None,
         key=evaluated.key,
         cluster=evaluated.cluster,
         seed=evaluated.seed,
@@ -193,12 +190,12 @@ def find_slices(
 
 def _require_rows(rows: int, min_support: int) -> None:
     if rows < FEWEST_ROWS:
-        raise TooFewRows(
+        raise NothingToSearch(
             f"There are too few rows to search and then test: {rows:,}, where it takes {FEWEST_ROWS}. "
             "Give it more rows, or read these with se.worst_rows."
         )
     if rows < 2 * min_support:
-        raise TooFewRows(
+        raise NothingToSearch(
             f"There are too few rows, {rows:,}, for a slice of min_support={min_support:,} and as many "
             "outside it. Lower min_support, or give it more rows."
         )
@@ -209,7 +206,7 @@ def _units_searched(sample: Sample, cluster: Sequence[str]) -> int:
     units = sample.fingerprint.rows if numbers is None else int(numbers.max(initial=-1)) + 1
     if units < 2 * FEW_UNITS:
         what = f"clusters of {list(cluster)}" if cluster else "rows with weight"
-        raise TooFewRows(
+        raise NothingToSearch(
             f"There are too few {what} to search and then test: the searched half has {units:,}, where it "
             f"takes {2 * FEW_UNITS}. Give it more rows{', or a finer cluster' if cluster else ''}."
         )

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_eval.error_analysis.features import LONGEST_TEXT, Feature
+from spark_eval.error_analysis.features import TOO_LONG, Feature
 from spark_eval.statistics.arrays import Array
 
 MOST_LEVELS = 1_000  # values of one feature that are tried one by one
@@ -19,7 +19,7 @@ _TAIL = np.array([0.002, 0.005, 0.01, 0.02, 0.035])
 _QUANTILES = np.concatenate([_TAIL, np.arange(1, 20) / 20, 1 - _TAIL[::-1]])
 _RARE = -1.0
 _EXACT_IN_A_DOUBLE = 2**53
-_ID_LIKE_SHARES = {"text": 0.5, "whole": 0.999}  # of distinct values among the rows that have one
+_UNIQUE_SHARE = 0.999
 _FIRST_TIME, _LAST_TIME = (np.datetime64(day, "s").astype(float) for day in ("0001-01-01", "10000-01-01"))
 
 
@@ -49,11 +49,8 @@ class Binned:
 
     @property
     def is_id_like(self) -> bool:
-        share = _ID_LIKE_SHARES.get(self.feature.kind)
-        is_all_rare = self.feature.kind == "text" and self.distinct > 1
-        return not len(self.common) and (
-            is_all_rare or (share is not None and self.distinct > share * self.present)
-        )
+        is_unique = self.feature.kind == "whole" and self.distinct > _UNIQUE_SHARE * self.present
+        return not len(self.common) and (is_unique or self.feature.kind == "text")
 
     def value_of(self, number: float) -> Any:
         return number if self.levels is None else self.levels[int(number)]
@@ -100,11 +97,12 @@ def _by_level(feature: Feature, column: pa.ChunkedArray) -> Binned:
     codes = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
     common = _commonest(np.bincount(codes, minlength=len(encoded.dictionary) + 1)[:-1])
     named = zip(encoded.dictionary.take(common).to_pylist(), common, strict=True)
-    kept = sorted((level, code) for level, code in named if len(str(level).encode()) <= LONGEST_TEXT)
+    kept = sorted((level, code) for level, code in named if level != TOO_LONG)
     places, numbers = np.arange(len(kept), dtype=float), np.full(len(encoded.dictionary) + 1, _RARE)
     numbers[[code for _, code in kept]], numbers[-1] = places, np.nan
     bins, levels = bins_of(numbers, places)[codes], [level for level, _ in kept]
-    return Binned(feature, numbers[codes], places, places, bins, len(encoded.dictionary), levels)
+    has_long = len(kept) < len(common)  # Their stand-in hides how many values there are.
+    return Binned(feature, numbers[codes], places, places, bins, len(encoded.dictionary) + has_long, levels)
 
 
 def _commonest(counts: Array) -> Array:

@@ -30,8 +30,13 @@ class CandidateSums:
     other_value: Array
     loss: Array
     size: Array  # of the model's own loss
-    downside: Array  # squared distances of the losses below their mean
+    squares: Array  # of the losses' distances from their mean
+    downside: Array  # the same, of those below it
     with_loss: Array  # rows
+
+    @property
+    def downside_share(self) -> float:
+        return min(float(self.downside[0].sum() / self.squares[0].sum()), 1.0)
 
     def total(self, amounts: Array, side: int) -> Array:
         return amounts[:, side].sum(axis=(1, 2))
@@ -63,7 +68,7 @@ def verdicts(sums: CandidateSums, is_paired: bool, min_support: int, confidence:
     rows, weight = sums.total(sums.rows, INSIDE), sums.total(sums.weight, INSIDE)
     gap = sums.mean(sums.loss, INSIDE) - (0 if is_paired else sums.mean(sums.loss, OUTSIDE))
     # It must stand out from the rest, also when it is compared with another model. And it must do so among
-    # rows that the earlier candidates treat alike, or it might only have borrowed their fault.
+    # rows that other candidates treat alike, or it might only have borrowed their fault.
     tests = [
         _held_out_gap(sums, from_rest, in_any_company)
         for from_rest in ((False, True) if is_paired else (True,))
@@ -92,20 +97,31 @@ def verdicts(sums: CandidateSums, is_paired: bool, min_support: int, confidence:
 def _held_out_gap(sums: CandidateSums, from_rest: bool, in_any_company: bool) -> GapEstimate:
     """The mean loss inside, less that outside or else as it is, by the jackknife."""
     parts = slice(None) if in_any_company else slice(1)
-    rows, weight, loss, with_loss = (
-        amounts[:, :, parts, :BUCKETS].sum(axis=2)
-        for amounts in (sums.rows, sums.weight, sums.loss, sums.with_loss)
+    weight, loss, with_loss = (
+        amounts[:, :, parts, :BUCKETS].sum(axis=2) for amounts in (sums.weight, sums.loss, sums.with_loss)
     )
-    signs = np.array([-1.0, 1.0]) if from_rest else np.array([1.0])
-    sides = slice(None) if from_rest else slice(INSIDE, None)
-    weight, loss = weight[:, sides], loss[:, sides]
-    gap = (signs * ratio(loss.sum(axis=-1), weight.sum(axis=-1))).sum(axis=1)
-    replicates = (signs[:, None] * ratio(sum_of_others(loss), sum_of_others(weight))).sum(axis=1)
-    error = standard_error(replicates, weight.sum(axis=1) > 0)
-    # A slice that lacks the rare good rows by chance shows too little spread of its own.
-    least = np.sqrt(ratio(sums.downside[0].sum() / sums.weight[0].sum(), rows[:, INSIDE].sum(axis=-1)))
-    buckets = (weight > 0).sum(axis=-1).min(axis=1)
+    means = ratio(loss.sum(axis=-1), weight.sum(axis=-1))
+    replicates = ratio(sum_of_others(loss), sum_of_others(weight))
+    gap, of_gap, buckets = means[:, INSIDE], replicates[:, INSIDE], (weight[:, INSIDE] > 0).sum(axis=-1)
+    if from_rest:
+        gap, of_gap = gap - means[:, OUTSIDE], of_gap - replicates[:, OUTSIDE]
+        buckets = (weight > 0).sum(axis=-1).min(axis=1)
+    error = standard_error(of_gap, (weight.sum(axis=1) if from_rest else weight[:, INSIDE]) > 0)
     is_tested = buckets >= _FEWEST_BUCKETS
     if not from_rest:
         is_tested &= with_loss[:, INSIDE].sum(axis=-1) >= FEWEST_DISAGREEMENTS
+    least = _least_error(weight, loss, sums.downside_share, from_rest)
     return GapEstimate(gap, np.where(is_tested, np.maximum(error, least), np.nan), buckets)
+
+
+def _least_error(weight: Array, loss: Array, downside_share: float, from_rest: bool) -> Array:
+    """By chance the inside may lack the rare good rows, or the outside the rare bad ones.
+
+    The gap is then high, and that side shows too little spread. So each side gets at least its part of the
+    variance that both have together. The arrays are by candidate, side and bucket.
+    """
+    weights, losses = weight.sum(axis=1), loss.sum(axis=1)
+    pooled = standard_error(ratio(sum_of_others(losses), sum_of_others(weights)), weights > 0)
+    shares = ratio(weight.sum(axis=-1), weights.sum(axis=-1, keepdims=True))
+    outside = ratio(np.array(1 - downside_share), shares[:, OUTSIDE]) if from_rest else 0
+    return pooled * np.sqrt(ratio(np.array(downside_share), shares[:, INSIDE]) + outside)

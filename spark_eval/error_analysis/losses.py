@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -92,14 +92,6 @@ def checked_metric(task: Task, metric: str | Metric | None) -> str | Metric:
             f"{definition.name} {fault}, so no row has a loss by it. Use one such as {names}, or {_CUSTOM}."
         )
     return metric
-
-
-def for_one_metric(spec: Spec, metric: str | Metric) -> dict[str, Any]:
-    """The keywords to change. Weights by metric may be given as for `evaluate`, with other metrics'."""
-    weight = spec.weight
-    if isinstance(weight, Mapping) and (isinstance(metric, str) or metric.weight is None):
-        weight = weight.get(metric if isinstance(metric, str) else metric.name)
-    return {"metrics": [metric], "weight": None if isinstance(weight, Mapping) else weight}
 
 
 def row_losses(

@@ -34,7 +34,8 @@ class Sample:
     features: list[Binned]
     losses: SampledLosses
     label: pa.ChunkedArray
-    output: pa.ChunkedArray  # the model's score, or else its prediction
+    decision: pa.ChunkedArray  # the model's
+    score: pa.ChunkedArray | None
     fingerprint: Fingerprint
 
 
@@ -43,8 +44,12 @@ def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
     chance = _chance_sql(losses, min(MOST_SAMPLED_ROWS, MOST_SAMPLED_VALUES // width))
     draw = f"shiftrightunsigned(row_hash, 11) < {chance} * {literal(2.0**53)}"
     df = _with_hashes(losses).selectExpr("*", f"unit_hash < 0 AND {draw} AS is_sampled")
-    output = losses.main.plan.task.watched_score(losses.fields) or losses.fields["predicted"]
-    own = ["row_hash", "unit_hash", "loss", "weight", "label", f"{output} AS output", f"{chance} AS chance"]
+    task, own = (
+        losses.main.plan.task,
+        ["row_hash", "unit_hash", "loss", "weight", "label", f"{chance} AS chance"],
+    )
+    score = task.watched_score(losses.fields)
+    own += [f"{losses.fields[task.decision_field]} AS decision", *([f"{score} AS score"] if score else [])]
     columns = [f"{feature.sampled_sql} AS feature_{at}" for at, feature in enumerate(features)]
     table = collect_arrow(df.where("is_sampled").selectExpr(*own, f"{SAMPLE_CHECKSUM} AS checksum", *columns))
     # In an order of their own, sums round the same under any partitioning.
@@ -65,7 +70,15 @@ def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
     )
     in_bins = [binned(feature, column(f"feature_{at}")) for at, feature in enumerate(features) if len(table)]
     fingerprint = Fingerprint(len(table), int(table["checksum"].to_numpy().sum(dtype=np.int64)))
-    return Sample(df, in_bins, sampled, column("label"), column("output"), fingerprint)
+    return Sample(
+        df,
+        in_bins,
+        sampled,
+        column("label"),
+        column("decision"),
+        column("score") if score else None,
+        fingerprint,
+    )
 
 
 def _chance_sql(losses: RowLosses, size: int) -> str:

@@ -22,7 +22,9 @@ _MOST_OVERLAP, _MOST_OVERLAP_BY_A_COLUMN = 1 / 2, 1 / 3  # Jaccard's, with an ea
 
 class ProposedSlice(NamedTuple):
     rule: Rule
-    company: int  # a bit for each earlier candidate: the mix of those in which most of its fault lies
+    is_broad: bool
+    lenders: int  # a bit for each other candidate whose fault it might only have borrowed
+    company: int  # the mix of those in which most of its fault lies
 
 
 def candidates(
@@ -40,20 +42,27 @@ def candidates(
         if best is None:
             break
         rows = rows_meeting(best.rule, every_row)
+        is_broad = _share(sample, rows & remaining, of=every_row) >= _BROAD
         is_new = best.strength > 0 and _share(sample, remaining, of=rows) >= 0.5
         if is_new and not any(_repeats(best.rule, rows, one.rule, sample) for one in found):
             mixes, of_row = np.unique(members[rows], return_inverse=True)
             company = int(mixes[np.bincount(of_row, yardstick.amounts[1, rows]).argmax()])
             members[rows] |= 1 << len(found)
-            found.append(ProposedSlice(best.rule, company))
+            found = _with_one_more(found, ProposedSlice(best.rule, is_broad, (1 << len(found)) - 1, company))
         weak += best.worth < _STRONG
         if weak == _MOST_WEAK:
             break
-        if _share(sample, rows & remaining, of=every_row) < _BROAD:
-            remaining = remaining & ~rows
-        else:
+        if is_broad:
             levelled = _levelled(levelled, rows & remaining, ~rows & remaining)
+        else:
+            remaining = remaining & ~rows
     return found
+
+
+def _with_one_more(found: list[ProposedSlice], last: ProposedSlice) -> list[ProposedSlice]:
+    """A broad slice may owe its gap to narrow ones that are found after it."""
+    bit = 0 if last.is_broad else 1 << len(found)
+    return [*(one._replace(lenders=one.lenders | bit) if one.is_broad else one for one in found), last]
 
 
 def _share(sample: SampledLosses, rows: Array, of: Array) -> float:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
+from pyspark.sql import types as T
+
+from spark_eval.core.columns import quoted
 from spark_eval.core.errors import counted
+from spark_eval.core.sessions import session_zone
 from spark_eval.core.wording import number, told_apart
 from spark_eval.error_analysis.losses import RowLosses
 from spark_eval.error_analysis.strength import Yardstick
 
-# The strength from which nine in ten slices of three conditions are found, in benchmarks.findings.
+# The strength from which nearly nine in ten slices of three conditions are found, in benchmarks.findings.
 _VISIBLE_STRENGTH = 45.0
 _SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 
@@ -37,8 +42,8 @@ def answer(losses: RowLosses, found: int, visible: tuple[float, float] | None, h
     claim = f"the {metric} of {model} is worse than {than}"
     if found:
         parts.append(f"In {counted(found, 'slice')}, {claim}, also on rows that the search did not see.")
-    else:
-        parts.append(f"No slice was found in which {claim}.")
+        return " ".join([*parts, "Smaller faults may have been missed."])
+    parts.append(f"No slice was found in which {claim}.")
     if not has_spread:
         parts.append("The rows that were searched all have about the same loss.")
     elif visible is None:
@@ -47,6 +52,15 @@ def answer(losses: RowLosses, found: int, visible: tuple[float, float] | None, h
         share, gap = visible
         parts.append(
             f"A gap of about {number(float(f'{gap:.2g}'))} in {share:.0%} of the rows would probably have "
-            "been found; a smaller fault may not."
+            "been found, if the features mark those rows. A smaller fault may not."
         )
     return " ".join(parts)
+
+
+def time_zone_note(losses: RowLosses, conditions: Iterable[str]) -> list[str]:
+    """If some condition goes by the session's clock."""
+    sql, columns = " ".join(conditions), losses.main.plan.further
+    if not any(given.type == T.TimestampType() and quoted(given.name) in sql for given in columns):
+        return []
+    zone = session_zone(losses.df.sparkSession)
+    return [f"Times are in {zone}. In a session with another zone, a condition on one selects other rows."]

@@ -8,7 +8,7 @@ import numpy as np
 
 from spark_eval.statistics.arrays import Array, ratio
 
-_CLIPPED_SHARE = 0.001
+_TAMED_SHARE = 0.001
 _LEAST_SKEW = 1e-3  # in standard deviations, where the formula is the normal one but for rounding
 _LARGEST_SHARE = 0.9
 
@@ -97,7 +97,8 @@ class Yardstick:
 
 
 def _tamed(values: Array) -> tuple[Array, float]:
-    """From -1 to 1, with the few most extreme ones clipped, and what 1 stands for."""
+    """In units of a very high value, beyond which they grow only as the logarithm; and that unit."""
     sizes = np.abs(values[values != 0])
-    limit = float(np.quantile(sizes, 1 - _CLIPPED_SHARE, method="lower")) if len(sizes) else 1.0
-    return np.clip(values, -limit, limit) / limit, limit
+    limit = float(np.quantile(sizes, 1 - _TAMED_SHARE, method="lower")) if len(sizes) else 1.0
+    beyond = np.log(np.maximum(np.abs(values), limit)) - np.log(limit)
+    return np.clip(values, -limit, limit) / limit + np.sign(values) * beyond, limit

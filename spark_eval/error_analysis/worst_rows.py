@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.core.arguments import require_new_column, whole_number
-from spark_eval.core.columns import Names, column, is_column, users_columns
+from spark_eval.core.columns import Names, column, find_field, is_column, users_columns
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.hashing import value_hash
@@ -41,7 +41,9 @@ class RowsSpec(Spec):
     def take_further(self, source: SourceColumns) -> list[InputColumn]:
         """The whole row, and whether it is wanted."""
         require_new_column(source.schema, self.output_column)
-        row = F.struct(*map(column, users_columns(source.schema)))
+        row = F.struct(
+            *(column(find_field(source.schema, name, "df").name) for name in users_columns(source.schema))
+        )
         wanted = F.lit(True) if self.where is None else _condition(source.df, self.where)
         return [source.take_expression(row.alias("row"), "df"), source.take_expression(wanted, "where")]
 
@@ -118,7 +120,10 @@ def worst_rows(
 def _condition(df: DataFrame, where: Any) -> Column:
     given: Any = where.sql if isinstance(where, Slice) else where
     if not (isinstance(given, str) or is_column(given)):
-        raise SparkEvalError(f"where must be SQL, a Column or a Slice with sql, not {where!r}.")
+        raise SparkEvalError(
+            "where must be SQL, a Column or one Slice with sql, such as found.slices[0], "
+            f"but is a {type(where).__name__}."
+        )
     try:
         condition = F.expr(given) if isinstance(given, str) else given
         _ = df.where(condition).select("*").schema

@@ -15,6 +15,7 @@ from spark_eval.core.columns import Names, name_list
 from spark_eval.core.errors import EmptyTable, SparkEvalError, warn
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.limits import MOST_DATASETS
+from spark_eval.core.sessions import session_zone
 from spark_eval.core.times import duration_in_micros, moment_of
 from spark_eval.engine.drift_pass import distributions_of
 from spark_eval.engine.main_pass import MainPass, run_main_pass
@@ -154,11 +155,6 @@ def no_rows(when: str) -> SparkEvalError:
     return SparkEvalError(
         f"The table has no rows {when}. To store periods as empty, give both since and until."
     )
-
-
-def session_zone(spark: SparkSession) -> str:
-    """Serverless Spark tells it only in a query."""
-    return str(spark.sql("SELECT current_timezone()").collect()[0][0])
 
 
 def label_times(calendar: Calendar, label_delay: Any, as_of: Moment) -> tuple[datetime, datetime]:

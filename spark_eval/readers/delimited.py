@@ -67,7 +67,7 @@ class FileRows:
 
 
 @dataclass(frozen=True)
-class Findings:
+class CsvFindings:
     files: dict[str, FileRows]
     has_bad_bytes: bool
     has_unnamed_values: bool
@@ -98,7 +98,7 @@ def read_csv(files: InputFiles) -> RawTable:
     return csv.table(findings)
 
 
-def _checked(csv: _Csv) -> tuple[_Csv, Findings]:
+def _checked(csv: _Csv) -> tuple[_Csv, CsvFindings]:
     """Check every row. What lies beyond the head may show another dialect."""
     dialect = with_line_end(csv.files, csv.dialect)
     if dialect.quote:
@@ -132,7 +132,7 @@ class _Csv:
         """Without the folders that the user's filter rules out."""
         return folder_filter(self.files.request, df, self.names)
 
-    def inspect(self) -> Findings:
+    def inspect(self) -> CsvFindings:
         text = F.col("text")
         unnamed = F.concat_ws("", *self.cells[self.named_width :], F.lit(""))
         other_script = F.lit(False)
@@ -156,9 +156,9 @@ class _Csv:
             if group.kind != Kind.BLANK:
                 own.last = max(own.last, (group.block, group.last, Kind(group.kind)))
         flags = ("bad_bytes", "unnamed", "other_script")
-        return Findings(files, *(any(group[flag] for group in groups) for flag in flags))
+        return CsvFindings(files, *(any(group[flag] for group in groups) for flag in flags))
 
-    def table(self, findings: Findings) -> RawTable:
+    def table(self, findings: CsvFindings) -> RawTable:
         files = findings.files
         counts = sum((own.counts for own in files.values()), Counter[Kind]())
         first_kinds = {next(iter(own.counts)) for own in files.values()}

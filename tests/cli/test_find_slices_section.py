@@ -68,3 +68,24 @@ def test_a_slip_in_the_section_is_refused_with_its_line(refusal, tmp_path, secti
     error = refusal(*config(tmp_path, section))
     assert message in error
     assert "line 5" in error
+
+
+@pytest.mark.parametrize("limit", [0.5, 2])
+def test_the_search_is_at_the_tuned_threshold_or_skipped_if_there_is_none(spark, cli, tmp_path, limit):
+    TRIPS.assign(new=TRIPS["new"] / 2).to_parquet(tmp_path / "in.parquet")
+    flags = [
+        "--task",
+        "binary",
+        "--scores",
+        "new",
+        "--key",
+        "id",
+        "--set",
+        "find_slices.features=[carrier, hour]",
+    ]
+    flags += ["--set", "tune.maximize=accuracy", "--set", f"tune.subject_to=recall >= {limit}"]
+    done = cli("evaluate", tmp_path / "in.parquet", *flags)
+    assert done.status == 0, done.err
+    # At 0.5 nothing would be flagged, and the error would be the same everywhere.
+    assert ("carrier = B and hour >= 18" in done.out) == (limit < 1)
+    assert ("since new has no feasible threshold" in done.err) == (limit > 1)

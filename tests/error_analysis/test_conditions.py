@@ -12,12 +12,13 @@ NAME = "a.b `c` ${d}"
 
 def slices_checked_by_spark(df, **keywords):
     """`df` has `label` 0, so the error is the mean of `prediction`."""
-    found = se.find_slices(df, "binary", key="id", min_support=50, top=30, **keywords).to_pandas()
+    result = se.find_slices(df, "binary", key="id", min_support=50, top=30, **keywords)
+    found = result.to_pandas()
     sums = [F.expr(f"count_if({sql})") for sql in found["condition"]]
     sums += [F.expr(f"avg(IF({sql}, prediction, NULL))") for sql in found["condition"]]
     assert list(df.select(*sums).first()) == pytest.approx([*found["rows"], *found["value"]])
     assert df.where(found["condition"][0]).count() == found["rows"][0]
-    return set(found["slice"])
+    return set(found["slice"]), result.notes
 
 
 def table(spark, groups, *columns):
@@ -30,7 +31,7 @@ def test_awkward_texts_stay_text(spark, either_ansi_mode):
     values = F.array(*map(F.lit, [*TEXTS, None]))
     df = table(spark, 9, F.when(F.col("g") < 9, F.get(values, "g")).otherwise("fine").alias(NAME))
     shown = ["O'Hare", 'a "b" \\ c\\', "${env:HOME}", "x' OR '1'='1", "''", "' é\\n'", "null", "50%_"]
-    assert slices_checked_by_spark(df, depth=1, features=NAME) == {
+    assert slices_checked_by_spark(df, depth=1, features=NAME)[0] == {
         f"{NAME} is missing",
         *(f"{NAME} = {x}" for x in shown),
     }
@@ -53,12 +54,13 @@ def test_every_type_can_be_cut(spark):
     gate = padded(F.expr("IF(g = 10, 'A1', 'B22')"), "gate", 5)
     df = table(spark, 11, *map(F.expr, columns.values()), gate)
     with with_settings(spark, {"spark.sql.session.timeZone": "Asia/Kolkata"}):
-        found = slices_checked_by_spark(df, depth=1, features=df.columns[3:])
+        found, notes = slices_checked_by_spark(df, depth=1, features=df.columns[3:])
     assert found == {*columns, "gate = 'A1   '"}
+    assert notes[-1].startswith("Times are in Asia/Kolkata.")
 
 
 def test_texts_that_a_collation_takes_for_one_are_one_slice(spark):
     if spark.version < "4":
         pytest.skip("Spark 3.5 has no collations")
     city = "collate(IF(g < 2, IF(n % 2 = 0, 'L\\'Aquila', 'L\\'AQUILA'), 'Rome'), 'UTF8_LCASE') AS city"
-    assert slices_checked_by_spark(table(spark, 2, F.expr(city)), features="city") == {"city = l'aquila"}
+    assert slices_checked_by_spark(table(spark, 2, F.expr(city)), features="city")[0] == {"city = l'aquila"}

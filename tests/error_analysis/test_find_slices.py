@@ -154,6 +154,8 @@ def test_default_features_that_cannot_help_are_skipped_and_those_that_restate_ar
     added = [
         "concat('trip ', id) AS name",
         "1 AS version",
+        "repeat(string(id), 300) AS essay",
+        "int(new >= 0.5) AS guess",
         "array(hour) AS list",
         "(label - 0.5) * distance AS minutes_late",
         "ln(new / (1 - new)) AS logit",
@@ -165,11 +167,18 @@ def test_default_features_that_cannot_help_are_skipped_and_those_that_restate_ar
     assert [str(one.message) for one in caught if one.category is se.SparkEvalWarning] == found.warnings
     assert [note.split(". ")[0] for note in found.notes] == [
         "The default features include 'minutes_late', which may only restate the label",
-        "The default features include 'logit', which may only restate the model's output",
+        "The default features include 'guess', 'logit', which may only restate the score",
         "The default features include 'outcome', which may only restate the loss",
         "Skipped as constant in the rows that were searched: 'old', 'version'.",
-        "Skipped as id-like, with no common value: 'name', 'number'",
+        "Skipped as id-like, since values seldom repeat: 'essay', 'name', 'number'.",
     ]
+
+
+def test_the_predicted_class_beside_a_vector_of_scores_is_named(df):
+    table = df.selectExpr("id % 3 AS label", "array(old, new, 0.5D) AS scores", "hour")
+    table = table.selectExpr("*", "array_position(scores, array_max(scores)) - 1 AS prediction")
+    with pytest.warns(se.SparkEvalWarning, match="'prediction', which may only restate the prediction"):
+        se.find_slices(table, "multiclass", scores="scores", depth=1)
 
 
 def test_a_perfect_model_has_nothing_to_find(df):
@@ -203,6 +212,8 @@ def test_a_key_that_changes_between_the_passes_is_refused(df):
         (None, {"metric": ["error"]}, "metric must be one name"),
         (None, {"features": ["huor"]}, "'huor' .features. is not in the table. Did you mean 'hour'"),
         (None, {"features": []}, "no feature to search"),
+        (lambda df: df.select("label", "old", "new", "id"), {}, "No feature can be cut. Skipped as id-like"),
+        (None, {"weight": {"eror": "hour"}}, "There is no metric 'eror'"),
         (None, {"depth": 6}, "depth must be at most 5"),
         (None, {"top": 0}, "top must be at least 1"),
         (None, {"confidence": 95}, "confidence must be between 0 and 1"),

@@ -56,6 +56,14 @@ def test_two_broad_faults_that_overlap_are_each_found_whole():
     assert sorted(found) == ["t1 = 2", "x0 >= 0.7"]
 
 
+def test_a_few_huge_losses_among_equal_ones_are_found():
+    rng = np.random.default_rng(4)
+    group = rng.integers(0, 1_500, 200_000)
+    loss = np.where(group == 0, 5_000.0, 1.0)
+    table = SimulatedTable({"t0": np.minimum(group, 3)}, loss, np.arange(200_000))
+    assert [rule_in_words(rule) for rule in searched(table, rng).rules] == ["t0 = 0"]
+
+
 def test_a_slope_is_one_finding_and_not_a_ladder_of_them():
     (found,) = found_in(lambda c: 8 * c["x0"])
     assert found.startswith("x0 >= ")
@@ -71,13 +79,24 @@ def test_against_another_model_a_slice_must_be_worse_than_it_and_than_the_rest(e
     )
 
 
+def test_a_broad_slice_does_not_borrow_the_fault_of_narrow_ones_that_are_found_later():
+    rng = np.random.default_rng(5)
+    columns = random_columns(rng, ROWS, numbers=2)
+    # The other model is poor where t0 is 0, and this one in three narrow slices. Elsewhere they are equal.
+    difference = (
+        np.isin(columns["t5"], [1, 2, 3]) - 2.0 * (columns["t0"] == 0) + rng.standard_normal(ROWS) / 2
+    )
+    found = searched(SimulatedTable(columns, difference, np.arange(ROWS), is_paired=True), rng)
+    assert sorted(map(rule_in_words, found.rules)) == [f"t0 = 1 and t5 = {value}" for value in (1, 2, 3)]
+
+
 def test_the_test_reads_only_held_out_rows_and_is_corrected_for_the_candidates():
     rng = np.random.default_rng(2)
     bucket, group = np.minimum(np.arange(12_800) % 128, 64), np.arange(12_800) // 128 % 10
     is_held_out = bucket < 64
     # Group 0 is worse only where it was searched, and group 1 everywhere.
     loss = rng.standard_normal(12_800) + ((group == 0) & ~is_held_out) + 0.25 * (group == 1)
-    found = verdicts(sums_of([group == 1, group == 0], [0, 0], loss, bucket), False, 100, 0.95)
+    found = verdicts(sums_of([group == 1, group == 0], [(0, 0), (1, 0)], loss, bucket), False, 100, 0.95)
     # Every bucket has as many rows of each group, so the jackknife is a t-test on the buckets' gaps.
     gaps = [
         loss[(bucket == b) & (group == 1)].mean() - loss[(bucket == b) & (group != 1)].mean()
@@ -94,7 +113,9 @@ def test_a_slice_of_few_clusters_or_borrowed_rows_is_not_confirmed():
     bucket, draw = rng.integers(0, 65, 20_000), rng.random(20_000)
     bad, few = draw < 0.1, (draw > 0.5) & (bucket < 10)
     loss = rng.standard_normal(20_000) + 3 * (bad | few)
-    found = verdicts(sums_of([bad, draw < 0.3, few], [0, 0, 0], loss, bucket), False, 100, 0.95)
+    found = verdicts(
+        sums_of([bad, draw < 0.3, few], [(0, 0), (1, 0), (3, 0)], loss, bucket), False, 100, 0.95
+    )
     assert list(found["gap"] > 0.5) == [True] * 3
     assert list(found["holds"]) == [True, False, False]
 

@@ -15,7 +15,17 @@ import spark_eval as se
 from spark_eval.evaluation.tables import GAINS
 from spark_eval.statistics.gains import SHARES_OVERALL
 from tests.decisions.built import place
-from tests.reporting.examples import ODD_NAMES, binary, chosen, crowd, history, multiclass, parsed, text
+from tests.reporting.examples import (
+    ODD_NAMES,
+    binary,
+    chosen,
+    crowd,
+    findings,
+    history,
+    multiclass,
+    parsed,
+    text,
+)
 from tests.reporting.test_over_time import unhealthy
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -91,6 +101,7 @@ def reports():
     odd, many = binary(*ODD_NAMES[2::-1], column=ODD_NAMES[3]), crowd(slices=100)
     usual = binary()
     extras = {"diagnosis": se.diagnose(usual, "f1", model="new"), "history": history(usual, 30)}
+    extras["findings"] = findings("carrier = B", " and ".join(f"{name} >= 0.5" for name in ODD_NAMES))
     return {
         "usual": se.report(usual, chosen(usual), **extras),
         "odd": se.report(odd, chosen(odd, limit=100)),

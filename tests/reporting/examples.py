@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement
 import pandas as pd
 
 import spark_eval as se
+from spark_eval.error_analysis.result import FINDINGS, FindingsSettings
 from spark_eval.evaluation.tables import CURVES
 from tests.decisions.built import cell, evaluation, place, value
 
@@ -150,3 +151,13 @@ def rows_of(table):
 
 def figure_texts(element):
     return ["".join(found.itertext()) for found in element.iter("text")]
+
+
+def findings(*names, against=None):
+    settings = FindingsSettings(
+        "error", "lower", "new", ["carrier", "hour"], 3, 100, 10, 0.95, against, "dev"
+    )
+    row = {"condition": "`c` = 'B'", "rows": 1_500, "share": 0.015, "value": 0.31, "rest": 0.1, "gap": 0.21}
+    row |= {"lower": 0.18, "upper": 0.24, "p_value": 0.001, "excess": 0.03, "baseline_value": 0.2}
+    table = FINDINGS.from_rows({**row, "slice": name} for name in names)
+    return se.Findings(settings, {"findings": table}, "The answer.", 100_000, 50_000, 4)

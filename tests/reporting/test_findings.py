@@ -1,18 +1,6 @@
-from dataclasses import replace
-
 import pytest
 
-import spark_eval as se
-from spark_eval.error_analysis.result import FINDINGS, FindingsSettings
-
-SETTINGS = FindingsSettings("error", "lower", "new", ["carrier", "hour"], 3, 100, 10, 0.95, dataset="dev")
-ROW = {"condition": "`c` = 'B'", "rows": 1_500, "share": 0.015, "value": 0.31, "rest": 0.1, "gap": 0.21}
-ROW |= {"lower": 0.18, "upper": 0.24, "p_value": 0.001, "excess": 0.03, "baseline_value": 0.2}
-
-
-def findings(*names, **settings):
-    table = FINDINGS.from_rows({**ROW, "slice": name} for name in names)
-    return se.Findings(replace(SETTINGS, **settings), {"findings": table}, "The answer.", 100_000, 50_000, 4)
+from tests.reporting.examples import findings
 
 
 @pytest.mark.parametrize(("against", "other"), [(None, "0.100"), ("old", "0.200")])

@@ -69,7 +69,7 @@ def config(output: str) -> dict[str, Any]:
             "confirm_on": "test",
         },
         "diagnose": {"metric": "roc_auc"},
-        "find_slices": {"features": _FEATURES, "metric": "log_loss"},
+        "find_slices": {"features": _FEATURES},
         "output": {"path": output},
         "title": "Which model should warn of late flights?",
     }

@@ -97,7 +97,7 @@ def evaluate(job: EvaluateJob, plan: JobPlan, read: Callable[[Needs], Tables]) -
     if job.find_slices is not None:
         # Read anew, since a slice column stays as it was typed, and a feature is a number if it can be.
         search = read(slice_search.needs(job.find_slices, needs(plan, job.evaluate, with_slices=False)))
-        slice_search.require_features(job.find_slices, *search)
+        slice_search.check_features(job, plan, *search)
     keywords: dict[str, Any] = {**plan.keywords(), "truth": truth}
     tuning = None if job.tune is None else se.tune_threshold(df, **job.tune.keywords(), **keywords)
     result = se.evaluate(df, **keywords) if tuning is None else tuning.evaluation

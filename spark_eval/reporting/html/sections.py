@@ -132,7 +132,11 @@ def _findings(subject: Subject) -> Section | None:
     if len(found.frames["findings"]):
         caption = "Numbers are places in the table, and lines are intervals. Up and to the right costs most."
         blocks.insert(0, Picture.of(findings_chart(found), "Each finding's size against its gap", caption))
-    return Section("Where it fails", blocks, found.reason)
+    return Section(
+        "Where it fails" if found.settings.model == subject.model else f"Where {found.settings.model} fails",
+        blocks,
+        found.reason,
+    )
 
 
 def _classes(subject: Subject) -> Section | None:

@@ -30,12 +30,13 @@ def findings_brief(found: Findings) -> str:
     if not count:
         return layout.paragraph(found.reason)
     _, sizes, values, others, *_ = (column.cells for column in findings_table(found).columns)
-    than = "elsewhere" if found.settings.against is None else f"for {found.settings.against}"
+    settings = found.settings
+    than = "elsewhere" if settings.against is None else f"for {settings.against}"
     listed = [
-        layout.paragraph(f"{name}: {value.text} in {size.text} rows, against {other.text} {than}", "  ")
+        layout.paragraph(f"{name}: {value.text} in {size.text} rows, against {other.text}", "  ")
         for name, size, value, other in zip(slices.head(_MOST_IN_BRIEF), sizes, values, others, strict=False)
     ]
-    opening = layout.paragraph(f"Where it fails, by the {whose_metric(found)}:")
+    opening = layout.paragraph(f"Where the {whose_metric(found)} is worse than {than}:")
     return layout.lines(opening, *listed, layout.not_shown(count - _MOST_IN_BRIEF, "findings"))
 
 
