@@ -19,6 +19,7 @@ from spark_eval.cli.main import run
 from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
 from tests.decisions.built import evaluation, value
 from tests.platforms.programs import free_port
+from tests.reporting.examples import findings
 from tests.test_docstrings import run_example
 
 ODD = ["a<b", "a>b", "../é" * 100]
@@ -98,6 +99,13 @@ def test_metrics_settings_and_the_decision_are_logged(uri, client, result):
     assert json.loads((files / "decision.json").read_text()) == choice.summary()
     assert pd.read_csv(files / "metrics.csv").set_index("slice").loc["os=mac", "value"] == 0.1
     assert mlflow.active_run() is None
+
+
+def test_findings_are_logged(uri, client, result):
+    logged = se.log_to_mlflow(result, findings=findings("hour >= 18"), tracking_uri=uri, experiment="found")
+    assert client.get_run(logged).data.params["find_slices.metric"] == "error"
+    files = Path(client.download_artifacts(logged, "spark_eval"))
+    assert list(pd.read_csv(files / "findings.csv")["slice"]) == ["hour >= 18"]
 
 
 def test_the_active_run_is_used_and_left_open(uri, client, result):

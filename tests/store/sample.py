@@ -1,4 +1,4 @@
-"""How the stored samples were made: `python -m tests.store.sample FOLDER [--in-pieces]`.
+"""How the stored samples were made: `python -m tests.store.sample FOLDER [--in-pieces | --findings]`.
 
 The sample of a format version is never written again, since it stands for the stores that users have.
 A new format version gets a folder of its own.
@@ -64,6 +64,18 @@ def write(path):
         rows(), estimators, features=["new"], folds=2, stratify="y", metrics=["error"], **keywords
     )
     se.write_results(path, folds, selection=se.select(folds, minimize="error"), run_id=FOLDS_RUN_ID)
+
+
+def write_findings(path):
+    """A run with findings, which format 1 holds as one more table."""
+    session()
+    keywords = {"task": "regression", "label": "y", "predictions": "guess", "key": "id"}
+    table = rows().assign(guess=lambda own: own["y"] + own["new"] + (own["geo.zone"] == "東"))
+    found = se.find_slices(table, features="geo.zone", **keywords)
+    se.write_results(path, se.evaluate(table, **keywords), findings=found, run_id=RUN_ID)
+
+
+def remove_markers(path):
     for file in [*Path(path).rglob(".*.crc"), *Path(path).rglob("_SUCCESS")]:
         file.unlink()
 
@@ -71,4 +83,5 @@ def write(path):
 if __name__ == "__main__":
     if "--in-pieces" in sys.argv:
         shrink_pieces(pytest.MonkeyPatch(), rows=100, size=10_000)
-    write(sys.argv[1])
+    (write_findings if "--findings" in sys.argv else write)(sys.argv[1])
+    remove_markers(sys.argv[1])

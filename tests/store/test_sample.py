@@ -82,3 +82,12 @@ def test_a_new_run_joins_the_old_ones(spark, run, sample, tmp_path):
     assert counts == pd.read_parquet(store / "metrics")["run_id"].value_counts().to_dict()
     # 3 models, 2 datasets, overall and 3 slices, 5 metrics; 2 models, 2 folds, 1 metric.
     assert counts == {RUN_ID: 120, "today": 120, FOLDS_RUN_ID: 4}
+
+
+def test_findings_open_and_a_run_from_before_them_has_none(spark):
+    folder = Path(__file__).parent
+    found, inside = se.read_results(spark, folder / "with_findings").findings, rows()["geo.zone"] == "東"
+    (row,) = found.to_pandas().itertuples()
+    assert (row.condition, row.rows, found.settings.metric) == ("`geo.zone` = '東'", 200, "mae")
+    assert row.value == pytest.approx(1 + rows()["new"][inside].mean())
+    assert se.read_results(spark, folder / "format_1", RUN_ID).findings is None

@@ -34,10 +34,11 @@ from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.local_files import require_writable, writable_file, write_whole
 from spark_eval.core.names import spelled_as
 from spark_eval.core.progress import stage
+from spark_eval.core.sessions import session_zone
 from spark_eval.decisions.constraints import Constraint
 from spark_eval.decisions.goal import baseline_needed, slicings_with
 from spark_eval.decisions.grammar import parse_constraint
-from spark_eval.monitoring.evaluate_periods import label_times, session_zone
+from spark_eval.monitoring.evaluate_periods import label_times
 from spark_eval.monitoring.periods import windows_of
 from spark_eval.monitoring.watches.subjects import is_on_drift, is_on_metric, needs_reference
 from spark_eval.readers import Needs
