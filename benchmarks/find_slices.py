@@ -22,7 +22,8 @@ from benchmarks.limits import end_at_cap, peak_bytes
 ROWS = 10_000_000
 LEVELS = (3, 5, 8, 12, 20, 50, 200, 1_000)
 PLANTED = ("t2 = 'value_1' AND x0 >= 0.9", "t0 = 'value_2' AND x3 < 0.2 AND x1 >= 0.9")
-PEER_SECONDS, PEER_GIGABYTES = 300, 12
+PEER_ROWS = {3: (10_000, 20_000, 50_000), 2: (20_000, 50_000, 100_000, 200_000, 400_000)}
+PEER_SECONDS, PEER_GIGABYTES = 120, 12
 
 
 def table(spark: SparkSession, rows: int, features: int = 20) -> DataFrame:
@@ -109,13 +110,13 @@ def memory(rows: int) -> dict[str, object]:
     return {"seconds": time.perf_counter() - start, "bytes": peak_bytes(), "found": len(found.to_pandas())}
 
 
-def peer(rows: int) -> dict[str, object]:
-    """On deciles and levels, since it takes only categories. It is told the true depth."""
+def peer(rows: int, depth: int) -> dict[str, object]:
+    """On deciles and levels, since it takes only categories."""
     from sliceline.slicefinder import Slicefinder
 
     threading.Thread(target=end_at_cap, args=[PEER_GIGABYTES], daemon=True).start()
     spark = session()
-    frame = table(spark, ROWS).limit(rows).toPandas()
+    frame = table(spark, rows).toPandas()
     spark.stop()
     errors = ((frame["score"] >= 0.5) != frame["label"]).to_numpy(dtype=float)
     features = frame.drop(columns=["id", "label", "score"])
@@ -126,7 +127,8 @@ def peer(rows: int) -> dict[str, object]:
         for name, values in features.items()
     }
     binned = pd.DataFrame(codes)
-    finder = Slicefinder(alpha=0.95, k=10, max_l=3, min_sup=100, verbose=False).fit(binned, errors)
+    # With an alpha of 0.95 or less, a segment of 1% with a tripled error scores below zero.
+    finder = Slicefinder(alpha=0.99, k=10, max_l=depth, min_sup=100, verbose=False).fit(binned, errors)
     seconds = time.perf_counter() - start
     members = (
         finder.transform(binned).T.astype(bool) if len(finder.top_slices_) else np.zeros((0, rows), bool)
@@ -140,13 +142,15 @@ def peer(rows: int) -> dict[str, object]:
     }
 
 
-def alone(part: str, rows: int, seconds: float | None = None) -> dict[str, float] | None:
+def alone(part: str, rows: int, *more: int, seconds: float | None = None) -> dict[str, float] | None:
     """In a process of its own, whose peak memory is then this work's. None if it does not finish."""
-    command = [sys.executable, "-W", "ignore", "-m", "benchmarks.find_slices", part, str(rows)]
+    command = [sys.executable, "-W", "ignore", "-m", "benchmarks.find_slices", part, *map(str, (rows, *more))]
     try:
-        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=seconds, check=True)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=seconds, check=True)
     except (subprocess.TimeoutExpired, subprocess.CalledProcessError) as error:
-        print(f"  {part}, {rows:,} rows: did not finish ({type(error).__name__})", flush=True)
+        said = f"{error.stderr}{error.stdout}".splitlines()[-1]
+        why = said if isinstance(error, subprocess.CalledProcessError) else f"over {seconds} s"
+        print(f"  {part}, {rows:,} rows: did not finish: {why}", flush=True)
         return None
     figures = json.loads(done.stdout.splitlines()[-1])
     rest = {name: value for name, value in figures.items() if name not in ("seconds", "bytes")}
@@ -163,15 +167,23 @@ def main() -> None:
     if few is None or many is None:
         raise AssertionError("find_slices did not finish with a heap of 1 GB")
     ratio("Python's peak memory at 10 times the rows", many["bytes"] / few["bytes"], at_most=1.1)
-    rows = 50_000
-    while rows <= ROWS and alone("peer", rows, PEER_SECONDS):
-        same_rows = table(session(), ROWS).limit(rows)
-        show(same_rows, search(same_rows), checked=False)
-        rows *= 4
+    beside_peer()
+
+
+def beside_peer() -> None:
+    for depth, sizes in PEER_ROWS.items():
+        print(f"sliceline with {depth} conditions, and find_slices on the same rows")
+        for rows in sizes:
+            if not alone("peer", rows, depth, seconds=PEER_SECONDS):
+                break
+            same_rows = table(session(), rows)
+            (own,) = timed_in_turns({"find_slices": partial(search, same_rows)}, runs=1, warm_ups=1)
+            show(same_rows, own.answer, checked=False)
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        print(json.dumps({"memory": memory, "peer": peer}[sys.argv[1]](int(sys.argv[2]))))
+        parts: dict[str, Callable[..., object]] = {"memory": memory, "peer": peer}
+        print(json.dumps(parts[sys.argv[1]](*map(int, sys.argv[2:]))))
     else:
         main()
