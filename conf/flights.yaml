@@ -34,7 +34,7 @@ diagnose:
   metric: roc_auc
 
 find_slices:
-  features: [carrier, origin, hour, weekday, distance, humidity, airport_delay]
+  features: [carrier, origin, hour, distance, humidity, airport_delay]
 
 output:
   path: out/flights

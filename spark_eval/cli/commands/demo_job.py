@@ -30,7 +30,7 @@ SHORT_JOB = {
     "spark.sql.shuffle.partitions": "2",
 }
 _FEW_FALSE_ALARMS = "false_positive_rate <= 0.1"
-_FEATURES = ["carrier", "origin", "hour", "weekday", "distance", "humidity", "airport_delay"]
+_FEATURES = ["carrier", "origin", "hour", "distance", "humidity", "airport_delay"]
 _DATA = resources.files("spark_eval") / "data"
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from spark_eval.core.errors import counted
-from spark_eval.core.wording import number
+from spark_eval.core.wording import number, series
 from spark_eval.error_analysis.result import Findings
 from spark_eval.reporting.content.blocks import Folded, Notes, Table, estimated, figures, names
 from spark_eval.reporting.content.numbers import Scale, counts, percent
@@ -24,6 +24,7 @@ def about_search(found: Findings) -> list[str]:
         f"{found.searched:,} of {counted(found.rows, 'row')} searched",
         f"{counted(len(settings.features), 'feature')}",
         f"{counted(found.candidates, 'candidate')} tested on the held-out half",
+        f"in clusters of {series(settings.cluster)}" if settings.cluster else "taking rows as independent",
     ]
     return list(filter(None, phrases))
 

@@ -23,7 +23,7 @@ def findings_chart(found: Findings) -> Chart:
     axes.plot(rows["share"], rows["gap"], **STYLES[0].of_points())
     for place, point in enumerate(zip(rows["share"], rows["gap"], strict=True), start=1):
         axes.annotate(str(place), point, xytext=(6, 0), textcoords="offset points", va="center", **TEXT)
-    least, most = rows["share"].min() / 2, min(rows["share"].max() * 2, 1)
+    least, most = rows["share"].min() / 5, min(rows["share"].max() * 2, 1)
     ticks = [share for share in _SHARES if least <= share <= most]
     ticks = ticks[:: 3 if len(ticks) > 10 else 1]
     axes.set(xscale="log", xlim=(least, most * 1.1))
