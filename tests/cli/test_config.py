@@ -263,7 +263,11 @@ def test_a_switch_takes_a_value_but_leaves_the_input_alone(load):
         (sections.CrossValidateSection, "cross_validate", {"df", "misspelt"}),
         (sections.SelectSection, "select", {"result"}),
         (sections.DiagnoseSection, "diagnose", {"result", "direction"}),
-        (sections.MlflowSection, "log_to_mlflow", {"result", "selection", "tuning", "diagnosis", "run_id"}),
+        (
+            sections.MlflowSection,
+            "log_to_mlflow",
+            {"result", "selection", "tuning", "diagnosis", "findings", "run_id"},
+        ),
     ],
 )
 def test_a_section_has_the_keywords_of_its_function(section, function, beyond):

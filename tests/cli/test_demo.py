@@ -60,7 +60,7 @@ def test_the_demo_runs_quietly_from_a_zip_and_agrees_with_scikit_learn(tmp_path)
         "meets both constraints on test",
         "Remedy:",
         "Worst slices",
-        "Where the error of boosted on dev is worse than elsewhere",
+        "Slices found by error: airport_delay >= 5",
     ):
         assert part in done.stdout
 

@@ -25,7 +25,7 @@ def test_the_winners_findings_in_a_csv_reach_the_terminal_the_store_and_the_repo
     done = cli(*config(tmp_path))
     value = is_wrong(TRIPS, "new")[is_planted(TRIPS)].mean()
     assert done.status == 0, done.err
-    assert f"carrier = <b>007 and hour >= 18: {value:.3f} in {is_planted(TRIPS).sum()} rows" in done.out
+    assert f"carrier = <b>007 and hour >= 18: {value:.3f} ({is_planted(TRIPS).sum()} rows)" in done.out
 
     run = se.read_results(spark, tmp_path / "store")
     assert (run.findings.settings.model, run.findings.settings.features) == (

@@ -89,8 +89,9 @@ def diagnosis_brief(diagnosis: Diagnosis) -> str:
     ]
     scale = Scale.of(value for _, value in stages)
     chain = ", ".join(f"{stage} {scale.number(value)}" for stage, value in stages)
+    finding = diagnosis.reason + when(diagnosis.remedy, f" Remedy: {diagnosis.remedy}")
     return layout.lines(
-        layout.paragraph(f"Diagnosis: {_subject(diagnosis)} is {chain}."), _finding(diagnosis, "  ")
+        layout.paragraph(f"Diagnosis: {_subject(diagnosis)} is {chain}."), layout.paragraph(finding, "  ")
     )
 
 
@@ -144,6 +145,6 @@ def _subject(diagnosis: Diagnosis) -> str:
     return settings.metric + ("" if settings.model is None else f" of {settings.model}")
 
 
-def _finding(diagnosis: Diagnosis, indent: str = "") -> str:
-    remedy = diagnosis.remedy and layout.paragraph(f"Remedy: {diagnosis.remedy}", indent)
-    return layout.lines(layout.paragraph(diagnosis.reason, indent), remedy or "")
+def _finding(diagnosis: Diagnosis) -> str:
+    remedy = diagnosis.remedy and layout.paragraph(f"Remedy: {diagnosis.remedy}")
+    return layout.lines(layout.paragraph(diagnosis.reason), remedy or "")

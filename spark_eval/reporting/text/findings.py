@@ -6,6 +6,7 @@ from spark_eval.error_analysis.result import Findings
 from spark_eval.reporting.content.blocks import figures, names
 from spark_eval.reporting.content.findings import about_search, findings_table, whose_metric
 from spark_eval.reporting.content.numbers import estimates
+from spark_eval.reporting.content.subject import Subject
 from spark_eval.reporting.text import layout
 
 _MOST_IN_BRIEF = 3
@@ -24,20 +25,26 @@ def findings_text(found: Findings) -> str:
     )
 
 
-def findings_brief(found: Findings) -> str:
-    """Beside a decision, a few lines."""
-    count, slices = len(found.frames["findings"]), found.frames["findings"]["slice"]
-    if not count:
+def findings_brief(found: Findings, subject: Subject) -> str:
+    """Beside a decision. The model and the dataset are named unless they are the decision's."""
+    settings, slices = found.settings, found.frames["findings"]["slice"]
+    if slices.empty:
         return layout.paragraph(found.reason)
     _, sizes, values, others, *_ = (column.cells for column in findings_table(found).columns)
-    settings = found.settings
     than = "elsewhere" if settings.against is None else f"for {settings.against}"
     listed = [
-        layout.paragraph(f"{name}: {value.text} in {size.text} rows, against {other.text}", "  ")
+        f"{name}: {value.text} ({size.text} rows), {other.text} {than}"
         for name, size, value, other in zip(slices.head(_MOST_IN_BRIEF), sizes, values, others, strict=False)
     ]
-    opening = layout.paragraph(f"Where the {whose_metric(found)} is worse than {than}:")
-    return layout.lines(opening, *listed, layout.not_shown(count - _MOST_IN_BRIEF, "findings"))
+    is_same = settings.model == subject.model and settings.dataset in (None, subject.dataset)
+    opening = f"Slices found by {settings.metric if is_same else whose_metric(found)}:"
+    if len(listed) == 1:
+        return layout.paragraph(f"{opening} {listed[0]}")
+    return layout.lines(
+        layout.paragraph(opening),
+        *(layout.paragraph(line, "  ") for line in listed),
+        layout.not_shown(len(slices) - _MOST_IN_BRIEF, "findings"),
+    )
 
 
 def _table(found: Findings) -> str:

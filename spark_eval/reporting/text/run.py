@@ -68,7 +68,7 @@ def run_text(
         layout.lines(
             _worst_slices(subject),
             decisions.diagnosis_brief(diagnosis) if diagnosis else "",
-            findings_brief(findings) if findings else "",
+            findings_brief(findings, subject) if findings else "",
         ),
         layout.lines(
             scores.remarks(result, values),
