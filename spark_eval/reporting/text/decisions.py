@@ -19,7 +19,7 @@ from spark_eval.reporting.content.groups import (
     shown_groups,
 )
 from spark_eval.reporting.content.numbers import Scale, estimates, numbers
-from spark_eval.reporting.content.phrases import bracketed, goal_text, intervals
+from spark_eval.reporting.content.phrases import bracketed, goal_text, intervals, when
 from spark_eval.reporting.content.remarks import basis_of, explanation, tuning_remarks, untuned_models
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN
 from spark_eval.reporting.text import layout
