@@ -101,9 +101,10 @@ def reports():
     odd, many = binary(*ODD_NAMES[2::-1], column=ODD_NAMES[3]), crowd(slices=100)
     usual = binary()
     extras = {"diagnosis": se.diagnose(usual, "f1", model="new"), "history": history(usual, 30)}
-    extras["findings"] = findings("carrier = B", " and ".join(f"{name} >= 0.5" for name in ODD_NAMES))
+    found = findings("carrier = B", " and ".join(f"{name} >= 0.5" for name in ODD_NAMES))
     return {
         "usual": se.report(usual, chosen(usual), **extras),
+        "found": se.report(usual, chosen(usual), findings=found),
         "odd": se.report(odd, chosen(odd, limit=100)),
         "no winner": se.report(usual, chosen(usual, limit=1)),
         "crowd": se.report(many, se.select(many, maximize="f1", subject_to="f1 > 0.7 for each store")),

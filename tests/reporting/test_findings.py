@@ -38,4 +38,5 @@ def test_a_notebook_shows_the_table_and_the_plot_has_size_against_gap():
     assert "carrier = &lt;B&gt;" in found._repr_html_()
     (axes,) = found.plot().axes
     assert axes.lines[-1].get_xydata().tolist() == [[0.015, 0.21]] * 2
+    assert [label.get_text() for label in axes.texts] == ["1, 2"]
     assert found.plot()._repr_png_().startswith(b"\x89PNG")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from spark_eval.error_analysis.result import Findings
@@ -21,8 +22,6 @@ def findings_chart(found: Findings) -> Chart:
     axes.axhline(0, color=FAINT, linewidth=0.7)
     axes.vlines(rows["share"], rows["lower"], rows["upper"], color=BLUE, linewidth=1.2)
     axes.plot(rows["share"], rows["gap"], **STYLES[0].of_points())
-    for place, point in enumerate(zip(rows["share"], rows["gap"], strict=True), start=1):
-        axes.annotate(str(place), point, xytext=(6, 0), textcoords="offset points", va="center", **TEXT)
     least, most = rows["share"].min() / 5, min(rows["share"].max() * 2, 1)
     ticks = [share for share in _SHARES if least <= share <= most]
     ticks = ticks[:: 3 if len(ticks) > 10 else 1]
@@ -30,4 +29,19 @@ def findings_chart(found: Findings) -> Chart:
     axes.xaxis.set_minor_locator(NullLocator())
     canvas.name_ticks(axes.xaxis, ticks, [f"{share * 100:g}%" for share in ticks], color=MUTED)
     canvas.describe(axes, whose_metric(found), "share of the rows", f"worse than {against or 'elsewhere'} by")
+    _number_points(axes, list(zip(rows["share"], rows["gap"], strict=True)))
     return figure
+
+
+def _number_points(axes: Axes, points: list[tuple[float, float]]) -> None:
+    """Points that lie close together share a label. The axes must have their limits by now."""
+    axes.get_ylim()  # which brings the scale up to date
+    places = axes.transData.transform(points) * 72 / axes.figure.dpi
+    numbers: dict[int, list[str]] = {}
+    for at, (x, y) in enumerate(places):
+        near = (one for one in numbers if abs(places[one][0] - x) < 40 and abs(places[one][1] - y) < 12)
+        numbers.setdefault(next(near, at), []).append(str(at + 1))
+    for at, own in numbers.items():
+        axes.annotate(
+            ", ".join(own), points[at], xytext=(6, 0), textcoords="offset points", va="center", **TEXT
+        )
