@@ -132,8 +132,10 @@ def _tidied(rule: Rule, yardstick: Yardstick, as_given: Yardstick) -> Rule:
             if condition.operator in CUTS:
                 others = rows_meeting(_without(rule, at), yardstick.remaining)
                 rule = (*rule[:at], refined(condition, others, yardstick), *rule[at + 1 :])
+        if len(rule) == 1:
+            return rule
         contrasts = list(_contrasts(rule, yardstick.remaining, {yardstick, as_given}))
-        if len(rule) == 1 or min(contrasts) >= _LEAST_CONTRAST:
+        if min(contrasts) >= _LEAST_CONTRAST:
             return rule
         rule = _without(rule, int(np.argmin(contrasts)))
 

@@ -68,7 +68,8 @@ def _in_bins(column: pa.ChunkedArray, is_class: bool) -> tuple[Array, bool]:
     values = column.slice(0, _ROWS_COMPARED).to_numpy()
     if is_class:
         return np.unique(values, return_inverse=True)[1], False
-    return bins_of(values.astype(float), edges_of(values.astype(float))[0]), True
+    numbers = values.astype(float)
+    return bins_of(numbers, edges_of(numbers)[0]), True
 
 
 def _go_together(first: tuple[Array, bool], second: tuple[Array, bool]) -> bool:

@@ -44,10 +44,8 @@ def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
     chance = _chance_sql(losses, min(MOST_SAMPLED_ROWS, MOST_SAMPLED_VALUES // width))
     draw = f"shiftrightunsigned(row_hash, 11) < {chance} * {literal(2.0**53)}"
     df = _with_hashes(losses).selectExpr("*", f"unit_hash < 0 AND {draw} AS is_sampled")
-    task, own = (
-        losses.main.plan.task,
-        ["row_hash", "unit_hash", "loss", "weight", "label", f"{chance} AS chance"],
-    )
+    task = losses.main.plan.task
+    own = ["row_hash", "unit_hash", "loss", "weight", "label", f"{chance} AS chance"]
     score = task.watched_score(losses.fields)
     own += [f"{losses.fields[task.decision_field]} AS decision", *([f"{score} AS score"] if score else [])]
     columns = [f"{feature.sampled_sql} AS feature_{at}" for at, feature in enumerate(features)]
@@ -109,8 +107,8 @@ def _with_hashes(losses: RowLosses) -> DataFrame:
             *cluster,
             *((given.sql, given.type) for given in plan.further),
             ("checksum", T.IntegerType()),
+            ("loss", T.DoubleType()),
         ]
-        alike.append(("loss", T.DoubleType()))
         df = df.selectExpr("*", f"{value_hash(alike, 0)} AS content")
         df = df.selectExpr("*", "row_number() OVER (PARTITION BY content ORDER BY content) AS copy")
         row = [("content", T.LongType()), ("copy", T.LongType())]

@@ -74,7 +74,7 @@ def worst_rows(
     costs: Costs = None,
     invalid: Invalid = "error",
 ) -> DataFrame:
-    """The rows on which a model does worst. One scan checks the table now, and each action takes another.
+    """The rows on which a model does worst. The table is checked now, and each action scans it again.
 
     Args:
         df, task, label, predictions, scores: As for `evaluate`.
