@@ -110,8 +110,9 @@ def form_bit(text: str, forms: Iterable[Form]) -> str:
 
 def trimmed(value: str, null_value: str | None) -> str:
     """The text without spaces around it, and null when nothing is left."""
-    # Trimming a set of characters is slow, and few values need it.
-    is_bare = f"ascii({value}) BETWEEN 33 AND 126 AND ascii(substring({value}, -1)) BETWEEN 33 AND 126"
+    # Trimming a set of characters is slow, and few values need it. Bytes compare without being decoded.
+    start, end = f"CAST({value} AS BINARY)", f"substring(CAST({value} AS BINARY), -1)"
+    is_bare = " AND ".join(f"{side} >= X'21' AND {side} < X'7F'" for side in (start, end))
     text = f"IF({is_bare}, {value}, nullif(btrim({value}, {literal(_SPACES)}), ''))"
     return text if null_value is None else f"nullif({text}, {literal(null_value.strip())})"
 

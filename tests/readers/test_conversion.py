@@ -61,6 +61,16 @@ def test_each_spelling_gives_its_value_and_type(spark):
     assert repr(found) == repr({name: meant for name, (_, meant) in cases.items()})
 
 
+def test_every_kind_of_space_goes_from_either_end_of_a_text_and_nothing_else_does(spark):
+    spaces = " \t\r\n\u00a0\u202f\ufeff\0"
+    # The last byte of à is that of a no-break space.
+    texts = ["a", "a b", "!~", "\x7f", "à", "été", "東京"]
+    typed = [one for text in texts for space in spaces for one in (text, space + text, text + space)]
+    meant = [one.strip(spaces) for one in typed]
+    found = converted(spark, {"a": [*typed, *spaces, ""]}, texts=["a"])
+    assert found == {"a": meant + [None] * (len(spaces) + 1)}
+
+
 def test_any_double_survives_either_decimal_mark(spark):
     rng = random.Random(3)
     values = [rng.uniform(-1, 1) * 10 ** rng.randint(-20, 20) for _ in range(300)]
