@@ -19,7 +19,7 @@ from spark_eval.cross_validation.folds import LEAVE_ONE_OUT, Pairs, make_folds
 from spark_eval.cross_validation.predicting import FoldModel, Rebalancer, predict_out_of_fold
 from spark_eval.cross_validation.result import CrossValidation, missing_means, summary_of
 from spark_eval.cross_validation.scikit import Inputs, ScikitModel, pickled
-from spark_eval.cross_validation.scoring import Scoring, refuse_own_keywords, require_fittable, spec_of_folds
+from spark_eval.cross_validation.scoring import Scoring, require_fittable, spec_of_folds
 from spark_eval.cross_validation.spark_ml import SparkModel, is_spark_estimator
 from spark_eval.cross_validation.target import Target, read_target
 from spark_eval.splits.rebalancing.resampling import check_rebalancing
@@ -33,7 +33,6 @@ from spark_eval.tasks.base.spec import (
     Slices,
     Spec,
     Thresholds,
-    refuse_unknown_keywords,
 )
 from spark_eval.tasks.base.task import Task, task_for, task_named
 
@@ -44,7 +43,7 @@ _SYNTHETIC = "__se_synthetic"
 def cross_validate(
     df: DataFrame,
     estimators: Mapping[str, Any] | Any,
-    task: str | None = None,
+    task: str,
     label: str = "label",
     *,
     features: Names = None,
@@ -72,7 +71,6 @@ def cross_validate(
     costs: Costs = None,
     invalid: Invalid = "error",
     curves: Curves = False,
-    **misspelt: Any,
 ) -> CrossValidation:
     """Fit every estimator on every fold, and evaluate it on the rows that it did not see.
 
@@ -91,7 +89,6 @@ def cross_validate(
             `evaluate`, on the out-of-fold predictions.
         confidence, cluster, correction: As for `evaluate`. By default, intervals cluster by `group`.
         days: The days of full traffic that all tested rows together stand for.
-        **misspelt: Any other keyword is refused, with the name of the nearest one.
 
     Returns:
         A `CrossValidation`, which `select`, `report` and `write_results` take.
@@ -108,8 +105,6 @@ def cross_validate(
         (['0', '1'], 8)
     """
     require_fittable(task_named(task))
-    refuse_own_keywords(misspelt)
-    refuse_unknown_keywords(misspelt, cross_validate)
     spec = spec_of_folds(Spec.among(locals()), group)
     df, named, chosen_task = spark_frame(df), _named(estimators), task_for(spec)
     whole_number("parallelism", parallelism, 1)

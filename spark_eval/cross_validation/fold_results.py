@@ -41,10 +41,11 @@ class CrossValidated(OffersCandidates):
     def _repr_html_(self) -> str | None:
         return as_html(self)
 
-    def _candidates(self, dataset: Any, confident: bool) -> Candidates:
+    def _candidates(self, dataset: Any, confident: bool | None) -> Candidates:
         """`dataset` picks the column of the summary. Intervals belong to the pooled rows."""
         if dataset is None:
-            dataset = POOLED if confident else self.headline
+            has_intervals = self.pooled.settings.confidence is not None
+            dataset = POOLED if has_intervals and confident is not False else self.headline
         require_choice("For a cross-validation, dataset", dataset, [MEAN, POOLED])
         if confident and dataset == MEAN:
             raise SparkEvalError("A mean over folds has no interval. With confident=True, leave dataset out.")
@@ -58,7 +59,7 @@ class CrossValidated(OffersCandidates):
             )
         if sized := [name for name in settings.directions if settings.goes_by_size(name)]:
             note += f" A fold's value is not comparable with the pooled one for {series(sized)}."
-        return Candidates(source, dataset, settings.baseline, settings.confidence, pooled.spark, [note])
+        return replace(Candidates.of(source, dataset), notes=[note])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

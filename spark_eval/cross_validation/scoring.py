@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 
 from spark_eval.core.columns import Names, has_column, name_list
-from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.progress import stage
 from spark_eval.core.spark_errors import cause
 from spark_eval.cross_validation.fitting import prediction_column, score_column
@@ -18,7 +18,7 @@ from spark_eval.engine.plan import make_plan
 from spark_eval.evaluation.evaluate import evaluate_spec
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.splits.lookup import with_sql
-from spark_eval.tasks.base.spec import KEYWORDS, Spec
+from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.task import Task, units_of
 
 
@@ -28,13 +28,6 @@ def require_fittable(task: Task) -> None:
             f"cross_validate does not apply to task={task.name!r}. Fit your models on the folds of kfold or "
             "time_folds, and give their predictions to evaluate, with each fold's name in dataset_column."
         )
-
-
-def refuse_own_keywords(keywords: Collection[str]) -> None:
-    """Those of `evaluate` that describe predictions which are already made."""
-    ours = [*(name for name, keyword in KEYWORDS.items() if not keyword.for_cross_validation), "truth"]
-    if given := [name for name in ours if name in keywords]:
-        raise SparkEvalError(f"cross_validate makes the predictions itself, so leave out {listing(given)}.")
 
 
 def spec_of_folds(spec: Spec, group: Names) -> Spec:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ class Constraint:
     """`metric operator bound`, on the overall slice unless `for_each`, `where` or `across` says otherwise.
 
     The bound is `number`, plus `factor` times the baseline's value, the overall one, or an earlier one.
+    A range, such as `0.1 <= selection_rate <= 0.2`, is a floor that has a `ceiling` too.
     """
 
     text: str
@@ -53,6 +54,7 @@ class Constraint:
     spread: Literal["gap", "ratio"] | None = None  # if that is what is bounded, and not the metric itself
     across: tuple[str, ...] = ()
     against_reference: bool = False
+    ceiling: tuple[str, float] | None = None  # a range's upper end: < or <=, and a number
 
     @property
     def is_floor(self) -> bool:
@@ -79,13 +81,32 @@ class Constraint:
             return self.metric
         return f"the {self.spread} of {self.metric} across {', '.join(self.across)}"
 
-    def bound(self, reference: ArrayLike = math.nan) -> np.ndarray:
-        """The limit, given the reference's values. They are ignored unless the constraint names it."""
+    @property
+    def sides(self) -> tuple[Constraint, ...]:
+        """A range as its floor and its ceiling. Any other constraint is its own only side."""
+        if self.ceiling is None:
+            return (self,)
+        floor = replace(self, ceiling=None)
+        return floor, replace(floor, operator=self.ceiling[0], number=self.ceiling[1])
+
+    def side_nearest(self, value: float) -> Constraint:
+        return min(self.sides, key=lambda side: abs(side.number - value))
+
+    def bound(self, reference: ArrayLike = math.nan, values: ArrayLike = math.nan) -> np.ndarray:
+        """The limit, given the reference's values. Of a range, the end that is nearest to each value."""
+        if self.ceiling is not None:
+            return np.where(np.greater(values, self._middle), self.ceiling[1], self.number)
         return self.factor * np.asarray(reference if self.is_relative else 0.0, dtype=float) + self.number
 
     def margin(self, values: ArrayLike, reference: ArrayLike = math.nan) -> np.ndarray:
         """How far inside the bound each value is: negative outside, 0 within float noise, NaN for NaN."""
-        numbers, bound = np.asarray(values, dtype=float), self.bound(reference)
+        return self.margin_to(values, self.bound(reference))
+
+    def margin_to(self, values: ArrayLike, bounds: ArrayLike) -> np.ndarray:
+        """The same, from the bounds that a table of checks holds."""
+        if self.ceiling is not None:
+            return np.asarray(np.min([side.margin(values) for side in self.sides], axis=0))
+        numbers, bound = np.asarray(values, dtype=float), np.asarray(bounds, dtype=float)
         with np.errstate(invalid="ignore", over="ignore"):
             inside = numbers - bound if self.is_floor else bound - numbers
         # A gap is a difference of values, most of them shares, and has their rounding.
@@ -94,8 +115,21 @@ class Constraint:
 
     def holds(self, values: ArrayLike, reference: ArrayLike = math.nan) -> np.ndarray:
         """Which values meet it. NaN never does, as a value or as the reference."""
+        if self.ceiling is not None:
+            return np.asarray(np.all([side.holds(values) for side in self.sides], axis=0))
         margin = self.margin(values, reference)
         return margin >= 0 if self.operator.endswith("=") else margin > 0
+
+    def worst_and_best(self, lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of each interval, the points with the least and with the most margin."""
+        if self.ceiling is None:
+            return (lower, upper) if self.is_floor else (upper, lower)
+        worst = np.where(self.margin(lower) < self.margin(upper), lower, upper)
+        return worst, np.clip(self._middle, lower, upper)
+
+    @property
+    def _middle(self) -> float:
+        return float(np.mean([side.number for side in self.sides]))
 
     def __str__(self) -> str:
         return self.text

@@ -26,7 +26,8 @@ _RELATIVE_BOUND = re.compile(
     r"(?:(?P<before>[^*a-df-z]+?) ?\* ?)?(?P<reference>baseline|overall|reference)"
     r"(?: ?\* ?(?P<after>[0-9.]+(?:e[+-]?[0-9]+)? ?%?))? ?(?P<added>[+-].*)?"
 )
-_SPREAD = re.compile(r"(?P<kind>gap|ratio)\s+of\s+[^<>=≤≥]+\sacross\s", re.IGNORECASE)
+_ABSOLUTE = re.compile(r"abs ?\((?P<metric>.+)\)", re.IGNORECASE)
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _EXAMPLES = (
     "Write it like 'latency_ms < 100', 'recall >= 60% for each carrier' or "
     "'precision >= baseline - 0.01 where country = DE', with quotes around an odd name or value."
@@ -81,11 +82,21 @@ class _ConstraintParser:
         self.position = 0
 
     def constraint(self) -> Constraint:
-        spread = self.spread()
+        other_end, spread = self.start_of_range(), self.spread()
+        is_quoted = self.next.kind == "quoted"
         metric, class_ = self.metric(until=() if spread is None else ("across",))
         across = [] if spread is None else self.across()
         operator = self.operator()
         factor, reference, number = self.bound()
+        if not is_quoted and (absolute := _ABSOLUTE.fullmatch(metric)):
+            if other_end is not None or operator.startswith(">") or reference is not None or number <= 0:
+                self.fail("abs() takes < or <= and a number above 0, as in 'abs(mean_residual) <= 0.3'")
+            metric, other_end = absolute["metric"].strip(), (_MIRRORED[operator], -number)
+        ceiling = None
+        if other_end is not None:
+            ceiling, (operator, number) = sorted([other_end, (operator, number)])
+            if reference is not None or not (ceiling[0][0] + operator[0] == "<>" and number < ceiling[1]):
+                self.fail("a range lies between two numbers, as in '0.1 <= selection_rate <= 0.2'")
         for_each, for_each_class = self.for_each()
         where, classes = self.where()
         self.end()
@@ -117,15 +128,24 @@ class _ConstraintParser:
             factor=factor,
             spread=spread,
             across=tuple(across),
+            ceiling=ceiling,
         )
 
+    def start_of_range(self) -> tuple[str, float] | None:
+        """The `0.1 <=` of `0.1 <= selection_rate <= 0.2`, as the metric sees it: >= and 0.1."""
+        start, written = self.position, self.words(until=())
+        plain = written.lower().replace("\N{MINUS SIGN}", "-")
+        if _PLAIN_BOUND.fullmatch(plain) and sum(token.text in _OPERATORS for token in self.tokens) > 1:
+            return _MIRRORED[self.operator()], self.number(plain, written)
+        self.position = start
+        return None
+
     def spread(self) -> Literal["gap", "ratio"] | None:
-        """Without `across`, words such as `ratio of cost` are a name like any other."""
-        found = _SPREAD.match(self.text)
-        if found is None:
+        words = [token.text.lower() for token in self.tokens[self.position : self.position + 2]]
+        if words not in (["gap", "of"], ["ratio", "of"]):
             return None
         self.position += 2
-        return "gap" if found["kind"].lower() == "gap" else "ratio"
+        return "gap" if words[0] == "gap" else "ratio"
 
     def across(self) -> list[str]:
         if not self.take("across"):

@@ -60,7 +60,7 @@ class SearchSpec(Spec):
 @with_progress
 def find_slices(
     df: DataFrame,
-    task: str | None = None,
+    task: str,
     label: str = "label",
     *,
     predictions: ModelColumns | None = None,

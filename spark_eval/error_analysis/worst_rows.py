@@ -53,7 +53,7 @@ class RowsSpec(Spec):
 @with_progress
 def worst_rows(
     df: DataFrame,
-    task: str | None = None,
+    task: str,
     label: str = "label",
     *,
     predictions: ModelColumns | None = None,

@@ -13,6 +13,7 @@ from spark_eval.statistics.arrays import Array
 
 NEEDS_KEY = "no paired test: with model_column it needs key"
 NO_TEST = "no paired test for this metric"
+FEW_DISAGREEMENTS = f"no paired test: the models disagree on fewer than {FEWEST_DISAGREEMENTS} rows"
 UNDEFINED = "the metric is undefined for one of the models"
 
 
@@ -48,9 +49,7 @@ def paired(
     test = paired_test(difference, replicates - others, occupied, confidence)
     notes = np.full(difference.shape, None, dtype=object)
     notes[np.isnan(test[0])] = "no paired test: the metric rests on too few rows"
-    notes[disagreements < FEWEST_DISAGREEMENTS] = (
-        f"no paired test: the models disagree on fewer than {FEWEST_DISAGREEMENTS} rows"
-    )
+    notes[disagreements < FEWEST_DISAGREEMENTS] = FEW_DISAGREEMENTS
     notes[np.isnan(difference)] = UNDEFINED
     return np.where(pd.isna(notes), test, np.nan), notes
 

@@ -32,7 +32,7 @@ from spark_eval.tasks.base.task import task_frame
 @with_progress
 def evaluate(
     df: DataFrame,
-    task: str | None = None,
+    task: str,
     label: str = "label",
     *,
     predictions: ModelColumns | None = None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,20 +14,35 @@ from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.groups import values_column
 from spark_eval.statistics.measures import ROWS
 from spark_eval.statistics.rollup import Rollup
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.base.task import Suspicion, task_named
 
 
-def suspicions(
+class Warnings(NamedTuple):
+    """Signs that the input was not what it was taken for. Each names its fix."""
+
+    texts: list[str]
+    by_model: dict[str, list[str]]  # those which say that its output may have been misread
+
+
+def warnings_on(
     statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[ChosenMetric]
-) -> list[str]:
-    """Signs that the input was not what it was taken for. Each names its fix, and deserves a warning.
-
-    `rollups`, here and in `remarks`, are of the overall groups alone.
-    """
-    manifest = statistics.manifest
-    definitions = [metric.definition for metric in metrics]
+) -> Warnings:
+    """`rollups`, here and in `remarks`, are of the overall groups alone."""
+    manifest, definitions = statistics.manifest, [metric.definition for metric in metrics]
     with np.errstate(all="ignore"):  # What is undefined gives no note.
-        found = [*manifest.notes, *task_named(manifest.task).suspicions(statistics, rollups, definitions)]
+        suspicions = task_named(manifest.task).suspicions(statistics, rollups, definitions)
+    suspicions = [*suspicions, Suspicion(_few_scores_note(statistics, rollups))]
+    doubts = manifest.doubted_outputs | {text: model for text, model in suspicions if text}
+    by_model: dict[str, list[str]] = {}
+    for text, concerned in doubts.items():
+        for model in rollups if concerned is None else [concerned]:
+            by_model.setdefault(model, []).append(text)
+    texts = dict.fromkeys([*manifest.notes, *doubts, *_look_alike_notes(statistics)])
+    return Warnings(list(texts), by_model)
+
+
+def _look_alike_notes(statistics: Statistics) -> list[str]:
+    manifest = statistics.manifest
     alike = [
         look_alike_note(
             f"Column {column.name!r} (slices)",
@@ -40,8 +56,10 @@ def suspicions(
         subject = f"Column {manifest.dataset_column!r} (dataset_column)"
         alike.append(look_alike_note(subject, "datasets", statistics.datasets))
     if manifest.is_long:
-        alike.append(look_alike_note(f"Column {manifest.model_column!r} (model_column)", "models", rollups))
-    return [*found, *filter(None, [*alike, _few_scores_note(statistics, rollups)])]
+        alike.append(
+            look_alike_note(f"Column {manifest.model_column!r} (model_column)", "models", statistics.models)
+        )
+    return list(filter(None, alike))
 
 
 def _few_scores_note(statistics: Statistics, rollups: Mapping[str, Rollup]) -> str | None:

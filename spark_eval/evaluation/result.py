@@ -37,15 +37,17 @@ class Evaluation:
 
     `metrics`, `confusion`, `comparison` and `curves` are Spark DataFrames; `frames` holds the same
     tables in pandas. `dropped` counts the rows left out, by cause, and `notes` concern the whole run.
-    `warnings` are those of the notes which say that something looks wrong.
+    `warnings` are those of the notes which say that something looks wrong, and `output_warnings` has, by
+    model, those which say that its output may have been misread.
     """
 
     settings: Settings
     frames: Mapping[str, pd.DataFrame]
     dropped: dict[str, int] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    spark: SparkSession | None = None
     warnings: list[str] = field(default_factory=list)
+    output_warnings: dict[str, list[str]] = field(default_factory=dict)
+    spark: SparkSession | None = None
 
     @property
     def metrics(self) -> DataFrame:
@@ -153,7 +155,7 @@ class Evaluation:
         """
         rows = self.rows(next(iter(self.settings.directions)), self.model_named(model), dataset)
         place = self._in_slice(rows, where or {}).iloc[0]
-        points = self.frames.get("gains", EVALUATION_LAYOUTS["gains"].from_rows())
+        points = self.frames["gains"]
         for name in ("model", "dataset", "slice_columns", "slice_values"):
             points = points.loc[np.array([own == place[name] for own in points[name]], dtype=bool)]
         if points.empty:

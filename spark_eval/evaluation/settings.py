@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from spark_eval.core.classes import with_name
+from spark_eval.core.stages import TRAIN, stage_of
 from spark_eval.core.values import as_number
 from spark_eval.core.wording import series
-from spark_eval.metrics.registry import Definition, find_metric, reserved_metric
+from spark_eval.metrics.registry import Definition, find_metric
 from spark_eval.statistics.manifest import CostTable
 
 GOES_BY_SIZE = "depends on the number of rows, so groups differ by their size alone"
@@ -47,15 +48,21 @@ class Settings:
     periods: dict[str, list[str]] = field(default_factory=dict)  # each dataset's first and last time
     tuned_on: str | None = None  # the dataset that the thresholds were chosen on
     input: str | None = None  # where a job read the rows
-    version: str | None = None  # of this package. The first release left it out, like all from `weight` on
+    version: str | None = None  # of this package
     task_settings: dict[str, str] = field(default_factory=dict)  # such as a forecast's step and season
+    training_datasets: list[str] = field(default_factory=list)  # those that hold a split's training part
+    shared_keys: list[list[str]] = field(default_factory=list)  # pairs of datasets that have keys in common
 
     def built_in(self, metric: str) -> Definition | None:
         """The built-in metric that a computed one is, or is like. None for a user's own function."""
-        if self.version is None:
-            return reserved_metric(metric)
         name = self.own_metrics.get(metric, metric)
         return None if name is None else find_metric(name)
+
+    def is_training(self, dataset: str) -> bool:
+        return stage_of(dataset) == TRAIN or dataset in self.training_datasets
+
+    def sharing_keys_with(self, dataset: str) -> list[str]:
+        return [other for pair in self.shared_keys if dataset in pair for other in pair if other != dataset]
 
     def goes_by_size(self, metric: str) -> bool:
         definition = self.built_in(metric)

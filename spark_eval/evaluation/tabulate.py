@@ -15,7 +15,7 @@ from spark_eval.engine.metric_choice import ChosenMetric, metrics_of
 from spark_eval.engine.result_size import require_small_result
 from spark_eval.evaluation.estimator import Estimator
 from spark_eval.evaluation.metric_tables import metric_tables
-from spark_eval.evaluation.notes import remarks, suspicions
+from spark_eval.evaluation.notes import remarks, warnings_on
 from spark_eval.evaluation.places import Places
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
@@ -57,18 +57,18 @@ def tabulate(
     frames |= {name: _table_of_points(statistics, name, places) for name in ("curves", "gains")}
     in_order = {name: frames[name] for name in EVALUATION_LAYOUTS}
     overall = {model: estimator.rollup.of_groups(groups.overall) for model, estimator in estimators.items()}
-    suspect = suspicions(statistics, overall, metrics)
-    for note in suspect if warns else ():
+    warnings = warnings_on(statistics, overall, metrics)
+    for note in warnings.texts if warns else ():
         warn(note)
-    notes = [*suspect, *remarks(statistics, overall)]
-    return Evaluation(settings, in_order, dict(statistics.dropped), notes, spark, warnings=suspect)
+    notes = [*warnings.texts, *remarks(statistics, overall)]
+    return Evaluation(settings, in_order, dict(statistics.dropped), notes, *warnings, spark)
 
 
 def suspect_notes(statistics: Statistics, custom: Sequence[Metric]) -> list[str]:
     """What `tabulate` would warn of."""
     rollups = task_named(statistics.manifest.task).rollups(statistics)
     overall = {model: rollup.of_groups(statistics.overall) for model, rollup in rollups.items()}
-    return suspicions(statistics, overall, metrics_of(statistics.manifest, custom))
+    return warnings_on(statistics, overall, metrics_of(statistics.manifest, custom)).texts
 
 
 def _confusion_table(

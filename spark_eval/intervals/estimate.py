@@ -19,6 +19,7 @@ _HEAVY_KURTOSIS = 6  # twice that of normal errors
 HEAVY_TAILS = "the errors have heavy tails, so the interval may be too narrow"
 FEW_UNITS = 30
 FEW_CLUSTERS = f"under {FEW_UNITS} clusters"
+ROUGH_BY_CLUSTERS = f"{FEW_CLUSTERS}: the interval is rough"
 
 
 @dataclass
@@ -43,6 +44,11 @@ def add_note(notes: Array, where: Array, text: str) -> None:
     if where.any():
         joined = {old: text if old is None else f"{old}; {text}" for old in set(notes[where])}
         notes[where] = [joined[old] for old in notes[where]]
+
+
+def have_note(notes: Array, text: str) -> Array:
+    """Where `add_note` added this text. The notes are all that a stored table keeps of such a finding."""
+    return np.array([text in str(note).split("; ") for note in notes.flat], dtype=bool).reshape(notes.shape)
 
 
 def estimate(
@@ -169,10 +175,11 @@ def _bounds_of_share(
 
 def _note_rough_bounds(found: Estimate, definition: Definition, population: Population) -> None:
     if population.clusters is not None:
-        few, count = FEW_CLUSTERS, population.clusters[:, None]
+        note, count = ROUGH_BY_CLUSTERS, population.clusters[:, None]
     elif definition.interval in SCALES or definition.is_graded:
-        few, count = f"under {FEW_UNITS} rows", margin(definition, population.rows, "total")
+        note = f"under {FEW_UNITS} rows: the interval is rough"
+        count = margin(definition, population.rows, "total")
     else:
         return
     is_rough = (count < FEW_UNITS) & ~np.isnan(found.lower)
-    add_note(found.note, is_rough, f"{few}: the interval is rough")
+    add_note(found.note, is_rough, note)

@@ -21,6 +21,15 @@ class Level:
     definition: Definition | None = None
     buckets: int = BUCKETS  # that the whole dataset fills
 
+    @property
+    def has_intervals(self) -> bool:
+        """False for a metric that never has one, such as ks."""
+        return self.definition is None or self.definition.interval is not None
+
+    @property
+    def is_of_share(self) -> bool:
+        return self.definition is not None and self.definition.interval in ("share", "f_score", "area")
+
     def degrees(self, rows: ArrayLike) -> Array:
         """Of freedom, by the buckets that so many rows are expected to fill."""
         filled = np.round(BUCKETS * -np.expm1(-np.asarray(rows, dtype=float) / BUCKETS))
@@ -40,7 +49,7 @@ def widened(value: Array, bounds: ArrayLike, rows: ArrayLike, count: ArrayLike, 
         return bounds
     growth = stdtrit(degrees, level.tail(count)) / stdtrit(degrees, level.tail())
     with np.errstate(all="ignore"):
-        if definition is not None and definition.interval in ("share", "f_score", "area"):
+        if definition is not None and level.is_of_share:
             forward, back = share_scale(definition)
             lower, upper = back(
                 _exact_bounds(np.clip(forward(value), 0, 1), forward(bounds), growth, count, level)

@@ -16,6 +16,8 @@ from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER
 from spark_eval.metrics.hints import unknown_metric
 from spark_eval.metrics.registry import (
     BY_CLASS,
+    OF_DRIFT,
+    ROW_COUNTS,
     Definition,
     direction_of,
     find_metric,
@@ -74,7 +76,7 @@ class Metric:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise SparkEvalError(f"A custom metric needs a name, not {self.name!r}.")
-        if self.name == "default" or direction_of(self.name):
+        if self.name in ("default", *ROW_COUNTS, *OF_DRIFT) or direction_of(self.name):
             raise SparkEvalError(f"{self.name!r} is the name of a built-in metric. Give yours another.")
         if self.like is None or self.direction is not None:
             require_choice(f"The direction of metric {self.name!r}", self.direction, (HIGHER, LOWER))
@@ -91,12 +93,8 @@ class Metric:
         if self.like is not None:
             self._built_in()
 
-    def definition(self, position: int | None = None) -> Definition:
-        """The metric as the engine knows it.
-
-        Args:
-            position: Has no effect.
-        """
+    def definition(self) -> Definition:
+        """The metric as the engine knows it."""
         found = self._of_function() if self.like is None else self._built_in()
         return replace(
             found,

@@ -18,6 +18,8 @@ from spark_eval.statistics.sums import Sums
 BINARY, MULTICLASS, CLASSIFICATION, REGRESSION = "binary", "multiclass", "classification", "regression"
 RANKING, FORECAST, MULTILABEL = "ranking", "forecast", "multilabel"
 BY_CLASS, AVERAGED = "by class", "averaged over classes"
+# What `monitor` can constrain beside the metrics.
+ROW_COUNTS, OF_DRIFT = ("rows", "labelled", "labelled_share"), ("psi", "null_share")
 
 # docs/architecture.md says what each kind is for.
 IntervalKind = Literal[
@@ -25,15 +27,6 @@ IntervalKind = Literal[
 ]
 # Properties of Counts.
 Margin = Literal["total", "positives", "negatives", "flagged", "unflagged"]
-
-# The names that a user's own metric, fact or column cannot mean something else by. The list never grows,
-# since a later metric must not take over a name that programs already use.
-_RESERVED = re.compile(
-    r"(precision|recall|f1)(_macro|_micro|_weighted)?|f[\d.]+|specificity|false_positive_rate"
-    r"|(true|false)_(positives|negatives)|false_positives_per_day|(balanced_)?(accuracy|log_loss)|error|mcc"
-    r"|kappa|expected_cost|brier|ece(_\d+)?|top_\d+_accuracy|roc_auc(_macro)?|average_precision|ks"
-    r"|r?mse|mae|r2|explained_variance|mean_residual|(max|median_absolute)_error|[mw]ape|pinball_[\d.]+"
-)
 
 
 @dataclass(frozen=True)
@@ -149,15 +142,10 @@ def find_metric(name: str, metric_sets: Collection[str] | None = None) -> Defini
     return None
 
 
-def reserved_metric(name: str) -> Definition | None:
-    """The metric that this name means wherever it stands, even in a user's own table."""
-    try:
-        return find_metric(name) if _RESERVED.fullmatch(name) else None
-    except SparkEvalError:
-        return None
-
-
 def direction_of(name: str) -> str | None:
-    """Which values are best: "higher", "lower" or "zero". None for a name that is not reserved."""
-    definition = reserved_metric(name)
+    """Which values are best: "higher", "lower", "zero" or "neither". None if it is no built-in metric."""
+    try:
+        definition = find_metric(name)
+    except SparkEvalError:  # Its parameter is out of range.
+        return None
     return None if definition is None else definition.direction

@@ -49,7 +49,7 @@ from spark_eval.tasks.base.task import task_for
 @with_progress
 def evaluate_periods(
     df: DataFrame,
-    task: str | None = None,
+    task: str,
     label: str = "label",
     *,
     time: str,

@@ -23,7 +23,8 @@ def history_of(health: Health, constraint: str, periods: int) -> pd.DataFrame:
     frames = []
     for window, check in watch_of(parse_constraint(constraint, True), scene).checked():
         if check is not None:
-            found, bounds = check.found_values, check.constraint.bound(check.reference[0])
+            found = check.found_values
+            bounds = check.constraint.bound(check.reference[0], found.values[0])
             columns = [window.name, check.places, found.values[0], found.lower[0], found.upper[0], bounds]
             frame = pd.DataFrame(dict(zip(HISTORY_COLUMNS, [*columns, check.margins[0]], strict=True)))
             frames.append(frame[check.judged])

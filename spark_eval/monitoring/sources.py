@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from spark_eval.core.values import object_array, repeated
 from spark_eval.decisions.constraints import Scope
-from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.decisions.sources.metric_source import Differences, MetricValues
 from spark_eval.evaluation.slices import slice_name, slices_where
-from spark_eval.intervals.widening import widened
 from spark_eval.monitoring.alignment import slicings_of
 from spark_eval.monitoring.state import Window
 from spark_eval.statistics.arrays import Array
@@ -20,41 +18,6 @@ from spark_eval.statistics.groups import SLICING, values_column
 from spark_eval.statistics.labelled import count_rows
 
 SliceValues = tuple[str | None, ...]
-
-
-@dataclass(frozen=True)
-class WatchedMetrics:
-    """An evaluation's values for just these models, with intervals that allow for so many checks."""
-
-    source: EvaluatedDataset
-    models: list[str]
-    checks: int = 1
-
-    @property
-    def directions(self) -> Mapping[str, str | None]:
-        return self.source.directions
-
-    def read(self, scope: Scope) -> MetricValues:
-        found = self.source.read(scope)
-        values, lower, upper, rows = map(self._own, (found.values, found.lower, found.upper, found.rows))
-        level = found.level
-        if level is not None:
-            lower, upper = widened(values, [lower, upper], rows, self.checks, level)
-            level = replace(level, confidence=1 - (1 - level.confidence) / self.checks)
-        notes = self._own(found.notes, "the model has no rows here")
-        return replace(found, values=values, lower=lower, upper=upper, rows=rows, notes=notes, level=level)
-
-    def overall(self, scope: Scope) -> MetricValues:
-        return self.read(scope.overall)
-
-    def differences(self, scope: Scope, other: str, corrected: bool = False) -> Differences:
-        found = replace(self.source, challengers=self.checks).differences(scope, other, corrected)
-        lower, upper, p_value = map(self._own, found[:3])
-        return Differences(lower, upper, p_value, self._own(found.notes, None))
-
-    def _own(self, grid: Array, absent: object = np.nan) -> Array:
-        known, nothing = self.source.models, np.full(grid.shape[1], absent, dtype=grid.dtype)
-        return np.array([grid[known.index(model)] if model in known else nothing for model in self.models])
 
 
 @dataclass(frozen=True)

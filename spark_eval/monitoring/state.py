@@ -42,7 +42,10 @@ class OwnMetric:
     def stand_in(self) -> Metric:
         undefined: Callable[..., Any] = lambda counts: counts.tp * float("nan")  # noqa: E731
         defining: dict[str, Any] = {self.kind: self.like or undefined}
-        return Metric(self.name, self.direction, reads=self.reads, bounds=self.bounds, **defining)
+        metric = Metric("stand-in", self.direction, reads=self.reads, bounds=self.bounds, **defining)
+        # Past the check of names, since a stored one may have become built-in since it was written.
+        object.__setattr__(metric, "name", self.name)
+        return metric
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,7 +39,7 @@ class Report(str):
 
 def report(
     result: Evaluation | CrossValidated | Run | Health | Periods,
-    selection: Selection | Health | None = None,
+    selection: Selection | None = None,
     path: str | os.PathLike[str] | None = None,
     *,
     diagnosis: Diagnosis | None = None,
@@ -57,7 +57,6 @@ def report(
             diagnosis, tuning and findings, unless others are given. What `monitor` gave, or a `Periods`,
             makes a report over time.
         selection: The choice that `select` made from this result. Without one, the models are only ranked.
-            For a `Periods`, what `monitor` found of it.
         path: A file on the driver's disk to write the page to. Missing folders are made.
         diagnosis: Adds the chain of gaps, with its remedy.
         tuning: Adds the tuned thresholds.
@@ -75,7 +74,7 @@ def report(
     Example:
         >>> result = se.evaluate(df, task="binary", scores=["old", "new"])
         >>> page = se.report(result, se.select(result, maximize="f1"), f"{folder}/report.html")
-        >>> "Ship new" in page
+        >>> "new is ahead, but not tested" in page
         True
     """
     file = None if path is None else _local_file(path)
@@ -84,13 +83,11 @@ def report(
             raise SparkEvalError(f"{keyword} must be text, not {text!r}.")
     require_report_packages()
     heading = Heading(title, description)
-    if isinstance(result, Periods) and isinstance(selection, Health):
-        result, selection = selection, None
     if isinstance(result, Health | Periods):
         if any(extra is not None for extra in (selection, diagnosis, tuning, findings, history)):
             raise SparkEvalError(
                 "A report over time takes no selection, diagnosis, tuning, findings or history. "
-                "Give its file as path=."
+                "For a model's health, write report(health, path=...)."
             )
         document, cell = page_over_time(result, heading, input)
     else:

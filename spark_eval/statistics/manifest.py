@@ -10,6 +10,9 @@ from spark_eval.statistics.measures import Weight, cost_weight
 BUCKETS = 64
 """How many parts the rows are hashed into, for intervals."""
 
+USUAL_CONFIDENCE = 0.95
+"""The level of intervals where a decision needs them, and none is given."""
+
 CostTable = dict[str, dict[str, float | str]]
 """By actual and then predicted class: a number, or the name of a column."""
 
@@ -71,6 +74,7 @@ class Manifest:
     negative_class_of_per_row: Class | None = None  # what a user's function was told that it is
     scales_of_squares: dict[Weight, float] = field(default_factory=dict)  # of weights too extreme to square
     notes: tuple[str, ...] = ()  # on how columns were read, where that may surprise
+    doubted_outputs: dict[str, str | None] = field(default_factory=dict)  # some of those, with their model
     is_by_period: bool = False  # then rows may lack a label, and sorted scores leave a summary
     cluster_is_text: tuple[bool, ...] = ()  # for "7" has another bucket than 7
     task_settings: dict[str, str] = field(default_factory=dict)  # as in `Units.settings`

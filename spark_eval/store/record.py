@@ -20,8 +20,7 @@ from spark_eval.core.packed_tables import PIECE_BYTES, unpack
 from spark_eval.version import __version__
 
 # Raise it only for a change that older readers would misread. They ignore new tables, columns and fields.
-FORMAT_VERSION = 2
-_WITHOUT_PIECES = 1  # such a record keeps to the first format, so that every release opens it
+FORMAT_VERSION = 3
 MANIFEST = "manifest"
 
 
@@ -86,7 +85,7 @@ class Record:
     def to_arrow(self) -> pa.Table:
         """The rows of the record's file."""
         manifest = {
-            "format_version": FORMAT_VERSION if self.pieces else _WITHOUT_PIECES,
+            "format_version": FORMAT_VERSION,
             "written_by": self.written_by,
             "run_id": self.run_id,
             "finished_at": self.finished_at.isoformat(),

@@ -22,6 +22,7 @@ from spark_eval.error_analysis.result import FINDINGS_LAYOUTS, Findings, Finding
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import Settings
 from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
+from spark_eval.store.migrations import upgraded
 from spark_eval.store.record import Record, known_fields
 
 
@@ -110,7 +111,7 @@ def to_record(
         plain = {f.name: getattr(one, f.name) for f in fields(one) if f.name not in _NOT_IN_MANIFEST}
         results[name] = {"settings": asdict(one.settings), **plain}
         for table, layout in kind.layouts.items():
-            frame = one.frames.get(table, layout.from_rows())
+            frame = one.frames[table]
             if len(frame) or table not in _ONLY_WITH_ROWS:
                 tables[kind.prefix + table] = pack_in_pieces(layout.to_blocks(frame))
     return Record.of(run_id, finished_at or datetime.now(timezone.utc), results, tables)
@@ -136,12 +137,13 @@ def restored(record: Record, name: str, spark: SparkSession | None) -> Any:
     """One result of a record, or None if it has none of that kind."""
     if name not in record.results:
         return None
-    kind, stored = _KINDS[name], record.results[name]
-    settings = kind.settings(**known_fields(kind.settings, stored["settings"]))
+    kind = _KINDS[name]
     frames = {
         table: layout.from_pieces(record.packed(kind.prefix + table))
         for table, layout in kind.layouts.items()
     }
+    stored, frames = upgraded(name, record.results[name], frames)
+    settings = kind.settings(**known_fields(kind.settings, stored["settings"]))
     return kind.result(
         **known_fields(kind.result, stored) | {"settings": settings, "frames": frames, "spark": spark}
     )

@@ -14,7 +14,7 @@ from spark_eval.cli.commands.delivery import Delivery, Outcome
 from spark_eval.cli.commands.estimators import Recipe, read_recipe
 from spark_eval.cli.commands.inputs import column_names, read_input, with_input
 from spark_eval.cli.commands.job_plan import JobPlan
-from spark_eval.cli.config import load_document
+from spark_eval.cli.config import load_deciding_job
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flags
 from spark_eval.cli.config.jobs import CrossValidateJob
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
-    document = load_document(arguments, session)
+    document = load_deciding_job(arguments, session)
     document.values.setdefault(_SECTION, {})
     job = validate(document, CrossValidateJob)
     console.sources.append(job.input.source)

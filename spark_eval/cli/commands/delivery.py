@@ -25,6 +25,7 @@ from spark_eval.core.progress import stage
 from spark_eval.cross_validation.fold_results import CrossValidated, StoredFolds
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
+from spark_eval.decisions.selection.verdicts import SETTLED
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.error_analysis.result import Findings
 from spark_eval.evaluation.result import Evaluation
@@ -131,8 +132,8 @@ class Delivery:
             write_whole(self.summary, json.dumps(self._summary(outcome), indent=2) + "\n", "summary")
         if written:
             self.console.show("\n".join(["", *written]))
-        has_winner = outcome.selection is not None and outcome.selection.stands
-        return NO_WINNER if self.job.require_winner and not has_winner else DONE
+        is_settled = outcome.selection is not None and outcome.selection.verdict in SETTLED
+        return NO_WINNER if self.job.require_winner and not is_settled else DONE
 
     def _summary(self, outcome: Outcome) -> dict[str, Any]:
         output, tuning, diagnosis = self.job.output, outcome.tuning, outcome.diagnosis

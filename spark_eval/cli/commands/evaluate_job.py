@@ -14,7 +14,7 @@ from spark_eval.cli.commands.delivery import Delivery, Outcome
 from spark_eval.cli.commands.inputs import with_input
 from spark_eval.cli.commands.job_plan import JobPlan
 from spark_eval.cli.commands.job_tables import Tables, find_usual_columns, needs, read_tables, sections_of
-from spark_eval.cli.config import load_document
+from spark_eval.cli.config import load_deciding_job
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flags
 from spark_eval.cli.config.jobs import EvaluateJob
@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
-    document = load_document(arguments, session)
+    document = load_deciding_job(arguments, session)
     document.values.setdefault("evaluate", {})
     job = validate(document, EvaluateJob)
     sources = [section.source for section in sections_of(job).values()]
@@ -65,9 +65,10 @@ def plan_job(document: Document, job: EvaluateJob) -> JobPlan:
     models = list(dict.fromkeys(named)) if section.model_column is None and not may_be_one else []
     plan.check_facts(models)
     if job.tune is not None:
-        if section.threshold is not None:
+        fixed = set(section.threshold) if isinstance(section.threshold, dict) else {section.baseline}
+        if section.threshold is not None and (section.baseline is None or fixed != {section.baseline}):
             raise document.error(
-                ("evaluate", "threshold"), "give either a threshold or a tune section, not both."
+                ("evaluate", "threshold"), "with a tune section, only the baseline can have a threshold."
             )
         with plan.at(("tune",)):
             require_tunable(plan.task)

@@ -20,7 +20,7 @@ from spark_eval.decisions.sources.user_tables import checked_facts
 from spark_eval.metrics.custom import Metric
 from spark_eval.metrics.registry import Definition, find_metric
 from spark_eval.readers import Needs
-from spark_eval.statistics.manifest import cost_cells
+from spark_eval.statistics.manifest import USUAL_CONFIDENCE, cost_cells
 from spark_eval.tasks.base.slices import Slice
 from spark_eval.tasks.base.spec import DEFAULT_METRICS, Spec
 from spark_eval.tasks.base.task import task_named
@@ -35,7 +35,11 @@ class JobPlan:
     """The keywords of the section that is built from `Spec`, with all that the other sections name."""
 
     def __init__(self, document: Document, name: str, section: Any, job: RunJob | None = None) -> None:
+        """With no `job`, the section is that of periods, which are always kept to be judged."""
         self.document, self.section, self.job = document, section, job
+        self.confidence: float | None = section.confidence or None
+        if section.confidence is None and (job is None or job.select is not None):
+            self.confidence = USUAL_CONFIDENCE
         self.task, self.at = task_named(section.task), document.at
         self.metrics: list[str | Metric] = list(map(built, section.metrics or [DEFAULT_METRICS]))
         self.slices: list[list[str | Slice]] = [list(map(built, parts)) for parts in section.slices or []]
@@ -53,7 +57,8 @@ class JobPlan:
             )
 
     def keywords(self, *but: str) -> dict[str, Any]:
-        keywords = self.section.keywords(*but, "metrics", "slices") | {"metrics": self.metrics}
+        keywords = self.section.keywords(*but, "metrics", "slices", "confidence")
+        keywords |= {"metrics": self.metrics, "confidence": self.confidence}
         if "positive" in keywords:
             keywords["positive"] = UntypedText(keywords["positive"])
         if self.slices:
@@ -135,7 +140,7 @@ class JobPlan:
                 ("select", "confirm_on"),
                 "the dataset that chooses can confirm nothing. Name another, such as test.",
             )
-        if select.confident and self.section.confidence is None and not (tune and tune.confident):
+        if select.confident and self.confidence is None and not (tune and tune.confident is not False):
             raise self.document.error(
                 ("select", "confident"), "confident needs intervals. Set confidence to 0.95."
             )

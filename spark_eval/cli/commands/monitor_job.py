@@ -15,7 +15,7 @@ from spark_eval.cli.commands.inputs import column_names, describe_input
 from spark_eval.cli.commands.job_plan import JobPlan
 from spark_eval.cli.commands.job_tables import find_usual_columns, needs, read_tables, sections_of
 from spark_eval.cli.commands.period_history import PeriodHistory
-from spark_eval.cli.config import load_document
+from spark_eval.cli.config import load_deciding_job
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flag, add_flags
 from spark_eval.cli.config.jobs import MonitorJob
@@ -55,7 +55,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
-    document = load_document(arguments, session)
+    document = load_deciding_job(arguments, session)
     if document.values.get("input") and "periods" not in document.values:
         document.values["periods"] = {}
     job = validate(document, MonitorJob)
@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     periods = None if plan is None else _evaluate(session, job, plan, history)
     if store is not None and history is not None:
         if periods is not None:
-            if not job.allow_emptying:
+            if not job.allow_loss:
                 history.refuse_emptying(periods)
             se.write_periods(store, periods)
             evaluated = list(periods.to_pandas()["period"])
@@ -112,7 +112,7 @@ class PeriodsPlan(JobPlan):
         self.drift: list[str] = list(self.section.drift or [])
         for position, constraint in enumerate(constraints):
             self._add_constraint(constraint, ("monitor", "subject_to", position))
-        if job.monitor and job.monitor.confident and self.section.confidence is None:
+        if job.monitor and job.monitor.confident and self.confidence is None:
             raise document.error(
                 ("monitor", "confident"), "confident needs intervals. Set confidence to 0.95."
             )
@@ -122,7 +122,7 @@ class PeriodsPlan(JobPlan):
             if constraint.against_baseline and self.section.baseline is None:
                 raise baseline_needed(f"The constraint '{constraint}'")
         self.slices = slicings_with(self.slices, [constraint])
-        if is_on_metric(constraint, self.own_metrics):
+        if is_on_metric(constraint):
             self.add_metric(constraint.metric, place)
         elif is_on_drift(constraint) and constraint.class_ and not spelled_as(constraint.class_, self.drift):
             self.drift.append(constraint.class_)

@@ -9,6 +9,7 @@ from pydantic import Field
 from spark_eval.cli.commands.delivery import check_report, write_report
 from spark_eval.cli.commands.select_job import add_stored_run_flags, stored_run_job
 from spark_eval.cli.commands.stored_runs import read_run
+from spark_eval.cli.config import load_document
 from spark_eval.cli.config.flags import add_flag
 from spark_eval.cli.config.jobs import RunJob
 from spark_eval.cli.console import Console
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
-    job, store = stored_run_job(arguments, session)
+    job, store = stored_run_job(load_document(arguments, session))
     name = job.report or _DEFAULT
     paths.refuse_writing_into(arguments.config, name, "report")
     file = check_report(name)

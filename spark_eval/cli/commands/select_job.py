@@ -11,7 +11,8 @@ from pydantic import Field
 import spark_eval as se
 from spark_eval.cli.commands.delivery import Delivery, Outcome
 from spark_eval.cli.commands.stored_runs import read_run
-from spark_eval.cli.config import load_document
+from spark_eval.cli.config import load_deciding_job
+from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_config_flags, add_flag, add_flags
 from spark_eval.cli.config.jobs import RunJob
 from spark_eval.cli.config.sections import SelectSection
@@ -49,9 +50,8 @@ def add_stored_run_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def stored_run_job(arguments: argparse.Namespace, session: Session) -> tuple[RunJob, str]:
+def stored_run_job(document: Document) -> tuple[RunJob, str]:
     """The config of a command that starts from a stored run, and the store's path."""
-    document = load_document(arguments, session)
     for section in _ALREADY_APPLIED:
         document.values.pop(section, None)
     job = validate(document, RunJob)
@@ -61,7 +61,7 @@ def stored_run_job(arguments: argparse.Namespace, session: Session) -> tuple[Run
 
 
 def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
-    job, store = stored_run_job(arguments, session)
+    job, store = stored_run_job(load_deciding_job(arguments, session))
     stored = read_run(session, store, job.run_id)
     given = job.select.keywords() if job.select else {}
     earlier = {} if stored.selection is None or arguments.config else _keywords_of(stored.selection)
@@ -93,7 +93,8 @@ def _keywords_of(selection: Selection) -> dict[str, Any]:
         "baseline",
         "min_support",
         "min_improvement",
-        "confident",
         "confirm_on",
+        "accept_warnings",
     )
-    return {settings.goal: settings.objective, **{name: getattr(settings, name) for name in kept}}
+    keywords = {settings.goal: settings.objective, "confident": settings.confident_as_given}
+    return keywords | {name: getattr(settings, name) for name in kept}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 from pathlib import Path
 from urllib.parse import unquote
@@ -12,11 +13,39 @@ from spark_eval.cli.config.flags import overrides_of
 from spark_eval.cli.config.overrides import apply_overrides
 from spark_eval.cli.session import Session, was_submitted
 from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.local_files import driver_file
 from spark_eval.core.paths import local_path, split_url
 from spark_eval.core.spark_errors import SPARK_ERRORS, cause
 
+_LARGEST_SUMMARY = 50_000_000  # bytes
 _PATH_SECTIONS = ("input", "truth", "history", "output")
 _OTHER_SECTIONS = ("select", "tune", "diagnose", "find_slices", "mlflow", "monitor")
+
+
+def load_deciding_job(arguments: argparse.Namespace, session: Session) -> Document:
+    """For a job that writes `summary_json`. An earlier one is removed first, so that no failure leaves it."""
+    for override in overrides_of(arguments):
+        if override.place == ("summary_json",):
+            _remove_summary(override.value)
+    document = load_document(arguments, session)
+    _remove_summary(document.values.get("summary_json"))
+    return document
+
+
+def _remove_summary(path: object) -> None:
+    """Any other file stays, since the path has not been checked yet and may name an input by mistake."""
+    try:
+        file = driver_file(str(path), "summary")
+        found = json.loads(file.read_bytes()) if file.stat().st_size <= _LARGEST_SUMMARY else None
+    except (OSError, ValueError):
+        return
+    if isinstance(found, dict) and ("promote" in found or "ok" in found):
+        try:
+            file.unlink()
+        except OSError as error:
+            raise SparkEvalError(
+                f"Cannot remove the earlier summary {path}: {error.strerror}. Check your access to it."
+            ) from None
 
 
 def load_document(arguments: argparse.Namespace, session: Session) -> Document:

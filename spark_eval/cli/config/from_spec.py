@@ -5,16 +5,22 @@ from __future__ import annotations
 import operator
 import types
 import typing
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, create_model
+from pydantic import Field, WrapValidator, create_model
 
 from spark_eval.cli.config.entries import Metrics, Slicings
 from spark_eval.cli.config.fields import ConfigSection, Number, Text, Texts, optional
 from spark_eval.tasks.base import spec
 from spark_eval.tasks.base.task import task_names
+
+
+def _level_or_false(value: Any, as_level: Callable[[Any], float]) -> float:
+    """A job that decides has intervals by default, so null cannot turn them off."""
+    return False if str(value).lower() in ("false", "off", "no") else as_level(value)
+
 
 # How the config reads each of the spec's own types.
 _READ_AS: dict[Any, Any] = {
@@ -24,7 +30,7 @@ _READ_AS: dict[Any, Any] = {
     spec.SliceLists: Slicings,
     spec.AmountOrName: Annotated[Number | Text, Field(union_mode="left_to_right")],
     spec.Amount: Number,
-    spec.Level: Annotated[Number, Field(gt=0, lt=1)],
+    spec.Level: Annotated[Number, Field(gt=0, lt=1), WrapValidator(_level_or_false)],
 }
 
 

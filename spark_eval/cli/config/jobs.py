@@ -38,7 +38,7 @@ class RunJob(ReportingJob):
     run_id: Text | None = optional("names the run; the same id twice gives one run")
     summary_json: Text | None = optional("write the run id and the decision to this JSON file")
     require_winner: bool = Field(
-        False, description="exit with status 3 if no model qualifies, or the winner is not confirmed"
+        False, description="exit with status 3 unless the verdict is ship or keep_baseline"
     )
 
 
@@ -63,7 +63,7 @@ class MonitorJob(ReportingJob):
     output: PeriodStoreSection | None = None
     summary_json: Text | None = optional("write the finding to this JSON file")
     require_healthy: bool = Field(False, description="exit with status 3 on an alarm")
-    allow_emptying: bool = Field(False, description="let a period with no rows replace one that has some")
+    allow_loss: bool = Field(False, description="replace stored periods even if they lose rows or labels")
 
 
 class SplitJob(ConfigSection):

@@ -113,7 +113,8 @@ class MonitorSection(ConfigSection):
     model: Text | None = optional("the model to judge, if there are several")
     last: int | None = optional("how many periods an alarm looks back on (default: 1)", ge=1)
     at_least: int | None = optional("in how many of those a constraint must fail (default: 1)", ge=1)
-    confident: bool | None = optional("a check fails only if its whole interval does")
+    confident: bool | None = optional("false goes by the values, and not by their intervals")
+    retired: Texts | None = optional("slices that have gone on purpose, such as country=XX")
     min_support: int | None = optional("slices with fewer rows behind a value are exempt", ge=0)
     every: Every | None = optional("judge longer periods than those that are stored")
     rolling: int | None = optional("judge windows of so many periods", ge=1)
@@ -144,7 +145,7 @@ class GoalSection(ConfigSection):
     subject_to: Texts | None = optional("constraints, such as 'recall >= 0.6 for each country'")
     dataset: Text | None = optional("the dataset to choose on")
     min_support: int | None = optional("slices with fewer rows behind a value are exempt", ge=0)
-    confident: bool | None = optional("compare each constraint with the bad end of its interval")
+    confident: bool | None = optional("false goes by the values, and not by their intervals")
 
 
 class SelectSection(GoalSection):
@@ -154,6 +155,7 @@ class SelectSection(GoalSection):
     confirm_on: Text | None = optional(
         "a dataset, such as test, on which the winner's constraints must hold too"
     )
+    accept_warnings: bool | None = optional("decide even if a model's output may have been misread")
 
 
 class DiagnoseSection(ConfigSection):

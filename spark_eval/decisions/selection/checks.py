@@ -13,17 +13,20 @@ from spark_eval.core.errors import SparkEvalError, counted
 from spark_eval.core.values import repeated
 from spark_eval.core.wording import few, number, span, told_apart
 from spark_eval.decisions.constraints import Constraint, Scope
-from spark_eval.decisions.relative_bounds import against_paired, against_unpaired
+from spark_eval.decisions.relative_bounds import against_paired, against_unpaired, bounds_of_few_disagreements
 from spark_eval.decisions.selection.tables import CHECKS, EXEMPT, FAILED, INSUFFICIENT, PASSED
 from spark_eval.decisions.sources.candidates import locate
 from spark_eval.decisions.sources.metric_source import MetricSource, MetricValues
 from spark_eval.decisions.sources.spreads import spreads_of
+from spark_eval.evaluation.comparing import FEW_DISAGREEMENTS
 from spark_eval.evaluation.slices import OVERALL, place_name
+from spark_eval.intervals.estimate import HEAVY_TAILS, ROUGH_BY_CLUSTERS, have_note
 from spark_eval.intervals.spreads import Bounded
 from spark_eval.intervals.widening import widened
 
 _MOST_ROWS_NEEDED = 1e15  # past this the value is at its bound, and no sample would decide it
 _MOST_NAMED = 11
+BY_VALUE = "judged by its value, since the metric has no interval"
 _LIMITS = {"<": "under", "<=": "at most", ">": "over", ">=": "at least"}
 
 
@@ -57,6 +60,11 @@ class ConstraintCheck:
         return np.asarray(self.status[0] != EXEMPT)
 
     @property
+    def is_on_metric(self) -> bool:
+        """Not on a fact or a plain table's column, which are of no rows."""
+        return not np.isnan(self.found_values.rows).all()
+
+    @property
     def passed(self) -> np.ndarray:
         return np.asarray((self.status[:, self.judged] == PASSED).all(axis=1) & self.judged.any())
 
@@ -83,7 +91,7 @@ class ConstraintCheck:
             "slice": found.slices,
             "class": found.classes,
             "value": found.values,
-            "bound": self.constraint.bound(self.reference),
+            "bound": self.constraint.bound(self.reference, found.values),
             "status": self.status,
             "lower": self.lower,
             "upper": self.upper,
@@ -127,7 +135,8 @@ class ConstraintCheck:
         return f"{verb or verdict} '{self.constraint}'{on}: {self.finding(model, place)}.{others}"
 
     def finding(self, model: int, place: int) -> str:
-        found, constraint, at = self.found_values, self.constraint, (model, place)
+        found, at = self.found_values, (model, place)
+        constraint = self.constraint.side_nearest(found.values[at])
         subject = constraint.subject
         subject += "" if found.classes[place] is None else f" of class {found.classes[place]}"
         subject += "" if found.slices[place] == OVERALL else f" for {found.slices[place]}"
@@ -142,7 +151,8 @@ class ConstraintCheck:
             value += f" with {self.notes[at]}"
         elif self.lower[at] < self.upper[at]:
             kind = "paired with the bound:" if constraint.is_relative else "interval"
-            value += f" ({kind} {span(self.lower[at], self.upper[at])})"
+            why = ", widened for heavy tails" if have_note(self.notes, HEAVY_TAILS)[at] else ""
+            value += f" ({kind} {span(self.lower[at], self.upper[at])}{why})"
         elif constraint.spread is not None:
             value += f" ({self.notes[at]})"
         text = f"{subject} is {value}, and must be {_LIMITS[constraint.operator]} {limit}"
@@ -183,19 +193,11 @@ def _check(constraint: Constraint, source: MetricSource, scope: Scope, rules: Ch
     known = ~np.isnan(constraint.margin(values, reference))
     lower = upper = np.full(values.shape, np.nan)
     bad_end = good_end = values
+    if rules.confident and groups.level is not None and not groups.level.has_intervals:
+        rules, notes = rules._replace(confident=False), np.where(known, BY_VALUE, notes)
     if rules.confident:
-        lower, upper, causes = found.lower, found.upper, found.notes
-        if found.level is not None and not constraint.is_relative:
-            lower, upper = widened(values, [lower, upper], found.rows, rules.among, found.level)
-        elif constraint.against_baseline and constraint.spread is None:
-            paired = source.differences(scope, str(rules.baseline))
-            (lower, upper), causes = against_paired(constraint, compared, *paired[:2]), paired.notes
-        elif constraint.is_relative:
-            lower, upper = against_unpaired(constraint, found.bounded, compared)
-            if constraint.against_baseline:
-                itself = source.models.index(str(rules.baseline))
-                lower[itself] = upper[itself] = values[itself]
-        bad_end, good_end = (lower, upper) if constraint.is_floor else (upper, lower)
+        lower, upper, causes = _interval(constraint, source, scope, found, compared, rules)
+        bad_end, good_end = constraint.worst_and_best(lower, upper)
         notes = notes.astype(object)
         unbounded = known & (np.isnan(lower) | np.isnan(upper))
         notes[unbounded] = [
@@ -208,10 +210,49 @@ def _check(constraint: Constraint, source: MetricSource, scope: Scope, rules: Ch
 
     margin = constraint.margin(values, reference)
     reach = np.where(margin > 0, bad_end, good_end)
-    needed = np.where(status == INSUFFICIENT, _rows_needed(found, reach, margin), np.nan)
+    is_open = (status == INSUFFICIENT) & ~have_note(notes, HEAVY_TAILS)
+    needed = np.where(is_open, _rows_needed(found, reach, margin), np.nan)
     return ConstraintCheck(
         constraint, rules, source.models, found, reference, lower, upper, status, needed, notes, groups.slices
     )
+
+
+def _interval(
+    constraint: Constraint,
+    source: MetricSource,
+    scope: Scope,
+    found: MetricValues,
+    reference: Bounded,
+    rules: CheckRules,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The two ends that are compared with the bound, and where they are missing, why."""
+    if constraint.against_baseline and constraint.spread is None:
+        paired = source.differences(scope, str(rules.baseline))
+        bounds = np.array(paired[:2])
+        if found.level is not None and found.own_support is not None:
+            # A model that nearly always agrees with the baseline is no worse by more than those rows allow.
+            is_near = have_note(paired.notes, FEW_DISAGREEMENTS) & ~have_note(found.notes, ROUGH_BY_CLUSTERS)
+            near = bounds_of_few_disagreements(
+                found.values - reference.value, reference, found.own_support, found.level.is_of_share
+            )
+            bounds = np.where(is_near, near, bounds)
+        return *against_paired(constraint, reference, *bounds), paired.notes
+    if constraint.is_relative:
+        lower, upper = against_unpaired(constraint, found.bounded, reference)
+        if constraint.against_baseline:
+            itself = source.models.index(str(rules.baseline))
+            lower[itself] = upper[itself] = found.values[itself]
+        return lower, upper, found.notes
+    lower, upper = found.lower, found.upper
+    if found.level is not None:
+        lower, upper = widened(found.values, [lower, upper], found.rows, rules.among, found.level)
+        # A sample may lack the rare huge errors altogether, so the loss must clear its bound twice over.
+        is_heavy = have_note(found.notes, HEAVY_TAILS)
+        if found.level.definition is not None and found.level.definition.interval == "log_of_rest":
+            lower = np.where(is_heavy, 1 - 2 * (1 - lower), lower)
+        else:
+            upper = np.where(is_heavy, 2 * upper, upper)
+    return lower, upper, found.notes
 
 
 def _reference(

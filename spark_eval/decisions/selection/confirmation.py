@@ -7,17 +7,25 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from spark_eval.core.errors import SparkEvalError, warn
-from spark_eval.core.stages import LIVE, TEST, TRAIN, of_stages, stage_of
-from spark_eval.core.wording import few, told_apart
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.stages import LIVE, TEST, of_stages
+from spark_eval.core.wording import few, span, told_apart
 from spark_eval.decisions.constraints import Constraint
 from spark_eval.decisions.selection.checks import CheckRules, ConstraintCheck, check_among, checks_table
 from spark_eval.decisions.selection.objective import Objective
+from spark_eval.decisions.selection.ranking import Ranking
 from spark_eval.decisions.selection.tables import CHECKS
-from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates, candidates_in, locate
-from spark_eval.decisions.sources.evaluations import EvaluatedDataset
+from spark_eval.decisions.sources.candidates import (
+    SHARED_KEYS_FIX,
+    Candidates,
+    OffersCandidates,
+    candidates_in,
+    locate,
+)
+from spark_eval.decisions.sources.evaluations import EvaluatedDataset, WidenedMetrics
 from spark_eval.decisions.sources.metric_source import MetricSource
 from spark_eval.evaluation.result import Evaluation
 
@@ -25,7 +33,7 @@ from spark_eval.evaluation.result import Evaluation
 class Confirmation(NamedTuple):
     checks: pd.DataFrame
     confirmed: bool | None = None
-    is_open: bool = False  # whether the evidence was too thin to say
+    unconfirmed_on: str | None = None  # the dataset where the model fails, or the evidence is too thin
     reason: str = ""
 
 
@@ -47,8 +55,14 @@ def confirming_candidates(result: Any, confirm_on: Any, chosen_on: str) -> Candi
             f"confirm_on is {found.dataset!r}, the dataset that chose {chose}, so it can confirm nothing. "
             "Choose on dev and confirm on test, with both in dataset_column."
         )
-    if stage_of(found.dataset) == TRAIN:
-        warn(f"confirm_on is {found.dataset!r}. Rows that a model was fitted on flatter it.")
+    if found.why_training_rows:
+        raise SparkEvalError(f"confirm_on is {found.dataset!r}. {found.why_training_rows}")
+    if isinstance(result, Evaluation):
+        for other in {chosen_on, tuned_on}.intersection(result.settings.sharing_keys_with(found.dataset)):
+            raise SparkEvalError(
+                f"confirm_on is {found.dataset!r}, which has keys that are in {other!r} too, and rows that "
+                f"chose can confirm nothing. {SHARED_KEYS_FIX.format(column=result.settings.dataset_column)}"
+            )
     if isinstance(found.source, EvaluatedDataset):  # Only one model is tried here.
         return replace(found, source=replace(found.source, challengers=1))
     return found
@@ -77,12 +91,14 @@ def confirm(
         # With confident=True, a value on the wrong side is a failure here, even within noise.
         misses = any((check.margins[at, check.judged] < 0).any() or check.failed[at] for check in unmet)
         reason = " ".join(check.objection(at, f" on {dataset}") for check in unmet)
-        return Confirmation(table, False if misses else None, not misses, reason)
-    if not any(locate(one.scope, *sources)[0] is sources[0] for one in constraints):
+        return Confirmation(table, False if misses else None, dataset, reason)
+    measured = [f"'{one}'" for one in constraints if locate(one.scope, *sources)[0] is sources[0]]
+    if not measured:
         return Confirmation(
             table, reason=f"No constraint is on a metric, so nothing was confirmed on {dataset}."
         )
     which = {1: "its constraint", 2: "both constraints"}.get(len(checks), f"all {len(checks):,} constraints")
+    which = which if len(measured) == len(checks) else few(measured)  # A fact is the same on any rows.
     left = [text for pair in zip(checks, chosen_by, strict=True) for text in _left_unchecked(*pair, dataset)]
     met = f"It {'surely ' if rules.confident else ''}meets {which} on {dataset} too"
     return Confirmation(table, True, reason=" ".join([met + (", where checked." if left else "."), *left]))
@@ -97,18 +113,67 @@ def _left_unchecked(check: ConstraintCheck, earlier: ConstraintCheck, dataset: s
     return list(filter(None, [check.unchecked(f" on {dataset}"), lacking]))
 
 
-def lead_in_doubt(winner: str, baseline: str | None, objective: Objective, dataset: str) -> list[str]:
-    """A note if the winner's lead over the baseline does not show on this dataset too."""
+def unconfirmed_lead(winner: str, baseline: str | None, objective: Objective, dataset: str) -> str:
+    """A sentence, if the winner's lead over the baseline does not show beyond noise on this dataset too."""
     models = objective.source.models
     if baseline == winner or baseline not in models:
-        return []
+        return ""
     own, other = models.index(winner), models.index(baseline)
     gain, least = objective.merits[own] - objective.merits[other], objective.gain_bounds(other)[0][own]
-    if not (gain <= 0 or least <= 0):
-        return []
+    if least > 0 or np.isnan(gain):
+        return ""
     value, theirs = told_apart(objective.values[own], objective.values[other])
-    finding = "has no lead over the baseline" if gain <= 0 else "leads the baseline only within noise"
-    return [f"On {dataset}, {winner} {finding}: its {objective.scope.metric} is {value}, against {theirs}."]
+    finding = (
+        "leads the baseline, with no test" if np.isnan(least) else "leads the baseline only within noise"
+    )
+    finding = "has no lead over the baseline" if gain <= 0 else finding
+    return f"On {dataset}, {winner} {finding}: its {objective.scope.metric} is {value}, against {theirs}."
+
+
+def sure_failure(
+    result: Evaluation, ranking: Ranking, facts: MetricSource, rules: CheckRules
+) -> tuple[str, str] | None:
+    """The first test, live or confirming dataset on which the winner fails beyond noise, and how.
+
+    It fails a constraint there, or loses to a baseline that qualifies. Intervals allow for all those checks.
+    """
+    settings, winner, baseline = ranking.settings, ranking.winner, ranking.baseline
+    if winner is None or settings.confidence is None:
+        return None
+    later = dict.fromkeys([settings.confirm_on, *of_stages(result.settings.datasets, TEST, LIVE)])
+    sources = [EvaluatedDataset(result, name) for name in later if name and name != settings.dataset]
+    constraints = [check.constraint for check in ranking.checks]
+    by_value = [_checks_on([one, facts], constraints, rules._replace(confident=False)) for one in sources]
+    count = sum(int(check.judged.sum()) for checks in by_value for check in checks if check.is_on_metric)
+    count += len(sources) * (baseline is not None)
+    for source, plain in zip(sources, by_value, strict=True):
+        widened, on = WidenedMetrics(source, source.models, max(count, 1)), f" on {source.dataset}"
+        checks = _checks_on([widened, facts], constraints, rules._replace(confident=True, among=1))
+        if failed := [check for check in checks if check.failed[winner]]:
+            return source.dataset, " ".join(check.objection(winner, on) for check in failed)
+        if baseline is None or ranking.objective.is_exact:
+            continue
+        # A baseline that qualified where the choice was made still does, unless it surely fails here.
+        if not any(check.failed[baseline] for check in (checks if ranking.protects_baseline else plain)):
+            objective = replace(ranking.objective, source=widened)
+            least, most = (bounds[winner] for bounds in objective.gain_bounds(baseline))
+            if most < 0:
+                value, theirs = told_apart(objective.values[winner], objective.values[baseline])
+                return source.dataset, (
+                    f"It loses to the baseline{on}: its {settings.objective} is {value}, against {theirs} "
+                    f"(worse by {span(-most, -least)})."
+                )
+    return None
+
+
+def _checks_on(
+    sources: Sequence[MetricSource], constraints: Sequence[Constraint], rules: CheckRules
+) -> list[ConstraintCheck]:
+    checks = []
+    for constraint in constraints:
+        with suppress(SparkEvalError):  # It names what this dataset lacks, such as a slice.
+            checks.append(check_among(constraint, sources, rules))
+    return checks
 
 
 def later_failures(
@@ -121,14 +186,13 @@ def later_failures(
     """By model, the constraints that it does not pass on test or live data, other than the datasets `but`."""
     found: dict[str, list[str]] = {}
     for dataset in of_stages(set(result.settings.datasets).difference(but), TEST, LIVE):
-        for constraint in constraints:
-            with suppress(SparkEvalError):  # It is about a fact, or a slice that this dataset lacks.
-                check = check_among(
-                    constraint, [EvaluatedDataset(result, dataset)], rules._replace(confident=False)
-                )
-                for model, at in ((model, check.models.index(model)) for model in models):
-                    if not check.passed[at]:
-                        verb = "fails" if check.failed[at] else "cannot be shown to meet"
-                        said = check.objection(at, f" on {dataset}", verb)
-                        found.setdefault(model, []).append(f"{model} {said}")
+        for check in _checks_on(
+            [EvaluatedDataset(result, dataset)], constraints, rules._replace(confident=False)
+        ):
+            for model, at in ((model, check.models.index(model)) for model in models):
+                if not check.passed[at]:
+                    verb = "fails" if check.failed[at] else "cannot be shown to meet"
+                    found.setdefault(model, []).append(
+                        f"{model} {check.objection(at, f' on {dataset}', verb)}"
+                    )
     return found

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
-from spark_eval.core.errors import SparkEvalError, warn
+from spark_eval.core.errors import warn
 from spark_eval.core.stages import TEST, stage_of
-from spark_eval.core.wording import series
-from spark_eval.decisions.goal import Goal
-from spark_eval.decisions.selection.checks import CheckRules, check_among
+from spark_eval.decisions.constraints import Constraint
 from spark_eval.decisions.selection.ranking import Ranking
 from spark_eval.decisions.sources.candidates import Candidates, locate
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
@@ -35,18 +32,24 @@ def warnings_on(candidates: Candidates, ranking: Ranking, sources: Sequence[Metr
         messages.append("The models were measured on different rows, so a lead may come from the rows alone.")
     for constraint in (check.constraint for check in ranking.checks):
         source, scope = locate(constraint.scope, *sources)
-        direction = source.directions[scope.metric]
-        if constraint.spread is None and direction == (LOWER if constraint.is_floor else HIGHER):
+        if rules_out_good_values(constraint, sources):
+            direction = source.directions[scope.metric]
             messages.append(
                 f"'{constraint}' rules out good values: for {scope.metric}, {direction} is better."
             )
         elif (constraint.spread or constraint.against_overall) and _goes_by_size(source, scope.metric):
             messages.append(f"'{constraint}' compares unlike things: {scope.metric} {GOES_BY_SIZE}.")
-        elif constraint.spread == ("gap" if constraint.is_floor else "ratio"):
+        elif constraint.spread == ("gap" if constraint.is_floor else "ratio") and not constraint.ceiling:
             messages.append(f"'{constraint}' rules out equal groups, whose gap is 0 and whose ratio is 1.")
     for message in messages:
         warn(message)
     return messages
+
+
+def rules_out_good_values(constraint: Constraint, sources: Sequence[MetricSource]) -> bool:
+    source, scope = locate(constraint.scope, *sources)
+    is_plain = constraint.spread is None and constraint.ceiling is None
+    return is_plain and source.directions[scope.metric] == (LOWER if constraint.is_floor else HIGHER)
 
 
 def remarks_on(ranking: Ranking) -> list[str]:
@@ -63,24 +66,3 @@ def remarks_on(ranking: Ranking) -> list[str]:
 
 def _goes_by_size(source: MetricSource, metric: str) -> bool:
     return isinstance(source, EvaluatedDataset) and source.result.settings.goes_by_size(metric)
-
-
-def met_within_noise(
-    winner: str, goal: Goal, sources: Sequence[MetricSource], rules: CheckRules
-) -> list[str]:
-    """A note on the constraints that the winner would not meet by the next stricter rule."""
-    challengers = len(sources[0].models) - (rules.baseline is not None)
-    stricter = rules._replace(confident=True, among=challengers if rules.confident else 1)
-    unsure = []
-    for constraint in goal.constraints if stricter != rules else ():
-        with suppress(SparkEvalError):  # Slices have no paired interval against another baseline.
-            check = check_among(constraint, sources, stricter)
-            unsure += [] if check.passed[check.models.index(winner)] else [f"'{constraint}'"]
-    if not unsure:
-        return []
-    if rules.confident:
-        return [
-            f"{winner} meets {series(unsure)} on its own interval, but among {challengers:,} models "
-            "that may be luck. confirm_on checks it on other rows."
-        ]
-    return [f"{winner} meets {series(unsure)}, but not beyond noise."]

@@ -27,6 +27,11 @@ class Objective:
         return self.found_values.values[:, 0]
 
     @property
+    def is_exact(self) -> bool:
+        """A fact, or a plain table's column. Its differences have no noise, and so no test either."""
+        return bool(np.isnan(self.found_values.rows).all())
+
+    @property
     def merits(self) -> np.ndarray:
         return merit(self.values, self.direction)
 

@@ -33,16 +33,12 @@ class Ranking:
         self.rank = rank_by_merit(np.where(self.feasible, objective.merits, np.nan))
         feasible = np.flatnonzero(self.feasible).tolist()
         self.qualified = sorted(feasible, key=lambda model: (self.rank[model], model != self.baseline))
-        self.winner = next((model for model in self.qualified if self._may_win(model)), None)
+        self.winner = self._find_winner()
 
     @property
     def protects_baseline(self) -> bool:
-        """With confident=True, too little evidence on the baseline is no reason to replace it."""
-        if self.baseline is None:
-            return False
-        return bool(
-            self.feasible[self.baseline] or (self.settings.confident and self.undecided[self.baseline])
-        )
+        """A baseline that fails no constraint must be beaten, even if one cannot be judged for it."""
+        return self.baseline is not None and bool((self.feasible | self.undecided)[self.baseline])
 
     @property
     def tied(self) -> list[int]:
@@ -52,18 +48,16 @@ class Ranking:
 
     @cached_property
     def indistinguishable(self) -> list[int]:
-        found = self.objective.found_values
-        # Facts are exact, and some metrics have no interval.
-        if self.winner is None or self.settings.confidence is None or not self._runners_up:
-            return []
-        if np.isnan(found.lower[self.winner, 0]) or np.isnan(found.rows[self.winner, 0]):
+        """Those that were tested against the winner, and differ from it within noise."""
+        if self.winner is None or self.settings.confidence is None or self.objective.is_exact:
             return []
         least, most = self.objective.gain_bounds(self.winner)
-        return [model for model in self._runners_up if not (least[model] > 0 or most[model] < 0)]
+        return [model for model in self._runners_up if least[model] <= 0 <= most[model]]
 
     def frame(self) -> pd.DataFrame:
         merits = np.where(np.isnan(self.objective.merits), -np.inf, self.objective.merits)
         rest = sorted(np.flatnonzero(~self.feasible).tolist(), key=lambda model: -merits[model])
+        rest = [model for model in rest if model != self.winner]
         pareto = self._pareto()
         return SELECTION.from_rows(
             {
@@ -91,18 +85,9 @@ class Ranking:
         if self.indistinguishable:
             allowing = f", allowing for {len(self.models) - 1:,} comparisons" if len(self.models) > 2 else ""
             text += f" It cannot be told from {self._names(self.indistinguishable)}{allowing}."
-        elif self._runners_up and self._lacks_interval and self.winner != self.baseline:
-            text += " The lead was not tested, so it may be noise."
-        if self.undecided.any():
-            text += (
-                f" There is too little evidence on {self._names(np.flatnonzero(self.undecided).tolist())}."
-            )
+        if undecided := [model for model in np.flatnonzero(self.undecided).tolist() if model != self.winner]:
+            text += f" There is too little evidence on {self._names(undecided)}."
         return text
-
-    @property
-    def _lacks_interval(self) -> bool:
-        """Facts and plain tables are taken as exact, and have their value as both bounds."""
-        return bool(np.isnan(self.objective.found_values.lower[self.winner, 0]))
 
     def _why_none(self) -> str:
         name, values = self.settings.objective, self.objective.values
@@ -110,10 +95,7 @@ class Ranking:
             return f"{name} is null for every one."
         if undecided := np.flatnonzero(self.undecided).tolist():
             unsettled = [f"'{one.constraint}'" for one in self.checks if not one.passed[undecided].all()]
-            text = f"These rows do not show that {self._names(undecided)} can meet {series(unsettled)}"
-            return text + (
-                f", and no model that qualifies beats the baseline {self._bar}." if self.qualified else "."
-            )
+            return f"These rows do not show that {self._names(undecided)} can meet {series(unsettled)}."
         if unmet := [f"'{one.constraint}'" for one in self.checks if one.failed.all()]:
             return f"None meets {', and none meets '.join(unmet)}."
         return f"None has a value for {name} and is shown to meet all the constraints at once."
@@ -122,11 +104,25 @@ class Ranking:
     def _runners_up(self) -> list[int]:
         return [model for model in self.qualified if model != self.winner]
 
-    def _may_win(self, model: int) -> bool:
-        """A baseline that qualifies must be beaten: by min_improvement, and beyond noise if confident."""
-        if model == self.baseline or not self.protects_baseline:
-            return True
-        gain = self._gain_bounds[0][model] if self.settings.confident else self._gain(model)
+    def _find_winner(self) -> int | None:
+        if not self.qualified:
+            return None
+        return next(iter(self._challengers_that_may_win), self.baseline)
+
+    @cached_property
+    def _challengers_that_may_win(self) -> list[int]:
+        """Best first. By intervals they beat the baseline beyond noise, or else could not be tested."""
+        challengers = [model for model in self.qualified if model != self.baseline]
+        if not self.protects_baseline:
+            return challengers
+        ahead = [model for model in challengers if self._clears_the_bar(model, self._gain(model))]
+        if not (self.settings.confident and ahead):
+            return ahead
+        least = self._gain_bounds[0]
+        proven = [model for model in ahead if self._clears_the_bar(model, least[model])]
+        return proven or [model for model in ahead if np.isnan(least[model])]
+
+    def _clears_the_bar(self, model: int, gain: float) -> bool:
         needed = self.settings.min_improvement or 0.0
         at_the_bar = bool(same(gain, needed, self.objective.values[model]))
         return needed > 0 if at_the_bar else bool(gain > needed)
@@ -152,20 +148,17 @@ class Ranking:
         return front
 
     def _reason_for(self, model: int) -> str:
-        if not self.feasible[model]:
-            return self._objections(model)
-        if self.winner is None:
-            value = number(self.objective.values[model])
-            return f"Its {self.settings.objective} is {value}, {self._short_of_the_bar(model)}."
         if model == self.winner:
             return self._case_for(model)
+        if self.winner is None or not self.feasible[model]:
+            return self._objections(model)
         name, winner = self.settings.objective, self.models[self.winner]
         value, best = told_apart(self.objective.values[model], self.objective.values[self.winner])
         if self.rank[model] > self.rank[self.winner]:
             noise = " The difference is within noise." if model in self.indistinguishable else ""
             return f"Qualifies, but its {name} is {value}, against {best} for {winner}.{noise}"
         if self.rank[model] == self.rank[self.winner] and (
-            self.winner == self.baseline or self._may_win(model)
+            self.winner == self.baseline or model in self._challengers_that_may_win
         ):
             rule = "the baseline" if self.winner == self.baseline else "the model named first"
             return f"Ties with {winner} on {name} ({value}), and a tie goes to {rule}."
@@ -180,6 +173,12 @@ class Ranking:
 
     def _case_for(self, winner: int) -> str:
         name, value = self.settings.objective, number(self.objective.values[winner])
+        if not self.feasible[winner]:
+            bar = f" {self._bar}" if self._bar else ""
+            return (
+                f"Its {name} is {value}. It fails no constraint, and no model that qualifies beats it{bar}. "
+                f"{self._objections(winner)}"
+            )
         if self.rank[winner] > 1:
             ahead = [model for model in self.qualified if self.rank[model] < self.rank[winner]]
             verb = "does" if len(ahead) == 1 else "do"
@@ -201,7 +200,9 @@ class Ranking:
         text = f"which beats the baseline by {gain}"
         if self.settings.confident:
             least, most = (bounds[model] for bounds in self._gain_bounds)
-            text += " (with no paired interval)" if np.isnan(least) else f" (interval {span(least, most)})"
+            if np.isnan(least) and self._clears_the_bar(model, self._gain(model)):
+                return f"{text}, but that could not be tested"
+            text += "" if np.isnan(least) else f" (interval {span(least, most)})"
         return f"{text}, but not {self._bar}"
 
     @property

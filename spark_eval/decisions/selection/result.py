@@ -10,14 +10,8 @@ import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.core.display import as_figure, as_html, as_plain_text
-from spark_eval.decisions.selection.tables import CHECKS, SELECTION
-from spark_eval.decisions.selection.verdicts import (
-    Headline,
-    Verdict,
-    headline_of,
-    undecided_among,
-    verdict_of,
-)
+from spark_eval.decisions.selection.tables import CHECKS, SELECTION, undecided_among
+from spark_eval.decisions.selection.verdicts import Headline, Verdict, headline_of
 
 
 @dataclass(frozen=True)
@@ -32,9 +26,12 @@ class SelectionSettings:
     baseline: str | None = None
     min_support: int = 0
     min_improvement: float | None = None
-    confident: bool = False
+    confident: bool = False  # whether the winner was found by intervals
+    confident_as_given: bool | None = None
+    by_value: list[str] = field(default_factory=list)  # the constraints that had no interval all the same
     confidence: float | None = None  # the level of the result's intervals, if it has any
     confirm_on: str | None = None
+    accept_warnings: bool = False
     basis: str = ""  # the positive class and the weights, in words
 
 
@@ -42,38 +39,34 @@ class SelectionSettings:
 class Selection:
     """Which model to ship, and why not the others.
 
-    `verdict` is one of ship, within_noise, keep_baseline, not_enough_evidence, none_qualifies, not_confirmed
-    and nothing_to_decide, and `reason` says it in a few sentences. `table`, `checks` and `confirmation` are
-    Spark DataFrames; `frames` holds them in pandas, the first as "selection". `confirmed` tells whether the
-    winner met its constraints on `confirm_on`, and is None where that is not known. Of the other models that
-    qualify, `tied` have the winner's value, and `indistinguishable` cannot be told from it.
+    `promote` is true if and only if `verdict` is ship. The other verdicts are keep_baseline, within_noise,
+    not_tested, in_doubt, not_confirmed, not_enough_evidence, none_qualifies and nothing_to_decide, and
+    `reason` says why in a few sentences. `table`, `checks` and `confirmation` are Spark DataFrames; `frames`
+    holds them in pandas, the first as "selection". `confirmed` tells whether the winner held up on later
+    data, and is None where that is not known. Of the other models that qualify, `tied` have the winner's
+    value, and `indistinguishable` differ from it within noise. `warnings` say that the output of the winner
+    or of the baseline may have been misread.
     """
 
     settings: SelectionSettings
     frames: Mapping[str, pd.DataFrame]
+    verdict: Verdict
+    promote: bool  # Stored, so that a run keeps what it decided when the rules change.
     winner: str | None = None
     reason: str = ""
     tied: list[str] = field(default_factory=list)
     indistinguishable: list[str] = field(default_factory=list)
+    confirmed: bool | None = None
+    unconfirmed_on: str | None = None  # the dataset that holds the winner back
+    is_lead_unconfirmed: bool = False  # whether `confirm_on` does not show the lead over the baseline
+    on_confirmation: str = ""  # the part of `reason` that is about those
+    warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     spark: SparkSession | None = None
-    verdict: Verdict = None  # type: ignore[assignment]  # which the first release did not store
-    confirmed: bool | None = None
-    on_confirmation: str = ""  # the part of `reason` that is about it
-
-    def __post_init__(self) -> None:
-        if self.verdict is None:
-            tables, level = (
-                (self.frames["selection"], self.frames["checks"]),
-                self.tied + self.indistinguishable,
-            )
-            object.__setattr__(
-                self, "verdict", verdict_of(*tables, self.settings.baseline, level, self.settings.confident)
-            )
 
     @property
     def headline(self) -> Headline:
-        return headline_of(self.verdict, self.winner, bool(self.tied), self.settings.confirm_on)
+        return headline_of(self.verdict, self.winner, bool(self.tied), self.unconfirmed_on)
 
     @property
     def undecided(self) -> list[str]:
@@ -81,18 +74,8 @@ class Selection:
         return undecided_among(self.frames["selection"], self.frames["checks"])
 
     @property
-    def stands(self) -> bool:
-        """Whether there is a winner, and `confirm_on` has not held it back."""
-        return self.winner is not None and self.verdict not in ("not_confirmed", "not_enough_evidence")
-
-    @property
-    def promote(self) -> bool:
-        """Whether a winner stands that is not the baseline."""
-        return self.stands and self.winner != self.settings.baseline
-
-    @property
     def confirmation(self) -> DataFrame:
-        return CHECKS.to_spark(self.spark, self.frames.get("confirmation", CHECKS.from_rows()))
+        return CHECKS.to_spark(self.spark, self.frames["confirmation"])
 
     @property
     def table(self) -> DataFrame:
@@ -123,6 +106,7 @@ class Selection:
             "subject_to": list(settings.subject_to),
             "tied": list(self.tied),
             "indistinguishable": list(self.indistinguishable),
+            "warnings": list(self.warnings),
             "notes": list(self.notes),
             "models": _plain_rows(self.frames["selection"]),
         }

@@ -1,5 +1,7 @@
 """The tables of a selection. Their columns are part of the stored format."""
 
+import pandas as pd
+
 from spark_eval.core.table_layout import TableLayout
 
 PASSED, FAILED, INSUFFICIENT, EXEMPT = "passed", "failed", "insufficient_evidence", "exempt"
@@ -19,3 +21,11 @@ CHECKS = TableLayout(
 )
 
 SELECTION_LAYOUTS = {"selection": SELECTION, "checks": CHECKS, "confirmation": CHECKS}
+
+
+def undecided_among(models: pd.DataFrame, checks: pd.DataFrame) -> list[str]:
+    """Those that neither qualify nor fail. The arguments are a selection's two tables."""
+    failed = checks["model"][checks["status"] == FAILED]
+    return list(
+        models["model"][~models["feasible"] & models["objective"].notna() & ~models["model"].isin(failed)]
+    )

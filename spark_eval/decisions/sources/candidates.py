@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,12 +12,19 @@ from pyspark.sql import SparkSession
 from spark_eval.core.columns import is_spark_frame
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.names import spelled_as
+from spark_eval.core.stages import TRAIN, stage_of
 from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset
 from spark_eval.decisions.sources.metric_source import MetricSource
 from spark_eval.decisions.sources.user_tables import is_table, user_table
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.settings import Settings
 from spark_eval.metrics.hints import unknown_metric
+
+_TRAINING = "These are training rows, which flatter a model that overfits. Use rows that were held out."
+SHARED_KEYS_FIX = (
+    "Remove those rows from one of them. If equal keys are different rows, add {column!r} to key."
+)
 
 
 @dataclass(frozen=True)
@@ -27,30 +35,62 @@ class Candidates:
     confidence: float | None = None
     spark: SparkSession | None = None
     notes: list[str] = field(default_factory=list)
+    tested: EvaluatedDataset | None = None  # the rows that intervals are of; None for a plain table
+    output_warnings: Mapping[str, list[str]] = field(default_factory=dict)  # by model
+    why_training_rows: str = ""  # a sentence, if the models were fitted on these rows
+
+    @classmethod
+    def of(cls, source: EvaluatedDataset, dataset: str) -> Candidates:
+        result, settings = source.result, source.result.settings
+        return cls(
+            source,
+            dataset,
+            settings.baseline,
+            settings.confidence,
+            result.spark,
+            tested=EvaluatedDataset(result, source.dataset),
+            output_warnings=result.output_warnings,
+            why_training_rows=_why_training_rows(settings, source.dataset),
+        )
+
+    @property
+    def has_intervals(self) -> bool:
+        """Whether they belong to the values of `source`, as they do not to a mean over folds."""
+        return self.confidence is not None and self.source == self.tested
 
 
 class OffersCandidates(ABC):
     """A result of a higher layer, such as a cross-validation, that models can be chosen from."""
 
     @abstractmethod
-    def _candidates(self, dataset: Any, confident: bool) -> Candidates: ...
+    def _candidates(self, dataset: Any, confident: bool | None) -> Candidates: ...
 
 
-def candidates_in(result: Any, dataset: Any, confident: bool = False) -> Candidates:
+def candidates_in(result: Any, dataset: Any, confident: bool | None = False) -> Candidates:
     if isinstance(result, Evaluation):
-        name, settings = result.dataset_named(dataset), result.settings
-        return Candidates(
-            EvaluatedDataset(result, name), name, settings.baseline, settings.confidence, result.spark
-        )
+        name = result.dataset_named(dataset)
+        return Candidates.of(EvaluatedDataset(result, name), name)
     if is_table(result):
         source, name = user_table(result, dataset)
-        return Candidates(source, name, spark=result.sparkSession if is_spark_frame(result) else None)
+        spark = result.sparkSession if is_spark_frame(result) else None
+        return Candidates(source, name, spark=spark, why_training_rows=_TRAINING * (stage_of(name) == TRAIN))
     if isinstance(result, OffersCandidates):
         return result._candidates(dataset, confident)
     raise SparkEvalError(
         "Pass the result of evaluate() or cross_validate(), or a Spark or pandas table "
         f"with a 'model' column, not {type(result).__name__}. Of a stored run, pass its .result."
     )
+
+
+def _why_training_rows(settings: Settings, dataset: str) -> str:
+    if settings.is_training(dataset):
+        return _TRAINING
+    for other in filter(settings.is_training, settings.sharing_keys_with(dataset)):
+        return (
+            f"{dataset} has keys that are in {other} too, and a model is flattered by the rows that it was "
+            f"fitted on. {SHARED_KEYS_FIX.format(column=settings.dataset_column)}"
+        )
+    return ""
 
 
 def locate(scope: Scope, *sources: MetricSource) -> tuple[MetricSource, Scope]:

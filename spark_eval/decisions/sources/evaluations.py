@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,10 @@ from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.metric_source import Differences, MetricValues, class_needed
 from spark_eval.evaluation.evidence import level_of, support_of
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.slices import find_slicing, in_slices
-from spark_eval.intervals.widening import p_value_of, widened_difference
+from spark_eval.evaluation.slices import find_slicing, in_slices, overall_rows
+from spark_eval.intervals.widening import p_value_of, widened, widened_difference
 from spark_eval.metrics.directions import NEITHER
-from spark_eval.statistics.arrays import ratio
+from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.tasks.base.task import task_named
 
 
@@ -40,9 +40,20 @@ class EvaluatedDataset:
         known = self.result.settings.directions
         return {name: None if direction == NEITHER else direction for name, direction in known.items()}
 
+    @property
+    def pairs_rows(self) -> bool:
+        """Whether the models were scored on the same rows, as far as the tables show."""
+        frames, metric = self.result.frames, next(iter(self.directions))
+        rows = overall_rows(self.result.rows(metric, dataset=self.dataset))["rows"]
+        is_long_without_key = any(not len(tallies) for tallies in frames["replicates"]["tallies"])
+        return len(self.models) == 1 or (rows[rows > 0].nunique() <= 1 and not is_long_without_key)
+
     def read(self, scope: Scope) -> MetricValues:
         settings, frames, found = self.result.settings, self.result.frames, self.rows(scope)
-        grid = _Grid(found.assign(support=support_of(settings, frames, found)), self.models)
+        grid = _Grid(
+            found.assign(own_support=found["support"], support=support_of(settings, frames, found)),
+            self.models,
+        )
         values, lower, upper, rows = (grid.numbers(name) for name in ("value", "lower", "upper", "rows"))
         return MetricValues(
             grid.places["slice"].to_numpy(),
@@ -53,6 +64,7 @@ class EvaluatedDataset:
             upper,
             rows,
             grid.notes(),
+            own_support=grid.numbers("own_support"),
             slicing=find_slicing(scope.columns, settings.slices),
             slice_values=list(grid.places["slice_values"]),
             level=level_of(settings, frames, scope.metric, self.dataset),
@@ -133,6 +145,42 @@ class EvaluatedDataset:
         if scope.class_ is None:
             raise class_needed(scope.metric, classes)
         return rows[rows["class"].to_numpy() == find_name("class", class_, classes)]
+
+
+@dataclass(frozen=True)
+class WidenedMetrics:
+    """An evaluation's values for just these models, with intervals that allow for so many checks."""
+
+    source: EvaluatedDataset
+    models: list[str]
+    checks: int = 1
+
+    @property
+    def directions(self) -> Mapping[str, str | None]:
+        return self.source.directions
+
+    def read(self, scope: Scope) -> MetricValues:
+        found = self.source.read(scope)
+        values, lower, upper, rows = map(self._own, (found.values, found.lower, found.upper, found.rows))
+        level = found.level
+        if level is not None:
+            lower, upper = widened(values, [lower, upper], rows, self.checks, level)
+            level = replace(level, confidence=1 - (1 - level.confidence) / self.checks)
+        notes = self._own(found.notes, "the model has no rows here")
+        found = replace(found, own_support=self._own(np.asarray(found.own_support)), notes=notes, level=level)
+        return replace(found, values=values, lower=lower, upper=upper, rows=rows)
+
+    def overall(self, scope: Scope) -> MetricValues:
+        return self.read(scope.overall)
+
+    def differences(self, scope: Scope, other: str, corrected: bool = False) -> Differences:
+        found = replace(self.source, challengers=self.checks).differences(scope, other, corrected)
+        lower, upper, p_value = map(self._own, found[:3])
+        return Differences(lower, upper, p_value, self._own(found.notes, None))
+
+    def _own(self, grid: Array, absent: object = np.nan) -> Array:
+        known, nothing = self.source.models, np.full(grid.shape[1], absent, dtype=grid.dtype)
+        return np.array([grid[known.index(model)] if model in known else nothing for model in self.models])
 
 
 class _Grid:

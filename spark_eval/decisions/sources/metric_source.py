@@ -29,6 +29,7 @@ class MetricValues:
     slicing: tuple[str, ...] = ()
     slice_values: Sequence[tuple[str | None, ...]] = ()  # per place
     level: Level | None = None
+    own_support: np.ndarray | None = None  # the rows that each value rests on, such as the flagged ones
 
     @property
     def bounded(self) -> Bounded:

@@ -21,6 +21,7 @@ from spark_eval.core.values import as_text, object_array
 from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.metric_source import Differences, MetricValues, class_needed
 from spark_eval.evaluation.slices import OVERALL
+from spark_eval.metrics.directions import NEITHER
 from spark_eval.metrics.registry import direction_of
 from spark_eval.statistics.groups import ONLY_DATASET
 
@@ -38,7 +39,8 @@ class UserTable:
     @property
     def directions(self) -> Mapping[str, str | None]:
         names = [*(_metric_and_class(name)[0] for name in self.columns), *self.columns]
-        return {name: direction_of(name.lower()) for name in names}
+        known = {name: direction_of(name.lower()) for name in names}
+        return {name: None if direction == NEITHER else direction for name, direction in known.items()}
 
     def read(self, scope: Scope) -> MetricValues:
         if scope.columns:

@@ -47,9 +47,9 @@ class Tuning:
     thresholds: dict[str, float | None]
     frames: Mapping[str, pd.DataFrame]
     notes: list[str] = field(default_factory=list)
-    spark: SparkSession | None = None
-    evaluation: Evaluation | None = None
     later_failures: dict[str, list[str]] = field(default_factory=dict)
+    evaluation: Evaluation | None = None
+    spark: SparkSession | None = None
 
     @property
     def table(self) -> DataFrame:

@@ -23,7 +23,7 @@ from spark_eval.evaluation.estimator import Disagreement, Estimator
 from spark_eval.intervals.estimate import Estimate
 from spark_eval.intervals.paired import least_disagreements
 from spark_eval.intervals.spreads import Bounded, spread
-from spark_eval.intervals.widening import Level, widened_difference
+from spark_eval.intervals.widening import Level, widened, widened_difference
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, Counts
 from spark_eval.statistics.measures import ROWS, Term, Weight
@@ -135,7 +135,7 @@ class Rungs:
         if worst[limit][place] < 0:
             return NearMiss(self.thresholds[at], shortfall)
         constraint = self.setup.search.limits[limit].constraint
-        bound = float(constraint.bound(own.reference[at, place]))
+        bound = float(constraint.bound(own.reference[at, place], own.value[at, place]))
         found = (own.groups[place], own.value[at, place], bound, own.bad_end[at, place])
         return NearMiss(self.thresholds[at], shortfall, limit, *found)
 
@@ -170,8 +170,11 @@ class Rungs:
                 lower, upper = against_paired(constraint, reference, *test[..., self._at(limit.groups)])
             else:
                 lower, upper = against_unpaired(constraint, own, reference)
+        elif constraint.spread is None:
+            own_rows = rows[self._at(limit.groups)]
+            lower, upper = widened(own.value, [lower, upper], own_rows, len(setup.estimators), level)
         groups = limit.groups if constraint.spread is None else [groups[0] for groups in limit.sets]
-        bad_end = lower if constraint.is_floor else upper
+        bad_end, _ = constraint.worst_and_best(lower, upper)
         return _Checks(own.value, bad_end, np.broadcast_to(reference.value, own.value.shape), groups)
 
     def _paired(

@@ -226,7 +226,7 @@ def _worst_check(search: Search, scores: _Scores, end: Array) -> tuple[float, ..
         at = int(np.argmax(distance + fails))
         if fails[at] and distance[at] > largest:
             worst, largest = (
-                (index, groups[at], values[at], float(constraint.bound(reference[at]))),
+                (index, groups[at], values[at], float(constraint.bound(reference[at], values[at]))),
                 distance[at],
             )
     return worst

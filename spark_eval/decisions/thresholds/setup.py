@@ -113,9 +113,9 @@ class SearchSetup:
         count = len({group for limit in limits for group in limit.groups})
         if count > MOST_SLICES_TUNED_TOGETHER:
             raise SparkEvalError(
-                f"The constraints concern {count:,} slices. With confident=True, a gap, a ratio or overall, "
-                f"the limit is {MOST_SLICES_TUNED_TOGETHER:,}. Slice more coarsely, or exempt the small ones "
-                "with min_support."
+                f"The constraints concern {count:,} slices. With intervals, a gap, a ratio or overall, "
+                f"the limit is {MOST_SLICES_TUNED_TOGETHER:,}. Slice more coarsely, exempt the small ones "
+                "with min_support, or go by the values with confident=False."
             )
 
     def _slices_of(self, scope: Scope) -> tuple[int, Array]:

@@ -36,6 +36,7 @@ from spark_eval.engine.summarize import with_later_passes
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.tabulate import tabulate, thresholds_of
 from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.manifest import USUAL_CONFIDENCE
 from spark_eval.tasks.base.models import by_model
 from spark_eval.tasks.base.spec import (
     ClassLists,
@@ -49,11 +50,8 @@ from spark_eval.tasks.base.spec import (
     Slices,
     Spec,
     Thresholds,
-    refuse_unknown_keywords,
 )
 from spark_eval.tasks.base.task import task_named
-
-_USUAL_CONFIDENCE = 0.95
 
 
 class ThresholdOutcome(NamedTuple):
@@ -70,7 +68,7 @@ def tune_threshold(
     subject_to: str | Sequence[str] | None = None,
     dataset: Any = None,
     min_support: int = 0,
-    confident: bool = False,
+    confident: bool | None = None,
     task: str = "binary",
     label: str = "label",
     predictions: ModelColumns | None = None,
@@ -97,11 +95,10 @@ def tune_threshold(
     costs: Costs = None,
     invalid: Invalid = "error",
     curves: Curves = False,
-    **misspelt: Any,
 ) -> Tuning:
     """For each model, the threshold that is best on one metric subject to constraints.
 
-    Every distinct score is tried, and of equally good thresholds the highest wins.
+    Of equally good thresholds the highest wins.
 
     Args:
         df: A Spark or pandas DataFrame.
@@ -109,17 +106,17 @@ def tune_threshold(
         subject_to: Constraints on such metrics, written as for `select`.
         dataset: The dataset to tune on, if there are several.
         min_support: Slices with fewer rows (actual positives, for precision, recall and F) are exempt.
-        confident: Meet each constraint at the bad end of its interval, so that it holds on new rows too. The
-            level is `confidence`, or 0.95. Two ladders of thresholds are tried then, and not every score.
-        baseline: The model in use now. Where a constraint names it, it keeps the threshold that it has,
-            and the others are tuned against it.
+        confident: By default, each constraint is met at the bad end of its interval, so that it holds on new
+            rows too, and the evaluation has intervals. Their level is `confidence`, or 0.95. A coarse and a
+            fine grid of thresholds are tried. False goes by the values, and tries every distinct score.
+        baseline: The model in use now. It keeps its threshold if the call gives one, or if a constraint
+            names it.
         threshold: That of the baseline. For other models, the tuned one takes its place.
         task, label, predictions, scores, logits, model_column, key, truth, unmatched, classes, positive:
             The input, as for `evaluate`.
         metrics, weight, slices, dataset_column, days, time, costs, invalid: What is measured, as for
             `evaluate`. The goal's own metrics and slices are added.
         confidence, cluster, correction, seed, curves: As for `evaluate`, at the tuned thresholds.
-        **misspelt: Any other keyword is refused, with the name of the nearest one.
 
     Returns:
         A `Tuning`, with the thresholds and the evaluation at them.
@@ -133,13 +130,12 @@ def tune_threshold(
         {'new': 0.6}
     """
     require_tunable(task_named(task))
-    refuse_unknown_keywords(misspelt, tune_threshold)
     spec = Spec.among(locals())
     custom_names = [metric.name for metric in spec.custom_metrics]
     goal = Goal.of(maximize, minimize, subject_to, dataset, min_support, custom_names)
-    confident = require_flag(confident, "confident")
+    confident = confident is None or require_flag(confident, "confident")
     if confident and spec.confidence is None:
-        spec = replace(spec, confidence=_USUAL_CONFIDENCE)
+        spec = replace(spec, confidence=USUAL_CONFIDENCE)
     return _tune(spark_frame(df), goal, spec_for(goal, spec), confident)
 
 
@@ -152,7 +148,8 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
         warn(
             "Tuning on the test set makes its numbers too good. Tune on dev, and keep test for the last look."
         )
-    tuned = _models_to_tune(first.statistics, goal)
+    given = by_model(spec.threshold, list(first.statistics.models), "threshold")
+    tuned = _models_to_tune(first.statistics, goal, given)
     setup = SearchSetup(first.statistics, first.plan.metrics, goal, dataset)
     setup.require_few_slices(needs_intervals)
     # Ranks and curves do not move with the threshold, so they are found in the scan that searches for it.
@@ -170,23 +167,25 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
     evaluation = replace(evaluation, settings=replace(evaluation.settings, tuned_on=dataset))
     basis = evaluation.settings.basis(evaluation.settings.directions)
     settings = TuningSettings(
-        goal.objective, goal.sense, dataset, goal.subject_to, goal.min_support, confident, basis
+        goal.objective, goal.sense, dataset, goal.subject_to, goal.min_support, needs_intervals, basis
     )
     table = _table(evaluation, goal, dataset, outcomes)
-    notes = setup.notes + _replaced_thresholds(spec, tuned, evaluation.settings.models)
+    notes = setup.notes + [
+        f"The tuned threshold of {name!r} replaces the one that was given." for name in given if name in tuned
+    ]
     rules = CheckRules(evaluation.settings.baseline, goal.min_support, confident)
     feasible = [model for model in tuned if thresholds[model] is not None]
     failures = later_failures(evaluation, feasible, goal.constraints, rules, dataset)
-    if confident and not goal.constraints:
-        notes.append("confident has no effect without constraints.")
-    return Tuning(settings, thresholds, {"tuning": table}, notes, evaluation.spark, evaluation, failures)
+    return Tuning(settings, thresholds, {"tuning": table}, notes, failures, evaluation, evaluation.spark)
 
 
-def _models_to_tune(statistics: Statistics, goal: Goal) -> list[str]:
+def _models_to_tune(statistics: Statistics, goal: Goal, given: Mapping[str, Any]) -> list[str]:
+    """A baseline with a `given` threshold is the model in production, which the others must beat as it is."""
     tuned = []
     for name, model in statistics.models.items():
         has_scores = model.settings.has_scores
-        if name == statistics.manifest.baseline and (goal.names_baseline or not has_scores):
+        is_fixed = goal.names_baseline or given.get(name) is not None or not has_scores
+        if name == statistics.manifest.baseline and is_fixed:
             continue
         if not has_scores:
             raise SparkEvalError(
@@ -231,7 +230,8 @@ def _outcome(setup: SearchSetup, parts: list[Arrays], confident: bool) -> Thresh
 def _why_infeasible(setup: SearchSetup, closest: NearMiss, confident: bool) -> str:
     if closest.limit < 0:
         return f"{setup.goal.objective} is undefined at every threshold that meets the constraints."
-    constraint, bound = setup.search.limits[int(closest.limit)].constraint, closest.bound
+    constraint = setup.search.limits[int(closest.limit)].constraint.side_nearest(closest.value)
+    bound = closest.bound
     unmet = "all constraints" if len(setup.goal.constraints) > 1 else repr(constraint.text)
     found = "undefined" if np.isnan(closest.value) else f"{closest.value:.6g}"
     if confident and not np.isnan(closest.value):
@@ -266,10 +266,3 @@ def _table(
         for metric in dict.fromkeys([*goal.metrics, *settings.directions]):
             rows.append(of_model | {"metric": metric, "value": evaluation.value(metric, model, dataset)})
     return TUNING.from_rows(rows)
-
-
-def _replaced_thresholds(spec: Spec, tuned: list[str], models: list[str]) -> list[str]:
-    given = by_model(spec.threshold, models, "threshold")
-    return [
-        f"The tuned threshold of {name!r} replaces the one that was given." for name in given if name in tuned
-    ]

@@ -10,17 +10,15 @@ from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.names import spelled_as
 from spark_eval.decisions.goal import baseline_needed
 from spark_eval.decisions.selection.checks import check_among
-from spark_eval.decisions.sources.evaluations import EvaluatedDataset
+from spark_eval.decisions.sources.evaluations import EvaluatedDataset, WidenedMetrics
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import GOES_BY_SIZE
 from spark_eval.metrics.hints import unknown_metric
-from spark_eval.metrics.registry import find_metric
+from spark_eval.metrics.registry import OF_DRIFT, ROW_COUNTS, find_metric
 from spark_eval.monitoring.gaps import Has, has_intervals, has_metric, has_slicing
 from spark_eval.monitoring.periods import Periods, window_between
-from spark_eval.monitoring.sources import WatchedMetrics
 from spark_eval.monitoring.state import Window
 from spark_eval.monitoring.watches.base import Checked, Watch
-from spark_eval.monitoring.watches.subjects import OF_DRIFT, ROW_COUNTS
 from spark_eval.monitoring.windows import evaluate_windows
 
 
@@ -63,8 +61,8 @@ class MetricWatch(Watch):
             models = list(dict.fromkeys([scene.model, result.settings.baseline]))
         rules = scene.rules._replace(baseline=result.settings.baseline, confident=among is not None)
 
-        def source(evaluation: Evaluation, dataset: str) -> WatchedMetrics:
-            return WatchedMetrics(EvaluatedDataset(evaluation, dataset), models, among or 1)
+        def source(evaluation: Evaluation, dataset: str) -> WidenedMetrics:
+            return WidenedMetrics(EvaluatedDataset(evaluation, dataset), models, among or 1)
 
         if constraint.against_reference:
             self._require_comparable(result)

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from spark_eval.core.names import spelled_as
 from spark_eval.decisions.constraints import Constraint
+from spark_eval.metrics.registry import OF_DRIFT, ROW_COUNTS
 
-ROW_COUNTS, OF_DRIFT = ("rows", "labelled", "labelled_share"), ("psi", "null_share")
 
-
-def is_on_metric(constraint: Constraint, metrics: Iterable[str]) -> bool:
-    """A user's own metric keeps its name, even if that is `rows`."""
-    is_counted = constraint.metric.lower() in (*ROW_COUNTS, *OF_DRIFT)
-    return not is_counted or spelled_as(constraint.metric, metrics) is not None
+def is_on_metric(constraint: Constraint) -> bool:
+    return constraint.metric.lower() not in (*ROW_COUNTS, *OF_DRIFT)
 
 
 def is_on_drift(constraint: Constraint) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from spark_eval.decisions.selection.result import Selection
+from spark_eval.decisions.selection.verdicts import SETTLED
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.reporting.content.blocks import BAD, DOUBT, GOOD, PLAIN, Cell, Column, figures
 from spark_eval.reporting.content.numbers import NULL, numbers
@@ -14,7 +15,8 @@ def outcome_column(selection: Selection, models: Sequence[str]) -> Column:
     rows = selection.frames["selection"]
     known = dict.fromkeys(selection.undecided, Cell("undecided", DOUBT))
     known |= dict.fromkeys(rows["model"][rows["feasible"]], Cell("qualifies", PLAIN))
-    won = Cell("winner", GOOD) if selection.stands else Cell("not confirmed", DOUBT)
+    is_settled = selection.promote or selection.verdict in (*SETTLED, "nothing_to_decide")
+    won = Cell("winner", GOOD) if is_settled else Cell(selection.verdict.replace("_", " "), DOUBT)
     badges = [
         won if model == selection.winner else known.get(model, Cell("ruled out", BAD)) for model in models
     ]

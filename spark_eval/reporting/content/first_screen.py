@@ -9,15 +9,16 @@ import pandas as pd
 
 from spark_eval.core.errors import counted
 from spark_eval.core.values import same
-from spark_eval.core.wording import few, number
+from spark_eval.core.wording import few, number, series
 from spark_eval.decisions.selection.result import Selection, SelectionSettings
+from spark_eval.decisions.selection.verdicts import SETTLED
 from spark_eval.decisions.thresholds.result import Tuning
 from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER, ZERO
 from spark_eval.reporting.content import key_findings, tables
 from spark_eval.reporting.content.blocks import BAD, DOUBT, GOOD, PLAIN, Card, Cell, Table
 from spark_eval.reporting.content.margins import margin_over
 from spark_eval.reporting.content.phrases import goal_text, sentences, when
-from spark_eval.reporting.content.remarks import basis_of, explanation
+from spark_eval.reporting.content.remarks import basis_of, explanation, further_notes
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN, Standings
 from spark_eval.reporting.content.subject import Subject
 from spark_eval.statistics.groups import ONLY_DATASET
@@ -27,6 +28,8 @@ _TONES = {
     "ship": GOOD,
     "keep_baseline": GOOD,
     "within_noise": DOUBT,
+    "not_tested": DOUBT,
+    "in_doubt": BAD,
     "not_enough_evidence": DOUBT,
     "none_qualifies": BAD,
     "not_confirmed": BAD,
@@ -103,9 +106,10 @@ def of_selection(selection: Selection) -> Decision:
 def _chosen(selection: Selection, standings: Standings, where: str, tuning: Tuning | None = None) -> Decision:
     settings = selection.settings
     reason, has_winner = explanation(selection), selection.winner is not None
-    if has_winner and selection.verdict != "nothing_to_decide":  # Badges say the rest.
+    if has_winner and selection.verdict in (*SETTLED, "within_noise"):  # Badges say the rest.
         reason = selection.frames["selection"]["reason"].iloc[0]
-        reason = when(not selection.stands, f"It was chosen on {settings.dataset}. ") + reason
+    elif selection.on_confirmation:
+        reason = sentences(*map(str.strip, reason.split(selection.on_confirmation)))
     stated = Decision(*selection.headline, _TONES[selection.verdict], reason)
     among = when(settings.subject_to, f", among models that {when(settings.confident, 'surely ')}meet")
     return replace(
@@ -115,19 +119,28 @@ def _chosen(selection: Selection, standings: Standings, where: str, tuning: Tuni
         rules=[
             *([f"Thresholds were tuned to {goal_text(tuning.settings)}."] if tuning else []),
             *_bar(settings),
+            *(
+                [f"Judged by value, with no interval: {series(settings.by_value)}."]
+                if settings.by_value
+                else []
+            ),
         ],
         confirmation=_confirmation(selection),
         limits=tables.confirmation(selection),
         cards=() if has_winner else key_findings.constraint_cards(selection),
         table=tables.outcomes(selection, standings, tuning),
-        warnings=selection.notes,
+        warnings=further_notes(selection),
     )
 
 
 def _confirmation(selection: Selection) -> Cell | None:
     if not selection.on_confirmation:
         return None
-    badges = {True: ("Confirmed", GOOD), False: ("Not confirmed", BAD), None: ("Unconfirmed", DOUBT)}
+    badges = {
+        True: ("Constraints confirmed", GOOD),
+        False: ("Not confirmed", BAD),
+        None: ("Unconfirmed", DOUBT),
+    }
     return Cell(*badges[selection.confirmed], selection.on_confirmation)
 
 

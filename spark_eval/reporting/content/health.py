@@ -117,10 +117,8 @@ def _nearest_check(health: Health, constraint: str, period: str | None) -> tuple
     checks = checks[
         (checks["constraint"] == constraint) & (checks["period"] == period) & (checks["status"] != EXEMPT)
     ]
-    sign = 1 if parse_constraint(constraint, True).is_floor else -1
-    checks = checks.assign(
-        margin=sign * (checks["value"] - checks["bound"]), passes=checks["status"] != FAILED
-    )
+    margin = parse_constraint(constraint, True).margin_to(checks["value"], checks["bound"])
+    checks = checks.assign(margin=margin, passes=checks["status"] != FAILED)
     for row in checks.dropna(subset="margin").sort_values(["passes", "margin"]).to_dict("records")[:1]:
         place = place_name(row["slice"], row["class"])
         return when(place != OVERALL, place), *told_apart(row["value"], row["bound"])

@@ -37,7 +37,8 @@ def sureness(subject: Subject, leads: Mapping[str, Margin]) -> Cell | None:
     """The weakest of the leads over models that qualify."""
     confidence, table = subject.evaluation.settings.confidence, subject.standings.table
     rivals = [lead for model, lead in leads.items() if table["feasible"][model] and pd.notna(lead.difference)]
-    if not rivals or subject.judged_by_fact:
+    selection = subject.selection
+    if not rivals or subject.judged_by_fact or (selection and selection.verdict == "in_doubt"):
         return None
     if confidence is None:
         advice = "The result has no intervals, so a small lead may be noise. Evaluate with confidence=0.95."
@@ -52,10 +53,13 @@ def sureness(subject: Subject, leads: Mapping[str, Margin]) -> Cell | None:
         why, whom = untested[0].test.note, few([lead.other for lead in untested])
         return Cell("Not tested", DOUBT, f"The difference from {whom} may be noise{when(why, f' ({why})')}.")
     contenders = table["feasible"] & table["value"].notna()
+    badge = ("Clear lead", GOOD)
+    if selection and (selection.is_lead_unconfirmed or selection.unconfirmed_on):
+        badge = (f"Leads on {subject.dataset}", PLAIN)
     if len(rivals) < contenders.sum() - 1:
-        return Cell("Clear lead", GOOD, f"It beats the {counted(len(rivals), 'other model')} shown {at}.")
+        return Cell(*badge, f"It beats the {counted(len(rivals), 'other model')} shown {at}.")
     which = " that qualifies" if subject.selection else " that has a value"
-    return Cell("Clear lead", GOOD, f"It beats every other model{when(not contenders.all(), which)} {at}.")
+    return Cell(*badge, f"It beats every other model{when(not contenders.all(), which)} {at}.")
 
 
 def close_call(rivals: list[str], at: str = "") -> Cell:
@@ -115,7 +119,8 @@ def warnings(subject: Subject, has_leader: bool) -> list[str]:
         found.append(
             f"Some {subject.task.unit[1]} were left out of the evaluation. The notes say how many, and why."
         )
-    return [*subject.evaluation.warnings, *filter(None, found)]
+    said = subject.selection.reason if subject.selection else ""
+    return [*(text for text in subject.evaluation.warnings if text not in said), *filter(None, found)]
 
 
 def _lead_card(subject: Subject, lead: Margin, role: str, scale: Scale) -> Card:

@@ -22,6 +22,11 @@ def explanation(selection: Selection) -> str:
     return text.replace("No model qualifies: none", "None", 1).removeprefix("No model qualifies: ")
 
 
+def further_notes(selection: Selection) -> list[str]:
+    """Its warnings and notes, but for those that its reason holds."""
+    return [note for note in (*selection.warnings, *selection.notes) if note not in selection.reason]
+
+
 def notes_on_values(rows: pd.DataFrame) -> list[str]:
     """Each note among these rows of the metrics table, with the metrics and models that it concerns."""
     return [

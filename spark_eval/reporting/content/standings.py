@@ -12,7 +12,7 @@ from spark_eval.decisions.goal import MAXIMIZE
 from spark_eval.decisions.grammar import parse_constraints
 from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.selection.tables import EXEMPT, FAILED, INSUFFICIENT, PASSED
-from spark_eval.metrics.directions import BETTER, HIGHER, LOWER
+from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, ZERO
 from spark_eval.metrics.registry import direction_of
 
 MOST_FEATURED = 6
@@ -35,8 +35,8 @@ class Standings:
         table = pd.DataFrame(
             {"value": rows["objective"], "lower": np.nan, "upper": np.nan, "feasible": rows["feasible"]}
         )
-        wanted = HIGHER if settings.goal == MAXIMIZE else LOWER
-        direction = direction_of(settings.objective.lower()) or wanted
+        least = ZERO if direction_of(settings.objective.lower()) == ZERO else LOWER
+        direction = HIGHER if settings.goal == MAXIMIZE else least
         return cls(settings.objective, direction, table, settings.baseline)
 
     @cached_property
@@ -65,7 +65,7 @@ def binding_checks(selection: Selection, table: str = "checks") -> pd.DataFrame:
     checks, found = selection.frames[table], []
     for constraint in parse_constraints(selection.settings.subject_to):
         rows = checks[(checks["constraint"] == constraint.text) & (checks["status"] != EXEMPT)]
-        room = (rows["value"] - rows["bound"]) * (1 if constraint.is_floor else -1)
+        room = constraint.margin_to(rows["value"], rows["bound"])
         severity = rows["status"].map({FAILED: 0, INSUFFICIENT: 1, PASSED: 2})
         rows = rows.assign(severity=severity, room=room).sort_values(
             ["severity", "room"], na_position="first"

@@ -203,8 +203,8 @@ class Subject:
     @cached_property
     def models_with_gains(self) -> list[str]:
         """Of those that are featured, and where some row is positive."""
-        points = self.frame("gains") if "gains" in self.evaluation.frames else None
-        having = set() if points is None else set(points["model"][points["positives"] > 0])
+        points = self.frame("gains")
+        having = set(points["model"][points["positives"] > 0])
         featured = self.standings.top() if self.asked_model is None else [self.model]
         return [model for model in featured if model in having]
 

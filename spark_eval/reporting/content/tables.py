@@ -134,7 +134,7 @@ def checks(selection: Selection, standings: Standings) -> list[Table]:
 def confirmation(selection: Selection) -> Table | None:
     """The winner's constraints, where it was chosen and where it was to be confirmed."""
     settings = selection.settings
-    if not len(selection.frames.get("confirmation", ())):
+    if selection.frames["confirmation"].empty:
         return None
     both = pd.concat([binding_checks(selection, table) for table in ("checks", "confirmation")])
     both = both[both["model"] == selection.winner]

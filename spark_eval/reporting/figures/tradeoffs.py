@@ -51,17 +51,18 @@ def _plot(axes: Axes, constraint: Constraint, rows: pd.DataFrame, standings: Sta
     # A relative bound differs from slice to slice, so values are taken relative to it.
     x = (rows["value"] - (rows["bound"] - constraint.number) * constraint.is_relative).to_numpy()
     y, styles = standings.table["value"].to_numpy(), canvas.model_styles(standings)
-    front = pareto_front(x if constraint.is_floor else -x, merit(y, standings.direction))
+    front = pareto_front(constraint.margin_to(x, constraint.number), merit(y, standings.direction))
     axes.plot(x[front], y[front], drawstyle="steps-post", **_FRONT)
     for at, model in reversed(list(enumerate(standings.models))):
         size = 10 if at == 0 and standings.table["feasible"].iloc[0] else 7.5
         axes.plot([x[at]], [y[at]], **styles[model].of_points(markersize=size))
 
-    drawn = [constraint.number, *x[np.isfinite(x)]]
+    drawn = [*(side.number for side in constraint.sides), *x[np.isfinite(x)]]
     pad = 0.12 * (np.ptp(drawn) or abs(constraint.number) or 1)
     left, right = min(drawn) - pad, max(drawn) + pad
-    axes.axvspan(constraint.number, left if constraint.is_floor else right, color=_OUTSIDE, lw=0, zorder=0)
-    axes.axvline(constraint.number, color=MUTED, linewidth=0.9)
+    for side in constraint.sides:
+        axes.axvspan(side.number, left if side.is_floor else right, color=_OUTSIDE, lw=0, zorder=0)
+        axes.axvline(side.number, color=MUTED, linewidth=0.9)
     axes.set_xlim(left, right)
     axes.set_ymargin(0.14)
     label = constraint.subject.removeprefix("the ")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from spark_eval.core.errors import counted
+from spark_eval.core.wording import series
 from spark_eval.cross_validation.fold_results import POOLED, CrossValidated
 from spark_eval.decisions.diagnosis.result import Diagnosis
 from spark_eval.decisions.selection.result import Selection
@@ -20,7 +21,13 @@ from spark_eval.reporting.content.groups import (
 )
 from spark_eval.reporting.content.numbers import Scale, estimates, numbers
 from spark_eval.reporting.content.phrases import bracketed, goal_text, intervals, when
-from spark_eval.reporting.content.remarks import basis_of, explanation, tuning_remarks, untuned_models
+from spark_eval.reporting.content.remarks import (
+    basis_of,
+    explanation,
+    further_notes,
+    tuning_remarks,
+    untuned_models,
+)
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN
 from spark_eval.reporting.text import layout
 
@@ -38,16 +45,17 @@ def selection_text(selection: Selection) -> str:
             table, layout.not_shown(len(selection.frames["selection"]) - MOST_MODELS_SHOWN, "models")
         ),
         verdict(selection, basis=selection.settings.basis),
-        layout.notes(selection.notes),
+        layout.notes(further_notes(selection)),
     )
 
 
 def verdict(selection: Selection, margin: str = "", basis: str = "") -> str:
     """The question, the answer, and why each other model lost."""
     rows = selection.frames["selection"]
-    losers = rows[~rows["selected"]]
+    losers, exact = rows[~rows["selected"]], selection.settings.by_value
+    by_value = when(exact, f"; {series(exact)} by value")
     return layout.lines(
-        layout.paragraph(f"Goal: {goal_text(selection.settings)}{bracketed(basis)}"),
+        layout.paragraph(f"Goal: {goal_text(selection.settings)}{by_value}{bracketed(basis)}"),
         layout.paragraph(f"Decision: {selection.headline}. {explanation(selection)} {margin}"),
         _reasons(dict(zip(losers["model"], losers["reason"], strict=True))),
     )

@@ -18,6 +18,7 @@ from spark_eval.reporting.content.columns import fact_columns, threshold_column
 from spark_eval.reporting.content.margins import allowance, margin_over
 from spark_eval.reporting.content.numbers import Scale, numbers, p_value
 from spark_eval.reporting.content.phrases import when
+from spark_eval.reporting.content.remarks import further_notes
 from spark_eval.reporting.content.slicing import ranked_slices
 from spark_eval.reporting.content.standings import MOST_MODELS_SHOWN
 from spark_eval.reporting.content.subject import Subject
@@ -37,7 +38,9 @@ def run_text(
 ) -> str:
     """`shown` names metrics for the leaderboard, beside those that the decision rests on."""
     if not isinstance(result, Evaluation):
-        decision = selection and layout.sections(decisions.verdict(selection), layout.notes(selection.notes))
+        decision = selection and layout.sections(
+            decisions.verdict(selection), layout.notes(further_notes(selection))
+        )
         return layout.sections(decisions.cross_validation_text(result), decision or "")
     if selection is None:
         return layout.sections(
@@ -51,6 +54,7 @@ def run_text(
     rows = scores.overall(result.frames["metrics"], [selection.settings.dataset], models[:MOST_MODELS_SHOWN])
     said = [*result.notes, *dropped_rows(result.dropped, subject.task.unit[1])]
     of_search = [note for note in (findings.notes if findings else []) if note not in said]
+    of_selection = [note for note in further_notes(selection) if note not in said]
     named = _named_metrics(selection, tuning, shown)
     values = rows[rows["metric"].isin(named) & rows["class"].isna()]
     values = values.sort_values("metric", key=lambda metrics: metrics.map(named.index), kind="stable")
@@ -72,7 +76,7 @@ def run_text(
         layout.lines(
             scores.remarks(result, values),
             layout.notes(
-                [*selection.notes, *subject.failures_of_tuning, *(tuning.notes if tuning else []), *of_search]
+                [*of_selection, *subject.failures_of_tuning, *(tuning.notes if tuning else []), *of_search]
             ),
         ),
     )

@@ -147,9 +147,10 @@ class ClassFields:
         ):
             return order
         if self.space.index_names and not (self.space.holds_indices or given.is_list):
-            self.source.notes.append(
+            self.source.doubt_output(
+                model.name,
                 f"{given} has no Spark ML metadata, so its numbers are taken as the classes themselves, "
-                "though the label holds indices. If they are indices too, leave classes= out."
+                "though the label holds indices. If they are indices too, leave classes= out.",
             )
         return None
 

@@ -27,7 +27,7 @@ from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.suspect_classes import LOGIT_OUTSIDE, logits_note, numeric_names_note
-from spark_eval.tasks.base.task import CustomArguments, Task, TaskInputs
+from spark_eval.tasks.base.task import CustomArguments, Suspicion, Task, TaskInputs
 
 SIZES = LEAST_SIZE, LARGEST_SIZE = tuple(Term("entries", "{size}", rule) for rule in EXTREMES)
 
@@ -130,19 +130,23 @@ class Classifier(Task, ABC):
 
     def suspicions(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
-    ) -> list[str]:
+    ) -> list[Suspicion]:
         manifest, space = statistics.manifest, statistics.manifest.classes.space
-        found = [numeric_names_note(manifest.label, space)]
+        found = [Suspicion(numeric_names_note(manifest.label, space))]
         if space.is_text:
             found.append(
-                look_alike_note("The label or a prediction", "classes", self.class_names(statistics))
+                Suspicion(
+                    look_alike_note("The label or a prediction", "classes", self.class_names(statistics))
+                )
             )
         for name, rollup in rollups.items():
-            found += self.suspicions_of_model(name, rollup, manifest, metrics)
+            found += [
+                Suspicion(text, name) for text in self.suspicions_of_model(name, rollup, manifest, metrics)
+            ]
             if rollup.has(LOGIT_OUTSIDE):
                 outside, rows = (rollup.total(term).sum() for term in (LOGIT_OUTSIDE, ROWS))
-                found.append(logits_note(name, outside, rows))
-        return list(filter(None, found))
+                found.append(Suspicion(logits_note(name, outside, rows), name))
+        return found
 
     @abstractmethod
     def suspicions_of_model(

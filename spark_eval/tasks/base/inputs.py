@@ -145,6 +145,7 @@ class SourceColumns:
     checks: list[RowCheck] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # on how the columns were read, where that may surprise
+    doubted_outputs: dict[str, str | None] = field(default_factory=dict)  # some of those, with their model
     varying: Mapping[str, str] = field(default_factory=dict)  # as in `Units`
     _taken: dict[str, tuple[str, Column]] = field(default_factory=dict)
     _derived: dict[str, str] = field(default_factory=dict)
@@ -152,6 +153,11 @@ class SourceColumns:
 
     def __post_init__(self) -> None:
         self.schema = self.df.schema
+
+    def doubt_output(self, model: str | None, note: str) -> None:
+        """A note that a model's output may have been misread. None stands for any model."""
+        self.notes.append(note)
+        self.doubted_outputs[note] = model
 
     def take(self, name: object, role: str) -> InputColumn:
         found = find_field(self.schema, name, role)

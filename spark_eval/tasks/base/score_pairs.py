@@ -29,10 +29,11 @@ def positive_score(columns: ClassFields, positive: Class, model: Model, given: I
     position = _position_of(positive, columns, scores, given)
     own, other = scores.vector.entry(position), scores.vector.entry(1 - position)
     if model.by_difference:
-        source.notes.append(
+        source.doubt_output(
+            model.name,
             f"The two scores of model {model.name!r} are not probabilities and have no constant sum, so rows "
             "are ranked by the positive class's score less the other's, and that is cut at 0 unless a "
-            "threshold is given. If they are logits, pass logits=True."
+            "threshold is given. If they are logits, pass logits=True.",
         )
     if model.logits or model.by_difference:
         own = f"{own} - {other}"

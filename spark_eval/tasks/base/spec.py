@@ -3,8 +3,7 @@
 # ruff: noqa: RUF009 (`_keyword` gives a dataclass field)
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral
 from typing import Any, ClassVar, Literal, NewType
@@ -12,7 +11,7 @@ from typing import Any, ClassVar, Literal, NewType
 import numpy as np
 
 from spark_eval.core.columns import Names, name_list, quoted
-from spark_eval.core.errors import SparkEvalError, require_choice, unknown
+from spark_eval.core.errors import SparkEvalError, require_choice
 from spark_eval.core.limits import MOST_SLICINGS
 from spark_eval.core.values import as_number, as_text, is_finite_number
 from spark_eval.metrics.custom import Metric
@@ -86,7 +85,9 @@ class Spec:
     )
     baseline: str | None = _keyword(Name, "the model that the others are compared with")
     key: Names = _keyword(NameList, "the columns that identify a row")
-    confidence: float | None = _keyword(Level, "the level of the intervals, such as 0.95")
+    confidence: float | None = _keyword(
+        Level, "the level of the intervals (default: 0.95 in a job that decides); false for none"
+    )
     cluster: Names = _keyword(NameList, "the unit that rows are correlated in, such as the user")
     correction: str | None = _keyword(Literal["holm"], "holm, to correct p-values for many comparisons")
     curves: Curves = _keyword(Curves, "compute curves: true, or slices for each slice too", False)
@@ -264,14 +265,6 @@ class Spec:
 
 KEYWORDS: dict[str, Keyword] = {one.name: one.metadata["keyword"] for one in fields(Spec) if one.metadata}
 """Those that a config gives as plain values: all but `task`, which it requires, and the tables."""
-
-
-def refuse_unknown_keywords(unknown_keywords: Iterable[str], function: Callable[..., Any]) -> None:
-    """For a function that takes many of ours, where Python's own error would not name the nearest."""
-    parameters = inspect.signature(function).parameters.values()
-    known = [parameter.name for parameter in parameters if parameter.kind is not parameter.VAR_KEYWORD]
-    for name in unknown_keywords:
-        raise unknown("keyword", name, known)
 
 
 def dropped_roles(invalid: Any) -> set[str]:

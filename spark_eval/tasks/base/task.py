@@ -63,6 +63,13 @@ class CustomArguments(NamedTuple):
     negative_class: Class | None = None  # if one had to be named before the main pass
 
 
+class Suspicion(NamedTuple):
+    """A sign that a model's output was misread. With no `model`, it may concern any of them."""
+
+    text: str | None  # None if there is no such sign after all
+    model: str | None = None
+
+
 class Task(ABC):
     """A subclass sets the traits and `fields`. The rest has defaults that suit a task with no classes."""
 
@@ -224,7 +231,7 @@ class Task(ABC):
 
     def suspicions(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
-    ) -> list[str]:
+    ) -> list[Suspicion]:
         """Signs that the input was not what it was taken for. Each names its fix.
 
         `rollups` are of the overall groups alone.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
@@ -18,7 +18,7 @@ from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.roles import ColumnRoles
 from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.task import AnySpec, TaskInputs, register_task
+from spark_eval.tasks.base.task import AnySpec, Suspicion, TaskInputs, register_task
 from spark_eval.tasks.base.units import Units
 from spark_eval.tasks.forecast import quantiles
 from spark_eval.tasks.forecast.backtest import HORIZON, POOL, SEASON, STEP, with_horizons
@@ -91,18 +91,16 @@ class Forecast(Regression):
 
     def suspicions(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
-    ) -> list[str]:
+    ) -> list[Suspicion]:
         return [
-            f"{note} Check which column is which quantile."
-            for note, share in _crossings(rollups).items()
+            Suspicion(f"{note} Check which column is which quantile.", model)
+            for model, note, share in _crossings(rollups)
             if share > 0.5
         ]
 
     def remarks(self, statistics: Statistics, rollups: Mapping[str, Rollup]) -> list[str]:
         notes = [
-            f"{note} They are scored as they are."
-            for note, share in _crossings(rollups).items()
-            if share <= 0.5
+            f"{note} They are scored as they are." for _, note, share in _crossings(rollups) if share <= 0.5
         ]
         settings, rollup = statistics.manifest.task_settings, next(iter(rollups.values()))
         measured = [measure for measure in rollup.model.measures if measure.term.name == UNSCALED.name]
@@ -119,11 +117,13 @@ class Forecast(Regression):
         return notes
 
 
-def _crossings(rollups: Mapping[str, Rollup]) -> dict[str, float]:
-    """A note for each model that has crossed quantiles, with their share of its rows."""
-    found = {}
+def _crossings(rollups: Mapping[str, Rollup]) -> Iterator[tuple[str, str, float]]:
+    """Each model that has crossed quantiles, with a note and their share of its rows."""
     for name, rollup in rollups.items():
         crossed, rows = rollup.count(quantiles.CROSSED), rollup.count(ROWS)
         if crossed:
-            found[f"The quantiles of model {name!r} cross in {crossed:,} of {rows:,} rows."] = crossed / rows
-    return found
+            yield (
+                name,
+                f"The quantiles of model {name!r} cross in {crossed:,} of {rows:,} rows.",
+                crossed / rows,
+            )

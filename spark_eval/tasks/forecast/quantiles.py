@@ -97,7 +97,7 @@ def fields(inputs: TaskInputs) -> list[Fields]:
     if inputs.spec.model_column is not None:
         by_model = {model.name: own for model in inputs.models for own in by_model.values()}
     _require_quantiles(inputs, by_model)
-    inputs.source.notes += _pitfalls(inputs, by_model)
+    _note_pitfalls(inputs, by_model)
     lacking = {name: _LACKING for name in inputs.fields_read if name == _MEAN_PINBALL or quantile_of(name)}
     return [lacking | _of_model(inputs, model.name, by_model.get(model.name, {})) for model in inputs.models]
 
@@ -130,18 +130,18 @@ def _require_quantiles(inputs: TaskInputs, by_model: Mapping[str, Columns]) -> N
             )
 
 
-def _pitfalls(inputs: TaskInputs, by_model: Mapping[str, Columns]) -> list[str]:
-    notes, known = [], {q for own in by_model.values() for q in own}
+def _note_pitfalls(inputs: TaskInputs, by_model: Mapping[str, Columns]) -> None:
+    known = {q for own in by_model.values() for q in own}
     if _MEAN_PINBALL in inputs.fields_read and len({tuple(own) for own in by_model.values()}) > 1:
-        notes.append(
+        inputs.source.doubt_output(
+            None,
             "The models have different quantiles, so their weighted_quantile_loss cannot be compared. Give "
-            "each the same ones, or use quantile_loss_<q>."
+            "each the same ones, or use quantile_loss_<q>.",
         )
     for metric in inputs.metrics:
         kind, _, quantile = metric.name.partition("_")
         if kind == "pinball" and float(as_number(quantile) or 0) in known:
-            notes.append(
+            inputs.source.notes.append(
                 f"{metric.name} is of the column in predictions. For that of the quantile, ask for "
                 f"quantile_loss_{quantile}."
             )
-    return notes

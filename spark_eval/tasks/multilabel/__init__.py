@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from spark_eval.core.classes import Class
+from spark_eval.core.classes import Class, ClassSpace
 from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.limits import MOST_CLASSES
 from spark_eval.core.look_alikes import look_alike_note
@@ -36,7 +36,7 @@ from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.roles import ColumnRoles
 from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.suspect_classes import LOGIT_OUTSIDE, logits_note, no_common_class_note
-from spark_eval.tasks.base.task import SortedList, Task, TaskInputs, register_task
+from spark_eval.tasks.base.task import SortedList, Suspicion, Task, TaskInputs, register_task
 from spark_eval.tasks.base.units import Units
 from spark_eval.tasks.multilabel.rollup import CLASS, EXTRA, HIT, MISS, SetRollup
 from spark_eval.tasks.multilabel.sets import SetFields
@@ -181,27 +181,30 @@ class Multilabel(Task):
 
     def suspicions(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
-    ) -> list[str]:
-        space, found = statistics.manifest.classes.space, []
+    ) -> list[Suspicion]:
+        space = statistics.manifest.classes.space
+        found = [
+            Suspicion(text, name)
+            for name, rollup in rollups.items()
+            for text in _suspicions_of(name, rollup, space)
+        ]
         if space.is_text:
-            found.append(
-                look_alike_note("The label or a prediction", "classes", self.class_names(statistics))
-            )
-        for name, rollup in rollups.items():
-            true, flagged = (_classes_in(rollup.model.cells, HIT, other) for other in (MISS, EXTRA))
-            if true and flagged and set(true).isdisjoint(flagged):
-                found.append(
-                    no_common_class_note(name, *(list(map(space.shown, own)) for own in (true, flagged)))
-                )
-            if rollup.has(LOGIT_OUTSIDE):
-                found.append(logits_note(name, rollup.count(LOGIT_OUTSIDE), rollup.count(ROWS)))
-            if outside := rollup.count(_OUTSIDE):
-                found.append(
-                    f"The scores of model {name!r} are cut at 0.5, but lie outside 0 to 1 in {outside:,} of "
-                    f"{rollup.count(ROWS):,} rows. If they are logits, pass logits=True. Otherwise give "
-                    "threshold=."
-                )
-        return list(filter(None, found))
+            alike = look_alike_note("The label or a prediction", "classes", self.class_names(statistics))
+            found.insert(0, Suspicion(alike))
+        return found
+
+
+def _suspicions_of(name: str, rollup: Rollup, space: ClassSpace) -> Iterator[str | None]:
+    true, flagged = (_classes_in(rollup.model.cells, HIT, other) for other in (MISS, EXTRA))
+    if true and flagged and set(true).isdisjoint(flagged):
+        yield no_common_class_note(name, *(list(map(space.shown, own)) for own in (true, flagged)))
+    if rollup.has(LOGIT_OUTSIDE):
+        yield logits_note(name, rollup.count(LOGIT_OUTSIDE), rollup.count(ROWS))
+    if outside := rollup.count(_OUTSIDE):
+        yield (
+            f"The scores of model {name!r} are cut at 0.5, but lie outside 0 to 1 in {outside:,} of "
+            f"{rollup.count(ROWS):,} rows. If they are logits, pass logits=True. Otherwise give threshold=."
+        )
 
 
 def _classes_in(cells: pa.Table, *outcomes: int) -> list[Class]:

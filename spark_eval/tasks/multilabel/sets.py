@@ -179,9 +179,12 @@ class SetFields:
             return True
         topic = ("multi-hot", given.name)
         if topic in self.source.learned:
-            note = _READ_AS_MULTI_HOT if self.source.learned[topic] == _EVEN else _READ_AS_CLASSES
-            self.source.notes.append(f"Column {given.name!r} {note}")
-            return bool(self.source.learned[topic] == _EVEN)
+            is_multi_hot = bool(self.source.learned[topic] == _EVEN)
+            if is_multi_hot:
+                self.source.notes.append(f"Column {given.name!r} {_READ_AS_MULTI_HOT}")
+            else:
+                self.source.doubt_output(None, f"Column {given.name!r} {_READ_AS_CLASSES}")
+            return is_multi_hot
         if is_number(entry.type):
             size, least, largest = (f"array_{end}({given.sql})" for end in ("size", "min", "max"))
             # One number, since every copy of the row is aggregated: twice the size, and 1 for a repeat.

@@ -19,7 +19,7 @@ from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.roles import ColumnRoles
 from spark_eval.tasks.base.short_lists import MOST_MODELS_SPELLED
 from spark_eval.tasks.base.spec import DEFAULT_METRICS, Spec
-from spark_eval.tasks.base.task import Task, TaskInputs, register_task
+from spark_eval.tasks.base.task import Suspicion, Task, TaskInputs, register_task
 from spark_eval.tasks.base.units import Units
 from spark_eval.tasks.ranking.entries import entries_of
 from spark_eval.tasks.ranking.hits import depth_of, hit_fields
@@ -134,8 +134,8 @@ class TopK(Task):
 
     def suspicions(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
-    ) -> list[str]:
-        found = [note for name, rollup in rollups.items() for note in _suspicions_of(name, rollup)]
+    ) -> list[Suspicion]:
+        found = []
         if recurring := max(rollup.count(_RECURRING) for rollup in rollups.values()):
             found.append(
                 f"{counted(recurring, 'query is', 'queries are')} in another period too, with the same "
@@ -147,7 +147,10 @@ class TopK(Task):
                 "slices. Such a query scores 0 in the null slice, so the other slices look too good. Put "
                 "that column in truth."
             )
-        return found
+        of_models = [
+            Suspicion(text, name) for name, rollup in rollups.items() for text in _suspicions_of(name, rollup)
+        ]
+        return [*of_models, *map(Suspicion, found)]
 
     def remarks(self, statistics: Statistics, rollups: Mapping[str, Rollup]) -> list[str]:
         notes = []

@@ -1,0 +1,81 @@
+"""What runs of earlier formats lack, filled in by the rules that they were written under."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from spark_eval.decisions.selection.tables import undecided_among
+from spark_eval.metrics.registry import direction_of
+
+Plain = dict[str, Any]
+Frames = dict[str, pd.DataFrame]
+# Until format 3, these words began a name like any other unless `across` followed.
+_NAME_LIKE_A_SPREAD = re.compile(
+    r"(?:gap|ratio)\s+of\s(?![^<>=≤≥]*\sacross\s)[^<>=≤≥\[]*[^<>=≤≥\[\s]", re.IGNORECASE
+)
+
+
+def upgraded(kind: str, stored: Mapping[str, Any], frames: Frames) -> tuple[Plain, Frames]:
+    """One result's fields and tables, as the newest format has them."""
+    plain = {**stored, "settings": dict(stored["settings"])}
+    if kind in ("evaluation", "pooled") and "output_warnings" not in plain:
+        _upgrade_evaluation(plain)
+    if kind == "selection" and "promote" not in plain:
+        _upgrade_selection(plain, frames)
+    if kind in ("selection", "tuning"):
+        frames = _with_names_quoted(plain["settings"], frames)
+    return plain, frames
+
+
+def _upgrade_evaluation(plain: Plain) -> None:
+    settings = plain["settings"]
+    if "own_metrics" not in settings:  # A user's own metric may have a name that became built-in later.
+        directions = settings["directions"].items()
+        settings["own_metrics"] = {name: None for name, known in directions if direction_of(name) != known}
+    by_model = {
+        model: [text for text in plain.get("warnings", []) if f"odel {model!r}" in text]
+        for model in settings["models"]
+    }
+    plain["output_warnings"] = {model: texts for model, texts in by_model.items() if texts}
+
+
+def _upgrade_selection(plain: Plain, frames: Frames) -> None:
+    """Any winner but the baseline was promoted, unless `confirm_on` held it back."""
+    settings = plain["settings"]
+    plain["verdict"] = plain.get("verdict") or _first_verdict(plain, frames)
+    is_held_back = plain["verdict"] in ("not_confirmed", "not_enough_evidence")
+    plain["promote"] = plain["winner"] not in (None, settings["baseline"]) and not is_held_back
+    plain["unconfirmed_on"] = settings.get("confirm_on") if is_held_back and plain["winner"] else None
+    settings["confident_as_given"] = settings["confident"] or None  # False was the default, and no choice.
+
+
+def _first_verdict(plain: Plain, frames: Frames) -> str:
+    """The first runs stored none."""
+    models, checks, settings = frames["selection"], frames["checks"], plain["settings"]
+    undecided, baseline = undecided_among(models, checks), settings["baseline"]
+    if plain["winner"] is None:
+        return "not_enough_evidence" if undecided else "none_qualifies"
+    if len(models) == 1 and checks.empty:
+        return "nothing_to_decide"
+    if plain["winner"] == baseline:
+        return "keep_baseline"
+    qualified = set(models["model"][models["feasible"]])
+    is_protected = baseline in qualified or (settings["confident"] and baseline in undecided)
+    rivals = {baseline} if is_protected else qualified
+    return "within_noise" if rivals.intersection(plain["tied"] + plain["indistinguishable"]) else "ship"
+
+
+def _with_names_quoted(settings: Plain, frames: Frames) -> Frames:
+    quoted = {}
+    for text in settings["subject_to"]:
+        if name := _NAME_LIKE_A_SPREAD.match(text):
+            quoted[text] = f"`{name[0].replace('`', '``')}`{text[name.end() :]}"
+    settings["subject_to"] = [quoted.get(text, text) for text in settings["subject_to"]]
+    return {
+        name: table.replace({"constraint": quoted}) if quoted and "constraint" in table else table
+        for name, table in frames.items()
+    }
