@@ -12,7 +12,7 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import Any, TextIO
 
 from spark_eval.core import progress
-from spark_eval.core.errors import SparkEvalWarning
+from spark_eval.core.errors import SparkEvalWarning, printable_lines
 from spark_eval.core.spark_errors import without_logged_traces
 from spark_eval.core.status_line import StatusLine, write_in_any_encoding
 from spark_eval.readers import InputSource, redact
@@ -72,4 +72,4 @@ class Console(logging.Handler):
     def _write(self, stream: TextIO, text: str) -> None:
         if self._line:
             self._line.clear()
-        write_in_any_encoding(stream, text)
+        write_in_any_encoding(stream, printable_lines(text))

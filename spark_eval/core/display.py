@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from spark_eval.core.errors import printable_lines
+
 
 def as_plain_text(result: object) -> str:
-    return str(_views().text_of(result))
+    return printable_lines(_views().text_of(result))
 
 
 def as_html(result: object) -> str | None:

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import difflib
 import inspect
+import re
 import warnings
 from collections.abc import Iterable
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e]")
+_LONG_QUOTE = re.compile(r"""(?<!\w)'[^']{1000,}'|"[^"]{1000,}\"""")
+_LONGEST_VALUE, _LONGEST_MESSAGE = 120, 5_000
 
 
 class SparkEvalError(ValueError):
     """Bad input or configuration. The message names the cause and the fix."""
+
+    def __str__(self) -> str:
+        return _fit_to_print(super().__str__())
 
 
 class EmptyTable(SparkEvalError):
@@ -25,13 +33,32 @@ def warn(message: str) -> None:
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("spark_eval."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, SparkEvalWarning, stacklevel=level)
+    warnings.warn(_fit_to_print(message), SparkEvalWarning, stacklevel=level)
+
+
+def printable(text: str) -> str:
+    """A name from the data must not move the cursor or start a line of its own."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
+def _fit_to_print(message: str) -> str:
+    """Messages quote values from the data, which may be of any length."""
+    message = _LONG_QUOTE.sub(lambda found: _shortened(found[0], _LONGEST_VALUE), message)
+    return printable_lines(_shortened(message, _LONGEST_MESSAGE))
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most // 2]}...{text[-most // 2 :]}"
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:
     """Values for a message, cut short when there are many: 'a', 'b' and 3 more."""
     items = list(values)
-    shown = ", ".join(repr(item) for item in items[:most]) or "none"
+    shown = ", ".join(_shortened(repr(item), _LONGEST_VALUE) for item in items[:most]) or "none"
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 

@@ -15,11 +15,18 @@ from spark_eval.core.frames import spark_frame
 from spark_eval.core.hashing import identity_fields
 from spark_eval.core.progress import with_progress
 from spark_eval.cross_validation.fold_results import MEAN, POOLED
-from spark_eval.cross_validation.folds import LEAVE_ONE_OUT, Pairs, make_folds
+from spark_eval.cross_validation.folds import (
+    LEAVE_ONE_OUT,
+    Pairs,
+    folds_are_drawn,
+    make_folds,
+    require_whole_clusters,
+    without_resampled_rows,
+)
 from spark_eval.cross_validation.predicting import FoldModel, Rebalancer, predict_out_of_fold
 from spark_eval.cross_validation.result import CrossValidation, missing_means, summary_of
 from spark_eval.cross_validation.scikit import Inputs, ScikitModel, pickled
-from spark_eval.cross_validation.scoring import Scoring, require_fittable, spec_of_folds
+from spark_eval.cross_validation.scoring import OutOfFoldSpec, Scoring, require_fittable, spec_of_folds
 from spark_eval.cross_validation.spark_ml import SparkModel, is_spark_estimator
 from spark_eval.cross_validation.target import Target, read_target
 from spark_eval.splits.rebalancing.resampling import check_rebalancing
@@ -31,7 +38,6 @@ from spark_eval.tasks.base.spec import (
     Invalid,
     Metrics,
     Slices,
-    Spec,
     Thresholds,
 )
 from spark_eval.tasks.base.task import Task, task_for, task_named
@@ -87,7 +93,8 @@ def cross_validate(
         parallelism: How many fits run at once.
         positive, threshold, metrics, weight, slices, baseline, costs, invalid, curves, time: As for
             `evaluate`, on the out-of-fold predictions.
-        confidence, cluster, correction: As for `evaluate`. By default, intervals cluster by `group`.
+        confidence, cluster, correction: As for `evaluate`. By default, intervals cluster by `group`, and
+            folds keep each `cluster` together.
         days: The days of full traffic that all tested rows together stand for.
 
     Returns:
@@ -105,7 +112,7 @@ def cross_validate(
         (['0', '1'], 8)
     """
     require_fittable(task_named(task))
-    spec = spec_of_folds(Spec.among(locals()), group)
+    spec = spec_of_folds(OutOfFoldSpec.among(locals()), group)
     df, named, chosen_task = spark_frame(df), _named(estimators), task_for(spec)
     whole_number("parallelism", parallelism, 1)
     if spec.time is not None and not isinstance(folds, str | list | tuple):
@@ -113,7 +120,15 @@ def cross_validate(
             "time= does not make folds by time: pass folds=se.time_folds(df, time=...). For rates per day "
             "over random folds, pass days=."
         )
-    rebalancer = _rebalancer(chosen_task, label, rebalance, ratio, key, features, seed)
+    df, folds, smote = without_resampled_rows(df, folds, label)
+    if smote is not None and rebalance is None:
+        rebalancer = _rebalancer(
+            chosen_task, label, "smote", smote["ratio"], key, features or smote["features"], seed
+        )
+    else:
+        rebalancer = _rebalancer(chosen_task, label, rebalance, ratio, key, features, seed)
+    if not name_list(group, "group") and folds_are_drawn(folds):
+        group = spec.clusters or None
     copies = {name: pickled(name, one, seed) for name, one in named.items() if not is_spark_estimator(one)}
 
     target = read_target(df, chosen_task, label, spec.positive)
@@ -127,6 +142,7 @@ def cross_validate(
     # Each fit and each evaluation reads the table for itself, so none of them would notice a change.
     first_read = fingerprint_of(df, used)
     made = make_folds(df, folds, key, stratify, group, bins, seed, output_column)
+    require_whole_clusters(made, spec.clusters, name_list(group, "group"))
     if made.column.lower() in (name.lower() for name in [label, *name_list(features, "features")]):
         raise SparkEvalError(f"The fold column {made.column!r} cannot also be the label or a feature.")
 
@@ -135,6 +151,10 @@ def cross_validate(
     require_same_rows(first_read, fingerprint_of(df, used))
     summary = summary_of(by_fold, pooled)
     notes = [*predicted.notes, *pooled.notes, *([] if made.leaves_one_out else missing_means(summary))]
+    if smote is not None:
+        notes.insert(
+            0, "The rows that SMOTE had added are left out, and each fold's training rows rebalanced."
+        )
     headline = POOLED if made.leaves_one_out else MEAN
     return CrossValidation(
         by_fold, pooled, predicted.table, {"summary": summary}, headline, notes, predicted.fitted

@@ -12,9 +12,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.core.arguments import require_new_column
-from spark_eval.core.columns import Names, column, is_spark_frame, quoted
-from spark_eval.core.errors import SparkEvalError, counted
+from spark_eval.core.columns import Names, column, find_field, is_spark_frame, quoted
+from spark_eval.core.errors import SparkEvalError, counted, listing
 from spark_eval.core.hashing import value_hash
+from spark_eval.core.split_marks import OVERSAMPLED, SYNTHETIC, marked_columns
+from spark_eval.splits.leak_guards import require_stable_columns
 from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
 from spark_eval.splits.random_splits import MOST_LEFT_OUT, kfold, leave_one_out
 from spark_eval.splits.strata import Bins, scalar_field
@@ -62,6 +64,42 @@ def require_few_folds(count: int, needer: str) -> None:
         )
 
 
+def without_resampled_rows(df: DataFrame, folds: Any, label: str) -> tuple[DataFrame, Any, Any]:
+    """The table and the folds without SMOTE's rows, and the keywords that made those, if there were any.
+
+    Such a row is a near copy of others, so neither it nor its sources may be on the other side of a fold.
+    """
+    if find_field(df.schema, label, "label").name in marked_columns(df.schema, OVERSAMPLED):
+        raise SparkEvalError(
+            "The table was oversampled, so the folds would be tested on copies of rows. Pass the table as it "
+            "was before, with rebalance='oversample'."
+        )
+    marked = marked_columns(df.schema, SYNTHETIC)
+    for name in marked:
+        is_real = ~column(name)
+        df = df.where(is_real)
+        if _are_pairs(folds):
+            folds = [[side.where(is_real) for side in pair] for pair in folds]
+    return df, folds, next(iter(marked.values()), None)
+
+
+def folds_are_drawn(folds: Any) -> bool:
+    return not isinstance(folds, str | list | tuple) or folds == LEAVE_ONE_OUT
+
+
+def require_whole_clusters(folds: Folds, cluster: list[str], group: list[str]) -> None:
+    """Pairs are exempt, since folds by time rightly meet the same users again."""
+    if not cluster or folds.pairs is not None or (group and set(group) <= set(cluster)):
+        return
+    by_cluster = folds.tested.groupBy(*map(column, cluster))
+    if split := by_cluster.agg(F.expr(f"min({FOLD}) < max({FOLD}) AS {FOUND}")).where(FOUND).count():
+        raise SparkEvalError(
+            f"{counted(split, 'cluster')} of {listing(cluster)} are in several folds, so a model would be "
+            "tested on clusters that it was fitted on. Draw the folds with group= set to those columns, or "
+            "leave cluster out."
+        )
+
+
 def make_folds(
     df: DataFrame, folds: Any, key: Names, stratify: Names, group: Names, bins: Bins, seed: int, output: str
 ) -> Folds:
@@ -77,7 +115,10 @@ def make_folds(
         )
     if folds == LEAVE_ONE_OUT:
         return _from_column(leave_one_out(df, key=key, group=group, output_column=output), output, True)
-    return _from_column(df, folds) if isinstance(folds, str) else _from_pairs(df, folds, output)
+    if not isinstance(folds, str):
+        return _from_pairs(df, folds, output)
+    require_stable_columns(df, [scalar_field(df.schema, folds, "folds")], "folds")
+    return _from_column(df, folds)
 
 
 def _from_column(df: DataFrame, name: str, leaves_one_out: bool = False) -> Folds:
@@ -108,10 +149,14 @@ def _from_column(df: DataFrame, name: str, leaves_one_out: bool = False) -> Fold
     return Folds(field.name, names, sizes, tested, leaves_one_out=leaves_one_out or max(sizes) == 1)
 
 
+def _are_pairs(folds: Any) -> bool:
+    return isinstance(folds, list | tuple) and all(
+        isinstance(pair, list | tuple) and len(pair) == 2 and all(map(is_spark_frame, pair)) for pair in folds
+    )
+
+
 def _from_pairs(df: DataFrame, pairs: Sequence[Any], output: str) -> Folds:
-    if not pairs or not all(
-        isinstance(pair, list | tuple) and len(pair) == 2 and all(map(is_spark_frame, pair)) for pair in pairs
-    ):
+    if not (pairs and _are_pairs(pairs)):
         raise SparkEvalError(
             "A list in folds= must hold (train, test) pairs of DataFrames, as from time_folds."
         )

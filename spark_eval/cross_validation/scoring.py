@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 from pyspark.sql import DataFrame
 
@@ -28,6 +29,11 @@ def require_fittable(task: Task) -> None:
             f"cross_validate does not apply to task={task.name!r}. Fit your models on the folds of kfold or "
             "time_folds, and give their predictions to evaluate, with each fold's name in dataset_column."
         )
+
+
+@dataclass(frozen=True)
+class OutOfFoldSpec(Spec):
+    may_hold_training_rows: ClassVar[bool] = False
 
 
 def spec_of_folds(spec: Spec, group: Names) -> Spec:

@@ -9,6 +9,8 @@ from pyspark.sql import SparkSession
 
 from spark_eval.core.columns import literal
 from spark_eval.core.text_columns import respelled_by_collation
+from spark_eval.statistics.groups import ONLY_DATASET
+from spark_eval.tasks.base.inputs import SourceColumns
 
 _CLOCK_CHANGES = (30, 60, 120)  # in minutes
 _DATE_FORMATS = {"month": "yyyy-MM", "quarter": "yyyy-'Q'Q", "year": "yyyy"}
@@ -27,6 +29,14 @@ def text_sql(sql: str, spelling: str | None, bins: Sequence[str] = ()) -> str:
     twins = ", ".join(f"CAST({sql} {shift} AS STRING)" for shift in shifts)
     offset = f"replace(date_format({sql}, 'XXX'), 'Z', '+00:00')"
     return f"IF({text} IN ({twins}), concat({text}, {offset}), {text})"
+
+
+def dataset_text(source: SourceColumns, dataset_column: str | None) -> str:
+    """SQL for each row's dataset, as the tables name it."""
+    if dataset_column is None:
+        return literal(ONLY_DATASET)
+    given = source.take(dataset_column, "dataset_column")
+    return text_sql(source.derive(given.as_identity()), given.spelling)
 
 
 def with_one_spelling(spark: SparkSession, table: pa.Table, name: str, collation: str) -> pa.Table:

@@ -1,10 +1,10 @@
-"""The check that no key repeats."""
+"""The check that no key repeats within a dataset, which also finds the datasets that share keys."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -14,7 +14,9 @@ from spark_eval.core.columns import find_field, has_column, literal
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.joins import collation_of_key
+from spark_eval.core.stages import STAGE_NAMES
 from spark_eval.core.text_columns import collated, collation_of
+from spark_eval.engine.group_names import dataset_text
 from spark_eval.engine.period_columns import PERIOD
 from spark_eval.tasks.base.inputs import SourceColumns
 from spark_eval.tasks.base.units import Units
@@ -22,8 +24,8 @@ from spark_eval.tasks.base.units import Units
 MOST_SUSPECTS = 1_000
 
 
-def require_unique_keys(units: Units) -> None:
-    """Its own narrow pass, so that the other passes need no shuffle of the rows."""
+def check_keys(units: Units) -> tuple[tuple[str, ...], ...]:
+    """Gives the pairs of datasets that share keys. Its own narrow pass spares the others a shuffle."""
     df, spec = units.df if units.keyed is None else units.keyed, units.spec
     collations: list[str | None] = [None] * len(spec.keys)
     if spec.truth is not None:
@@ -36,7 +38,66 @@ def require_unique_keys(units: Units) -> None:
     scope = [
         name for name in (spec.dataset_column, spec.model_column) if name and has_column(df.schema, name)
     ]
+    may_share = spec.may_hold_training_rows and spec.dataset_column in scope
+    # Usually no key is in two datasets either, and one pass shows both.
+    if may_share and _KeyedRows.of(df, spec.keys, collations, scope[1:]).suspects() is None:
+        return ()
     _require_unique(df, spec.keys, collations, scope, "the table", units.key_advice)
+    return _datasets_sharing_keys(df, spec.keys, str(spec.dataset_column)) if may_share else ()
+
+
+def _datasets_sharing_keys(
+    df: DataFrame, keys: Sequence[str], dataset_column: str
+) -> tuple[tuple[str, ...], ...]:
+    source = SourceColumns(df, set())
+    parts = dict.fromkeys(source.derive(source.take(name, "key").as_identity()) for name in keys)
+    datasets = F.expr(f"collect_set({dataset_text(source, dataset_column)}) AS datasets")
+    shared = source.select().groupBy(*parts).agg(datasets).select("datasets").where("size(datasets) > 1")
+    shared = shared.select(F.array_sort("datasets").alias("datasets")).distinct()
+    pairs = shared.selectExpr("explode(datasets) AS one", "datasets")
+    pairs = pairs.selectExpr("one", "explode(datasets) AS other").where("one < other").distinct()
+    # Pairs with a named stage come first, since those are the ones that decisions ask about.
+    stages = ", ".join(literal(name) for names in STAGE_NAMES.values() for name in names)
+    first = pairs.orderBy(
+        F.expr(f"lower(one) IN ({stages}) OR lower(other) IN ({stages})").desc(), "one", "other"
+    )
+    return tuple(map(tuple, first.limit(MOST_SUSPECTS).collect()))
+
+
+class _KeyedRows(NamedTuple):
+    df: DataFrame
+    parts: list[str]  # the SQL of the key's columns, and then of those that it may not repeat within
+    is_null: str
+    number: str | None  # a part that is a whole number
+    can_be_hashed: bool
+
+    @classmethod
+    def of(
+        cls, df: DataFrame, keys: Sequence[str], collations: Sequence[str | None], scope: Sequence[str]
+    ) -> _KeyedRows:
+        source = SourceColumns(df, set())
+        parts = [
+            source.derive(collated(source.take(name, "key").as_identity(), collation))
+            for name, collation in zip_longest([*keys, *scope], collations)
+        ]
+        whole = [
+            at for at, name in enumerate(keys) if isinstance(source.take(name, "key").type, T.IntegralType)
+        ]
+        is_null = " OR ".join(f"{part} IS NULL" for part in parts[: len(keys)])
+        # Spark's versions disagree on whether a hash heeds a collation.
+        return cls(source.select(), parts, is_null, parts[whole[-1]] if whole else None, not any(collations))
+
+    def suspects(self) -> DataFrame | None:
+        """Rows among which are all whose key is null or repeats. None if there is surely no such key."""
+        if self.number is not None:
+            return None if _are_unique(self.df, self.parts, self.is_null, self.number) else self.df
+        if not self.can_be_hashed:
+            return self.df
+        hashed = f"IF({self.is_null}, NULL, {_hash_sql(self.parts)})"
+        suspects = _repeated_hashes(self.df, hashed)
+        if len(suspects) > MOST_SUSPECTS or None in suspects:
+            return self.df
+        return self.df.where(f"{hashed} IN ({', '.join(map(literal, suspects))})") if suspects else None
 
 
 def _require_unique(
@@ -48,23 +109,10 @@ def _require_unique(
     advice: str,
 ) -> None:
     """Where rows are matched up by their keys, `collations` say which keys match."""
-    source = SourceColumns(df, set())
-    parts = [
-        source.derive(collated(source.take(name, "key").as_identity(), collation))
-        for name, collation in zip_longest([*keys, *scope], collations)
-    ]
-    whole = [at for at, name in enumerate(keys) if isinstance(source.take(name, "key").type, T.IntegralType)]
-    rows, is_null = source.select(), " OR ".join(f"{part} IS NULL" for part in parts[: len(keys)])
-    if whole:
-        if _are_unique(rows, parts, is_null, parts[whole[-1]]):
-            return
-    elif not any(collations):  # Spark's versions disagree on whether a hash heeds a collation.
-        hashed = f"IF({is_null}, NULL, {_hash_sql(parts)})"
-        suspects = _repeated_hashes(rows, hashed)
-        if not suspects:
-            return
-        if len(suspects) <= MOST_SUSPECTS and None not in suspects:
-            rows = rows.where(f"{hashed} IN ({', '.join(map(literal, suspects))})")
+    keyed = _KeyedRows.of(df, keys, collations, scope)
+    rows, parts, is_null = keyed.suspects(), keyed.parts, keyed.is_null
+    if rows is None:
+        return
     example = f"concat_ws(', ', {', '.join(f'CAST({part} AS STRING)' for part in parts[: len(keys)])})"
     counted = rows.groupBy(*dict.fromkeys(parts)).count().where(f"count > 1 OR {is_null}")
     nulls, repeats, first = counted.selectExpr(

@@ -17,7 +17,7 @@ from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.cells import cells_of_models, groups_of
 from spark_eval.engine.custom_terms import blaming_user_columns, with_custom_terms
 from spark_eval.engine.draws import Draws, columns_to_draw
-from spark_eval.engine.keys import require_unique_keys
+from spark_eval.engine.keys import check_keys
 from spark_eval.engine.plan import Plan, make_plan
 from spark_eval.engine.quantile_bins import find_quantile_edges
 from spark_eval.engine.result_size import require_small_result
@@ -25,6 +25,7 @@ from spark_eval.engine.row_checks import DISTINCT_KEYS, count_by_dataset, count_
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.scan import Scan, scan_rows
 from spark_eval.engine.second_look import centre_topic, learn_from
+from spark_eval.engine.training_rows import training_datasets
 from spark_eval.statistics.arrays import Array, positions_in
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.groups import DATASET, SLICING, Grouping
@@ -39,7 +40,6 @@ from spark_eval.statistics.measures import (
     field_names,
     squared,
 )
-from spark_eval.tasks.base.assumptions import Learned
 from spark_eval.tasks.base.curve_sets import RESIDUAL_CURVES, SCORE_CURVES
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.spec import Spec
@@ -82,31 +82,35 @@ def run_main_pass(
     df: DataFrame,
     spec: Spec,
     reads_again: bool = False,
-    keys_checked: bool = False,
-    learned: Learned | None = None,
+    earlier: MainPass | None = None,
     passes_after: int | None = None,
 ) -> MainPass:
     """`reads_again` announces a pass beyond those that the spec's own metrics and curves need.
 
+    What an `earlier` pass over the same table has checked and learned is not looked for again.
     `passes_after` is for the count that progress shows. By default they are those that the spec needs.
     """
-    return _pass_over(units_of(df, spec), reads_again, keys_checked, learned, passes_after)
+    units = units_of(df, spec)
+    plan = make_plan(units, earlier and earlier.plan.inputs.source.learned)
+    checks_keys = bool(units.spec.keys) and not (earlier or units.has_unique_keys)
+    passes_after = _later_passes(plan) if passes_after is None else passes_after
+    expect_passes(checks_keys + 1 + passes_after)
+    training = earlier.statistics.manifest.training_datasets if earlier else training_datasets(df, spec)
+    shared_keys = earlier.statistics.manifest.shared_keys if earlier else ()
+    if checks_keys:
+        begin_pass("Checking the keys")
+        shared_keys = check_keys(units)
+    main = _pass_over(units, plan, reads_again, passes_after)
+    manifest = replace(main.statistics.manifest, training_datasets=training, shared_keys=shared_keys)
+    return replace(main, statistics=replace(main.statistics, manifest=manifest))
 
 
-def _pass_over(
-    units: Units, reads_again: bool, keys_checked: bool, learned: Learned | None, passes_after: int | None
-) -> MainPass:
-    spec, plan = units.spec, make_plan(units, learned)
-    checks_keys = bool(spec.keys) and not (keys_checked or units.has_unique_keys)
-    expect_passes(checks_keys + 1 + (_later_passes(plan) if passes_after is None else passes_after))
+def _pass_over(units: Units, plan: Plan, reads_again: bool, passes_after: int) -> MainPass:
+    spec = units.spec
     if edges := find_quantile_edges(plan.inputs.source, spec):
         plan = make_plan(units, {**plan.inputs.source.learned, **edges})
     rows = _with_disagreements(plan, with_custom_terms(plan))
     reads_again = reads_again or needs_later_passes(plan) or bool(plan.drift)
-    if checks_keys:
-        begin_pass("Checking the keys")
-        require_unique_keys(units)
-
     begin_pass("Counting")
     source, measures = plan.inputs.source, _measures_of_models(plan, rows.fields)
     extras = [sql for assumption in source.assumptions for sql in assumption.aggregates]
@@ -118,7 +122,8 @@ def _pass_over(
     with blaming_user_columns(spec):
         scan = scan_rows(rows, plan.task, measures, extras, reads_again, drawn)
     if news := learn_from(scan, source.assumptions, measures):
-        return _pass_over(units, reads_again, True, {**source.learned, **news}, passes_after)
+        expect_passes(1 + passes_after)
+        return _pass_over(units, make_plan(units, {**source.learned, **news}), reads_again, passes_after)
     dropped = count_dropped(scan, plan.checks)
     dropped_by_dataset = count_by_dataset(scan, plan.checks) if dropped and rows.manifest.is_by_period else {}
     scan = scan.where(np.isin(scan.key("fault"), kept_faults(plan.checks)))

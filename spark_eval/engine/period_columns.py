@@ -41,6 +41,7 @@ class PeriodSpec(Spec):
     """Its `dataset_column` holds each row's period, as a number of the calendar."""
 
     is_by_period: ClassVar[bool] = True
+    may_hold_training_rows: ClassVar[bool] = False
     time_faults: tuple[TimeFault, ...] = ()
     missing_label: Any = None
     first_provisional: int = 0  # the number of the first period whose labels may still come

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,14 +17,24 @@ _ROWS_COMPARED = 20_000
 _FEW_VALUES = 20
 # The share of the variation that one must explain of the other. Many values may well go closely together.
 _RESTATES_FEW, _RESTATES_MANY = 0.9, 0.99
+_PERSON = "user|customer|client|patient|account|employee|member|person"
+_PERSONAL_NAME = re.compile(
+    rf"^name$|\b(?:{_PERSON}|first|last|full|sur) ?name$"
+    rf"|\b(?:{_PERSON}|e ?mail|phone|address|ip|ssn|passport|iban)(?: ?(?:id|key|no|number))?$"
+)
+_EMAIL = re.compile(r"\w@\w[\w-]*\.\w")
 
 
 def searchable(features: Sequence[Binned], are_default: bool) -> tuple[list[Binned], list[str]]:
     """Those to search, and notes on the others. A named feature stays, since its nulls may tell."""
+    personal = [one for one in features if are_default and _identifies_people(one)]
+    features = [one for one in features if one not in personal]
     columns = [one for one in features if not one.feature.is_part]
     constant = [one for one in columns if one.is_constant]
     id_like = [one for one in columns if one.is_id_like and not one.is_constant]
     notes = []
+    if personal:
+        notes.append(f"Skipped, since it may identify people: {_names(personal)}. features= can name it.")
     if constant:
         notes.append(f"Skipped as constant in the rows that were searched: {_names(constant)}.")
     if id_like and are_default:
@@ -34,6 +45,15 @@ def searchable(features: Sequence[Binned], are_default: bool) -> tuple[list[Binn
         one for one in id_like if are_default or (one.levels is not None and one.present == len(one.bins))
     ]
     return [one for one in features if not (one.is_constant or one in skipped)], notes
+
+
+def _identifies_people(binned: Binned) -> bool:
+    """By its name, or because a value that a finding could quote is an e-mail address."""
+    if binned.feature.kind not in ("text", "whole", "number") or binned.is_id_like:
+        return False
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", binned.feature.column.name).strip().lower()
+    is_named_so = bool(_PERSONAL_NAME.search(words)) and binned.distinct > 2  # and no flag, as is_member is
+    return is_named_so or any(_EMAIL.search(str(level)) for level in binned.levels or ())
 
 
 def restatements(features: Sequence[Binned], sample: Sample, label_is_class: bool) -> Iterator[str]:

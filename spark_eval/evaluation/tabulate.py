@@ -147,6 +147,8 @@ def _settings(statistics: Statistics, metrics: Sequence[ChosenMetric], custom: S
         periods=periods_of(statistics),
         version=__version__,
         task_settings=manifest.task_settings,
+        training_datasets=[name for name in manifest.training_datasets if name in statistics.datasets],
+        shared_keys=list(map(list, manifest.shared_keys)),
     )
 
 

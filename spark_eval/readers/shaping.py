@@ -10,6 +10,7 @@ from pyspark.sql import types as T
 
 from spark_eval.core.columns import is_text, literal, quoted, same_name
 from spark_eval.core.errors import SparkEvalError, did_you_mean, listing
+from spark_eval.core.split_marks import guarding_columns
 from spark_eval.core.sql_text import mentioned
 from spark_eval.readers.conversion import conversions
 from spark_eval.readers.filters import filtered, is_compared_with_number
@@ -44,6 +45,9 @@ def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
     for name, origin in origins.items():
         if not any(same_name(name, other) for other in wanted):
             wanted[name] = converted.get(origin, quoted(origin))
+    for name in guarding_columns(table.df.schema) if wanted else ():
+        if name not in table.repeated and not any(same_name(name, other) for other in wanted):
+            wanted[name] = quoted(name)
     # When a column is missing, the others stay for the job's error to list.
     if needs.keep_others or not wanted or not has_all:
         wanted = _among_others(request, table, origins, wanted)

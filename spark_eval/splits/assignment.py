@@ -18,6 +18,7 @@ from spark_eval.core.errors import counted, empty_table, listing, warn
 from spark_eval.core.fingerprints import changed_table
 from spark_eval.core.hashing import any_null, content_hash, identity_fields, identity_hash
 from spark_eval.core.progress import begin_pass, expect_passes
+from spark_eval.core.split_marks import FOLDS, mark_of_parts, with_mark
 from spark_eval.core.text_columns import collation_of, folded
 from spark_eval.splits.cutoffs import (
     MOST_PIECES,
@@ -27,6 +28,7 @@ from spark_eval.splits.cutoffs import (
     refuse_repeats,
     too_many_strata,
 )
+from spark_eval.splits.leak_guards import refuse_synthetic_rows, require_stable_columns
 from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
 from spark_eval.splits.shares import SharesFor, allocate
 from spark_eval.splits.strata import Strata
@@ -50,6 +52,10 @@ class SplitUnits:
     @classmethod
     def of(cls, df: DataFrame, key: Names, group: Names, salted: int) -> SplitUnits:
         keys, groups = identity_fields(df.schema, key, "key"), identity_fields(df.schema, group, "group")
+        refuse_synthetic_rows(df)
+        require_stable_columns(
+            df, groups or keys or df.schema.fields, "group" if groups else "key" if keys else None
+        )
         if any(collation_of(field.dataType) for field in groups):
             return cls._of_collated_groups(df, keys, groups, salted)
         if keys or groups:
@@ -176,10 +182,11 @@ def _with_part(
 ) -> DataFrame:
     """`rows` has _HASH. `cutoffs` has a row for each stratum id."""
     values = [literal(name) if isinstance(name, str) else str(name) for name in names]
+    mark = {FOLDS: True} if isinstance(names, range) else mark_of_parts(list(map(str, names)))
     if len(names) > _MOST_BRANCHES:
         rows = with_lookup(rows, stratum, ids, cutoffs)
         part = f"array({', '.join(values)})[size(filter({FOUND}, __se_cut -> __se_cut <= {_HASH}))]"
-        return with_sql(rows, {output: part}).drop(*_SCRATCH)
+        return with_mark(with_sql(rows, {output: part}).drop(*_SCRATCH), output, mark)
     # Away from every stratum's cuts they all agree, so most rows are spared the look-up.
     near, branches = [], []
     for at, (low, high) in enumerate(
@@ -191,4 +198,5 @@ def _with_part(
             branches.append(f"WHEN {_HASH} < {literal(high)} AND {_HASH} < {FOUND}[{at}] THEN {values[at]}")
     if near:
         rows = with_lookup(rows, f"IF({' OR '.join(near)}, {stratum}, NULL)", ids, cutoffs)
-    return with_sql(rows, {output: f"CASE {' '.join(branches)} ELSE {values[-1]} END"}).drop(*_SCRATCH)
+    part = f"CASE {' '.join(branches)} ELSE {values[-1]} END"
+    return with_mark(with_sql(rows, {output: part}).drop(*_SCRATCH), output, mark)

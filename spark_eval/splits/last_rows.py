@@ -14,6 +14,7 @@ from spark_eval.core.columns import ADDED, Names, literal, quoted
 from spark_eval.core.errors import SparkEvalError, counted, warn
 from spark_eval.core.hashing import content_hash, identity_fields
 from spark_eval.splits.cutoffs import refuse_nulls
+from spark_eval.splits.leak_guards import require_stable_columns
 from spark_eval.splits.lookup import with_sql
 from spark_eval.splits.time_axis import TimeAxis, position_sql
 
@@ -37,6 +38,8 @@ def with_last_rows(
     groups, keys = identity_fields(df.schema, group, "group"), identity_fields(df.schema, key, "key")
     if not groups:
         raise SparkEvalError("last holds out the latest rows of each group. Name its column with group=.")
+    require_stable_columns(df, groups, "group")
+    require_stable_columns(df, keys or df.schema.fields, "key" if keys else None)
     axis.extent()
     refuse_nulls(df, groups, "group")
     refuse_nulls(df, keys, "key")

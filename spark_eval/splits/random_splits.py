@@ -14,6 +14,7 @@ from spark_eval.core.errors import SparkEvalError, counted, listing, warn
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.hashing import salt
 from spark_eval.core.progress import with_progress
+from spark_eval.core.split_marks import FOLDS, with_mark
 from spark_eval.splits.assignment import (
     FOLDED,
     KEY_FIX,
@@ -190,7 +191,8 @@ def leave_one_out(
         raise SparkEvalError(f"Leave-one-out needs at least 2 {units.noun}s, but the table has {len(found)}.")
     hashes = np.array([hashed for hashed, _ in found])
     rows = with_lookup(units.df, units.hash_sql, hashes, np.arange(len(found))[:, None])
-    return with_sql(rows, {output_column: f"CAST({FOUND}[0] AS INT)"}).drop(FOUND, FOLDED)
+    rows = with_sql(rows, {output_column: f"CAST({FOUND}[0] AS INT)"}).drop(FOUND, FOLDED)
+    return with_mark(rows, output_column, {FOLDS: True})
 
 
 def _is_exact(exact: object, stratify: Names, bins: Bins) -> bool:

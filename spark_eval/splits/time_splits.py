@@ -12,13 +12,14 @@ from spark_eval.core.columns import Names, literal
 from spark_eval.core.errors import SparkEvalError, counted, listing, warn
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.progress import with_progress
+from spark_eval.core.split_marks import GAP, mark_of_parts, with_mark
 from spark_eval.core.times import Length
 from spark_eval.splits.last_rows import counts_of, with_last_rows
+from spark_eval.splits.leak_guards import refuse_synthetic_rows, require_stable_columns
 from spark_eval.splits.lookup import with_sql
 from spark_eval.splits.shares import MOST_PARTS, Parts, allocate, part_names, read_parts
 from spark_eval.splits.time_axis import Duration, Moment, Span, TimeAxis, time_field
 
-GAP = "gap"
 _DEFAULT_FOLDS = 5
 
 
@@ -62,10 +63,11 @@ def split_by_time(
     """
     df = spark_frame(df)
     require_new_column(df.schema, output_column)
-    axis = TimeAxis(df, time_field(df.schema, time))
+    axis = _axis_to_split(df, time)
     if last is not None:
         names = _parts_for_last(parts, cutoffs, gap)
-        return with_last_rows(axis, names, counts_of(last, names), group, key, output_column)
+        rows = with_last_rows(axis, names, counts_of(last, names), group, key, output_column)
+        return with_mark(rows, output_column, mark_of_parts(names))
     if group is not None or key is not None:
         raise SparkEvalError("group and key are for holding out each group's latest rows. Give last= too.")
     width = axis.duration("gap", gap)
@@ -102,7 +104,15 @@ def split_by_time(
             f"{axis.field.name!r}: rows of equal time are never parted."
         )
     branches = (f"WHEN {axis.within(span)} THEN {literal(n)}" for n, span in zip(names, spans, strict=True))
-    return with_sql(df, {output_column: f"CASE {' '.join(branches)} ELSE {literal(GAP)} END"})
+    rows = with_sql(df, {output_column: f"CASE {' '.join(branches)} ELSE {literal(GAP)} END"})
+    return with_mark(rows, output_column, mark_of_parts(names))
+
+
+def _axis_to_split(df: DataFrame, time: str) -> TimeAxis:
+    axis = TimeAxis(df, time_field(df.schema, time))
+    refuse_synthetic_rows(df)
+    require_stable_columns(df, [axis.field], "time")
+    return axis
 
 
 def _parts_for_last(parts: Parts | Sequence[str], cutoffs: object, gap: object) -> list[str]:
@@ -149,7 +159,7 @@ def time_folds(
         [(2, 2), (4, 2), (6, 2)]
     """
     df = spark_frame(df)
-    axis = TimeAxis(df, time_field(df.schema, time))
+    axis = _axis_to_split(df, time)
     width = axis.duration("gap", gap)
     length = None if window in (None, "expanding", "sliding") else axis.duration("window", window)
     tests = _test_blocks(axis, folds, cutoffs, horizon)
@@ -178,7 +188,8 @@ def time_folds(
 def labelled_pair(train: DataFrame, test: DataFrame, column: str) -> DataFrame:
     """One fold as one table, with a column that says train or test."""
     require_new_column(train.schema, column)
-    return with_sql(train, {column: literal("train")}).union(with_sql(test, {column: literal("test")}))
+    rows = with_sql(train, {column: literal("train")}).union(with_sql(test, {column: literal("test")}))
+    return with_mark(rows, column, mark_of_parts(["train", "test"]))
 
 
 def _test_blocks(

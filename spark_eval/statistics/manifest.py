@@ -77,6 +77,8 @@ class Manifest:
     doubted_outputs: dict[str, str | None] = field(default_factory=dict)  # some of those, with their model
     is_by_period: bool = False  # then rows may lack a label, and sorted scores leave a summary
     cluster_is_text: tuple[bool, ...] = ()  # for "7" has another bucket than 7
+    training_datasets: tuple[str, ...] = ()  # those that hold the training part of a split
+    shared_keys: tuple[tuple[str, ...], ...] = ()  # pairs of datasets that have keys in common
     task_settings: dict[str, str] = field(default_factory=dict)  # as in `Units.settings`
 
     @property

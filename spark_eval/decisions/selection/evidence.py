@@ -55,9 +55,7 @@ class Evidence:
     def _why_untested(self) -> str:
         tested, name = self.candidates.tested, self.ranking.settings.objective
         if tested is None:
-            return (
-                "A plain table has no intervals. For a test, pass what evaluate gives with confidence=0.95."
-            )
+            return "A plain table has no intervals. For a test, use evaluate with confidence=0.95."
         if not tested.pairs_rows:
             return (
                 "The models were not scored on the same rows, as far as is known, so they have no "
@@ -106,7 +104,7 @@ class Evidence:
 
     @cached_property
     def _leads(self) -> dict[int, tuple[float, float]]:
-        """The bounds of the winner's lead: over the baseline if it must be beaten, or else over each model."""
+        """The bounds of the winner's lead over the baseline if that must be beaten, or else over each."""
         if self._must_beat_baseline and self.ranking.baseline is not None:
             least, most = self._objective.gain_bounds(self.ranking.baseline)
             return {self.ranking.baseline: (least[self.winner], most[self.winner])}

@@ -158,9 +158,8 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
 
     chosen = thresholds_of(first.statistics) | {model: found.threshold for model, found in outcomes.items()}
     thresholds = {model: chosen[model] for model in first.statistics.models if model in chosen}
-    at_thresholds, learned = replace(spec, threshold=thresholds), first.plan.inputs.source.learned
     final = run_main_pass(
-        df, at_thresholds, reads_again=True, keys_checked=True, learned=learned, passes_after=0
+        df, replace(spec, threshold=thresholds), reads_again=True, earlier=first, passes_after=0
     )
     require_same_rows(first.fingerprint, final.fingerprint)
     evaluation = tabulate(with_later_passes(final, ranker), spec.custom_metrics, df.sparkSession)

@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 
 from spark_eval.core.wording import series
 from spark_eval.cross_validation.fold_results import MEAN
 from spark_eval.decisions.goal import StoredGoal
 from spark_eval.statistics.groups import ONLY_DATASET
-
-# A name from the data must not move the cursor or start a line of its own.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e]")
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def cells_wide(text: str) -> int:

@@ -12,8 +12,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import Formatter, MaxNLocator
 
+from spark_eval.core.errors import printable
 from spark_eval.core.wording import number
-from spark_eval.reporting.content.phrases import cells_wide, printable
+from spark_eval.reporting.content.phrases import cells_wide
 from spark_eval.reporting.content.standings import Standings
 
 WIDTH, FONT = 690.0, 9.5

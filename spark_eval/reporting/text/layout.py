@@ -6,8 +6,9 @@ import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from spark_eval.core.errors import printable
 from spark_eval.reporting.content.blocks import Column
-from spark_eval.reporting.content.phrases import cells_wide, printable
+from spark_eval.reporting.content.phrases import cells_wide
 
 _GAP = "  "
 _LONGEST_LABEL = 48

@@ -16,7 +16,7 @@ def periods_text(periods: Periods, model: str | None = None, last: str | None = 
     heading = layout.paragraph(
         f"{table.title} ({'; '.join(about_periods(timeline)[1:-1])})".removesuffix(" ()")
     )
-    return layout.lines(heading, _table(table), table.caption)
+    return layout.lines(heading, _table(table), layout.paragraph(table.caption))
 
 
 def health_text(health: Health) -> str:

@@ -20,16 +20,18 @@ from spark_eval.core.frames import spark_frame
 from spark_eval.core.hashing import any_null
 from spark_eval.core.names import natural_order
 from spark_eval.core.progress import with_progress
+from spark_eval.core.split_marks import GAP
 from spark_eval.core.stages import stage_of, stage_order
 from spark_eval.core.values import as_text
 from spark_eval.splits.audit.last_rows import as_last_rows, group_orders
 from spark_eval.splits.audit.result import AUDIT, FAILED, PASSED, WARNING, Finding, SplitAudit, finding
 from spark_eval.splits.audit.skews import class_shares, follows_order, missing_classes
 from spark_eval.splits.class_texts import class_name_sql, shown_classes, warn_of_look_alikes
+from spark_eval.splits.leak_guards import require_stable_columns
 from spark_eval.splits.lookup import with_sql
 from spark_eval.splits.strata import is_fractional, scalar_field
 from spark_eval.splits.time_axis import position_sql, time_field
-from spark_eval.splits.time_splits import GAP, labelled_pair
+from spark_eval.splits.time_splits import labelled_pair
 
 _PART = "__se_part"
 _MOST_PARTS = 100
@@ -125,6 +127,7 @@ def _findings(
         [scalar_field(schema, name, role) for name in name_list(names, role)]
         for role, names in (("key", key), ("group", group), ("features", features))
     )
+    require_stable_columns(df, [split_field, *keys, *groups], "split_column, key or group")
     target = None if label is None else scalar_field(schema, label, "label")
     clock = None if time is None else time_field(schema, time)
     if not (keys or groups or measures or target or clock):

@@ -13,6 +13,8 @@ from spark_eval.core.arrow import collect_arrow
 from spark_eval.core.columns import has_column, is_text, literal, quoted
 from spark_eval.core.errors import SparkEvalError, counted, did_you_mean, empty_table, listing
 from spark_eval.core.hashing import FLOATS
+from spark_eval.core.split_marks import TRAINING_PART, USUAL_COLUMN, marked_columns
+from spark_eval.core.stages import DEV, STAGE_NAMES, TEST, TRAIN
 from spark_eval.core.text_columns import collated, collation_of, is_padded, plain_text
 from spark_eval.core.values import as_text
 from spark_eval.splits.class_texts import class_name_sql, warn_of_look_alikes
@@ -39,15 +41,17 @@ def count_classes(df: DataFrame, label: str, dataset_column: str | None, dataset
     text = class_name_sql(df, field)
     value = (text, T.StringType()) if collation_of(field.dataType) else (name, field.dataType)
     strata = strata_of({field.name: value}, 0)
-    part = _part_field(df, dataset_column, dataset)
-    is_training = "TRUE" if part is None else _is_named(part, as_text(dataset))
+    parts = _training_parts(df, dataset_column, dataset)
+    is_training = " AND ".join(_is_named(*part) for part in parts) or "TRUE"
+    if not parts and dataset is not None:
+        _refuse_unmarked_split(df, field)
     missing = f"{name} IS NULL" + (f" OR isnan({name})" if isinstance(field.dataType, FLOATS) else "")
     table = collect_arrow(
         df.selectExpr(
             f"{strata.sql} AS id",
             f"{missing} AS missing",
             f"coalesce({is_fractional(field)}, FALSE) AS fractional",
-            f"{is_training} AS training",
+            f"({is_training}) AS training",
             f"{text if is_text(field.dataType) else 'string(NULL)'} AS text",
         )
         .groupBy("id", "missing", "fractional", "text")
@@ -62,14 +66,13 @@ def count_classes(df: DataFrame, label: str, dataset_column: str | None, dataset
             f"Column {field.name!r} (label) has fractions or more than {MOST_REBALANCED_CLASSES:,} "
             "values, so it does not hold classes. Cut it into classes first."
         )
-    if part is not None and not sizes.any():
-        parts = [
-            str(row[0])
-            for row in df.selectExpr(plain_text(part, quoted(part.name))).distinct().limit(30).collect()
-        ]
+    if parts and not sizes.any():
+        part = parts[-1][0]
+        values = df.selectExpr(plain_text(part, quoted(part.name))).distinct().limit(30).collect()
+        known = [str(row[0]) for row in values]
         raise SparkEvalError(
-            f"No row is in the dataset {dataset!r}.{did_you_mean(dataset, parts)} Name one of "
-            f"{listing(sorted(parts))} with dataset=, or pass dataset=None to use every row."
+            f"No row is in the dataset {dataset!r}.{did_you_mean(dataset, known)} Name one of "
+            f"{listing(sorted(known))} with dataset=, or pass dataset=None to use every row."
         )
     if unlabelled := int(sizes[is_missing].sum()):
         raise SparkEvalError(
@@ -79,19 +82,45 @@ def count_classes(df: DataFrame, label: str, dataset_column: str | None, dataset
     warn_of_look_alikes(field, sorted(filter(None, texts.tolist())))
     seen = np.flatnonzero(sizes)[np.argsort(ids[sizes > 0])]
     return TrainingClasses(
-        field, strata, is_training, ids[seen], sizes[seen], ids[(sizes == 0) & ~is_missing].tolist()
+        field, strata, f"({is_training})", ids[seen], sizes[seen], ids[(sizes == 0) & ~is_missing].tolist()
     )
 
 
-def _part_field(df: DataFrame, dataset_column: str | None, dataset: object) -> T.StructField | None:
-    if dataset_column is None and not has_column(df.schema, "split"):
-        if dataset not in ("train", None):
+def _training_parts(
+    df: DataFrame, dataset_column: str | None, dataset: object
+) -> list[tuple[T.StructField, str]]:
+    """Each split's column, with the part in it that a training row has. None means all rows."""
+    marked = marked_columns(df.schema, TRAINING_PART)
+    if dataset_column is not None:
+        names = [dataset_column]
+    else:
+        names = list(marked) or [USUAL_COLUMN] * has_column(df.schema, USUAL_COLUMN)
+    if dataset not in (TRAIN, None) and len(names) != 1:
+        cause = f"the table has the splits {listing(names)}" if names else "the table has no column 'split'"
+        raise SparkEvalError(f"dataset={dataset!r} needs dataset_column=: {cause}.")
+    fields = [scalar_field(df.schema, name, "dataset_column") for name in names]
+    if dataset is None:
+        return []
+    return [(one, (dataset == TRAIN and marked.get(one.name)) or as_text(dataset)) for one in fields]
+
+
+def _refuse_unmarked_split(df: DataFrame, label: T.StructField) -> None:
+    """A split's column loses its metadata in a CSV file or as folders, but its values still give it away."""
+    texts = [one for one in df.schema if is_text(one.dataType) and one.name != label.name]
+
+    def has_any(field: T.StructField, names: tuple[str, ...]) -> str:
+        return (
+            f"bool_or(lower({plain_text(field, quoted(field.name))}) IN ({', '.join(map(literal, names))}))"
+        )
+
+    held_out = STAGE_NAMES[DEV] + STAGE_NAMES[TEST]
+    tests = [f"{has_any(one, STAGE_NAMES[TRAIN])} AND {has_any(one, held_out)}" for one in texts]
+    for field, is_split in zip(texts, df.selectExpr(*tests).collect()[0] if texts else (), strict=True):
+        if is_split:
             raise SparkEvalError(
-                f"dataset={dataset!r} needs dataset_column=: the table has no column 'split'."
+                f"Column {field.name!r} names training and held-out rows. Pass dataset_column={field.name!r} "
+                "to leave the held-out rows alone, or dataset=None to use every row."
             )
-        return None
-    field = scalar_field(df.schema, "split" if dataset_column is None else dataset_column, "dataset_column")
-    return None if dataset is None else field
 
 
 def _is_named(part: T.StructField, name: str) -> str:

@@ -8,12 +8,13 @@ import numpy as np
 from pyspark.sql import DataFrame
 
 from spark_eval.core.arguments import require_new_column
-from spark_eval.core.columns import Names
+from spark_eval.core.columns import Names, name_list
 from spark_eval.core.errors import SparkEvalError, listing, require_choice, warn
 from spark_eval.core.fingerprints import changed_table
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.hashing import any_null, content_hash, identity_fields, identity_hash, salt
 from spark_eval.core.progress import with_progress
+from spark_eval.core.split_marks import OVERSAMPLED, SYNTHETIC, with_mark
 from spark_eval.core.values import is_finite_number
 from spark_eval.splits.cutoffs import count_hashes, find_cutoffs, refuse_nulls, refuse_repeats
 from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
@@ -37,7 +38,8 @@ def class_weights(
     Args:
         df: A Spark or pandas DataFrame.
         label: The column of classes.
-        dataset_column: The column that names each row's part. By default "split", if there is one.
+        dataset_column: The column that names each row's part. By default the one that a split added, or
+            "split" if there is one.
         dataset: The part whose rows are counted; None counts all. Every row gets its class's weight.
         output_column: The new column's name.
 
@@ -126,11 +128,14 @@ def rebalance(
     targets = target_sizes(classes.sizes, method, ratio)
     if smote is not None:
         smote.check(df, classes, targets)
-        return smote.apply(_with_copies(df, classes, targets, key, salted), classes, targets, output_column)
+        rows = smote.apply(_with_copies(df, classes, targets, key, salted), classes, targets, output_column)
+        made_with = {"ratio": float(ratio), "features": name_list(features, "features")}
+        return with_mark(rows, output_column, {SYNTHETIC: made_with})
     rows = _with_copies(df, classes, targets, key, salted).drop(ROW_ID)
     if method == "undersample":
         return rows.where(f"{COPIES} > 0").drop(COPIES)
-    return with_sql(rows, {FOUND: f"explode(array_repeat(TRUE, {COPIES}))"}).drop(FOUND, COPIES)
+    rows = with_sql(rows, {FOUND: f"explode(array_repeat(TRUE, {COPIES}))"}).drop(FOUND, COPIES)
+    return with_mark(rows, classes.label.name, {OVERSAMPLED: True})
 
 
 def check_rebalancing(method: str, ratio: float, keyword: str = "method") -> None:

@@ -63,6 +63,7 @@ class Spec:
 
     is_by_period: ClassVar[bool] = False  # then its datasets are periods, in which models may come and go
     is_always_tested: ClassVar[bool] = False  # then it needs independent units, even with no confidence
+    may_hold_training_rows: ClassVar[bool] = True  # then a split's parts and shared keys are looked for
     task: str
     label: str = _keyword(Name, "the truth column (default: label)", "label")
     positive: Any = _keyword(str, "the positive class (default: 1 or true)", task_specific=True)

@@ -1,0 +1,76 @@
+"""Which datasets hold the training part of a split. A pass of its own reads just the split's column."""
+
+from __future__ import annotations
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from spark_eval.core.columns import column, find_field, has_column, literal, name_list, same_name
+from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.frames import spark_frame
+from spark_eval.core.joins import join_key
+from spark_eval.core.limits import MOST_DATASETS
+from spark_eval.core.split_marks import FOLDS, GAP, guarding_columns, marked_columns, split_columns
+from spark_eval.core.stages import STAGE_NAMES, TRAIN
+from spark_eval.engine.group_names import dataset_text
+from spark_eval.tasks.base.inputs import SourceColumns
+from spark_eval.tasks.base.spec import Spec
+
+
+def training_datasets(df: DataFrame, spec: Spec) -> tuple[str, ...]:
+    """A dataset that pools the training part of one of our own splits with a held-out part is refused."""
+    if not spec.may_hold_training_rows:
+        return ()
+    rows = _with_split_of_truth(df, spec)
+    splits = split_columns(rows.schema)
+    is_out_of_fold = bool(marked_columns(rows.schema, FOLDS))
+    for name, part in splits.items():
+        if same_name(name, spec.dataset_column or ""):
+            return (part,) if part and not is_out_of_fold else ()
+    if not splits:
+        return ()
+    source, tests = SourceColumns(rows, set()), []
+    for name, part in splits.items():
+        value = f"CAST({source.take(name, 'split').sql} AS STRING)"
+        named_train = f"lower({value}) IN ({', '.join(map(literal, STAGE_NAMES[TRAIN]))})"
+        is_training = named_train if part is None else f"{value} = {literal(part)}"
+        tests += [f"bool_or({is_training})", f"bool_or(NOT {is_training} AND {value} != {literal(GAP)})"]
+    by_dataset = F.expr(dataset_text(source, spec.dataset_column))
+    found = source.select().groupBy(by_dataset).agg(*map(F.expr, tests)).limit(MOST_DATASETS).collect()
+    training = []
+    for dataset, *holds in found:
+        has_training, has_held_out = holds[::2], holds[1::2]
+        if any(held and not trained for trained, held in zip(has_training, has_held_out, strict=True)):
+            continue  # One of the splits holds all these rows out.
+        for (name, part), is_pooled in zip(splits.items(), has_held_out, strict=True):
+            if is_pooled and part is not None:
+                raise _pooled(name, part, None if spec.dataset_column is None else dataset)
+        if any(has_training) and (any(has_held_out) or not is_out_of_fold):
+            training.append(dataset)
+    return tuple(sorted(filter(None, training)))
+
+
+def _with_split_of_truth(df: DataFrame, spec: Spec) -> DataFrame:
+    """The labels may come with the split's column, and the predictions without."""
+    truth = None if spec.truth is None else spark_frame(spec.truth, "truth")
+    if truth is None or split_columns(df.schema) or not split_columns(truth.schema):
+        return df
+    ids = name_list(spec.query or spec.key, "key")
+    pairs = [[find_field(table.schema, name, "key") for table in (df, truth)] for name in ids]
+    aliases = [f"id_{at}" for at in range(len(ids))]
+    has_dataset = spec.dataset_column is not None and has_column(df.schema, spec.dataset_column)
+    of_df = [str(spec.dataset_column)] if has_dataset else []
+    wanted = dict.fromkeys([*guarding_columns(truth.schema), spec.dataset_column])
+    of_truth = [name for name in wanted if name and name not in of_df]
+    left = df.select(*(join_key(ours, theirs) for ours, theirs in pairs), *map(column, of_df))
+    right = truth.select(*(join_key(theirs, ours) for ours, theirs in pairs), *map(column, of_truth))
+    return left.toDF(*aliases, *of_df).join(right.toDF(*aliases, *of_truth), aliases, "inner")
+
+
+def _pooled(name: str, part: str, dataset: str | None) -> SparkEvalError:
+    rows = "The table" if dataset is None else f"Dataset {dataset!r}"
+    return SparkEvalError(
+        f"{rows} holds both the training part ({part!r}) and held-out rows of the split in column {name!r}. "
+        f"Pooled, they would flatter a model that overfits. Pass dataset_column={name!r}, or keep one part. "
+        "If no model was fitted on that part, drop the column."
+    )

@@ -1,0 +1,125 @@
+"""Tables that are refused, since a split of them would put the same rows in training and in test."""
+
+from __future__ import annotations
+
+import io
+import re
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
+from datetime import datetime, timezone
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from spark_eval.core.columns import column
+from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.core.fingerprints import fingerprint_of
+from spark_eval.core.split_marks import SYNTHETIC, marked_columns
+
+# As Spark's plans print them. A random function shows its seed.
+_RANDOM = r"randn?\(-?\d+|randstr\(|uniform\("
+_OTHER = r"monotonically_increasing_id\(|spark_partition_id\(|uuid\(|shuffle\("
+_CLOCK = r"(?:current_timestamp|current_date|localtimestamp|now|curdate)\("
+_ALIAS = re.compile(r" AS (?P<name>(?:(?! AS ).)*?)#(?P<id>\d+)")
+_SCAN_OR_SHUFFLE = re.compile(r"\bScan |BatchScan|Exchange")
+_HOURS_AHEAD_OF_UTC, _HOURS_BEHIND_UTC = 14, 12
+_EXPLAINING = threading.Lock()  # `explain` prints, and all threads share the standard output
+
+
+def refuse_synthetic_rows(df: DataFrame) -> None:
+    for name in marked_columns(df.schema, SYNTHETIC):
+        if not df.where(column(name)).isEmpty():
+            raise SparkEvalError(
+                f"Column {name!r} marks rows that SMOTE made from other rows, so a split would test a model "
+                "on near copies of its training rows. Split first, and then rebalance."
+            )
+
+
+def require_stable_columns(df: DataFrame, fields: Sequence[T.StructField], role: str | None) -> None:
+    """A split is lazy, so a row changes its part if these columns change. No `role` means whole rows."""
+    names = list(dict.fromkeys(field.name for field in fields))
+    cause = _cause_of_change(df, names, allows_seeded_draws=role is None) if names else None
+    if cause is None:
+        return
+    store = "write the table to storage and read it back"
+    if role is None:
+        raise SparkEvalError(
+            f"With no key, whole rows are hashed, and {cause}. Training and test rows would then overlap. "
+            f"Name the columns that identify a row with key=, or {store}."
+        )
+    raise SparkEvalError(
+        f"In {role} ({listing(names)}), {cause}. Training and test rows would then overlap. Use columns that "
+        f"are stored, or {store}."
+    )
+
+
+def _cause_of_change(df: DataFrame, names: list[str], allows_seeded_draws: bool) -> str | None:
+    """The analyzed plan names the clock, but cuts long lists short. The physical one does the opposite."""
+    rows = df.select(*map(column, names))
+    analyzed = _plan(rows, "extended").partition("== Analyzed")[2].partition("== Optimized")[0]
+    is_cut_short = "more field" in analyzed
+    if not (is_cut_short or re.search(f"{_RANDOM}|{_OTHER}|{_CLOCK}", analyzed, re.IGNORECASE)):
+        return None
+    physical = _plan(rows, "formatted")
+    # Over a range or a local table, with no shuffle, each reading draws the same numbers for the same rows.
+    is_repeatable = allows_seeded_draws and not _SCAN_OR_SHUFFLE.search(physical)
+    changing = [_OTHER, _CLOCK] if is_repeatable else [_RANDOM, _OTHER, _CLOCK]
+    pattern = re.compile(rf"\b(?:{'|'.join(changing)})", re.IGNORECASE)
+    made_by = _columns_made_by(pattern, analyzed)
+    for name in filter(made_by.__contains__, names):
+        return f"column {name!r} comes from {made_by[name]}(), which can change between two readings"
+    # What a filter or a sort needs is in the plan of no column too, and changes no row's hash.
+    of_no_column = _plan(df.select(F.lit(0)), "formatted")
+    if len(found := pattern.findall(physical)) > len(pattern.findall(of_no_column)):
+        return f"a column comes from {found[0].partition('(')[0]}(), which can change between two readings"
+    if is_cut_short and (
+        _count_current_times(physical) > _count_current_times(of_no_column)
+        or ("LocalTableScan" in physical and len({fingerprint_of(rows, rows.schema) for _ in range(2)}) > 1)
+    ):
+        return "a column comes from the current time, which changes between two readings"
+    return None
+
+
+def _plan(df: DataFrame, mode: str) -> str:
+    with _EXPLAINING, redirect_stdout(io.StringIO()) as printed:
+        df.explain(mode=mode)
+    return printed.getvalue()
+
+
+def _columns_made_by(functions: re.Pattern[str], plan: str) -> dict[str, str]:
+    """By name, the columns that are computed from one of these functions, each with that function."""
+    by_id: dict[str, str] = {}
+    by_name: dict[str, str] = {}
+    for line in reversed(plan.splitlines()):
+        for alias in _ALIAS.finditer(line):
+            sql = _last_expression(line[: alias.start()])
+            causes: Iterable[str] = (
+                *(call.partition("(")[0].lower() for call in functions.findall(sql)),
+                *(by_id[source] for source in re.findall(r"#(\d+)", sql) if source in by_id),
+            )
+            by_name.pop(alias["name"], None)
+            for cause in causes:
+                by_id[alias["id"]] = by_name[alias["name"]] = cause
+    return by_name
+
+
+def _last_expression(listed: str) -> str:
+    depth = 0
+    for at in reversed(range(len(listed))):
+        depth += (listed[at] in ")]") - (listed[at] in "([")
+        if depth < 0 or (depth == 0 and listed[at] == ","):
+            return listed[at + 1 :]
+    return listed
+
+
+def _count_current_times(plan: str) -> int:
+    """The optimizer turns the clock into constants: today's date in some time zone, or seconds since 1970."""
+    now = time.time()
+    moments = (now - 3600 * _HOURS_BEHIND_UTC, now, now + 3600 * _HOURS_AHEAD_OF_UTC)
+    days = {datetime.fromtimestamp(moment, timezone.utc).date().isoformat() for moment in moments}
+    computed = "\n".join(line for line in plan.splitlines() if " AS " in line)
+    seconds = re.findall(r"\b(\d{10})(?:\d{3}){0,2}\b", computed)
+    return sum(map(computed.count, days)) + sum(abs(int(one) - now) < 60 for one in seconds)
