@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextvars import ContextVar
 
-from pyspark.errors import PySparkException
+from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import SparkSession
 
 from spark_eval.core.errors import SparkEvalError
@@ -29,6 +29,17 @@ def is_connect(spark: SparkSession) -> bool:
 def session_zone(spark: SparkSession) -> str:
     """Serverless Spark tells it only in a query."""
     return str(spark.sql("SELECT current_timezone()").collect()[0][0])
+
+
+def settings_of(spark: SparkSession, keys: list[str]) -> dict[str, str]:
+    """In small letters. Empty on serverless, which shows no such setting and lets nobody set one."""
+    try:
+        # Unlike spark.conf, SET also looks in Hadoop's own configuration files.
+        return {
+            key: spark.sql(f"SET `{key.replace('`', '``')}`").collect()[0][1].strip().lower() for key in keys
+        }
+    except AnalysisException:
+        return {}
 
 
 def read_names_as(spark: SparkSession | None) -> None:

@@ -118,7 +118,7 @@ def slicings_with(
     found = [list(parts) for parts in slicings]
     derived = {part.title: part for parts in found for part in parts if isinstance(part, Slice)}
     for columns in (constraint.scope.columns for constraint in constraints):
-        if columns and not any(_same_columns(columns, list(map(title_of, other))) for other in found):
+        if columns and not any(same_columns(columns, list(map(title_of, other))) for other in found):
             found.append([derived.get(spelled_as(name, derived) or name, name) for name in columns])
     return found
 
@@ -127,6 +127,6 @@ def baseline_needed(subject: str) -> SparkEvalError:
     return SparkEvalError(f"{subject} needs a baseline. Name the model in use now with baseline=.")
 
 
-def _same_columns(columns: Sequence[str], others: Sequence[str]) -> bool:
+def same_columns(columns: Sequence[str], others: Sequence[str]) -> bool:
     fold = name_folding([*columns, *others])
     return set(map(fold, columns)) == set(map(fold, others))

@@ -21,7 +21,12 @@ from spark_eval.engine.sorting.rank_sums import joined
 from spark_eval.engine.sorting.sorted_input import SortedInput, SortedWork
 from spark_eval.engine.sorting.sorted_pass import visit_blocks
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.distributions import MOST_CATEGORIES, Distribution, Distributions
+from spark_eval.statistics.distributions import (
+    MOST_CATEGORIES,
+    Distribution,
+    Distributions,
+    with_rare_ones_hashed,
+)
 from spark_eval.statistics.groups import DATASET
 from spark_eval.statistics.labelled import count_rows
 
@@ -102,6 +107,7 @@ def _of_categories(main: MainPass, columns: Sequence[DriftColumn], models: Seque
         if units.sum() > total or (units.sum() < total and len(own) <= MOST_CATEGORIES):
             raise changed_table()
         texts, listed = own["col"].to_numpy(object)[~is_null], units[~is_null]
+        texts = with_rare_ones_hashed(texts, listed, total)
         found = Distribution(False, total, int(units[is_null].sum()), texts, listed, 0 * listed)
         yield dataset, models[model], columns[position].name, found
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +19,12 @@ from spark_eval.engine.cells import cells_of_models, groups_of
 from spark_eval.engine.custom_terms import blaming_user_columns, with_custom_terms
 from spark_eval.engine.draws import Draws, columns_to_draw
 from spark_eval.engine.keys import check_keys
+from spark_eval.engine.period_columns import PeriodSpec
 from spark_eval.engine.plan import Plan, make_plan
 from spark_eval.engine.quantile_bins import find_quantile_edges
 from spark_eval.engine.result_size import require_small_result
 from spark_eval.engine.row_checks import DISTINCT_KEYS, count_by_dataset, count_dropped, kept_faults
+from spark_eval.engine.row_sketches import sketch_aggregates, sketches_in
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.scan import Scan, scan_rows
 from spark_eval.engine.second_look import centre_topic, learn_from
@@ -40,6 +43,7 @@ from spark_eval.statistics.measures import (
     field_names,
     squared,
 )
+from spark_eval.statistics.row_sketches import RowSketch
 from spark_eval.tasks.base.curve_sets import RESIDUAL_CURVES, SCORE_CURVES
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.spec import Spec
@@ -66,6 +70,7 @@ class MainPass:
     fingerprints: dict[str, Fingerprint] = field(default_factory=dict)  # by dataset
     group_hashes: list[GroupHashes] = field(default_factory=list)  # by slicing
     dropped_by_dataset: dict[str, dict[str, int]] = field(default_factory=dict)  # only by period
+    sketches: dict[str, RowSketch] = field(default_factory=dict)  # the same
     draws: Draws | None = None
     with_unlabelled: MainPass | None = None  # for drift: the same, with those rows too
 
@@ -91,7 +96,7 @@ def run_main_pass(
     `passes_after` is for the count that progress shows. By default they are those that the spec needs.
     """
     units = units_of(df, spec)
-    plan = make_plan(units, earlier and earlier.plan.inputs.source.learned)
+    plan = make_plan(units, earlier.plan.inputs.source.learned if earlier else None)
     checks_keys = bool(units.spec.keys) and not (earlier or units.has_unique_keys)
     passes_after = _later_passes(plan) if passes_after is None else passes_after
     expect_passes(checks_keys + 1 + passes_after)
@@ -118,6 +123,8 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool, passes_after: int) -
         extras.append(_CHECKSUM)
     if rows.manifest.is_long and spec.keys:
         extras.append(DISTINCT_KEYS)
+    if isinstance(spec, PeriodSpec):
+        extras += chain(*sketch_aggregates(rows.manifest, spec))
     drawn = columns_to_draw(rows, plan.task) if reads_again else []
     with blaming_user_columns(spec):
         scan = scan_rows(rows, plan.task, measures, extras, reads_again, drawn)
@@ -134,6 +141,8 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool, passes_after: int) -
     require_small_result(statistics, plan.metrics)
     valid_rows = replace(rows, df=valid) if dropped or not is_valid.all() else rows
     main = MainPass(plan, valid_rows, statistics, dropped_by_dataset=dropped_by_dataset)
+    if isinstance(spec, PeriodSpec):
+        main = replace(main, sketches=sketches_in(scan, source, spec))
     if not reads_again:
         return main
     main = replace(main, group_hashes=_group_hashes(scan, grouping))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from datetime import datetime, timezone
 from typing import Any, ClassVar, NamedTuple
 
 from pyspark.sql import DataFrame
@@ -27,7 +28,8 @@ from spark_eval.core.values import as_number, as_text
 from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
 from spark_eval.tasks.base.spec import Spec
 
-PERIOD, _IS_SERVED = f"{ADDED}period", f"{ADDED}is_served"
+PERIOD, IS_IMPUTED, _IS_SERVED = f"{ADDED}period", f"{ADDED}is_imputed", f"{ADDED}is_served"
+_EARLIEST = datetime(1000, 1, 1, tzinfo=timezone.utc)
 
 
 class TimeFault(NamedTuple):
@@ -85,6 +87,20 @@ def rows_by_period(
     while has_column(df.schema, name):
         name += "_"
     return PeriodRows(df.where(kept).selectExpr("*", f"{number} AS {name}"), name, tuple(faults), is_date)
+
+
+def with_time_limits(rows: PeriodRows, time: str, calendar: Calendar, latest: datetime | None) -> PeriodRows:
+    """A placeholder such as 9999-12-31 would become the latest period, which is the one that is judged."""
+    period, subject = quoted(rows.column), f"Column {time!r} (time)"
+    fix = "Correct those times, or leave their rows out with since= and until=."
+    faults = [
+        TimeFault(f"{period} < {calendar.number_at(_EARLIEST)}", f"{subject} is before the year 1000", fix)
+    ]
+    if latest is not None:
+        faults.append(
+            TimeFault(f"{period} > {calendar.number_at(latest)}", f"{subject} is in the future", fix)
+        )
+    return replace(rows, faults=(*rows.faults, *faults))
 
 
 def with_periods_of_truth(
@@ -195,7 +211,8 @@ def with_missing_label(df: DataFrame, spec: PeriodSpec) -> DataFrame:
         *(
             filled.alias(one.name, metadata=one.metadata) if one.name == label.name else column(one.name)
             for one in df.schema
-        )
+        ),
+        F.coalesce(is_given, F.lit(False)).alias(IS_IMPUTED),
     )
 
 

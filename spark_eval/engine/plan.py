@@ -20,6 +20,7 @@ from spark_eval.engine.drift_columns import DriftColumn, derive_drift
 from spark_eval.engine.event_times import derive_time
 from spark_eval.engine.metric_choice import ChosenMetric, choose_metrics
 from spark_eval.engine.period_columns import PeriodSpec, add_time_checks, allow_unlabelled
+from spark_eval.engine.row_sketches import derive_sketched_columns
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.slice_columns import derive_slices
 from spark_eval.engine.truth import labelled_source
@@ -77,7 +78,7 @@ def make_plan(units: Units, learned: Learned | None = None) -> Plan:
     metrics = choose_metrics(task, spec, models)
     definitions = [metric.definition for metric in metrics]
     inputs = TaskInputs(source, label, models, spec, _first_to_need_probabilities(metrics), definitions)
-    fields, weights = task.fields(inputs), Weights(source)
+    fields, weights = task.fields(inputs), Weights(source, spec.is_by_period)
     pool = task.pool(inputs)
     _require_fields(task, metrics, models, fields)
     metrics, weight = weights.assign(metrics, spec)
@@ -113,6 +114,7 @@ def make_plan(units: Units, learned: Learned | None = None) -> Plan:
     drift = []
     if isinstance(spec, PeriodSpec):
         allow_unlabelled(source, spec)
+        derive_sketched_columns(source, spec)
         drift = derive_drift(inputs, fields, spec.drift)
     further = spec.take_further(source)
     checks = row_checks.in_order(source.checks, len(models) if manifest.is_long else 0)

@@ -21,25 +21,24 @@ from spark_eval.tasks.base.spec import Spec
 class Weights:
     """Takes the weights that a call names from the user's table, with their checks."""
 
-    def __init__(self, source: SourceColumns) -> None:
-        self.source = source
+    def __init__(self, source: SourceColumns, may_lack_labels: bool = False) -> None:
+        self.source, self.may_lack_labels = source, may_lack_labels
         self.columns: dict[Weight, str] = {}
 
-    def take(
-        self, given: Any, metric: str | None = None, times: Weight | None = None, needs_label: bool = False
-    ) -> Weight:
-        """From a column's name, or a Column. With `needs_label`, it may come only with the label."""
+    def take(self, given: Any, metric: str | None = None, times: Weight | None = None) -> Weight:
+        """From a column's name, or a Column. A row that has no label needs no weight."""
         if is_column(given):
             found = self.source.take_expression(given, "weight")
             weight = Weight(found.name, only_for=metric, times=times)
         else:
             found = self.source.take(given, "weight")
             weight = Weight(found.name, times=times)
-        sql = self.source.derive(found.as_double(), f"weight_of_{found.sql}")
+        value = f"IF({found.missing}, 0D, {found.as_double()})" if self.may_lack_labels else found.as_double()
+        sql = self.source.derive(value, f"weight_of_{found.sql}")
         self._keep(weight, sql)
         advice = "" if metric is None else "If only one class has this amount, give the others 0."
         self.source.check_shape(found, "weight", found.missing, "is null, NaN or infinite", advice)
-        self.source.checks[-1] = replace(self.source.checks[-1], needs_label=needs_label)
+        self.source.checks[-1] = replace(self.source.checks[-1], needs_label=True)
         self.source.checks.append(
             RowCheck(f"{sql} < 0", f"{found} is negative", "A weight must be 0 or more.")
         )
@@ -89,7 +88,7 @@ class Weights:
                 raise SparkEvalError(f"Metric {name!r} has a weight of its own. Take it out of weight.")
             own[name] = column
         for name, column in own.items():
-            weight = self.take(column, name, plain, by_name[name].definition.needs_labels)
+            weight = self.take(column, name, plain)
             by_name[name] = replace(by_name[name], weight=weight)
         return list(by_name.values()), plain
 

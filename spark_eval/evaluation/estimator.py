@@ -90,9 +90,9 @@ class Estimator:
     rollup: Rollup
     days: list[Days]  # of each dataset
     dataset: Array  # each group's, as a position in `days`
-    # The metrics that met a score which is no probability. Blocks share it: the overall groups, which come
-    # first, hold every score, and what they show goes for each slice.
-    lacking_probabilities: set[str] = field(default_factory=set)
+    # By metric, the datasets in which it met a score that is no probability. Blocks share it: the overall
+    # groups, which come first, hold every score, and what they show goes for each slice.
+    lacking_probabilities: dict[str, set[int]] = field(default_factory=dict)
 
     @classmethod
     def of_models(cls, statistics: Statistics, groups: Groups) -> dict[str, Estimator]:
@@ -109,7 +109,7 @@ class Estimator:
         """The second is None where there are no intervals, and so no paired test."""
         definition = metric.definition
         if not definition.needs_labels and self.rollup.model.unlabelled is not None:
-            return replace(self, rollup=self.rollup.with_unlabelled()).estimate(metric)
+            return self._of_all_rows(metric)
         if obstacle := self._obstacle(definition):
             return Estimate.missing(margin(definition, self.rollup.population(None)), obstacle), None
         statistic = definition.needs.read(self.rollup, definition.terms, metric.weight)
@@ -122,16 +122,41 @@ class Estimator:
             self._divide_by_days(found)
         if definition.reads == "probabilities":
             has_weight = margin(definition, population.weights, "total") > 0
-            if np.isnan(found.value[has_weight]).any():
-                self.lacking_probabilities.add(metric.name)
-        if metric.name in self.lacking_probabilities:
-            return Estimate.missing(found.support, "the scores are not probabilities between 0 and 1"), None
+            is_lacking = (np.isnan(found.value) & has_weight).any(axis=1)
+            if self._void_without_probabilities(found, metric.name, is_lacking).all():
+                return replace(found, replicates=None), None
         _note_merged_ranks(found, metric, statistic, self.manifest)
         if note := weight_note(metric, self.manifest):
             add_note(found.note, ~np.isnan(found.value), note)
         if found.replicates is None:
             return found, None
         return found, self._disagreement(definition, statistic, found.value, found.replicates)
+
+    def _of_all_rows(self, metric: ChosenMetric) -> tuple[Estimate, Disagreement | None]:
+        """Where only the labelled rows have weights, all rows count alike, since none needs standing for."""
+        whole = replace(self, rollup=self.rollup.with_unlabelled())
+        found, disagreement = whole.estimate(metric)
+        rows, weight = (
+            (whole.rollup.total(ROWS, one) - self.rollup.total(ROWS, one)).sum(axis=1)
+            for one in (None, metric.weight)
+        )
+        if (is_unweighted := (rows > 0) & (weight == 0)).any():
+            plain = whole.estimate(replace(metric, weight=None))[0]
+            for name, values in vars(found).items():
+                if values is not None:
+                    values[is_unweighted] = getattr(plain, name)[is_unweighted]
+        return found, disagreement
+
+    def _void_without_probabilities(self, found: Estimate, metric: str, is_lacking: Array) -> Array:
+        """Gives the groups that it concerns: all, except that a period does not depend on the others."""
+        datasets = self.lacking_probabilities.setdefault(metric, set())
+        datasets.update(self.dataset[is_lacking].tolist())
+        is_void = np.isin(self.dataset, list(datasets)) | (bool(datasets) and not self.manifest.is_by_period)
+        for values in (found.value, found.lower, found.upper, found.replicates):
+            if values is not None:
+                values[is_void] = np.nan
+        found.note[is_void] = "the scores are not probabilities between 0 and 1"
+        return is_void
 
     def _obstacle(self, definition: Definition) -> str | None:
         settings = self.rollup.model.settings

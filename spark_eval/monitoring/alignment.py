@@ -54,6 +54,18 @@ class Alignment:
             replace(manifest, baseline=manifest.baseline if manifest.baseline in models else None), models
         )
 
+    def for_some(self, parts: Sequence[Statistics]) -> Alignment:
+        """With the intervals and the classes of just these periods."""
+        own = Alignment.of(parts)
+        manifest = replace(
+            self.manifest, confidence=own.manifest.confidence, correction=own.manifest.correction
+        )
+        models = {}
+        for name, model in self.models.items():
+            classes = own.models[name].settings.classes if name in own.models else ()
+            models[name] = replace(model, settings=replace(model.settings, classes=classes))
+        return Alignment(manifest, models)
+
     def of_slicings(self, part: Statistics, slicings: Collection[frozenset[str]]) -> Statistics:
         own = [at for at, slicing in enumerate(slicings_of(part.manifest)) if slicing in slicings]
         return of_groups(part, np.flatnonzero(np.isin(part.groups[SLICING].to_numpy(), own)))

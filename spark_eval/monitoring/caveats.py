@@ -32,7 +32,7 @@ def absences_in(scene: Scene, watches: Sequence[Watch]) -> Iterator[str]:
         with_rows = [state for state in ended if state.rows(scene.model)[0] and not state.provisional]
         if unlabelled := [state.number for state in with_rows if not state.rows(scene.model)[1]]:
             yield f"Final, but with no labels: {calendar.listed(unlabelled)}."
-        if overdue := [state.number for state in stored if _is_overdue(scene, state)]:
+        if overdue := [state.number for state in stored if scene.is_overdue(state)]:
             yield f"The labels of {calendar.listed(overdue)} are due by now: evaluate again to judge them."
 
 
@@ -44,7 +44,7 @@ def notes_on(scene: Scene, watches: Sequence[Watch]) -> Iterator[str]:
 
 def _on_labels(scene: Scene, states: Sequence[PeriodState]) -> Iterator[str]:
     calendar = scene.periods.calendar
-    if waiting := [state.number for state in states if state.provisional and not _is_overdue(scene, state)]:
+    if waiting := [state.number for state in states if state.provisional and not scene.is_overdue(state)]:
         yield f"Labels may still come for {calendar.listed(waiting)}: only what needs none is judged."
     counts = {state.number: state.rows(scene.model) for state in states if not state.provisional}
     if partly := {number: own for number, own in counts.items() if 0 < own[1] < own[0]}:
@@ -77,8 +77,3 @@ def _looked_at(scene: Scene, watches: Sequence[Watch]) -> dict[int, PeriodState 
     if any(watch.needs_labels and not watch.windows for watch in watches):
         first = periods.states[0].number
     return {number: states.get(number) for number in range(max(first, periods.states[0].number), scene.after)}
-
-
-def _is_overdue(scene: Scene, state: PeriodState) -> bool:
-    periods = scene.periods
-    return state.provisional and periods.calendar.start(state.number + 1) <= periods.states[-1].final_before

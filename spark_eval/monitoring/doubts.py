@@ -11,7 +11,7 @@ from spark_eval.tasks.base.task import task_named
 
 def doubts_about(calendar: Calendar, states: Sequence[PeriodState], has_truth: bool) -> Iterator[str]:
     final = [state for state in states if state.statistics is not None and not state.provisional]
-    if has_truth and final and not any(state.rows()[1] for state in final):
+    if has_truth and final and not any(state.given_labels() for state in final):
         yield (
             f"No row of {calendar.listed([state.number for state in final])} has a label in truth. Check "
             "that the keys are spelled alike, or give label_delay if the labels are still to come."

@@ -27,6 +27,11 @@ class ColumnDrift(NamedTuple):
     note: str | None = None
 
 
+class ShiftTest(NamedTuple):
+    p_value: float
+    excess: float  # about the PSI that is left once chance is taken out
+
+
 def drift_columns(windows: Sequence[Window]) -> list[str]:
     states = [state for window in windows for state in window.states]
     return list(dict.fromkeys(name for state in states[::-1] for _, name in state.distributions))
@@ -56,7 +61,7 @@ class ReferenceBins:
     """A column's bins, and the reference's rows in each. The last is for null."""
 
     edges: Array | None  # of numbers: a bin ends at its edge, inclusive
-    categories: list[str]  # or else these, and then "other"
+    categories: list[str]  # or else those with these hashes, and then "other"
     rows: Array
 
     @classmethod
@@ -67,7 +72,7 @@ class ReferenceBins:
             edges = _deciles(with_values)
         else:
             for part in with_values:
-                counts.update(dict(zip(part.values, part.rows, strict=True)))
+                counts.update(part.rows_by_hash)
         commonest = sorted(counts, key=lambda value: (-counts[value], value))[:CATEGORY_BINS]
         return cls(edges, commonest, cls(edges, commonest, np.zeros(0)).counted(parts))
 
@@ -78,9 +83,19 @@ class ReferenceBins:
         if self.edges is not None:
             rows = np.diff(part.rows_up_to(self.edges), prepend=0)
         else:
-            listed = dict(zip(part.values, part.rows, strict=True))
-            rows = np.array([listed.get(category, 0) for category in self.categories])
+            rows = np.array([part.rows_by_hash.get(category, 0) for category in self.categories])
         return np.concatenate([rows, [part.total - part.nulls - rows.sum(), part.nulls]])
+
+    def test(self, parts: Sequence[Distribution]) -> ShiftTest:
+        """Pearson's chi-squared test. Few rows inflate the PSI itself, most of all through empty bins."""
+        from scipy.special import chdtrc
+
+        table = np.array([self.rows, self.counted(parts)])
+        table = table[:, table.sum(axis=0) > 0]
+        expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+        statistic, degrees = np.sum((table - expected) ** 2 / expected), max(table.shape[1] - 1, 1)
+        excess = (statistic - degrees) * np.sum(1 / table.sum(axis=1))
+        return ShiftTest(float(chdtrc(degrees, statistic)), float(excess))
 
     def drift(self, parts: Sequence[Distribution]) -> ColumnDrift:
         rows = self.counted(parts)
@@ -90,7 +105,7 @@ class ReferenceBins:
         noise = (np.count_nonzero(self.rows) - 1) * (1 / rows.sum() + 1 / self.rows.sum())
         if noise >= _NOTICEABLE_NOISE:
             notes.append(f"with so few rows, chance alone gives about {number(noise, 2)} on average")
-        if any(part.unlisted and not set(self.categories) <= set(part.values) for part in parts):
+        if any(part.unlisted and not set(self.categories) <= part.rows_by_hash.keys() for part in parts):
             notes.append(f"a category outside a period's {MOST_CATEGORIES:,} commonest counts as other")
         psi = float(np.sum((found - expected) * np.log(found / expected)))
         return ColumnDrift(psi, float(rows[-1] / rows.sum()), "; ".join(notes) or None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
 
@@ -20,13 +20,19 @@ from spark_eval.core.sessions import session_zone
 from spark_eval.core.times import length_of, moment_of
 from spark_eval.engine.drift_pass import distributions_of
 from spark_eval.engine.main_pass import MainPass, run_main_pass
-from spark_eval.engine.period_columns import PeriodSpec, first_reaching, rows_by_period, with_periods_of_truth
+from spark_eval.engine.period_columns import (
+    PeriodSpec,
+    first_reaching,
+    rows_by_period,
+    with_periods_of_truth,
+    with_time_limits,
+)
 from spark_eval.engine.summarize import with_later_passes
 from spark_eval.evaluation.tabulate import suspect_notes
 from spark_eval.monitoring.doubts import doubts_about
 from spark_eval.monitoring.periods import Periods
 from spark_eval.monitoring.state import OwnMetric, PeriodState
-from spark_eval.monitoring.terms import terms_of_call, terms_of_rows
+from spark_eval.monitoring.terms import model_keywords_of, terms_of_call, terms_of_rows
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.subsets import of_groups
 from spark_eval.tasks.base.spec import (
@@ -44,6 +50,8 @@ from spark_eval.tasks.base.spec import (
     Thresholds,
 )
 from spark_eval.tasks.base.task import task_for
+
+_FURTHEST_FORECAST = timedelta(days=3653)
 
 
 @with_progress
@@ -119,7 +127,8 @@ def evaluate_periods(
         A `Periods`, which `write_periods` stores and `monitor` judges.
 
     Raises:
-        SparkEvalError: For a null time, a bound inside a period, or where `evaluate` would.
+        SparkEvalError: For a time that is null or in the future, a bound inside a period, or where `evaluate`
+            would.
 
     Example:
         >>> timed = df.selectExpr("*", "date_add('2024-06-01', int(id % 2)) AS day")
@@ -128,7 +137,7 @@ def evaluate_periods(
         (0.5, 0.75)
     """
     spec = Spec.among(locals())
-    own_task = task_for(spec)
+    own_task, model_keywords = task_for(spec), model_keywords_of(vars(spec))
     spec = own_task.with_usual_columns(spec, list(map(str, getattr(df, "columns", ()))))
     clocks = [str(time), str(spec.cutoff)]
     df, time = spark_frame(df, wall_clock=clocks), str(own_task.time_of_periods(spec))
@@ -140,6 +149,10 @@ def evaluate_periods(
     _require_few_periods(calendar, first, after)
     looked_at, final_before = label_times(calendar, label_delay, as_of)
     rows = rows_by_period(df, time, calendar, bounds, partition)
+    # Clocks differ by up to a day, and a forecast with no cutoff goes by the time that it is about.
+    ahead = _FURTHEST_FORECAST if "cutoff" in own_task.keywords and spec.cutoff is None else timedelta(days=1)
+    latest = max(looked_at, datetime.now(timezone.utc)) + ahead
+    rows = with_time_limits(rows, time, calendar, latest if after is None else None)
     if own_task.has_truth_by_period and spec.truth is not None and has_column(spec.truth.schema, time):
         rows, dated = with_periods_of_truth(rows, spec.truth, time, calendar)
         spec = replace(spec, truth=dated)
@@ -154,11 +167,13 @@ def evaluate_periods(
         first_provisional=calendar.number_at(final_before),
         drift=tuple(name_list(drift, "drift")),
     )
-    terms = terms_of_call(calendar, spec.task, spec.label, time)
+    terms = terms_of_call(calendar, spec.task, spec.label, time, missing_label)
 
     def empty(number: int) -> PeriodState:
         days, is_provisional = calendar.days(number, rows.has_dates), number >= by_period.first_provisional
-        return PeriodState(number, days, looked_at, final_before, is_provisional, terms)
+        return PeriodState(
+            number, days, looked_at, final_before, is_provisional, terms, model_keywords=model_keywords
+        )
 
     try:
         found = {state.number: state for state in _states(run_main_pass(rows.df, by_period), spec, empty)}
@@ -207,6 +222,8 @@ def _states(main: MainPass, spec: Spec, empty: Callable[[int], PeriodState]) -> 
             statistics=replace(part, dropped=main.dropped_by_dataset.get(dataset, {})),
             distributions=own,
             own_metrics=own_metrics,
+            sketch=main.sketches[dataset],
+            derived_slices=tuple(map(asdict, spec.derived_slices)),
         )
 
 

@@ -4,16 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 from spark_eval.core.calendars import Calendar
 from spark_eval.core.errors import listing
+from spark_eval.core.wording import few
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
 from spark_eval.intervals.estimate import add_note
 from spark_eval.monitoring.alignment import slicings_of
+from spark_eval.monitoring.selective_labels import (
+    BIASED,
+    FIX,
+    Labelling,
+    selective_labelling,
+    weight_of_sample,
+)
 from spark_eval.monitoring.state import PeriodState, Window
 from spark_eval.statistics.arrays import Array
 
@@ -72,12 +81,16 @@ def with_gaps(
         for name, own in zip(result.settings.directions, definitions, strict=True)
         if own is not None and own.goes_by_size and own.needs_labels
     ]
+    biased: set[str] = set()
     for window in windows:
         for metric in result.settings.directions:
             if numbers := lacking([window], has_metric(metric)):
                 tables.void(window.name, metric, f"not stored for {calendar.listed(numbers)}")
             elif metric in without_function:
                 tables.void(window.name, metric, NO_FUNCTION)
+        for model, metric, labelling in _biased(result, window):
+            tables.void(window.name, metric, str(labelling), model, result.settings.baseline)
+            biased.add(window.name)
         absences = {model: lacking([window], has_model(model)) for model in result.settings.models}
         for model, numbers in absences.items():
             if numbers and len(numbers) < len(window.filled):
@@ -87,8 +100,23 @@ def with_gaps(
                 tables.note(window.name, model, f"{labelled:,} of {rows:,} rows have a label", by_size)
         tables.unpair(window.name, absences, result.settings.baseline)
     warnings = list(_warnings(result, calendar, windows, without_function))
+    if biased:
+        where = "" if len(windows) == 1 else f" in {few(sorted(biased))}"
+        warnings.append(f"Some metrics are null{where}, since {BIASED}: see their notes. {FIX}")
     notes = [*warnings, *result.notes, *_remarks(result, calendar, windows)]
     return replace(result, frames=tables.frames(), notes=notes, warnings=[*warnings, *result.warnings])
+
+
+def _biased(result: Evaluation, window: Window) -> Iterator[tuple[str, str, Labelling]]:
+    """The models and metrics whose values would be wrong, since the decision tells which rows get a label."""
+    for model in result.settings.models if window.filled else ():
+        labelling_by = cache(partial(selective_labelling, window.states, model))
+        for metric in result.settings.directions:
+            definition = result.settings.built_in(metric)
+            if definition is None or definition.needs_labels:
+                found = labelling_by(weight_of_sample(window.filled[-1], metric))
+                if found is not None and found.biases(model, definition):
+                    yield model, metric, found
 
 
 def _warnings(
@@ -107,12 +135,12 @@ def _warnings(
                 "window that holds one of those periods has none."
             )
     for model in settings.models:
-        partial = [
+        incomplete = [
             window for window in windows if 0 < len(lacking([window], has_model(model))) < len(window.filled)
         ]
-        if partial:
+        if incomplete:
             yield (
-                f"Model {model!r} is not in {calendar.listed(lacking(partial, has_model(model)))}, so its "
+                f"Model {model!r} is not in {calendar.listed(lacking(incomplete, has_model(model)))}, so its "
                 "values rest on fewer periods. To compare models, choose periods that have them all."
             )
     if without_function:
@@ -128,7 +156,7 @@ def _remarks(result: Evaluation, calendar: Calendar, windows: Sequence[Window]) 
         yield f"{rows - labelled:,} of {rows:,} rows have no label, so most metrics leave them out."
     numbers = lacking(windows, has_intervals)
     if numbers and len(numbers) < sum(state.statistics is not None for state in states.values()):
-        yield f"There are no intervals, since {calendar.listed(numbers)} were evaluated without confidence."
+        yield f"There are no intervals for {calendar.listed(numbers)}, evaluated without confidence."
     if any(len(window.filled) > 1 for window in windows) and len(result.frames["gains"]) + len(
         result.frames["curves"]
     ):
@@ -144,13 +172,23 @@ class _GapTables:
         self.rows: dict[str, dict[str, Array]] = {}
         self.dropped: list[Array] = []
 
-    def void(self, dataset: str, metric: str, note: str) -> None:
-        at = self._where("metrics", dataset, "metric", metric)
+    def void(
+        self, dataset: str, metric: str, note: str, model: str | None = None, baseline: str | None = None
+    ) -> None:
+        """Of every model, or of one. If that is the `baseline`, the others lose their differences from it."""
+        at, replicates = (
+            self._where(table, dataset, "metric", metric) for table in ("metrics", "replicates")
+        )
+        if model is not None:
+            for name in ["difference", *_TEST] if model == baseline else ():
+                self._column("comparison", name)[at] = np.nan
+            at = np.intersect1d(at, self._where("metrics", dataset, "model", model))
+            replicates = np.intersect1d(replicates, self._where("replicates", dataset, "model", model))
         for table, columns in (("metrics", _TEST[:2]), ("comparison", ["rank", "difference", *_TEST])):
             for name in ("value", *columns):
                 self._column(table, name)[at] = np.nan
             self._column(table, "note")[at] = note
-        self.dropped.append(self._where("replicates", dataset, "metric", metric))
+        self.dropped.append(replicates)
 
     def note(self, dataset: str, model: str, note: str, metrics: Sequence[str] | None = None) -> None:
         notes, at = self._column("metrics", "note"), self._where("metrics", dataset, "model", model)

@@ -37,15 +37,16 @@ class HealthSettings:
     at_least: int = 1
     confident: bool = False
     min_support: int = 0
+    retired: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Health:
     """Whether a model still works.
 
-    `ok` is False for an alarm, and None while no period can be judged. `reason` says why. `table` has a row
-    for each constraint, and `checks` one for each of its periods, slices and classes. Both are Spark
-    DataFrames, which `frames` holds in pandas, the first as "constraints".
+    `ok` is False for an alarm, and None while some constraint cannot be judged. `reason` says why. `table`
+    has a row for each constraint, and `checks` one for each of its periods, slices and classes. Both are
+    Spark DataFrames, which `frames` holds in pandas, the first as "constraints".
     """
 
     settings: HealthSettings
@@ -55,6 +56,7 @@ class Health:
     headline: Headline
     reason: str
     notes: list[str] = field(default_factory=list)
+    needs_earlier: bool = False  # whether periods before the first one that was given could change it
 
     @property
     def is_healthy(self) -> bool:

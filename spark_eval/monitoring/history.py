@@ -19,7 +19,7 @@ def history_of(health: Health, constraint: str, periods: int) -> pd.DataFrame:
     settings, source = health.settings, health.periods
     reference = settings.reference and reference_window(source, settings.reference)
     rules = CheckRules(None, settings.min_support, confident=False)
-    scene = Scene(source, settings.model, periods, reference, rules, is_history=True)
+    scene = Scene(source, settings.model, periods, reference, rules, settings.retired, is_history=True)
     frames = []
     for window, check in watch_of(parse_constraint(constraint, True), scene).checked():
         if check is not None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta, timezone
 
 import pandas as pd
 
 from spark_eval.core.arguments import require_flag, require_min_support, whole_number
-from spark_eval.core.calendars import Moment
+from spark_eval.core.calendars import Calendar, Moment
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.names import one_of
 from spark_eval.core.wording import series
@@ -16,6 +17,7 @@ from spark_eval.decisions.grammar import parse_constraint, parse_constraints
 from spark_eval.decisions.selection.checks import CheckRules
 from spark_eval.decisions.selection.verdicts import Headline
 from spark_eval.monitoring.caveats import absences_in, notes_on
+from spark_eval.monitoring.gaps import has_intervals
 from spark_eval.monitoring.health import (
     ALARM,
     HOLDS,
@@ -28,10 +30,10 @@ from spark_eval.monitoring.health import (
 )
 from spark_eval.monitoring.periods import Periods, Reference, reference_window
 from spark_eval.monitoring.scene import Scene
-from spark_eval.monitoring.standing import Standing, reaching_back, skipped_in, standing_of
+from spark_eval.monitoring.standing import Standing, judged, skipped_in
 from spark_eval.monitoring.watches.base import Checked, Watch
 from spark_eval.monitoring.watches.choice import watch_of
-from spark_eval.monitoring.watches.counts import RowsWatch
+from spark_eval.monitoring.watches.counts import DriftWatch, RowsWatch
 from spark_eval.monitoring.watches.metrics import MetricWatch
 
 _HAS_ROWS = parse_constraint("rows > 0")
@@ -45,14 +47,16 @@ def monitor(
     model: str | None = None,
     last: int = 1,
     at_least: int = 1,
-    confident: bool = False,
+    confident: bool | None = None,
     min_support: int = 0,
+    retired: str | Sequence[str] | None = None,
     until: Moment = None,
 ) -> Health:
     """Judge a model on its latest periods. No rows are read again.
 
-    A constraint that needs labels skips the periods that are provisional or have none. A period that is
-    missing or empty fails, unless a constraint on `rows` says otherwise.
+    A constraint that needs labels skips the periods that are provisional or have none. It is an alarm too
+    when the flags, the labels or a slice's rows have stopped, when labels depend on the model's decision, and
+    when the latest period is missing or empty. An alarm stands until its cause is gone.
 
     Args:
         periods: What `evaluate_periods` or `read_periods` gave, or their `every` or `rolling`.
@@ -60,16 +64,18 @@ def monitor(
             "roc_auc >= reference - 0.02". Beside the metrics there are `rows`, `labelled`, `labelled_share`,
             `psi[column]` and `null_share[column]`.
         reference: (since, until): the periods that `reference` and `psi` compare with.
-        model: Needed if there are several.
+        model: Needed if the latest period has several.
         last, at_least: A constraint raises an alarm if it fails in the latest period that it is judged on,
             and in `at_least` of the `last`.
-        confident: A check fails only if its whole interval does, which is widened for the number of checks.
+        confident: By default, in a period that has intervals a check fails only if its whole interval does,
+            which is widened for the number of checks. False goes by the values, and True needs intervals.
         min_support: Smaller slices are exempt. It counts as in `select`.
+        retired: Slices that have gone on purpose, such as "country=XX".
         until: The end of the last period that there should be. By default, the `until` of `read_periods`, or
             else the end of the last one that there is.
 
     Returns:
-        A `Health`. Its `ok` is False for an alarm, and None while no period can be judged.
+        A `Health`. Its `ok` is False for an alarm, and None while some constraint cannot be judged.
 
     Raises:
         SparkEvalError: For a constraint that cannot be read or names what was not stored, or a reference with
@@ -91,26 +97,31 @@ def monitor(
     last = whole_number("last", last, 1)
     if whole_number("at_least", at_least, 1) > last:
         raise SparkEvalError(f"at_least is {at_least}, so last must be {at_least} or more, not {last}.")
-    rules = CheckRules(None, require_min_support(min_support), require_flag(confident, "confident"))
+    confident = None if confident is None else require_flag(confident, "confident")
     periods = _up_to(periods, until)
+    has_any_intervals = any(has_intervals(state) for state in periods.states if state.statistics)
+    rules = CheckRules(
+        None, require_min_support(min_support), has_any_intervals if confident is None else confident
+    )
+    model = periods.only_current_model if model is None else model
     name = one_of("model", model, periods.models) if periods.models else str(model or "the model")
     earlier = None if reference is None else reference_window(periods, reference)
-    scene = Scene(periods, name, last, earlier, rules)
+    scene = Scene(periods, name, last, earlier, rules, _retired(retired), needs_intervals=bool(confident))
 
-    reached = [reaching_back(watch_of(constraint, scene)) for constraint in constraints if periods.models]
-    watches, checked = [watch for watch, _ in reached], [own for _, own in reached]
-    if rules.confident:
-        estimated = [
-            own for watch, own in zip(watches, checked, strict=True) if isinstance(watch, MetricWatch)
-        ]
-        among = max(sum(map(_count_of, estimated)), 1)
-        checked = [watch.checked(among) for watch in watches]
-    standings = [standing_of(watch, own, at_least) for watch, own in zip(watches, checked, strict=True)]
-    is_judged = any(standing.status != NOT_JUDGED for standing in standings) or not constraints
+    watches = [watch_of(constraint, scene) for constraint in constraints if periods.models]
+    estimated = [watch for watch in watches if isinstance(watch, MetricWatch | DriftWatch)]
+    among = max(sum(_count_of(watch.checked()) for watch in estimated), 1) if rules.confident else None
+    judgements = [judged(watch, at_least, among) for watch in watches]
+    is_judged = len(watches) == len(constraints) and all(
+        one.standing.status != NOT_JUDGED for one in judgements
+    )
+    needs_earlier = len(watches) < len(constraints) or any(one.needs_earlier for one in judgements)
     if has_rows := _presence(scene, watches):
-        standing = standing_of(has_rows, own := has_rows.checked(), at_least)
-        if standing.status not in (HOLDS, NOT_JUDGED):
-            watches, checked, standings = [has_rows, *watches], [own, *checked], [standing, *standings]
+        presence = judged(has_rows, at_least, None)
+        if presence.standing.status not in (HOLDS, NOT_JUDGED):
+            judgements.insert(0, presence)
+    standings, watches = [one.standing for one in judgements], [one.watch for one in judgements]
+    checked = [one.checked for one in judgements]
 
     ok = False if any(standing.status == ALARM for standing in standings) else True if is_judged else None
     absences = [*filter(None, map(skipped_in, watches, checked)), *absences_in(scene, watches)]
@@ -127,20 +138,34 @@ def monitor(
         int(at_least),
         rules.confident,
         rules.min_support,
+        scene.retired,
     )
     frames = {
         "constraints": STANDINGS.from_rows(one._asdict() for one in standings),
         "checks": _checks(checked, name),
     }
     reason = " ".join([f"{headline}.", *_reasons(standings), *absences])
-    return Health(settings, frames, periods, ok, headline, reason, notes)
+    return Health(settings, frames, periods, ok, headline, reason, notes, needs_earlier)
+
+
+def latest_real(calendar: Calendar, numbers: Sequence[int]) -> int:
+    """Of periods in rising order. One in the future, as from a mistyped date, must not hide the others."""
+    tomorrow = calendar.number_at(datetime.now(timezone.utc) + timedelta(days=1))
+    return max((number for number in numbers if number <= tomorrow), default=numbers[-1])
+
+
+def _retired(names: object) -> tuple[str, ...]:
+    listed = () if names is None else names if isinstance(names, list | tuple) else [names]
+    if not all(isinstance(name, str) and "=" in name for name in listed):
+        raise SparkEvalError(f"retired must name slices, as in ['country=XX'], not {names!r}.")
+    return tuple(map(str, listed))
 
 
 def _up_to(periods: Periods, until: Moment) -> Periods:
     """With the later periods set apart."""
     calendar = periods.calendar
     after = periods.asked_until if until is None else calendar.boundary(until, "until")
-    after = periods.states[-1].number + 1 if after is None else after
+    after = latest_real(calendar, [state.number for state in periods.states]) + 1 if after is None else after
     states = tuple(state for state in periods.states if state.number < after)
     apart = (*periods.apart, *periods.states[len(states) :])
     if not states:

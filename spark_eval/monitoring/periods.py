@@ -70,6 +70,12 @@ class Periods:
         return list(dict.fromkeys(model for state in self.states[::-1] for model in state.models))
 
     @property
+    def only_current_model(self) -> str | None:
+        """That of the latest period with rows, unless it has several."""
+        models = next((state.models for state in self.states[::-1] if state.models), [])
+        return models[0] if len(models) == 1 else None
+
+    @property
     def is_view(self) -> bool:
         """Whether `every` or `rolling` has joined the periods that were evaluated."""
         return (self.step, self.length) != (self.calendar, 1)

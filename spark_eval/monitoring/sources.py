@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,13 +11,7 @@ from spark_eval.core.values import object_array, repeated
 from spark_eval.decisions.constraints import Scope
 from spark_eval.decisions.sources.metric_source import Differences, MetricValues
 from spark_eval.evaluation.slices import slice_name, slices_where
-from spark_eval.monitoring.alignment import slicings_of
-from spark_eval.monitoring.state import Window
-from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.groups import SLICING, values_column
-from spark_eval.statistics.labelled import count_rows
-
-SliceValues = tuple[str | None, ...]
+from spark_eval.monitoring.counts import SliceValues
 
 
 @dataclass(frozen=True)
@@ -55,23 +49,3 @@ class CountedValues:
 
     def differences(self, scope: Scope, other: str, corrected: bool = False) -> Differences:
         raise TypeError(f"{self.name} has no baseline.")
-
-
-def rows_by_slice(
-    windows: Sequence[Window], model: str, slicing: tuple[str, ...]
-) -> dict[SliceValues, Array]:
-    """All rows and the labelled ones, of the periods that have this slicing."""
-    counts: dict[SliceValues, Array] = {}
-    for statistics in (state.statistics for window in windows for state in window.states):
-        if statistics is None or model not in statistics.models:
-            continue
-        slicings = slicings_of(statistics.manifest)
-        if frozenset(slicing) not in slicings:
-            continue
-        groups = np.flatnonzero(statistics.groups[SLICING].to_numpy() == slicings.index(frozenset(slicing)))
-        names = {column.name: values_column(column) for column in statistics.manifest.slice_columns}
-        texts = [statistics.groups[names[name]].take(groups).to_pylist() for name in slicing]
-        for at, rows in enumerate(np.column_stack(count_rows(statistics, model))[groups]):
-            values = tuple(own[at] for own in texts)
-            counts[values] = counts.get(values, 0) + rows
-    return counts

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from spark_eval.core.errors import counted
-from spark_eval.decisions.selection.checks import ConstraintCheck
+from spark_eval.decisions.selection.checks import BY_VALUE, ConstraintCheck
 from spark_eval.decisions.selection.tables import FAILED, INSUFFICIENT, PASSED
+from spark_eval.evaluation.slices import slice_name
 from spark_eval.monitoring.health import ALARM, HOLDS, NOT_JUDGED, WARNING, WITHIN_NOISE
 from spark_eval.monitoring.state import Window
-from spark_eval.monitoring.watches.base import Checked, Watch
+from spark_eval.monitoring.watches.base import Checked, Place, Watch
 from spark_eval.monitoring.watches.counts import DriftWatch
+
+_MOST_REASONS = 3
 
 
 class Standing(NamedTuple):
@@ -25,18 +29,67 @@ class Standing(NamedTuple):
     reason: str
 
 
-MOST_SKIPPED = 14
+class Judgement(NamedTuple):
+    """`watch` and `checked` reach back as far as the standing rests on."""
+
+    standing: Standing
+    watch: Watch
+    checked: Checked
+    needs_earlier: bool  # whether periods before the first one could change it
 
 
-def reaching_back(watch: Watch) -> tuple[Watch, Checked]:
-    """A period in which the value is null neither counts toward `last` nor clears an alarm."""
-    checked = watch.checked()
-    if all(_says_something(check) for _, check in checked) or len(checked) < watch.scene.last:
-        return watch, checked
-    further = replace(watch, further=MOST_SKIPPED).checked()
-    telling = [at for at, (_, check) in enumerate(further) if _says_something(check)][: watch.scene.last]
-    count = max([len(checked), *(at + 1 for at in telling)])
-    return replace(watch, further=count - len(checked)), further[:count]
+def judged(watch: Watch, at_least: int, among: int | None) -> Judgement:
+    """An alarm stands, however old, until a later value at its slice and class meets the limit."""
+    last = watch.scene.last
+    while True:
+        checked = watch.checked(among)
+        telling = [at for at, (_, check) in enumerate(checked) if _says_something(check)]
+        origin, is_settled = _standing_alarm(watch, checked, telling, at_least)
+        is_settled = is_settled and len(telling) >= last
+        if is_settled or len(checked) < last + watch.further:
+            break
+        watch = replace(watch, further=4 * len(checked))
+    count = max([min(last, len(checked)), *(at + 1 for at in telling[:last])])
+    shown = checked[:count] + ([] if origin is None or origin[0] < count else [checked[origin[0]]])
+    standing = _latest_standing(watch, checked[:count], at_least)
+    if origin is not None and standing.status != ALARM:
+        (window, check), places = checked[origin[0]], origin[1]
+        assert check is not None
+        alone = replace(check, status=np.where(places, check.status, PASSED))
+        reason = f"{alone.objection(0, f' in {window.name}')} No later period shows that it is met again."
+        standing = standing._replace(status=ALARM, period=window.name, reason=reason)
+    missing = watch.missing_inputs()
+    if missing.reasons:
+        more = len(missing.reasons) - _MOST_REASONS
+        reasons = [*missing.reasons[:_MOST_REASONS], *[f"The same goes for {more:,} more."] * (more > 0)]
+        opening = (
+            standing.reason if standing.status == ALARM else f"'{watch.constraint}' cannot be relied on."
+        )
+        standing = standing._replace(status=ALARM, reason=" ".join([opening, *reasons]))
+    needs_earlier = missing.needs_earlier or not is_settled
+    return Judgement(standing, replace(watch, further=max(count - last, 0)), shown, needs_earlier)
+
+
+def _standing_alarm(
+    watch: Watch, checked: Checked, telling: list[int], at_least: int
+) -> tuple[tuple[int, np.ndarray] | None, bool]:
+    """The latest alarm that nothing has cleared, with its places, and whether that answer is final."""
+    met: set[Place] = set()
+    unmet: set[Place] = set()
+    checks = [(at, *checked[at]) for at in telling]
+    retired = {slice_name(watch.slicing, values) for values in watch.scene.retired_among(watch.slicing)}
+    for position, (at, window, check) in enumerate(checks):
+        assert check is not None
+        places = list(zip(check.found_values.slices, check.found_values.classes, strict=True))
+        is_open = np.array([place not in met and place[0] not in retired for place in places], dtype=bool)
+        if (failing := is_open & (check.status[0] == FAILED)).any():
+            recent = checks[position : position + watch.scene.last]
+            if sum(bool(one and one.failed[0]) for _, _, one in recent) >= at_least:
+                return (at, failing), True
+        met.update(compress(places, watch.meets(window, check)))
+        unmet.update(compress(places, is_open & check.judged & ~np.isnan(check.margins[0])))
+    earlier = watch.places_with_values(checked[-1][0].first) if checked else set()
+    return None, met.issuperset(unmet | earlier)
 
 
 def skipped_in(watch: Watch, checked: Checked) -> str | None:
@@ -45,20 +98,21 @@ def skipped_in(watch: Watch, checked: Checked) -> str | None:
     return _why_not_judged(watch, checked) if any(says) and not says[0] else None
 
 
-def standing_of(watch: Watch, checked: Checked, at_least: int) -> Standing:
+def _latest_standing(watch: Watch, checked: Checked, at_least: int) -> Standing:
+    """A period in which the value is null does not count toward `last`."""
     text = watch.constraint.text
-    judged = [(window, check) for window, check in checked if check and _says_something(check)]
-    if not judged:
+    telling = [(window, check) for window, check in checked if check and _says_something(check)]
+    if not telling:
         return Standing(text, NOT_JUDGED, None, 0, 0, _why_not_judged(watch, checked))
-    (window, latest), failures = judged[0], sum(bool(check.failed[0]) for _, check in judged)
+    (window, latest), failures = telling[0], sum(bool(check.failed[0]) for _, check in telling)
     status, reason = _in_latest(window, latest)
-    if status == ALARM and isinstance(watch, DriftWatch) and (note := latest.found_values.notes[0, 0]):
+    if status != HOLDS and isinstance(watch, DriftWatch) and (note := latest.found_values.notes[0, 0]):
         reason += f" {note[0].upper()}{note[1:]}."
     if status == ALARM and watch.scene.last > 1:
-        reason += f" It fails in {failures:,} of the last {counted(len(judged), 'period')} judged"
+        reason += f" It fails in {failures:,} of the last {counted(len(telling), 'period')} judged"
         reason += "." if failures >= at_least else f", and an alarm takes {at_least:,}."
         status = ALARM if failures >= at_least else WARNING
-    return Standing(text, status, window.name, failures, len(judged), reason)
+    return Standing(text, status, window.name, failures, len(telling), reason)
 
 
 def _says_something(check: ConstraintCheck | None) -> bool:
@@ -85,6 +139,8 @@ def _in_latest(window: Window, check: ConstraintCheck) -> tuple[str, str]:
             f"Misses '{check.constraint}'{on}, but not beyond doubt: {check.finding(0, place)}.",
         )
     reason = f"Meets '{check.constraint}'{on}"
+    if (check.notes[0] == BY_VALUE).any():
+        reason += " by its value, since the metric has no interval"
     if unchecked := int(np.sum((is_unsure & np.isnan(check.margins[0])) | ~check.judged)):
         places = "classes" if check.constraint.for_each_class else "slices"
         reason += f", where it can be checked: {unchecked:,} of {len(check.judged):,} {places} cannot"

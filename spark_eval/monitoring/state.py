@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,9 +14,13 @@ from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.distributions import Distributions
 from spark_eval.statistics.labelled import count_rows
 from spark_eval.statistics.manifest import Manifest
+from spark_eval.statistics.rollup import Rollup
+from spark_eval.statistics.row_sketches import RowSketch
+from spark_eval.tasks.base.task import task_named
 
 Terms = Mapping[str, Any]
 """What was measured, and how, as plain data. Periods go together unless they differ in an entry of both."""
+MISSING_LABEL = "label of unlabelled rows (missing_label)"
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,9 @@ class PeriodState:
     statistics: Statistics | None = None  # None for an empty period
     distributions: Distributions = field(default_factory=dict)
     own_metrics: tuple[OwnMetric, ...] = ()
+    sketch: RowSketch | None = None  # None for an empty period, and in format 1
+    model_keywords: Mapping[str, Any] | None = None  # those that said how to read the models, as plain data
+    derived_slices: tuple[Mapping[str, Any], ...] = ()  # the keywords of each `Slice`
 
     @property
     def models(self) -> list[str]:
@@ -76,6 +84,22 @@ class PeriodState:
             return {}
         found = {model: count_rows(self.statistics, model) for model in self.models}
         return {model: (int(own.all[0]), int(own.labelled[0])) for model, own in found.items()}
+
+    @cached_property
+    def rollups(self) -> dict[str, Rollup]:
+        return {} if self.statistics is None else task_named(self.manifest.task).rollups(self.statistics)
+
+    @property
+    def imputes_labels(self) -> bool:
+        return self.terms.get(MISSING_LABEL) is not None
+
+    def given_labels(self, model: str | None = None) -> int:
+        """The rows whose label is in the data, and does not come from `missing_label`."""
+        labelled = self.rows(model)[1]
+        if self.sketch is None or not (labelled and self.imputes_labels):
+            return labelled
+        of_all = sum(bucket[0] for bucket in self.sketch.rows)  # which long input has for each model
+        return math.ceil(self.sketch.given_labels * self.rows(model)[0] / of_all)
 
     def rows(self, model: str | None = None) -> tuple[int, int]:
         """All, and the labelled. By default, those of the model that has the most."""

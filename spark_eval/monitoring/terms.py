@@ -3,23 +3,46 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from spark_eval.core.calendars import Calendar
-from spark_eval.monitoring.state import OwnMetric, Terms
+from spark_eval.core.values import as_number, as_text
+from spark_eval.monitoring.state import MISSING_LABEL, OwnMetric, Terms
 from spark_eval.statistics.data import ModelSettings, Statistics
 from spark_eval.statistics.distributions import Distributions
 from spark_eval.statistics.manifest import Manifest, SliceColumn
+from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.task import task_named
 
 EVERY, TIME_ZONE, TIME = "period length (every)", "time zone (time_zone)", "time column (time)"
+_MODEL_KEYWORDS = ("predictions", "scores", "logits", "classes", "threshold", "quantiles", "baseline")
 
 
-def terms_of_call(calendar: Calendar, task: str, label: str, time: str) -> dict[str, Any]:
+def terms_of_call(
+    calendar: Calendar, task: str, label: str, time: str, missing_label: Any = None
+) -> dict[str, Any]:
     """Those that an empty period has too. Spark finds a column in any letter case."""
     named = {"task": task, "label": label.lower(), TIME: time.lower()}
-    return {EVERY: calendar.every, TIME_ZONE: calendar.time_zone, **named}
+    number = as_number(missing_label)  # A config gives it as text.
+    imputed = None if missing_label is None else as_text(missing_label) if number is None else float(number)
+    return {EVERY: calendar.every, TIME_ZONE: calendar.time_zone, **named, MISSING_LABEL: imputed}
+
+
+def model_keywords_of(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that say how to read the models, as plain data, so that a period can be evaluated again."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {as_text(key): plain(one) for key, one in value.items()}
+        if isinstance(value, list | tuple | range | np.ndarray):
+            return list(map(plain, value))
+        value = value.item() if isinstance(value, np.generic) else value
+        return value if isinstance(value, str | int | float | None) else as_text(value)
+
+    return {name: plain(keywords.get(name, getattr(Spec, name))) for name in _MODEL_KEYWORDS}
 
 
 def terms_of_rows(

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
@@ -15,6 +16,7 @@ from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.names import natural_order
 from spark_eval.engine.metric_choice import metrics_of
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.metrics.custom import Metric
 from spark_eval.monitoring.alignment import Alignment, slicings_of
@@ -26,6 +28,7 @@ from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.data import ModelStatistics, Statistics
 from spark_eval.statistics.merge import merge_alike
 from spark_eval.statistics.subsets import with_groups
+from spark_eval.tasks.base.task import task_named
 
 
 def evaluate_windows(
@@ -52,18 +55,73 @@ def evaluate_windows(
     metrics = metrics_of(alignment.manifest, custom)
     sorting = {metric.name for metric in metrics if metric.definition.needs.needs_sort}
 
-    merged, placed, offset = [], [], 0
+    windows_with_rows = [window for window in windows if window.filled]
+    alike: dict[Hashable, list[Window]] = {}
     for window in windows:
-        of_window, parts = _merged(alignment, window, sorting, offset)
-        merged.append(of_window)
-        placed.append(parts)
-        offset += len(of_window.groups)
-    statistics = with_ranks(_stacked(alignment, merged, windows), metrics, placed)
-    result = tabulate(statistics, custom, spark, warns=False)
+        alike.setdefault(_what_values_rest_on(window if window.filled else windows_with_rows[0]), []).append(
+            window
+        )
+    results = []
+    for group in alike.values():
+        own_alignment = alignment if len(alike) == 1 else alignment.for_some(_statistics_in(group))
+        merged, placed, offset = [], [], 0
+        for window in group:
+            of_window, parts = _merged(own_alignment, window, sorting, offset)
+            merged.append(of_window)
+            placed.append(parts)
+            offset += len(of_window.groups)
+        statistics = with_ranks(_stacked(own_alignment, merged, group), metrics, placed)
+        results.append(tabulate(statistics, custom, spark, warns=False))
+    result = results[0] if len(results) == 1 else _joined(results, [window.name for window in windows])
     spans = {one.name: [calendar.name(one.first), calendar.name(one.after - 1)] for one in windows}
     result = replace(result, settings=replace(result.settings, time=states[-1].terms[TIME], periods=spans))
     unknown = [name for name, metric in own.items() if metric.needs_function and name not in at_hand]
     return with_gaps(result, calendar, windows, unknown)
+
+
+def _what_values_rest_on(window: Window) -> Hashable:
+    """Beside its own rows. Only windows that agree in it are evaluated together, so none changes another."""
+    parts = _statistics_of(window.states)
+    task, has_intervals = task_named(parts[-1].manifest.task), all(one.manifest.confidence for one in parts)
+    # A mean over all classes counts those that no row has too.
+    classes = {name for part in parts for name in task.class_names(part)} if task.copied_fields else ()
+    return parts[-1].manifest.confidence if has_intervals else None, frozenset(classes)
+
+
+def _joined(results: Sequence[Evaluation], datasets: list[str]) -> Evaluation:
+    """Evaluations of the same models and metrics on other datasets, with the rows in their usual order."""
+    each = [result.settings for result in results]
+    latest = max(each, key=lambda one: (one.confidence is not None, datasets.index(one.datasets[-1])))
+    settings = replace(
+        latest,
+        datasets=datasets,
+        classes=sorted({name for one in each for name in one.classes}, key=natural_order)
+        if len({tuple(one.classes) for one in each}) > 1
+        else latest.classes,
+        days={name: one.days[name] for name in datasets for one in each if name in one.days},
+    )
+    frames = {}
+    for name, layout in EVALUATION_LAYOUTS.items():
+        rows = pd.concat(
+            [result.frames[name] for result in results if len(result.frames[name])] or [layout.from_rows()]
+        )
+        order = [
+            pd.Index(known).get_indexer(rows[column])
+            for column, known in (("dataset", datasets), ("model", settings.models))
+        ]
+        frames[name] = layout.from_columns(rows.iloc[np.lexsort(order)].reset_index(drop=True))
+    notes, warnings = (
+        list(dict.fromkeys(text for result in results for text in getattr(result, kind)))
+        for kind in ("notes", "warnings")
+    )
+    doubts = {model: texts for result in results for model, texts in result.output_warnings.items()}
+    dropped = dict(sum((Counter(result.dropped) for result in results), Counter()))
+    return Evaluation(settings, frames, dropped, notes, warnings, doubts, results[0].spark)
+
+
+def _statistics_in(windows: Sequence[Window]) -> list[Statistics]:
+    by_number = {state.number: state for window in windows for state in window.states}
+    return _statistics_of([by_number[number] for number in sorted(by_number)])
 
 
 def _statistics_of(states: Sequence[PeriodState]) -> list[Statistics]:
@@ -102,7 +160,7 @@ def _stacked(alignment: Alignment, merged: Sequence[Statistics], windows: Sequen
             if name in one.models
         ]
         days = tuple(days_of_model(window, name) for window in windows)
-        models[name] = replace(_stacked_model(own), days=days)
+        models[name] = replace(_stacked_model(own) if own else alignment.models[name], days=days)
     days_of_windows = {window.name: days_of_model(window, None) for window in windows}
     return Statistics(
         replace(alignment.manifest, days=days_of_windows),

@@ -66,8 +66,8 @@ def split_by_time(
     axis = _axis_to_split(df, time)
     if last is not None:
         names = _parts_for_last(parts, cutoffs, gap)
-        rows = with_last_rows(axis, names, counts_of(last, names), group, key, output_column)
-        return with_mark(rows, output_column, mark_of_parts(names))
+        parted = with_last_rows(axis, names, counts_of(last, names), group, key, output_column)
+        return with_mark(parted, output_column, mark_of_parts(names))
     if group is not None or key is not None:
         raise SparkEvalError("group and key are for holding out each group's latest rows. Give last= too.")
     width = axis.duration("gap", gap)
@@ -104,8 +104,8 @@ def split_by_time(
             f"{axis.field.name!r}: rows of equal time are never parted."
         )
     branches = (f"WHEN {axis.within(span)} THEN {literal(n)}" for n, span in zip(names, spans, strict=True))
-    rows = with_sql(df, {output_column: f"CASE {' '.join(branches)} ELSE {literal(GAP)} END"})
-    return with_mark(rows, output_column, mark_of_parts(names))
+    parted = with_sql(df, {output_column: f"CASE {' '.join(branches)} ELSE {literal(GAP)} END"})
+    return with_mark(parted, output_column, mark_of_parts(names))
 
 
 def _axis_to_split(df: DataFrame, time: str) -> TimeAxis:

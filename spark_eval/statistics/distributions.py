@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from spark_eval.core.values import object_array
 from spark_eval.statistics.arrays import Array
 
 MOST_CATEGORIES = 1_000
+_FEWEST_ROWS_IN_CLEAR, _LEAST_SHARE_IN_CLEAR = 10, 0.01
+_HASHED = re.compile(r"sha256:[0-9a-f]{16}")
+
+
+def hashed(text: str) -> str:
+    """What a category is compared by, since one period may keep it as it is and another as its hash."""
+    return text if _HASHED.fullmatch(text) else f"sha256:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+
+
+def with_rare_ones_hashed(texts: Array, rows: Array, total: int) -> Array:
+    """A rare text may name a person. So does an e-mail address, however common."""
+    is_common = rows >= max(_FEWEST_ROWS_IN_CLEAR, _LEAST_SHARE_IN_CLEAR * total)
+    pairs = zip(texts, is_common, strict=True)
+    return object_array([text if common and "@" not in text else hashed(text) for text, common in pairs])
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +44,11 @@ class Distribution:
     def unlisted(self) -> int:
         """The rows of categories that were too rare to be kept."""
         return int(self.total - self.nulls - self.rows.sum() - self.rows_in_gap.sum())
+
+    @cached_property
+    def rows_by_hash(self) -> dict[str, float]:
+        """Of categories."""
+        return dict(zip(map(hashed, self.values), self.rows.tolist(), strict=True))
 
     def rows_up_to(self, edges: Array) -> Array:
         """At or below each edge. A gap's rows are taken to lie evenly over it."""

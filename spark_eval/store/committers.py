@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import re
 
-from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
-from spark_eval.core.columns import quoted
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.paths import split_url
+from spark_eval.core.sessions import settings_of
 
 _COMMITTER, _ON_CONFLICT = "committer.name", "committer.staging.conflict-mode"
 _FACTORY = "mapreduce.outputcommitter.factory"
@@ -24,10 +23,10 @@ def require_only_partition_replaced(spark: SparkSession, table: str, location: s
     if scheme not in ("s3", "s3a", "s3n"):
         return
     bucket = rest.lstrip("/").partition("/")[0].rpartition("@")[2]
-    modes = _settings(spark, _s3a_keys(bucket, _ON_CONFLICT))
+    modes = settings_of(spark, _s3a_keys(bucket, _ON_CONFLICT))
     replacing = [key for key, mode in modes.items() if mode == "replace"]
     keys = [*_s3a_keys(bucket, _COMMITTER), f"{_FACTORY}.class", f"{_FACTORY}.scheme.{scheme}"]
-    if replacing and any(map(_OVER_WHOLE_TREE.fullmatch, _settings(spark, keys).values())):
+    if replacing and any(map(_OVER_WHOLE_TREE.fullmatch, settings_of(spark, keys).values())):
         raise SparkEvalError(
             f"Will not write the table {table}: with {replacing[0]}=replace, S3A's directory committer "
             "would delete its other runs. Set that to append, or use another committer."
@@ -37,11 +36,3 @@ def require_only_partition_replaced(spark: SparkSession, table: str, location: s
 def _s3a_keys(bucket: str, name: str) -> list[str]:
     """For all buckets and for this one, since which of them wins depends on where each was set."""
     return [f"fs.s3a.{name}", f"fs.s3a.bucket.{bucket}.{name}"]
-
-
-def _settings(spark: SparkSession, keys: list[str]) -> dict[str, str]:
-    try:
-        # Unlike spark.conf, SET also looks in Hadoop's own configuration files.
-        return {key: spark.sql(f"SET {quoted(key)}").collect()[0][1].strip().lower() for key in keys}
-    except AnalysisException:  # Serverless shows no such setting, and lets nobody set one.
-        return {}

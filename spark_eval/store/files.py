@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import random
 import re
+import secrets
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,8 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_eval.core.arrow import collect_arrow
 from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.paths import local_path, without_globs
+from spark_eval.core.paths import local_path, split_url, without_globs
+from spark_eval.core.sessions import settings_of
 from spark_eval.core.spark_errors import (
     SPARK_ERRORS,
     cause,
@@ -36,6 +39,7 @@ KEEP_OTHER_FILES = {"fs.s3a.committer.staging.conflict-mode": "append"}
 _VANISHED = re.compile("FileNotFoundException|FILE_NOT_EXIST|does not exist|No such file")
 _DAMAGED = re.compile("ChecksumException|is not a Parquet file")
 _TRIES = 5
+_PROBES = 32
 
 
 class StoreError(SparkEvalError):
@@ -129,6 +133,30 @@ class SparkFiles:
                     f"something else, such as {without_credentials(unquote(min(foreign)))}. "
                     "Choose another path, or move that away."
                 )
+
+    def require_shared_folder(self) -> None:
+        """On a cluster, a local path is another folder on each machine, unless all of them mount it."""
+        if local_path(self.root.path) is None:
+            return
+        settings = settings_of(self.spark, ["spark.master", "fs.defaultFS"])
+        is_local_disk = split_url(self.root.path) or settings.get("fs.defaultFS", "").startswith("file:")
+        if settings.get("spark.master", "local").startswith("local") or not is_local_disk:
+            return
+        # Each task writes a file where it runs, and the driver finds only those that are on its own disk.
+        folder = f"_probe/{secrets.token_hex(8)}"
+        try:
+            self._save(self.spark.range(0, _PROBES, 1, _PROBES).write, folder)
+            found, failure = len(self.below(folder)), ""
+        except StoreError as error:
+            found, failure = 0, f" ({error})"
+        with suppress(StoreError):
+            self.clear(folder)
+        if found < _PROBES:
+            raise StoreError(
+                f"Will not write to {self.root}: it is a local path that the executors do not share with the "
+                f"driver{failure}, so its files would be scattered over their machines. Give a path on "
+                "storage that all of them reach, such as hdfs://, s3a:// or a network mount."
+            )
 
     def _save(self, writer: Any, folder: str) -> None:
         try:

@@ -1,6 +1,7 @@
 """The split job's output folder, and the order of writes that makes it safe to kill the driver.
 
     _claim/          written first and never removed: the part files here are ours to replace
+    _writers/        a ticket for as long as a job writes, so that only one does
     split=train/     the rows
     _summary/        removed first and written last: the rows are complete
 
@@ -12,6 +13,7 @@ from __future__ import annotations
 
 import json
 import re
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -27,6 +29,7 @@ from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.local_files import require_writable
 from spark_eval.core.paths import without_globs
 from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_cancelled, without_logged_traces
+from spark_eval.core.split_marks import with_marks_of_folders
 from spark_eval.store.files import EVERY_FILE_OR_FAIL, KEEP_OTHER_FILES, SparkFiles, StoreError, is_there
 
 _CLAIM, _SUMMARY, _STAGING = "_claim", "_summary", "_temporary"
@@ -74,32 +77,44 @@ class SplitFolder:
             "complete. Set if_exists to replace to write the split again."
         )
 
+    @property
+    def version(self) -> list[str]:
+        """It changes whenever a job finishes a split here, since Spark names each file anew."""
+        return self.below(_SUMMARY)
+
     def check(self) -> None:
         """Before heavy work: refuse a folder that holds other files, or cannot be written to."""
         if self.local is not None:
             require_writable(self.local, "output")
         self._own_partitions()
-        if self.local is None:
+        if self.local is None and not self.is_claimed:
+            self.files.require_shared_folder()
             self.claim()
 
     def claim(self) -> None:
         if not self.is_claimed:
-            self._write_lines(["This folder belongs to a spark-eval split job."], _CLAIM)
+            self._write_lines(
+                ["This folder belongs to a spark-eval split job."], f"{_CLAIM}/{secrets.token_hex(4)}"
+            )
+
+    def withdraw_summary(self) -> None:
+        self._empty(_SUMMARY)
 
     def withdraw(self) -> None:
         """Take back the summary, then the rows, with any that a killed attempt left half written."""
         partitions = self._own_partitions()
         if self.is_claimed:
-            self._empty(_SUMMARY)
+            self.withdraw_summary()
             self.files.each(self._empty, [*partitions, _STAGING])
 
     def write_rows(self, df: DataFrame, by: Sequence[str]) -> None:
         # This also reads the input, so not every failure is the folder's.
         with self._writing(only=_REFUSED_BY_STORAGE):
-            _writer(df, "append").partitionBy(*by).parquet(self.files.root.path)
+            _writer(with_marks_of_folders(df, by), "append").partitionBy(*by).parquet(self.files.root.path)
 
-    def read_rows(self, schema: T.StructType) -> DataFrame:
-        reader = self.spark.read.schema(schema).options(**EVERY_FILE_OR_FAIL)
+    def read_rows(self, schema: T.StructType | None = None) -> DataFrame:
+        reader = self.spark.read.options(**EVERY_FILE_OR_FAIL)
+        reader = reader if schema is None else reader.schema(schema)
         return reader.parquet(without_globs(self.files.root.path))
 
     def finish(self, summary: list[dict[str, Any]]) -> None:

@@ -78,7 +78,7 @@ def write_record(files: SparkFiles, record: Record, if_exists: IfExists) -> None
     if earlier is None:
         return
     if not files.below(CLAIMS):
-        _refuse_foreign_files(files)
+        _check_new_store(files)
         claim(files)
     stage(f"Writing run {record.run_id} to {files.root}")
     attempt = commit(files, record, earlier, run_key(record.run_id))
@@ -111,7 +111,7 @@ def check_destination(
     if _earlier_attempts(files, run_id, if_exists) is None:
         return False
     if not files.below(CLAIMS):
-        _refuse_foreign_files(files)
+        _check_new_store(files)
     claim(files)
     return True
 
@@ -158,5 +158,6 @@ def _earlier_attempts(files: SparkFiles, run_id: str | None, if_exists: str) -> 
     return earlier
 
 
-def _refuse_foreign_files(files: SparkFiles) -> None:
+def _check_new_store(files: SparkFiles) -> None:
     files.refuse_foreign([RECORDS, *PUBLISHED], is_own_file)
+    files.require_shared_folder()

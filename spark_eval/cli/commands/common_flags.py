@@ -6,9 +6,10 @@ import argparse
 
 from pydantic import Field
 
+from spark_eval.cli.config.fields import ConfigSection
 from spark_eval.cli.config.flags import add_config_flags, add_flag, add_flags
 from spark_eval.cli.config.jobs import RunJob
-from spark_eval.cli.config.sections import InputSection, OutputSection, SelectSection
+from spark_eval.cli.config.sections import InputSection, SelectSection, StoreSection
 
 
 def add_input(parser: argparse.ArgumentParser) -> None:
@@ -17,11 +18,13 @@ def add_input(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, "input", InputSection, but=["path"])
 
 
-def add_input_and_output(parser: argparse.ArgumentParser) -> None:
+def add_input_and_output(
+    parser: argparse.ArgumentParser, section: type[ConfigSection] = StoreSection
+) -> None:
     add_input(parser)
     output = parser.add_argument_group("output")
-    add_flag(output, "--output", ("output", "path"), OutputSection.model_fields["path"])
-    add_flag(output, "--if-exists", ("output", "if_exists"), OutputSection.model_fields["if_exists"])
+    add_flag(output, "--output", ("output", "path"), section.model_fields["path"])
+    add_flag(output, "--if-exists", ("output", "if_exists"), section.model_fields["if_exists"])
 
 
 def add_choice_and_run(parser: argparse.ArgumentParser) -> None:

@@ -10,15 +10,18 @@ from typing import Any
 from spark_eval.cli.commands.inputs import column_names
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.entries import built
-from spark_eval.cli.config.jobs import RunJob
+from spark_eval.cli.config.jobs import MonitorJob, RunJob
 from spark_eval.cli.config.sections import GoalSection, SelectSection
 from spark_eval.core.classes import UntypedText
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.decisions.goal import MAXIMIZE, MINIMIZE, Goal
+from spark_eval.core.names import spelled_as
+from spark_eval.decisions.constraints import Constraint
+from spark_eval.decisions.goal import MAXIMIZE, MINIMIZE, Goal, baseline_needed, slicings_with
 from spark_eval.decisions.grammar import parse_constraint
 from spark_eval.decisions.sources.user_tables import checked_facts
 from spark_eval.metrics.custom import Metric
 from spark_eval.metrics.registry import Definition, find_metric
+from spark_eval.monitoring.watches.subjects import is_on_drift, is_on_metric
 from spark_eval.readers import Needs
 from spark_eval.statistics.manifest import USUAL_CONFIDENCE, cost_cells
 from spark_eval.tasks.base.slices import Slice
@@ -144,6 +147,30 @@ class JobPlan:
             raise self.document.error(
                 ("select", "confident"), "confident needs intervals. Set confidence to 0.95."
             )
+
+
+class PeriodsPlan(JobPlan):
+    """With the metrics, slicings and drift columns that the constraints name."""
+
+    def __init__(self, document: Document, job: MonitorJob, constraints: list[Constraint]) -> None:
+        super().__init__(document, "periods", job.periods)
+        self.drift: list[str] = list(self.section.drift or [])
+        for position, constraint in enumerate(constraints):
+            self._add_constraint(constraint, ("monitor", "subject_to", position))
+        if job.monitor and job.monitor.confident and self.confidence is None:
+            raise document.error(
+                ("monitor", "confident"), "confident needs intervals. Set confidence to 0.95."
+            )
+
+    def _add_constraint(self, constraint: Constraint, place: tuple[str | int, ...]) -> None:
+        with self.at(place):
+            if constraint.against_baseline and self.section.baseline is None:
+                raise baseline_needed(f"The constraint '{constraint}'")
+        self.slices = slicings_with(self.slices, [constraint])
+        if is_on_metric(constraint):
+            self.add_metric(constraint.metric, place)
+        elif is_on_drift(constraint) and constraint.class_ and not spelled_as(constraint.class_, self.drift):
+            self.drift.append(constraint.class_)
 
 
 def _is_built_in(metric: str) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import inspect
+import time
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -19,21 +20,25 @@ from spark_eval.cli.config import load_document
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flags
 from spark_eval.cli.config.jobs import SplitJob
-from spark_eval.cli.config.sections import SplitSection
+from spark_eval.cli.config.sections import SplitOutputSection, SplitSection
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
 from spark_eval.cli.status import DONE
 from spark_eval.core import paths
 from spark_eval.core.arguments import require_new_column
+from spark_eval.core.columns import column, has_column
 from spark_eval.core.credentials import without_credentials
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.progress import stage
 from spark_eval.readers import Needs
 from spark_eval.reporting.text import split_text
 from spark_eval.splits.time_splits import labelled_pair
+from spark_eval.store.folder_lock import locked
 from spark_eval.store.split_folder import SplitFolder
 
+# How long a job may write before one on another machine takes it for killed.
+_SHORTEST_LEASE, _LEASE_IN_PLANNING_TIMES = 120, 10
 _UNSTABLE = (
     "The input gave different rows when it was read again, so the split would not be exact. Store it first "
     "if it holds rand(), limit or the current time, or is being written to."
@@ -41,7 +46,7 @@ _UNSTABLE = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    common_flags.add_input_and_output(parser)
+    common_flags.add_input_and_output(parser, SplitOutputSection)
     add_flags(parser, "split", SplitSection)
 
 
@@ -55,7 +60,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     if job.output is not None:
         _refuse_overlap(job.input.path, job.output.path)
         folder = SplitFolder(session.spark, job.output.path, session.shares_our_disk)
-        summary = None if job.output.if_exists == "replace" else folder.summary()
+        summary = folder.summary() if job.output.if_exists in ("error", "skip") else None
         if summary is None:
             folder.check()
         elif job.output.if_exists == "error":
@@ -67,7 +72,9 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
             console.tell("The split is there already, and if_exists is skip: showing the stored one.")
     if summary is None:
         df = read_input(session, job.input, _needs(job.split))
-        summary = _split(df, job.split, method, keywords, folder)
+        summary = _split(
+            df, job.split, method, keywords, folder, bool(job.output and job.output.if_exists == "replace")
+        )
     console.show(split_text(summary))
     where = (
         "Nothing was written: give --output."
@@ -124,8 +131,10 @@ def _split(
     method: Callable[..., Any],
     keywords: dict[str, Any],
     folder: SplitFolder | None,
+    replaces: bool,
 ) -> list[dict[str, Any]]:
     """The split functions read the input again for each pass, so every pass is held against the first."""
+    started, version = time.monotonic(), [] if folder is None else folder.version
     counter = PartCounter.of(df, section)
     stage("Splitting")
     first = counter.tally(df, by={}).total
@@ -144,17 +153,57 @@ def _split(
         raise SparkEvalError(_UNSTABLE)
     summary = planned.summary(order=section.parts if isinstance(section.parts, dict | list) else ())
     if folder is not None:
-        stage(f"Writing {folder.files.root}")
-        folder.withdraw()
-        folder.claim()
-        folder.write_rows(rows, list(by.values()))
-        if folder.files.reading(lambda: counter.tally(folder.read_rows(rows.schema), by)) != planned:
+        lease = max(_SHORTEST_LEASE, _LEASE_IN_PLANNING_TIMES * (time.monotonic() - started))
+        with locked(folder.files, lease) as lock:
+            if folder.version and folder.version != version:
+                raise _rival(folder)
+            if not replaces and folder.summary() is not None:
+                _require_same_parts(folder, rows, [*_identity(df, section), *by.values()])
+            stage(f"Writing {folder.files.root}")
             folder.withdraw()
-            raise SparkEvalError(f"{_UNSTABLE} Another job that writes to the same folder would do this too.")
-        folder.finish(summary)
+            folder.claim()
+            folder.write_rows(rows, list(by.values()))
+            written = folder.files.reading(lambda: counter.tally(folder.read_rows(rows.schema), by))
+            if not lock.is_held:  # Our rows may have landed among those of the job that took over.
+                folder.withdraw_summary()
+                raise _rival(folder)
+            if written != planned:
+                folder.withdraw()
+                raise SparkEvalError(_UNSTABLE)
+            folder.finish(summary)
     return summary
 
 
-def _stacked(folds: list[tuple[DataFrame, DataFrame]], column: str) -> DataFrame:
-    parts = [labelled_pair(*pair, column).withColumn("fold", F.lit(fold)) for fold, pair in enumerate(folds)]
+def _identity(df: DataFrame, section: SplitSection) -> list[str]:
+    """The columns that decide a row's part, but for its stratum."""
+    if section.time is not None and section.last is None:
+        return [section.time]
+    return column_names(section.key, section.group, section.time) or df.columns
+
+
+def _require_same_parts(folder: SplitFolder, rows: DataFrame, columns: list[str]) -> None:
+    """Models were fitted on the stored training part, so none of its rows may move or go. More may come."""
+    stored, changed = folder.read_rows(), "has other columns"
+    if all(has_column(stored.schema, name) for name in columns):
+        # As text, since a CSV file's key equals the same one in Parquet, and folder names have no type.
+        was, now = (
+            table.select(*(column(name).cast("string") for name in columns)) for table in (stored, rows)
+        )
+        if not (moved := was.subtract(now).count()):
+            return
+        changed = f"differs: {moved:,} of its values of {listing(columns[:-1], 4)} would move or go"
+    raise SparkEvalError(
+        f"{folder.files.root} holds a finished split that {changed}. A model that was fitted on it would be "
+        "tested on its own training rows. Choose another path, or set if_exists to replace."
+    )
+
+
+def _rival(folder: SplitFolder) -> SparkEvalError:
+    return SparkEvalError(
+        f"Another split job wrote to {folder.files.root} while this one ran. Give each job a folder of its own."
+    )
+
+
+def _stacked(folds: list[tuple[DataFrame, DataFrame]], name: str) -> DataFrame:
+    parts = [labelled_pair(*pair, name).withColumn("fold", F.lit(fold)) for fold, pair in enumerate(folds)]
     return reduce(lambda above, below: above.union(below), parts)

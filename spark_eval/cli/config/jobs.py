@@ -14,10 +14,10 @@ from spark_eval.cli.config.sections import (
     InputSection,
     MlflowSection,
     MonitorSection,
-    OutputSection,
     PeriodsSection,
     PeriodStoreSection,
     SelectSection,
+    SplitOutputSection,
     SplitSection,
     StoreSection,
 )
@@ -69,7 +69,7 @@ class MonitorJob(ReportingJob):
 class SplitJob(ConfigSection):
     input: InputSection
     split: SplitSection
-    output: OutputSection | None = None
+    output: SplitOutputSection | None = None
 
 
 class CrossValidateJob(RunJob):

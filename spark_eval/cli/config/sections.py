@@ -63,14 +63,18 @@ class InputSection(ConfigSection):
         return InputSource(**self.keywords())
 
 
-class OutputSection(ConfigSection):
+class SplitOutputSection(ConfigSection):
+    path: Text = Field(description="the folder to write to")
+    if_exists: IfExists | None = optional(
+        "for a finished split: replace, error or skip (default: replace it only if no row changes its part)"
+    )
+
+
+class StoreSection(ConfigSection):
     path: Text = Field(description="the folder to write to")
     if_exists: IfExists = Field(
         "replace", description="what to do when it is already there: replace (default), error or skip"
     )
-
-
-class StoreSection(OutputSection):
     table: Text | None = optional("also write catalog tables whose names start with this, such as ml.churn")
 
     @field_validator("table")

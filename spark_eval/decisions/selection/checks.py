@@ -270,9 +270,9 @@ def _reference(
         earlier = rules.earlier.read(scope)
         earlier = earlier if constraint.spread is None else spreads_of(constraint, earlier, rules.min_support)
         places = {place: at for at, place in enumerate(zip(earlier.slices, earlier.classes, strict=True))}
-        or_null = Bounded(
-            *(np.pad(part, ((0, 0), (0, 1)), constant_values=np.nan) for part in earlier.bounded)
-        )
+        # A reference that was stored without intervals counts as exact.
+        known = (np.where(np.isnan(part), earlier.values, part) for part in earlier.bounded)
+        or_null = Bounded(*(np.pad(part, ((0, 0), (0, 1)), constant_values=np.nan) for part in known))
         reference = or_null.at(
             [places.get(place, -1) for place in zip(found.slices, found.classes, strict=True)]
         )

@@ -6,6 +6,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, takewhile
+from typing import NamedTuple
+
+import numpy as np
 
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.decisions.constraints import Constraint
@@ -15,9 +18,17 @@ from spark_eval.monitoring.gaps import Has, has_slicing, lacking
 from spark_eval.monitoring.scene import Scene
 from spark_eval.monitoring.state import Window
 from spark_eval.monitoring.watches.subjects import needs_reference
+from spark_eval.statistics.arrays import Array
 
 Checked = list[tuple[Window, ConstraintCheck | None]]
 """Latest first. None where the period has no rows of the slice or class that is named."""
+Place = tuple[str, str | None]
+"""The name of a slice, and a class."""
+
+
+class MissingInputs(NamedTuple):
+    reasons: list[str]  # each is an alarm
+    needs_earlier: bool  # whether periods before the first one could change that
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,20 @@ class Watch(ABC):
     @abstractmethod
     def checked(self, among: int | None = None) -> Checked:
         """`among` is the number of checks that intervals allow for. Without it, values alone count."""
+
+    def missing_inputs(self) -> MissingInputs:
+        """Why its checks cannot be trusted, whatever they show. A count says by itself what a zero means."""
+        return MissingInputs([], False)
+
+    def meets(self, window: Window, check: ConstraintCheck) -> Array:
+        """By place, whether the value shows that the cause of an earlier alarm is gone."""
+        return np.asarray(
+            check.constraint.holds(check.found_values.values[0], check.reference[0]) & check.judged
+        )
+
+    def places_with_values(self, before: int) -> set[Place]:
+        """The slices and classes that may have been judged in the periods before this one."""
+        return set()
 
     def can_judge(self, window: Window) -> bool:
         rows, labelled = window.rows(self.scene.model)

@@ -5,25 +5,33 @@ from __future__ import annotations
 from abc import abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
 
 import numpy as np
 
 from spark_eval.core.names import spelled_as
-from spark_eval.decisions.selection.checks import check_among
+from spark_eval.core.values import object_array, repeated
+from spark_eval.decisions.selection.checks import ConstraintCheck, check_among
+from spark_eval.decisions.selection.tables import INSUFFICIENT
+from spark_eval.evaluation.slices import slices_where
+from spark_eval.intervals.widening import Level
+from spark_eval.monitoring.counts import rows_by_slice
 from spark_eval.monitoring.drift import (
     ReferenceBins,
+    ShiftTest,
+    distributions_in,
     drift_columns,
     drift_of,
     reference_bins,
     unknown_drift_column,
 )
-from spark_eval.monitoring.gaps import Has, has_distribution
+from spark_eval.monitoring.gaps import Has, has_distribution, has_intervals, lacking
 from spark_eval.monitoring.periods import window_between
-from spark_eval.monitoring.sources import CountedValues, rows_by_slice
+from spark_eval.monitoring.sources import CountedValues
 from spark_eval.monitoring.state import Window
-from spark_eval.monitoring.watches.base import Checked, Watch
+from spark_eval.monitoring.stoppages import Stoppages
+from spark_eval.monitoring.watches.base import Checked, MissingInputs, Watch
 from spark_eval.monitoring.watches.subjects import may_need_labels
+from spark_eval.statistics.arrays import Array
 
 
 class CountWatch(Watch):
@@ -70,8 +78,20 @@ class RowsWatch(CountWatch):
             return window.rows(self.scene.model)[0] > 0 and not window.provisional
         return self.scene.has_ended(window) or not self.constraint.is_floor
 
+    def missing_inputs(self) -> MissingInputs:
+        """The share of labels in a slice that has vanished is null, where its counts are 0."""
+        if self.name != "labelled_share" or not self.slicing:
+            return super().missing_inputs()
+        counts, stoppages = (
+            self.scene.counts(self.slicing, by_class=False),
+            Stoppages(self.scene, None, False, False),
+        )
+        is_named = slices_where(self.slicing, object_array(counts.slices), self.constraint.where)
+        places = [at for at in np.flatnonzero(is_named).tolist() if counts.slices[at] in self._slices]
+        return MissingInputs(list(stoppages.of_places(counts, self.slicing, places)), stoppages.needs_earlier)
+
     def values(self, window: Window, like: Window | None = None) -> CountedValues:
-        counts, scale = rows_by_slice([window], self.scene.model, self.slicing), 1.0
+        counts, scale = rows_by_slice(window.states, self.scene.model, self.slicing), 1.0
         if like is not None:
             days = sum(map(self.scene.periods.calendar.days, range(like.first, like.after)))
             scale = days / sum(map(self.scene.periods.calendar.days, (one.number for one in window.states)))
@@ -87,13 +107,14 @@ class RowsWatch(CountWatch):
 
     @cached_property
     def _slices(self) -> list[tuple[str | None, ...]]:
-        """A slice that has vanished has no rows. It is known from the reference, or the period before."""
+        """Those of any period or of the reference, since a slice that has vanished has 0 rows."""
         scene = self.scene
-        filled = (one for one in scene.latest_first() if one.filled and one.first < self.windows[-1].first)
-        windows = [*self.windows, *islice(filled, 1), *filter(None, [scene.reference])]
-        if self.constraint.where:
-            windows = [window_between(scene.periods, None, None)]
-        return list(rows_by_slice(windows, scene.model, self.slicing))
+        of_reference = rows_by_slice(
+            scene.reference.states if scene.reference else (), scene.model, self.slicing
+        )
+        known = dict.fromkeys([*scene.counts(self.slicing, by_class=False).slices, *of_reference])
+        retired = set() if self.constraint.where else scene.retired_among(self.slicing)
+        return [values for values in known if values not in retired]
 
 
 class DriftWatch(CountWatch):
@@ -118,7 +139,32 @@ class DriftWatch(CountWatch):
 
     def checked(self, among: int | None = None) -> Checked:
         _ = self._bins  # A reference that will not do is refused even while nothing can be judged.
-        return super().checked(among)
+        checked = super().checked(among)
+        if among is None or isinstance(self._bins, str) or self.constraint.is_floor:
+            return checked
+        return [
+            (window, check and self._allowing_for_noise(window, check, among)) for window, check in checked
+        ]
+
+    def meets(self, window: Window, check: ConstraintCheck) -> Array:
+        """The PSI of few rows may never come under its limit, so it counts without its part from chance."""
+        if check.status[0, 0] == INSUFFICIENT and not np.isnan(check.lower[0, 0]):
+            return check.constraint.holds([self._test(window).excess])
+        return super().meets(window, check)
+
+    def _allowing_for_noise(self, window: Window, check: ConstraintCheck, among: int) -> ConstraintCheck:
+        """A PSI fails only if the rows differ from the reference's beyond noise."""
+        if not check.failed[0] or lacking([window], has_intervals):
+            return check
+        level = Level(float(window.filled[-1].manifest.confidence or 0))
+        if self._test(window).p_value < level.tail(among):
+            return check
+        values = check.found_values.values
+        return replace(check, status=repeated(INSUFFICIENT, values.shape), lower=0 * values, upper=values)
+
+    def _test(self, window: Window) -> ShiftTest:
+        assert not isinstance(self._bins, str)
+        return self._bins.test(distributions_in(window, self.scene.model, self.column)[0])
 
     @cached_property
     def _bins(self) -> ReferenceBins | str:

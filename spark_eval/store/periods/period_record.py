@@ -15,6 +15,7 @@ from spark_eval.evaluation.tables import METRICS
 from spark_eval.monitoring.state import OwnMetric, PeriodState
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.distributions import Distribution, Distributions
+from spark_eval.statistics.row_sketches import RowSketch
 from spark_eval.statistics.summaries import RankSummary
 from spark_eval.store.periods.manifests import (
     Plain,
@@ -27,7 +28,7 @@ from spark_eval.store.periods.manifests import (
 from spark_eval.store.record import Record
 
 # Raise it only for a change that older readers would misread. They ignore new tables, columns and fields.
-PERIOD_FORMAT = 1
+PERIOD_FORMAT = 2
 # The table `metrics` of a record, which is also published.
 BY_PERIOD = TableLayout(
     {"period": "text", "start": "time", "end": "time", "provisional": "flag"}
@@ -56,6 +57,9 @@ def to_record(name: str, state: PeriodState, published: pd.DataFrame) -> Record:
         "provisional": state.provisional,
         "terms": state.terms,
         "own_metrics": list(map(as_plain, state.own_metrics)),
+        "sketch": as_plain(state.sketch),
+        "model_keywords": state.model_keywords,
+        "derived_slices": state.derived_slices,
         "statistics": state.statistics and _statistics_as_plain(state.statistics, tables),
         "distributions": _distributions_as_plain(state.distributions, tables),
     }
@@ -76,6 +80,10 @@ def to_state(record: Record, number: int) -> PeriodState:
         plain["statistics"] and _statistics_from(plain["statistics"], record),
         _distributions_from(plain["distributions"], record),
         tuple(rebuilt(OwnMetric, own) for own in plain["own_metrics"]),
+        # Format 1 has none of these.
+        plain.get("sketch") and RowSketch(**plain["sketch"] | {"key": tuple(plain["sketch"]["key"])}),
+        plain.get("model_keywords"),
+        tuple(plain.get("derived_slices", ())),
     )
 
 

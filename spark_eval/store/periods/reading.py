@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from pyspark.sql import SparkSession
 
@@ -22,6 +22,10 @@ from spark_eval.store.reading import BadRecord, decoded, open_record, with_piece
 
 _READ_AT_ONCE = 32  # records: no job sends the driver much, and Spark lists so many with no job of its own
 _TRIES = 4
+
+
+class DamagedPeriod(SparkEvalError):
+    """Writing it again is the fix."""
 
 
 def read_periods(
@@ -72,7 +76,7 @@ def read_periods(
 
 
 def read_states(
-    files: SparkFiles, calendar: Calendar, first: int | None, after: int | None
+    files: SparkFiles, calendar: Calendar, first: int | None, after: int | None, only: Collection[int] = ()
 ) -> list[PeriodState]:
     """A writer removes the record that it has replaced, so one that was listed may be gone."""
     folders, listed_before = month_folders(calendar, first, after), None
@@ -81,6 +85,7 @@ def read_states(
         newest = newest_per_run(period_attempts(files.scan(folders, is_large=True)[1]))
         numbers = {attempt: number_of(calendar, attempt.key) for attempt in newest}
         wanted = [one for one, number in numbers.items() if _is_between(number, first, after)]
+        wanted = [one for one in wanted if not only or numbers[one] in only]
         try:
             unread = [attempt for attempt in wanted if attempt not in found]
             for start in range(0, len(unread), _READ_AT_ONCE):
@@ -92,6 +97,16 @@ def read_states(
             listed_before = set(wanted)
             back_off(round_)
     raise AssertionError("the last round returns or raises")
+
+
+def states_to_replace(files: SparkFiles, calendar: Calendar, numbers: list[int]) -> dict[int, PeriodState]:
+    """Of these stored periods, in rising order. A damaged one is left out, since it has nothing to lose."""
+    try:
+        states = read_states(files, calendar, numbers[0], numbers[-1] + 1, set(numbers)) if numbers else []
+    except DamagedPeriod:
+        halves = [numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]] if len(numbers) > 1 else []
+        states = [state for half in halves for state in states_to_replace(files, calendar, half).values()]
+    return {state.number: state for state in states}
 
 
 def stored_numbers(files: SparkFiles, calendar: Calendar) -> list[int]:
@@ -131,7 +146,7 @@ def _alike(files: SparkFiles, calendar: Calendar, states: list[PeriodState]) -> 
 
 def _for_a_period(error: SparkEvalError) -> SparkEvalError:
     if isinstance(error, BadRecord) and error.damage is not None:
-        return SparkEvalError(f"{error.damage}. Evaluate that period and write it again.")
+        return DamagedPeriod(f"{error.damage}. Evaluate that period and write it again.")
     return error
 
 

@@ -1,0 +1,72 @@
+"""Each period's `RowSketch`, from a few more aggregates in the main pass."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from spark_eval.core.fingerprints import CHECKSUM_BITS
+from spark_eval.engine.aggregates import COUNT
+from spark_eval.engine.period_columns import IS_IMPUTED, PeriodSpec
+from spark_eval.engine.scan import Scan
+from spark_eval.statistics.arrays import Array, positions_in
+from spark_eval.statistics.cells import BUCKET
+from spark_eval.statistics.groups import DATASET
+from spark_eval.statistics.manifest import Manifest
+from spark_eval.statistics.row_sketches import NO_HASH, RowSketch
+from spark_eval.tasks.base.inputs import SourceColumns
+
+_HASHES_OF_A_BUCKET, _HASHES_WITHOUT_BUCKETS = 2, 12
+
+
+def derive_sketched_columns(source: SourceColumns, spec: PeriodSpec) -> None:
+    if spec.keys:  # As text, so that a key read from CSV equals the same one read from Parquet.
+        texts = [f"CAST({source.take(name, 'key').as_identity()} AS STRING)" for name in spec.keys]
+        source.derive(f"xxhash64({', '.join(texts)})", "key_hash")
+    if spec.missing_label is not None:
+        source.derive(source.take(IS_IMPUTED, "missing_label").sql, "is_imputed")
+
+
+def sketch_aggregates(manifest: Manifest, spec: PeriodSpec) -> tuple[list[str], list[str]]:
+    """Of a cell's rows, and of those whose label is not imputed. Stored sketches rest on these hashes."""
+
+    def aggregates(count: str, key: str) -> list[str]:
+        hashes = _HASHES_OF_A_BUCKET if manifest.buckets > 1 else _HASHES_WITHOUT_BUCKETS
+        # Each odd factor of 31 bits gives another order of 32-bit numbers, and cannot overflow.
+        factors = [2 * pow(69_069, at + 2, 2**30) + 1 for at in range(hashes)]
+        least = [f"min(({key} & {NO_HASH - 1}L) * {factor}L & {NO_HASH - 1}L)" for factor in factors]
+        return [count, f"sum({key} & {2**CHECKSUM_BITS - 1})", *least] if manifest.key else [count]
+
+    of_rows = aggregates(COUNT, "key_hash")
+    if spec.missing_label is None:
+        return of_rows, of_rows
+    return of_rows, aggregates("count_if(NOT is_imputed)", "IF(is_imputed, NULL, key_hash)")
+
+
+def sketches_in(scan: Scan, source: SourceColumns, spec: PeriodSpec) -> dict[str, RowSketch]:
+    """By dataset. The scan holds the valid and the unlabelled rows."""
+    once, manifest = scan.each_row_once(), scan.rows.manifest
+    datasets, buckets = once.table[DATASET].unique().to_pylist(), manifest.buckets if manifest.key else 1
+    slots = positions_in(once.table[DATASET], datasets) * buckets + once.key(BUCKET) % buckets
+
+    def tables(aggregates: list[str], kept: Array) -> Array:
+        table = np.zeros((len(datasets) * buckets, len(aggregates)), dtype=np.int64)
+        table[:, 2:] = NO_HASH
+        for at, sql in enumerate(aggregates):
+            combine, nothing = (np.add, 0) if at < 2 else (np.minimum, NO_HASH)
+            values = once.result(sql).cast(pa.int64()).fill_null(nothing).to_numpy()
+            combine.at(table[:, at], slots[kept], values[kept])
+        return table.reshape(len(datasets), buckets, -1)
+
+    of_rows, of_labelled = sketch_aggregates(manifest, spec)
+    rows, labelled = (
+        tables(of_rows, np.ones(len(slots), dtype=bool)),
+        tables(of_labelled, once.key("fault") == 0),
+    )
+    key = tuple(name.lower() for name in manifest.key)
+    spellings = [source.take(name, "key").spelling for name in spec.clusters or spec.keys]
+    bucketing = f"{buckets} by {', '.join(spellings)}"
+    return {
+        dataset: RowSketch(key, bucketing, rows[at].tolist(), labelled[at].tolist())
+        for at, dataset in enumerate(datasets)
+    }

@@ -1,0 +1,160 @@
+"""Flags, labels or a slice's rows that have stopped coming, which leaves a metric null or looking good."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_eval.core.errors import counted
+from spark_eval.evaluation.slices import place_name, slice_name
+from spark_eval.metrics.registry import Definition
+from spark_eval.monitoring.counts import CountsOverTime
+from spark_eval.monitoring.scene import Scene
+from spark_eval.statistics.arrays import Array
+from spark_eval.tasks.base.task import task_named
+
+FEWEST_EXPECTED = 10  # The chance that none of so many comes is 1 in 22,000.
+LOOKBACK = 28  # periods, up to the last one that had any, which give the usual rate
+_BY_CHANCE = 0.001
+
+
+class Gap(NamedTuple):
+    """Of one place's count."""
+
+    last: int  # the position of the last period that had any
+    expected: float  # how many would have come since
+    is_stopped: bool
+
+
+def gap_in(counts: Array, exposure: Array, may_pause: bool = False) -> Gap | None:
+    """None if there never was any. The count goes with `exposure`, so a quiet period expects few.
+
+    With `may_pause`, a gap like an earlier one is usual, as for a slice that has rows only at weekends.
+    """
+    seen = np.flatnonzero(counts)
+    if not len(seen):
+        return None
+    exposed = np.flatnonzero(exposure[: seen[-1] + 1])[-LOOKBACK:]
+    seen = seen[seen >= exposed[0]]
+    total = np.cumsum(exposure)
+    had, before = counts[seen].sum(), exposure[seen[0] : seen[-1] + 1].sum()
+    since, pauses = total[-1] - total[seen[-1]], total[seen[1:] - 1] - total[seen[:-1]]
+    expected = had * since / before
+    # A rate from a handful is itself uncertain, which this exact test allows for.
+    is_sure = had >= FEWEST_EXPECTED or (before / (before + since)) ** had < _BY_CHANCE
+    is_usual = may_pause and since <= 2 * pauses.max(initial=0)
+    return Gap(
+        int(seen[-1]), expected, bool(round(expected, 6) >= FEWEST_EXPECTED and is_sure and not is_usual)
+    )
+
+
+@dataclass
+class Stoppages:
+    """Of what one constraint rests on. `definition` is None for a user's function and for a count."""
+
+    scene: Scene
+    definition: Definition | None
+    needs_labels: bool
+    reads_decisions: bool
+    needs_earlier: bool = False  # set if periods before the first one could change what was found
+
+    def of_model(self) -> Iterator[str]:
+        counts = self.scene.counts((), by_class=False)
+        if not counts.states:
+            return
+        is_binary = task_named(counts.states[0].manifest.task).has_positive_class
+        if is_binary and self.reads_decisions:
+            yield from self._stopped("No row was flagged", counts, 0, counts.flagged, counts.rows)
+        if self.needs_labels:
+            of_labels = list(self._of_labels(counts))
+            yield from of_labels
+            if is_binary and self._needs_positives and not of_labels:
+                yield from self._of_positives(counts, 0, "")
+
+    def of_places(self, counts: CountsOverTime, slicing: tuple[str, ...], places: list[int]) -> Iterator[str]:
+        """The first thing that has stopped in each of these slices or classes."""
+        totals = np.array([[state.rows(self.scene.model)[0]] for state in counts.states])
+        is_final = _is_final(counts)
+        for at in places:
+            name = slice_name(slicing, counts.slices[at])
+            where, usual = f" for {place_name(name, counts.classes[at])}", counts.rows[:, at]
+            if usual.max() < self.scene.rules.min_support:
+                continue
+            reasons = []
+            if slicing and counts.classes[at] is None:
+                fix = f" If it has gone on purpose, add {name!r} to retired."
+                reasons += self._stopped(
+                    f"No row came{where}", counts, at, counts.rows, totals, fix, may_pause=True
+                )
+                if self.needs_labels:
+                    labelled, rows = counts.labelled * is_final, counts.rows * is_final
+                    reasons += self._stopped(f"No label came{where}", counts, at, labelled, rows)
+            if self.definition is not None and self.definition.support == "flagged":
+                exposure = counts.rows if counts.classes[at] is None else counts.labelled
+                reasons += self._stopped(f"No row was flagged{where}", counts, at, counts.flagged, exposure)
+            elif self._needs_positives:
+                reasons += self._of_positives(counts, at, where)
+            yield from reasons[:1]
+
+    @property
+    def _needs_positives(self) -> bool:
+        """Whether the metric is null without them."""
+        known = self.definition
+        return (
+            known is not None
+            and known.support != "flagged"
+            and (known.rests_on_positives or known.needs.needs_sort)
+        )
+
+    def _of_positives(self, counts: CountsOverTime, at: int, where: str) -> list[str]:
+        positives, labelled = counts.positives * _is_final(counts), counts.labelled * _is_final(counts)
+        return self._stopped(f"No positive label came{where}", counts, at, positives, labelled)
+
+    def _of_labels(self, counts: CountsOverTime) -> Iterator[str]:
+        scene, is_final = self.scene, _is_final(counts)
+        given = np.array([[state.given_labels(scene.model)] for state in counts.states]) * is_final
+        fix = " Check the feed of labels, and that its keys are spelled as the predictions' are."
+        yield from self._stopped("No label came", counts, 0, given, counts.rows * is_final, fix)
+        final = [state for state in counts.states if not state.provisional]
+        if final and not given.any():
+            # With no earlier labels to go by, the model's own flags say how many to expect.
+            flagged = (counts.flagged * is_final).sum() if final[-1].imputes_labels else 0
+            if max(len(final), flagged) >= FEWEST_EXPECTED:
+                periods = scene.periods.calendar.listed([state.number for state in final])
+                yield f"No label has ever come, though {periods} should have theirs by now.{fix}"
+        waiting = [one.number for one in counts.states if scene.is_overdue(one)]
+        waiting = [number for number in waiting if not final or number > final[-1].number]
+        if len(waiting) >= FEWEST_EXPECTED:
+            yield (
+                f"The labels of {counted(len(waiting), 'period')} are due, and no later period is final: "
+                f"evaluate {scene.periods.calendar.listed(waiting)} again."
+            )
+
+    def _stopped(
+        self,
+        what: str,
+        counts: CountsOverTime,
+        at: int,
+        events: Array,
+        exposure: Array,
+        fix: str = "",
+        may_pause: bool = False,
+    ) -> list[str]:
+        gap = gap_in(events[:, at], np.broadcast_to(exposure, events.shape)[:, at], may_pause)
+        if gap is None:
+            self.needs_earlier |= events.shape[1] == 1
+            return []
+        self.needs_earlier |= gap.expected > 0 and gap.last + 1 < LOOKBACK
+        if not gap.is_stopped:
+            return []
+        last = self.scene.periods.calendar.name(counts.states[gap.last].number)
+        return [
+            f"{what} after {last}, where the earlier periods would have given about {gap.expected:,.0f}.{fix}"
+        ]
+
+
+def _is_final(counts: CountsOverTime) -> Array:
+    return np.array([[not state.provisional] for state in counts.states])
