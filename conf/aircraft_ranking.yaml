@@ -14,7 +14,6 @@ evaluate:
   metrics: [ndcg_at_10, recall_at_10, hit_rate_at_3]
   slices: [carrier]
   baseline: popular
-  confidence: 0.95
 select:
   maximize: ndcg_at_10
   subject_to: [recall_at_10 >= baseline for each carrier]

@@ -11,18 +11,15 @@ evaluate:
   dataset_column: split
   slices: [carrier, origin]
   baseline: schedule
-  confidence: 0.95
   time: time
 tune:
   maximize: recall
   subject_to: [false_positive_rate <= 0.1]
   dataset: dev
-  confident: true
 select:
   maximize: recall
   subject_to: [false_positive_rate <= 0.1, latency_ms < 10]
   dataset: dev
-  confident: true
   confirm_on: test
   facts:  # measured by scripts/make_flights.py
     schedule: {latency_ms: 2.7}

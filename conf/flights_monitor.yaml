@@ -9,7 +9,6 @@ periods:
   scores: {boosted: p_boosted}
   key: id
   slices: [origin]
-  confidence: 0.95
   time: time
   every: week
   time_zone: America/New_York
@@ -28,7 +27,6 @@ monitor:
     - rows >= 1000
   last: 3
   at_least: 2
-  confident: true
 
 output:
   path: out/flights_periods

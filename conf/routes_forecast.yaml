@@ -16,7 +16,6 @@ evaluate:
   season: 7
   slices: [horizon, origin]
   baseline: last_week
-  confidence: 0.95
 select:
   minimize: mase
   subject_to: [coverage_0.8 >= 0.7]

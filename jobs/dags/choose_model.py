@@ -28,6 +28,7 @@ def spark_job(name: str, settings: dict[str, str]) -> SparkSubmitOperator:
         py_files=f"{HOME}/dist/spark_eval.zip",
         files=f"{HOME}/jobs/dags/{name}.yaml",
         application_args=[f"--config={name}.yaml", *(f"--set={k}={v}" for k, v in settings.items())],
+        durable=False,  # The operator's default refuses YARN's cluster mode.
     )
 
 
@@ -63,6 +64,7 @@ def choose_model() -> None:
 
     @task.branch
     def decide(decision: dict[str, Any]) -> str:
+        # True only for the verdict "ship", which takes a test that was run and passed.
         return "promote" if decision["promote"] else "keep"
 
     @task

@@ -3,6 +3,7 @@ evaluate:
   task: binary
   label: late
   scores: {schedule: p_schedule, logistic: p_logistic, boosted: p_boosted, ensemble: p_ensemble}
+  key: id
   dataset_column: part
   slices: [carrier]
   baseline: schedule
@@ -10,6 +11,7 @@ evaluate:
 select:
   maximize: f1
   dataset: dev
+  confirm_on: test
   facts:
     schedule: {latency_ms: 3}
     logistic: {latency_ms: 3}

@@ -3,7 +3,7 @@
 # MAGIC # Which model should we ship?
 # MAGIC
 # MAGIC Splits held-out predictions into dev and test, tunes each model's threshold and chooses on dev,
-# MAGIC reports on test, and stores the run. With `input_table` empty, it uses the package's flights.
+# MAGIC confirms on test, and stores the run. With `input_table` empty, it uses the package's flights.
 # MAGIC
 # MAGIC It needs the wheel from `dist/databricks/`, as a cluster library or in the notebook's environment.
 
@@ -22,6 +22,7 @@ dbutils.widgets.text("input_table", "", "Table of held-out predictions")
 dbutils.widgets.text("key", "id", "Column that identifies a row")
 dbutils.widgets.text("label", "late", "Label column")
 dbutils.widgets.text("scores", "p_schedule, p_logistic, p_boosted", "Score columns, the model in use first")
+dbutils.widgets.text("threshold_in_use", "0.5", "Threshold of the model in use (empty: tune it too)")
 dbutils.widgets.text("slices", "carrier, origin", "Columns to slice by")
 dbutils.widgets.dropdown("maximize", "f1", ["f1", "recall", "precision", "accuracy"], "Objective")
 dbutils.widgets.text("subject_to", "precision >= 0.3", "Constraints, separated by semicolons")
@@ -67,34 +68,32 @@ parts = se.split(
 
 # COMMAND ----------
 
-columns = {
-    "task": "binary",
-    "label": widget("label"),
-    "scores": listed("scores"),
-    "slices": listed("slices"),
-    "dataset_column": "part",
-}
+in_use = listed("scores")[0]
 goal = {"maximize": widget("maximize"), "subject_to": listed("subject_to", ";"), "dataset": "dev"}
 
-tuning = se.tune_threshold(parts, **columns, **goal)
-result = se.evaluate(
+tuning = se.tune_threshold(
     parts,
-    **columns,
-    threshold=tuning.thresholds,
-    baseline=listed("scores")[0],
+    label=widget("label"),
+    scores=listed("scores"),
     key=widget("key"),
-    confidence=0.95,
+    slices=listed("slices"),
+    dataset_column="part",
+    baseline=in_use,
+    threshold={in_use: float(widget("threshold_in_use"))} if widget("threshold_in_use") else None,
+    **goal,
 )
+result = tuning.evaluation
 display(result.metrics.where("dataset = 'test' AND slice = 'overall'"))
 
 # COMMAND ----------
 
 # MAGIC %md
 # MAGIC ## Choose
+# MAGIC Act on `promote`, which is true only for the verdict `ship`.
 
 # COMMAND ----------
 
-choice = se.select(result, **goal)
+choice = se.select(result, **goal, confirm_on="test")
 display(choice.table)
 
 # COMMAND ----------

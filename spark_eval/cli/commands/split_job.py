@@ -200,7 +200,7 @@ def _require_same_parts(folder: SplitFolder, rows: DataFrame, columns: list[str]
 
 def _rival(folder: SplitFolder) -> SparkEvalError:
     return SparkEvalError(
-        f"Another split job wrote to {folder.files.root} while this one ran. Give each job a folder of its own."
+        f"Another split job wrote to {folder.files.root} while this one ran. Give each its own folder."
     )
 
 

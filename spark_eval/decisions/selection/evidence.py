@@ -22,7 +22,7 @@ _ADD_A_CONSTRAINT = "Add a constraint on a metric that says what is good enough"
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ShippingEvidence:
     """For a winner that is not the baseline. Models are known by their position."""
 
     winner: int

@@ -23,7 +23,7 @@ from spark_eval.decisions.selection.confirmation import (
     sure_failure,
     unconfirmed_lead,
 )
-from spark_eval.decisions.selection.evidence import Evidence
+from spark_eval.decisions.selection.evidence import ShippingEvidence
 from spark_eval.decisions.selection.notes import remarks_on, warnings_on
 from spark_eval.decisions.selection.objective import Objective
 from spark_eval.decisions.selection.ranking import Ranking
@@ -218,7 +218,7 @@ def _verdict(
         return "not_confirmed", ""
     if confirmation.unconfirmed_on is not None:
         return "not_enough_evidence", ""
-    return Evidence(ranking.winner, ranking, candidates, facts, rules).verdict()
+    return ShippingEvidence(ranking.winner, ranking, candidates, facts, rules).verdict()
 
 
 def _basis(source: MetricSource, goal: Goal) -> str:
