@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from benchmarks.harness import session
 from spark_eval.evaluation.result import worst_slices_frame
 from spark_eval.statistics.arrays import Array
 
-CHALLENGERS, SLICES = 20, 500
+SLICES = 500
 _SHARED = {"confidence": 0.95, "key": "id"}
 
 
@@ -41,11 +42,11 @@ class Simulation:
         )
         return self.spark.read.parquet(str(path))
 
-    def promotions(self, trials: int, lead: float = 0.0, rows: int = 2000) -> Array:
-        """Who wins each trial. The challenger m0 leads by so many standard errors of its difference."""
+    def promotions(self, trials: int, lead: float = 0.0, rows: int = 2000, challengers: int = 20) -> Array:
+        """Who is promoted in each trial, or "". m0 leads by so many standard errors of its difference."""
         label, names = (
             self.rng.integers(0, 2, (trials, rows)),
-            ["old", *(f"m{i}" for i in range(CHALLENGERS))],
+            ["old", *(f"m{i}" for i in range(challengers))],
         )
         best = brentq(lambda p: p - 0.8 - lead * np.sqrt((0.8 * 0.2 + p * (1 - p)) / rows), 0.7, 1)
         accuracy = dict.fromkeys(names, 0.8) | {"m0": best}
@@ -54,9 +55,36 @@ class Simulation:
             self.table(label=label, **models), "binary", predictions=names, metrics=["accuracy"],
             dataset_column="trial", baseline="old", **_SHARED,
         )  # fmt: skip
-        return np.array([se.select(one, maximize="accuracy", confident=True).winner for one in _each(result)])
+        return np.array([_promoted(se.select(one, maximize="accuracy")) for one in _each(result)])
 
-    def tuned_precision(self, trials: int, rows: int, confident: bool = True, cluster_size: int = 1) -> Array:
+    def tuned_promotions(self, trials: int, separation: float, rows: int = 4000) -> Array:
+        """Who is promoted after tuning on dev, with as many rows of test. The baseline separates by 1.5."""
+        goal = {"maximize": "recall", "subject_to": "precision >= 0.6", "dataset": "dev"}
+        promoted = []
+        for _ in range(trials):
+            label = (self.rng.random((1, 2 * rows)) < 0.2).astype(int)
+            old, new = (
+                ndtr(self.rng.normal(size=label.shape) + own * label - 1) for own in (1.5, separation)
+            )
+            df = self.table(label=label, old=old, new=new, part=np.repeat(["dev", "test"], rows))
+            tuning = se.tune_threshold(
+                df, scores=["old", "new"], baseline="old", dataset_column="part", **goal
+            )
+            promoted.append(_promoted(se.select(tuning.evaluation, confirm_on="test", **goal)))
+        return np.array(promoted)
+
+    def heavy_tails(self, trials: int, rows: int = 2000) -> Array:
+        """Whether `rmse <= 5.4` passes, where it is truly 5.42 and errors are Student's t with 3 degrees."""
+        errors = self.rng.standard_t(3, (trials, rows)) * 5.42 / np.sqrt(3)
+        df = self.table(label=errors, zero=0 * errors)
+        result = se.evaluate(df, "regression", predictions="zero", dataset_column="trial", **_SHARED)
+        return np.array(
+            [se.select(one, minimize="rmse", subject_to="rmse <= 5.4").promote for one in _each(result)]
+        )
+
+    def tuned_precision(
+        self, trials: int, rows: int, confident: bool | None = None, cluster_size: int = 1
+    ) -> Array:
         """The population's precision at each trial's threshold, tuned to 0.9. NaN where none qualified."""
 
         def noise() -> Array:
@@ -68,7 +96,6 @@ class Simulation:
         tuning = se.tune_threshold(
             df, scores="score", model_column="trial", cluster="user" if cluster_size > 1 else None,
             metrics=["precision"], maximize="recall", subject_to="precision >= 0.9", confident=confident,
-            confidence=0.95,
         )  # fmt: skip
         thresholds = np.array(list(tuning.thresholds.values()), dtype=float)
         tp, fp = 0.2 * ndtr(2 - thresholds), 0.8 * ndtr(-thresholds)
@@ -121,6 +148,10 @@ class Simulation:
         }
 
 
+def _promoted(choice: se.Selection) -> str:
+    return str(choice.winner) if choice.promote else ""
+
+
 def _each(result: se.Evaluation) -> Iterator[se.Evaluation]:
     """Each dataset as a result of its own, so that no trial searches the tables of all."""
     parts = {name: dict(list(table.groupby("dataset"))) for name, table in result.frames.items()}
@@ -144,17 +175,27 @@ def main() -> None:
     trials = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
     with tempfile.TemporaryDirectory() as folder:
         run = Simulation(session("3g"), Path(folder))
-        _report(
-            "an equal challenger is promoted", _in_batches(trials, 500, lambda n: run.promotions(n) != "old")
-        )
-        _report(
-            "a lead of 4 errors is found", _in_batches(trials, 500, lambda n: run.promotions(n, 4) == "m0")
-        )
+        for count in (1, 20):
+            equal, ahead = (partial(run.promotions, lead=lead, challengers=count) for lead in (0, 4))
+            _report(
+                f"one of {count} equal challengers is promoted",
+                {"": _in_batches(trials, 500, equal)[""] != ""},
+            )
+            _report(
+                f"of {count}, one that leads by 4 errors is",
+                {"": _in_batches(trials, 500, ahead)[""] == "m0"},
+            )
+        for separation in (1.5, 1.9):
+            promoted = run.tuned_promotions(trials // 10, separation)
+            _report(
+                f"after tuning, a separation of {separation} against 1.5 is promoted", {"": promoted == "new"}
+            )
+        _report("rmse <= 5.4 passes on heavy tails", _in_batches(trials, 500, run.heavy_tails))
         for rows, confident, size in (
             (2000, False, 1),
-            (2000, True, 1),
-            (20_000, True, 1),
-            (10_000, True, 20),
+            (2000, None, 1),
+            (20_000, None, 1),
+            (10_000, None, 20),
         ):
             found = _in_batches(trials // 2, 50, lambda n: run.tuned_precision(n, rows, confident, size))[""]  # noqa: B023
             outcomes = {"holds": found[~np.isnan(found)] >= 0.9, "none qualifies": np.isnan(found)}

@@ -5,15 +5,17 @@ Run it with `python -m benchmarks.monitoring [TRIALS]`. docs/monitoring.md has t
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 from sklearn import metrics as sk
 
 import spark_eval as se
-from benchmarks.simulated_periods import Day, simulated_periods
+from benchmarks.simulated_periods import CALENDAR, Day, simulated_periods
 from spark_eval.statistics.arrays import Array
 
 SHAPES: dict[str, Callable[[Array], Array]] = {
@@ -32,6 +34,7 @@ WITH_INTERVALS = [
     "precision_at_recall_0.5",
 ]
 SLICES, LIMIT = 25, 0.6
+_DAYS_IN_A_STORE = 50
 
 
 def scored_days(
@@ -77,23 +80,56 @@ def coverage(trials: int, days: int, rows: int) -> dict[str, float]:
     return {metric: float(np.mean(own)) for metric, own in held.items()}
 
 
-def alarm_rate(days: int, positives: int, fall: float, confident: bool = True, seed: int = 0) -> float:
-    """Every slice's recall is at its limit, but for one that is `fall` standard errors below."""
+def alarm_days(days: list[Day], subject_to: list[str], metrics: list[str]) -> Array:
+    """Whether each day's `monitor` raises an alarm, with default settings, in stores of up to 50 days."""
+    found = []
+    for start in range(0, len(days), _DAYS_IN_A_STORE):
+        past = simulated_periods(days[start : start + _DAYS_IN_A_STORE], metrics)
+        ends = [CALENDAR.name(state.number + 1) for state in past.states]
+        found += [se.monitor(past, subject_to, until=until).ok is False for until in ends]
+    return np.array(found)
+
+
+def alarm_rate(days: int, positives: int, fall: float, recall: float = LIMIT, seed: int = 0) -> float:
+    """Every slice has this recall, but for one that is `fall` standard errors below."""
     rng, slices = np.random.default_rng(seed), np.repeat(np.arange(SLICES), positives)
-    recall = LIMIT - fall * np.sqrt(LIMIT * (1 - LIMIT) / positives) * (slices == 0)
+    recalls = recall - fall * np.sqrt(LIMIT * (1 - LIMIT) / positives) * (slices == 0)
     simulated = [
-        Day(np.ones(len(slices), dtype=int), 1.0 * (rng.random(len(slices)) < recall), slices)
+        Day(np.ones(len(slices), dtype=int), 1.0 * (rng.random(len(slices)) < recalls), slices)
         for _ in range(days)
     ]
-    # A day's checks do not depend on `last`, so one call gives those of every day.
-    health = se.monitor(
-        simulated_periods(simulated, ["recall"]),
-        f"recall >= {LIMIT} for each g",
-        last=days,
-        confident=confident,
+    return float(alarm_days(simulated, [f"recall >= {LIMIT} for each g"], ["recall"]).mean())
+
+
+def small_day(rng: np.random.Generator, rows: int) -> Day:
+    """A fifth of the rows are positive. Recall is 0.8, and precision 2/3."""
+    label = (rng.random(rows) < 0.2).astype(int)
+    return Day(label, 1.0 * (rng.random(rows) < np.where(label, 0.8, 0.1)))
+
+
+def small_days_alarm_rate(days: int, rows: int, seed: int = 0) -> float:
+    """Of a model that is exactly at both of its limits."""
+    rng, limits = np.random.default_rng(seed), ["recall >= 0.8", "precision >= 0.6666"]
+    return float(
+        alarm_days([small_day(rng, rows) for _ in range(days)], limits, ["recall", "precision"]).mean()
     )
-    failed = health.frames["checks"].query("status == 'failed'")
-    return (failed[failed["slice"] == "g=0"] if fall else failed)["period"].nunique() / days
+
+
+def alarms_in_time(trials: int, rows: int, stops: str, seed: int = 0) -> float:
+    """The share of trials with an alarm on the day by which the 14 days before would have given 10."""
+    rng, in_time = np.random.default_rng(seed), 0
+    for _ in range(trials):
+        healthy = [small_day(rng, rows) for _ in range(14)]
+        a_day = np.mean([day.score.sum() if stops == "flags" else rows for day in healthy])
+        later = [small_day(rng, rows) for _ in range(math.ceil(10 / a_day))]
+        dead = [
+            replace(day, score=0 * day.score) if stops == "flags" else replace(day, label=day.label - 2)
+            for day in later
+        ]
+        in_time += (
+            se.monitor(simulated_periods(healthy + dead, ["precision"]), "precision >= 0.5").ok is False
+        )
+    return in_time / trials
 
 
 def main(trials: int) -> None:
@@ -113,14 +149,24 @@ def main(trials: int) -> None:
         print(f"Coverage of 95% intervals over {days} days of {rows:,} rows, {trials:,} trials")
         for metric, share in coverage(trials, days, rows).items():
             print(f"  {metric:<28}{share:.1%}")
-    print(f"Days with an alarm, of {trials:,}: at the limit; 5 standard errors below; without confident")
+    alarms(trials)
+
+
+def alarms(trials: int) -> None:
+    print(
+        f"Days with an alarm, of {trials:,}: at the limit; 0.05 above it; one slice 5 standard errors below"
+    )
     for positives in (50, 400, 2_000):
-        rates = [
-            alarm_rate(trials, positives, 0),
-            alarm_rate(trials, positives, 5),
-            alarm_rate(100, positives, 0, False),
-        ]
+        rates = [alarm_rate(trials, positives, 0), alarm_rate(trials, positives, 0, LIMIT + 0.05)]
+        rates.append(alarm_rate(trials, positives, 5))
         print(f"  {positives:>5,} positives in each slice", "  ".join(f"{rate:.1%}" for rate in rates))
+    print(f"  30 rows a day, at two limits  {small_days_alarm_rate(trials, 30):.1%}")
+    for stops in ("flags", "labels"):
+        rates = [alarms_in_time(trials // 5, rows, stops) for rows in (5, 30, 1_000)]
+        print(
+            f"In time when {stops} stop, at 5, 30 and 1,000 rows a day",
+            "  ".join(f"{rate:.1%}" for rate in rates),
+        )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,10 @@ from spark_eval.metrics import registry
 from spark_eval.tasks.base.task import task_named, task_names
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {
+    page.name: page
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+}
 EXAMPLES = {
     name: re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S) for name, page in PAGES.items()
 }
@@ -45,7 +48,10 @@ def test_links_lead_somewhere(name):
 
 
 def test_the_readme_lists_every_page():
-    assert [name for name in PAGES if f"docs/{name}" not in PAGES["README.md"].read_text()] == ["README.md"]
+    readme = PAGES["README.md"].read_text()
+    assert [name for name, page in PAGES.items() if f"({page.relative_to(ROOT)}" not in readme] == [
+        "README.md"
+    ]
 
 
 def test_every_metric_is_described():

@@ -35,6 +35,11 @@ from spark_eval.store.layout import Root
 EVERY_FILE_OR_FAIL = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
 # S3A's staging committers would otherwise refuse, or delete, all that lies below the destination.
 KEEP_OTHER_FILES = {"fs.s3a.committer.staging.conflict-mode": "append"}
+# Whatever the session's settings, an overwrite empties the whole folder, and leaves no _SUCCESS file in it.
+STATIC_AND_UNMARKED = {
+    "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
+    "partitionOverwriteMode": "static",
+}
 
 _VANISHED = re.compile("FileNotFoundException|FILE_NOT_EXIST|does not exist|No such file")
 _DAMAGED = re.compile("ChecksumException|is not a Parquet file")
@@ -123,7 +128,7 @@ class SparkFiles:
     def clear(self, folder: str) -> None:
         """Spark cannot delete, but a table with partitions and no rows replaces a folder by an empty one."""
         nothing = self.spark.range(0, 0, 1, 1).selectExpr("id", "id AS part")
-        self._save(nothing.write.partitionBy("part").option("partitionOverwriteMode", "static"), folder)
+        self._save(nothing.write.partitionBy("part").options(**STATIC_AND_UNMARKED), folder)
 
     def refuse_foreign(self, folders: Sequence[str], is_own: Callable[[str], bool]) -> None:
         for folder, found in zip(folders, self.each(self.below, folders), strict=True):

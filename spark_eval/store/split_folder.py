@@ -30,7 +30,14 @@ from spark_eval.core.local_files import require_writable
 from spark_eval.core.paths import without_globs
 from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_cancelled, without_logged_traces
 from spark_eval.core.split_marks import with_marks_of_folders
-from spark_eval.store.files import EVERY_FILE_OR_FAIL, KEEP_OTHER_FILES, SparkFiles, StoreError, is_there
+from spark_eval.store.files import (
+    EVERY_FILE_OR_FAIL,
+    KEEP_OTHER_FILES,
+    STATIC_AND_UNMARKED,
+    SparkFiles,
+    StoreError,
+    is_there,
+)
 
 _CLAIM, _SUMMARY, _STAGING = "_claim", "_summary", "_temporary"
 _PART_FILE = re.compile(r"([^/=]+=[^/]*)/([^/=]+=[^/]*/)?part-\d+-[\w.-]+\.parquet")
@@ -39,11 +46,6 @@ _REFUSED_BY_STORAGE = (
     "(?i)no space left|file too large|quota ?exceeded|read-only file system|mkdirs failed"
     r"|/_temporary/|/__magic|\.(?:setupJob|commitTask|commitJob)\("
 )
-_WRITE_OPTIONS = {
-    "mapreduce.fileoutputcommitter.marksuccessfuljobs": "false",
-    "partitionOverwriteMode": "static",
-    **KEEP_OTHER_FILES,
-}
 
 
 class SplitFolder:
@@ -186,4 +188,4 @@ def refuse_unfinished(spark: SparkSession, path: str, shares_our_disk: bool) -> 
 
 
 def _writer(df: DataFrame, mode: str) -> DataFrameWriter:
-    return df.write.mode(mode).options(**_WRITE_OPTIONS)
+    return df.write.mode(mode).options(**STATIC_AND_UNMARKED, **KEEP_OTHER_FILES)

@@ -58,10 +58,10 @@ def test_the_demo_runs_quietly_from_a_zip_and_agrees_with_scikit_learn(tmp_path)
         "95% intervals",
         "threshold",
         "Decision: Ship boosted",
-        "meets both constraints on test",
+        "on test too",
         "Remedy:",
         "Worst slices",
-        "Slices found by error: airport_delay >= 5",
+        "Slices found by error: airport_delay >= 4",
     ):
         assert part in done.stdout
 

@@ -27,7 +27,7 @@ evaluate:
 
 
 def test_a_run_from_a_csv_to_the_store_and_a_second_choice(spark, cli, tmp_path):
-    ROWS.to_csv(tmp_path / "in.csv", sep=";", decimal=",", index=False)
+    pd.concat([ROWS] * 50).to_csv(tmp_path / "in.csv", sep=";", decimal=",", index=False)
     store, summary = tmp_path / "store", tmp_path / "x" / "summary.json"
     job = [
         "evaluate",
@@ -44,7 +44,7 @@ def test_a_run_from_a_csv_to_the_store_and_a_second_choice(spark, cli, tmp_path)
         "--maximize",
         "f2",
         "--subject-to",
-        "recall >= 0.5 for each country",
+        "recall >= 0.3 for each country",
         "ms < 100",
         "--require-winner",
     ]
@@ -69,7 +69,7 @@ def test_a_run_from_a_csv_to_the_store_and_a_second_choice(spark, cli, tmp_path)
     assert cli(*job, "--if-exists", "skip").out == done.out
     assert "already stored" in cli(*job, "--if-exists", "error").err
     assert "Decision: Keep old." in cli("select", store, "--subject-to", "ms < 90").out
-    assert "Goal: minimize ms, with recall >= 0.5" in cli("select", store, "--minimize", "ms").out
+    assert "Goal: minimize ms, with recall >= 0.3" in cli("select", store, "--minimize", "ms").out
     assert snapshot(store / "metrics") == stored
     none = cli(
         "select", store, "--subject-to", "ms < 1", "--require-winner", "--save", "--summary-json", summary
@@ -158,10 +158,10 @@ def test_the_destination_is_checked_before_the_input_is_read(cli, tmp_path, thro
         ("select: {dataset: dev}", "select needs maximize or minimize"),
         ("select: {maximize: f1, subject_to: recall => 1}", "line 6: Cannot read the constraint"),
         ("select: {maximize: f1, subject_to: recall > baseline}", "needs a baseline"),
-        ("select: {maximize: f1, confident: true}", "confident needs intervals"),
+        ("  confidence: false\nselect: {maximize: f1, confident: true}", "confident needs intervals"),
         ("select: {maximize: f1, facts: {nwe: {ms: 1}}}", "'nwe'"),
         ("require_winner: true", "a winner needs a choice"),
-        ("  threshold: 0.3\ntune: {maximize: f1}", "either a threshold or a tune section"),
+        ("  threshold: 0.3\ntune: {maximize: f1}", "only the baseline can have a threshold"),
         ("diagnose:", "Set evaluate.dataset_column"),
         ("diagnose: {target: 0.1}", "diagnose needs a model"),
         ("output: in.csv", "which the job reads"),

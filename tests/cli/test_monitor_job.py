@@ -1,11 +1,13 @@
 import json
+from functools import partial
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 import spark_eval as se
-from spark_eval.cli.commands import period_history
+from spark_eval.cli.commands import monitor_job, period_history
 from spark_eval.cli.config.jobs import MonitorJob
 from tests.cli.conftest import ROOT
 from tests.monitoring.rows import timed_rows
@@ -59,7 +61,8 @@ def test_day_after_day_with_late_labels_from_csv_files(cli, spark, tmp_path):
         [june(1), june(2), june(3)],
         june(1),
     )
-    done, second = daily(4, 5, ROWS["day"] < 2, "--report", tmp_path / "r.html")
+    known = (ROWS["day"] < 2) | (ROWS["y"] == 1)
+    done, second = daily(4, 5, known, "--report", tmp_path / "r.html")
     assert (second["evaluated"], second["constraints"][0]["period"]) == ([june(2), june(3), june(4)], june(2))
     assert "fraud is healthy" in done.out
     assert f"({june(2)} to {june(4)})" in done.out
@@ -72,11 +75,15 @@ def test_day_after_day_with_late_labels_from_csv_files(cli, spark, tmp_path):
     assert past.states[0].distributions[None, "amount"].is_number
 
     # The new day's file, with its stragglers, must not replace the days that wait for labels.
-    done, third = daily(5, 6, ROWS["day"] < 2, "--filter", "ts >= '2024-06-04 20:00'")
-    assert (third["evaluated"], f"fewer rows of {june(3)} to {june(4)}" in done.err) == ([june(5)], True)
+    done, third = daily(5, 6, known, "--filter", "ts >= '2024-06-04 20:00'")
+    assert (third["evaluated"], f"stay as they are: {june(3)} would lose all" in done.err) == (
+        [june(5)],
+        True,
+    )
+    assert f"{june(4)} would lose something too" in done.err
     assert f"The labels of {june(3)} are due by now" in third["reason"]
 
-    alarm = cli("monitor", "--output", store, "--subject-to", "recall > 0.99", "--require-healthy")
+    alarm = cli(*job, "--until", june(6), "--subject-to", "recall > 0.99")
     assert (
         alarm.status,
         f"recall is {recall_score(own['y'], own['new'] >= 0.5):.4g}" in " ".join(alarm.out.split()),
@@ -106,9 +113,9 @@ def test_a_backfill_past_the_inputs_retention_is_refused(cli, spark, tmp_path):
     assert (young.status, "no full window of 30 yet" in young.out) == (0, True)
     job += ["--until", june(3), "--filter", "day > 0"]
     refused, count = cli(*job), list(ROWS.groupby("day").size()[:2])
-    assert (refused.status, f"no rows of {june(1)}, but the store has" in refused.err) == (2, True)
+    assert (refused.status, f"{june(1)} would lose all its {count[0]} rows" in refused.err) == (2, True)
     assert list(se.read_periods(spark, tmp_path / "store").to_pandas()["rows"]) == count
-    assert cli(*job, "--allow-emptying").status == 0
+    assert cli(*job, "--allow-loss").status == 0
     assert list(se.read_periods(spark, tmp_path / "store").to_pandas()["rows"]) == [0, count[1]]
 
 
@@ -133,17 +140,31 @@ def test_the_job_reads_only_the_days_partition_and_asks_which_model_to_judge(cli
     assert (unsaid.status, "with --model or monitor.model: one of 'old', 'new'" in unsaid.err) == (2, True)
 
 
-def test_the_job_reads_back_to_final_periods_however_long_labels_take(monkeypatch):
-    past = periods(*[day(10)] * 100, *[day(90, provisional=True)] * 90)
-    monkeypatch.setattr(
-        period_history,
-        "read_states",
-        lambda _, __, first, after: [state for state in past.states if first <= state.number < after],
-    )
-    job = MonitorJob(monitor={"subject_to": ["recall > 0.5"], "last": 3})
-    states = period_history.PeriodHistory(None)._latest(job, past.calendar, past.states[-1].number)
-    assert 90 + 3 < len(states) < len(past.states)
-    assert states == list(past.states[-len(states) :])
+def judged_from_a_store(monkeypatch, past, **monitor):
+    """The job's health of these periods, and how many of them it read."""
+    read = []
+
+    def read_states(files, calendar, first, after):
+        read.extend(found := [state for state in past.states if first <= state.number < after])
+        return found
+
+    monkeypatch.setattr(period_history, "read_states", read_states)
+    monkeypatch.setattr(period_history, "stored_terms", lambda _: [past.states[0].terms])
+    monkeypatch.setattr(period_history, "stored_numbers", lambda *_: [one.number for one in past.states])
+    job = MonitorJob(monitor=monitor)
+    files = SimpleNamespace(spark=None, root="store")
+    return period_history.judge_store(files, job, partial(monitor_job._judge, job))[1], len(read)
+
+
+def test_the_job_reads_back_as_far_as_an_answer_takes_and_no_further(monkeypatch):
+    late = periods(*[day(10)] * 300, *[day(90, provisional=True)] * 90)
+    health, read = judged_from_a_store(monkeypatch, late, subject_to=["recall > 0.5"], last=3)
+    assert (health.ok, health.frames["constraints"]["failures"][0], 90 + 3 < read < 390) == (False, 3, True)
+    dead = periods(*[day(80)] * 5, *[day(0)] * 200)
+    health, read = judged_from_a_store(monkeypatch, dead, subject_to=["precision > 0.5"])
+    assert (health.ok, "No row was flagged after 2024-06-05" in health.reason, read) == (False, True, 205)
+    health, read = judged_from_a_store(monkeypatch, periods(*[day(80)] * 200), subject_to=["recall > 0.5"])
+    assert (health.ok, read < 60) == (True, True)
 
 
 def test_the_example_finds_decembers_drift(cli, monkeypatch):
@@ -175,7 +196,18 @@ def test_the_example_finds_decembers_drift(cli, monkeypatch):
             "Did you mean 'recall'",
         ),
         (
-            ["p.csv", "--task", "binary", "--time", "ts", "--subject-to", "f1 > 0.5", "--confident"],
+            [
+                "p.csv",
+                "--task",
+                "binary",
+                "--time",
+                "ts",
+                "--subject-to",
+                "f1 > 0.5",
+                "--confident",
+                "--confidence",
+                "false",
+            ],
             "needs intervals",
         ),
         (["p.csv", "--task", "binary", "--time", "ts", "--output", "p.csv/store"], "which the job reads"),

@@ -17,7 +17,7 @@ from tests.reporting.examples import figure_texts, parsed, section, text
         ("aircraft_ranking", ("als", "ship"), "by-k", {"ndcg at k", "recall at k", "hit_rate at k"}),
         (
             "routes_forecast",
-            ("ets", "within_noise"),
+            ("last_week", "keep_baseline"),
             "by-horizon",
             {"mase", "coverage_0.8", "promised coverage"},
         ),

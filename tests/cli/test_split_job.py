@@ -93,7 +93,7 @@ def test_a_rewrite_that_dies_is_not_taken_for_finished_and_a_retry_mends_it(cli,
 
     with monkeypatch.context() as patch:
         patch.setattr(SplitFolder, "finish", die)
-        assert cli("split", rows, *HALVES, "--output", out).status == 130
+        assert cli("split", rows, *HALVES, "--output", out, "--if-exists", "replace").status == 130
     assert not list(out.rglob("_SUCCESS"))
     for path in (out, out / "split=test"):
         assert "has not finished" in cli("evaluate", path, "--task", "binary", "--label", "y").err
@@ -115,7 +115,8 @@ def test_a_damaged_summary_is_not_taken_for_an_unfinished_split(cli, rows, tmp_p
     for if_exists in ("skip", "error"):
         assert "is damaged, so its rows may or may not be complete" in cli(*job, "--if-exists", if_exists).err
     assert files(tmp_path) == before
-    assert cli(*job).status == 0
+    assert "is damaged" in cli(*job).err
+    assert cli(*job, "--if-exists", "replace").status == 0
     assert summary(tmp_path / "out")[0] == {"split": "train", "rows": 80}
 
 

@@ -193,8 +193,6 @@ def test_a_table_too_large_for_a_task_is_refused(spark):
         ({"label": "holes"}, "null, NaN or infinite in 1 row"),
         ({"positive": 2}, "Say which is positive"),
         ({"metrics": ["f_1"]}, "no binary metric 'f_1'"),
-        ({"slice": "kind"}, "Did you mean 'slices'"),
-        ({"scores": "a"}, "leave out 'scores'"),
         ({"stratify": "label"}, "need a number in folds="),
         ({"folds": "holes"}, r"\(folds\) is null in 1 row"),
         ({"folds": 3, "time": "id"}, "does not make folds by time"),

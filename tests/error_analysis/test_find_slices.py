@@ -241,3 +241,16 @@ def test_a_key_that_changes_between_the_passes_is_refused(df):
 def test_bad_input_is_refused_with_its_cause(df, change, keywords, message):
     with pytest.raises(se.SparkEvalError, match=message):
         se.find_slices(change(df) if change else df, **MODELS | keywords)
+
+
+def test_default_features_leave_out_what_identifies_people(spark):
+    """One person's rows hold all the errors."""
+    df = spark.range(4_000).selectExpr(
+        "id", "1 AS label", "int(id % 10 > 0) AS prediction", "id % 3 AS user_age"
+    )
+    df = df.selectExpr("*", "concat('p', id % 10, '@example.com') AS contact", "id % 10 AS customerId")
+    found = se.find_slices(df, "binary", key="id")
+    assert (len(found.to_pandas()), found.settings.features) == (0, ["user_age"])
+    assert "may identify people: 'contact', 'customerId'" in found.notes[0]
+    named = se.find_slices(df, "binary", key="id", features=["contact"])
+    assert list(named.to_pandas()["slice"]) == ["contact = p0@example.com"]

@@ -84,7 +84,9 @@ def test_a_slice_goes_by_its_name_in_tuning_selection_and_the_store(spark, tmp_p
     )
     slices = [[se.Slice("large", sql="amount > 1000"), "os"], se.Slice("amount", bins=[2500])]
     limit = "recall >= 0.5 where large = true"
-    tuning = se.tune_threshold(rows, scores="p", slices=slices, maximize="precision", subject_to=limit)
+    tuning = se.tune_threshold(
+        rows, scores="p", slices=slices, maximize="precision", subject_to=limit, confident=False
+    )
     assert tuning.thresholds == {"p": 0.7}
     se.write_results(tmp_path, tuning.evaluation)
     stored = se.read_results(spark, tmp_path).evaluation

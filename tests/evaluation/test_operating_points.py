@@ -225,18 +225,10 @@ def test_a_metric_that_contradicts_itself_is_refused(keywords, message):
         se.Metric("own", **keywords)
 
 
-def test_a_new_name_leaves_a_users_metric_and_column_their_meaning(spark, tmp_path):
-    gini = se.Metric("gini", "lower", from_counts=lambda fp: fp)
-    result = se.evaluate(
-        frame(spark, label=[0, 0], a=[1, 1], b=[0, 1]), "binary", predictions=["a", "b"], metrics=[gini]
-    )
-    se.write_results(tmp_path, result)
-    stored = se.read_results(spark, tmp_path).evaluation
-    assert (stored.settings.built_in("gini"), se.select(stored, minimize="gini").winner) == (None, "b")
-    table = pd.DataFrame({"model": ["a", "b"], "gini": [0.2, 0.4], "smape": [1, 2]})
-    assert (se.select(table, minimize="gini").winner, se.select(table, maximize="smape").winner) == ("a", "b")
-    with pytest.raises(se.SparkEvalError, match="Two metrics are named 'gini'"):
-        se.evaluate(scored(0), "binary", scores="tied", metrics=[gini, "gini"])
+@pytest.mark.parametrize("name", ["gini", "recall_top_5", "mase", "rows", "psi"])
+def test_a_metric_of_ones_own_cannot_take_a_built_in_name(name):
+    with pytest.raises(se.SparkEvalError, match="name of a built-in metric"):
+        se.Metric(name, "lower", from_counts=lambda fp: fp)
 
 
 @pytest.mark.parametrize("weight", [None, "w"])

@@ -1,3 +1,5 @@
+import hashlib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,11 @@ NUMBERS, CATEGORIES = ["p", ODD, "narrow", "count"], ["city", "flag"]
 REFERENCE = ("2024-06-01", "2024-06-03")
 
 
+def digest(value):
+    """Rare values are stored as hashes, so those break ties."""
+    return hashlib.sha256(str(value).encode()).hexdigest()
+
+
 def psi(reference, values):
     """From the definition, on the rows."""
     if reference.dtype.kind == "f":
@@ -23,7 +30,7 @@ def psi(reference, values):
         ]
     else:
         counts = reference.value_counts()
-        commonest = sorted(counts.index, key=lambda value: (-counts[value], value))[:100]
+        commonest = sorted(counts.index, key=lambda value: (-counts[value], digest(value)))[:100]
         bins = [
             own.where(own.isin(commonest) | own.isna(), "other").fillna("null").astype(str)
             for own in (reference, values)
@@ -61,7 +68,7 @@ def rows():
 def days(spark, rows):
     drift = [*NUMBERS, *CATEGORIES, "vector", "m"]
     return se.evaluate_periods(
-        rows, "binary", "y", scores={"m": "vector"}, time="ts", drift=drift, metrics="f1"
+        rows, "binary", "y", scores={"m": "vector"}, time="ts", drift=drift, metrics=["f1", "selection_rate"]
     )
 
 
@@ -90,7 +97,7 @@ def test_a_longer_period_drifts_as_its_rows_together(days, rows):
 def test_drift_raises_an_alarm_before_any_label_has_come(days, rows):
     health = se.monitor(
         days,
-        ["psi[p] < 0.25", "null_share['a `b` ${c}'] < 0.1", "f1 > 0.1"],
+        ["psi[p] < 0.25", "null_share['a `b` ${c}'] < 0.1", "selection_rate > 0.1"],
         reference=REFERENCE,
         confident=False,
     )

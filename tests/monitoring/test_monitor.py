@@ -31,7 +31,9 @@ def statuses(health):
 
 
 def test_the_reason_names_the_period_slice_value_and_limit():
-    health = se.monitor(periods(day(80, 80), day(80, 41)), ["recall >= 0.6 for each g", "precision > 0.5"])
+    health = se.monitor(
+        periods(day(80, 80), day(80, 41)), ["recall >= 0.6 for each g", "precision > 0.5"], confident=False
+    )
     assert (health.ok, health.reason) == (
         False,
         "Alarm for m. Fails 'recall >= 0.6 for each g' in 2024-06-02: recall for g=1 is 0.41, "
@@ -56,7 +58,7 @@ def test_the_reason_names_the_period_slice_value_and_limit():
     ],
 )
 def test_an_alarm_takes_the_latest_period_and_enough_of_the_last(caught, ok, status):
-    health = se.monitor(periods(*map(day, caught)), "recall >= 0.6", last=4, at_least=2)
+    health = se.monitor(periods(*map(day, caught)), "recall >= 0.6", last=4, at_least=2, confident=False)
     assert (health.ok, statuses(health)) == (ok, {"recall >= 0.6": status})
     assert ("is healthy" in health.reason) == (status == "holds")
 
@@ -69,7 +71,9 @@ def test_a_provisional_period_is_judged_only_on_what_needs_no_labels():
         ["2024-06-01", "2024-06-01", "2024-06-02"],
     )
     assert "Labels may still come for 2024-06-02" in health.notes[0]
-    assert "in 2024-06-02: selection_rate is 0.005," in se.monitor(past, "selection_rate > 0.1").reason
+    assert (
+        "in 2024-06-02: selection_rate is 0.005 (interval" in se.monitor(past, "selection_rate > 0.1").reason
+    )
 
 
 def test_ok_is_none_while_no_period_can_be_judged():
@@ -79,8 +83,8 @@ def test_ok_is_none_while_no_period_can_be_judged():
     assert se.monitor(periods(day(0)), "precision >= 0.6").ok is None  # Nothing was flagged.
 
 
-def test_labels_that_stop_coming_are_told_and_can_raise_an_alarm():
-    past = periods(day(80), day(0, of=0, unlabelled=200))
+def test_a_few_rows_with_no_labels_are_told_and_can_raise_an_alarm():
+    past = periods(day(80), day(0, of=0, unlabelled=9))
     assert se.monitor(past, "recall >= 0.6").reason == (
         "No alarm for m. Meets 'recall >= 0.6' in 2024-06-01. Final, but with no labels: 2024-06-02."
     )
@@ -113,13 +117,16 @@ def test_a_period_that_has_not_ended_may_have_few_rows():
 
 def test_until_judges_an_earlier_day_against_a_later_reference():
     health = se.monitor(
-        periods(day(50), day(80)), "recall >= reference", until="2024-06-02", reference=("2024-06-02", None)
+        periods(day(50), day(80), confidence=None),
+        "recall >= reference",
+        until="2024-06-02",
+        reference=("2024-06-02", None),
     )
     assert "in 2024-06-01: recall is 0.5, and must be at least 0.8" in health.reason
 
 
 def test_a_reference_is_its_final_periods_together_in_each_slice():
-    past = periods(day(90, 60), day(70, 40), day(0, 0, provisional=True), day(69, 45))
+    past = periods(day(90, 60), day(70, 40), day(0, 0, provisional=True), day(69, 45), confidence=None)
     health = se.monitor(past, "recall >= reference - 0.1 for each g", reference=("2024-06-01", "2024-06-04"))
     assert health.to_pandas()[["bound", "status"]].to_numpy().tolist() == [
         [pytest.approx(0.7), "failed"],
@@ -137,8 +144,8 @@ def test_rows_are_compared_with_the_references_for_each_period_and_a_vanished_sl
 
 @pytest.mark.parametrize("last", [1, 2, 3])
 def test_a_period_with_no_value_is_named_and_neither_clears_an_alarm_nor_counts(last):
-    """Nothing is flagged on the last two days, so they have no precision."""
-    past = periods(day(80), day(80), day(80), day(0), day(0))
+    """The last two days are quiet. Nothing is flagged, so they have no precision."""
+    past = periods(day(80), day(80), day(80), day(0, of=2), day(0, of=2))
     failing, holding = (se.monitor(past, f"precision {test}", last=last) for test in ("< 0.5", "> 0.5"))
     assert (failing.ok, holding.ok, holding.is_healthy) == (False, True, False)
     assert holding.reason.startswith(
@@ -215,7 +222,7 @@ def test_a_slice_that_is_absent_today_is_no_error_and_not_healthy():
 
 
 def test_gaps_overall_and_min_support_work_as_in_select():
-    past = periods(day(90, 60))
+    past = periods(day(90, 60), confidence=None)
     assert (
         "is 0.3 (from 0.6 for g=1 to 0.9 for g=0)" in se.monitor(past, "gap of recall across g < 0.2").reason
     )
@@ -244,9 +251,10 @@ def test_confident_allows_for_the_references_own_noise():
     assert found == [True, False]
 
 
-def test_a_metric_with_no_interval_is_not_called_healthy_with_confident():
-    health = se.monitor(periods(day(10)), "ks >= 0.9", confident=True)
-    assert (health.ok, "no interval" in health.reason) == (None, True)
+@pytest.mark.parametrize("confident", [None, True])
+def test_a_metric_with_no_interval_is_judged_by_its_value(confident):
+    low, high = (se.monitor(periods(day(caught)), "ks >= 0.9", confident=confident) for caught in (10, 95))
+    assert (low.ok, high.ok, "by its value" in high.reason) == (False, True, True)
 
 
 @pytest.mark.long
@@ -305,3 +313,11 @@ def test_what_was_not_stored_is_named_with_its_periods():
         se.monitor(past, "recall > 0.5", last=3)
     with pytest.raises(se.SparkEvalError, match="confident=True needs, were not stored for 2024-06-02"):
         se.monitor(past, "precision > 0.5", last=2, confident=True)
+
+
+def test_a_models_name_cannot_move_the_cursor(capsys):
+    (state,) = (past := periods(day(80))).states
+    models = dict.fromkeys(("a\x1b[2J", "b\x1b[2J"), state.statistics.models["m"])
+    replace(past, states=(replace(state, statistics=replace(state.statistics, models=models)),)).show()
+    shown = capsys.readouterr().out
+    assert ("\x1b" in shown, "b\\x1b[2J" in shown) == (False, True)

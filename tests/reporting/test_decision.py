@@ -27,7 +27,7 @@ def test_it_gives_the_winner_the_margin_and_why_the_others_lost():
         "Clear lead It beats every other model that qualifies at 95% confidence, allowing for 2 comparisons."
         in banner
     )
-    assert "Goal: the highest f1 on dev, among models that meet ms < 10" in banner
+    assert "Goal: the highest f1 on dev, among models that surely meet ms < 10" in banner
     assert cards == [
         "f1 on dev new 0.800 95% interval 0.790 to 0.810",
         "Against the baseline new vs old +0.100 surely better 95% interval +0.089 to +0.111, p = 0.008, "
@@ -50,7 +50,7 @@ def test_it_gives_the_winner_the_margin_and_why_the_others_lost():
 
 def test_a_lead_within_noise_is_a_close_call():
     result = binary(paired=0.15)
-    banner, cards, _, _ = first_screen(result, chosen(result))
+    banner, cards, _, _ = first_screen(result, chosen(result, confident=False))
     assert "Close call It cannot be told from old at 95% confidence, allowing for 2 comparisons." in banner
     assert "+0.100 within noise 95% interval -0.072 to +0.272" in cards[1]
 
@@ -72,7 +72,7 @@ def test_a_baseline_that_is_kept_is_not_passed_off_as_the_best():
     banner, cards, _, _ = first_screen(result, chosen(result, min_improvement=0.15))
     assert banner.startswith("Keep old")
     assert "Not the best It is behind new" in banner
-    assert "must be beaten by 0.15." in banner
+    assert "must be beaten by 0.15 beyond noise." in banner
     assert cards[1].startswith(
         "Against the best challenger old vs new -0.100 surely worse 95% interval -0.111 to -0.089"
     )

@@ -37,7 +37,7 @@ PLAIN = pd.DataFrame({"model": [ODD, "b"], "cost": [1.0, 2.0]})
     [
         (RESULT, f"{ODD} 0.800 0.790 to 0.810"),
         (chosen(RESULT), f"Ship {ODD}"),
-        (chosen(binary(new=ODD, paired=0.15)), "Close call It cannot be told from old."),
+        (chosen(binary(new=ODD, paired=0.15), confident=False), "Close call It cannot be told from old."),
         (se.select(PLAIN, minimize="cost"), "Goal: the lowest cost"),
         (se.Run(ODD, datetime(2024, 6, 1), RESULT, chosen(RESULT)), f"run {ODD} 2024-06-01 00:00 UTC Ship"),
         (se.diagnose(RESULT, "f1", model=ODD), "dev to test bottleneck 0.800 → 0.600"),

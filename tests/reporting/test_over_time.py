@@ -66,7 +66,7 @@ def test_the_report_opens_on_health_and_then_has_trends_and_drift(health):
     assert "positive class: 1" in opening
     assert "<script>" not in page
     assert escape(HOSTILE) in page
-    assert se.report(health.periods, health, title="Fraud") == page
+    assert se.report(health, title="Fraud") == page
 
 
 def test_a_constraints_track_has_the_worst_slice_its_band_and_its_limit(health):

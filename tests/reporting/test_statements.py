@@ -50,13 +50,24 @@ def pair(new, **more):
     return evaluation(rows, baseline="old", confidence=0.95)
 
 
+REVERSED = "Model 'old' looks reversed."
 LIMITED = {"maximize": "recall", "subject_to": "precision >= 0.3", "dataset": "dev"}
 CASES = {
     "ship": ("ship", on_two(0.4, 0.4), LIMITED | {"confirm_on": "test", "confident": True}),
-    "ship_untested": ("ship", evaluation([value("a", "f1", 0.7), value("b", "f1", 0.9)]), {"maximize": "f1"}),
-    "ship_but_fails_on_test": ("ship", on_two(0.31, 0.176), LIMITED),
-    "within_noise": ("within_noise", pair(0.70025, p_value=0.96), {"maximize": "f1"}),
-    "tie": ("within_noise", evaluation([value("a", "f1", 0.7), value("b", "f1", 0.7)]), {"maximize": "f1"}),
+    "not_tested": (
+        "not_tested",
+        evaluation([value("a", "f1", 0.7), value("b", "f1", 0.9)]),
+        {"maximize": "f1"},
+    ),
+    "fails_on_test": ("not_confirmed", on_two(0.4, 0.176), LIMITED),
+    "met_by_value": ("not_enough_evidence", on_two(0.31, 0.4), LIMITED | {"confident": False}),
+    "in_doubt": (
+        "in_doubt",
+        replace(pair(0.8), warnings=[REVERSED], notes=[REVERSED], output_warnings={"old": [REVERSED]}),
+        {"maximize": "f1"},
+    ),
+    "within_noise": ("within_noise", pair(0.70025, p_value=0.96), {"maximize": "f1", "confident": False}),
+    "tie": ("not_tested", evaluation([value("a", "f1", 0.7), value("b", "f1", 0.7)]), {"maximize": "f1"}),
     "keep_baseline": ("keep_baseline", pair(0.70025), {"maximize": "f1", "confident": True}),
     "not_enough_evidence": ("not_enough_evidence", on_two(0.31, 0.4), LIMITED | {"confident": True}),
     "unconfirmed": (
@@ -97,7 +108,7 @@ def test_every_view_and_the_stored_run_show_one_verdict(name):
 def test_a_run_that_was_stored_without_a_verdict_gets_the_same(name):
     verdict, result, goal = CASES[name]
     record = to_record("r", result, selection=se.select(result, **goal))
-    del record.results["selection"]["verdict"]
+    del record.results["selection"]["verdict"], record.results["selection"]["promote"]
     assert to_run(record, None).selection.verdict == verdict
 
 
@@ -110,7 +121,9 @@ def test_an_older_reason_does_not_contradict_the_headline():
 def test_the_first_screen_has_the_constraints_on_both_datasets():
     _, result, goal = CASES["not_confirmed"]
     page = parsed(se.report(result, se.select(result, **goal)))
-    assert rows_of(page.find(".//table"))[1:] == [["precision >= 0.3", "passes 0.400", "fails 0.176"]]
+    assert rows_of(page.find(".//table"))[1:] == [
+        ["precision >= 0.3", "passes 0.400 [0.377, 0.423]", "fails 0.176"]
+    ]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +133,7 @@ def test_the_first_screen_has_the_constraints_on_both_datasets():
 def test_under_holm_the_badge_the_interval_and_the_p_value_agree(p_value, badge, verdict):
     result = pair(0.715, p_value=p_value)  # Alone, it would have p = 0.004.
     result = replace(result, settings=replace(result.settings, correction="holm"))
-    choice = se.select(result, maximize="f1")
+    choice = se.select(result, maximize="f1", confident=False)
     card = text(of_class(parsed(se.report(result, choice)), "se-cards")[0].findall("div")[1])
     (lower,) = re.findall(rf"{badge} 95% interval (\S+) to \S+, p = {p_value:.3f}", card)
     assert (choice.verdict, float(lower) > 0) == (verdict, p_value < 0.05)
@@ -192,6 +205,7 @@ def fraud(spark):
         key="id",
         time="day",
         confidence=0.95,
+        confident=False,
         maximize="recall",
         subject_to=["precision >= 0.25", "ratio of recall across sex >= 0.5"],
     )

@@ -67,7 +67,7 @@ def write(path):
 
 
 def write_findings(path):
-    """A run with findings, which format 1 holds as one more table."""
+    """A run with findings, which a record holds as one more table."""
     session()
     keywords = {"task": "regression", "label": "y", "predictions": "guess", "key": "id"}
     table = rows().assign(guess=lambda own: own["y"] + own["new"] + (own["geo.zone"] == "東"))

@@ -13,7 +13,7 @@ from tests.store.period_sample import BY_DAY, KEYWORDS, rows
 ROWS = rows()
 
 
-@pytest.fixture(scope="module", params=["periods_1"])
+@pytest.fixture(scope="module", params=["periods_1", "periods_2"])
 def sample(request):
     return Path(__file__).parent / request.param
 

@@ -63,7 +63,7 @@ def either_batching(monkeypatch, request):
 
 
 def test_a_write_replaces_exactly_its_periods_and_leaves_no_old_record(spark, store):
-    se.write_periods(store, days(spark, -1, None, 9, 4))
+    se.write_periods(store, days(spark, -1, None, 9, 4), allow_loss=True)
     assert list(stored(spark, store).items()) == published(store) == [(1, -1), (2, 2), (3, 9), (4, 4)]
     assert len(list(store.glob("records/**/*.parquet"))) == 4
     assert stored(spark, store, since="2024-06-02", until="2024-06-04") == {2: 2, 3: 9}
@@ -189,7 +189,7 @@ def test_a_large_period_is_stored_in_pieces_which_go_when_it_is_replaced(spark, 
     )
     assert kept.knots.equals(made.knots)
     assert kept.bins.equals(made.bins)
-    se.write_periods(tmp_path, days(spark, 1))
+    se.write_periods(tmp_path, days(spark, 1), allow_loss=True)
     assert len(list(tmp_path.glob("records/**/*.parquet"))) == 1
 
 
@@ -207,9 +207,9 @@ def test_a_damaged_period_is_named_and_never_left_out(spark, store, no_waiting, 
 
 def test_a_later_format_asks_for_an_upgrade(spark, store, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(period_record, "PERIOD_FORMAT", 2)
+        patch.setattr(period_record, "PERIOD_FORMAT", 3)
         se.write_periods(store, days(spark, 5))
-    with pytest.raises(se.SparkEvalError, match=r"has period format 2.*Upgrade"):
+    with pytest.raises(se.SparkEvalError, match=r"has period format 3.*Upgrade"):
         se.read_periods(spark, store)
 
 

@@ -46,10 +46,10 @@ def counts(df):
     return dict(map(tuple, df.groupBy("run_id").count().collect()))
 
 
-def test_only_a_run_that_has_pieces_needs_the_second_format(both_formats):
+def test_only_a_large_run_has_pieces(both_formats):
     small, large = manifest(both_formats, "small"), manifest(both_formats, "large")
-    assert (small["format_version"], "pieces" in small) == (1, False)
-    assert (large["format_version"], len(large["pieces"]["metrics"]) > 1) == (2, True)
+    assert (small["format_version"], "pieces" in small) == (3, False)
+    assert (large["format_version"], len(large["pieces"]["metrics"]) > 1) == (3, True)
 
 
 def test_every_reader_gets_the_whole_run(spark, both_formats):

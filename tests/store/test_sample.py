@@ -14,7 +14,7 @@ from tests.store.sample import FACTS, FOLDS_RUN_ID, MODELS, RUN_ID, rows
 DEV = rows().query("split == 'dev'")
 
 
-@pytest.fixture(scope="module", params=["format_1", "format_2"])
+@pytest.fixture(scope="module", params=["format_1", "format_2", "format_3"])
 def sample(request):
     return Path(__file__).parent / request.param
 

@@ -363,8 +363,8 @@ def test_error_analysis_goes_by_queries_and_by_their_own_columns(spark):
 
 def test_what_does_not_apply_says_so(recs):
     with pytest.raises(se.SparkEvalError, match="cross_validate does not apply to task='ranking'"):
-        se.cross_validate(recs, {}, "ranking", query="user")
+        se.cross_validate(recs, {}, "ranking")
     with pytest.raises(se.SparkEvalError, match="Only a binary task has a threshold"):
-        se.tune_threshold(recs, maximize="ndcg_at_10", **BY_ITEM)
+        se.tune_threshold(recs, maximize="ndcg_at_10", task="ranking")
     with pytest.raises(se.SparkEvalError, match="query does not apply to task='binary'"):
         se.evaluate(recs, "binary", query="user")

@@ -61,7 +61,9 @@ class JobPlan:
 
     def keywords(self, *but: str) -> dict[str, Any]:
         keywords = self.section.keywords(*but, "metrics", "slices", "confidence")
-        keywords |= {"metrics": self.metrics, "confidence": self.confidence}
+        keywords["metrics"] = self.metrics
+        if self.confidence is not None and "confidence" not in but:
+            keywords["confidence"] = self.confidence
         if "positive" in keywords:
             keywords["positive"] = UntypedText(keywords["positive"])
         if self.slices:

@@ -19,7 +19,7 @@ from spark_eval.cli.commands.period_refresh import periods_to_write
 from spark_eval.cli.config import load_deciding_job
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flag, add_flags
-from spark_eval.cli.config.jobs import MonitorJob
+from spark_eval.cli.config.jobs import JudgingJob, MonitorJob
 from spark_eval.cli.config.sections import MonitorSection, PeriodsSection, PeriodStoreSection
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
@@ -49,9 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace, session: Session, console: Console) -> int:
     document = load_deciding_job(arguments, session)
-    if document.values.get("input") and "periods" not in document.values:
+    has_input = bool(document.values.get("input"))
+    if has_input and "periods" not in document.values:
         document.values["periods"] = {}
-    job = validate(document, MonitorJob)
+    job = validate(document, MonitorJob if has_input else JudgingJob)
     sources = [section.source for section in sections_of(job).values()]
     console.sources += sources
     plan = _plan(document, job)

@@ -12,6 +12,7 @@ from spark_eval.cli.config.sections import (
     FindSlicesSection,
     GoalSection,
     InputSection,
+    JudgedPeriodsSection,
     MlflowSection,
     MonitorSection,
     PeriodsSection,
@@ -53,8 +54,6 @@ class EvaluateJob(RunJob):
 
 
 class MonitorJob(ReportingJob):
-    """With no input it only judges the store."""
-
     input: InputSection | None = None
     truth: InputSection | None = None
     history: InputSection | None = None
@@ -64,6 +63,12 @@ class MonitorJob(ReportingJob):
     summary_json: Text | None = optional("write the finding to this JSON file")
     require_healthy: bool = Field(False, description="exit with status 3 on an alarm")
     allow_loss: bool = Field(False, description="replace stored periods even if they lose rows or labels")
+
+
+class JudgingJob(MonitorJob):
+    """A monitor job with no input, which only judges the store."""
+
+    periods: JudgedPeriodsSection | None = None
 
 
 class SplitJob(ConfigSection):

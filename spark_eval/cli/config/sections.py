@@ -111,6 +111,13 @@ class PeriodsSection(_SharedWithPeriods):
     drift: Texts | None = optional("columns whose distributions are kept, for psi")
 
 
+class JudgedPeriodsSection(PeriodsSection):
+    """The store knows the task and the time column, so `until` or `as_of` may stand alone."""
+
+    task: Text = ""
+    time: Text = ""
+
+
 class MonitorSection(ConfigSection):
     subject_to: Texts | None = optional("constraints, such as 'roc_auc >= reference - 0.02' or 'rows >= 900'")
     reference: Texts | None = optional("SINCE UNTIL: the periods that reference and psi compare with")

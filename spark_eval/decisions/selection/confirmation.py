@@ -151,11 +151,11 @@ def sure_failure(
         checks = _checks_on([widened, facts], constraints, rules._replace(confident=True, among=1))
         if failed := [check for check in checks if check.failed[winner]]:
             return source.dataset, " ".join(check.objection(winner, on) for check in failed)
-        if baseline is None or ranking.objective.is_exact:
+        objective = replace(ranking.objective, source=widened)
+        if baseline is None or ranking.objective.is_exact or not objective.found_values.values.size:
             continue
         # A baseline that qualified where the choice was made still does, unless it surely fails here.
         if not any(check.failed[baseline] for check in (checks if ranking.protects_baseline else plain)):
-            objective = replace(ranking.objective, source=widened)
             least, most = (bounds[winner] for bounds in objective.gain_bounds(baseline))
             if most < 0:
                 value, theirs = told_apart(objective.values[winner], objective.values[baseline])

@@ -125,8 +125,10 @@ def tune_threshold(
         SparkEvalError: For a goal that no threshold can be tuned on, or as `evaluate` does.
 
     Example:
-        >>> tuning = se.tune_threshold(df, scores="new", maximize="recall", subject_to="precision >= 0.9")
-        >>> tuning.thresholds
+        >>> goal = {"maximize": "recall", "subject_to": "precision >= 0.9"}
+        >>> se.tune_threshold(df, scores="new", **goal).thresholds  # eight rows prove too little
+        {'new': None}
+        >>> se.tune_threshold(df, scores="new", confident=False, **goal).thresholds
         {'new': 0.6}
     """
     require_tunable(task_named(task))
@@ -245,9 +247,12 @@ def _why_infeasible(setup: SearchSetup, closest: NearMiss, confident: bool) -> s
         needed = (
             "the baseline's is undefined" if constraint.against_baseline else "the overall one is undefined"
         )
+    is_met_by_value = confident and not constraint.is_relative and constraint.holds(closest.value)
     return (
         f"No threshold {'surely ' if confident else ''}meets {unmet}. "
         f"The closest is {closest.threshold:.6g}, where {constraint.subject} is {found}{where} and {needed}."
+        + " More rows would narrow the interval; confident=False goes by the value."
+        * bool(is_met_by_value)
     )
 
 

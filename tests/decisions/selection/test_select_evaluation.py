@@ -128,8 +128,10 @@ def test_confident_tells_failed_from_unsettled_and_estimates_the_rows_needed():
     unsettled = "insufficient_evidence"
     assert choice.winner == "sure"
     assert checks["status"].tolist() == ["passed", unsettled, unsettled, "failed", unsettled]
-    # The interval must shrink 2 and 3 times, which takes 4 and 9 times the 1,000 rows.
-    assert checks["rows_needed"][1:3].tolist() == pytest.approx([3000, 8000], abs=1)
+    # The intervals allow for five models. One that must shrink k times takes k * k times the 1,000 rows.
+    assert checks["lower"][1] < 0.575
+    shrink = [(0.625 - checks["lower"][1]) / 0.025, (checks["upper"][2] - 0.55) / 0.05]
+    assert checks["rows_needed"][1:3].tolist() == pytest.approx([1000 * (k * k - 1) for k in shrink], abs=1)
     assert "more rows would settle it" in by_model(choice, "reason")["near"]
     assert "no interval" in by_model(choice, "reason")["bare"]
 
@@ -141,9 +143,9 @@ def test_confident_keeps_the_baseline_unless_the_paired_interval_clears_it(metri
         values = [value("old", metric, 0.5), value("new", metric, 0.5 + sign * 0.1, paired=paired)]
         return select(evaluation(values, baseline="old", confidence=0.95), **{goal: metric}, **more)
 
-    assert choose(-0.01).winner == choose(0.01, confident=True).winner == "new"
+    assert choose(-0.01, confident=False).winner == choose(0.01).winner == "new"
     assert choose(0.01, confident=True, min_improvement=0.05).winner == "old"
-    doubtful = choose(-0.01, confident=True)
+    doubtful = choose(-0.01)
     assert doubtful.winner == "old"
     assert "(interval -0.01 to 0.2), but not beyond noise" in by_model(doubtful, "reason")["new"]
 

@@ -68,7 +68,7 @@ def test_min_improvement_keeps_a_baseline_that_qualifies():
     )
     assert "beats the baseline by 0.02, but not by the 0.03" in by_model(choose(0.03), "reason")["B"]
     fallen = choose(0.5, subject_to="f1 > 0.91")
-    assert (fallen.winner, fallen.summary()["promote"]) == ("B", True)
+    assert (fallen.winner, fallen.verdict, fallen.summary()["promote"]) == ("B", "not_tested", False)
     assert "does not qualify" in fallen.notes[0]
 
 

@@ -28,10 +28,10 @@ def test_a_lead_must_pass_bonferronis_bar_for_the_number_of_challengers(challeng
     bar = stats.t.ppf(1 - 0.025 / challengers, 63)
     short, enough = (field(bar + change, challengers) for change in (-0.01, 0.01))
     outcomes = [
-        se.select(one, maximize="f1", confident=sure) for one in (short, enough) for sure in (False, True)
+        se.select(one, maximize="f1", confident=sure) for one in (short, enough) for sure in (False, None)
     ]
     assert [(one.winner, one.verdict, one.summary()["promote"]) for one in outcomes] == [
-        ("m0", "within_noise", True),
+        ("m0", "within_noise", False),
         ("old", "keep_baseline", False),
         ("m0", "ship", True),
         ("m0", "ship", True),
@@ -46,7 +46,7 @@ def test_a_constraint_on_the_baseline_allows_for_the_challengers_too():
 
 @pytest.mark.parametrize(
     ("baseline", "lead", "winner", "verdict"),
-    [(0.31, 0.01, None, "not_enough_evidence"), (0.31, 0.2, "new", "ship"), (0.2, 0.01, "new", "ship")],
+    [(0.31, 0.01, "old", "keep_baseline"), (0.31, 0.2, "new", "ship"), (0.2, 0.01, "new", "ship")],
 )
 def test_a_baseline_is_replaced_when_it_fails_or_is_beaten_and_not_for_want_of_evidence(
     baseline, lead, winner, verdict
@@ -65,26 +65,28 @@ def test_a_baseline_is_replaced_when_it_fails_or_is_beaten_and_not_for_want_of_e
     )
 
 
-def test_one_of_many_that_only_just_meets_a_fixed_bound_may_be_lucky():
-    def notes(best):
-        recalls = [best, *[0.3] * 19]
+def test_a_fixed_bound_allows_for_the_number_of_models():
+    def verdict(best, others):
+        recalls = [best, *[0.3] * others]
         values = [
             value(f"m{at}", "recall", own, interval=(own - 0.02, own + 0.02))
             for at, own in enumerate(recalls)
         ]
-        return se.select(
-            evaluation(values, confidence=0.95), maximize="recall", subject_to="recall >= 0.3", confident=True
-        ).notes
+        result = evaluation(values, confidence=0.95)
+        return se.select(result, maximize="recall", subject_to="recall >= 0.3").verdict
 
-    assert "among 20 models that may be luck" in notes(0.322)[0]
-    assert notes(0.35) == []
+    assert [verdict(0.322, 0), verdict(0.322, 19), verdict(0.35, 19)] == [
+        "ship",
+        "not_enough_evidence",
+        "ship",
+    ]
 
 
 @pytest.mark.long
 def test_equal_challengers_are_seldom_promoted_and_a_real_lead_is_found(spark, tmp_path):
     run = Simulation(spark, tmp_path)
     # Of 60 trials, 1 is expected; each interval alone would promote 13. A lead is found in 48.
-    assert (run.promotions(60, rows=500) != "old").sum() <= 4
+    assert (run.promotions(60, rows=500) != "").sum() <= 4
     assert (run.promotions(60, lead=4, rows=500) == "m0").sum() >= 40
 
 
@@ -150,7 +152,7 @@ def test_with_no_constraint_on_a_metric_nothing_is_called_confirmed():
     [
         (0.2, []),
         (0.01, ["On test, new leads the baseline only within noise: its f1 is 0.51, against 0.5."]),
-        (-0.1, ["On test, new has no lead over the baseline: its f1 is 0.4, against 0.5."]),
+        (-0.01, ["On test, new has no lead over the baseline: its f1 is 0.49, against 0.5."]),
     ],
 )
 def test_a_lead_that_does_not_show_again_is_said(gain, notes):
@@ -254,7 +256,9 @@ def by_sex(spread=0.01, **recalls):
 )
 def test_who_meets_a_relative_constraint(constraint, feasible):
     result = by_sex(apart=(0.5, 0.8, 0.0), even=(0.6, 0.62, 0.0), near=(0.65, 0.75, 0.0))
-    table = se.select(result, maximize="recall", subject_to=constraint, min_support=30).to_pandas()
+    table = se.select(
+        result, maximize="recall", subject_to=constraint, min_support=30, confident=False
+    ).to_pandas()
     assert set(table["model"][table["feasible"]]) == feasible
 
 
@@ -327,6 +331,8 @@ def test_gaps_within_each_slice_of_another_column():
     ]
 
 
-def test_a_fact_may_still_be_called_a_gap_or_a_ratio():
+def test_a_fact_that_is_called_a_ratio_of_something_needs_quotes():
     table = pd.DataFrame({"model": ["a", "b"], "f1": [0.5, 0.9], "ratio of cost": [1, 3], "gap": [0, 0]})
-    assert se.select(table, maximize="f1", subject_to=["ratio of cost < 2", "gap <= 0"]).winner == "a"
+    assert se.select(table, maximize="f1", subject_to=["'ratio of cost' < 2", "gap <= 0"]).winner == "a"
+    with pytest.raises(se.SparkEvalError, match="expected 'across'.*quotes"):
+        se.select(table, maximize="f1", subject_to="ratio of cost < 2")

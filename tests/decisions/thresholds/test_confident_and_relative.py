@@ -41,7 +41,9 @@ def recalls(at, countries=COUNTRIES):
     ],
 )
 def test_relative_constraints_equal_brute_force(spark, keywords, meets):
-    tuning = se.tune_threshold(DEV, scores=["smooth", "tied"], maximize="f1", metrics=["f1"], **keywords)
+    tuning = se.tune_threshold(
+        DEV, scores=["smooth", "tied"], maximize="f1", metrics=["f1"], confident=False, **keywords
+    )
     for model in {"smooth", "tied"} - {keywords.get("baseline")}:
         every = [
             At(DEV, model, score) for score in [np.inf, *sorted(set(DEV[model].astype(float)), reverse=True)]
@@ -56,7 +58,7 @@ def test_a_gap_that_no_threshold_closes_is_named_with_the_closest(spark):
         "selection_rate >= 0.3",
         "selection_rate <= 0.6",
     ]
-    tuning = se.tune_threshold(DEV, scores="smooth", maximize="f1", subject_to=limits)
+    tuning = se.tune_threshold(DEV, scores="smooth", maximize="f1", subject_to=limits, confident=False)
     assert "where the gap of selection_rate across country is 0.0" in tuning.to_pandas()["reason"][0]
 
 
@@ -148,7 +150,8 @@ def test_too_few_rows_to_be_sure_give_no_threshold_and_say_how_near(spark):
     assert (tuning.thresholds, tuning.to_pandas()["reason"][0]) == (
         {"p": None},
         "No threshold surely meets 'precision >= 0.9'. The closest is 0.6, where precision is 1 "
-        "(lower bound 0.565518) and it must be >= 0.9.",
+        "(lower bound 0.565518) and it must be >= 0.9. More rows would narrow the interval; "
+        "confident=False goes by the value.",
     )
 
 
@@ -168,6 +171,7 @@ def test_a_limit_that_fails_on_test_is_said(spark, capsys):
     tuning = se.tune_threshold(
         rows,
         scores="p",
+        confident=False,
         dataset_column="split",
         dataset="dev",
         maximize="recall",

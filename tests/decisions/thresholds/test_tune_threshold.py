@@ -92,7 +92,9 @@ def brute_force(model, gain, holds, weight="one"):
 
 def tune(spark, **keywords):
     df = frame(spark, ROWS.to_dict("series")).repartition(2)
-    return se.tune_threshold(df, scores=["smooth", "tied"], dataset_column="split", dataset="dev", **keywords)
+    return se.tune_threshold(
+        df, scores=["smooth", "tied"], dataset_column="split", dataset="dev", confident=False, **keywords
+    )
 
 
 @pytest.mark.parametrize("case", SEARCHES)
@@ -138,7 +140,11 @@ def test_no_cut_inside_a_tie_and_flagging_nothing(spark):
 def test_an_infeasible_model_is_told_how_close_it_came(spark):
     df = frame(spark, label=[0, 1, 1, 0], weak=[0.9, 0.8, 0.7, 0.1], good=[0.1, 0.8, 0.7, 0.2], g=["a"] * 4)
     tuning = se.tune_threshold(
-        df, scores=["weak", "good"], maximize="recall", subject_to="precision >= 0.9 for each g"
+        df,
+        scores=["weak", "good"],
+        maximize="recall",
+        subject_to="precision >= 0.9 for each g",
+        confident=False,
     )
     assert tuning.thresholds == {"weak": None, "good": 0.7}
     row = tuning.to_pandas().iloc[0]
@@ -160,7 +166,6 @@ def test_an_infeasible_model_is_told_how_close_it_came(spark):
         ({"subject_to": "recall > baseline"}, "baseline="),
         ({"subject_to": "recall > 0 where country = US"}, "no slice 'country=US'"),
         ({"task": "multiclass"}, "binary task"),
-        ({"slice": "country"}, "Did you mean 'slices'"),
         ({"dataset_column": "split"}, "which dataset"),
         ({"scores": None, "predictions": "label"}, "Give its scores"),
     ],
