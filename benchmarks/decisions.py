@@ -57,14 +57,14 @@ class Simulation:
         )  # fmt: skip
         return np.array([_promoted(se.select(one, maximize="accuracy")) for one in _each(result)])
 
-    def tuned_promotions(self, trials: int, separation: float, rows: int = 4000) -> Array:
-        """Who is promoted after tuning on dev, with as many rows of test. The baseline separates by 1.5."""
+    def tuned_promotions(self, trials: int, separation: float, of_baseline: float, rows: int = 4000) -> Array:
+        """Who is promoted after tuning on dev, with as many rows of test. Separations are in deviations."""
         goal = {"maximize": "recall", "subject_to": "precision >= 0.6", "dataset": "dev"}
         promoted = []
         for _ in range(trials):
             label = (self.rng.random((1, 2 * rows)) < 0.2).astype(int)
             old, new = (
-                ndtr(self.rng.normal(size=label.shape) + own * label - 1) for own in (1.5, separation)
+                ndtr(self.rng.normal(size=label.shape) + own * label - 1) for own in (of_baseline, separation)
             )
             df = self.table(label=label, old=old, new=new, part=np.repeat(["dev", "test"], rows))
             tuning = se.tune_threshold(
@@ -185,10 +185,11 @@ def main() -> None:
                 f"of {count}, one that leads by 4 errors is",
                 {"": _in_batches(trials, 500, ahead)[""] == "m0"},
             )
-        for separation in (1.5, 1.9):
-            promoted = run.tuned_promotions(trials // 10, separation)
+        for separation, old in ((1.1, 1.1), (1.5, 1.5), (1.9, 1.5)):
+            promoted = run.tuned_promotions(trials // 20, separation, old)
             _report(
-                f"after tuning, a separation of {separation} against 1.5 is promoted", {"": promoted == "new"}
+                f"after tuning, a separation of {separation} against {old} is promoted",
+                {"": promoted == "new"},
             )
         _report("rmse <= 5.4 passes on heavy tails", _in_batches(trials, 500, run.heavy_tails))
         for rows, confident, size in (

@@ -16,7 +16,7 @@ USUAL_COLUMN, GAP = "split", "gap"
 TRAINING_PART = "spark_eval.training_part"  # on a column of parts; empty if no part is for training
 FOLDS = "spark_eval.folds"
 SYNTHETIC = "spark_eval.synthetic"  # on SMOTE's column, with the keywords that made the rows
-OVERSAMPLED = "spark_eval.oversampled"  # on the label
+OVERSAMPLED, HAS_SYNTHETIC = "spark_eval.oversampled", "spark_eval.has_synthetic"  # on the label
 # A column that names folders has no metadata once it is read back, so the others keep it, by its name.
 _OF_FOLDERS = "spark_eval.folder_columns"
 

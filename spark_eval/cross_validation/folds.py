@@ -15,8 +15,8 @@ from spark_eval.core.arguments import require_new_column
 from spark_eval.core.columns import Names, column, find_field, is_spark_frame, quoted
 from spark_eval.core.errors import SparkEvalError, counted, listing
 from spark_eval.core.hashing import value_hash
-from spark_eval.core.split_marks import OVERSAMPLED, SYNTHETIC, marked_columns
-from spark_eval.splits.leak_guards import require_stable_columns
+from spark_eval.core.split_marks import OVERSAMPLED, marked_columns
+from spark_eval.splits.leak_guards import require_stable_columns, synthetic_columns
 from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
 from spark_eval.splits.random_splits import MOST_LEFT_OUT, kfold, leave_one_out
 from spark_eval.splits.strata import Bins, scalar_field
@@ -74,7 +74,7 @@ def without_resampled_rows(df: DataFrame, folds: Any, label: str) -> tuple[DataF
             "The table was oversampled, so the folds would be tested on copies of rows. Pass the table as it "
             "was before, with rebalance='oversample'."
         )
-    marked = marked_columns(df.schema, SYNTHETIC)
+    marked = synthetic_columns(df)
     for name in marked:
         is_real = ~column(name)
         df = df.where(is_real)

@@ -22,7 +22,8 @@ def training_datasets(df: DataFrame, spec: Spec) -> tuple[str, ...]:
     if not spec.may_hold_training_rows:
         return ()
     rows = _with_split_of_truth(df, spec)
-    splits = split_columns(rows.schema)
+    # A split into dev and test alone does not say whether a model was fitted on its rows.
+    splits = {name: part for name, part in split_columns(rows.schema).items() if part != ""}
     is_out_of_fold = bool(marked_columns(rows.schema, FOLDS))
     for name, part in splits.items():
         if same_name(name, spec.dataset_column or ""):

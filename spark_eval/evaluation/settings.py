@@ -47,6 +47,8 @@ class Settings:
     time: str | None = None
     periods: dict[str, list[str]] = field(default_factory=dict)  # each dataset's first and last time
     tuned_on: str | None = None  # the dataset that the thresholds were chosen on
+    # By objective, the best that a tuned baseline reaches there if the constraints need no margin for noise.
+    baseline_without_margin: dict[str, float] = field(default_factory=dict)
     input: str | None = None  # where a job read the rows
     version: str | None = None  # of this package
     task_settings: dict[str, str] = field(default_factory=dict)  # such as a forecast's step and season

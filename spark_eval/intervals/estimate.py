@@ -16,6 +16,7 @@ from spark_eval.statistics.arrays import Array, ratio, with_class_axis
 from spark_eval.statistics.kind import Statistic
 
 _HEAVY_KURTOSIS = 6  # twice that of normal errors
+FEWEST_EXPECTED = 10  # events, for their absence to tell. The chance that none comes is 1 in 22,000.
 HEAVY_TAILS = "the errors have heavy tails, so the interval may be too narrow"
 FEW_UNITS = 30
 FEW_CLUSTERS = f"under {FEW_UNITS} clusters"

@@ -47,12 +47,14 @@ def _lost_rows(stored: PeriodState, new: PeriodState) -> str:
             return f"{lost:,} of its {stored.rows(model)[0]:,} rows"
     if stored.sketch and new.sketch and stored.sketch.key and stored.sketch.key == new.sketch.key:
         return "rows whose keys are not among the new ones" * new.sketch.lacks_some_of(stored.sketch, "rows")
-    # With no key, only a slice that is gone shows that more rows are other rows.
+    # With no key, only a slice that shrinks shows that more rows are other rows. A few may just have moved.
     for model in filter(None, _shared_models(stored, new)):
         for slicing in stored.manifest.slicing_names[1:]:
             had, has = (rows_by_slice([state], model, slicing) for state in (stored, new))
-            if has and (gone := [values for values, rows in had.items() if rows[0] and values not in has]):
-                return f"the rows of {few([slice_name(slicing, values) for values in gone])}"
+            shrunk = [values for values, rows in had.items() if 2 * has.get(values, [0])[0] < rows[0]]
+            # A null may be filled in later, along with the label.
+            if has and (shrunk := [values for values in shrunk if None not in values]):
+                return f"rows of {few([slice_name(slicing, values) for values in shrunk])}"
     return ""
 
 

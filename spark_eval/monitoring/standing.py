@@ -58,7 +58,7 @@ def judged(watch: Watch, at_least: int, among: int | None) -> Judgement:
         alone = replace(check, status=np.where(places, check.status, PASSED))
         reason = f"{alone.objection(0, f' in {window.name}')} No later period shows that it is met again."
         standing = standing._replace(status=ALARM, period=window.name, reason=reason)
-    missing = watch.missing_inputs()
+    missing = watch.missing_inputs(checked)
     if missing.reasons:
         more = len(missing.reasons) - _MOST_REASONS
         reasons = [*missing.reasons[:_MOST_REASONS], *[f"The same goes for {more:,} more."] * (more > 0)]

@@ -10,15 +10,16 @@ import numpy as np
 
 from spark_eval.core.errors import counted
 from spark_eval.evaluation.slices import place_name, slice_name
+from spark_eval.intervals.estimate import FEWEST_EXPECTED
 from spark_eval.metrics.registry import Definition
 from spark_eval.monitoring.counts import CountsOverTime
 from spark_eval.monitoring.scene import Scene
 from spark_eval.statistics.arrays import Array
 from spark_eval.tasks.base.task import task_named
 
-FEWEST_EXPECTED = 10  # The chance that none of so many comes is 1 in 22,000.
 LOOKBACK = 28  # periods, up to the last one that had any, which give the usual rate
 _BY_CHANCE = 0.001
+_POSITIVES_WITH_NO_FLAG = 100  # A model with a recall of 7% misses them all less often than that.
 
 
 class Gap(NamedTuple):
@@ -68,11 +69,21 @@ class Stoppages:
         is_binary = task_named(counts.states[0].manifest.task).has_positive_class
         if is_binary and self.reads_decisions:
             yield from self._stopped("No row was flagged", counts, 0, counts.flagged, counts.rows)
+            is_null = self.definition is not None and self.definition.support == "flagged"
+            is_due = (
+                len(counts.states) >= FEWEST_EXPECTED and counts.positives.sum() >= _POSITIVES_WITH_NO_FLAG
+            )
+            if is_null and is_due and not counts.flagged.any():
+                yield f"No row was ever flagged, though {counts.positives.sum():,.0f} were positive."
         if self.needs_labels:
             of_labels = list(self._of_labels(counts))
             yield from of_labels
             if is_binary and self._needs_positives and not of_labels:
                 yield from self._of_positives(counts, 0, "")
+            if is_binary and not of_labels:
+                labelled = counts.labelled * _is_final(counts)
+                negatives = labelled - counts.positives * _is_final(counts)
+                yield from self._stopped("No negative label came", counts, 0, negatives, labelled)
 
     def of_places(self, counts: CountsOverTime, slicing: tuple[str, ...], places: list[int]) -> Iterator[str]:
         """The first thing that has stopped in each of these slices or classes."""

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Sequence
 from contextlib import redirect_stdout
 from datetime import datetime, timezone
+from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
@@ -17,20 +18,33 @@ from pyspark.sql import types as T
 from spark_eval.core.columns import column
 from spark_eval.core.errors import SparkEvalError, listing
 from spark_eval.core.fingerprints import fingerprint_of
-from spark_eval.core.split_marks import SYNTHETIC, marked_columns
+from spark_eval.core.split_marks import HAS_SYNTHETIC, SYNTHETIC, marked_columns
 
 # As Spark's plans print them. A random function shows its seed.
 _RANDOM = r"randn?\(-?\d+|randstr\(|uniform\("
 _OTHER = r"monotonically_increasing_id\(|spark_partition_id\(|uuid\(|shuffle\("
 _CLOCK = r"(?:current_timestamp|current_date|localtimestamp|now|curdate)\("
+_UDF = re.compile(r"EvalPython|\bUDF\(")
 _ALIAS = re.compile(r" AS (?P<name>(?:(?! AS ).)*?)#(?P<id>\d+)")
 _SCAN_OR_SHUFFLE = re.compile(r"\bScan |BatchScan|Exchange")
 _HOURS_AHEAD_OF_UTC, _HOURS_BEHIND_UTC = 14, 12
 _EXPLAINING = threading.Lock()  # `explain` prints, and all threads share the standard output
 
 
+def synthetic_columns(df: DataFrame) -> dict[str, Any]:
+    """Those that mark SMOTE's rows, each with the keywords that made them."""
+    marked = marked_columns(df.schema, SYNTHETIC)
+    if not marked and marked_columns(df.schema, HAS_SYNTHETIC):
+        raise SparkEvalError(
+            "The table comes from SMOTE, and the column that marks the new rows was dropped, so a model "
+            "could be tested on near copies of its training rows. Use the table as it was before, or keep "
+            "that column."
+        )
+    return marked
+
+
 def refuse_synthetic_rows(df: DataFrame) -> None:
-    for name in marked_columns(df.schema, SYNTHETIC):
+    for name in synthetic_columns(df):
         if not df.where(column(name)).isEmpty():
             raise SparkEvalError(
                 f"Column {name!r} marks rows that SMOTE made from other rows, so a split would test a model "
@@ -59,7 +73,9 @@ def require_stable_columns(df: DataFrame, fields: Sequence[T.StructField], role:
 def _cause_of_change(df: DataFrame, names: list[str], allows_seeded_draws: bool) -> str | None:
     """The analyzed plan names the clock, but cuts long lists short. The physical one does the opposite."""
     rows = df.select(*map(column, names))
-    analyzed = _plan(rows, "extended").partition("== Analyzed")[2].partition("== Optimized")[0]
+    analyzed, _, optimized = _plan(rows, "extended").partition("== Analyzed")[2].partition("== Optimized")
+    if _UDF.search(optimized) and _readings_differ(rows):  # No plan shows what a user's function does.
+        return "a column comes from a UDF, which gave other values when it was read again"
     is_cut_short = "more field" in analyzed
     if not (is_cut_short or re.search(f"{_RANDOM}|{_OTHER}|{_CLOCK}", analyzed, re.IGNORECASE)):
         return None
@@ -77,10 +93,14 @@ def _cause_of_change(df: DataFrame, names: list[str], allows_seeded_draws: bool)
         return f"a column comes from {found[0].partition('(')[0]}(), which can change between two readings"
     if is_cut_short and (
         _count_current_times(physical) > _count_current_times(of_no_column)
-        or ("LocalTableScan" in physical and len({fingerprint_of(rows, rows.schema) for _ in range(2)}) > 1)
+        or ("LocalTableScan" in physical and _readings_differ(rows))
     ):
         return "a column comes from the current time, which changes between two readings"
     return None
+
+
+def _readings_differ(rows: DataFrame) -> bool:
+    return fingerprint_of(rows, rows.schema) != fingerprint_of(rows, rows.schema)
 
 
 def _plan(df: DataFrame, mode: str) -> str:

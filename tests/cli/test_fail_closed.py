@@ -72,6 +72,18 @@ def test_late_rows_of_an_old_day_leave_it_alone_and_today_is_stored(cli, spark, 
     assert (stale.status, "Missing: 2024-06-03 to" in " ".join(stale.out.split())) == (3, True)
 
 
+def test_a_bad_row_in_a_provisional_day_does_not_keep_today_from_being_stored(cli, spark, tmp_path):
+    job = ["monitor", tmp_path / "p.parquet", *PERIODS, "--scores", "new", "--output", tmp_path / "store"]
+    job += ["--label-delay", "9 days", "--as-of", "2024-06-03"]
+    saved(ROWS, tmp_path / "p.parquet")
+    assert cli(*job, "--since", "2024-06-01", "--until", "2024-06-02").status == 0
+    saved(ROWS.assign(new=ROWS["new"].where(ROWS["day"] > 0)), tmp_path / "p.parquet")
+    done = cli(*job, "--since", "2024-06-02", "--until", "2024-06-03")
+    assert (done.status, "2024-06-01 cannot be evaluated as before" in done.err) == (0, True)
+    stored = se.read_periods(spark, tmp_path / "store").to_pandas()["rows"]
+    assert list(stored) == list(ROWS.groupby("day").size()[:2])
+
+
 def test_a_provisional_period_is_refreshed_as_it_was_and_never_with_less(cli, spark, tmp_path):
     store, table = tmp_path / "store", saved(ROWS.drop(columns="y"), tmp_path / "p.parquet")
 

@@ -84,6 +84,40 @@ def test_labels_that_never_come_or_are_never_read_again_end_in_an_alarm():
     assert (health.ok, "evaluate 2024-06-02 to 2024-06-11 again" in health.reason) == (False, True)
 
 
+def test_a_model_that_never_flags_and_labels_that_are_all_positive_end_in_an_alarm():
+    label = np.arange(80) % 2
+    assert ok_by_day([Day(label, 0.0 * label)] * 10, "precision >= 0.6") == [None] * 9 + [False]
+    days = [Day(label, 1.0 * label), Day(label | 1, 1.0 * label), Day(label, 1.0 * label)]
+    for constraint in ("precision >= 0.6", "roc_auc >= 0.8"):
+        assert ok_by_day(days, constraint, ["precision", "roc_auc"]) == [True, False, True]
+
+
+@pytest.mark.filterwarnings("ignore::spark_eval.SparkEvalWarning")
+def test_an_old_value_does_not_stand_in_for_one_that_stays_null(spark):
+    at = np.arange(12 * 20)
+    rows = pd.DataFrame({"ts": START + pd.to_timedelta(at // 20, "D"), "y": at % 2})
+    scaled = rows.assign(p=(0.2 + 0.6 * rows["y"]) * np.where(at < 220, 1, 100))
+    past = se.evaluate_periods(scaled, "binary", "y", scores="p", time="ts")
+    assert [se.monitor(past, "log_loss <= 0.6", until=end).ok for end in ("2024-06-12", None)] == [
+        True,
+        False,
+    ]
+    constant = rows.assign(y=1.0 * rows["y"] * (at < 40), p=rows["y"] + 0.1)
+    past = se.evaluate_periods(constant, "regression", "y", predictions="p", time="ts", metrics="wape")
+    assert [se.monitor(past, "wape <= 0.5", until=end).ok for end in ("2024-06-12", None)] == [True, False]
+
+
+def test_small_days_with_no_interval_fail_together(spark):
+    """Class c has one row a day, which leaves the macro average without an interval."""
+    at = np.arange(4 * 40)
+    label = np.where(at % 40 == 0, "c", np.where(at % 2, "a", "b"))
+    rows = pd.DataFrame({"ts": START + pd.to_timedelta(at // 40, "D"), "y": label})
+    rows["p"] = np.where(at < 40, label, "a")
+    past = se.evaluate_periods(rows, "multiclass", "y", predictions="p", time="ts", confidence=0.95)
+    found = [se.monitor(past, "f1_macro >= 0.8", until=f"2024-06-0{end}").ok for end in (3, 4, 5)]
+    assert found == [True, True, False]
+
+
 def test_ok_is_none_while_any_constraint_cannot_be_judged():
     assert se.monitor(periods(day(80, provisional=True)), ["rows >= 100", "recall >= 0.6"]).ok is None
 

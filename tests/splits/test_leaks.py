@@ -1,5 +1,7 @@
 """With default settings, held-out rows and training rows never mix."""
 
+import uuid
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,6 +57,13 @@ def test_the_clock_is_refused_as_a_hashed_column(table, shape):
     assert se.split(shape(table).where("rand(1) < 2"), SHARES, exact=False).count() == 400
 
 
+def test_a_key_from_a_udf_is_refused_only_if_it_changes(table):
+    random, steady = F.udf(lambda _: uuid.uuid4().hex), F.udf(lambda id_: f"row {id_}")
+    with pytest.raises(se.SparkEvalError, match="comes from a UDF"):
+        se.split(table.withColumn("row", random("id")), SHARES, key="row", exact=False)
+    assert se.split(table.withColumn("row", steady("id")), SHARES, key="row", exact=False).count() == 400
+
+
 @pytest.fixture(scope="module")
 def parts(spark, table, tmp_path_factory):
     """Under names of its own, and after Parquet."""
@@ -84,6 +93,9 @@ def test_evaluate_does_not_pool_the_parts_and_knows_the_training_one(parts):
         lambda: se.evaluate(parts, dataset_column="user", **keywords),
         lambda: se.evaluate(
             parts.drop("part", "label"), truth=parts.select("id", "label", "part"), **keywords
+        ),
+        lambda: se.evaluate(
+            se.split(parts, {"dev": 0.5, "test": 0.5}, key="id"), dataset_column="split", **keywords
         ),
         lambda: se.tune_threshold(parts, maximize="f1", **keywords),
         lambda: se.evaluate(parts, "ranking", scores="x", query="user", item="id"),
@@ -123,5 +135,12 @@ def test_resampled_rows_never_reach_a_validation_fold(table):
     assert (after.predictions.count(), after.pooled.value("f1")) == (400, within.pooled.value("f1"))
     with pytest.raises(se.SparkEvalError, match="Split first, and then rebalance"):
         se.kfold(smote)
+    unmarked = smote.select("noise", "label")
+    for call in (
+        lambda: se.kfold(unmarked),
+        lambda: se.cross_validate(unmarked, features=["noise"], **NEAREST),
+    ):
+        with pytest.raises(se.SparkEvalError, match="the column that marks the new rows was dropped"):
+            call()
     with pytest.raises(se.SparkEvalError, match="rebalance='oversample'"):
         se.cross_validate(se.rebalance(table, key="id"), features=["noise"], **NEAREST)

@@ -85,6 +85,15 @@ def test_no_sequence_of_writes_loses_a_row_or_a_label(spark, writes, tmp_path):
     ]
 
 
+def test_with_no_key_a_slice_that_shrinks_by_half_is_a_loss(spark):
+    def state(**rows):
+        table = ROWS[:1].loc[[0] * sum(rows.values())].assign(g=np.repeat(list(rows), list(rows.values())))
+        return se.evaluate_periods(table, "binary", "y", scores="new", time="ts", slices="g").states[0]
+
+    stored = state(de=100, fr=100)
+    assert [losses(stored, state(de=de, fr=200)) for de in (2, 98)] == ["rows of g=de", ""]
+
+
 def test_one_period_that_would_lose_stops_the_whole_write(spark, tmp_path):
     se.write_periods(tmp_path, days(spark, 1))
     with pytest.raises(se.SparkEvalError, match="2024-06-01 would lose all its 10 rows"):

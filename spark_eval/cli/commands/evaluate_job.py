@@ -94,7 +94,8 @@ def evaluate(job: EvaluateJob, plan: JobPlan, read: Callable[[Needs], Tables]) -
         search = read(slice_search.needs(job.find_slices, needs(plan, with_slices=False)))
         slice_search.check_features(job, plan, search)
     keywords: dict[str, Any] = {**plan.keywords(), **tables}
-    tuning = None if job.tune is None else se.tune_threshold(**job.tune.keywords(), **keywords)
+    by_value: dict[str, Any] = {"confident": False} if job.evaluate.confidence is False else {}
+    tuning = None if job.tune is None else se.tune_threshold(**by_value | job.tune.keywords(), **keywords)
     result = se.evaluate(**keywords) if tuning is None else tuning.evaluation
     assert result is not None
     result = with_input(result, job.input, job.truth)

@@ -145,7 +145,7 @@ class JobPlan:
                 ("select", "confirm_on"),
                 "the dataset that chooses can confirm nothing. Name another, such as test.",
             )
-        if select.confident and self.confidence is None and not (tune and tune.confident is not False):
+        if select.confident and self.confidence is None and not (tune and tune.confident):
             raise self.document.error(
                 ("select", "confident"), "confident needs intervals. Set confidence to 0.95."
             )

@@ -18,12 +18,13 @@ from spark_eval.core.paths import without_globs
 from spark_eval.core.progress import stage
 from spark_eval.core.times import moment_of
 from spark_eval.decisions.grammar import parse_constraints
+from spark_eval.intervals.estimate import FEWEST_EXPECTED
 from spark_eval.monitoring.health import Health
 from spark_eval.monitoring.monitor import latest_real
 from spark_eval.monitoring.periods import Periods
 from spark_eval.monitoring.scene import is_named_in
 from spark_eval.monitoring.state import PeriodState
-from spark_eval.monitoring.stoppages import FEWEST_EXPECTED, LOOKBACK
+from spark_eval.monitoring.stoppages import LOOKBACK
 from spark_eval.monitoring.watches.subjects import is_on_drift, is_on_metric
 from spark_eval.reporting.content.tracks import MOST_PERIODS_DRAWN
 from spark_eval.store.files import EVERY_FILE_OR_FAIL, SparkFiles

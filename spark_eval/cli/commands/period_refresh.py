@@ -55,7 +55,16 @@ def periods_to_write(
     )
     ours = model_keywords_of(plan.keywords())
     alike = [state.number for state in waiting if state.model_keywords in (None, ours)]
-    periods = _evaluated(session, job, plan, calendar, {"since": calendar.start(alike[0])} if alike else {})
+    try:
+        periods = _evaluated(
+            session, job, plan, calendar, {"since": calendar.start(alike[0])} if alike else {}
+        )
+    except SparkEvalError as error:
+        if not alike:
+            raise
+        periods = _evaluated(session, job, plan, calendar)
+        _warn_not_refreshed(calendar, alike, error)
+        alike = []
     if first is not None and periods.states[-1].number < first:
         raise no_rows(f"from {calendar.name(first)} on")
     states = {
@@ -149,11 +158,14 @@ def _refreshed(
         try:
             again = _evaluated(session, job, own, calendar, keywords)
             found |= {state.number: state for state in again.states if state.number in numbers}
-        except SparkEvalError as error:  # The rows of an old period must not keep today's from being stored.
-            warn(
-                f"{calendar.listed(numbers)} cannot be evaluated as before, and may stay provisional. {error}"
-            )
+        except SparkEvalError as error:
+            _warn_not_refreshed(calendar, numbers, error)
     return found
+
+
+def _warn_not_refreshed(calendar: Calendar, numbers: list[int], error: SparkEvalError) -> None:
+    """The rows of an old period must not keep today's from being stored."""
+    warn(f"{calendar.listed(numbers)} cannot be evaluated as before, and may stay provisional. {error}")
 
 
 def _plan_of(

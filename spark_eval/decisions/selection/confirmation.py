@@ -28,6 +28,9 @@ from spark_eval.decisions.sources.candidates import (
 from spark_eval.decisions.sources.evaluations import EvaluatedDataset, WidenedMetrics
 from spark_eval.decisions.sources.metric_source import MetricSource
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.slices import OVERALL
+from spark_eval.intervals.estimate import FEWEST_EXPECTED
+from spark_eval.statistics.arrays import ratio
 
 
 class Confirmation(NamedTuple):
@@ -151,6 +154,8 @@ def sure_failure(
         checks = _checks_on([widened, facts], constraints, rules._replace(confident=True, among=1))
         if failed := [check for check in checks if check.failed[winner]]:
             return source.dataset, " ".join(check.objection(winner, on) for check in failed)
+        if silent := _stopped_flagging(winner, ranking.checks, plain):
+            return source.dataset, f"It flags no row{on}{silent}."
         objective = replace(ranking.objective, source=widened)
         if baseline is None or ranking.objective.is_exact or not objective.found_values.values.size:
             continue
@@ -164,6 +169,26 @@ def sure_failure(
                     f"(worse by {span(-most, -least)})."
                 )
     return None
+
+
+def _stopped_flagging(
+    winner: int, earlier: Sequence[ConstraintCheck], later: Sequence[ConstraintCheck]
+) -> str:
+    """A share of the flagged rows is then null, and fails nothing. Gives where, and how many were due."""
+    by_constraint = {check.constraint.text: check for check in earlier}
+    for check in later:
+        before = by_constraint[check.constraint.text]
+        had, has = before.found_values, check.found_values
+        definition = has.level and has.level.definition
+        if not definition or definition.support != "flagged" or had.own_support is None:
+            continue
+        rates = dict(zip(before.places, ratio(had.own_support[winner], had.rows[winner]), strict=True))
+        for at, place in enumerate(check.places):
+            due = rates.get(place, 0) * has.rows[winner, at]
+            if check.judged[at] and np.isnan(has.values[winner, at]) and due >= FEWEST_EXPECTED:
+                where = "" if place == OVERALL else f" for {place}"
+                return f"{where}, where about {due:,.0f} were due, so '{check.constraint}' cannot hold"
+    return ""
 
 
 def _checks_on(

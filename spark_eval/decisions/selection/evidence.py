@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.wording import few, span
+from spark_eval.core.wording import few, number, span
 from spark_eval.decisions.selection.checks import CheckRules, ConstraintCheck, check_among
 from spark_eval.decisions.selection.notes import rules_out_good_values
 from spark_eval.decisions.selection.objective import Objective
@@ -16,6 +16,7 @@ from spark_eval.decisions.selection.ranking import Ranking
 from spark_eval.decisions.selection.verdicts import Verdict
 from spark_eval.decisions.sources.candidates import Candidates
 from spark_eval.decisions.sources.metric_source import MetricSource
+from spark_eval.metrics.directions import merit, merit_bounds
 
 _NO_INTERVALS = "The result has no intervals. For a test, evaluate with confidence=0.95."
 _ADD_A_CONSTRAINT = "Add a constraint on a metric that says what is good enough"
@@ -40,6 +41,8 @@ class ShippingEvidence:
             return "not_tested", str(error)
         if unmet := [check for check in self._checks if not check.passed[self.winner]]:
             return "not_enough_evidence", " ".join(check.objection(self.winner) for check in unmet)
+        if why := self._why_lead_may_come_from_tuning():
+            return "within_noise", why
         if self._must_beat_baseline:
             ((least, most),) = self._leads.values()
             if least > 0:
@@ -87,6 +90,33 @@ class ShippingEvidence:
             names = few([self.ranking.models[model] for model in untested])
             return f"Its lead over {names} has no test{f' ({note})' if note else ''}. That takes more rows."
         return ""
+
+    def _why_lead_may_come_from_tuning(self) -> str:
+        """Luck decides which of two equal models gets the bolder threshold, and a paired test cannot tell.
+
+        So the lead must also exceed what its margin for noise cost a tuned baseline.
+        """
+        assert self.candidates.tested is not None
+        result, objective, baseline = self.candidates.tested.result, self._objective, self.ranking.baseline
+        settings, metric = result.settings, objective.scope.metric
+        best = settings.baseline_without_margin.get(metric)
+        if best is None or baseline is None or self._fails(baseline):
+            return ""
+        if self.ranking.models[baseline] != settings.baseline:
+            return ""
+        tuned, own = result.value(metric, settings.baseline, settings.tuned_on), objective.found_values
+        if tuned is None:  # No threshold of the baseline's was shown to qualify, so there is no paired test.
+            least, _ = merit_bounds(own.lower[:, 0], own.upper[:, 0], objective.direction)
+            is_beaten = least[self.winner] > merit(np.array(best), objective.direction)
+        else:
+            least, _ = objective.gain_bounds(baseline)
+            is_beaten = least[self.winner] > abs(best - tuned)
+        if is_beaten:
+            return ""
+        return (
+            f"The baseline was tuned too, and with no margin for noise its {metric} would be {number(best)}, "
+            "which is not beaten beyond noise. To compare with production, give the baseline its threshold."
+        )
 
     @cached_property
     def _checks(self) -> list[ConstraintCheck]:

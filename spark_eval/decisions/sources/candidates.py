@@ -84,7 +84,11 @@ def candidates_in(result: Any, dataset: Any, confident: bool | None = False) -> 
 
 def _why_training_rows(settings: Settings, dataset: str) -> str:
     if settings.is_training(dataset):
-        return _TRAINING
+        is_by_position = stage_of(dataset) is None
+        return (
+            _TRAINING
+            + " A split's first part counts as training, unless it is named dev or test." * is_by_position
+        )
     for other in filter(settings.is_training, settings.sharing_keys_with(dataset)):
         return (
             f"{dataset} has keys that are in {other} too, and a model is flattered by the rows that it was "

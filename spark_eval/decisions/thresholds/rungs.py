@@ -123,6 +123,12 @@ class Rungs:
             total += UNDEFINED_SHORTFALL * np.isnan(gain)
             at = int(np.argmin(np.round(total, 9)))
             kept = {"closest": np.array(self._near_miss(at, total[at], checks, failures))}
+        misses = [
+            shortfalls(one.constraint, own.value, own.reference)[0].any(axis=1)
+            for one, own in zip(search.limits, checks, strict=True)
+        ]
+        if (holds_by_value := ~np.any([np.isnan(gain), *misses], axis=0)).any():
+            kept["by_value"] = gain[holds_by_value].max(keepdims=True)
         near = self.flagged_rows[max(at - _NEAR, 0) : at + _NEAR + 1, overall]
         return LadderOutcome(kept, (near[0], near[-1]) if (np.diff(near) > 1).any() else None)
 

@@ -56,7 +56,10 @@ from spark_eval.tasks.base.task import task_named
 
 class ThresholdOutcome(NamedTuple):
     threshold: float | None
-    reason: str | None = None  # why there is none
+    reason: str | None = None
+    by_value: float | None = (
+        None  # the best objective, if the constraints had to hold only by their values  # why there is none
+    )
 
 
 @with_progress
@@ -165,7 +168,11 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
     )
     require_same_rows(first.fingerprint, final.fingerprint)
     evaluation = tabulate(with_later_passes(final, ranker), spec.custom_metrics, df.sparkSession)
-    evaluation = replace(evaluation, settings=replace(evaluation.settings, tuned_on=dataset))
+    of_baseline = outcomes.get(str(evaluation.settings.baseline), ThresholdOutcome(None)).by_value
+    by_value = {} if of_baseline is None else {goal.scope.metric: of_baseline}
+    evaluation = replace(
+        evaluation, settings=replace(evaluation.settings, tuned_on=dataset, baseline_without_margin=by_value)
+    )
     basis = evaluation.settings.basis(evaluation.settings.directions)
     settings = TuningSettings(
         goal.objective, goal.sense, dataset, goal.subject_to, goal.min_support, needs_intervals, basis
@@ -219,13 +226,15 @@ def _outcome(setup: SearchSetup, parts: list[Arrays], confident: bool) -> Thresh
     """From what `best_in_block` kept of each block, or a confident search of each ladder."""
     if not parts:
         return ThresholdOutcome(None, "The model has no rows in this dataset.")
+    by_value = max((float(part["by_value"][0]) for part in parts if "by_value" in part), default=None)
+    by_value = by_value if by_value is None or setup.search.maximize else -by_value
     feasible = np.array([part["best"] for part in parts if "best" in part])
     if len(feasible):
         thresholds, gains = feasible.T
-        return ThresholdOutcome(float(thresholds[same(gains, gains.max())].max()))
+        return ThresholdOutcome(float(thresholds[same(gains, gains.max())].max()), by_value=by_value)
     misses = [NearMiss(*part["closest"].tolist()) for part in parts]
     closest = min(misses, key=lambda miss: (round(miss.shortfall, 9), -miss.threshold))
-    return ThresholdOutcome(None, _why_infeasible(setup, closest, confident))
+    return ThresholdOutcome(None, _why_infeasible(setup, closest, confident), by_value)
 
 
 def _why_infeasible(setup: SearchSetup, closest: NearMiss, confident: bool) -> str:
@@ -264,7 +273,7 @@ def _table(
         kept = ThresholdOutcome(
             settings.thresholds.get(model), "The baseline keeps the decisions that it makes today."
         )
-        threshold, reason = outcomes.get(model, kept)
+        threshold, reason, _ = outcomes.get(model, kept)
         feasible = model not in outcomes or threshold is not None
         of_model = {"model": model, "threshold": threshold, "feasible": feasible, "reason": reason}
         for metric in dict.fromkeys([*goal.metrics, *settings.directions]):

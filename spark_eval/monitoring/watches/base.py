@@ -45,7 +45,7 @@ class Watch(ABC):
     def checked(self, among: int | None = None) -> Checked:
         """`among` is the number of checks that intervals allow for. Without it, values alone count."""
 
-    def missing_inputs(self) -> MissingInputs:
+    def missing_inputs(self, checked: Checked) -> MissingInputs:
         """Why its checks cannot be trusted, whatever they show. A count says by itself what a zero means."""
         return MissingInputs([], False)
 

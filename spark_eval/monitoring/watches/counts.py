@@ -78,10 +78,10 @@ class RowsWatch(CountWatch):
             return window.rows(self.scene.model)[0] > 0 and not window.provisional
         return self.scene.has_ended(window) or not self.constraint.is_floor
 
-    def missing_inputs(self) -> MissingInputs:
+    def missing_inputs(self, checked: Checked) -> MissingInputs:
         """The share of labels in a slice that has vanished is null, where its counts are 0."""
         if self.name != "labelled_share" or not self.slicing:
-            return super().missing_inputs()
+            return super().missing_inputs(checked)
         counts, stoppages = (
             self.scene.counts(self.slicing, by_class=False),
             Stoppages(self.scene, None, False, False),

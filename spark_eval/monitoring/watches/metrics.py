@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, takewhile
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from spark_eval.decisions.sources.evaluations import EvaluatedDataset, WidenedMe
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.settings import GOES_BY_SIZE
 from spark_eval.evaluation.slices import slice_name, slices_where
+from spark_eval.intervals.estimate import FEWEST_EXPECTED
 from spark_eval.metrics.hints import unknown_metric
 from spark_eval.metrics.registry import OF_DRIFT, ROW_COUNTS, Definition, find_metric
 from spark_eval.monitoring.counts import CountsOverTime
@@ -30,6 +31,7 @@ from spark_eval.monitoring.state import Window
 from spark_eval.monitoring.stoppages import LOOKBACK, Stoppages
 from spark_eval.monitoring.watches.base import Checked, MissingInputs, Place, Watch
 from spark_eval.monitoring.windows import evaluate_windows
+from spark_eval.tasks.base.task import task_named
 
 _FEWEST_ROWS_TO_FAIL = 100  # with no interval, so that a quiet day raises no alarm
 
@@ -88,22 +90,22 @@ class MetricWatch(Watch):
             try:
                 own = rules._replace(confident=among is not None and not lacking([window], has_intervals))
                 check = check_among(constraint, [source(result, window.name)], own)
-                found.append((window, _by_value_without_interval(check)))
+                found.append((window, check))
             except SparkEvalError:
                 # A slice or a class may come and go. One that no period has is a slip.
                 whole = self._ever
                 plain = rules._replace(earlier=None, confident=False)
                 check_among(constraint, [source(whole, whole.settings.datasets[0])], plain)
                 found.append((window, None))
-        return found
+        return _by_value_without_interval(found)
 
-    def missing_inputs(self) -> MissingInputs:
+    def missing_inputs(self, checked: Checked) -> MissingInputs:
         reads_decisions = self.definition is None or self.definition.reads == "predictions"
         stoppages = Stoppages(self.scene, self.definition, self.needs_labels, reads_decisions)
         reasons = [*stoppages.of_model(), *self._on_selective_labels()]
         if not reasons and (self.slicing or self._is_by_class):
             reasons = list(stoppages.of_places(self._counts, self.slicing, self._places))
-        return MissingInputs(reasons, stoppages.needs_earlier)
+        return MissingInputs(reasons or self._on_lasting_nulls(checked), stoppages.needs_earlier)
 
     def places_with_values(self, before: int) -> set[Place]:
         if self.constraint.spread is not None:
@@ -119,6 +121,22 @@ class MetricWatch(Watch):
             for at in self._places
             if has_enough[at] >= max(self.scene.rules.min_support, 1)
         }
+
+    def _on_lasting_nulls(self, checked: Checked) -> list[str]:
+        """An old value must not stand in for good. Nulls for want of flags or of a class are stoppages."""
+        nulls = list(takewhile(lambda pair: _is_null(pair[1]), checked))
+        if not nulls or self.constraint.spread is not None:
+            return []
+        (window, latest), (since, _) = nulls[0], nulls[-1]
+        if self.definition is not None and self.definition.reads == "probabilities":
+            most = 1  # Any labelled row gives a value, unless the scores are no probabilities.
+        elif self.definition is None or not task_named(window.filled[0].manifest.task).has_classes:
+            most = FEWEST_EXPECTED
+        else:
+            return []
+        if len(nulls) < most or latest is None:
+            return []
+        return [f"It has had no value since {since.name}. In {window.name}, {latest.finding(0, 0)}."]
 
     def _on_selective_labels(self) -> list[str]:
         if not (self.needs_labels and self.windows):
@@ -187,14 +205,36 @@ class MetricWatch(Watch):
         return evaluate_windows(periods.calendar, windows, periods.functions, None, only=[self.metric])
 
 
-def _by_value_without_interval(check: ConstraintCheck) -> ConstraintCheck:
-    """A value may lack its interval, as a macro average does with a rare class. It must not go unjudged."""
-    found = check.found_values
-    is_bare = (check.status == INSUFFICIENT) & np.isnan(check.lower + check.upper) & ~np.isnan(check.margins)
-    holds, status = check.constraint.holds(found.values, check.reference), check.status.copy()
-    status[is_bare & holds] = PASSED
-    status[is_bare & ~holds & (found.rows >= _FEWEST_ROWS_TO_FAIL)] = FAILED
-    return replace(check, status=status)
+def _is_null(check: ConstraintCheck | None) -> bool:
+    if check is None or not check.judged.any():
+        return False
+    return bool(np.isnan(check.found_values.values[0, check.judged]).all())
+
+
+def _by_value_without_interval(checked: Checked) -> Checked:
+    """A value may lack its interval, as a macro average does with a rare class. It must not go unjudged.
+
+    It fails once the periods in a row that miss the bound have enough rows together.
+    """
+    judged: Checked = []
+    missed_rows: dict[str, float] = {}
+    for window, check in reversed(checked):
+        if check is not None:
+            found, is_known = check.found_values, ~np.isnan(check.margins)
+            holds, status = check.constraint.holds(found.values, check.reference), check.status.copy()
+            for place, rows, has_held in compress(
+                zip(check.places, found.rows[0], holds[0], strict=True), is_known[0]
+            ):
+                missed_rows[place] = 0 if has_held else missed_rows.get(place, 0) + rows
+            is_enough = np.array(
+                [missed_rows.get(place, 0) >= _FEWEST_ROWS_TO_FAIL for place in check.places]
+            )
+            is_bare = (status == INSUFFICIENT) & np.isnan(check.lower + check.upper) & is_known
+            status[is_bare & holds] = PASSED
+            status[is_bare & ~holds & is_enough] = FAILED
+            check = replace(check, status=status)
+        judged.append((window, check))
+    return judged[::-1]
 
 
 def stored_metrics(periods: Periods) -> list[str]:

@@ -14,7 +14,7 @@ from spark_eval.core.fingerprints import changed_table
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.hashing import any_null, content_hash, identity_fields, identity_hash, salt
 from spark_eval.core.progress import with_progress
-from spark_eval.core.split_marks import OVERSAMPLED, SYNTHETIC, with_mark
+from spark_eval.core.split_marks import HAS_SYNTHETIC, OVERSAMPLED, SYNTHETIC, with_mark
 from spark_eval.core.values import is_finite_number
 from spark_eval.splits.cutoffs import count_hashes, find_cutoffs, refuse_nulls, refuse_repeats
 from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
@@ -130,6 +130,7 @@ def rebalance(
         smote.check(df, classes, targets)
         rows = smote.apply(_with_copies(df, classes, targets, key, salted), classes, targets, output_column)
         made_with = {"ratio": float(ratio), "features": name_list(features, "features")}
+        rows = with_mark(rows, classes.label.name, {HAS_SYNTHETIC: True})
         return with_mark(rows, output_column, {SYNTHETIC: made_with})
     rows = _with_copies(df, classes, targets, key, salted).drop(ROW_ID)
     if method == "undersample":

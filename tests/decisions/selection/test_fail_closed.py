@@ -8,6 +8,7 @@ import pytest
 from scipy.special import ndtr
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import precision_recall_curve
 
 import spark_eval as se
 from spark_eval.intervals.estimate import HEAVY_TAILS
@@ -292,6 +293,40 @@ def test_a_tuned_model_ships_against_the_baseline_as_it_is_in_production(spark, 
     assert (tuning.thresholds["old"], choice.winner, choice.verdict) == (0.5, "new", "ship")
     # The threshold is the best that passes, so the range's ceiling binds, at the very interval of select.
     assert 0.297 < choice.frames["checks"].query("model == 'new'")["upper"].iloc[1] <= 0.3
+
+
+@pytest.mark.parametrize(
+    ("tuned", "without_margin", "verdict"),
+    [(0.6, 0.65, "ship"), (0.6, 0.69, "within_noise"), (None, 0.65, "ship"), (None, 0.69, "within_noise")],
+)
+def test_a_tuned_baseline_is_beaten_as_it_would_be_with_no_margin(tuned, without_margin, verdict):
+    """The challenger's f1 is from 0.68 to 0.72, and its lead from 0.08 to 0.12."""
+    old = value("old", "f1", None) if tuned is None else measured("old", "f1", tuned)
+    settings = {"tuned_on": "all", "baseline_without_margin": {"f1": without_margin}}
+    result = evaluation(
+        [old, measured("new", "f1", 0.7, lead=0.1)], baseline="old", confidence=0.95, **settings
+    )
+    assert se.select(result, maximize="f1", subject_to="f1 >= 0.5").verdict == verdict
+
+
+def test_tuning_keeps_what_the_baseline_would_reach_with_no_margin(spark, rows):
+    goal = {
+        "scores": ["old", "new"],
+        "baseline": "old",
+        "maximize": "recall",
+        "subject_to": "precision >= 0.7",
+    }
+    few = rows[:1000]
+    precision, recall, _ = precision_recall_curve(few["label"], few["old"])
+    kept = se.tune_threshold(few, **goal).evaluation.settings.baseline_without_margin
+    assert kept == {"recall": pytest.approx(recall[precision >= 0.7].max())}
+
+
+def test_a_winner_that_flags_nothing_on_test_is_not_confirmed(spark, rows):
+    dead = rows.assign(new=rows["new"] * (rows["part"] == "dev"))
+    result = se.evaluate(dead, "binary", scores="new", dataset_column="part", confidence=0.95)
+    choice = se.select(result, subject_to="precision >= 0.6", **DEV)
+    assert (choice.verdict, "It flags no row on test" in choice.reason) == ("not_confirmed", True)
 
 
 def test_what_the_rows_put_in_doubt_reaches_the_verdict(spark, rows):
