@@ -24,6 +24,7 @@ from spark_eval.evaluation.result import worst_slices_frame
 from spark_eval.statistics.arrays import Array
 
 SLICES = 500
+MODELS_TUNED_TOGETHER = 4  # The intervals allow for their number.
 _SHARED = {"confidence": 0.95, "key": "id"}
 
 
@@ -86,6 +87,11 @@ class Simulation:
         self, trials: int, rows: int, confident: bool | None = None, cluster_size: int = 1
     ) -> Array:
         """The population's precision at each trial's threshold, tuned to 0.9. NaN where none qualified."""
+        if trials > MODELS_TUNED_TOGETHER:
+            one_call = partial(
+                self.tuned_precision, rows=rows, confident=confident, cluster_size=cluster_size
+            )
+            return _in_batches(trials, MODELS_TUNED_TOGETHER, one_call)[""]
 
         def noise() -> Array:
             shared = np.repeat(self.rng.normal(size=(trials, rows // cluster_size)), cluster_size, axis=1)
@@ -198,7 +204,7 @@ def main() -> None:
             (20_000, None, 1),
             (10_000, None, 20),
         ):
-            found = _in_batches(trials // 2, 50, lambda n: run.tuned_precision(n, rows, confident, size))[""]  # noqa: B023
+            found = run.tuned_precision(trials // 10, rows, confident, size)
             outcomes = {"holds": found[~np.isnan(found)] >= 0.9, "none qualifies": np.isnan(found)}
             _report(f"tuned on {rows:,} rows in clusters of {size}, confident={confident}", outcomes)
         _report("500 slices of noise confirm one", _in_batches(trials // 4, 25, run.confirmed_slices))

@@ -5,7 +5,7 @@ MOST_SLICINGS = 100
 MOST_CLASSES = 5_000
 MOST_DATASETS = 10_000
 MOST_SLICES = 250_000  # over all datasets and slicings
-MOST_SLICES_TUNED_TOGETHER = 1_000  # for a gap, a ratio, overall or confident=True
+MOST_SLICES_TUNED_TOGETHER = 1_000  # for a gap, a ratio, overall or a margin for noise
 MOST_CELLS = 2_000_000  # rows of the aggregate that reaches the driver
 MOST_NUMBERS = 60_000_000  # those rows times their columns
 MOST_VALUES = 10_000_000  # rows of the metrics table; and slices x classes x buckets of one model

@@ -45,12 +45,12 @@ def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
     for name, origin in origins.items():
         if not any(same_name(name, other) for other in wanted):
             wanted[name] = converted.get(origin, quoted(origin))
-    for name in guarding_columns(table.df.schema) if wanted else ():
-        if name not in table.repeated and not any(same_name(name, other) for other in wanted):
-            wanted[name] = quoted(name)
     # When a column is missing, the others stay for the job's error to list.
     if needs.keep_others or not wanted or not has_all:
         wanted = _among_others(request, table, origins, wanted)
+    for name in guarding_columns(table.df.schema):
+        if name not in table.repeated and not any(same_name(name, other) for other in wanted):
+            wanted[name] = quoted(name)
     return table.df.selectExpr(*[f"{sql} AS {quoted(name)}" for name, sql in wanted.items()])
 
 

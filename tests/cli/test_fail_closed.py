@@ -148,6 +148,9 @@ def test_a_finished_split_gives_way_only_to_one_that_moves_no_row(cli, tmp_path)
     rows.to_csv(tmp_path / "p.csv", index=False)  # Its keys are text, which hashes otherwise.
     refused = cli("split", tmp_path / "p.csv", *job)
     assert (refused.status, "set if_exists to replace" in refused.err, files(out)) == (2, True, before)
+    again = cli("split", out, *HALVES, "--output-column", "half")
+    misspelt = cli("evaluate", out, "--task", "binary", "--label", "z", "--scores", "new")
+    assert (again.status, misspelt.status, "'z'" in misspelt.err) == (0, 2, True)
     pooled = cli("evaluate", out, "--task", "binary", "--label", "y", "--scores", "new")
     assert (pooled.status, "dataset_column='part'" in pooled.err) == (2, True)
     assert cli("split", tmp_path / "p.csv", *job, "--if-exists", "replace").status == 0

@@ -11,7 +11,7 @@ SELECTION = TableLayout(
     {"model": "text", "objective": "number", "feasible": "flag", "rank": "count"}
     | {"selected": "flag", "pareto": "flag", "reason": "text"}
 )
-# A row per constraint, model, slice and class. With confident=True, lower and upper are what was compared
+# A row per constraint, model, slice and class. Where intervals decide, lower and upper are what was compared
 # with the bound, and rows_needed estimates how many more rows of that slice would decide the check.
 # A constraint with every slice exempt has one more row per model, whose slice is null.
 CHECKS = TableLayout(

@@ -15,7 +15,7 @@ def basis_of(settings: Settings) -> str:
 
 
 def explanation(selection: Selection) -> str:
-    """Its reason, after the headline. The first release opened it with other words."""
+    """Its reason, after the headline. In a run of format 1 it may open with other words."""
     text = selection.reason
     for opening in (selection.headline, f"{selection.winner} wins", f"{selection.winner} stays"):
         text = text.removeprefix(f"{opening}. ")
