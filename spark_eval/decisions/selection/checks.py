@@ -152,6 +152,7 @@ class ConstraintCheck:
         elif self.lower[at] < self.upper[at]:
             kind = "paired with the bound:" if constraint.is_relative else "interval"
             why = ", widened for heavy tails" if have_note(self.notes, HEAVY_TAILS)[at] else ""
+            why += f"; {self.notes[at]}" if constraint.spread is not None and self.notes[at] else ""
             value += f" ({kind} {span(self.lower[at], self.upper[at])}{why})"
         elif constraint.spread is not None:
             value += f" ({self.notes[at]})"
