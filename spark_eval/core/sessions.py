@@ -31,6 +31,14 @@ def session_zone(spark: SparkSession) -> str:
     return str(spark.sql("SELECT current_timezone()").collect()[0][0])
 
 
+def is_cluster(spark: SparkSession) -> bool:
+    """False on serverless too, which does not tell."""
+    try:
+        return not str(spark.conf.get("spark.master")).startswith("local")
+    except PySparkException:
+        return False
+
+
 def settings_of(spark: SparkSession, keys: list[str]) -> dict[str, str]:
     """In small letters. Empty on serverless, which shows no such setting and lets nobody set one."""
     try:

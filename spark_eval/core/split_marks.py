@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import unquote
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import column, is_text, same_name
+from spark_eval.core.columns import column, has_column, is_text, same_name
 from spark_eval.core.stages import TRAIN, stage_of
 
 USUAL_COLUMN, GAP = "split", "gap"
@@ -37,9 +39,24 @@ def with_marks_of_folders(df: DataFrame, folder_columns: Sequence[str]) -> DataF
     return _with_marks(df, {name: {_OF_FOLDERS: kept} for name in df.columns if name not in kept})
 
 
+def with_training_folder(df: DataFrame) -> DataFrame:
+    """Reading just the folder `split=train` leaves that column out. This puts it back."""
+    for name, mark in _marks_of_folders(df.schema).items():
+        part = mark.get(TRAINING_PART)
+        if part and not has_column(df.schema, name):
+            files = [unquote(unquote(file)) for file in df.inputFiles()]  # as a URL, and as Spark's folder
+            if files and all(f"/{name}={part}/" in file for file in files):
+                df = df.select("*", F.lit(part).alias(name))
+    return df
+
+
+def _marks_of_folders(schema: T.StructType) -> dict[str, Any]:
+    return {name: mark for one in schema for name, mark in one.metadata.get(_OF_FOLDERS, {}).items()}
+
+
 def marked_columns(schema: T.StructType, key: str) -> dict[str, Any]:
     """The columns that have this mark, each with its value."""
-    of_folders = {name: mark for one in schema for name, mark in one.metadata.get(_OF_FOLDERS, {}).items()}
+    of_folders = _marks_of_folders(schema)
     marks = {field.name: {**of_folders.get(field.name, {}), **field.metadata} for field in schema}
     return {name: mark[key] for name, mark in marks.items() if key in mark}
 

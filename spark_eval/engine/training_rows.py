@@ -10,7 +10,14 @@ from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.frames import spark_frame
 from spark_eval.core.joins import join_key
 from spark_eval.core.limits import MOST_DATASETS
-from spark_eval.core.split_marks import FOLDS, GAP, guarding_columns, marked_columns, split_columns
+from spark_eval.core.split_marks import (
+    FOLDS,
+    GAP,
+    guarding_columns,
+    marked_columns,
+    split_columns,
+    with_training_folder,
+)
 from spark_eval.core.stages import STAGE_NAMES, TRAIN
 from spark_eval.engine.group_names import dataset_text
 from spark_eval.tasks.base.inputs import SourceColumns
@@ -21,7 +28,7 @@ def training_datasets(df: DataFrame, spec: Spec) -> tuple[str, ...]:
     """A dataset that pools the training part of one of our own splits with a held-out part is refused."""
     if not spec.may_hold_training_rows:
         return ()
-    rows = _with_split_of_truth(df, spec)
+    rows = _with_split_of_truth(with_training_folder(df), spec)
     # A split into dev and test alone does not say whether a model was fitted on its rows.
     splits = {name: part for name, part in split_columns(rows.schema).items() if part != ""}
     is_out_of_fold = bool(marked_columns(rows.schema, FOLDS))

@@ -19,7 +19,7 @@ from spark_eval.core.arrow import collect_arrow
 from spark_eval.core.credentials import without_credentials
 from spark_eval.core.errors import SparkEvalError
 from spark_eval.core.paths import local_path, split_url, without_globs
-from spark_eval.core.sessions import settings_of
+from spark_eval.core.sessions import is_cluster, settings_of
 from spark_eval.core.spark_errors import (
     SPARK_ERRORS,
     cause,
@@ -143,9 +143,10 @@ class SparkFiles:
         """On a cluster, a local path is another folder on each machine, unless all of them mount it."""
         if local_path(self.root.path) is None:
             return
-        settings = settings_of(self.spark, ["spark.master", "fs.defaultFS"])
-        is_local_disk = split_url(self.root.path) or settings.get("fs.defaultFS", "").startswith("file:")
-        if settings.get("spark.master", "local").startswith("local") or not is_local_disk:
+        if not is_cluster(self.spark):
+            return
+        default = settings_of(self.spark, ["fs.defaultFS"]).get("fs.defaultFS", "")
+        if not (split_url(self.root.path) or default.startswith("file:")):
             return
         # Each task writes a file where it runs, and the driver finds only those that are on its own disk.
         folder = f"_probe/{secrets.token_hex(8)}"

@@ -151,6 +151,12 @@ def test_a_finished_split_gives_way_only_to_one_that_moves_no_row(cli, tmp_path)
     again = cli("split", out, *HALVES, "--output-column", "half")
     misspelt = cli("evaluate", out, "--task", "binary", "--label", "z", "--scores", "new")
     assert (again.status, misspelt.status, "'z'" in misspelt.err) == (0, 2, True)
+    choose = ["--task", "binary", "--label", "y", "--scores", "new", "--maximize", "f1", "--require-winner"]
+    alone = [
+        cli("evaluate", out / f"part={part}", *choose, "--subject-to", "f1 > 0.1")
+        for part in ("train", "test")
+    ]
+    assert [(one.status, "in doubt" in one.out) for one in alone] == [(3, True), (0, False)]
     pooled = cli("evaluate", out, "--task", "binary", "--label", "y", "--scores", "new")
     assert (pooled.status, "dataset_column='part'" in pooled.err) == (2, True)
     assert cli("split", tmp_path / "p.csv", *job, "--if-exists", "replace").status == 0

@@ -91,10 +91,8 @@ def test_metrics_settings_and_the_decision_are_logged(uri, client, result):
     assert (
         logged.data.params.items() >= {"evaluate.models": '["old", "new"]', "select.objective": "f1"}.items()
     )
-    assert (
-        logged.data.tags.items()
-        >= {"spark_eval.winner": "new", "spark_eval.promote": "true", "team": "x"}.items()
-    )
+    decided = {"spark_eval.winner": "new", "spark_eval.verdict": "not_tested", "spark_eval.promote": "false"}
+    assert logged.data.tags.items() >= (decided | {"team": "x"}).items()
     files = Path(client.download_artifacts(logged.info.run_id, "spark_eval"))
     assert json.loads((files / "decision.json").read_text()) == choice.summary()
     assert pd.read_csv(files / "metrics.csv").set_index("slice").loc["os=mac", "value"] == 0.1

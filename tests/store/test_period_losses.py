@@ -149,7 +149,8 @@ def test_of_two_writers_that_pass_the_check_at_once_the_fuller_stands(spark, tmp
 
 def test_a_local_path_that_executors_do_not_share_is_refused(spark, tmp_path, monkeypatch):
     """One machine cannot be two, so some of the tasks' files are hidden from the driver."""
-    monkeypatch.setattr(files, "settings_of", lambda *_: {"spark.master": "yarn", "fs.defaultFS": "file:///"})
+    monkeypatch.setattr(files, "settings_of", lambda *_: {"fs.defaultFS": "file:///"})
+    monkeypatch.setattr(files, "is_cluster", lambda _: True)
     se.write_periods(tmp_path / "mounted", days(spark, 1))
     below = SparkFiles.below
     monkeypatch.setattr(SparkFiles, "below", lambda *arguments, **more: below(*arguments, **more)[::2])

@@ -158,7 +158,8 @@ def _split(
             if folder.version and folder.version != version:
                 raise _rival(folder)
             if not replaces and folder.summary() is not None:
-                _require_same_parts(folder, rows, [*_identity(df, section), *by.values()])
+                columns = [*_identity(df, section), *by.values()]
+                folder.files.reading(lambda: _require_same_parts(folder, rows, columns))
             stage(f"Writing {folder.files.root}")
             folder.withdraw()
             folder.claim()

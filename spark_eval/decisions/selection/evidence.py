@@ -50,6 +50,8 @@ class ShippingEvidence:
             is_said = self.ranking.baseline in self.ranking.indistinguishable
             lead = f"The baseline may meet the constraints too, and the lead over it is {span(least, most)}."
             return "within_noise", "" if is_said else lead
+        if self._predicts_one_class:
+            return "not_enough_evidence", "It predicts the same class for every row, which takes no model."
         if not self._must_lead_all:
             return "ship", ""
         beaten = {model for model, (least, _) in self._leads.items() if least > 0}
@@ -149,6 +151,20 @@ class ShippingEvidence:
 
     def _fails(self, model: int) -> bool:
         return any(check.failed[model] for check in self._checks)
+
+    @property
+    def _predicts_one_class(self) -> bool:
+        """A dead model meets any ceiling on false alarms. Predictions do not count if scores are judged."""
+        tested = self.candidates.tested
+        if tested is None:
+            return False
+        metrics = [self._objective.scope.metric, *(check.constraint.metric for check in self._checks)]
+        definitions = filter(None, map(tested.result.settings.built_in, metrics))
+        if {definition.reads for definition in definitions} != {"predictions"}:
+            return False
+        cells = tested.result.frames["confusion"]
+        is_own = (cells["model"] == self.ranking.models[self.winner]) & (cells["dataset"] == tested.dataset)
+        return bool(cells["predicted"][is_own].nunique(dropna=False) == 1)
 
     @property
     def _has_quality_constraint(self) -> bool:

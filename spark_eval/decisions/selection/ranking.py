@@ -95,7 +95,8 @@ class Ranking:
             return f"{name} is null for every one."
         if undecided := np.flatnonzero(self.undecided).tolist():
             unsettled = [f"'{one.constraint}'" for one in self.checks if not one.passed[undecided].all()]
-            return f"These rows do not show that {self._names(undecided)} can meet {series(unsettled)}."
+            which = self._names(undecided) if len(undecided) == 1 else f"any of {self._names(undecided)}"
+            return f"These rows do not show that {which} can meet {series(unsettled)}."
         if unmet := [f"'{one.constraint}'" for one in self.checks if one.failed.all()]:
             return f"None meets {', and none meets '.join(unmet)}."
         return f"None has a value for {name} and is shown to meet all the constraints at once."

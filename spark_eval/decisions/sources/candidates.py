@@ -22,6 +22,11 @@ from spark_eval.evaluation.settings import Settings
 from spark_eval.metrics.hints import unknown_metric
 
 _TRAINING = "These are training rows, which flatter a model that overfits. Use rows that were held out."
+_OF_A_SPLIT = (
+    "These rows include a split's training rows, which flatter a model that overfits. Give the split's "
+    "column as dataset_column, and choose on a held-out part. The first part is for training, unless it is "
+    "named dev or test."
+)
 SHARED_KEYS_FIX = (
     "Remove those rows from one of them. If equal keys are different rows, add {column!r} to key."
 )
@@ -78,17 +83,14 @@ def candidates_in(result: Any, dataset: Any, confident: bool | None = False) -> 
         return result._candidates(dataset, confident)
     raise SparkEvalError(
         "Pass the result of evaluate() or cross_validate(), or a Spark or pandas table "
-        f"with a 'model' column, not {type(result).__name__}. Of a stored run, pass its .result."
+        f"with a 'model' column, not {type(result).__name__}. "
+        "Of a tuning pass its .evaluation, and of a stored run its .result."
     )
 
 
 def _why_training_rows(settings: Settings, dataset: str) -> str:
     if settings.is_training(dataset):
-        is_by_position = stage_of(dataset) is None
-        return (
-            _TRAINING
-            + " A split's first part counts as training, unless it is named dev or test." * is_by_position
-        )
+        return _TRAINING if stage_of(dataset) else _OF_A_SPLIT
     for other in filter(settings.is_training, settings.sharing_keys_with(dataset)):
         return (
             f"{dataset} has keys that are in {other} too, and a model is flattered by the rows that it was "

@@ -98,7 +98,10 @@ class Watch(ABC):
             raise self.error("it needs reference=, the periods to compare with, as (since, until).")
         span, model = calendar.listed([state.number for state in reference.states]), self.scene.model
         if not reference.rows(model)[0]:
-            raise self.error(f"the reference ({span}) has no rows of {model!r}. Choose another.")
+            raise self.error(
+                f"the reference ({span}) has no rows of {model!r}. Choose another, or evaluate those periods "
+                "again with that model beside the ones that they have."
+            )
         if self.needs_labels:
             reference = reference._replace(
                 states=tuple(one for one in reference.states if not one.provisional)

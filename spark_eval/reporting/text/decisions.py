@@ -53,7 +53,7 @@ def verdict(selection: Selection, margin: str = "", basis: str = "") -> str:
     """The question, the answer, and why each other model lost."""
     rows = selection.frames["selection"]
     losers, exact = rows[~rows["selected"]], selection.settings.by_value
-    by_value = when(exact, f"; {series(exact)} by value")
+    by_value = when(exact, f" except for {series(exact)}")
     return layout.lines(
         layout.paragraph(f"Goal: {goal_text(selection.settings)}{by_value}{bracketed(basis)}"),
         layout.paragraph(f"Decision: {selection.headline}. {explanation(selection)} {margin}"),

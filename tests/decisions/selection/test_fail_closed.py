@@ -329,6 +329,17 @@ def test_a_winner_that_flags_nothing_on_test_is_not_confirmed(spark, rows):
     assert (choice.verdict, "It flags no row on test" in choice.reason) == ("not_confirmed", True)
 
 
+def test_a_dead_model_does_not_ship_for_want_of_a_rival(spark, rows):
+    table = rows.assign(dead=0.0, low=rows["new"] / 10)
+    keywords = {"scores": ["new", "dead", "low"], "metrics": ["default", "roc_auc"], "confidence": 0.95}
+    result = se.evaluate(table, "binary", baseline="new", **keywords)
+    fast = {"subject_to": "ms < 5", "facts": {"new": {"ms": 9}, "dead": {"ms": 1}, "low": {"ms": 2}}}
+    assert [se.select(result, maximize=metric, **fast).verdict for metric in ("f1", "roc_auc")] == [
+        "not_enough_evidence",
+        "ship",
+    ]
+
+
 def test_what_the_rows_put_in_doubt_reaches_the_verdict(spark, rows):
     table = rows.assign(backwards=1 - rows["new"], copy=rows["new"], id=rows["id"] // 2)
     with pytest.warns(se.SparkEvalWarning, match="'backwards' looks reversed"):

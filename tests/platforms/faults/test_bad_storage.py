@@ -139,9 +139,7 @@ def test_a_record_with_a_flipped_byte_is_named_and_can_be_written_again(spark, j
 def test_a_record_of_a_newer_format_asks_for_an_upgrade(spark, job, table, store, monkeypatch):
     argv = work.evaluation(table, store, "later", NEW)
     with monkeypatch.context() as patch:
-        newer = record.FORMAT_VERSION + 1
-        patch.setattr(record, "FORMAT_VERSION", newer)
-        patch.setattr(record, "_WITHOUT_PIECES", newer)
+        patch.setattr(record, "FORMAT_VERSION", record.FORMAT_VERSION + 1)
         job(argv)
     before = snapshot(store)
 

@@ -43,7 +43,8 @@ def evaluation(table, store, run_id, threshold, metrics=("f1",)):
 
 def split(table, folder, parts):
     shares = [f"{name}={share}" for name, share in parts.items()]
-    return ["split", table, "--parts", *shares, "--key", "id", "--stratify", "label", "--output", folder]
+    job = ["split", table, "--parts", *shares, "--key", "id", "--stratify", "label", "--output", folder]
+    return job + ["--if-exists", "replace"] * (parts == NEW_PARTS)
 
 
 def monitoring(table, store, first, after, rows=COUNT):

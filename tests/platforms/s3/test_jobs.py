@@ -136,7 +136,10 @@ def test_a_finished_split_that_cannot_be_read_stays(bucket, job, done):
         with bucket.failing(fault, step):
             status, printed = job([*work.split(TABLE, PARTS, NEW_PARTS), "--if-exists", if_exists])
         assert (status, f"{PARTS} cannot be read" in printed) == (2, True), (step, fault, printed)
-    assert bucket.objects() == before
+    with bucket.failing(next(iter(FAULTS)), "GET parts/split="):  # A retry compares its rows with these.
+        status, printed = job(work.split(TABLE, PARTS, OLD_PARTS))
+    assert (status, f"{PARTS} cannot be read" in printed) == (2, True), printed
+    assert bucket.objects() == before | bucket.objects("parts/_writers")
 
 
 SPLIT_STEPS = {
