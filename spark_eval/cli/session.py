@@ -9,11 +9,12 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
 import pyspark
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from spark_eval.core.errors import SparkEvalError
@@ -91,8 +92,10 @@ class Session:
 
     def _running(self) -> SparkSession | None:
         context = getattr(getattr(pyspark, "SparkContext", None), "_active_spark_context", None)
-        if active := SparkSession.getActiveSession():
-            return active
+        with suppress(
+            PySparkException
+        ):  # Unlike getActiveSession, this finds one that another thread started.
+            return SparkSession.active()
         if context is not None or "DATABRICKS_RUNTIME_VERSION" in os.environ:
             return SparkSession.builder.getOrCreate()
         return None

@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from spark_eval.core.arrow import collect_arrow
 from spark_eval.core.credentials import without_credentials
@@ -125,6 +126,11 @@ class SparkFiles:
         """Replace a folder by one Parquet file, whatever the session's settings for writing."""
         self._save(df.coalesce(1).write.options(compression="snappy", maxRecordsPerFile="0"), folder)
 
+    def write_text(self, text: str, folder: str) -> None:
+        """Replace a folder by one text file, which a reader's *.parquet pattern cannot take for rows."""
+        writer = self.spark.range(0, 1, 1, 1).select(F.lit(text)).write
+        self._save(writer.options(compression="none", **STATIC_AND_UNMARKED), folder, "text")
+
     def clear(self, folder: str) -> None:
         """Spark cannot delete, but a table with partitions and no rows replaces a folder by an empty one."""
         nothing = self.spark.range(0, 0, 1, 1).selectExpr("id", "id AS part")
@@ -164,10 +170,10 @@ class SparkFiles:
                 "storage that all of them reach, such as hdfs://, s3a:// or a network mount."
             )
 
-    def _save(self, writer: Any, folder: str) -> None:
+    def _save(self, writer: Any, folder: str, file_format: str = "parquet") -> None:
         try:
             with without_logged_traces():
-                writer.mode("overwrite").options(**KEEP_OTHER_FILES).parquet(self.root / folder)
+                getattr(writer.mode("overwrite").options(**KEEP_OTHER_FILES), file_format)(self.root / folder)
         except SPARK_ERRORS as error:
             if is_cancelled(error):
                 raise

@@ -18,8 +18,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
 
-from pyspark.sql import functions as F
-
 from spark_eval.core.progress import stage
 from spark_eval.store.files import SparkFiles, StoreError, back_off
 
@@ -45,9 +43,7 @@ def locked(files: SparkFiles, lease_seconds: float) -> Iterator[FolderLock]:
             ticket = (
                 f"{WRITERS}/{int(time.time() + lease_seconds)}-{_host()}-{os.getpid()}-{secrets.token_hex(4)}"
             )
-            files.write(
-                files.spark.range(0, 1, 1, 1).select(F.lit("a split job is writing").alias("note")), ticket
-            )
+            files.write_text("A split job is writing.", ticket)
             others = {name: is_live for name, is_live in _tickets(files).items() if name != ticket}
             if not any(others.values()):
                 break

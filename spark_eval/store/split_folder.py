@@ -14,13 +14,12 @@ from __future__ import annotations
 import json
 import re
 import secrets
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
-from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from spark_eval.core import paths
@@ -95,24 +94,33 @@ class SplitFolder:
 
     def claim(self) -> None:
         if not self.is_claimed:
-            self._write_lines(
-                ["This folder belongs to a spark-eval split job."], f"{_CLAIM}/{secrets.token_hex(4)}"
+            self.files.write_text(
+                "This folder belongs to a spark-eval split job.", f"{_CLAIM}/{secrets.token_hex(4)}"
             )
 
     def withdraw_summary(self) -> None:
-        self._empty(_SUMMARY)
+        self.files.clear(_SUMMARY)
 
     def withdraw(self) -> None:
         """Take back the summary, then the rows, with any that a killed attempt left half written."""
         partitions = self._own_partitions()
         if self.is_claimed:
             self.withdraw_summary()
-            self.files.each(self._empty, [*partitions, _STAGING])
+            self.files.each(self.files.clear, [*partitions, _STAGING])
 
     def write_rows(self, df: DataFrame, by: Sequence[str]) -> None:
-        # This also reads the input, so not every failure is the folder's.
-        with self._writing(only=_REFUSED_BY_STORAGE):
-            _writer(with_marks_of_folders(df, by), "append").partitionBy(*by).parquet(self.files.root.path)
+        writer = with_marks_of_folders(df, by).write.options(**STATIC_AND_UNMARKED, **KEEP_OTHER_FILES)
+        try:
+            with without_logged_traces():
+                writer.mode("append").partitionBy(*by).parquet(self.files.root.path)
+        except SPARK_ERRORS as error:
+            # This also reads the input, so not every failure is the folder's.
+            if is_cancelled(error) or not re.search(_REFUSED_BY_STORAGE, str(error)):
+                raise
+            raise SparkEvalError(
+                f"Cannot write to {self.files.root}: {cause(error, self.files.root.secrets)} "
+                "Check that you may write there and that it has space, and try again."
+            ) from None
 
     def read_rows(self, schema: T.StructType | None = None) -> DataFrame:
         reader = self.spark.read.options(**EVERY_FILE_OR_FAIL)
@@ -120,8 +128,7 @@ class SplitFolder:
         return reader.parquet(without_globs(self.files.root.path))
 
     def finish(self, summary: list[dict[str, Any]]) -> None:
-        # Not Parquet, which a reader's *.parquet pattern would take for rows.
-        self._write_lines([json.dumps(row) for row in summary], _SUMMARY)
+        self.files.write_text("\n".join(map(json.dumps, summary)), _SUMMARY)
 
     def _own_partitions(self) -> set[str]:
         claim, found = self.below(_CLAIM), self.below("")
@@ -139,30 +146,6 @@ class SplitFolder:
                 f"Will not write to {self.files.root}: it holds files that no split job wrote, such as "
                 f"{without_credentials(unquote(min(foreign)))}. Choose an empty folder, or move those away."
             )
-
-    def _empty(self, folder: str) -> None:
-        """Overwriting a folder with no partitions deletes what it holds and writes no file."""
-        nothing = self.spark.range(0, 0, 1, 1).select("id", F.lit(0).alias("none"))
-        with self._writing():
-            _writer(nothing, "overwrite").partitionBy("none").parquet(self.files.root / folder)
-
-    def _write_lines(self, lines: list[str], folder: str) -> None:
-        text = self.spark.range(0, 1, 1, 1).select(F.lit("\n".join(lines)))
-        with self._writing():
-            _writer(text, "overwrite").text(self.files.root / folder, compression="none")
-
-    @contextmanager
-    def _writing(self, only: str = "") -> Iterator[None]:
-        try:
-            with without_logged_traces():
-                yield
-        except SPARK_ERRORS as error:
-            if is_cancelled(error) or not re.search(only, str(error)):
-                raise
-            raise SparkEvalError(
-                f"Cannot write to {self.files.root}: {cause(error, self.files.root.secrets)} "
-                "Check that you may write there and that it has space, and try again."
-            ) from None
 
 
 def refuse_unfinished(spark: SparkSession, path: str, shares_our_disk: bool) -> StoreError | None:
@@ -185,7 +168,3 @@ def refuse_unfinished(spark: SparkSession, path: str, shares_our_disk: bool) -> 
                 "Wait for that job, or run it again."
             )
     return obstacle
-
-
-def _writer(df: DataFrame, mode: str) -> DataFrameWriter:
-    return df.write.mode(mode).options(**STATIC_AND_UNMARKED, **KEEP_OTHER_FILES)

@@ -88,15 +88,19 @@ def test_the_notebook_goes_from_split_to_a_stored_selection(notebook, tmp_path):
 
 
 def test_the_notebook_reads_and_writes_catalog_tables(spark, notebook, flights_table, tmp_path):
-    _, _, decision = notebook(
-        input_table=flights_table,
-        scores="p_logistic, p_boosted",
-        slices="",
-        subject_to="precision >= 0.9; recall >= 0.9",
-        output_path=str(tmp_path),
-        history_table="ml.history",
-        run_id="17",
-    )
+    widgets = {
+        "scores": "p_logistic, p_boosted",
+        "slices": "",
+        "subject_to": "precision >= 0.9; recall >= 0.9",
+        "output_path": str(tmp_path),
+        "history_table": "ml.history",
+        "run_id": "17",
+    }
+    with pytest.raises(se.SparkEvalError, match="include a split's training rows"):
+        notebook(input_table=flights_table, **widgets)
+
+    spark.table(flights_table).where("split != 'train'").write.saveAsTable("ml.held_out")
+    _, _, decision = notebook(input_table="ml.held_out", **widgets)
     assert (decision["winner"], decision["promote"], decision["baseline"]) == (None, False, "p_logistic")
     history = spark.table("ml.history").toPandas()
     assert set(history["run_id"]) == {"17"}

@@ -90,7 +90,7 @@ def candidates_in(result: Any, dataset: Any, confident: bool | None = False) -> 
 
 def _why_training_rows(settings: Settings, dataset: str) -> str:
     if settings.is_training(dataset):
-        return _TRAINING if stage_of(dataset) else _OF_A_SPLIT
+        return _TRAINING if stage_of(dataset) == TRAIN else _OF_A_SPLIT
     for other in filter(settings.is_training, settings.sharing_keys_with(dataset)):
         return (
             f"{dataset} has keys that are in {other} too, and a model is flattered by the rows that it was "

@@ -202,6 +202,7 @@ def test_a_plain_table_knows_the_direction_of_every_built_in_metric(metric):
             "keys that are in 'dev'.*'part'",
         ),
         ({}, "train", "These are training rows"),
+        ({"training_datasets": ["test"]}, "test", "include a split's training rows"),
     ],
 )
 def test_rows_that_chose_or_trained_cannot_confirm(settings, confirm_on, message):

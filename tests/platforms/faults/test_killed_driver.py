@@ -125,7 +125,7 @@ def test_periods_killed_at_each_write_are_each_the_old_one_or_the_new(spark, att
     assert changes(replaced) == [0, 1, 2]
 
 
-def test_a_split_killed_at_each_write_is_the_old_one_or_unfinished(attach, job, table, parts):
+def test_a_split_killed_at_each_write_is_the_old_one_unfinished_or_the_new(attach, job, table, parts):
     def argv(folder):
         return work.split(table, folder, NEW_PARTS)
 
@@ -137,7 +137,8 @@ def test_a_split_killed_at_each_write_is_the_old_one_or_unfinished(attach, job, 
             assert "has not finished" in job(reader, status=2)
         job([*argv(folder), "--if-exists", "skip" if found[-1] is None else "replace"])
         assert work.split_sizes(folder) == NEW_PARTS
-    assert changes(found) == [OLD_PARTS, None]
+    assert changes(found) == [OLD_PARTS, None, NEW_PARTS]
+    assert found.count(NEW_PARTS) == 1  # Only the lock's release comes after the summary.
 
 
 @pytest.mark.parametrize("run_id", ["nightly", "first"])

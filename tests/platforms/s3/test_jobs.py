@@ -80,7 +80,7 @@ def test_the_jobs_and_their_retries_keep_what_else_is_there(
     work.assert_published(spark, copy, "nightly", NEW)
     work.assert_published(spark, copy, "other", OLD)
     assert work.split_sizes(bucket.download("parts", tmp_path / "parts")) == NEW_PARTS
-    assert bucket.objects("parts/_claim/part-")
+    assert any("/part-" in key for key in bucket.objects("parts/_claim/"))
 
 
 @pytest.mark.parametrize("committer", COMMITTERS)
