@@ -18,7 +18,7 @@ from sklearn import metrics as sk
 from benchmarks.sorting import one_block
 from spark_eval.engine.sorting import rank_sums
 from spark_eval.engine.sorting.ranking import finish, request_for
-from spark_eval.evaluation.comparing import paired
+from spark_eval.evaluation.differences import paired_test_with_notes
 from spark_eval.intervals.estimate import HEAVY_TAILS, Estimate, estimate
 from spark_eval.intervals.population import Population
 from spark_eval.metrics.registry import Definition, find_metric
@@ -193,7 +193,7 @@ def simulate(setting: Setting, trials: int, seed: int = 0) -> dict[str, tuple[fl
         first, second = (dict(estimates(sample, model, setting)) for model in (0, 1))
         for name, own in first.items():
             other = second[name]
-            test, _ = paired(
+            test, _ = paired_test_with_notes(
                 own.value - other.value,
                 own.replicates,
                 other.replicates,

@@ -20,7 +20,7 @@ from scipy.special import ndtr
 
 import spark_eval as se
 from benchmarks.harness import session
-from spark_eval.evaluation.result import worst_slices_frame
+from spark_eval.evaluation.tables import worst_slices_frame
 from spark_eval.statistics.arrays import Array
 
 SLICES = 500

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import ratio, timed_in_turns
-from spark_eval.cli.commands.demo_job import SHORT_JOB
+from spark_eval.cli.commands.demo import SHORT_JOB
 from spark_eval.cli.session import LOCAL_DEFAULTS
 from spark_eval.store.layout import RECORDS
 

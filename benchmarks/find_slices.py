@@ -17,7 +17,8 @@ from pyspark.sql import functions as F
 
 import spark_eval as se
 from benchmarks.harness import generated, ratio, session, timed_in_turns
-from benchmarks.limits import end_at_cap, peak_bytes
+from benchmarks.limits import end_at_cap
+from benchmarks.memory import peak_bytes
 
 ROWS = 10_000_000
 LEVELS = (3, 5, 8, 12, 20, 50, 200, 1_000)

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 import spark_eval as se
 from benchmarks.harness import generated, ratio, session, timed_in_turns
-from spark_eval.core import limits
+from spark_eval.base import limits
 
 ROWS = 10_000_000
 SIX = [f"s{model}" for model in range(6)]

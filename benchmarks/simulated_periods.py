@@ -11,13 +11,13 @@ import pyarrow as pa
 
 import spark_eval as se
 from benchmarks.sorting import one_block
-from spark_eval.core.calendars import Calendar
+from spark_eval.base.calendars import Calendar
 from spark_eval.engine.metric_choice import metrics_of
 from spark_eval.engine.sorting import rank_sums
 from spark_eval.engine.sorting.ranking import RankQuestion
 from spark_eval.engine.sorting.summarizing import rank_summary
+from spark_eval.monitoring.shared_settings import shared_settings_of_call
 from spark_eval.monitoring.state import PeriodState
-from spark_eval.monitoring.terms import terms_of_call
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import BUCKET, CellMerger
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
@@ -55,7 +55,7 @@ def state_of(number: int, day: Day, metrics: Sequence[str], confidence: float | 
     slicings = ((),) if day.slice is None else ((), (SLICE,))
     manifest = Manifest("binary", "y", dict.fromkeys(metrics), slicings, classes=ClassRules(positive=1))
     manifest = replace(manifest, confidence=confidence, key=("id",), is_by_period=True)
-    terms = terms_of_call(CALENDAR, "binary", "y", "ts")
+    terms = shared_settings_of_call(CALENDAR, "binary", "y", "ts")
     state = PeriodState(number, 1.0, _LONG_AFTER, CALENDAR.start(FIRST), day.provisional, terms)
     return replace(state, statistics=_statistics(number, day, manifest)) if len(day.label) else state
 

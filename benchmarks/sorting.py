@@ -6,12 +6,12 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from spark_eval.engine.sorting.blocks import Block
+from spark_eval.engine.sorting.blocks import ScoreBlock
 from spark_eval.engine.sorting.packing import Lookup, Packing, ScoreList, pieces_of, to_bytes
 from spark_eval.statistics.arrays import Array
 
 
-def one_block(columns: Mapping[str, Array], groups_by_slicing: Iterable[Array], groups: int) -> Block:
+def one_block(columns: Mapping[str, Array], groups_by_slicing: Iterable[Array], groups: int) -> ScoreBlock:
     """`columns` are `score`, `label`, `bucket` and perhaps `weight`."""
     in_slicings = {f"group_{slicing}": own for slicing, own in enumerate(groups_by_slicing)}
     table = to_bytes(dict.fromkeys(("codes", "groups"), np.arange(groups)))
@@ -19,4 +19,4 @@ def one_block(columns: Mapping[str, Array], groups_by_slicing: Iterable[Array], 
     weight = "weight" if "weight" in columns else None
     packing = Packing([ScoreList("score")], groups, lookups, [weight], "label", with_buckets=True)
     (pieces,) = pieces_of(packing, {**columns, **in_slicings})
-    return Block(packing, 0, 0, list(pieces.values()))
+    return ScoreBlock(packing, 0, 0, list(pieces.values()))

@@ -12,10 +12,10 @@ from pyspark.sql import SparkSession
 
 import spark_eval as se
 from benchmarks.harness import ratio, session, timed
-from spark_eval.core.packed_tables import pack
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.store.layout import Attempt, run_key, table_folder
-from spark_eval.store.run import PUBLISHED, to_record
+from spark_eval.store.run import as_run, published_schemas, run_to_record
+from spark_eval.workers.packed_tables import pack
 
 FLIGHTS = Path(se.__file__).parent / "data" / "flights.parquet"
 FEW, MANY = 100, 1_000
@@ -37,13 +37,13 @@ def demo_results(spark: SparkSession) -> tuple[Evaluation, se.Selection]:
 def fill(store: Path, result: Evaluation, choice: se.Selection, runs: int) -> None:
     """One real write, then the same files under other run ids: a thousand real writes take too long."""
     se.write_results(store, result, selection=choice, run_id="run 0")
-    record = to_record("run 0", result, selection=choice)
+    record = run_to_record(as_run(result, "run 0", selection=choice))
     for number in range(1, runs):
         copy = replace(record, run_id=f"run {number}")
         folder = store / Attempt.after([], run_key(copy.run_id), copy.finished_at).folder
         folder.mkdir(parents=True)
         (folder / "part-0.parquet").write_bytes(pack(copy.to_arrow()))
-        for table in (table for table in PUBLISHED if (store / table).exists()):
+        for table in (table for table in published_schemas() if (store / table).exists()):
             source, target = (store / table_folder(table, run_key(r.run_id)) for r in (record, copy))
             shutil.copytree(source, target)
 

@@ -18,18 +18,18 @@ The functions' examples use this table. `spark` is a session, and `folder` the p
 ... )
 """
 
-from spark_eval.core.errors import SparkEvalError, SparkEvalWarning
+from spark_eval.base.errors import SparkEvalError, SparkEvalWarning
 from spark_eval.cross_validation.cross_validate import cross_validate
-from spark_eval.cross_validation.result import CrossValidation
+from spark_eval.cross_validation.cross_validation import CrossValidation
 from spark_eval.decisions.diagnosis.diagnose import diagnose
-from spark_eval.decisions.diagnosis.result import Diagnosis
+from spark_eval.decisions.diagnosis.diagnosis import Diagnosis
 from spark_eval.decisions.selection.rank_changes import rank_changes
-from spark_eval.decisions.selection.result import Selection
 from spark_eval.decisions.selection.select import select
-from spark_eval.decisions.thresholds.result import Tuning
+from spark_eval.decisions.selection.selection import Selection
 from spark_eval.decisions.thresholds.tune import tune_threshold
+from spark_eval.decisions.thresholds.tuning import Tuning
 from spark_eval.error_analysis.find_slices import find_slices
-from spark_eval.error_analysis.result import Findings
+from spark_eval.error_analysis.findings import Findings
 from spark_eval.error_analysis.worst_rows import worst_rows
 from spark_eval.evaluation.by_group import confusion_matrix, residuals
 from spark_eval.evaluation.disparity import Disparity
@@ -40,22 +40,20 @@ from spark_eval.monitoring.evaluate_periods import evaluate_periods
 from spark_eval.monitoring.health import Health
 from spark_eval.monitoring.monitor import monitor
 from spark_eval.monitoring.periods import Periods
-from spark_eval.reporting.report import report
 from spark_eval.splits.audit.checks import audit_split
-from spark_eval.splits.audit.result import SplitAudit
+from spark_eval.splits.audit.split_audit import SplitAudit
 from spark_eval.splits.random_splits import kfold, leave_one_out, split
 from spark_eval.splits.rebalancing.resampling import class_weights, rebalance
 from spark_eval.splits.time_splits import split_by_time, time_folds
-from spark_eval.store.decision import read_decision
-from spark_eval.store.history import read_history
 from spark_eval.store.mlflow_log import log_to_mlflow
 from spark_eval.store.periods.reading import read_periods
 from spark_eval.store.periods.writing import write_periods
-from spark_eval.store.reading import read_results
+from spark_eval.store.reading import read_decision, read_history, read_results
 from spark_eval.store.run import Run
 from spark_eval.store.writing import check_destination, write_results
 from spark_eval.tasks.base.slices import Slice
 from spark_eval.version import __version__
+from spark_eval.views.report import report
 
 __all__ = [
     "CrossValidation",

@@ -1,6 +1,7 @@
 """Helpers that tests of every layer share."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,11 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from benchmarks.counts import counted_by_spark
-from spark_eval.core.arrow import from_arrow
-from spark_eval.core.errors import SparkEvalWarning
-from spark_eval.core.sessions import is_connect
+from spark_eval.base.errors import SparkEvalWarning
+from spark_eval.spark.arrow import from_arrow
+from spark_eval.spark.sessions import is_connect
+from spark_eval.store.run import as_run, run_to_record
+from spark_eval.views.terminal import render_text
 
 
 def own_warnings(caught):
@@ -79,3 +82,18 @@ def assert_same_evaluation(found, expected):
             numbers = [np.concatenate([[], *own[column]]) for own in (found.frames[name], table)]
             # A tally may be a sum of distances from the mean of labels near 1e6, each rounded to 1e-10.
             np.testing.assert_allclose(*numbers, rtol=1e-8, atol=1e-8)
+
+
+def text_of(result):
+    return render_text(result.blocks())
+
+
+def run_text(result, selection=None, tuning=None, diagnosis=None, shown=(), findings=None):
+    """What a job prints."""
+    run = as_run(result, selection=selection, tuning=tuning, diagnosis=diagnosis, findings=findings)
+    return render_text(run.blocks(shown))
+
+
+def record_of(run_id, result, finished_at=None, **attached):
+    run = as_run(result, run_id, **attached)
+    return run_to_record(replace(run, finished_at=finished_at or run.finished_at))

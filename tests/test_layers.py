@@ -105,8 +105,8 @@ def test_only_a_tasks_own_module_has_its_name():
     not_about_the_task = {
         *(("spark_eval.metrics.registry", name) for name in task_names()),  # groups of metrics
         ("spark_eval.decisions.thresholds.tune", "binary"),  # the default of a keyword
-        ("spark_eval.cli.commands.demo_job", "binary"),  # the demo's config
-        ("spark_eval.core.ml_metadata", "binary"),  # Spark ML's kind of attribute
+        ("spark_eval.cli.commands.demo", "binary"),  # the demo's config
+        ("spark_eval.spark.metadata", "binary"),  # Spark ML's kind of attribute
     }
     # Spark's type of that name.
     found = {(module, name) for module, name in found if (layer_of(module), name) != ("readers", "binary")}

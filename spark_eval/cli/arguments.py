@@ -8,26 +8,18 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any, NoReturn
 
-from spark_eval.cli.commands import (
-    cross_validate_job,
-    demo_job,
-    evaluate_job,
-    monitor_job,
-    report_job,
-    select_job,
-    split_job,
-)
-from spark_eval.core.errors import SparkEvalError, did_you_mean
+from spark_eval.base.errors import SparkEvalError, did_you_mean
+from spark_eval.cli.commands import cross_validate, demo, evaluate, monitor, report, select, split
 from spark_eval.version import __version__
 
 _COMMANDS = {
-    "demo": demo_job,
-    "evaluate": evaluate_job,
-    "select": select_job,
-    "report": report_job,
-    "monitor": monitor_job,
-    "split": split_job,
-    "cross-validate": cross_validate_job,
+    "demo": demo,
+    "evaluate": evaluate,
+    "select": select,
+    "report": report,
+    "monitor": monitor,
+    "split": split,
+    "cross-validate": cross_validate,
 }
 _SWITCH_VALUES = ("true", "false", "slices")
 _STATUSES = (
@@ -38,7 +30,7 @@ _STATUSES = (
 
 class _ArgumentParser(argparse.ArgumentParser):
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        """A switch takes the next word only if that is one of its values, as in `--exact false`."""
+        """A boolean flag consumes the next word only if that is one of its values, as in `--exact false`."""
         switches = {
             name: action
             for action in self._actions
@@ -85,7 +77,7 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _hyphenated(word: str) -> str:
-    """--subject_to is --subject-to, since a Databricks task passes its parameters' names as they are."""
+    """Turn --subject_to into --subject-to, since a Databricks task passes its parameters' names unchanged."""
     flag, equals, value = word.partition("=")
     return flag.replace("_", "-") + equals + value if word.startswith("--") else word
 

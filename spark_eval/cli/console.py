@@ -1,4 +1,7 @@
-"""What a command says: results on stdout, and everything else, without credentials, on stderr."""
+"""A command's exit statuses and its output.
+
+Results go to stdout, and the rest to stderr, with credentials hidden.
+"""
 
 from __future__ import annotations
 
@@ -8,30 +11,36 @@ import sys
 import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, TextIO
 
-from spark_eval.core import progress
-from spark_eval.core.errors import SparkEvalWarning, printable_lines
-from spark_eval.core.spark_errors import without_logged_traces
-from spark_eval.core.status_line import StatusLine, write_in_any_encoding
-from spark_eval.readers import InputSource, redact
+from spark_eval.base.errors import SparkEvalWarning, printable_lines
+from spark_eval.readers.source import InputSource, redact
+from spark_eval.spark import progress
+from spark_eval.spark.exceptions import without_logged_traces
+from spark_eval.spark.progress import status_line
 
 _JVM_FRAME = re.compile(r"^\s+(at [\w$./<>]+\(.*|\.\.\. \d+ more)\n?", re.MULTILINE)
+DONE = 0
+FAILED = 1
+BAD_INPUT = 2
+NO_WINNER = UNHEALTHY = 3
+INTERRUPTED = 130
 
 
 class Console(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.sources: list[InputSource] = []
-        """The sources whose credentials are kept out of everything said."""
+        """The sources whose credentials are hidden in all messages."""
         self.verbose = False
-        self._line: StatusLine | None = None
+        self._line: Any = None  # the status line, in a terminal
+        self._exit_stack = ExitStack()
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        """Show stages and warnings. The process is left as it was found, since it may be a notebook's."""
-        with ExitStack() as undo:
+        """Show stages and warnings. The process is restored afterwards, since it may be a notebook's."""
+        with self._exit_stack as undo:
             undo.enter_context(warnings.catch_warnings())
             warnings.simplefilter("always", SparkEvalWarning)
             warnings.filterwarnings("ignore", message="PySpark does not yet fully support pandas")
@@ -44,22 +53,27 @@ class Console(logging.Handler):
             logger.propagate = False
             logger.addHandler(self)
             undo.enter_context(without_logged_traces())
-            if sys.stderr.isatty():
-                self._line = undo.enter_context(closing(StatusLine(sys.stderr)))
             yield
 
     def emit(self, record: logging.LogRecord) -> None:
         """A terminal shows only the current stage, with the time so far. A log gets a line for each."""
-        if self._line and not self.verbose:
-            self._line.show(redact(record.getMessage(), self.sources))
-        else:
-            self.tell(f"{record.getMessage()}...")
+        text = redact(record.getMessage(), self.sources)
+        if self._line is not None:
+            self._line.set_description_str(text)
+        elif sys.stderr.isatty() and not self.verbose:
+            self._line = self._exit_stack.enter_context(status_line(sys.stderr, text))
+        if self._line is None:
+            self.tell(f"{text}...")
 
     def show(self, text: str) -> None:
-        """Results, as they are: hiding a password such as 1 in them would garble the figures."""
+        """Print results.
+
+        Nothing is hidden in them, since hiding a password such as 1 would garble the figures.
+        """
         self._write(sys.stdout, text + "\n")
 
     def tell(self, text: str) -> None:
+        """Print a message that is not a result."""
         self._write(sys.stderr, redact(text, self.sources) + "\n")
 
     def failure(self, error: BaseException) -> None:
@@ -70,6 +84,7 @@ class Console(logging.Handler):
         self.tell(f"Warning: {message}")
 
     def _write(self, stream: TextIO, text: str) -> None:
-        if self._line:
-            self._line.clear()
-        write_in_any_encoding(stream, printable_lines(text))
+        encoding = getattr(stream, "encoding", None) or "utf-8"
+        with nullcontext() if self._line is None else self._line.external_write_mode(stream):
+            stream.write(printable_lines(text).encode(encoding, "backslashreplace").decode(encoding))
+            stream.flush()

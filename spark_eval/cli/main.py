@@ -1,4 +1,4 @@
-"""The `spark-eval` command, which the spark-submit launchers and Databricks' wheel tasks also enter by."""
+"""The entry point of the `spark-eval` command, the spark-submit launchers and Databricks' wheel tasks."""
 
 from __future__ import annotations
 
@@ -6,16 +6,18 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 
-from spark_eval.cli.console import Console
+from spark_eval.base.dependencies import missing_on_workers, require_job_packages
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.cli.console import BAD_INPUT, DONE, FAILED, INTERRUPTED, Console
 from spark_eval.cli.session import Session
-from spark_eval.cli.status import BAD_INPUT, DONE, FAILED, INTERRUPTED
-from spark_eval.core.dependencies import missing_on_workers, require_job_packages
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.spark_errors import SPARK_ERRORS
+from spark_eval.spark.exceptions import SPARK_ERRORS
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    """Returns on success, because even `sys.exit(0)` fails a Databricks task. Else raises SystemExit."""
+    """Returns on success, because even `sys.exit(0)` fails a Databricks task.
+
+    Otherwise it raises SystemExit.
+    """
     status = run(sys.argv[1:] if argv is None else argv)
     if status != DONE:
         raise SystemExit(status)
@@ -27,7 +29,7 @@ def run(argv: Sequence[str]) -> int:
     try:
         with console.listening():
             return _dispatch(argv, console)
-    except SystemExit as leaving:  # argparse's way out, after --help
+    except SystemExit as leaving:  # argparse exits this way after --help
         return int(leaving.code or DONE)
     except KeyboardInterrupt:
         console.tell("Interrupted.")

@@ -1,4 +1,7 @@
-"""The job's Spark session. Only one that the job starts from nothing gets our settings."""
+"""The job's Spark session.
+
+Our local settings apply only if the job starts Spark itself, and the user has set none.
+"""
 
 from __future__ import annotations
 
@@ -17,9 +20,9 @@ import pyspark
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.progress import stage
-from spark_eval.core.sessions import is_connect, read_names_as
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.spark.progress import stage
+from spark_eval.spark.sessions import is_connect, remember_session
 
 LOCAL_DEFAULTS = {
     "spark.driver.memory": "2g",
@@ -50,9 +53,9 @@ class Session:
     def __init__(self, verbose: bool = False) -> None:
         self.verbose = verbose
         self._spark: SparkSession | None = None
-        self._ours = False
+        self._must_stop = False
         self.after_failure: list[Callable[[], None]] = []
-        """Checks that cost a pass. After an error of Spark's, each may find the user's mistake."""
+        """Checks that cost a pass over the rows. They run after Spark fails, to look for the user's mistake."""
 
     @property
     def spark(self) -> SparkSession:
@@ -67,7 +70,7 @@ class Session:
 
     @property
     def shares_our_disk(self) -> bool:
-        """Whether a plain path means to Spark what it means to this process."""
+        """Whether a plain path means the same folder to Spark and to this process."""
         if is_connect(self.spark) or any(name in os.environ for name in _SIGNS_OF_A_CLUSTER):
             return False
         master, filesystem = (
@@ -77,7 +80,9 @@ class Session:
 
     @property
     def would_start_locally(self) -> bool:
-        """Whether there is no Spark yet, and nothing that could give a new one another filesystem."""
+        """Whether Spark has not started yet, and no setting could give it a filesystem other than the local
+        one.
+        """
         if self._spark is not None or was_submitted() or _has_own_settings():
             return False
         if any(name in os.environ for name in (*_SIGNS_OF_A_CLUSTER, "SPARK_REMOTE", "YARN_CONF_DIR")):
@@ -86,15 +91,14 @@ class Session:
         return not is_set_up and self._running() is None
 
     def close(self) -> None:
-        if self._spark is not None and self._ours:
-            read_names_as(None)
+        if self._spark is not None and self._must_stop:
+            remember_session(None)
             self._spark.stop()
 
     def _running(self) -> SparkSession | None:
         context = getattr(getattr(pyspark, "SparkContext", None), "_active_spark_context", None)
-        with suppress(
-            PySparkException
-        ):  # Unlike getActiveSession, this finds one that another thread started.
+        # Unlike getActiveSession, this finds a session that another thread started.
+        with suppress(PySparkException):
             return SparkSession.active()
         if context is not None or "DATABRICKS_RUNTIME_VERSION" in os.environ:
             return SparkSession.builder.getOrCreate()
@@ -109,11 +113,11 @@ class Session:
                 f"pip install 'pyspark[connect]=={pyspark.__version__}'."
             )
         stage("Connecting to Spark")
-        self._ours = True  # stopping it ends our session on the server, and nothing else
+        self._must_stop = True  # stopping it ends our session on the server, and nothing else
         return SparkSession.builder.getOrCreate()
 
     def _new(self, local_settings: Mapping[str, str]) -> SparkSession:
-        self._ours = True
+        self._must_stop = True
         if was_submitted():
             return SparkSession.builder.getOrCreate()
         _require_java()
@@ -138,7 +142,7 @@ def _settings_folder() -> Path:
 
 
 def _has_own_settings() -> bool:
-    """Whether the user has set Spark up, perhaps for a cluster, where our local defaults would do harm."""
+    """Whether the user has configured Spark, perhaps for a cluster, where our local defaults would do harm."""
     defaults = _settings_folder() / "spark-defaults.conf"
     return defaults.exists() or any(name in os.environ for name in ("PYSPARK_SUBMIT_ARGS", "MASTER"))
 
@@ -174,6 +178,6 @@ def _require_java() -> None:
 def _failed_start(log: str) -> Exception:
     if re.search("UnsupportedClassVersionError|getSubject is|Unable to locate a Java Runtime", log):
         return SparkEvalError(f"Spark {pyspark.__version__} does not run on the Java here: {_GET_JAVA}")
-    log = re.sub("\r[^\r\n]*\r", "", log)  # our own status line, which went there too
+    log = re.sub(r"\r[^\r\n]*?, [\d:]+ *\r?", "", log)  # our own status line, which went there too
     lines = [line for line in log.splitlines() if line.strip() and not line.startswith("\t")]
     return RuntimeError("Spark did not start. The end of its log:\n" + "\n".join(lines[-8:]))

@@ -7,14 +7,9 @@ from typing import Any, Literal
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.arguments import whole_number
-from spark_eval.core.columns import Names, find_field, name_list
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.fingerprints import fingerprint_of, require_same_rows
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.hashing import identity_fields
-from spark_eval.core.progress import with_progress
-from spark_eval.cross_validation.fold_results import MEAN, POOLED
+from spark_eval.base.arguments import whole_number
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.cross_validation.cross_validation import CrossValidation, missing_means, summary_of
 from spark_eval.cross_validation.folds import (
     LEAVE_ONE_OUT,
     Pairs,
@@ -24,22 +19,20 @@ from spark_eval.cross_validation.folds import (
     without_resampled_rows,
 )
 from spark_eval.cross_validation.predicting import FoldModel, Rebalancer, predict_out_of_fold
-from spark_eval.cross_validation.result import CrossValidation, missing_means, summary_of
 from spark_eval.cross_validation.scikit import Inputs, ScikitModel, pickled
 from spark_eval.cross_validation.scoring import OutOfFoldSpec, Scoring, require_fittable, spec_of_folds
 from spark_eval.cross_validation.spark_ml import SparkModel, is_spark_estimator
 from spark_eval.cross_validation.target import Target, read_target
+from spark_eval.evaluation.goal import MEAN, POOLED
+from spark_eval.spark.columns import Names, find_field, name_list
+from spark_eval.spark.fingerprints import fingerprint_of, require_same_rows
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.hashing import identity_fields
+from spark_eval.spark.progress import with_progress
 from spark_eval.splits.rebalancing.resampling import check_rebalancing
 from spark_eval.splits.rebalancing.resampling import rebalance as rebalance_rows
 from spark_eval.splits.strata import Bins
-from spark_eval.tasks.base.spec import (
-    Costs,
-    Curves,
-    Invalid,
-    Metrics,
-    Slices,
-    Thresholds,
-)
+from spark_eval.tasks.base.spec import Costs, Curves, Invalid, Metrics, Slices, Thresholds
 from spark_eval.tasks.base.task import Task, task_for, task_named
 
 _SYNTHETIC = "__se_synthetic"
@@ -157,7 +150,14 @@ def cross_validate(
         )
     headline = POOLED if made.leaves_one_out else MEAN
     return CrossValidation(
-        by_fold, pooled, predicted.table, {"summary": summary}, headline, notes, predicted.fitted
+        by_fold,
+        pooled,
+        {"summary": summary},
+        headline,
+        notes,
+        predicted.table,
+        predicted.fitted,
+        pooled.spark,
     )
 
 

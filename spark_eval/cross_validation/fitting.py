@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from pyspark.sql import SparkSession
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.progress import stage
-from spark_eval.core.threads import in_callers_job_group
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.spark.progress import stage
+from spark_eval.spark.sessions import in_callers_job_group
 
 Answer = TypeVar("Answer")
 

@@ -11,11 +11,10 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.arguments import require_new_column
-from spark_eval.core.columns import Names, column, find_field, is_spark_frame, quoted
-from spark_eval.core.errors import SparkEvalError, counted, listing
-from spark_eval.core.hashing import value_hash
-from spark_eval.core.split_marks import OVERSAMPLED, marked_columns
+from spark_eval.base.errors import SparkEvalError, counted, listing
+from spark_eval.spark.columns import Names, column, find_field, is_spark_frame, quoted, require_new_column
+from spark_eval.spark.hashing import value_hash
+from spark_eval.spark.metadata import OVERSAMPLED, marked_columns
 from spark_eval.splits.leak_guards import require_stable_columns, synthetic_columns
 from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
 from spark_eval.splits.random_splits import MOST_LEFT_OUT, kfold, leave_one_out

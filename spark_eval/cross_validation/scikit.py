@@ -17,16 +17,16 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import Names, column, quoted, wrong_type
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.fingerprints import changed_table
-from spark_eval.core.hashing import value_hash
-from spark_eval.core.spark_errors import naming_spark_caps
-from spark_eval.core.worker_code import send_code_with_tasks
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.cross_validation.fitting import failed_fit, prediction_column, score_column
 from spark_eval.cross_validation.folds import FOLD, Folds
 from spark_eval.cross_validation.scikit_task import NOT_TESTED, SCHEMA, FitTask
 from spark_eval.cross_validation.target import Target
+from spark_eval.spark.columns import Names, column, quoted, wrong_type
+from spark_eval.spark.exceptions import explaining_size_limits
+from spark_eval.spark.fingerprints import changed_table
+from spark_eval.spark.hashing import value_hash
+from spark_eval.spark.sessions import ship_worker_code
 from spark_eval.splits.features import feature_fields, is_packed, unpacked
 from spark_eval.splits.lookup import local_table, with_sql
 
@@ -107,7 +107,7 @@ class ScikitModel:
         task = FitTask(
             self.estimator, list(folds), features, target.classes, target.positive, inputs.most_rows * _GROWTH
         )
-        with naming_spark_caps():
+        with explaining_size_limits():
             answers = rows.repartition(1).mapInPandas(lambda batches: task.run(batches), SCHEMA).collect()
         for answer in answers:
             if answer.error is not None:
@@ -156,7 +156,7 @@ def pickled(name: str, estimator: Any, seed: int) -> bytes:
         raise SparkEvalError(
             f"Model {name!r} needs scikit-learn: pip install 'spark-eval[sklearn]'."
         ) from None
-    send_code_with_tasks()
+    ship_worker_code()
     try:
         fresh = clone(estimator)
         unseeded = [

@@ -8,16 +8,16 @@ from typing import ClassVar
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.columns import Names, has_column, name_list
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.progress import stage
-from spark_eval.core.spark_errors import cause
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.cross_validation.fitting import prediction_column, score_column
 from spark_eval.cross_validation.folds import Folds
 from spark_eval.cross_validation.target import Target
 from spark_eval.engine.plan import make_plan
 from spark_eval.evaluation.evaluate import evaluate_spec
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.spark.columns import Names, has_column, name_list
+from spark_eval.spark.exceptions import root_cause
+from spark_eval.spark.progress import stage
 from spark_eval.splits.lookup import with_sql
 from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.task import Task, units_of
@@ -103,5 +103,5 @@ def _evaluated(table: DataFrame, spec: Spec, warns: bool = True) -> Evaluation:
     except Exception as error:
         # Spark ML's stages are functions that first meet the test rows here.
         if "FAILED_EXECUTE_UDF" in str(error):
-            raise SparkEvalError(f"A Spark ML model failed on its test rows: {cause(error)}") from error
+            raise SparkEvalError(f"A Spark ML model failed on its test rows: {root_cause(error)}") from error
         raise

@@ -9,12 +9,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import Names, column, find_field, has_column, is_vector, literal, quoted
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.ml_metadata import names_in_metadata
-from spark_eval.core.spark_errors import cause
+from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.cross_validation.fitting import failed_fit, prediction_column, score_column
 from spark_eval.cross_validation.target import Target
+from spark_eval.spark.columns import Names, column, find_field, has_column, is_vector, literal, quoted
+from spark_eval.spark.exceptions import root_cause
+from spark_eval.spark.metadata import names_in_metadata
 from spark_eval.splits.features import Features, unpacked
 from spark_eval.splits.lookup import with_sql
 
@@ -76,7 +76,7 @@ class SparkModel:
         try:
             return self.estimator.copy().fit(self._prepared(train))
         except Exception as error:
-            raise failed_fit(self.name, fold, cause(error)) from error
+            raise failed_fit(self.name, fold, root_cause(error)) from error
 
     def predict(self, fitted: Any, test: DataFrame) -> DataFrame:
         """`test` with this model's output, and none of the columns that its stages add or overwrite."""

@@ -10,13 +10,13 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import ClassSpace
-from spark_eval.core.columns import find_field, is_number, is_text, literal, quoted, wrong_type
-from spark_eval.core.errors import SparkEvalError, counted, empty_table, listing
-from spark_eval.core.ml_metadata import names_in_metadata
-from spark_eval.core.names import position_of, spelled_as
-from spark_eval.core.text_columns import collation_of
-from spark_eval.core.values import as_text
+from spark_eval.base.classes import ClassSpace
+from spark_eval.base.errors import SparkEvalError, counted, empty_table, listing
+from spark_eval.base.names import position_of, spelled_as
+from spark_eval.base.values import as_text
+from spark_eval.spark.columns import find_field, is_number, is_text, literal, quoted, wrong_type
+from spark_eval.spark.metadata import names_in_metadata
+from spark_eval.spark.text_columns import collation_of
 from spark_eval.splits.class_texts import class_name_sql
 from spark_eval.tasks.base.task import Task
 

@@ -1,1 +1,1 @@
-"""From an evaluation's tables to a decision: which model, which threshold, and what to fix next."""
+"""From an evaluation to a decision: which model to ship, at which threshold, and what to fix next."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from spark_eval.core.columns import literal
+from spark_eval.spark.columns import literal
 from spark_eval.statistics.measures import COMBINATIONS, EXTREMES, ROWS, MeasureParts, Rule, Term
 from spark_eval.tasks.base.inputs import Fields
 

@@ -11,12 +11,12 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import is_column, is_number
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_about_a_value
+from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.engine.plan import Plan, further_columns
 from spark_eval.engine.rows import Rows
 from spark_eval.metrics.registry import Definition
+from spark_eval.spark.columns import is_column, is_number
+from spark_eval.spark.exceptions import SPARK_ERRORS, is_about_a_value, root_cause
 from spark_eval.statistics.measures import field_names
 from spark_eval.tasks.base.spec import Spec
 
@@ -55,7 +55,7 @@ def blaming_user_columns(spec: Spec) -> Iterator[None]:
         if not (suspects and is_about_a_value(error)):
             raise
         raise SparkEvalError(
-            f"Spark failed on a row: {cause(error)} Check {' and '.join(suspects)}, and how the table "
+            f"Spark failed on a row: {root_cause(error)} Check {' and '.join(suspects)}, and how the table "
             "was made. try_divide and try_cast give null instead."
         ) from None
 
@@ -80,7 +80,7 @@ def _with_numbers(df: DataFrame, columns: list[Column], metric: str) -> DataFram
         df = df.select("*", *columns)
         kind = df.schema.fields[-1].dataType
     except AnalysisException as error:
-        raise SparkEvalError(f"per_row of metric {metric!r} failed: {cause(error)}") from None
+        raise SparkEvalError(f"per_row of metric {metric!r} failed: {root_cause(error)}") from None
     if not (is_number(kind) or isinstance(kind, T.BooleanType)):
         raise SparkEvalError(f"per_row of metric {metric!r} must give numbers, not {kind.simpleString()}.")
     return df

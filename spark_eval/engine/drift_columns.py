@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import has_column, is_number, is_text, literal, wrong_type
+from spark_eval.spark.columns import has_column, is_number, is_text, literal, wrong_type
 from spark_eval.tasks.base.inputs import Fields, InputColumn, of_own_model
 from spark_eval.tasks.base.task import TaskInputs, task_for
 

@@ -7,11 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from pyspark.sql import functions as F
 
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.fingerprints import changed_table
-from spark_eval.core.limits import MOST_DRIFT_SUMMARIES
-from spark_eval.core.progress import begin_pass
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import MOST_DRIFT_SUMMARIES
 from spark_eval.engine.drift_columns import NULL_NUMBER, DriftColumn
 from spark_eval.engine.main_pass import MainPass
 from spark_eval.engine.sorting.blocks import changes
@@ -20,6 +17,9 @@ from spark_eval.engine.sorting.packing import ScoreList
 from spark_eval.engine.sorting.rank_sums import joined
 from spark_eval.engine.sorting.sorted_input import SortedInput, SortedWork
 from spark_eval.engine.sorting.sorted_pass import visit_blocks
+from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.fingerprints import changed_table
+from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.distributions import (
     MOST_CATEGORIES,

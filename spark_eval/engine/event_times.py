@@ -6,8 +6,8 @@ from functools import partial
 
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import is_text, wrong_type
-from spark_eval.core.hashing import TIMES, epoch_micros
+from spark_eval.spark.columns import is_text, wrong_type
+from spark_eval.spark.hashing import TIMES, epoch_micros
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.inputs import RowCheck, SourceColumns
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from spark_eval.core.columns import literal
-from spark_eval.core.text_columns import respelled_by_collation
+from spark_eval.spark.columns import literal
+from spark_eval.spark.text_columns import respelled_by_collation
 from spark_eval.statistics.groups import ONLY_DATASET
 from spark_eval.tasks.base.inputs import SourceColumns
 

@@ -10,14 +10,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import find_field, has_column, literal
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.joins import collation_of_key
-from spark_eval.core.stages import STAGE_NAMES
-from spark_eval.core.text_columns import collated, collation_of
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.stages import STAGE_NAMES
 from spark_eval.engine.group_names import dataset_text
 from spark_eval.engine.period_columns import PERIOD
+from spark_eval.spark.columns import find_field, has_column, literal
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.text_columns import collated, collation_of, collation_of_key
 from spark_eval.tasks.base.inputs import SourceColumns
 from spark_eval.tasks.base.units import Units
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.columns import literal
-from spark_eval.core.text_columns import plain_text
+from spark_eval.spark.columns import literal
+from spark_eval.spark.text_columns import plain_text
 from spark_eval.tasks.base.class_columns import array_of
 from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
 from spark_eval.tasks.base.models import Model

@@ -11,9 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.fingerprints import Fingerprint
-from spark_eval.core.progress import begin_pass, expect_passes
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.cells import cells_of_models, groups_of
 from spark_eval.engine.custom_terms import blaming_user_columns, with_custom_terms
@@ -29,6 +27,8 @@ from spark_eval.engine.rows import Rows
 from spark_eval.engine.scan import Scan, scan_rows
 from spark_eval.engine.second_look import centre_topic, learn_from
 from spark_eval.engine.training_rows import training_datasets
+from spark_eval.spark.fingerprints import Fingerprint
+from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.arrays import Array, positions_in
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.groups import DATASET, SLICING, Grouping
@@ -44,7 +44,6 @@ from spark_eval.statistics.measures import (
     squared,
 )
 from spark_eval.statistics.row_sketches import RowSketch
-from spark_eval.tasks.base.curve_sets import RESIDUAL_CURVES, SCORE_CURVES
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.task import units_of
@@ -88,29 +87,27 @@ def run_main_pass(
     spec: Spec,
     reads_again: bool = False,
     earlier: MainPass | None = None,
-    passes_after: int | None = None,
 ) -> MainPass:
     """`reads_again` announces a pass beyond those that the spec's own metrics and curves need.
 
     What an `earlier` pass over the same table has checked and learned is not looked for again.
-    `passes_after` is for the count that progress shows. By default they are those that the spec needs.
+
     """
     units = units_of(df, spec)
     plan = make_plan(units, earlier.plan.inputs.source.learned if earlier else None)
     checks_keys = bool(units.spec.keys) and not (earlier or units.has_unique_keys)
-    passes_after = _later_passes(plan) if passes_after is None else passes_after
-    expect_passes(checks_keys + 1 + passes_after)
+
     training = earlier.statistics.manifest.training_datasets if earlier else training_datasets(df, spec)
     shared_keys = earlier.statistics.manifest.shared_keys if earlier else ()
     if checks_keys:
         begin_pass("Checking the keys")
         shared_keys = check_keys(units)
-    main = _pass_over(units, plan, reads_again, passes_after)
+    main = _pass_over(units, plan, reads_again)
     manifest = replace(main.statistics.manifest, training_datasets=training, shared_keys=shared_keys)
     return replace(main, statistics=replace(main.statistics, manifest=manifest))
 
 
-def _pass_over(units: Units, plan: Plan, reads_again: bool, passes_after: int) -> MainPass:
+def _pass_over(units: Units, plan: Plan, reads_again: bool) -> MainPass:
     spec = units.spec
     if edges := find_quantile_edges(plan.inputs.source, spec):
         plan = make_plan(units, {**plan.inputs.source.learned, **edges})
@@ -129,8 +126,7 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool, passes_after: int) -
     with blaming_user_columns(spec):
         scan = scan_rows(rows, plan.task, measures, extras, reads_again, drawn)
     if news := learn_from(scan, source.assumptions, measures):
-        expect_passes(1 + passes_after)
-        return _pass_over(units, make_plan(units, {**source.learned, **news}), reads_again, passes_after)
+        return _pass_over(units, make_plan(units, {**source.learned, **news}), reads_again)
     dropped = count_dropped(scan, plan.checks)
     dropped_by_dataset = count_by_dataset(scan, plan.checks) if dropped and rows.manifest.is_by_period else {}
     scan = scan.where(np.isin(scan.key("fault"), kept_faults(plan.checks)))
@@ -179,12 +175,6 @@ def needs_later_passes(plan: Plan) -> bool:
 
 def _has_metric_that_sorts(plan: Plan) -> bool:
     return any(metric.definition.needs.needs_sort for metric in plan.metrics)
-
-
-def _later_passes(plan: Plan) -> int:
-    curves = plan.task.curves if plan.rows.manifest.curves else None
-    sorts = curves is SCORE_CURVES or _has_metric_that_sorts(plan)
-    return sorts + 2 * (curves is RESIDUAL_CURVES) + len({column.is_number for column in plan.drift})
 
 
 def _with_disagreements(plan: Plan, rows: Rows) -> Rows:

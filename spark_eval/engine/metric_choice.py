@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.metrics.custom import EVERY_TASK, Metric
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.manifest import CostTable, Manifest

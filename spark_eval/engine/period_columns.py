@@ -10,8 +10,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.calendars import DAYS_BEFORE_THURSDAY, Calendar
-from spark_eval.core.columns import (
+from spark_eval.base.calendars import DAYS_BEFORE_THURSDAY, Calendar
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.times import MICROS_PER_DAY, MICROS_PER_HOUR, ZONE_IN_TEXT, floor_sql, micros_of
+from spark_eval.base.values import as_number, as_text
+from spark_eval.spark.columns import (
     ADDED,
     column,
     find_field,
@@ -21,10 +24,7 @@ from spark_eval.core.columns import (
     quoted,
     wrong_type,
 )
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.hashing import FLOATS, TIMES, epoch_micros
-from spark_eval.core.times import MICROS_PER_DAY, MICROS_PER_HOUR, ZONE_IN_TEXT, floor_sql, micros_of
-from spark_eval.core.values import as_number, as_text
+from spark_eval.spark.hashing import FLOATS, TIMES, epoch_micros
 from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
 from spark_eval.tasks.base.spec import Spec
 

@@ -8,13 +8,9 @@ from typing import Any
 
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import is_text
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.fingerprints import row_checksum
-from spark_eval.core.hashing import present_hash
-from spark_eval.core.names import find_name
-from spark_eval.core.text_columns import collated, collation_of
-from spark_eval.core.values import as_text
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.names import find_name
+from spark_eval.base.values import as_text
 from spark_eval.engine import long_input, row_checks
 from spark_eval.engine.drift_columns import DriftColumn, derive_drift
 from spark_eval.engine.event_times import derive_time
@@ -26,6 +22,10 @@ from spark_eval.engine.slice_columns import derive_slices
 from spark_eval.engine.truth import labelled_source
 from spark_eval.engine.weights import Weights
 from spark_eval.metrics.registry import Definition
+from spark_eval.spark.columns import is_text
+from spark_eval.spark.fingerprints import row_checksum
+from spark_eval.spark.hashing import present_hash
+from spark_eval.spark.text_columns import collated, collation_of
 from spark_eval.statistics.manifest import BUCKETS, Manifest
 from spark_eval.statistics.measures import field_names
 from spark_eval.tasks.base.assumptions import Learned

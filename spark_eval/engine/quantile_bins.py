@@ -10,9 +10,9 @@ import pandas as pd
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.columns import literal
-from spark_eval.core.progress import begin_pass
+from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.columns import literal
+from spark_eval.spark.progress import begin_pass
 from spark_eval.tasks.base.assumptions import Learned, Topic
 from spark_eval.tasks.base.inputs import SourceColumns, not_finite
 from spark_eval.tasks.base.slices import Slice
@@ -38,7 +38,7 @@ def find_quantile_edges(source: SourceColumns, spec: Spec) -> Learned:
     for remaining in reversed(range(_MOST_PASSES)):
         if not centres:
             break
-        begin_pass("Finding the quantiles", is_extra=True)
+        begin_pass("Finding the quantiles")
         counted = _counted(source, centres)
         for position, part in enumerate(list(centres)):
             cells = counted[counted["pos"] == position].sort_values("least")

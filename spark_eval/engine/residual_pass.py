@@ -9,12 +9,12 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.columns import literal
-from spark_eval.core.fingerprints import Fingerprint, require_same_rows
-from spark_eval.core.progress import begin_pass
 from spark_eval.engine.main_pass import MainPass
 from spark_eval.engine.rows import Rows
+from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.columns import literal
+from spark_eval.spark.fingerprints import Fingerprint, require_same_rows
+from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.curves import Curve
 
 HISTOGRAM_BINS, PREDICTION_BINS = 40, 20

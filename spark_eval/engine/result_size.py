@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.limits import MOST_VALUES
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import MOST_VALUES
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.statistics.data import Statistics
 from spark_eval.tasks.base.task import task_named

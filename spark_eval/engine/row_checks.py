@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.core.errors import SparkEvalError, empty_table, listing
+from spark_eval.base.errors import SparkEvalError, empty_table, listing
 from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.scan import Scan

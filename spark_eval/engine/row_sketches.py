@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.core.fingerprints import CHECKSUM_BITS
 from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.period_columns import IS_IMPUTED, PeriodSpec
 from spark_eval.engine.scan import Scan
+from spark_eval.spark.fingerprints import CHECKSUM_BITS
 from spark_eval.statistics.arrays import Array, positions_in
 from spark_eval.statistics.cells import BUCKET
 from spark_eval.statistics.groups import DATASET

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.columns import literal
-from spark_eval.core.text_columns import collated
 from spark_eval.engine.group_names import text_sql
+from spark_eval.spark.columns import literal
+from spark_eval.spark.text_columns import collated
 from spark_eval.statistics.manifest import Manifest, SliceColumn
 from spark_eval.statistics.measures import Weight
 from spark_eval.tasks.base.inputs import Fields, of_own_model

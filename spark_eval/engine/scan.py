@@ -10,13 +10,13 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.limits import FEWER_SLICES, MOST_CELLS, MOST_NUMBERS
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import FEWER_SLICES, MOST_CELLS, MOST_NUMBERS
 from spark_eval.engine.aggregates import aggregates_of
 from spark_eval.engine.group_names import text_sql, with_one_spelling
 from spark_eval.engine.pools import unpooled, with_pools
 from spark_eval.engine.rows import Rows
+from spark_eval.spark.arrow import collect_arrow
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import BUCKET, COPY
 from spark_eval.statistics.groups import DATASET, ONLY_DATASET, values_column

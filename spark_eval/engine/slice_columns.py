@@ -10,12 +10,12 @@ import numpy as np
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import is_number, is_text, literal, same_name, wrong_type
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.hashing import TIMES
-from spark_eval.core.spark_errors import SPARK_ERRORS, cause
-from spark_eval.core.text_columns import collation_of
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.engine.quantile_bins import edges_topic
+from spark_eval.spark.columns import is_number, is_text, literal, same_name, wrong_type
+from spark_eval.spark.exceptions import SPARK_ERRORS, root_cause
+from spark_eval.spark.hashing import TIMES
+from spark_eval.spark.text_columns import collation_of
 from spark_eval.statistics.manifest import SliceColumn, Slicing
 from spark_eval.tasks.base.inputs import InputColumn, RowCheck, SourceColumns
 from spark_eval.tasks.base.slices import Slice
@@ -76,7 +76,7 @@ def _expression(source: SourceColumns, part: Slice) -> InputColumn:
     except SPARK_ERRORS as error:
         raise SparkEvalError(
             f"The sql of slice {part.title!r}, {part.sql!r}, is no expression on one row of the table: "
-            f"{cause(error)}"
+            f"{root_cause(error)}"
         ) from None
     return source.take_expression(expression.alias(part.title), "slices")
 

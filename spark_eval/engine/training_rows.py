@@ -5,21 +5,21 @@ from __future__ import annotations
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.columns import column, find_field, has_column, literal, name_list, same_name
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.joins import join_key
-from spark_eval.core.limits import MOST_DATASETS
-from spark_eval.core.split_marks import (
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import MOST_DATASETS
+from spark_eval.base.stages import STAGE_NAMES, TRAIN
+from spark_eval.engine.group_names import dataset_text
+from spark_eval.spark.columns import column, find_field, has_column, literal, name_list, same_name
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.metadata import (
     FOLDS,
     GAP,
-    guarding_columns,
+    leak_check_columns,
     marked_columns,
     split_columns,
     with_training_folder,
 )
-from spark_eval.core.stages import STAGE_NAMES, TRAIN
-from spark_eval.engine.group_names import dataset_text
+from spark_eval.spark.text_columns import join_key
 from spark_eval.tasks.base.inputs import SourceColumns
 from spark_eval.tasks.base.spec import Spec
 
@@ -68,7 +68,7 @@ def _with_split_of_truth(df: DataFrame, spec: Spec) -> DataFrame:
     aliases = [f"id_{at}" for at in range(len(ids))]
     has_dataset = spec.dataset_column is not None and has_column(df.schema, spec.dataset_column)
     of_df = [str(spec.dataset_column)] if has_dataset else []
-    wanted = dict.fromkeys([*guarding_columns(truth.schema), spec.dataset_column])
+    wanted = dict.fromkeys([*leak_check_columns(truth.schema), spec.dataset_column])
     of_truth = [name for name in wanted if name and name not in of_df]
     left = df.select(*(join_key(ours, theirs) for ours, theirs in pairs), *map(column, of_df))
     right = truth.select(*(join_key(theirs, ours) for ours, theirs in pairs), *map(column, of_truth))

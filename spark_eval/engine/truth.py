@@ -7,11 +7,11 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.columns import ADDED, column, find_field, same_name
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.joins import join_key, require_joinable
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.engine.period_columns import PeriodSpec, with_missing_label
+from spark_eval.spark.columns import ADDED, column, find_field, same_name
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.text_columns import join_key, require_joinable
 from spark_eval.tasks.base.assumptions import Learned
 from spark_eval.tasks.base.inputs import SourceColumns
 from spark_eval.tasks.base.spec import Spec, dropped_roles

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from spark_eval.core.columns import quoted
 from spark_eval.error_analysis.grid import Binned
+from spark_eval.spark.columns import quoted
 from spark_eval.statistics.arrays import Array
 
 Operator = Literal["=", ">=", "<", "is missing", "is present"]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.core.errors import listing
+from spark_eval.base.errors import listing
 from spark_eval.error_analysis.grid import Binned, bins_of, edges_of
 from spark_eval.error_analysis.sampling import Sample
 from spark_eval.statistics.arrays import Array

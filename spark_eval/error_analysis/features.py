@@ -10,12 +10,12 @@ from typing import Any, Literal
 import numpy as np
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import is_number, is_text, literal, wrong_type
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.hashing import FLOATS, TIMES, epoch_micros
-from spark_eval.core.limits import MOST_FEATURES
-from spark_eval.core.text_columns import collation_of
-from spark_eval.core.values import as_text
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import MOST_FEATURES
+from spark_eval.base.values import as_text
+from spark_eval.spark.columns import is_number, is_text, literal, wrong_type
+from spark_eval.spark.hashing import FLOATS, TIMES, epoch_micros
+from spark_eval.spark.text_columns import collation_of
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 
 Kind = Literal["whole", "number", "text", "flag", "date", "time", "hour", "weekday"]

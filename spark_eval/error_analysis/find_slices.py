@@ -10,26 +10,26 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.core.arguments import require_min_support, whole_number
-from spark_eval.core.columns import Names, name_list
-from spark_eval.core.errors import SparkEvalError, counted, warn
-from spark_eval.core.limits import MOST_DEPTH, MOST_FINDINGS
-from spark_eval.core.progress import begin_pass, stage, with_progress
-from spark_eval.core.wording import dropped_rows
+from spark_eval.base.arguments import require_min_support, whole_number
+from spark_eval.base.errors import SparkEvalError, counted, warn
+from spark_eval.base.limits import MOST_DEPTH, MOST_FINDINGS
+from spark_eval.base.wording import dropped_rows
 from spark_eval.engine.custom_terms import blaming_user_columns
 from spark_eval.error_analysis.conditions import rule_for_users, rule_in_words
 from spark_eval.error_analysis.default_features import restatements, searchable
 from spark_eval.error_analysis.features import NothingToSearch, features_of, take_features
+from spark_eval.error_analysis.findings import FINDINGS, Findings, FindingsSettings
 from spark_eval.error_analysis.held_out import verdicts
 from spark_eval.error_analysis.losses import RowLosses, checked_metric, row_losses
 from spark_eval.error_analysis.measuring import measure
-from spark_eval.error_analysis.result import FINDINGS, Findings, FindingsSettings
 from spark_eval.error_analysis.sampling import Sample, draw_sample
 from spark_eval.error_analysis.search import ProposedSlice, candidates
 from spark_eval.error_analysis.statements import answer, time_zone_note, visible_fault
 from spark_eval.error_analysis.strength import Yardstick
 from spark_eval.intervals.estimate import FEW_UNITS
 from spark_eval.metrics.custom import Metric
+from spark_eval.spark.columns import Names, name_list
+from spark_eval.spark.progress import begin_pass, stage, with_progress
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 from spark_eval.tasks.base.spec import (
     ClassLists,
@@ -146,7 +146,6 @@ def find_slices(
         model,
         against,
         dataset,
-        passes_after=2,
     )
     _require_rows(losses.rows, min_support)
 

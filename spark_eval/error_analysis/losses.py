@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.names import find_name, one_of
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.names import find_name, one_of
 from spark_eval.engine.main_pass import MainPass, run_main_pass
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.tabulate import tabulate
@@ -101,14 +101,13 @@ def row_losses(
     model: Any,
     against: Any,
     dataset: Any,
-    passes_after: int = 0,
 ) -> RowLosses:
     """By the first of these metrics of the spec's that is defined."""
     if against is not None and spec.model_column is not None and not spec.keys:
         raise SparkEvalError("With model_column, against needs key=, to pair the two models' rows.")
     if dataset is not None and spec.dataset_column is None:
         raise SparkEvalError("dataset needs dataset_column=, the column that names each row's dataset.")
-    main = run_main_pass(df, spec, passes_after=passes_after)
+    main = run_main_pass(df, spec)
     evaluation = tabulate(main.statistics, spec.custom_metrics, df.sparkSession)
     model, against = _models(evaluation.settings.models, model, against)
     dataset = evaluation.dataset_named(dataset)

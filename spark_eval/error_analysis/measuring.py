@@ -7,15 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 from pyspark.sql import functions as F
 
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.columns import literal
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.fingerprints import Fingerprint, require_same_rows
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.error_analysis.conditions import rule_for_plan
 from spark_eval.error_analysis.held_out import CandidateSums
 from spark_eval.error_analysis.losses import RowLosses
 from spark_eval.error_analysis.sampling import HELD_OUT_BUCKET, SAMPLE_CHECKSUM, Sample
 from spark_eval.error_analysis.search import ProposedSlice
+from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.columns import literal
+from spark_eval.spark.fingerprints import Fingerprint, require_same_rows
 from spark_eval.statistics.manifest import BUCKETS
 
 

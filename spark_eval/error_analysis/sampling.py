@@ -10,15 +10,15 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.columns import literal
-from spark_eval.core.fingerprints import Fingerprint, row_checksum
-from spark_eval.core.hashing import present_hash, salt, value_hash
-from spark_eval.core.progress import begin_pass
 from spark_eval.error_analysis.features import Feature
 from spark_eval.error_analysis.grid import Binned, binned
 from spark_eval.error_analysis.losses import RowLosses
 from spark_eval.error_analysis.strength import SampledLosses
+from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.columns import literal
+from spark_eval.spark.fingerprints import Fingerprint, row_checksum
+from spark_eval.spark.hashing import present_hash, salt, value_hash
+from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.manifest import BUCKETS
 
 MOST_SAMPLED_ROWS = 200_000
@@ -78,7 +78,7 @@ def _chance_sql(losses: RowLosses, size: int) -> str:
     """That a row of the searched half is sampled. Where losses are rare, it is those rows that tell."""
     if losses.rows <= 2 * size:
         return "1D"
-    begin_pass("Weighing the rows", is_extra=True)
+    begin_pass("Weighing the rows")
     sums = ["sum(weight)", "sum(weight * abs(loss))"]
     # Few digits, since the last ones of a sum vary with the partitioning.
     weight, loss = (float(f"{total:.3g}") for total in losses.df.selectExpr(*sums).collect()[0])

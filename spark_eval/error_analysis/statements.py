@@ -7,12 +7,12 @@ from collections.abc import Iterable
 
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import quoted
-from spark_eval.core.errors import counted
-from spark_eval.core.sessions import session_zone
-from spark_eval.core.wording import number, told_apart
+from spark_eval.base.errors import counted
+from spark_eval.base.wording import format_distinct, format_number
 from spark_eval.error_analysis.losses import RowLosses
 from spark_eval.error_analysis.strength import Yardstick
+from spark_eval.spark.columns import quoted
+from spark_eval.spark.sessions import session_zone
 
 # The strength from which nearly nine in ten slices of three conditions are found, in benchmarks.findings.
 _VISIBLE_STRENGTH = 45.0
@@ -36,7 +36,7 @@ def answer(losses: RowLosses, found: int, visible: tuple[float, float] | None, h
     than = "elsewhere" if against is None else f"that of {against}"
     parts = []
     if against is not None and losses.mean_loss > 0:
-        own, other = told_apart(losses.overall(model), losses.overall(against))
+        own, other = format_distinct(losses.overall(model), losses.overall(against))
         parts.append(f"Overall, the {metric} of {model} is {own}, against {other} for {against}.")
         than += " by more than elsewhere"
     claim = f"the {metric} of {model} is worse than {than}"
@@ -51,7 +51,7 @@ def answer(losses: RowLosses, found: int, visible: tuple[float, float] | None, h
     else:
         share, gap = visible
         parts.append(
-            f"A gap of about {number(float(f'{gap:.2g}'))} in {share:.0%} of the rows would probably have "
+            f"A gap of about {format_number(float(f'{gap:.2g}'))} in {share:.0%} of the rows would probably have "
             "been found, if the features mark those rows. A smaller fault may not."
         )
     return " ".join(parts)

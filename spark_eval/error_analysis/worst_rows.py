@@ -8,15 +8,15 @@ from typing import Any, Literal
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.arguments import require_new_column, whole_number
-from spark_eval.core.columns import Names, column, find_field, is_column, users_columns
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.hashing import value_hash
-from spark_eval.core.limits import MOST_WORST_ROWS
-from spark_eval.core.progress import with_progress
-from spark_eval.core.spark_errors import SPARK_ERRORS, cause
+from spark_eval.base.arguments import whole_number
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import MOST_WORST_ROWS
 from spark_eval.error_analysis.losses import checked_metric, row_losses
 from spark_eval.metrics.custom import Metric
+from spark_eval.spark.columns import Names, column, find_field, is_column, require_new_column, users_columns
+from spark_eval.spark.exceptions import SPARK_ERRORS, root_cause
+from spark_eval.spark.hashing import value_hash
+from spark_eval.spark.progress import with_progress
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 from spark_eval.tasks.base.slices import Slice
 from spark_eval.tasks.base.spec import (
@@ -141,5 +141,5 @@ def _condition(df: DataFrame, where: Any) -> Column:
         condition = F.expr(given) if isinstance(given, str) else given
         _ = df.where(condition).select("*").schema
     except SPARK_ERRORS as error:
-        raise SparkEvalError(f"where is no condition on a row of the table: {cause(error)}") from None
+        raise SparkEvalError(f"where is no condition on a row of the table: {root_cause(error)}") from None
     return condition

@@ -10,15 +10,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import UNKNOWN, Class, ClassSpace, words_among
-from spark_eval.core.columns import Names, is_text, literal, name_list, same_name
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.ml_metadata import indices_differ, names_in_metadata
-from spark_eval.core.text_columns import collated, collation_of, is_padded
+from spark_eval.base.classes import UNKNOWN, Class, ClassSpace, words_among
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.engine.aggregates import COUNT, aggregates_of, total_sql
 from spark_eval.engine.weights import Weights
 from spark_eval.metrics.regression import ABSOLUTE, LABEL_SPREAD, LARGEST, RESIDUAL, SQUARED
+from spark_eval.spark.columns import Names, is_text, literal, name_list, same_name
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.metadata import indices_differ, names_in_metadata
+from spark_eval.spark.text_columns import collated, collation_of, is_padded
 from spark_eval.tasks.base.class_columns import number_in, read_class, single_value
 from spark_eval.tasks.base.inputs import InputColumn, Priority, RowCheck, SourceColumns
 from spark_eval.tasks.base.list_columns import number_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from spark_eval.core.wording import rounded_up
+from spark_eval.base.wording import rounded_up
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.intervals.estimate import Estimate, add_note, estimate
 from spark_eval.intervals.jackknife import count_clusters

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.columns import Names
-from spark_eval.core.progress import with_progress
 from spark_eval.engine.summarize import summarize
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.tabulate import tabulate
+from spark_eval.spark.columns import Names
+from spark_eval.spark.progress import with_progress
 from spark_eval.tasks.base.spec import (
     ClassLists,
     Costs,

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spark_eval.core.values import object_array, repeated
+from spark_eval.base.values import object_array, repeated
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.engine.result_size import classes_measured
-from spark_eval.evaluation.comparing import NEEDS_KEY, NO_TEST, paired
+from spark_eval.evaluation.differences import NEEDS_KEY, NO_TEST, paired_test_with_notes
 from spark_eval.evaluation.estimator import Disagreement, Estimator, weight_note
-from spark_eval.evaluation.places import Columns, Places
-from spark_eval.evaluation.tables import COMPARISON, METRICS, REPLICATES
+from spark_eval.evaluation.schemas import COMPARISON, METRICS, REPLICATES
+from spark_eval.evaluation.slices import Columns, RowLabels
 from spark_eval.intervals.estimate import Estimate, add_note
 from spark_eval.intervals.paired import holm, least_disagreements
 from spark_eval.metrics.directions import NEITHER, merit, rank_by_merit
@@ -60,14 +60,14 @@ def metric_tables(
     metrics: Sequence[ChosenMetric],
     estimators: Mapping[str, Estimator],
     groups: Groups,
-    places: Places,
+    places: RowLabels,
 ) -> dict[str, pd.DataFrame]:
     manifest, classes = statistics.manifest, classes_measured(statistics)
     entries = [(metric.name, class_) for metric in metrics for class_ in _classes_of(metric, classes)]
     names, entry_classes = (object_array(list(part)) for part in zip(*entries, strict=True))
     needs_labels = np.isin(names, [metric.name for metric in metrics if metric.definition.needs_labels])
     shape = (len(estimators), len(groups), len(entries))
-    measured, compared = (layout.unfilled(math.prod(shape)) for layout in (METRICS, COMPARISON))
+    measured, compared = (layout.allocate(math.prod(shape)) for layout in (METRICS, COMPARISON))
     replicates: list[dict[str, Any]] = []
     for block in group_blocks(statistics, len(classes) * manifest.buckets + len(entries)):
         own = {model: estimator.of_groups(block) for model, estimator in estimators.items()}
@@ -181,7 +181,7 @@ def _paired_test(estimates: Estimates, model: str, baseline: str, manifest: Mani
         rows = least if rows is None else np.minimum(rows, least)
     ours, theirs = estimates.found[model], estimates.found[baseline]
     replicates = np.asarray(ours.replicates), np.asarray(theirs.replicates)
-    return paired(ours.value - theirs.value, *replicates, rows, manifest.confidence)
+    return paired_test_with_notes(ours.value - theirs.value, *replicates, rows, manifest.confidence)
 
 
 def _replicate_rows(

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_eval.core.errors import listing
-from spark_eval.core.look_alikes import look_alike_note
+from spark_eval.base.errors import listing
+from spark_eval.base.names import look_alike_note
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.groups import values_column

@@ -1,343 +1,85 @@
-"""A finished evaluation: small tables, and ways to look things up in them."""
+"""`Evaluation`: what `evaluate` returns."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
-import pandas as pd
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 
-from spark_eval.core.arguments import require_min_support
-from spark_eval.core.columns import Names, name_list
-from spark_eval.core.display import as_figure, as_html, as_plain_text
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.names import one_of
-from spark_eval.core.values import matching_texts, optional_number
-from spark_eval.evaluation.comparing import NO_TEST, UNDEFINED, Difference, from_replicates
-from spark_eval.evaluation.disparity import Disparity, DisparitySettings, disparity_among
-from spark_eval.evaluation.evidence import level_of, support_of
-from spark_eval.evaluation.gains import gains_in_bins
-from spark_eval.evaluation.settings import GOES_BY_SIZE, Settings
-from spark_eval.evaluation.slices import in_slices, slices_where
-from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
-from spark_eval.evaluation.worst import WORST_SLICES, worst_slices_among
-from spark_eval.metrics.directions import NEITHER
-from spark_eval.metrics.hints import unknown_metric
-
-Where = Mapping[str, Any]
+from spark_eval.evaluation.schemas import EVALUATION_SCHEMAS
+from spark_eval.evaluation.tables import EvaluationTables
+from spark_eval.evaluation.views.leaderboard import leaderboard_blocks
+from spark_eval.evaluation.views.opening import about_evaluation, opening_of
+from spark_eval.evaluation.views.overview import overview_blocks
+from spark_eval.evaluation.views.page import evaluation_notes, page_of
+from spark_eval.evaluation.views.plots import plot_view
+from spark_eval.evaluation.views.view import EvaluationView
+from spark_eval.views.blocks import Block, Page
+from spark_eval.views.result import Result
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
-    """Every model's metrics on every dataset and slice.
+class ViewedResult(Result):
+    """A result that is shown through a view of an evaluation: the evaluation, a cross-validation or a run."""
 
-    `metrics`, `confusion`, `comparison` and `curves` are Spark DataFrames; `frames` holds the same
-    tables in pandas. `dropped` counts the rows left out, by cause, and `notes` concern the whole run.
-    `warnings` are those of the notes which say that something looks wrong, and `output_warnings` has, by
-    model, those which say that its output may have been misread.
-    """
-
-    settings: Settings
-    frames: Mapping[str, pd.DataFrame]
-    dropped: dict[str, int] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    output_warnings: dict[str, list[str]] = field(default_factory=dict)
-    spark: SparkSession | None = None
-
-    @property
-    def metrics(self) -> DataFrame:
-        return self._table("metrics")
-
-    @property
-    def confusion(self) -> DataFrame:
-        return self._table("confusion")
-
-    @property
-    def comparison(self) -> DataFrame:
-        return self._table("comparison")
-
-    @property
-    def curves(self) -> DataFrame:
-        return self._table("curves")
-
-    def value(
-        self,
-        metric: str,
-        model: str | None = None,
-        dataset: Any = None,
-        where: Where | None = None,
-        class_: Any = None,
-    ) -> float | None:
-        """One value, or None where the metric is undefined.
-
-        Args:
-            metric: A metric that was computed.
-            model: Needed if there are several.
-            dataset: Needed if there are several.
-            where: A slice, as `{"country": "DE"}`. By default, all rows.
-            class_: For a metric that has a value for each class.
-        """
-        return optional_number(self.row(metric, model, dataset, where, class_)["value"])
-
-    def interval(
-        self,
-        metric: str,
-        model: str | None = None,
-        dataset: Any = None,
-        where: Where | None = None,
-        class_: Any = None,
-    ) -> tuple[float | None, float | None]:
-        """The lower and upper bound of one value; both None where there is no interval.
-
-        Args:
-            metric, model, dataset, where, class_: As for `value`.
-        """
-        row = self.row(metric, model, dataset, where, class_)
-        return optional_number(row["lower"]), optional_number(row["upper"])
-
-    def compare(
-        self, metric: str, model: str, other: str, dataset: Any = None, class_: Any = None
-    ) -> Difference:
-        """Any model minus any other on the overall slice, with the paired interval and p-value.
-
-        Args:
-            metric, dataset, class_: As for `value`.
-            model, other: The two models. The difference is the first minus the second.
-        """
-        rows = [self.row(metric, name, dataset, None, class_) for name in (model, other)]
-        if rows[1]["model"] == self.settings.baseline:
-            tested = self.frames["comparison"].loc[rows[0].name]
-            return Difference.of(*tested[["difference", "lower", "upper", "p_value", "note"]])
-        if rows[0]["model"] == self.settings.baseline:
-            return self.compare(metric, other, model, dataset, class_).reversed()
-        difference = optional_number(rows[0]["value"] - rows[1]["value"])
-        if difference is None or self.settings.confidence is None:
-            return Difference(difference, note=UNDEFINED if difference is None else None)
-        stored = self.frames["replicates"]
-        for name in ("metric", "dataset", "class"):
-            stored = stored[stored[name].to_numpy() == rows[0][name]]
-        pair = [stored[stored["model"].to_numpy() == row["model"]] for row in rows]
-        if any(found.empty for found in pair):
-            return Difference(difference, note=NO_TEST)
-        return from_replicates(pair[0].iloc[0], pair[1].iloc[0], self.settings.confidence)
-
-    def worst_slices(
-        self, metric: str, model: str | None = None, dataset: Any = None, top: int | None = 10
-    ) -> DataFrame:
-        """Each model's `top` slices that are worse than its overall value by more than their noise.
-
-        Those that are `confirmed`, allowing for the number of slices, come first, and the surest gap before
-        the others. Slices with no interval come last, by their plain gap, and their note says "untested".
-
-        Args:
-            metric, dataset: As for `value`.
-            model: By default, every model.
-            top: How many slices of each model at most; None for all.
-        """
-        return WORST_SLICES.to_spark(self.spark, worst_slices_frame(self, metric, model, dataset, top))
-
-    def gains(
-        self, model: str | None = None, dataset: Any = None, bins: int = 10, where: Where | None = None
-    ) -> pd.DataFrame:
-        """The rows in bins of equal size from the highest score down, with the positives in each.
-
-        A row or a tie that straddles two bins counts pro rata. The result needs `curves=True` or a metric
-        that sorts the scores, such as roc_auc; for a slice, `curves="slices"`.
-
-        Args:
-            model, dataset, where: As for `value`.
-            bins: Up to 20, or 25, 50 or 100. For a slice, a number that divides 20.
-        """
-        rows = self.rows(next(iter(self.settings.directions)), self.model_named(model), dataset)
-        place = self._in_slice(rows, where or {}).iloc[0]
-        points = self.frames["gains"]
-        for name in ("model", "dataset", "slice_columns", "slice_values"):
-            points = points.loc[np.array([own == place[name] for own in points[name]], dtype=bool)]
-        if points.empty:
-            fix = "curves='slices'" if where else "curves=True, or a metric such as roc_auc"
-            raise SparkEvalError(
-                f"The result has no gains for {place['model']!r} there. They need a binary task, the model's "
-                f"scores, rows of some weight, and {fix}."
-            )
-        return gains_in_bins(points, bins)
-
-    def disparity(
-        self,
-        metric: str,
-        by: Names,
-        model: str | None = None,
-        dataset: Any = None,
-        reference: Any = None,
-        min_support: int = 0,
-        class_: Any = None,
-    ) -> Disparity:
-        """How far one model's metric differs between groups: the gap, the ratio and their intervals.
-
-        Args:
-            metric, model, dataset, class_: As for `value`.
-            by: A slicing of the result: a column, or a list of crossed columns.
-            reference: The group that the others are compared with: its value, or {column: value}.
-            min_support: Smaller groups are listed as too small, and left out. It counts as in `select`.
-        """
-        columns, model, dataset = name_list(by, "by"), self.model_named(model), self.dataset_named(dataset)
-        if not columns:
-            raise SparkEvalError("by must name the column of the groups, such as by='sex'.")
-        rows = in_slices(self.rows(metric, model, dataset), self.settings.slices, columns, ())
-        rows = self._of_class(rows, metric, class_).reset_index(drop=True)
-        position = None if reference is None else _reference_among(rows, columns, reference)
-        settings = DisparitySettings(
-            metric if rows["class"].iloc[0] is None else f"{metric}[{rows['class'].iloc[0]}]",
-            list(rows["slice_columns"].iloc[0]),
-            model,
-            dataset,
-            None if position is None else rows["slice"][position],
-            require_min_support(min_support),
-            self.settings.confidence,
-            self.settings.basis([metric]),
-        )
-        support = support_of(self.settings, self.frames, rows)
-        level = level_of(self.settings, self.frames, metric, dataset)
-        found = disparity_among(rows, support, position, settings, level, self.spark)
-        if self.settings.goes_by_size(metric):
-            found.notes.insert(0, f"{metric} {GOES_BY_SIZE}. Compare a share or a mean instead.")
-        return found
-
-    def row(
-        self,
-        metric: str,
-        model: str | None = None,
-        dataset: Any = None,
-        where: Where | None = None,
-        class_: Any = None,
-    ) -> pd.Series:
-        """One row of the metrics table, with its support and note.
-
-        Args:
-            metric, model, dataset, where, class_: As for `value`.
-        """
-        rows = self.rows(metric, self.model_named(model), dataset)
-        return self._of_class(self._in_slice(rows, where or {}), metric, class_).iloc[0]
-
-    def rows(self, metric: str, model: str | None = None, dataset: Any = None) -> pd.DataFrame:
-        """The rows of the metrics table for one metric and dataset, in pandas.
-
-        Args:
-            metric, dataset: As for `value`.
-            model: By default, every model.
-        """
-        if not isinstance(metric, str) or metric not in self.settings.directions:
-            raise unknown_metric("computed metric", metric, self.settings.directions)
-        rows = self.frames["metrics"]
-        rows = rows[rows["metric"].to_numpy() == metric]
-        rows = rows[rows["dataset"].to_numpy() == self.dataset_named(dataset)]
-        return rows if model is None else rows[rows["model"].to_numpy() == self.model_named(model)]
-
-    def model_named(self, model: Any) -> str:
-        """A model's name as the tables spell it.
-
-        Args:
-            model: Its name, or the value that it was made from. None will do if there is only one.
-        """
-        return one_of("model", model, self.settings.models)
-
-    def dataset_named(self, dataset: Any) -> str:
-        """A dataset's name as the tables spell it.
-
-        Args:
-            dataset: Its name, or the value that it was made from. None will do if there is only one.
-        """
-        return one_of("dataset", dataset, self.settings.datasets)
-
-    def to_pandas(self) -> pd.DataFrame:
-        """A row per model, dataset and slice, and a column per metric (`recall[cat]` for a class)."""
-        rows = self.frames["metrics"]
-        place = ["model", "dataset", "slice_columns", "slice_values"]
-        index = rows.groupby(place, sort=False).ngroup()
-        names = rows["metric"].where(
-            rows["class"].isna(), rows["metric"] + "[" + rows["class"].fillna("") + "]"
-        )
-        values = pd.DataFrame({"index": index, "name": names, "value": rows["value"]})
-        wide = values.pivot(index="index", columns="name", values="value")[names.unique()]
-        heads = rows.loc[~index.duplicated(), ["model", "dataset", "slice", "rows"]].astype({"rows": "int64"})
-        return pd.concat([heads.reset_index(drop=True), wide.reset_index(drop=True)], axis=1)
-
-    def show(self) -> None:
-        """Print the metrics by model and by slice."""
-        print(as_plain_text(self))
+    def _view(self, attached: Mapping[str, Any] | None = None) -> EvaluationView:
+        """With any further results that were given beside it."""
+        raise NotImplementedError
 
     def plot(self, kind: str = "leaderboard", **options: Any) -> Any:
         """A matplotlib figure.
 
         Args:
-            kind: "leaderboard", "slices", "confusion", "gains", "k", "horizon", or the name of a curve,
-                such as "roc".
+            kind: "leaderboard", "slices", "confusion", "gains", "k", "horizon", or the name of a curve, such
+                as "roc". A run also has the kinds of the results that were stored with it.
             **options: `metric`, `model`, `dataset` and `class_`, for the kinds that they apply to.
         """
-        return as_figure(self, kind, **options)
+        return plot_view(self._view(), kind, **options)
 
-    def _repr_html_(self) -> str | None:
-        return as_html(self)
+    def _cell_blocks(self) -> list[Block]:
+        view = self._view()
+        decision = [] if view.chosen is None else [opening_of(view)]
+        return [about_evaluation(view), *decision, *leaderboard_blocks(view), evaluation_notes(view)]
+
+    def _page(self, attached: Mapping[str, Any], history: Any, source: str | None) -> Page:
+        return page_of(self._view(attached), history, source)
+
+
+class Evaluation(EvaluationTables, ViewedResult):
+    """Every model's metrics on every dataset and slice.
+
+    `metrics`, `confusion`, `comparison` and `curves` are Spark DataFrames; `frames` holds the same tables in
+    pandas. `dropped` counts the rows that were left out, by cause, and `notes` concern the whole run.
+    `warnings` are the notes which say that something looks wrong. `output_warnings` has, by model, the
+    warnings which say that its output may have been misread.
+    """
+
+    schemas: ClassVar = EVALUATION_SCHEMAS
+
+    @property
+    def metrics(self) -> DataFrame:
+        return self._spark_table("metrics")
+
+    @property
+    def confusion(self) -> DataFrame:
+        return self._spark_table("confusion")
+
+    @property
+    def comparison(self) -> DataFrame:
+        return self._spark_table("comparison")
+
+    @property
+    def curves(self) -> DataFrame:
+        return self._spark_table("curves")
+
+    def blocks(self) -> list[Block]:
+        """The metrics by model, against the baseline, by class and by slice."""
+        return overview_blocks(self)
+
+    def _view(self, attached: Mapping[str, Any] | None = None) -> EvaluationView:
+        return EvaluationView(self).with_attached(attached or {})
 
     def __repr__(self) -> str:
-        s = self.settings
-        metrics = list(s.directions)
-        return f"Evaluation(task={s.task!r}, models={s.models}, datasets={s.datasets}, metrics={metrics})"
-
-    def _table(self, name: str) -> DataFrame:
-        return EVALUATION_LAYOUTS[name].to_spark(self.spark, self.frames[name])
-
-    def _in_slice(self, rows: pd.DataFrame, where: Where) -> pd.DataFrame:
-        if not isinstance(where, Mapping):
-            raise SparkEvalError(f"where must be a dict such as {{'country': 'DE'}}, not {where!r}.")
-        wanted = {str(name): value for name, value in where.items()}
-        return in_slices(rows, self.settings.slices, list(wanted), wanted.items())
-
-    def _of_class(self, rows: pd.DataFrame, metric: str, class_: Any) -> pd.DataFrame:
-        classes, class_ = rows["class"].dropna().unique().tolist(), self.settings.class_named(class_)
-        if not classes:
-            if class_ is not None and not matching_texts(class_, [self.settings.positive]):
-                raise SparkEvalError(f"{metric} has no value for class {class_!r}. Leave class_ out.")
-            return rows
-        return rows[rows["class"].to_numpy() == one_of("class", class_, classes, "class_")]
-
-
-def worst_slices_frame(
-    result: Evaluation,
-    metric: str,
-    model: str | None,
-    dataset: Any,
-    top: int | None,
-    direction: str | None = None,
-) -> pd.DataFrame:
-    """`Evaluation.worst_slices`, in pandas. `direction` is for a metric that has none of its own."""
-    if not result.settings.slices:
-        raise SparkEvalError("The result has no slices. Evaluate with slices=, such as slices=['country'].")
-    if top is not None and (isinstance(top, bool) or not isinstance(top, Integral) or top < 1):
-        raise SparkEvalError(f"top must be a whole number above 0, or None for all, not {top!r}.")
-    rows, dataset = result.rows(metric, model, dataset), result.dataset_named(dataset)
-    direction = direction or result.settings.directions[metric]
-    if direction == NEITHER:
-        raise SparkEvalError(
-            f"No value of {metric} is worse than another. Use disparity to compare its slices."
-        )
-    found = worst_slices_among(
-        rows, direction, level_of(result.settings, result.frames, metric, dataset), top
-    )
-    if result.settings.goes_by_size(metric):
-        return WORST_SLICES.from_columns(found.assign(confirmed=False, note=f"{metric} {GOES_BY_SIZE}"))
-    return found
-
-
-def _reference_among(rows: pd.DataFrame, columns: list[str], reference: Any) -> int:
-    if not isinstance(reference, Mapping):
-        values = reference if isinstance(reference, list | tuple) else [reference]
-        reference = dict(zip(columns, values, strict=False)) if len(values) == len(columns) else {}
-    if sorted(str(name).lower() for name in reference) != sorted(name.lower() for name in columns):
-        raise SparkEvalError(f"reference must name one group, with a value for each of {columns}.")
-    found = slices_where(rows["slice_columns"].iloc[0], rows["slice_values"].to_numpy(), reference.items())
-    return int(np.argmax(found))
+        task, models, datasets = self.settings.task, self.settings.models, self.settings.datasets
+        metrics = list(self.settings.directions)
+        return f"Evaluation(task={task!r}, models={models}, datasets={datasets}, metrics={metrics})"

@@ -1,19 +1,23 @@
-"""The names of slices, and finding the slices that a user means."""
+"""Naming slices, and finding the slices that a user means."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from spark_eval.core.errors import SparkEvalError, listing, unknown
-from spark_eval.core.names import spelled_as
-from spark_eval.core.values import matching_texts
+from spark_eval.base.errors import SparkEvalError, listing, unknown
+from spark_eval.base.names import spelled_as
+from spark_eval.base.values import matching_texts, object_array
 from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.groups import Groups
 
 OVERALL = "overall"
+Columns = dict[str, Array]
 
 
 def slice_name(columns: tuple[str, ...], values: tuple[str | None, ...]) -> str:
@@ -22,11 +26,17 @@ def slice_name(columns: tuple[str, ...], values: tuple[str | None, ...]) -> str:
 
 
 def place_name(slice_: str, class_: str | None) -> str:
+    """The name of a slice, with a class if there is one."""
     return slice_ if class_ is None else f"class {class_} in {slice_}"
 
 
-def find_slicing(columns: Sequence[str], slicings: Sequence[Sequence[str]]) -> tuple[str, ...]:
-    """The slicing of these columns, in any order and letter case. No columns mean the overall one."""
+def find_slicing(
+    columns: Sequence[str], slicings: Sequence[Sequence[str]], function: str = "evaluate's"
+) -> tuple[str, ...]:
+    """The slicing with these columns, in any order and case. No columns mean the overall slice.
+
+    `function` is the one that the error tells the user to add the slicing to.
+    """
     for fold in (str, str.lower):
         for slicing in [(), *slicings]:
             if set(map(fold, slicing)) == set(map(fold, columns)):
@@ -34,12 +44,12 @@ def find_slicing(columns: Sequence[str], slicings: Sequence[Sequence[str]]) -> t
     entry = columns[0] if len(columns) == 1 else list(columns)
     raise SparkEvalError(
         f"The result is not sliced by {entry!r}. Its slicings are {listing(map(list, slicings))}. "
-        f"Add {entry!r} to evaluate's slices=."
+        f"Add {entry!r} to {function} slices=."
     )
 
 
 def slices_where(slicing: tuple[str, ...], values: Array, where: Iterable[tuple[str, Any]]) -> Array:
-    """Which of a slicing's slices, given as tuples of their values, have each named column's value."""
+    """A mask of the slices, given as tuples of `values`, that match every (column, value) in `where`."""
     wanted = list(where)
     found = np.ones(len(values), dtype=bool)
     for name, value in wanted:
@@ -59,7 +69,7 @@ def in_slices(
     columns: Sequence[str],
     where: Iterable[tuple[str, Any]],
 ) -> pd.DataFrame:
-    """The rows of a result's table that are in the slicing of these columns, and have these values."""
+    """The rows of a result's table that belong to the slicing of `columns` and match `where`."""
     slicing = find_slicing(columns, slicings)
     rows = rows.loc[np.array([own == slicing for own in rows["slice_columns"]], dtype=bool)]
     return rows.loc[slices_where(slicing, rows["slice_values"].to_numpy(), where)]
@@ -71,3 +81,28 @@ def is_overall(rows: pd.DataFrame) -> Array:
 
 def overall_rows(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.loc[is_overall(rows)]
+
+
+@dataclass(frozen=True)
+class RowLabels:
+    """The columns that say which model, dataset and slice a row of a result table is about."""
+
+    models: Array  # names, by model
+    of_groups: Columns
+
+    @classmethod
+    def of(cls, statistics: Statistics, groups: Groups) -> RowLabels:
+        columns = object_array(statistics.manifest.slicing_names)[groups.slicing]
+        of_groups = {
+            "dataset": object_array(groups.datasets)[groups.dataset],
+            "slice": object_array(list(map(slice_name, columns, groups.values))),
+            "slice_columns": columns,
+            "slice_values": groups.values,
+        }
+        return cls(object_array(list(statistics.models)), of_groups)
+
+    def at(self, models: Array, groups: Array) -> Columns:
+        """Those columns, for rows whose models and groups are given as indices."""
+        return {"model": self.models[models]} | {
+            name: values[groups] for name, values in self.of_groups.items()
+        }

@@ -9,17 +9,16 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from spark_eval.core.errors import warn
-from spark_eval.core.values import object_array
+from spark_eval.base.errors import warn
+from spark_eval.base.values import object_array
 from spark_eval.engine.metric_choice import ChosenMetric, metrics_of
 from spark_eval.engine.result_size import require_small_result
 from spark_eval.evaluation.estimator import Estimator
 from spark_eval.evaluation.metric_tables import metric_tables
 from spark_eval.evaluation.notes import remarks, warnings_on
-from spark_eval.evaluation.places import Places
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.settings import Settings
-from spark_eval.evaluation.tables import CONFUSION, EVALUATION_LAYOUTS
+from spark_eval.evaluation.schemas import CONFUSION, EVALUATION_SCHEMAS, EvaluationSettings
+from spark_eval.evaluation.slices import RowLabels
 from spark_eval.metrics.custom import Metric
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.blocks import group_blocks
@@ -48,14 +47,14 @@ def tabulate(
     manifest = statistics.manifest
     metrics, groups = metrics_of(manifest, custom), Groups.of(statistics.groups, manifest)
     require_small_result(statistics, metrics)
-    estimators, places = Estimator.of_models(statistics, groups), Places.of(statistics, groups)
+    estimators, places = Estimator.of_models(statistics, groups), RowLabels.of(statistics, groups)
     rollups = [estimator.rollup for estimator in estimators.values()]
     settings = _settings(statistics, metrics, custom)
     with np.errstate(over="ignore", invalid="ignore"):  # Such values become nulls with a note.
         frames = metric_tables(statistics, metrics, estimators, groups, places)
     frames["confusion"] = _confusion_table(statistics, rollups, settings.classes, places)
     frames |= {name: _table_of_points(statistics, name, places) for name in ("curves", "gains")}
-    in_order = {name: frames[name] for name in EVALUATION_LAYOUTS}
+    in_order = {name: frames[name] for name in EVALUATION_SCHEMAS}
     overall = {model: estimator.rollup.of_groups(groups.overall) for model, estimator in estimators.items()}
     warnings = warnings_on(statistics, overall, metrics)
     for note in warnings.texts if warns else ():
@@ -72,7 +71,7 @@ def suspect_notes(statistics: Statistics, custom: Sequence[Metric]) -> list[str]
 
 
 def _confusion_table(
-    statistics: Statistics, rollups: Sequence[Rollup], classes: list[str], places: Places
+    statistics: Statistics, rollups: Sequence[Rollup], classes: list[str], places: RowLabels
 ) -> pd.DataFrame:
     blocks = group_blocks(statistics, statistics.manifest.buckets)
     by_model = {
@@ -80,7 +79,7 @@ def _confusion_table(
         for position, rollup in enumerate(rollups)
         if classes and rollup.model.settings.decides
     }
-    table = CONFUSION.unfilled(sum(len(own.group) for own in by_model.values()))
+    table = CONFUSION.allocate(sum(len(own.group) for own in by_model.values()))
     names, start = object_array([*classes, None]), 0  # The last is at NO_CLASS.
     for position in list(by_model):
         cells = by_model.pop(position)
@@ -100,25 +99,27 @@ def _confusion_cells(rollup: Rollup, blocks: Sequence[Array], weight: Weight | N
     return ConfusionCells(*(column[order] for column in cells))
 
 
-def _table_of_points(statistics: Statistics, name: str, places: Places) -> pd.DataFrame:
+def _table_of_points(statistics: Statistics, name: str, places: RowLabels) -> pd.DataFrame:
     tables = enumerate(getattr(model, name) for model in statistics.models.values())
     by_model = {position: table for position, table in tables if table is not None}
     if not by_model:
-        return EVALUATION_LAYOUTS[name].from_rows()
+        return EVALUATION_SCHEMAS[name].from_rows()
     points = pa.concat_tables(by_model.values())
     models = np.repeat(list(by_model), [len(own) for own in by_model.values()])
     columns = {column: points[column].to_numpy() for column in points.column_names}
-    return EVALUATION_LAYOUTS[name].from_columns(places.at(models, columns[GROUP]) | columns)
+    return EVALUATION_SCHEMAS[name].from_columns(places.at(models, columns[GROUP]) | columns)
 
 
-def _settings(statistics: Statistics, metrics: Sequence[ChosenMetric], custom: Sequence[Metric]) -> Settings:
+def _settings(
+    statistics: Statistics, metrics: Sequence[ChosenMetric], custom: Sequence[Metric]
+) -> EvaluationSettings:
     manifest, task = statistics.manifest, task_named(statistics.manifest.task)
     classes = task.class_names(statistics)
     days = {}
     if manifest.days is not None or manifest.time is not None:
         counts = [None if days.why_unknown else float(days.count) for days in days_of(statistics)]
         days = dict(zip(statistics.datasets, counts, strict=True))
-    return Settings(
+    return EvaluationSettings(
         task=manifest.task,
         label=manifest.label,
         models=list(statistics.models),

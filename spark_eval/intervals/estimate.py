@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from spark_eval.core.values import repeated
+from spark_eval.base.values import repeated
 from spark_eval.intervals.bounds import SCALES, share_scale, skewed_upper, student, wilson
 from spark_eval.intervals.jackknife import standard_error
 from spark_eval.intervals.population import Population, margin

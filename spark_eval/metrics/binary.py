@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER
 from spark_eval.metrics.registry import BINARY, BY_CLASS, Definition, family, metric
 from spark_eval.statistics.arrays import Array, ratio

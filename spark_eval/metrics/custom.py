@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from spark_eval.core.errors import SparkEvalError, require_choice
+from spark_eval.base.errors import SparkEvalError, require_choice
 from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER
 from spark_eval.metrics.hints import unknown_metric
 from spark_eval.metrics.registry import (

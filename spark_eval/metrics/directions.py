@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from spark_eval.core.values import same
+from spark_eval.base.values import is_close
 from spark_eval.statistics.arrays import Array
 
 HIGHER, LOWER, ZERO, NEITHER = "higher", "lower", "zero", "neither"
@@ -35,7 +35,7 @@ def rank_by_merit(merits: Array) -> Array:
     order = np.argsort(-merits, axis=0, kind="stable")
     best_first = np.take_along_axis(merits, order, axis=0)
     starts_a_rank = np.ones(merits.shape, dtype=bool)
-    starts_a_rank[1:] = ~same(best_first[1:], best_first[:-1])
+    starts_a_rank[1:] = ~is_close(best_first[1:], best_first[:-1])
     position = np.indices(merits.shape)[0] + 1.0
     ranks = np.empty(merits.shape)
     np.put_along_axis(

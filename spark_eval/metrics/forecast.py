@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from decimal import Decimal
 
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.metrics.directions import LOWER, NEITHER
 from spark_eval.metrics.registry import FORECAST, Definition, family, mean_metric, metric
 from spark_eval.metrics.regression import LABEL_SIZE, pinball_sql

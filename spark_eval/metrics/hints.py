@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from spark_eval.core.errors import SparkEvalError, did_you_mean, unknown
+from spark_eval.base.errors import SparkEvalError, did_you_mean, unknown
 
 # What other libraries and fields call our metrics, in lower case and without underscores.
 _SYNONYMS = {

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.metrics.directions import HIGHER, LOWER
 from spark_eval.metrics.registry import (
     BINARY,

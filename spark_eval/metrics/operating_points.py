@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.metrics.binary import NO_POSITIVE, precision, recall
 from spark_eval.metrics.directions import HIGHER
 from spark_eval.metrics.ranking import OF_BOTH_CLASSES

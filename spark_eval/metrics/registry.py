@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_args
 
-from spark_eval.core.errors import SparkEvalError, require_choice
+from spark_eval.base.errors import SparkEvalError, require_choice
 from spark_eval.metrics.directions import BETTER
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.kind import Statistic
@@ -27,6 +27,7 @@ IntervalKind = Literal[
 ]
 # Properties of Counts.
 Margin = Literal["total", "positives", "negatives", "flagged", "unflagged"]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,6 @@ class Family:
 
 _DEFINITIONS: list[Definition] = []
 _FAMILIES: list[Family] = []
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def metric(direction: str, metric_set: str, **traits: Any) -> Callable[[Function], Function]:

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.metrics.directions import HIGHER, LOWER, ZERO
 from spark_eval.metrics.registry import REGRESSION, Definition, family, mean_metric, metric
 from spark_eval.statistics.arrays import Array, ratio

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.limits import MOST_RANKS
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import MOST_RANKS
 from spark_eval.metrics.directions import HIGHER
 from spark_eval.metrics.registry import RANKING, Definition, family, mean_metric
 from spark_eval.statistics.measures import Term

@@ -1,4 +1,7 @@
-"""Periods may differ in their metrics, slicings, models and intervals. Here they are made alike, to merge."""
+"""Periods may differ in their metrics, slicings, models and intervals.
+
+This gives them one shape, so that they merge.
+"""
 
 from __future__ import annotations
 
@@ -24,29 +27,29 @@ def slicings_of(manifest: Manifest) -> list[frozenset[str]]:
 
 @dataclass(frozen=True)
 class Alignment:
-    """All that any of the periods has. Of a baseline or a level of confidence, the latest period's."""
+    """The union of what the periods have. The baseline and the confidence level are the latest period's."""
 
     manifest: Manifest
-    models: dict[str, ModelStatistics]  # each with no cells
+    models: dict[str, ModelStatistics]  # each model's measures, with an empty table of cells
 
     @classmethod
     def of(cls, parts: Sequence[Statistics]) -> Alignment:
         """`parts` are oldest first."""
-        # A label column that is all null may have any type, so labelled periods speak first.
+        # A label column that is all null may have any type, so periods with labels take priority.
         latest_first = parts[::-1]
-        by_say = sorted(
+        by_priority = sorted(
             latest_first, key=lambda part: not any(len(one.cells) for one in part.models.values())
         )
         manifest = replace(
-            _manifest([part.manifest for part in latest_first]), classes=by_say[0].manifest.classes
+            _manifest([part.manifest for part in latest_first]), classes=by_priority[0].manifest.classes
         )
         names = dict.fromkeys(name for part in latest_first for name in part.models)
         has_one_baseline = all(part.manifest.baseline == manifest.baseline for part in parts)
-        example = next(iter(by_say[0].models.values()))
+        example = next(iter(by_priority[0].models.values()))
         keys = keys_of(example.cells, example.measures).schema
         models = {
             name: _empty_model(
-                [part.models[name] for part in by_say if name in part.models], keys, has_one_baseline
+                [part.models[name] for part in by_priority if name in part.models], keys, has_one_baseline
             )
             for name in names
         }
@@ -55,7 +58,7 @@ class Alignment:
         )
 
     def for_some(self, parts: Sequence[Statistics]) -> Alignment:
-        """With the intervals and the classes of just these periods."""
+        """The same alignment, with the confidence level and the classes of just these periods."""
         own = Alignment.of(parts)
         manifest = replace(
             self.manifest, confidence=own.manifest.confidence, correction=own.manifest.correction
@@ -67,11 +70,15 @@ class Alignment:
         return Alignment(manifest, models)
 
     def of_slicings(self, part: Statistics, slicings: Collection[frozenset[str]]) -> Statistics:
+        """A period's statistics for just these slicings."""
         own = [at for at, slicing in enumerate(slicings_of(part.manifest)) if slicing in slicings]
         return of_groups(part, np.flatnonzero(np.isin(part.groups[SLICING].to_numpy(), own)))
 
     def aligned(self, part: Statistics, dataset: str) -> Statistics:
-        """Without what only sorting gives. A measure that it lacks is zero, so its metrics are void."""
+        """A period's statistics in the common shape, without ranks or curves.
+
+        A measure that the period lacks is filled with zeros, and `missing.py` later makes its metrics null.
+        """
         ours = slicings_of(self.manifest)
         positions = np.array([ours.index(slicing) for slicing in slicings_of(part.manifest)])
         groups = self.groups(dataset, positions[part.groups[SLICING].to_numpy()], part.groups)
@@ -148,7 +155,7 @@ def _empty_model(
 
 
 def _settings(models: Sequence[ModelStatistics]) -> ModelSettings:
-    """With every class that the model has had a score for."""
+    """A model's settings, with every class that it has had a score for."""
     kind = type(models[0].settings.classes[0]) if models[0].settings.classes else object
     classes = dict.fromkeys(
         one for model in models for one in model.settings.classes if isinstance(one, kind)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_eval.core.calendars import Calendar
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.wording import number
+from spark_eval.base.calendars import Calendar
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.wording import format_number
 from spark_eval.monitoring.state import Window
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.distributions import MOST_CATEGORIES, Distribution
@@ -29,7 +29,7 @@ class ColumnDrift(NamedTuple):
 
 class ShiftTest(NamedTuple):
     p_value: float
-    excess: float  # about the PSI that is left once chance is taken out
+    excess: float  # roughly the PSI minus the part that chance would give
 
 
 def drift_columns(windows: Sequence[Window]) -> list[str]:
@@ -47,7 +47,10 @@ def require_drift_columns(windows: Sequence[Window]) -> list[str]:
 
 
 def distributions_in(window: Window, model: str | None, column: str) -> tuple[list[Distribution], list[int]]:
-    """Those of its periods, and the periods that have rows but lack it. `model` is for long input."""
+    """A column's distribution in each period, and the numbers of the periods that have rows but lack it.
+
+    `model` matters only for long input.
+    """
     states = [state for state in window.filled if model is None or model in state.models]
     found = {
         state.number: state.distributions.get((None, column)) or state.distributions.get((model, column))
@@ -58,10 +61,10 @@ def distributions_in(window: Window, model: str | None, column: str) -> tuple[li
 
 @dataclass(frozen=True)
 class ReferenceBins:
-    """A column's bins, and the reference's rows in each. The last is for null."""
+    """A column's bins, and the reference's row count in each. The last bin is for null."""
 
-    edges: Array | None  # of numbers: a bin ends at its edge, inclusive
-    categories: list[str]  # or else those with these hashes, and then "other"
+    edges: Array | None  # for a numeric column: each bin's upper edge, inclusive
+    categories: list[str]  # otherwise the hashes of the commonest categories; a bin for all others follows
     rows: Array
 
     @classmethod
@@ -87,7 +90,10 @@ class ReferenceBins:
         return np.concatenate([rows, [part.total - part.nulls - rows.sum(), part.nulls]])
 
     def test(self, parts: Sequence[Distribution]) -> ShiftTest:
-        """Pearson's chi-squared test. Few rows inflate the PSI itself, most of all through empty bins."""
+        """Pearson's chi-squared test.
+
+        The PSI itself is no test, since few rows inflate it, above all through empty bins.
+        """
         from scipy.special import chdtrc
 
         table = np.array([self.rows, self.counted(parts)])
@@ -99,20 +105,20 @@ class ReferenceBins:
 
     def drift(self, parts: Sequence[Distribution]) -> ColumnDrift:
         rows = self.counted(parts)
-        expected, found = (np.maximum(own / own.sum(), FLOOR) for own in (self.rows, rows))
+        expected, observed = (np.maximum(counts / counts.sum(), FLOOR) for counts in (self.rows, rows))
         notes = []
         # Between two samples of one distribution, this is the PSI to expect.
         noise = (np.count_nonzero(self.rows) - 1) * (1 / rows.sum() + 1 / self.rows.sum())
         if noise >= _NOTICEABLE_NOISE:
-            notes.append(f"with so few rows, chance alone gives about {number(noise, 2)} on average")
+            notes.append(f"with so few rows, chance alone gives about {format_number(noise, 2)} on average")
         if any(part.unlisted and not set(self.categories) <= part.rows_by_hash.keys() for part in parts):
             notes.append(f"a category outside a period's {MOST_CATEGORIES:,} commonest counts as other")
-        psi = float(np.sum((found - expected) * np.log(found / expected)))
+        psi = float(np.sum((observed - expected) * np.log(observed / expected)))
         return ColumnDrift(psi, float(rows[-1] / rows.sum()), "; ".join(notes) or None)
 
 
 def _deciles(parts: Sequence[Distribution]) -> Array:
-    """For each tenth, the least kept value that has so many rows at or below it."""
+    """For each decile, the smallest stored value that has that share of the rows at or below it."""
     values = np.unique(np.concatenate([part.values for part in parts]))
     targets = np.arange(1, NUMBER_BINS) * sum(part.total - part.nulls for part in parts) / NUMBER_BINS
     low, high = np.zeros(len(targets), dtype=int), np.full(len(targets), len(values) - 1)
@@ -121,7 +127,8 @@ def _deciles(parts: Sequence[Distribution]) -> Array:
         is_enough = sum(part.rows_up_to(values[middle]) for part in parts) >= targets
         low, high = np.where(is_enough, low, middle + 1), np.where(is_enough, middle, high)
     edges = values[high]
-    if edges[-1] == values[-1]:  # A common largest value would share its bin with rarer ones, and hide them.
+    # Give a common maximum its own bin, or it would hide the rarer values below it.
+    if edges[-1] == values[-1]:
         edges = np.append(edges, np.nextafter(edges[-1], -np.inf))
     return np.unique(edges)
 
@@ -129,7 +136,7 @@ def _deciles(parts: Sequence[Distribution]) -> Array:
 def reference_bins(
     calendar: Calendar, reference: Window, model: str | None, column: str
 ) -> ReferenceBins | str:
-    """Or else why there are none."""
+    """The bins of a column, or else a phrase that says why there are none."""
     parts, without = distributions_in(reference, model, column)
     if without:
         return f"not stored for {calendar.listed(without)}, in the reference"

@@ -1,8 +1,8 @@
-"""evaluate_periods()."""
+"""evaluate_periods(): evaluates each hour, day, week or month, and keeps statistics that merge."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any, Literal
@@ -10,14 +10,10 @@ from typing import Any, Literal
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.core.calendars import Calendar, Every, Moment
-from spark_eval.core.columns import Names, has_column, name_list
-from spark_eval.core.errors import EmptyTable, SparkEvalError, warn
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.limits import MOST_DATASETS
-from spark_eval.core.progress import with_progress
-from spark_eval.core.sessions import session_zone
-from spark_eval.core.times import length_of, moment_of
+from spark_eval.base.calendars import Calendar, Every, Moment
+from spark_eval.base.errors import EmptyTable, SparkEvalError, warn
+from spark_eval.base.limits import MOST_DATASETS
+from spark_eval.base.times import parse_duration, parse_moment
 from spark_eval.engine.drift_pass import distributions_of
 from spark_eval.engine.main_pass import MainPass, run_main_pass
 from spark_eval.engine.period_columns import (
@@ -29,10 +25,17 @@ from spark_eval.engine.period_columns import (
 )
 from spark_eval.engine.summarize import with_later_passes
 from spark_eval.evaluation.tabulate import suspect_notes
-from spark_eval.monitoring.doubts import doubts_about
 from spark_eval.monitoring.periods import Periods
-from spark_eval.monitoring.state import OwnMetric, PeriodState
-from spark_eval.monitoring.terms import model_keywords_of, terms_of_call, terms_of_rows
+from spark_eval.monitoring.shared_settings import (
+    model_keywords_of,
+    shared_settings_of_call,
+    shared_settings_of_rows,
+)
+from spark_eval.monitoring.state import PeriodState, StoredMetric
+from spark_eval.spark.columns import Names, has_column, name_list
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.progress import with_progress
+from spark_eval.spark.sessions import session_zone
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.subsets import of_groups
 from spark_eval.tasks.base.spec import (
@@ -49,7 +52,7 @@ from spark_eval.tasks.base.spec import (
     Spec,
     Thresholds,
 )
-from spark_eval.tasks.base.task import task_for
+from spark_eval.tasks.base.task import task_for, task_named
 
 _FURTHEST_FORECAST = timedelta(days=3653)
 
@@ -137,23 +140,26 @@ def evaluate_periods(
         (0.5, 0.75)
     """
     spec = Spec.among(locals())
-    own_task, model_keywords = task_for(spec), model_keywords_of(vars(spec))
-    spec = own_task.with_usual_columns(spec, list(map(str, getattr(df, "columns", ()))))
+    task_type, model_keywords = task_for(spec), model_keywords_of(vars(spec))
+    spec = task_type.with_usual_columns(spec, list(map(str, getattr(df, "columns", ()))))
     clocks = [str(time), str(spec.cutoff)]
-    df, time = spark_frame(df, wall_clock=clocks), str(own_task.time_of_periods(spec))
+    df, time = spark_frame(df, wall_clock=clocks), str(task_type.time_of_periods(spec))
     tables = {name: table for name in ("truth", "history") if (table := getattr(spec, name)) is not None}
     frames: dict[str, Any] = {name: spark_frame(table, name, clocks) for name, table in tables.items()}
     spec = replace(spec, **frames)
     calendar = Calendar.of(every, time_zone or session_zone(df.sparkSession))
     first, after = bounds = calendar.bounds(since, until)
     _require_few_periods(calendar, first, after)
-    looked_at, final_before = label_times(calendar, label_delay, as_of)
+    labels_read_at, final_before = label_times(calendar, label_delay, as_of)
     rows = rows_by_period(df, time, calendar, bounds, partition)
-    # Clocks differ by up to a day, and a forecast with no cutoff goes by the time that it is about.
-    ahead = _FURTHEST_FORECAST if "cutoff" in own_task.keywords and spec.cutoff is None else timedelta(days=1)
-    latest = max(looked_at, datetime.now(timezone.utc)) + ahead
+    # Time zones differ by up to a day. A forecast without a cutoff is filed under the future time it is
+    # about.
+    ahead = (
+        _FURTHEST_FORECAST if "cutoff" in task_type.keywords and spec.cutoff is None else timedelta(days=1)
+    )
+    latest = max(labels_read_at, datetime.now(timezone.utc)) + ahead
     rows = with_time_limits(rows, time, calendar, latest if after is None else None)
-    if own_task.has_truth_by_period and spec.truth is not None and has_column(spec.truth.schema, time):
+    if task_type.has_truth_by_period and spec.truth is not None and has_column(spec.truth.schema, time):
         rows, dated = with_periods_of_truth(rows, spec.truth, time, calendar)
         spec = replace(spec, truth=dated)
     if time != str(spec.time):  # A forecast's label comes after its own time, and not after its cutoff.
@@ -167,26 +173,32 @@ def evaluate_periods(
         first_provisional=calendar.number_at(final_before),
         drift=tuple(name_list(drift, "drift")),
     )
-    terms = terms_of_call(calendar, spec.task, spec.label, time, missing_label)
+    shared_settings = shared_settings_of_call(calendar, spec.task, spec.label, time, missing_label)
 
     def empty(number: int) -> PeriodState:
         days, is_provisional = calendar.days(number, rows.has_dates), number >= by_period.first_provisional
         return PeriodState(
-            number, days, looked_at, final_before, is_provisional, terms, model_keywords=model_keywords
+            number,
+            days,
+            labels_read_at,
+            final_before,
+            is_provisional,
+            shared_settings,
+            model_keywords=model_keywords,
         )
 
     try:
-        found = {state.number: state for state in _states(run_main_pass(rows.df, by_period), spec, empty)}
+        with_rows = {state.number: state for state in _states(run_main_pass(rows.df, by_period), spec, empty)}
     except EmptyTable:
         if bounds == (None, None):
             raise
         if None in bounds:
             raise no_rows(f"before {until}" if first is None else f"from {since} on") from None
-        found = {}
-    numbers = _numbers(calendar, sorted(found), first, after)
-    states = tuple(found.get(number) or empty(number) for number in numbers)
-    for doubt in doubts_about(calendar, states, has_truth=truth is not None):
-        warn(doubt)
+        with_rows = {}
+    numbers = _numbers(calendar, sorted(with_rows), first, after)
+    states = tuple(with_rows.get(number) or empty(number) for number in numbers)
+    for warning in _warnings_about(calendar, states, has_truth=truth is not None):
+        warn(warning)
     return Periods(calendar, states, calendar, functions=tuple(spec.custom_metrics), spark=df.sparkSession)
 
 
@@ -197,9 +209,9 @@ def no_rows(when: str) -> SparkEvalError:
 
 
 def label_times(calendar: Calendar, label_delay: Any, as_of: Moment) -> tuple[datetime, datetime]:
-    """When the labels are read, and the time by which a period must have ended to be final."""
-    now = datetime.now(timezone.utc) if as_of is None else calendar.instant(moment_of(as_of, "as_of"))
-    delay = length_of(label_delay or 0, "label_delay")
+    """When the labels were read, and the time by which a period must have ended to be final."""
+    now = datetime.now(timezone.utc) if as_of is None else calendar.instant(parse_moment(as_of, "as_of"))
+    delay = parse_duration(label_delay or 0, "label_delay")
     try:
         return now, calendar.moved(now, delay, -1)
     except OverflowError:
@@ -211,14 +223,14 @@ def _states(main: MainPass, spec: Spec, empty: Callable[[int], PeriodState]) -> 
     statistics, distributions = with_later_passes(main), distributions_of(main)
     for note in suspect_notes(statistics, spec.custom_metrics):
         warn(note)
-    own_metrics = tuple(map(OwnMetric.of, spec.custom_metrics))
+    own_metrics = tuple(map(StoredMetric.of, spec.custom_metrics))
     if lost := main.dropped_by_dataset.keys() - statistics.datasets:
         warn(f"In {len(lost):,} of the periods every row was dropped, so they are empty.")
     for dataset, part in zip(statistics.datasets, _by_dataset(statistics), strict=True):
         state, own = empty(int(dataset)), distributions.get(dataset, {})
         yield replace(
             state,
-            terms={**state.terms, **terms_of_rows(part, own, own_metrics)},
+            shared_settings={**state.shared_settings, **shared_settings_of_rows(part, own, own_metrics)},
             statistics=replace(part, dropped=main.dropped_by_dataset.get(dataset, {})),
             distributions=own,
             own_metrics=own_metrics,
@@ -233,7 +245,10 @@ def _by_dataset(statistics: Statistics) -> Iterator[Statistics]:
 
 
 def _numbers(calendar: Calendar, found: list[int], first: int | None, after: int | None) -> list[int]:
-    """With no bound at all, a period that has no rows may just be another call's."""
+    """The periods to return.
+
+    Without bounds, only those with rows, since the others may belong to another call.
+    """
     if first is None and after is None:
         return found
     numbers = range(found[0] if first is None else first, found[-1] + 1 if after is None else after)
@@ -252,3 +267,34 @@ def _require_few_periods(calendar: Calendar, first: int | None, after: int | Non
             f"From {calendar.name(first)} to {calendar.name(after)} there are {after - first:,} periods; the "
             f"limit is {MOST_DATASETS:,} in one call. Evaluate fewer at a time."
         )
+
+
+def _warnings_about(calendar: Calendar, states: Sequence[PeriodState], has_truth: bool) -> Iterator[str]:
+    """Signs that the labels or the times of these periods are not what the user takes them for."""
+    final = [state for state in states if state.statistics is not None and not state.provisional]
+    if has_truth and final and not any(state.given_labels() for state in final):
+        yield (
+            f"No row of {calendar.listed([state.number for state in final])} has a label in truth. Check "
+            "that the keys are spelled alike, or give label_delay if the labels are still to come."
+        )
+    partly = [state for state in final if 0 < state.rows()[1] < state.rows()[0]]
+    if partly and len(set().union(*map(_classes_of, partly))) == 1:
+        yield (
+            f"In {calendar.listed([state.number for state in partly])} the rows that have a label all have "
+            "the same one, and the rest are left out. If no label means the other class, give missing_label."
+        )
+    filled = {state.number for state in states if state.statistics is not None}
+    for number in sorted(filled):
+        first, second = (calendar.wall_clock(calendar.start(one)) for one in (number, number + 1))
+        if first == second and number + 1 not in filled and states[-1].number > number:
+            yield (
+                f"The hour from {first} came twice, and the second has no rows. A time with no offset cannot "
+                "tell them apart, and counts in the first."
+            )
+
+
+def _classes_of(state: PeriodState) -> set[object]:
+    if state.statistics is None or "label" not in task_named(state.manifest.task).cell_keys:
+        return set()
+    cells = [model.cells for model in state.statistics.models.values()]
+    return {value for own in cells for value in own["label"].unique().to_pylist()}

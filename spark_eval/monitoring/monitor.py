@@ -2,39 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 import pandas as pd
 
-from spark_eval.core.arguments import require_flag, require_min_support, whole_number
-from spark_eval.core.calendars import Calendar, Moment
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.names import one_of
-from spark_eval.core.wording import series
-from spark_eval.decisions.grammar import parse_constraint, parse_constraints
-from spark_eval.decisions.selection.checks import CheckRules
-from spark_eval.decisions.selection.verdicts import Headline
-from spark_eval.monitoring.caveats import absences_in, notes_on
-from spark_eval.monitoring.gaps import has_intervals
-from spark_eval.monitoring.health import (
+from spark_eval.base.arguments import require_flag, require_min_support, whole_number
+from spark_eval.base.calendars import Calendar, Moment
+from spark_eval.base.errors import SparkEvalError, counted
+from spark_eval.base.names import one_of
+from spark_eval.base.wording import join_and
+from spark_eval.decisions.checks import CheckRules
+from spark_eval.metrics.grammar import parse_constraint, parse_constraints
+from spark_eval.monitoring.constraint_monitor import Checked, ConstraintMonitor
+from spark_eval.monitoring.context import MonitorContext
+from spark_eval.monitoring.count_monitors import DriftMonitor, RowCountMonitor
+from spark_eval.monitoring.health import PERIOD_CHECKS, STATUSES, Health, HealthSettings
+from spark_eval.monitoring.metric_monitor import MetricMonitor, monitor_for
+from spark_eval.monitoring.missing import has_intervals
+from spark_eval.monitoring.periods import Periods
+from spark_eval.monitoring.state import PeriodState
+from spark_eval.monitoring.status import (
     ALARM,
     HOLDS,
-    IS_HEALTHY,
     NOT_JUDGED,
-    PERIOD_CHECKS,
-    STANDINGS,
-    Health,
-    HealthSettings,
+    ConstraintStatus,
+    judge_constraint,
+    why_latest_skipped,
 )
-from spark_eval.monitoring.periods import Periods, Reference, reference_window
-from spark_eval.monitoring.scene import Scene
-from spark_eval.monitoring.standing import Standing, judged, skipped_in
-from spark_eval.monitoring.watches.base import Checked, Watch
-from spark_eval.monitoring.watches.choice import watch_of
-from spark_eval.monitoring.watches.counts import DriftWatch, RowsWatch
-from spark_eval.monitoring.watches.metrics import MetricWatch
+from spark_eval.monitoring.windows import Reference, reference_window, window_at
+from spark_eval.views.blocks import Headline
 
 _HAS_ROWS = parse_constraint("rows > 0")
 
@@ -106,50 +105,55 @@ def monitor(
     model = periods.only_current_model if model is None else model
     name = one_of("model", model, periods.models) if periods.models else str(model or "the model")
     earlier = None if reference is None else reference_window(periods, reference)
-    scene = Scene(periods, name, last, earlier, rules, _retired(retired), needs_intervals=bool(confident))
-
-    watches = [watch_of(constraint, scene) for constraint in constraints if periods.models]
-    estimated = [watch for watch in watches if isinstance(watch, MetricWatch | DriftWatch)]
-    among = max(sum(_count_of(watch.checked()) for watch in estimated), 1) if rules.confident else None
-    judgements = [judged(watch, at_least, among) for watch in watches]
-    is_judged = len(watches) == len(constraints) and all(
-        one.standing.status != NOT_JUDGED for one in judgements
+    context = MonitorContext(
+        periods, name, last, earlier, rules, _retired(retired), needs_intervals=bool(confident)
     )
-    needs_earlier = len(watches) < len(constraints) or any(one.needs_earlier for one in judgements)
-    if has_rows := _presence(scene, watches):
-        presence = judged(has_rows, at_least, None)
-        if presence.standing.status not in (HOLDS, NOT_JUDGED):
+
+    checkers = [monitor_for(constraint, context) for constraint in constraints if periods.models]
+    estimated = [checker for checker in checkers if isinstance(checker, MetricMonitor | DriftMonitor)]
+    among = max(sum(_count_of(checker.checked()) for checker in estimated), 1) if rules.confident else None
+    judgements = [judge_constraint(checker, at_least, among) for checker in checkers]
+    is_judged = len(checkers) == len(constraints) and all(
+        one.outcome.status != NOT_JUDGED for one in judgements
+    )
+    needs_earlier = len(checkers) < len(constraints) or any(one.needs_earlier for one in judgements)
+    if has_rows := _rows_are_present(context, checkers):
+        presence = judge_constraint(has_rows, at_least, None)
+        if presence.outcome.status not in (HOLDS, NOT_JUDGED):
             judgements.insert(0, presence)
-    standings, watches = [one.standing for one in judgements], [one.watch for one in judgements]
+    outcomes, checkers = [one.outcome for one in judgements], [one.checker for one in judgements]
     checked = [one.checked for one in judgements]
 
-    ok = False if any(standing.status == ALARM for standing in standings) else True if is_judged else None
-    absences = [*filter(None, map(skipped_in, watches, checked)), *absences_in(scene, watches)]
-    notes = list(notes_on(scene, watches))
-    all_hold = bool(standings) and all(standing.status == HOLDS for standing in standings)
+    ok = False if any(outcome.status == ALARM for outcome in outcomes) else True if is_judged else None
+    absences = [*filter(None, map(why_latest_skipped, checkers, checked)), *_absences(context, checkers)]
+    notes = list(_notes(context, checkers))
+    all_hold = bool(outcomes) and all(outcome.status == HOLDS for outcome in outcomes)
     headline = _headline(name, ok, all_hold and not absences)
     calendar = periods.calendar
     settings = HealthSettings(
         name,
         [constraint.text for constraint in constraints],
-        periods.step.name(scene.latest),
+        periods.step.name(context.latest),
         earlier and (calendar.name(earlier.first), calendar.name(earlier.after)),
         last,
         int(at_least),
         rules.confident,
         rules.min_support,
-        scene.retired,
+        context.retired,
     )
     frames = {
-        "constraints": STANDINGS.from_rows(one._asdict() for one in standings),
+        "constraints": STATUSES.from_rows(one._asdict() for one in outcomes),
         "checks": _checks(checked, name),
     }
-    reason = " ".join([f"{headline}.", *_reasons(standings), *absences])
-    return Health(settings, frames, periods, ok, headline, reason, notes, needs_earlier)
+    explanation = " ".join([*_reasons(outcomes), *absences])
+    is_healthy = bool(ok and all_hold and not absences)
+    return Health(
+        settings, frames, periods, ok, is_healthy, headline, explanation, notes, needs_earlier, periods.spark
+    )
 
 
-def latest_real(calendar: Calendar, numbers: Sequence[int]) -> int:
-    """Of periods in rising order. One in the future, as from a mistyped date, must not hide the others."""
+def latest_not_in_future(calendar: Calendar, numbers: Sequence[int]) -> int:
+    """The last of these ascending periods, ignoring future ones, which come from mistyped dates."""
     tomorrow = calendar.number_at(datetime.now(timezone.utc) + timedelta(days=1))
     return max((number for number in numbers if number <= tomorrow), default=numbers[-1])
 
@@ -162,32 +166,38 @@ def _retired(names: object) -> tuple[str, ...]:
 
 
 def _up_to(periods: Periods, until: Moment) -> Periods:
-    """With the later periods set apart."""
+    """The periods before `until`. Later ones remain available to the reference."""
     calendar = periods.calendar
     after = periods.asked_until if until is None else calendar.boundary(until, "until")
-    after = latest_real(calendar, [state.number for state in periods.states]) + 1 if after is None else after
+    after = (
+        latest_not_in_future(calendar, [state.number for state in periods.states]) + 1
+        if after is None
+        else after
+    )
     states = tuple(state for state in periods.states if state.number < after)
-    apart = (*periods.apart, *periods.states[len(states) :])
+    apart = (*periods.reference_only, *periods.states[len(states) :])
     if not states:
         raise SparkEvalError(
             f"until is {until}, but the first period is {calendar.name(periods.states[0].number)}."
         )
-    return replace(periods, states=states, apart=apart, asked_until=after)
+    return replace(periods, states=states, reference_only=apart, asked_until=after)
 
 
-def _presence(scene: Scene, watches: Sequence[Watch]) -> Watch | None:
-    """The constraint that goes without saying. A long window must not hide that periods have stopped."""
-    periods = scene.periods
-    if periods.is_view and periods.states[-1].number < scene.after - 1:
+def _rows_are_present(
+    context: MonitorContext, checkers: Sequence[ConstraintMonitor]
+) -> ConstraintMonitor | None:
+    """The implicit `rows > 0` constraint. It judges single periods, since a long window would hide a stop."""
+    periods = context.periods
+    if periods.is_view and periods.states[-1].number < context.after - 1:
         periods = replace(periods, step=periods.calendar)
-    elif any(map(_sets_fewest_rows, watches)):
+    elif any(map(_sets_fewest_rows, checkers)):
         return None
-    return RowsWatch(_HAS_ROWS, replace(scene, periods=replace(periods, length=1)))
+    return RowCountMonitor(_HAS_ROWS, replace(context, periods=replace(periods, length=1)))
 
 
-def _sets_fewest_rows(watch: Watch) -> bool:
-    is_overall_floor = watch.constraint.is_floor and not watch.constraint.scope.columns
-    return isinstance(watch, RowsWatch) and not watch.needs_labels and is_overall_floor
+def _sets_fewest_rows(checker: ConstraintMonitor) -> bool:
+    is_overall_floor = checker.constraint.is_floor and not checker.constraint.scope.columns
+    return isinstance(checker, RowCountMonitor) and not checker.needs_labels and is_overall_floor
 
 
 def _count_of(checked: Checked) -> int:
@@ -206,20 +216,95 @@ def _headline(model: str, ok: bool | None, is_healthy: bool) -> Headline:
     if ok is None:
         return Headline("", model, "cannot be judged yet")
     if is_healthy:
-        return Headline("", model, IS_HEALTHY)
+        return Headline("", model, "is healthy")
     return Headline("No alarm for" if ok else "Alarm for", model, "")
 
 
-def _reasons(standings: Sequence[Standing]) -> list[str]:
-    """Alarms stand alone. Otherwise, whatever is short of holding comes first."""
-    if alarms := [standing.reason for standing in standings if standing.status == ALARM]:
+def _reasons(outcomes: Sequence[ConstraintStatus]) -> list[str]:
+    """The sentences of the reason: only the alarms if there are any, and otherwise whatever does not hold
+    first.
+    """
+    if alarms := [outcome.reason for outcome in outcomes if outcome.status == ALARM]:
         return alarms
-    holding = [standing for standing in standings if standing.status == HOLDS]
-    reasons = [standing.reason for standing in standings if standing.status != HOLDS]
+    holding = [outcome for outcome in outcomes if outcome.status == HOLDS]
+    reasons = [outcome.reason for outcome in outcomes if outcome.status != HOLDS]
     if len(holding) == 1:
         return [*reasons, holding[0].reason]
     if holding:
-        periods = series(sorted({str(standing.period) for standing in holding}))
+        periods = join_and(sorted({str(outcome.period) for outcome in holding}))
         which = f"the other {len(holding)}" if reasons else f"all {len(holding)}" if holding[2:] else "both"
         reasons.append(f"It meets {which} constraints, as last judged in {periods}.")
     return reasons or ["No constraint was given, so only the presence of rows was checked."]
+
+
+def _absences(context: MonitorContext, checkers: Sequence[ConstraintMonitor]) -> Iterator[str]:
+    """Sentences on periods, rows or labels that are missing.
+
+    With any of these, a model is not called healthy.
+    """
+    calendar, states = context.periods.calendar, _periods_examined(context, checkers)
+    if missing := [number for number, state in states.items() if state is None]:
+        yield f"Missing: {calendar.listed(missing)}."
+    stored = list(filter(None, states.values()))
+    ended = [state for state in stored if state.as_of >= calendar.start(state.number + 1)]
+    if empty := [state.number for state in ended if not state.rows(context.model)[0]]:
+        yield f"Empty: {calendar.listed(empty)}."
+    dropped = {
+        one.number: one.statistics.dropped for one in stored if one.statistics and one.statistics.dropped
+    }
+    if causes := sum(map(Counter, dropped.values()), Counter[str]()):
+        rows = counted(causes.total(), "row")
+        yield f"Left out of {calendar.listed(list(dropped))}: {rows} ({join_and(list(causes))})."
+    if any(checker.needs_labels for checker in checkers):
+        with_rows = [state for state in ended if state.rows(context.model)[0] and not state.provisional]
+        if unlabelled := [state.number for state in with_rows if not state.rows(context.model)[1]]:
+            yield f"Final, but with no labels: {calendar.listed(unlabelled)}."
+        if overdue := [state.number for state in stored if context.is_overdue(state)]:
+            yield f"The labels of {calendar.listed(overdue)} are due by now: evaluate again to judge them."
+
+
+def _notes(context: MonitorContext, checkers: Sequence[ConstraintMonitor]) -> Iterator[str]:
+    if any(checker.needs_labels for checker in checkers):
+        yield from _on_labels(context, list(filter(None, _periods_examined(context, checkers).values())))
+    yield from _on_reference(context, [checker for checker in checkers if checker.has_reference])
+
+
+def _on_labels(context: MonitorContext, states: Sequence[PeriodState]) -> Iterator[str]:
+    calendar = context.periods.calendar
+    if waiting := [state.number for state in states if state.provisional and not context.is_overdue(state)]:
+        yield f"Labels may still come for {calendar.listed(waiting)}: only what needs none is judged."
+    counts = {state.number: state.rows(context.model) for state in states if not state.provisional}
+    if partly := {number: own for number, own in counts.items() if 0 < own[1] < own[0]}:
+        rows, labelled = map(sum, zip(*partly.values(), strict=True))
+        yield (
+            f"In {calendar.listed(list(partly))}, {labelled:,} of {rows:,} rows have a label. What needs "
+            "labels is judged on those, which may not stand for the rest."
+        )
+
+
+def _on_reference(context: MonitorContext, checkers: Sequence[ConstraintMonitor]) -> Iterator[str]:
+    reference, calendar = context.reference, context.periods.calendar
+    if reference is None or not checkers:
+        return
+    if missing := reference.missing:
+        yield f"The reference lacks {calendar.listed(missing)}: no period is stored there."
+    judged = {state.number for checker in checkers for window in checker.windows for state in window.states}
+    if shared := [state.number for state in reference.states if state.number in judged]:
+        yield f"The reference holds {calendar.listed(shared)}, so those rows are compared with themselves."
+    early = [state.number for state in reference.states if state.provisional]
+    if early and any(checker.needs_labels for checker in checkers):
+        yield f"The reference leaves out {calendar.listed(early)} where labels count, as they may still come."
+
+
+def _periods_examined(
+    context: MonitorContext, checkers: Sequence[ConstraintMonitor]
+) -> dict[int, PeriodState | None]:
+    """By number, the periods from the earliest that any constraint looked at. None for a missing period."""
+    periods, states = context.periods, {state.number: state for state in context.periods.states}
+    firsts = [window.first for checker in checkers for window in checker.windows]
+    first = min([window_at(periods, context.latest - context.last + 1).first, *firsts])
+    if any(checker.needs_labels and not checker.windows for checker in checkers):
+        first = periods.states[0].number
+    return {
+        number: states.get(number) for number in range(max(first, periods.states[0].number), context.after)
+    }

@@ -1,4 +1,7 @@
-"""Labels that depend on the model's decision, as when only flagged rows are reviewed, bias most metrics."""
+"""Detects labels that depend on the model's decision, as when only flagged rows are reviewed.
+
+They bias most metrics.
+"""
 
 from __future__ import annotations
 
@@ -24,25 +27,28 @@ FIX = (
     "and weight, so evaluate the periods again into a new one."
 )
 _P_VALUE, _Z_OF_P_VALUE = 0.001, 3.29
-# Of the two rates of labelling. At this ratio a recall is off by 0.024 at most.
+# The smallest ratio of the two labelling rates that counts. Below it, recall is off by at most 0.024.
 _LEAST_LOG_RATIO = math.log(1.1)
 _FLAGGED, _UNFLAGGED = 0, 1
-# The counts that are whole if all rows of one decision have a label.
+# These counts are complete if every flagged (or every unflagged) row has a label.
 _COUNTS_OF = {"true_positives": _FLAGGED, "false_positives": _FLAGGED, "false_positives_per_day": _FLAGGED}
 _COUNTS_OF |= {"true_negatives": _UNFLAGGED, "false_negatives": _UNFLAGGED}
 
 
 class Labelling(NamedTuple):
-    """Of one model's decision on one class. Each array has the flagged rows, and then the others."""
+    """How often one model's flagged and unflagged rows have a label. Each array is [flagged, unflagged]."""
 
     model: str
     class_: str | None
     rows: Array
     labelled: Array
-    weight: Array  # of the labelled rows
+    weight: Array  # the total weight of the labelled rows
 
     def log_ratio(self, weighted: bool = False) -> float:
-        """Of the two rates. NaN if there are no rows of one kind, or no labels."""
+        """The log of the ratio of the two labelling rates.
+
+        NaN if one kind has no rows, or if there are no labels.
+        """
         with np.errstate(divide="ignore", invalid="ignore"):
             rates = np.log(ratio(self.weight if weighted else self.labelled, self.rows))
             return float(rates[_FLAGGED] - rates[_UNFLAGGED])
@@ -54,9 +60,12 @@ class Labelling(NamedTuple):
         return float(abs(np.diff(self.labelled / self.rows)[0]) / spread)
 
     def is_selective(self, tests: int) -> bool:
+        """Whether the rates differ by enough, and significantly by Fisher's exact test, adjusted for so many
+        `tests`.
+        """
         if not (abs(self.log_ratio()) > _LEAST_LOG_RATIO and self.z_score > 2):
             return False
-        from scipy.stats import hypergeom  # which is slow to load
+        from scipy.stats import hypergeom  # Imported here, since it is slow to load.
 
         draws = hypergeom(int(self.rows.sum()), int(self.rows[_FLAGGED]), int(self.labelled.sum()))
         found = int(self.labelled[_FLAGGED])
@@ -64,14 +73,14 @@ class Labelling(NamedTuple):
 
     @property
     def is_restored(self) -> bool:
-        """Whether the weights give back the flagged share, as far as so many labels can."""
+        """Whether the weights make up for the unequal rates, as nearly as this many labels allow."""
         if not self.labelled.all():
             return False
         noise = _Z_OF_P_VALUE * math.sqrt(np.sum((1 - self.labelled / self.rows) / self.labelled))
         return abs(self.log_ratio(True)) <= max(_LEAST_LOG_RATIO, min(noise, abs(self.log_ratio()) / 2))
 
     def biases(self, model: str, metric: Definition | None) -> bool:
-        """A share of the rows of one decision, such as precision, is of a fair sample of those."""
+        """Whether the metric is biased. A rate among the flagged rows alone, such as precision, is not."""
         if metric is None or model != self.model:
             return True
         if metric.name in _COUNTS_OF:
@@ -90,9 +99,10 @@ class Labelling(NamedTuple):
 
 
 def selective_labelling(states: Sequence[PeriodState], model: str, weight: Weight | None) -> Labelling | None:
-    """In any of these periods that is final, or in them together. None if there is none that weights leave.
+    """Selective labelling in any one of these final periods, or in all together, that weights do not undo.
 
-    Where models share their rows, any of them may have chosen which get a label, and the clearest counts.
+    If models share their rows, any of them may have decided which get a label, so the clearest case is
+    returned.
     """
     states = [one for one in states if not one.provisional and 0 < one.rows(model)[1] < one.rows(model)[0]]
     by_period = [_labellings(state, model, weight) for state in states]
@@ -106,8 +116,8 @@ def selective_labelling(states: Sequence[PeriodState], model: str, weight: Weigh
     return None
 
 
-def latest_alike(states: Sequence[PeriodState], model: str) -> list[PeriodState]:
-    """The last of these final periods whose labels all lean one way. Small ones show it only together."""
+def latest_with_same_bias(states: Sequence[PeriodState], model: str) -> list[PeriodState]:
+    """The last run of periods whose labelling leans the same way. Small periods show it only together."""
     kept, side = [], 0.0
     for state in reversed(states):
         rows, labelled = state.rows(model)
@@ -151,7 +161,9 @@ def _labellings(state: PeriodState, model: str, weight: Weight | None) -> list[L
 
 
 def _flagged(state: PeriodState, model: str, weight: Weight | None) -> list[dict[str | None, float]]:
-    """By class, on the overall slice: all flagged rows, the labelled ones, and the weight of those."""
+    """On the overall slice, by class: the flagged rows, those of them that have a label, and the weight of
+    those.
+    """
     assert state.statistics is not None
     task, rollup = task_named(state.manifest.task), state.rollups[model]
     sources = [(rollup.with_unlabelled(), None), (rollup, None), (rollup, weight)]
@@ -174,6 +186,6 @@ def _by_prediction(state: PeriodState, cells: pa.Table, weight: Weight | None) -
 
 
 def weight_of_sample(state: PeriodState, metric: str) -> Weight | None:
-    """The one that could make up for unequal labelling in this metric."""
+    """The weight that could make up for unequal labelling in this metric."""
     own = state.manifest.metrics.get(metric)
     return own and (state.manifest.weight or own)

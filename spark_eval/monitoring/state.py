@@ -1,4 +1,4 @@
-"""All that is kept of one period, and the windows that periods are read in."""
+"""Everything that is kept of one period, and a window of such periods."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.row_sketches import RowSketch
 from spark_eval.tasks.base.task import task_named
 
-Terms = Mapping[str, Any]
-"""What was measured, and how, as plain data. Periods go together unless they differ in an entry of both."""
+SharedSettings = Mapping[str, Any]
+"""What was measured and how, as plain data. Two periods are compatible unless a key of both differs."""
 MISSING_LABEL = "label of unlabelled rows (missing_label)"
 
 
 @dataclass(frozen=True)
-class OwnMetric:
-    """A user's `Metric` without its function, which cannot be stored."""
+class StoredMetric:
+    """A custom `Metric` without its function, which cannot be stored."""
 
     name: str
     direction: Any
@@ -35,20 +35,21 @@ class OwnMetric:
     bounds: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, metric: Metric) -> OwnMetric:
+    def of(cls, metric: Metric) -> StoredMetric:
         kind = next(name for name in ("like", "per_row", "from_counts") if getattr(metric, name) is not None)
         return cls(metric.name, metric.direction, kind, metric.like, metric.reads, metric.bounds)
 
     @property
     def needs_function(self) -> bool:
-        """That of `per_row` has done its work in the scan."""
+        """Only `from_counts` is needed after the scan. A `per_row` function has already done its work."""
         return self.kind == "from_counts"
 
     def stand_in(self) -> Metric:
+        """A `Metric` of this name whose function gives NaN, for when the user has not supplied the real one."""
         undefined: Callable[..., Any] = lambda counts: counts.tp * float("nan")  # noqa: E731
         defining: dict[str, Any] = {self.kind: self.like or undefined}
         metric = Metric("stand-in", self.direction, reads=self.reads, bounds=self.bounds, **defining)
-        # Past the check of names, since a stored one may have become built-in since it was written.
+        # This skips the check of the name, which may have become a built-in one since it was stored.
         object.__setattr__(metric, "name", self.name)
         return metric
 
@@ -57,15 +58,15 @@ class OwnMetric:
 class PeriodState:
     number: int  # in its calendar
     days: float
-    as_of: datetime  # when its labels were looked at
-    final_before: datetime  # periods that had ended by this time were final then
+    as_of: datetime  # when its labels were read
+    final_before: datetime  # at `as_of`, the periods that had ended by this time were final
     provisional: bool
-    terms: Terms
+    shared_settings: SharedSettings
     statistics: Statistics | None = None  # None for an empty period
     distributions: Distributions = field(default_factory=dict)
-    own_metrics: tuple[OwnMetric, ...] = ()
+    own_metrics: tuple[StoredMetric, ...] = ()
     sketch: RowSketch | None = None  # None for an empty period, and in format 1
-    model_keywords: Mapping[str, Any] | None = None  # those that said how to read the models, as plain data
+    model_keywords: Mapping[str, Any] | None = None  # see `model_keywords_of`
     derived_slices: tuple[Mapping[str, Any], ...] = ()  # the keywords of each `Slice`
 
     @property
@@ -91,23 +92,24 @@ class PeriodState:
 
     @property
     def imputes_labels(self) -> bool:
-        return self.terms.get(MISSING_LABEL) is not None
+        return self.shared_settings.get(MISSING_LABEL) is not None
 
     def given_labels(self, model: str | None = None) -> int:
-        """The rows whose label is in the data, and does not come from `missing_label`."""
+        """The number of rows whose label is in the data, as opposed to coming from `missing_label`."""
         labelled = self.rows(model)[1]
         if self.sketch is None or not (labelled and self.imputes_labels):
             return labelled
-        of_all = sum(bucket[0] for bucket in self.sketch.rows)  # which long input has for each model
+        # In long input, this counts the rows of all models.
+        of_all = sum(bucket[0] for bucket in self.sketch.rows)
         return math.ceil(self.sketch.given_labels * self.rows(model)[0] / of_all)
 
     def rows(self, model: str | None = None) -> tuple[int, int]:
-        """All, and the labelled. By default, those of the model that has the most."""
+        """The number of rows and of labelled rows. By default, of the model that has the most."""
         return max(self.counts.values(), default=(0, 0)) if model is None else self.counts.get(model, (0, 0))
 
 
 class Window(NamedTuple):
-    """A stretch of periods, from `first` up to `after`. `states` are those of them that there are."""
+    """The periods from `first` up to `after`, exclusive. `states` holds those that exist."""
 
     name: str
     first: int
@@ -117,6 +119,7 @@ class Window(NamedTuple):
 
     @property
     def filled(self) -> list[PeriodState]:
+        """The periods that have rows."""
         return [state for state in self.states if state.statistics is not None]
 
     @property

@@ -1,4 +1,6 @@
-"""Flags, labels or a slice's rows that have stopped coming, which leaves a metric null or looking good."""
+"""Detects flags, labels or a slice's rows that have stopped arriving, which leaves a metric null or looking
+good.
+"""
 
 from __future__ import annotations
 
@@ -8,32 +10,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_eval.core.errors import counted
+from spark_eval.base.errors import counted
 from spark_eval.evaluation.slices import place_name, slice_name
 from spark_eval.intervals.estimate import FEWEST_EXPECTED
 from spark_eval.metrics.registry import Definition
-from spark_eval.monitoring.counts import CountsOverTime
-from spark_eval.monitoring.scene import Scene
+from spark_eval.monitoring.context import CountsOverTime, MonitorContext
 from spark_eval.statistics.arrays import Array
 from spark_eval.tasks.base.task import task_named
 
-LOOKBACK = 28  # periods, up to the last one that had any, which give the usual rate
+LOOKBACK = 28  # the usual rate is taken from this many periods, up to the last that had any event
 _BY_CHANCE = 0.001
-_POSITIVES_WITH_NO_FLAG = 100  # A model with a recall of 7% misses them all less often than that.
+_POSITIVES_WITH_NO_FLAG = 100  # With a recall of 7%, the chance of missing them all is below _BY_CHANCE.
 
 
-class Gap(NamedTuple):
-    """Of one place's count."""
+class Silence(NamedTuple):
+    """The run of periods without an event (a flag, a label or a row) at the end of one series of counts."""
 
-    last: int  # the position of the last period that had any
-    expected: float  # how many would have come since
+    last: int  # the index of the last period that had an event
+    expected: float  # how many events the usual rate would have given since
     is_stopped: bool
 
 
-def gap_in(counts: Array, exposure: Array, may_pause: bool = False) -> Gap | None:
-    """None if there never was any. The count goes with `exposure`, so a quiet period expects few.
+def silence_in(counts: Array, exposure: Array, may_pause: bool = False) -> Silence | None:
+    """None if there never was an event. Events scale with `exposure`, so few are expected in a quiet period.
 
-    With `may_pause`, a gap like an earlier one is usual, as for a slice that has rows only at weekends.
+    With `may_pause`, a silence like an earlier one is normal, as for a slice that has rows only at weekends.
     """
     seen = np.flatnonzero(counts)
     if not len(seen):
@@ -41,29 +42,33 @@ def gap_in(counts: Array, exposure: Array, may_pause: bool = False) -> Gap | Non
     exposed = np.flatnonzero(exposure[: seen[-1] + 1])[-LOOKBACK:]
     seen = seen[seen >= exposed[0]]
     total = np.cumsum(exposure)
-    had, before = counts[seen].sum(), exposure[seen[0] : seen[-1] + 1].sum()
+    events, before = counts[seen].sum(), exposure[seen[0] : seen[-1] + 1].sum()
     since, pauses = total[-1] - total[seen[-1]], total[seen[1:] - 1] - total[seen[:-1]]
-    expected = had * since / before
-    # A rate from a handful is itself uncertain, which this exact test allows for.
-    is_sure = had >= FEWEST_EXPECTED or (before / (before + since)) ** had < _BY_CHANCE
+    expected = events * since / before
+    # A rate from a handful of events is itself uncertain, which this exact test allows for.
+    is_sure = events >= FEWEST_EXPECTED or (before / (before + since)) ** events < _BY_CHANCE
     is_usual = may_pause and since <= 2 * pauses.max(initial=0)
-    return Gap(
+    return Silence(
         int(seen[-1]), expected, bool(round(expected, 6) >= FEWEST_EXPECTED and is_sure and not is_usual)
     )
 
 
 @dataclass
 class Stoppages:
-    """Of what one constraint rests on. `definition` is None for a user's function and for a count."""
+    """Looks for stoppages in what one constraint depends on.
 
-    scene: Scene
+    `definition` is None for a count or a custom metric.
+    """
+
+    context: MonitorContext
     definition: Definition | None
     needs_labels: bool
     reads_decisions: bool
-    needs_earlier: bool = False  # set if periods before the first one could change what was found
+    needs_earlier: bool = False  # set if periods before the first one given could change the findings
 
     def of_model(self) -> Iterator[str]:
-        counts = self.scene.counts((), by_class=False)
+        """A sentence for each thing that has stopped on the overall slice."""
+        counts = self.context.counts((), by_class=False)
         if not counts.states:
             return
         is_binary = task_named(counts.states[0].manifest.task).has_positive_class
@@ -86,13 +91,13 @@ class Stoppages:
                 yield from self._stopped("No negative label came", counts, 0, negatives, labelled)
 
     def of_places(self, counts: CountsOverTime, slicing: tuple[str, ...], places: list[int]) -> Iterator[str]:
-        """The first thing that has stopped in each of these slices or classes."""
-        totals = np.array([[state.rows(self.scene.model)[0]] for state in counts.states])
+        """A sentence for the first thing that has stopped in each of these columns of `counts`."""
+        totals = np.array([[state.rows(self.context.model)[0]] for state in counts.states])
         is_final = _is_final(counts)
         for at in places:
             name = slice_name(slicing, counts.slices[at])
             where, usual = f" for {place_name(name, counts.classes[at])}", counts.rows[:, at]
-            if usual.max() < self.scene.rules.min_support:
+            if usual.max() < self.context.rules.min_support:
                 continue
             reasons = []
             if slicing and counts.classes[at] is None:
@@ -112,7 +117,7 @@ class Stoppages:
 
     @property
     def _needs_positives(self) -> bool:
-        """Whether the metric is null without them."""
+        """Whether the metric is null without positive labels."""
         known = self.definition
         return (
             known is not None
@@ -125,23 +130,23 @@ class Stoppages:
         return self._stopped(f"No positive label came{where}", counts, at, positives, labelled)
 
     def _of_labels(self, counts: CountsOverTime) -> Iterator[str]:
-        scene, is_final = self.scene, _is_final(counts)
-        given = np.array([[state.given_labels(scene.model)] for state in counts.states]) * is_final
+        context, is_final = self.context, _is_final(counts)
+        given = np.array([[state.given_labels(context.model)] for state in counts.states]) * is_final
         fix = " Check the feed of labels, and that its keys are spelled as the predictions' are."
         yield from self._stopped("No label came", counts, 0, given, counts.rows * is_final, fix)
         final = [state for state in counts.states if not state.provisional]
         if final and not given.any():
-            # With no earlier labels to go by, the model's own flags say how many to expect.
+            # Without earlier labels, the number of flags is the only hint of how many to expect.
             flagged = (counts.flagged * is_final).sum() if final[-1].imputes_labels else 0
             if max(len(final), flagged) >= FEWEST_EXPECTED:
-                periods = scene.periods.calendar.listed([state.number for state in final])
+                periods = context.periods.calendar.listed([state.number for state in final])
                 yield f"No label has ever come, though {periods} should have theirs by now.{fix}"
-        waiting = [one.number for one in counts.states if scene.is_overdue(one)]
+        waiting = [one.number for one in counts.states if context.is_overdue(one)]
         waiting = [number for number in waiting if not final or number > final[-1].number]
         if len(waiting) >= FEWEST_EXPECTED:
             yield (
                 f"The labels of {counted(len(waiting), 'period')} are due, and no later period is final: "
-                f"evaluate {scene.periods.calendar.listed(waiting)} again."
+                f"evaluate {context.periods.calendar.listed(waiting)} again."
             )
 
     def _stopped(
@@ -154,16 +159,16 @@ class Stoppages:
         fix: str = "",
         may_pause: bool = False,
     ) -> list[str]:
-        gap = gap_in(events[:, at], np.broadcast_to(exposure, events.shape)[:, at], may_pause)
-        if gap is None:
+        silence = silence_in(events[:, at], np.broadcast_to(exposure, events.shape)[:, at], may_pause)
+        if silence is None:
             self.needs_earlier |= events.shape[1] == 1
             return []
-        self.needs_earlier |= gap.expected > 0 and gap.last + 1 < LOOKBACK
-        if not gap.is_stopped:
+        self.needs_earlier |= silence.expected > 0 and silence.last + 1 < LOOKBACK
+        if not silence.is_stopped:
             return []
-        last = self.scene.periods.calendar.name(counts.states[gap.last].number)
+        last = self.context.periods.calendar.name(counts.states[silence.last].number)
         return [
-            f"{what} after {last}, where the earlier periods would have given about {gap.expected:,.0f}.{fix}"
+            f"{what} after {last}, where the earlier periods would have given about {silence.expected:,.0f}.{fix}"
         ]
 
 

@@ -15,8 +15,8 @@ from spark_eval.engine.result_size import classes_measured
 from spark_eval.engine.sorting.packing import Arrays
 from spark_eval.engine.sorting.rank_sums import RankRequest, joined
 from spark_eval.engine.sorting.ranking import RankQuestion
-from spark_eval.monitoring.merged_scores import Arrangement
-from spark_eval.monitoring.merged_tables import ListSummary, MergedList, lists_of
+from spark_eval.ranks.merged_scores import Arrangement
+from spark_eval.ranks.merged_tables import ListSummary, MergedList, lists_of
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.curves import curves_table

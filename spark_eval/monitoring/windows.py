@@ -1,184 +1,164 @@
-"""An `Evaluation` with a dataset for each window, from the periods' statistics alone."""
+"""A series of evaluated periods, and the windows of consecutive periods that it is read in."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Collection, Hashable, Sequence
-from dataclasses import replace
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from spark_eval.core.calendars import Calendar
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.names import natural_order
-from spark_eval.engine.metric_choice import metrics_of
-from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
-from spark_eval.evaluation.tabulate import tabulate
+from spark_eval.base.calendars import Calendar, Moment
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.names import one_of
 from spark_eval.metrics.custom import Metric
-from spark_eval.monitoring.alignment import Alignment, slicings_of
-from spark_eval.monitoring.gaps import days_of_model, with_gaps
+from spark_eval.monitoring.drift import drift_of, reference_bins, require_drift_columns
 from spark_eval.monitoring.state import PeriodState, Window
-from spark_eval.monitoring.terms import TIME
-from spark_eval.monitoring.window_ranks import PlacedPart, with_ranks
-from spark_eval.statistics.cells import GROUP
-from spark_eval.statistics.data import ModelStatistics, Statistics
-from spark_eval.statistics.merge import merge_alike
-from spark_eval.statistics.subsets import with_groups
-from spark_eval.tasks.base.task import task_named
+from spark_eval.spark.table_schema import TableSchema
+from spark_eval.statistics.groups import ONLY_DATASET
+
+PERIODS = TableSchema(
+    {"period": "text", "start": "time", "end": "time", "rows": "count", "labelled": "count"}
+    | {"labelled_share": "number", "provisional": "flag"}
+)
+DRIFT = TableSchema(
+    {"period": "text", "column": "text", "psi": "number", "null_share": "number", "note": "text"}
+)
+Reference = Sequence[Moment]
 
 
-def evaluate_windows(
-    calendar: Calendar,
-    windows: Sequence[Window],
-    functions: Sequence[Metric],
-    spark: SparkSession | None,
-    only: Collection[str] | None = None,
-) -> Evaluation:
-    """`functions` are the user's own metrics that are at hand. With `only`, just those metrics are found."""
-    by_number = {state.number: state for window in windows for state in window.filled}
-    states = [by_number[number] for number in sorted(by_number)]
-    if not states:
-        numbers = sorted({state.number for window in windows for state in window.states})
-        raise SparkEvalError(f"There are no rows to evaluate in {calendar.listed(numbers)}.")
-    alignment = Alignment.of(_statistics_of(states))
-    if only is not None:
-        wanted = {name: weight for name, weight in alignment.manifest.metrics.items() if name in only}
-        alignment = replace(alignment, manifest=replace(alignment.manifest, metrics=wanted, curves=False))
-    own = {metric.name: metric for state in states for metric in state.own_metrics}
-    own = {name: metric for name, metric in own.items() if name in alignment.manifest.metrics}
-    at_hand = {metric.name: metric for metric in functions if metric.name in own}
-    custom = [at_hand.get(name) or metric.stand_in() for name, metric in own.items()]
-    metrics = metrics_of(alignment.manifest, custom)
-    sorting = {metric.name for metric in metrics if metric.definition.needs.needs_sort}
+@dataclass(frozen=True, eq=False, repr=False)
+class PeriodSeries:
+    """The data of a `Periods`, which adds the methods that users call."""
 
-    windows_with_rows = [window for window in windows if window.filled]
-    alike: dict[Hashable, list[Window]] = {}
+    calendar: Calendar  # of the periods that were evaluated
+    states: tuple[PeriodState, ...]
+    step: Calendar  # of the periods that are shown, which are longer after `every`
+    length: int = 1  # the steps in a window, which are more than one after `rolling`
+    functions: tuple[Metric, ...] = ()  # the custom metrics that the user supplied
+    spark: SparkSession | None = None
+    asked_until: int | None = None  # the end of the periods that should exist, if it was given
+    reference_only: tuple[PeriodState, ...] = ()  # further periods, which only a reference may name
+
+    @property
+    def models(self) -> list[str]:
+        """Those of the latest period first."""
+        return list(dict.fromkeys(model for state in self.states[::-1] for model in state.models))
+
+    @property
+    def only_current_model(self) -> str | None:
+        """The model of the latest period that has rows, unless it has several."""
+        models = next((state.models for state in self.states[::-1] if state.models), [])
+        return models[0] if len(models) == 1 else None
+
+    @property
+    def is_view(self) -> bool:
+        """Whether `every` or `rolling` has joined the periods that were evaluated."""
+        return (self.step, self.length) != (self.calendar, 1)
+
+    @property
+    def stored_metrics(self) -> list[str]:
+        manifests = [state.manifest for state in self.states[::-1] if state.statistics]
+        return list(dict.fromkeys(name for manifest in manifests for name in manifest.metrics))
+
+
+def windows_of(periods: PeriodSeries) -> dict[int, Window]:
+    """The windows that contain at least one period, by the number of their last step."""
+    steps = sorted({periods.step.number_at(periods.calendar.start(state.number)) for state in periods.states})
+    numbers = steps if periods.length == 1 else range(steps[0] + periods.length - 1, steps[-1] + 1)
+    windows = {number: window_at(periods, number) for number in numbers}
+    return {number: window for number, window in windows.items() if window.states}
+
+
+def window_at(periods: PeriodSeries, number: int) -> Window:
+    """The window that ends with this step."""
+    calendar, step = periods.calendar, periods.step
+    first, after = (calendar.number_at(step.start(one)) for one in (number + 1 - periods.length, number + 1))
+    return _window(periods, step.name(number), first, after)
+
+
+def window_between(periods: PeriodSeries, since: Moment, until: Moment, what: str = "window") -> Window:
+    """The window from `since` to `until`. `what` is its name in the error if it has no period."""
+    calendar, numbers = periods.calendar, [state.number for state in periods.states]
+    first, after = calendar.bounds(since, until)
+    window = _window(
+        periods,
+        ONLY_DATASET,
+        numbers[0] if first is None else first,
+        numbers[-1] + 1 if after is None else after,
+    )
+    if not window.states:
+        asked = " ".join(
+            f"{word} {end}" for word, end in (("from", since), ("until", until)) if end is not None
+        )
+        raise SparkEvalError(
+            f"The {what} {asked} holds no period. The periods are {calendar.listed(numbers)}."
+        )
+    return window
+
+
+def reference_window(periods: PeriodSeries, reference: Any) -> Window:
+    if not (isinstance(reference, list | tuple) and len(reference) == 2):
+        raise SparkEvalError(
+            f"reference must be (since, until), such as ('2024-05-01', '2024-05-15'), not {reference!r}."
+        )
+    known = tuple(sorted([*periods.states, *periods.reference_only], key=lambda state: state.number))
+    window = window_between(replace(periods, states=known), reference[0], reference[1], "reference")
+    if not window.filled:
+        raise SparkEvalError(
+            f"The reference from {reference[0]} until {reference[1]} has no rows. Choose another."
+        )
+    return window
+
+
+def _window(periods: PeriodSeries, name: str, first: int, after: int) -> Window:
+    start, end = (bisect_left(periods.states, one, key=lambda state: state.number) for one in (first, after))
+    states = periods.states[start:end]
+    # A week whose last days are still to come is provisional too.
+    ends_in_future = bool(states) and periods.calendar.start(after) > states[-1].final_before
+    is_cut_short = bool(states) and states[-1].number < after - 1 and end == len(periods.states)
+    return Window(
+        name,
+        first,
+        after,
+        states,
+        any(one.provisional for one in states) or (ends_in_future and is_cut_short),
+    )
+
+
+def periods_frame(calendar: Calendar, windows: Sequence[Window], model: str | None = None) -> pd.DataFrame:
+    """The PERIODS table of these windows, with the rows of one model."""
+    rows = []
     for window in windows:
-        alike.setdefault(_what_values_rest_on(window if window.filled else windows_with_rows[0]), []).append(
-            window
+        count, labelled = window.rows(model)
+        rows.append(
+            {
+                "period": window.name,
+                "start": calendar.start(window.first),
+                "end": calendar.start(window.after),
+            }
+            | {"rows": count, "labelled": labelled, "labelled_share": labelled / count if count else np.nan}
+            | {"provisional": window.provisional}
         )
-    results = []
-    for group in alike.values():
-        own_alignment = alignment if len(alike) == 1 else alignment.for_some(_statistics_in(group))
-        merged, placed, offset = [], [], 0
-        for window in group:
-            of_window, parts = _merged(own_alignment, window, sorting, offset)
-            merged.append(of_window)
-            placed.append(parts)
-            offset += len(of_window.groups)
-        statistics = with_ranks(_stacked(own_alignment, merged, group), metrics, placed)
-        results.append(tabulate(statistics, custom, spark, warns=False))
-    result = results[0] if len(results) == 1 else _joined(results, [window.name for window in windows])
-    spans = {one.name: [calendar.name(one.first), calendar.name(one.after - 1)] for one in windows}
-    result = replace(result, settings=replace(result.settings, time=states[-1].terms[TIME], periods=spans))
-    unknown = [name for name, metric in own.items() if metric.needs_function and name not in at_hand]
-    return with_gaps(result, calendar, windows, unknown)
+    return PERIODS.from_rows(rows)
 
 
-def _what_values_rest_on(window: Window) -> Hashable:
-    """Beside its own rows. Only windows that agree in it are evaluated together, so none changes another."""
-    parts = _statistics_of(window.states)
-    task, has_intervals = task_named(parts[-1].manifest.task), all(one.manifest.confidence for one in parts)
-    # A mean over all classes counts those that no row has too.
-    classes = {name for part in parts for name in task.class_names(part)} if task.copied_fields else ()
-    return parts[-1].manifest.confidence if has_intervals else None, frozenset(classes)
-
-
-def _joined(results: Sequence[Evaluation], datasets: list[str]) -> Evaluation:
-    """Evaluations of the same models and metrics on other datasets, with the rows in their usual order."""
-    each = [result.settings for result in results]
-    latest = max(each, key=lambda one: (one.confidence is not None, datasets.index(one.datasets[-1])))
-    settings = replace(
-        latest,
-        datasets=datasets,
-        classes=sorted({name for one in each for name in one.classes}, key=natural_order)
-        if len({tuple(one.classes) for one in each}) > 1
-        else latest.classes,
-        days={name: one.days[name] for name in datasets for one in each if name in one.days},
+def drift_frame(
+    periods: PeriodSeries, windows: Sequence[Window], reference: Any, model: str | None
+) -> pd.DataFrame:
+    """The DRIFT table of these windows."""
+    earlier = reference_window(periods, reference)
+    columns = require_drift_columns([earlier, *windows])
+    is_long = any(owner is not None for state in periods.states for owner, _ in state.distributions)
+    model = one_of("model", model, periods.models) if is_long or model is not None else None
+    model = model if is_long else None
+    bins = {column: reference_bins(periods.calendar, earlier, model, column) for column in columns}
+    return DRIFT.from_rows(
+        {"period": window.name, "column": column}
+        | drift_of(periods.calendar, window, model, column, bins[column])._asdict()
+        for window in windows
+        for column in columns
     )
-    frames = {}
-    for name, layout in EVALUATION_LAYOUTS.items():
-        rows = pd.concat(
-            [result.frames[name] for result in results if len(result.frames[name])] or [layout.from_rows()]
-        )
-        order = [
-            pd.Index(known).get_indexer(rows[column])
-            for column, known in (("dataset", datasets), ("model", settings.models))
-        ]
-        frames[name] = layout.from_columns(rows.iloc[np.lexsort(order)].reset_index(drop=True))
-    notes, warnings = (
-        list(dict.fromkeys(text for result in results for text in getattr(result, kind)))
-        for kind in ("notes", "warnings")
-    )
-    doubts = {model: texts for result in results for model, texts in result.output_warnings.items()}
-    dropped = dict(sum((Counter(result.dropped) for result in results), Counter()))
-    return Evaluation(settings, frames, dropped, notes, warnings, doubts, results[0].spark)
-
-
-def _statistics_in(windows: Sequence[Window]) -> list[Statistics]:
-    by_number = {state.number: state for window in windows for state in window.states}
-    return _statistics_of([by_number[number] for number in sorted(by_number)])
-
-
-def _statistics_of(states: Sequence[PeriodState]) -> list[Statistics]:
-    return [state.statistics for state in states if state.statistics is not None]
-
-
-def _merged(
-    alignment: Alignment, window: Window, sorting: set[str], offset: int
-) -> tuple[Statistics, list[PlacedPart]]:
-    """Of the slicings that all its periods have. `offset` is the number of its first group."""
-    parts = _statistics_of(window.states)
-    if not parts:
-        return alignment.empty(window.name), []
-    shared = set.intersection(*(set(slicings_of(part.manifest)) for part in parts))
-    parts = [alignment.of_slicings(part, shared) for part in parts]
-    merged, groups = merge_alike([alignment.aligned(part, window.name) for part in parts])
-
-    def has_summary(part: Statistics) -> bool:
-        return (
-            bool(sorting & part.manifest.metrics.keys()) or part.manifest.curves == alignment.manifest.curves
-        )
-
-    return merged, [
-        PlacedPart(part, own + offset, has_summary(part)) for part, own in zip(parts, groups, strict=True)
-    ]
-
-
-def _stacked(alignment: Alignment, merged: Sequence[Statistics], windows: Sequence[Window]) -> Statistics:
-    offsets = np.cumsum([0, *(len(one.groups) for one in merged[:-1])])
-    names = sorted(alignment.models, key=natural_order) if alignment.manifest.is_long else alignment.models
-    models = {}
-    for name in names:
-        own = [
-            (one.models[name], offset)
-            for one, offset in zip(merged, offsets, strict=True)
-            if name in one.models
-        ]
-        days = tuple(days_of_model(window, name) for window in windows)
-        models[name] = replace(_stacked_model(own) if own else alignment.models[name], days=days)
-    days_of_windows = {window.name: days_of_model(window, None) for window in windows}
-    return Statistics(
-        replace(alignment.manifest, days=days_of_windows),
-        pa.concat_tables([one.groups for one in merged]).combine_chunks(),
-        models,
-        dropped=dict(sum((Counter(one.dropped) for one in merged), Counter())),
-        predicted_classes=tuple(sorted({value for one in merged for value in one.predicted_classes})),
-    )
-
-
-def _stacked_model(parts: Sequence[tuple[ModelStatistics, int]]) -> ModelStatistics:
-    """Moments stay about their own window's centre, which no variance depends on."""
-
-    def stacked(name: str) -> pa.Table | None:
-        tables = [
-            (getattr(model, name), offset) for model, offset in parts if getattr(model, name) is not None
-        ]
-        moved = [with_groups(table, table[GROUP].to_numpy() + offset) for table, offset in tables]
-        return pa.concat_tables(moved).combine_chunks() if moved else None
-
-    return replace(parts[0][0], cells=stacked("cells"), unlabelled=stacked("unlabelled"))

@@ -6,18 +6,9 @@ import re
 
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_eval.core.credentials import secrets_in
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.sessions import read_names_as
-from spark_eval.core.spark_errors import (
-    SPARK_ERRORS,
-    cause,
-    is_about_a_value,
-    is_about_input,
-    is_missing_path,
-    without_logged_traces,
-)
-from spark_eval.core.values import as_text
+from spark_eval.base.credentials import secrets_in
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.values import as_text
 from spark_eval.readers.columnar import read_columnar
 from spark_eval.readers.delimited import read_csv
 from spark_eval.readers.files import list_files
@@ -28,6 +19,15 @@ from spark_eval.readers.request import RawTable, ReadRequest
 from spark_eval.readers.shaping import shaped
 from spark_eval.readers.source import InputSource, Needs, redact
 from spark_eval.readers.workbooks import read_workbooks
+from spark_eval.spark.exceptions import (
+    SPARK_ERRORS,
+    is_about_a_value,
+    is_about_input,
+    is_missing_path,
+    root_cause,
+    without_logged_traces,
+)
+from spark_eval.spark.sessions import remember_session
 
 __all__ = ["InputSource", "Needs", "read_table", "redact", "require_working_filter"]
 
@@ -40,7 +40,7 @@ def read_table(spark: SparkSession, source: InputSource, needs: Needs, section: 
     `section` is the config section that messages point to. It is for the job to complain of a missing column,
     which may be optional or in another table; only a source with none of them is refused.
     """
-    read_names_as(spark)
+    remember_session(spark)
     try:
         with without_logged_traces():
             request = ReadRequest(spark, source, needs, section, Options(source.options, section))
@@ -114,7 +114,7 @@ def _explained(error: Exception, source: InputSource, section: str) -> str:
         return "Spark cannot read where a file's name holds ':', so rename that file."
     if re.search("Unexpected end of input stream|ZipException|not a gzip file|gzip stream CRC", text):
         return "a compressed file is damaged or cut short."
-    reason = cause(error, secrets_in(source.path, source.options))
+    reason = root_cause(error, secrets_in(source.path, source.options))
     if source.filter and is_about_a_value(error):
         return (
             f"it failed with {section}.filter {source.filter!r}: {reason} Write the condition so that it "

@@ -7,8 +7,8 @@ import re
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from spark_eval.core.encodings import UTF8, WESTERN, WIDE, decode_text, encoding_of
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.readers.encodings import UTF8, WESTERN, WIDE, decode_text, encoding_of
 from spark_eval.readers.files import InputFiles
 from spark_eval.readers.options import Options
 

@@ -12,14 +12,14 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.arrow import spark_type, with_leaves
-from spark_eval.core.columns import column, quoted
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.paths import without_globs
-from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_about_input
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.paths import escape_globs
 from spark_eval.readers.files import InputFiles, list_files, load_path, with_text_folders
 from spark_eval.readers.formats import is_delta, require_format
 from spark_eval.readers.request import ReadRequest
+from spark_eval.spark.arrow import spark_type, with_leaves
+from spark_eval.spark.columns import column, quoted
+from spark_eval.spark.exceptions import SPARK_ERRORS, is_about_input, root_cause
 
 _ODD_TYPE = re.compile(r"Illegal Parquet type|Parquet type not|type TIME is not supported")
 _LONGEST_FOOTER = 16 * 2**20
@@ -39,7 +39,7 @@ def read_columnar(request: ReadRequest, kind: str) -> DataFrame:
                     f"this Spark cannot open a file with float16 numbers, as in {listing(halves)}. "
                     "Save them as float32."
                 ) from None
-            raise SparkEvalError(f"it is damaged, cut short or not all {kind}: {cause(error)}") from None
+            raise SparkEvalError(f"it is damaged, cut short or not all {kind}: {root_cause(error)}") from None
         df = _with_own_schema(files)
     else:
         files = InputFiles(request, path, df.inputFiles())
@@ -62,9 +62,7 @@ def _half_precision_columns(files: InputFiles, error: Exception) -> list[str]:
 
 def _is_folder(files: InputFiles) -> bool:
     name = files.path.rstrip("/").rpartition("/")[2]
-    return "*" not in name and [without_globs(unquote(uri).rpartition("/")[2]) for uri in files.uris] != [
-        name
-    ]
+    return "*" not in name and [escape_globs(unquote(uri).rpartition("/")[2]) for uri in files.uris] != [name]
 
 
 def _with_own_schema(files: InputFiles) -> DataFrame:

@@ -7,10 +7,8 @@ from dataclasses import dataclass
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.columns import literal, quoted
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.spark_errors import SPARK_ERRORS, without_logged_traces
-from spark_eval.core.times import ZONE_IN_TEXT
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.times import ZONE_IN_TEXT
 from spark_eval.readers.dialect import excerpt
 from spark_eval.readers.id_lists import MAP_FORMS, PAIR_FORMS, WHOLE_FORMS, as_plain_lists, ids_sql
 from spark_eval.readers.nested_text import numbers_sql, only_text_sql, pairs_sql, without_numpy
@@ -30,6 +28,8 @@ from spark_eval.readers.spellings import (
     trimmed,
 )
 from spark_eval.readers.survey import Role, Survey, as_judged, surveyed
+from spark_eval.spark.columns import literal, quoted
+from spark_eval.spark.exceptions import SPARK_ERRORS, without_logged_traces
 
 _OF_CLASSES = (Role.CLASS, Role.CLASS_OR_LIST)
 _WORDS = {Form.OTHER, Form.SPARSE, *LISTED_CLASS_FORMS}

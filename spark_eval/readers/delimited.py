@@ -13,10 +13,7 @@ from operator import or_
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.columns import column
-from spark_eval.core.encodings import UTF8, WESTERN
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.spark_errors import SPARK_ERRORS
+from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.readers.charsets import REPLACEMENT, decoded, is_other_script, other_script_error, read_head
 from spark_eval.readers.dialect import (
     RAW,
@@ -27,6 +24,7 @@ from spark_eval.readers.dialect import (
     with_line_end,
     with_true_quoting,
 )
+from spark_eval.readers.encodings import UTF8, WESTERN
 from spark_eval.readers.files import InputFiles
 from spark_eval.readers.filters import folder_filter
 from spark_eval.readers.formats import require_format
@@ -41,6 +39,8 @@ from spark_eval.readers.layout import (
 from spark_eval.readers.names import distinct, matches
 from spark_eval.readers.request import FILE, RawTable
 from spark_eval.readers.survey import Role, Survey, roles_of, surveyed
+from spark_eval.spark.columns import column
+from spark_eval.spark.exceptions import SPARK_ERRORS
 
 _JOINT = "\x1f"
 # What two spellings of a header or a title may differ in. Python and Java read it alike.

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.encodings import UTF8, WIDE
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.readers.charsets import spark_charset
+from spark_eval.readers.encodings import UTF8, WIDE
 from spark_eval.readers.files import LINE, InputFiles, text_schema
 from spark_eval.readers.request import FILE
 

@@ -13,10 +13,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.paths import without_globs
-from spark_eval.core.spark_errors import SPARK_ERRORS, is_missing_path
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.paths import escape_globs
 from spark_eval.readers.request import ReadRequest
+from spark_eval.spark.exceptions import SPARK_ERRORS, is_missing_path
 
 LINE = "__spark_eval_line"
 HEAD_LINES = 200
@@ -62,7 +62,7 @@ def list_files(request: ReadRequest) -> InputFiles:
 def load_path(request: ReadRequest, kind: str) -> tuple[str, DataFrame]:
     """The path as Spark wants it, and its rows. It is a pattern, or failing that a name such as a[1].csv."""
     path = os.path.expanduser(request.source.path or "")
-    for spelling in dict.fromkeys([path, without_globs(path)]):
+    for spelling in dict.fromkeys([path, escape_globs(path)]):
         df = load_if_there(request, kind, spelling)
         if df is not None:
             return spelling, df
@@ -78,7 +78,7 @@ def load_if_there(request: ReadRequest, kind: str, path: str) -> DataFrame | Non
     except SPARK_ERRORS as error:
         if is_missing_path(error):
             return None
-        if "Illegal file pattern" in str(error) and path != without_globs(path):
+        if "Illegal file pattern" in str(error) and path != escape_globs(path):
             return None
         raise
     return df

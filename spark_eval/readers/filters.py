@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.spark_errors import SPARK_ERRORS, cause
-from spark_eval.core.sql_text import as_token, mentioned, tokens_of
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.readers.request import ReadRequest
+from spark_eval.spark.columns import as_token, mentioned, tokens_of
+from spark_eval.spark.exceptions import SPARK_ERRORS, root_cause
 
 _COMPARISON = re.compile(r"[<>=!]+|between|in|not|[-+*/%(]")
 
@@ -32,7 +32,7 @@ def filtered(request: ReadRequest, df: DataFrame) -> DataFrame:
         df = df.where(request.source.filter or "true")
         _ = df.select("*").schema  # Connect looks at the condition only when asked for a new schema.
     except SPARK_ERRORS as error:
-        reason = re.sub(r", `__spark_eval\w*`|`__spark_eval\w*`(?:, )?", "", cause(error))
+        reason = re.sub(r", `__spark_eval\w*`|`__spark_eval\w*`(?:, )?", "", root_cause(error))
         raise SparkEvalError(
             f"{request.section}.filter {request.source.filter!r} is not a valid SQL condition on it: {reason}"
         ) from None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.readers.files import InputFiles, load_if_there
 from spark_eval.readers.request import ReadRequest
 

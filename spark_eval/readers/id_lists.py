@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from spark_eval.core.columns import literal
 from spark_eval.readers.nested_text import pairs_sql, unquoted, without_numpy
 from spark_eval.readers.spellings import ID_TEXT, NUMBER_ITEM, QUOTED, Form, replace_sql
+from spark_eval.spark.columns import literal
 
 WHOLE_FORMS = {Form.NO_IDS, Form.WHOLE_IDS, Form.WHOLE_PAIRS, Form.WHOLE_MAP}
 PAIR_FORMS = {Form.WHOLE_PAIRS, Form.PAIRS}

@@ -10,10 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import column, is_stored_vector, is_text
-from spark_eval.core.encodings import UTF8, WESTERN, WIDE
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.sessions import tells_case_apart
+from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.readers.charsets import (
     decoded,
     is_broken_utf8,
@@ -23,10 +20,13 @@ from spark_eval.readers.charsets import (
     spark_charset,
 )
 from spark_eval.readers.dialect import excerpt
+from spark_eval.readers.encodings import UTF8, WESTERN, WIDE
 from spark_eval.readers.files import LINE, InputFiles, with_text_folders
 from spark_eval.readers.formats import require_format
 from spark_eval.readers.names import loose, matches
 from spark_eval.readers.request import FILE, RawTable
+from spark_eval.spark.columns import column, is_stored_vector, is_text
+from spark_eval.spark.sessions import is_case_sensitive
 
 _LINE_ENDS = {"utf-16-le": "\n\0", "utf-16-be": "\0\n"}
 _ONE_OBJECT_A_ROW = "Save one object for each row, as pandas does with orient='records'."
@@ -126,7 +126,7 @@ def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str,
         )
     for key in spelled:  # Spark would read one spelling, and give null for the other.
         same = sorted(other for other in spelled if loose(other) == loose(key))
-        if len(same) > 1 and not (set(same) <= set(files.request.needs.names) and tells_case_apart()):
+        if len(same) > 1 and not (set(same) <= set(files.request.needs.names) and is_case_sensitive()):
             raise SparkEvalError(f"one key has the spellings {listing(same)}. Use one throughout.")
     return WESTERN if western else encoding
 

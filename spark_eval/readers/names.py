@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from spark_eval.core.columns import name_folding
+from spark_eval.spark.columns import name_folding
 
 _INVISIBLE = re.compile("[\ufeff\u200b\0]")
 

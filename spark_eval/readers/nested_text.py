@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from spark_eval.core.classes import CLASS_FIELDS, SCORE_FIELDS
-from spark_eval.core.columns import literal
+from spark_eval.base.classes import CLASS_FIELDS, SCORE_FIELDS
 from spark_eval.readers.spellings import CLASS_TEXT, NUMBER_ITEM, Form, replace_sql
+from spark_eval.spark.columns import literal
 
 _PAIR = rf"[(\[]\s*({CLASS_TEXT})\s*,\s*({NUMBER_ITEM})\s*[)\]]"
 _ENTRY = rf"[{{,]\s*({CLASS_TEXT})\s*:\s*({NUMBER_ITEM})\s*(?=[,}}])"

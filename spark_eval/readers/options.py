@@ -6,8 +6,8 @@ import codecs
 import difflib
 from collections.abc import Mapping
 
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.values import as_text
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.values import as_text
 
 _FLAG = ("true", "false")
 _CHOICES = {

@@ -8,15 +8,14 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import is_text, literal, quoted, same_name
-from spark_eval.core.errors import SparkEvalError, did_you_mean, listing
-from spark_eval.core.split_marks import guarding_columns
-from spark_eval.core.sql_text import mentioned
+from spark_eval.base.errors import SparkEvalError, did_you_mean, listing
 from spark_eval.readers.conversion import conversions
 from spark_eval.readers.filters import filtered, is_compared_with_number
 from spark_eval.readers.names import matches
 from spark_eval.readers.request import FILE, RawTable, ReadRequest
 from spark_eval.readers.survey import Role, roles_of
+from spark_eval.spark.columns import is_text, literal, mentioned, quoted, same_name
+from spark_eval.spark.metadata import leak_check_columns
 
 
 def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
@@ -48,7 +47,7 @@ def shaped(request: ReadRequest, table: RawTable) -> DataFrame:
     # When a column is missing, the others stay for the job's error to list.
     if needs.keep_others or not wanted or not has_all:
         wanted = _among_others(request, table, origins, wanted)
-    for name in guarding_columns(table.df.schema):
+    for name in leak_check_columns(table.df.schema):
         if name not in table.repeated and not any(same_name(name, other) for other in wanted):
             wanted[name] = quoted(name)
     return table.df.selectExpr(*[f"{sql} AS {quoted(name)}" for name, sql in wanted.items()])

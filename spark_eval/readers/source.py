@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from spark_eval.core.credentials import secrets_in, without_credentials
+from spark_eval.base.credentials import secrets_in, without_credentials
 
 
 @dataclass(frozen=True, repr=False)

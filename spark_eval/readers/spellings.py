@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from enum import Enum
 
-from spark_eval.core.columns import literal
+from spark_eval.spark.columns import literal
 
 _SPACES = " \t\r\n\u00a0\u202f\ufeff\0"
 _GAP = "[ \u00a0\u202f\u2009'\u2019]"

@@ -8,8 +8,6 @@ from enum import Enum
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.columns import literal
-from spark_eval.core.derived_columns import with_derived
 from spark_eval.readers.id_lists import as_plain_lists
 from spark_eval.readers.nested_text import without_numpy
 from spark_eval.readers.source import Needs
@@ -24,6 +22,8 @@ from spark_eval.readers.spellings import (
     form_bit,
     trimmed,
 )
+from spark_eval.spark.columns import literal
+from spark_eval.spark.derived_columns import with_derived
 
 _HAS_CLOCK, _NEEDS_TRIMMING = 1 << len(Form), 2 << len(Form)
 # Nearly every score. It has the form POINT, which this tells several times faster.

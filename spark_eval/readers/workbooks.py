@@ -13,14 +13,14 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import functions as F
 
-from spark_eval.core.arrow import from_arrow
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.values import as_text
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.values import as_text
 from spark_eval.readers.files import HEAD_LINES, InputFiles, text_schema
 from spark_eval.readers.formats import require_format
 from spark_eval.readers.layout import TOTAL, CellsByLine, find_layout, is_blank, most_found, totals_error
 from spark_eval.readers.names import distinct, loose, matches
 from spark_eval.readers.request import FILE, RawTable, ReadRequest
+from spark_eval.spark.arrow import from_arrow
 
 MOST_BYTES = 10 * 2**20
 _MOST_UNPACKED_BYTES = 20 * MOST_BYTES

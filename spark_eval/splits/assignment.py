@@ -12,14 +12,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.columns import Names, literal, quoted
-from spark_eval.core.errors import counted, empty_table, listing, warn
-from spark_eval.core.fingerprints import changed_table
-from spark_eval.core.hashing import any_null, content_hash, identity_fields, identity_hash
-from spark_eval.core.progress import begin_pass, expect_passes
-from spark_eval.core.split_marks import FOLDS, mark_of_parts, with_mark
-from spark_eval.core.text_columns import collation_of, folded
+from spark_eval.base.errors import counted, empty_table, listing, warn
+from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.columns import Names, literal, quoted
+from spark_eval.spark.fingerprints import changed_table
+from spark_eval.spark.hashing import any_null, content_hash, identity_fields, identity_hash
+from spark_eval.spark.metadata import FOLDS, mark_of_parts, with_mark
+from spark_eval.spark.progress import begin_pass
+from spark_eval.spark.text_columns import collation_of, folded
 from spark_eval.splits.cutoffs import (
     MOST_PIECES,
     count_hashes,
@@ -122,7 +122,6 @@ def assign_exactly(
     elif units.group:
         hashed = hashed.distinct()
 
-    expect_passes(2)
     begin_pass("Counting hashes")
     # Automatic shares depend on the size, which is not known yet. Only a large table needs the speed.
     cells = count_hashes(hashed, len(names), list(itertools.accumulate(map(float, shares_for(10**9)[:-1]))))

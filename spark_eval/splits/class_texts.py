@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import ClassSpace, with_name
-from spark_eval.core.columns import is_text, quoted
-from spark_eval.core.errors import warn
-from spark_eval.core.look_alikes import look_alike_note
-from spark_eval.core.ml_metadata import names_in_metadata
-from spark_eval.core.text_columns import collation_of, plain_text, replaced, respelled_by_collation
+from spark_eval.base.classes import ClassSpace, with_name
+from spark_eval.base.errors import warn
+from spark_eval.base.names import look_alike_note
+from spark_eval.spark.columns import is_text, quoted
+from spark_eval.spark.metadata import names_in_metadata
+from spark_eval.spark.text_columns import collation_of, plain_text, replaced, respelled_by_collation
 
 MOST_SPELLINGS = 100_000
 

@@ -10,9 +10,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import literal, quoted
-from spark_eval.core.errors import SparkEvalError, counted
-from spark_eval.core.hashing import any_null
+from spark_eval.base.errors import SparkEvalError, counted
+from spark_eval.spark.columns import literal, quoted
+from spark_eval.spark.hashing import any_null
 from spark_eval.splits.ranks import Grid, Histogram, histogram, narrow
 
 MOST_PIECES = 500_000

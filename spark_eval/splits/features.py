@@ -8,7 +8,8 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import (
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.spark.columns import (
     Names,
     column,
     find_field,
@@ -18,7 +19,6 @@ from spark_eval.core.columns import (
     quoted,
     wrong_type,
 )
-from spark_eval.core.errors import SparkEvalError
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.core.arguments import whole_number
-from spark_eval.core.columns import ADDED, Names, literal, quoted
-from spark_eval.core.errors import SparkEvalError, counted, warn
-from spark_eval.core.hashing import content_hash, identity_fields
+from spark_eval.base.arguments import whole_number
+from spark_eval.base.errors import SparkEvalError, counted, warn
+from spark_eval.spark.columns import ADDED, Names, literal, quoted
+from spark_eval.spark.hashing import content_hash, identity_fields
 from spark_eval.splits.cutoffs import refuse_nulls
 from spark_eval.splits.leak_guards import require_stable_columns
 from spark_eval.splits.lookup import with_sql

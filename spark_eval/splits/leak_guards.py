@@ -15,10 +15,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import column
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.fingerprints import fingerprint_of
-from spark_eval.core.split_marks import HAS_SYNTHETIC, SYNTHETIC, marked_columns
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.spark.columns import column
+from spark_eval.spark.fingerprints import fingerprint_of
+from spark_eval.spark.metadata import HAS_SYNTHETIC, SYNTHETIC, marked_columns
 
 # As Spark's plans print them. A random function shows its seed.
 _RANDOM = r"randn?\(-?\d+|randstr\(|uniform\("

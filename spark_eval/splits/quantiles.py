@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.core.columns import literal
-from spark_eval.core.fingerprints import changed_table
+from spark_eval.spark.columns import literal
+from spark_eval.spark.fingerprints import changed_table
 from spark_eval.splits.ranks import Grid, histogram, narrow
 
 _MANTISSA = 2**52

@@ -8,13 +8,13 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.arguments import require_new_column, whole_number
-from spark_eval.core.columns import Names, column, name_list
-from spark_eval.core.errors import SparkEvalError, counted, listing, warn
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.hashing import salt
-from spark_eval.core.progress import with_progress
-from spark_eval.core.split_marks import FOLDS, with_mark
+from spark_eval.base.arguments import whole_number
+from spark_eval.base.errors import SparkEvalError, counted, listing, warn
+from spark_eval.spark.columns import Names, column, name_list, require_new_column
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.hashing import salt
+from spark_eval.spark.metadata import FOLDS, with_mark
+from spark_eval.spark.progress import with_progress
 from spark_eval.splits.assignment import (
     FOLDED,
     KEY_FIX,

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.fingerprints import changed_table
+from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.fingerprints import changed_table
 from spark_eval.splits.lookup import FOUND, array_sql, with_lookup
 
 MOST_CELLS = 1_000_000

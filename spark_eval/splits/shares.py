@@ -9,8 +9,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from spark_eval.core.errors import SparkEvalError, did_you_mean, listing
-from spark_eval.core.values import is_finite_number
+from spark_eval.base.errors import SparkEvalError, did_you_mean, listing
+from spark_eval.base.values import is_finite_number
 
 Parts = Mapping[str, float] | str
 SharesFor = Callable[[int], list[Fraction]]

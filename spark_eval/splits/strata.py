@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import types as T
 
-from spark_eval.core.arguments import whole_number
-from spark_eval.core.columns import (
+from spark_eval.base.arguments import whole_number
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.names import spelled_as
+from spark_eval.spark.columns import (
     Names,
     find_field,
     is_number,
@@ -20,9 +22,7 @@ from spark_eval.core.columns import (
     quoted,
     wrong_type,
 )
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.hashing import FLOATS, value_hash
-from spark_eval.core.names import spelled_as
+from spark_eval.spark.hashing import FLOATS, value_hash
 from spark_eval.splits.quantiles import values_at
 
 Bins = int | Mapping[str, int] | None

@@ -12,16 +12,16 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.core.calendars import Calendar
-from spark_eval.core.columns import find_field, is_number, literal, quoted, wrong_type
-from spark_eval.core.errors import SparkEvalError, empty_table, listing
-from spark_eval.core.hashing import TIMES, epoch_micros
-from spark_eval.core.sessions import session_zone
-from spark_eval.core.times import MICROS_PER_DAY, Length, length_of, micros_of, moment_of
-from spark_eval.core.values import is_finite_number
+from spark_eval.base.calendars import Calendar
+from spark_eval.base.errors import SparkEvalError, empty_table, listing
+from spark_eval.base.times import MICROS_PER_DAY, Duration, micros_of, parse_duration, parse_moment
+from spark_eval.base.values import is_finite_number
+from spark_eval.spark.columns import find_field, is_number, literal, quoted, wrong_type
+from spark_eval.spark.hashing import TIMES, epoch_micros
+from spark_eval.spark.sessions import session_zone
 from spark_eval.splits.quantiles import values_at
 
-Duration = str | dt.timedelta | float | None
+DurationLike = str | dt.timedelta | float | None
 Moment = str | dt.date | float
 Span = tuple[float | None, float | None]  # from the first, up to but not including the second
 
@@ -48,7 +48,7 @@ class TimeAxis:
     df: DataFrame
     field: T.StructField
 
-    def duration(self, keyword: str, value: Any) -> float | Length:
+    def duration(self, keyword: str, value: Any) -> float | Duration:
         if value is None:
             return 0
         if not isinstance(self.field.dataType, TIMES):
@@ -58,17 +58,17 @@ class TimeAxis:
                 f"Column {self.field.name!r} (time) holds numbers, so {keyword} must be a number from 0 "
                 f"in the same unit, not {value!r}."
             )
-        return length_of(value, keyword)
+        return parse_duration(value, keyword)
 
-    def before(self, position: float, duration: float | Length) -> float:
+    def before(self, position: float, duration: float | Duration) -> float:
         """Months go by the calendar, and a day has 24 hours."""
-        if not isinstance(duration, Length):
+        if not isinstance(duration, Duration):
             return position - duration
-        return self.moved(position, Length(duration.months, 0), -1) - duration.micros
+        return self.moved(position, Duration(duration.months, 0), -1) - duration.micros
 
-    def moved(self, position: float, duration: float | Length, times: int) -> float:
+    def moved(self, position: float, duration: float | Duration, times: int) -> float:
         """Months and days go by the calendar."""
-        if not isinstance(duration, Length):
+        if not isinstance(duration, Duration):
             return position + times * duration
         if not any(duration):
             return position
@@ -79,10 +79,10 @@ class TimeAxis:
                 f"{duration} from a time of {self.field.name!r} is off the calendar."
             ) from None
 
-    def end_after(self, last: float, horizon: float | Length) -> float:
+    def end_after(self, last: float, horizon: float | Duration) -> float:
         """The first position after the last time. Months that end on a last day end with that day."""
         kind = self.field.dataType
-        if isinstance(horizon, Length) and horizon.months:
+        if isinstance(horizon, Duration) and horizon.months:
             days = self._calendar
             next_day = days.start(days.number_at(_moment_at(last)) + 1)
             if days.wall_clock(next_day).day == 1:
@@ -91,7 +91,7 @@ class TimeAxis:
             return last + MICROS_PER_DAY
         if isinstance(kind, TIMES | T.IntegralType):
             return last + 1
-        assert not isinstance(horizon, Length)
+        assert not isinstance(horizon, Duration)
         return last + max(horizon * _ROUNDING, 4 * math.ulp(last))
 
     @cached_property
@@ -160,7 +160,7 @@ class TimeAxis:
         return literal(float(position))
 
     def _moment_sql(self, cutoff: Moment) -> str:
-        moment = moment_of(cutoff, "The cutoff")
+        moment = parse_moment(cutoff, "The cutoff")
         zoned = isinstance(self.field.dataType, T.TimestampType)
         if moment.tzinfo is not None and not zoned:
             raise SparkEvalError(

@@ -7,18 +7,18 @@ from collections.abc import Mapping, Sequence
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.arguments import require_new_column, whole_number
-from spark_eval.core.columns import Names, literal
-from spark_eval.core.errors import SparkEvalError, counted, listing, warn
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.progress import with_progress
-from spark_eval.core.split_marks import GAP, mark_of_parts, with_mark
-from spark_eval.core.times import Length
+from spark_eval.base.arguments import whole_number
+from spark_eval.base.errors import SparkEvalError, counted, listing, warn
+from spark_eval.base.times import Duration
+from spark_eval.spark.columns import Names, literal, require_new_column
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.metadata import GAP, mark_of_parts, with_mark
+from spark_eval.spark.progress import with_progress
 from spark_eval.splits.last_rows import counts_of, with_last_rows
 from spark_eval.splits.leak_guards import refuse_synthetic_rows, require_stable_columns
 from spark_eval.splits.lookup import with_sql
 from spark_eval.splits.shares import MOST_PARTS, Parts, allocate, part_names, read_parts
-from spark_eval.splits.time_axis import Duration, Moment, Span, TimeAxis, time_field
+from spark_eval.splits.time_axis import DurationLike, Moment, Span, TimeAxis, time_field
 
 _DEFAULT_FOLDS = 5
 
@@ -30,7 +30,7 @@ def split_by_time(
     *,
     time: str,
     cutoffs: Sequence[Moment] | Moment | None = None,
-    gap: Duration = None,
+    gap: DurationLike = None,
     output_column: str = "split",
     group: Names = None,
     last: int | Sequence[int] | None = None,
@@ -131,9 +131,9 @@ def time_folds(
     *,
     time: str,
     cutoffs: Sequence[Moment] | Moment | None = None,
-    gap: Duration = None,
-    window: Duration = "expanding",
-    horizon: Duration = None,
+    gap: DurationLike = None,
+    window: DurationLike = "expanding",
+    horizon: DurationLike = None,
 ) -> list[tuple[DataFrame, DataFrame]]:
     """A (train, test) pair for each fold. Every training row is earlier than every row of its test.
 
@@ -193,13 +193,13 @@ def labelled_pair(train: DataFrame, test: DataFrame, column: str) -> DataFrame:
 
 
 def _test_blocks(
-    axis: TimeAxis, folds: int | None, cutoffs: Sequence[Moment] | Moment | None, horizon: Duration
+    axis: TimeAxis, folds: int | None, cutoffs: Sequence[Moment] | Moment | None, horizon: DurationLike
 ) -> list[tuple[float, float | None]]:
     if horizon is None:
         starts = _test_starts(axis, folds, cutoffs)
         return list(zip(starts, [*starts[1:], None], strict=True))
     ahead = axis.duration("horizon", horizon)
-    if ahead in (0, Length(0, 0)):
+    if ahead in (0, Duration(0, 0)):
         raise SparkEvalError(f"horizon must be above 0, not {horizon!r}.")
     if cutoffs is not None:
         blocks = [(start, axis.moved(start, ahead, 1)) for start in _test_starts(axis, folds, cutoffs)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.core.classes import Class
+from spark_eval.base.classes import Class
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.groups import DATASET, SLICING
 from spark_eval.statistics.manifest import Manifest

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spark_eval.core.values import object_array
+from spark_eval.base.values import object_array
 from spark_eval.statistics.arrays import Array
 
 MOST_CATEGORIES = 1_000

@@ -10,6 +10,8 @@ from spark_eval.statistics.arrays import Array
 
 GAINS_COLUMNS = ("share", "lowest_score", "rows", "positives")
 """Beside the group. The last two count from the top down to that share."""
+BINS_OVERALL = (*range(1, 21), 25, 50, 100)
+BINS_OF_SLICES = (1, 2, 4, 5, 10, 20)
 
 
 def bin_ends(bins: Iterable[int]) -> Array:
@@ -17,6 +19,4 @@ def bin_ends(bins: Iterable[int]) -> Array:
     return np.unique(np.concatenate([np.arange(1, count + 1) / count for count in bins]))
 
 
-BINS_OVERALL = (*range(1, 21), 25, 50, 100)
-BINS_OF_SLICES = (1, 2, 4, 5, 10, 20)
 SHARES_OVERALL, SHARES_OF_SLICES = bin_ends(BINS_OVERALL), bin_ends(BINS_OF_SLICES)

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.limits import FEWER_SLICES, MOST_DATASETS, MOST_SLICES
-from spark_eval.core.stages import dataset_order
-from spark_eval.core.values import object_array
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import FEWER_SLICES, MOST_DATASETS, MOST_SLICES
+from spark_eval.base.stages import dataset_order
+from spark_eval.base.values import object_array
 from spark_eval.statistics.arrays import Array, distinct_combinations, encode, positions_in
 from spark_eval.statistics.manifest import Manifest, SliceColumn
 

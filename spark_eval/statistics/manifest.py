@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from spark_eval.core.classes import Class, ClassSpace
+from spark_eval.base.classes import Class, ClassSpace
 from spark_eval.statistics.measures import Weight, cost_weight
 
 BUCKETS = 64

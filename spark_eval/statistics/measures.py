@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from spark_eval.core.errors import require_choice
+from spark_eval.base.errors import require_choice
 from spark_eval.statistics.arrays import Array, ratio
 
 Rule = Literal["count", "sum", "least", "largest", "bits", "moments", "sorted"]

@@ -9,8 +9,8 @@ from dataclasses import fields
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.names import natural_order
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.names import natural_order
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import GROUP, CellMerger, keys_of, parts_of
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics

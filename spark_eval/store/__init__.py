@@ -1,1 +1,1 @@
-"""What is written and read back: runs, catalog tables, split folders and MLflow runs."""
+"""Everything that is written and read back: runs, periods, catalog tables, split folders and MLflow runs."""

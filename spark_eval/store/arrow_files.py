@@ -1,4 +1,4 @@
-"""A store's files, read with pyarrow alone."""
+"""A store's files, read with pyarrow alone, which saves starting Spark."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from spark_eval.core.paths import in_plain_scheme, local_path
-from spark_eval.core.threads import Answer, Item
+from spark_eval.base.paths import in_plain_scheme, local_path
+from spark_eval.spark.sessions import Answer, Item
 from spark_eval.store.layout import Root
 
 # A password may hold a slash, and stays as typed so that messages can hide it.
@@ -20,7 +20,7 @@ _URL = re.compile(rf"(?P<host>{_HOST})(?P<path>.*?)(?P<options>(?:\?\w+=.*)?)", 
 
 @dataclass(frozen=True)
 class ArrowFiles:
-    """A `StoreFiles`, but that it raises pyarrow's own errors."""
+    """A `StoreFiles`, except that it raises pyarrow's errors rather than `StoreError`."""
 
     root: Root
     filesystem: Any
@@ -41,7 +41,7 @@ class ArrowFiles:
             return bytes(file.read())
 
     def require_access(self, folder: str) -> None:
-        """pyarrow's listing raises by itself."""
+        """Nothing to do, since pyarrow's listing raises by itself."""
 
     def each(self, action: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
         return list(map(action, items))
@@ -53,7 +53,7 @@ def _resolved(path: str) -> tuple[Any, str]:
     local = local_path(path)
     if local is not None:
         return LocalFileSystem(), os.path.abspath(local)
-    # To Spark a space or a % in a path is just that, while pyarrow takes the path for an encoded one.
+    # Spark takes a space or a % in a path literally, while pyarrow expects the path to be URL-encoded.
     url = _URL.fullmatch(in_plain_scheme(path))
     encoded = path if url is None else url["host"] + quote(url["path"]) + url["options"]
     filesystem, base = FileSystem.from_uri(encoded)

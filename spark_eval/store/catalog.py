@@ -1,22 +1,27 @@
-"""A stored run's main tables, copied into catalog tables with a partition per run."""
+"""Copies a stored run's main tables into catalog tables, with a partition per run."""
 
 from __future__ import annotations
 
+import re
 import secrets
 
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_eval.core.columns import quoted
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.progress import stage
-from spark_eval.core.spark_errors import SPARK_ERRORS, cause, is_cancelled
-from spark_eval.store.committers import require_only_partition_replaced
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.paths import split_url
+from spark_eval.spark.columns import quoted
+from spark_eval.spark.exceptions import SPARK_ERRORS, is_cancelled, root_cause
+from spark_eval.spark.progress import stage
+from spark_eval.spark.sessions import settings_of
 from spark_eval.store.files import SparkFiles
 from spark_eval.store.layout import run_key
-from spark_eval.store.publishing import published_rows
-from spark_eval.store.run import PUBLISHED
+from spark_eval.store.run import published_schemas
+from spark_eval.store.writing import StoredRun
 
 _TABLES = ("metrics", "confusion", "comparison", "selection")
+_COMMITTER, _ON_CONFLICT = "committer.name", "committer.staging.conflict-mode"
+_FACTORY = "mapreduce.outputcommitter.factory"
+_OVER_WHOLE_TREE = re.compile(r"directory|staging|.*\.(?:directory)?stagingcommitterfactory")
 
 
 def check_tables(spark: SparkSession, prefix: str) -> None:
@@ -29,17 +34,17 @@ def check_tables(spark: SparkSession, prefix: str) -> None:
             )
         for table in _TABLES:
             name = f"{prefix}_{table}"
-            columns = ["run_id", "finished_at", *PUBLISHED[table].kinds, "run_key"]
+            columns = ["run_id", "finished_at", *published_schemas()[table].kinds, "run_key"]
             if not spark.catalog.tableExists(_sql_name(name)):
-                require_only_partition_replaced(spark, name, _location_of_schema(spark, schema))
+                _require_only_partition_replaced(spark, name, _location_of_schema(spark, schema))
             elif spark.table(_sql_name(name)).columns == columns:
-                require_only_partition_replaced(spark, name, _location(spark, "TABLE", _sql_name(name)))
+                _require_only_partition_replaced(spark, name, _location(spark, "TABLE", _sql_name(name)))
             else:
                 raise SparkEvalError(
                     f"The table {name} exists and holds something else. Choose another output.table."
                 )
     except SPARK_ERRORS as error:
-        raise SparkEvalError(f"Cannot use output.table {prefix}: {cause(error)}") from None
+        raise SparkEvalError(f"Cannot use output.table {prefix}: {root_cause(error)}") from None
 
 
 def write_tables(spark: SparkSession, prefix: str, path: str, run_id: str) -> list[str]:
@@ -48,14 +53,16 @@ def write_tables(spark: SparkSession, prefix: str, path: str, run_id: str) -> li
     try:
         for table in _TABLES:
             _write_table(
-                published_rows(files, run_id, table), _sql_name(f"{prefix}_{table}"), run_key(run_id)
+                StoredRun(files, run_key(run_id)).read_plain(table),
+                _sql_name(f"{prefix}_{table}"),
+                run_key(run_id),
             )
     except SPARK_ERRORS as error:
         if is_cancelled(error):
             raise
         raise SparkEvalError(
             f"Run {run_id} is stored, but the tables {prefix}_* could not be written: "
-            f"{cause(error, files.root.secrets)} Fix that, and run the job again."
+            f"{root_cause(error, files.root.secrets)} Fix that, and run the job again."
         ) from None
     return [f"{prefix}_{table}" for table in _TABLES]
 
@@ -66,7 +73,8 @@ def _write_table(rows: DataFrame, name: str, key: str) -> None:
     empty.write.mode("ignore").partitionBy("run_key").saveAsTable(name)
     rows.createTempView(view)
     try:
-        # The one way to replace a single partition that every table format has. A key is [a-z0-9-] only.
+        # This is the one way to replace a partition that every table format supports. A key holds only
+        # [a-z0-9-].
         spark.sql(f"INSERT OVERWRITE TABLE {name} PARTITION (run_key = '{key}') SELECT * FROM {view}")
     finally:
         spark.catalog.dropTempView(view)
@@ -79,10 +87,34 @@ def _location_of_schema(spark: SparkSession, schema: str) -> str:
 
 
 def _location(spark: SparkSession, kind: str, name: str) -> str:
-    """Empty where the catalog does not tell."""
+    """The path of a table or a schema, or "" if the catalog does not tell."""
     described = spark.sql(f"DESCRIBE {kind} EXTENDED {name}").collect()
     return next((row[1] for row in described if row[0] == "Location"), "")
 
 
 def _sql_name(name: str) -> str:
     return ".".join(map(quoted, name.split(".")))
+
+
+def _require_only_partition_replaced(spark: SparkSession, table: str, location: str) -> None:
+    """Refuse the S3A settings under which writing one run would delete the table's other runs.
+
+    The store and the split job override those settings for their own writes, but an INSERT statement cannot.
+    """
+    scheme, rest = split_url(location) or ("", "")
+    if scheme not in ("s3", "s3a", "s3n"):
+        return
+    bucket = rest.lstrip("/").partition("/")[0].rpartition("@")[2]
+    modes = settings_of(spark, _s3a_keys(bucket, _ON_CONFLICT))
+    replacing = [key for key, mode in modes.items() if mode == "replace"]
+    keys = [*_s3a_keys(bucket, _COMMITTER), f"{_FACTORY}.class", f"{_FACTORY}.scheme.{scheme}"]
+    if replacing and any(map(_OVER_WHOLE_TREE.fullmatch, settings_of(spark, keys).values())):
+        raise SparkEvalError(
+            f"Will not write the table {table}: with {replacing[0]}=replace, S3A's directory committer "
+            "would delete its other runs. Set that to append, or use another committer."
+        )
+
+
+def _s3a_keys(bucket: str, name: str) -> list[str]:
+    """The setting for all buckets and for this one. Which of them wins depends on where each was set."""
+    return [f"fs.s3a.{name}", f"fs.s3a.bucket.{bucket}.{name}"]

@@ -1,4 +1,6 @@
-"""A store's files, reached only through DataFrame reads and writes, so any filesystem of Spark's will do."""
+"""A store's files, reached only through DataFrame reads and writes, so that any filesystem of Spark's will
+do.
+"""
 
 from __future__ import annotations
 
@@ -10,29 +12,28 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.credentials import without_credentials
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.paths import local_path, split_url, without_globs
-from spark_eval.core.sessions import is_cluster, settings_of
-from spark_eval.core.spark_errors import (
+from spark_eval.base.credentials import without_credentials
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.paths import escape_globs, local_path, split_url
+from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.exceptions import (
     SPARK_ERRORS,
-    cause,
-    fix_for_cap,
+    fix_for_size_limit,
     is_cancelled,
     is_missing_path,
+    root_cause,
     without_logged_traces,
 )
-from spark_eval.core.threads import Answer, Item, in_parallel
+from spark_eval.spark.sessions import Answer, Item, in_parallel, is_cluster, settings_of
 from spark_eval.store.layout import Root
 
-# A session may turn these on, and a file that cannot be read, as after a 403, then seems to have no rows.
+# If a session turns these on, a file that cannot be read, as after a 403, seems to have no rows.
 EVERY_FILE_OR_FAIL = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
 # S3A's staging committers would otherwise refuse, or delete, all that lies below the destination.
 KEEP_OTHER_FILES = {"fs.s3a.committer.staging.conflict-mode": "append"}
@@ -49,16 +50,16 @@ _PROBES = 32
 
 
 class StoreError(SparkEvalError):
-    """The filesystem refused, which says nothing about what is stored."""
+    """The filesystem refused a request. This says nothing about what is stored."""
 
 
 class DamagedFile(StoreError):
-    """A file was read, and fails its filesystem's checksum or is no Parquet."""
+    """A file could be read, but fails its filesystem's checksum or is not Parquet."""
 
 
 @dataclass(frozen=True)
 class SparkFiles:
-    """Paths are relative to the root, but for the full ones that listings give."""
+    """Arguments are paths relative to the root. Listings return full paths."""
 
     spark: SparkSession
     root: Root
@@ -70,18 +71,18 @@ class SparkFiles:
         return cls(spark, Root.of(path))
 
     def below(self, folder: str, is_large: bool = False) -> list[str]:
-        """Every file below a folder, but for those that Spark hides. Mostly this needs no Spark job."""
+        """Every file below a folder, except those that Spark hides. This seldom needs a Spark job."""
         return self.scan(folder, is_large)[1]
 
     def scan(self, folders: str | list[str], is_large: bool = False) -> tuple[DataFrame | None, list[str]]:
-        """Those files as a lazy table of `path` and `content`, and their paths, from one listing.
+        """The files below these folders, as a lazy table of `path` and `content` and as a list of paths.
 
-        The names of several folders must hold no comma or other sign of a pattern.
+        If several folders are given, their names must hold no comma or glob character.
         """
         if isinstance(folders, str):
-            pattern = without_globs(self.root / folders)
+            pattern = escape_globs(self.root / folders)
         else:
-            pattern = f"{without_globs(self.root / '')}{{{','.join(folders)}}}"
+            pattern = f"{escape_globs(self.root / '')}{{{','.join(folders)}}}"
 
         def listed() -> tuple[DataFrame, list[str]]:
             files = self._binary_files(pattern, is_large)
@@ -90,21 +91,24 @@ class SparkFiles:
         return self.reading(listed) or (None, [])
 
     def contents(self, folder: str) -> dict[str, bytes]:
-        """Every file below a folder of small ones, by its full path."""
-        return self.reading(lambda: _collected(self._binary_files(without_globs(self.root / folder)))) or {}
+        """The content of every file below a folder of small files, by full path."""
+        return self.reading(lambda: _collected(self._binary_files(escape_globs(self.root / folder)))) or {}
 
     def read_many(self, paths: Sequence[str]) -> dict[str, bytes]:
-        """In one job. If one of the files is not there, none is read."""
+        """Read these files in one job. If any of them does not exist, none is returned."""
         reader = self.spark.read.format("binaryFile").options(**EVERY_FILE_OR_FAIL)
-        patterns = [without_globs(self.root / path) for path in paths]
+        patterns = [escape_globs(self.root / path) for path in paths]
         found = self.reading(lambda: _collected(reader.load(patterns))) or {}
         return {path: content for path in paths for full, content in found.items() if full.endswith(path)}
 
     def read(self, path: str, most_bytes: int | None = None) -> bytes | None:
-        """A file, or a folder's only one. None if it is not there; no bytes if it is garbled or too long."""
+        """A file, or a folder's only file.
+
+        None if it does not exist, and empty if it is damaged or too long.
+        """
 
         def content() -> bytes | None:
-            files = self._binary_files(without_globs(self.root / path))
+            files = self._binary_files(escape_globs(self.root / path))
             short = files if most_bytes is None else files.where(f"length <= {most_bytes}")
             if rows := short.select("content").collect():
                 return bytes(rows[0][0]) if len(rows) == 1 else b""
@@ -116,10 +120,13 @@ class SparkFiles:
             return b""
 
     def require_access(self, folder: str) -> None:
-        """Hadoop calls a local path missing if the folder above it is closed. Listing that one tells."""
+        """Raise if a parent folder cannot be listed.
+
+        Hadoop reports the paths below such a folder as missing.
+        """
         if local := local_path(self.root.path):
-            is_there(local, self.root)  # The closed one may be further up.
-        pattern = f"{without_globs(self.root / folder[:-1])}[{folder[-1]}]"
+            is_there(local, self.root)  # The folder without permission may be further up.
+        pattern = f"{escape_globs(self.root / folder[:-1])}[{folder[-1]}]"
         self.reading(lambda: self._binary_files(pattern).inputFiles())
 
     def write(self, df: DataFrame, folder: str) -> None:
@@ -132,11 +139,15 @@ class SparkFiles:
         self._save(writer.options(compression="none", **STATIC_AND_UNMARKED), folder, "text")
 
     def clear(self, folder: str) -> None:
-        """Spark cannot delete, but a table with partitions and no rows replaces a folder by an empty one."""
+        """Empty a folder.
+
+        Spark cannot delete, but overwriting with a partitioned table of no rows has that effect.
+        """
         nothing = self.spark.range(0, 0, 1, 1).selectExpr("id", "id AS part")
         self._save(nothing.write.partitionBy("part").options(**STATIC_AND_UNMARKED), folder)
 
-    def refuse_foreign(self, folders: Sequence[str], is_own: Callable[[str], bool]) -> None:
+    def refuse_foreign_files(self, folders: Sequence[str], is_own: Callable[[str], bool]) -> None:
+        """Raise if any of these folders holds a file that the store did not write."""
         for folder, found in zip(folders, self.each(self.below, folders), strict=True):
             if foreign := [file for file in found if not is_own(file)]:
                 raise SparkEvalError(
@@ -146,7 +157,7 @@ class SparkFiles:
                 )
 
     def require_shared_folder(self) -> None:
-        """On a cluster, a local path is another folder on each machine, unless all of them mount it."""
+        """Raise if the path is local and the executors of a cluster do not see the driver's folder there."""
         if local_path(self.root.path) is None:
             return
         if not is_cluster(self.spark):
@@ -184,7 +195,10 @@ class SparkFiles:
         return in_parallel(self.spark, action, items)
 
     def reading(self, action: Callable[[], Answer]) -> Answer | None:
-        """None only if the path is not there."""
+        """Run a read, with retries and clear errors.
+
+        None means that the path does not exist, and nothing else.
+        """
         for tries_left in reversed(range(_TRIES)):
             try:
                 with without_logged_traces():
@@ -209,7 +223,7 @@ class SparkFiles:
         return reader.load([pattern] if once else [pattern, pattern])
 
     def _explained(self, error: Exception, advice: str) -> str:
-        return f"{cause(error, self.root.secrets)} {fix_for_cap(error) or advice}."
+        return f"{root_cause(error, self.root.secrets)} {fix_for_size_limit(error) or advice}."
 
 
 def _collected(files: DataFrame) -> dict[str, bytes]:
@@ -218,7 +232,7 @@ def _collected(files: DataFrame) -> dict[str, bytes]:
 
 
 def is_there(path: Path, root: Root) -> bool:
-    """On this machine. It raises if that cannot be told."""
+    """Whether a local path exists. Unlike `Path.exists`, this raises if that cannot be told."""
     try:
         path.stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -229,5 +243,20 @@ def is_there(path: Path, root: Root) -> bool:
 
 
 def back_off(round_: int) -> None:
-    """Wait for a random and growing while, so that two writers fall out of step."""
+    """Wait for a random and growing time, so that two writers stop colliding."""
     time.sleep(random.SystemRandom().uniform(0, 0.5 * 2 ** min(round_, 4)))
+
+
+class StoreFiles(Protocol):
+    """What reading a run needs. `SparkFiles` and `ArrowFiles` both provide it."""
+
+    @property
+    def root(self) -> Root: ...
+
+    def below(self, folder: str, is_large: bool = False) -> list[str]: ...
+
+    def read(self, path: str) -> bytes | None: ...
+
+    def require_access(self, folder: str) -> None: ...
+
+    def each(self, action: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]: ...

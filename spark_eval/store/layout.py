@@ -1,4 +1,4 @@
-"""Where things lie in a store, and what their names tell without opening them.
+"""The folders and file names of a store of runs.
 
 records/KEY/SEQUENCE-TIME-RANDOM/*.parquet                   one attempt to write a run
 records/KEY/SEQUENCE-TIME-RANDOM-pieces/TABLE-N/*.parquet    a piece of one of its large tables
@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
-from spark_eval.core.credentials import secrets_in, without_credentials
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.credentials import secrets_in, without_credentials
+from spark_eval.base.errors import SparkEvalError
 
 RECORDS = "records"
 CLAIMS = f"{RECORDS}/claims"
@@ -26,17 +26,20 @@ CLAIMS = f"{RECORDS}/claims"
 _TIME = "%Y%m%dT%H%M%S%fZ"
 _KEY = r"r-[a-z0-9-]*[0-9a-f]{20}"
 _WRITE = r"([0-9]{6,})-([0-9]{8}T[0-9]{12}Z)-([0-9a-f]{8})"
-_FILE = r"[^\W_][\w.-]*\.parquet"  # not every engine starts it with "part"
+_FILE = r"[^\W_][\w.-]*\.parquet"  # Not every engine starts the name with "part".
 _PIECE = re.compile(
     rf"/(?P<folder>{RECORDS}/(?:{_KEY}|[0-9/]+)/{_WRITE}-pieces/\w+-[0-9]+)/(?P<file>{_FILE})$"
 )
 _OTHER_OWN_FILE = re.compile(rf"/(run_key={_KEY}|{CLAIMS}/[0-9]+)/[^/]+$")
-# For Spark: the part of a record's or a piece's full path that lies within the store.
+# A pattern for Spark: the part of a record's or a piece's full path that is within the store.
 PATH_IN_STORE = rf"{RECORDS}/{_KEY}/[^/]+/(?:\w+-[0-9]+/)?[^/]+$"
 
 
 class Attempt(NamedTuple):
-    """A record's file. Attempts at one run sort oldest first: by sequence, since clocks may disagree."""
+    """One write of a run or a period: the name of its record.
+
+    Attempts at one run sort from oldest to newest by `sequence`, since the writers' clocks may disagree.
+    """
 
     key: str
     sequence: int
@@ -46,6 +49,7 @@ class Attempt(NamedTuple):
 
     @classmethod
     def after(cls, earlier: Iterable[Attempt], key: str, time: datetime) -> Attempt:
+        """A new attempt that sorts after the `earlier` ones."""
         sequence = 1 + max((attempt.sequence for attempt in earlier), default=0)
         return cls(key, sequence, time.strftime(_TIME), secrets.token_hex(4))
 
@@ -67,7 +71,7 @@ class Attempt(NamedTuple):
 
 @dataclass(frozen=True)
 class Root:
-    """A store's path. As text it is fit for a message."""
+    """A store's path. `str` hides its credentials."""
 
     path: str
 
@@ -86,7 +90,7 @@ class Root:
 
     @property
     def secrets(self) -> set[str]:
-        """A filesystem's own message may repeat them outside the URL."""
+        """The credentials in the path, which a filesystem's own message may repeat outside the URL."""
         return secrets_in(self.path, {})
 
 
@@ -95,7 +99,10 @@ def new_run_id() -> str:
 
 
 def run_key(run_id: object) -> str:
-    """A folder name for any run id. It starts with a letter, or readers would guess a type for it."""
+    """A folder name for any run id.
+
+    It starts with a letter, so that Spark does not infer another type for it.
+    """
     if not isinstance(run_id, str) or not run_id or re.search("[\ud800-\udfff]", run_id):
         raise SparkEvalError(f"run_id must be text, such as 'nightly-2024-06-01', not {run_id!r}.")
     slug = re.sub("[^a-z0-9]+", "-", run_id.lower())[:48].strip("-")
@@ -112,7 +119,7 @@ def table_folder(table: str, key: str) -> str:
 
 
 def attempts_among(files: Iterable[str], key: str = _KEY) -> list[Attempt]:
-    """`key` is the pattern of the folders that have a subfolder for each attempt. By default, a run's."""
+    """The records among these files. `key` is the pattern of their parent folder: by default, a run's."""
     matches = filter(None, map(re.compile(rf"/({key})/{_WRITE}/({_FILE})$").search, files))
     return sorted(Attempt(m[1], int(m[2]), m[3], m[4], m[5]) for m in matches)
 
@@ -124,7 +131,7 @@ def pieces_among(files: Iterable[str]) -> dict[str, str]:
 
 
 def newest_per_run(attempts: Iterable[Attempt]) -> list[Attempt]:
-    """Each run's current record, the run that finished last at the end."""
+    """The newest record of each run, ordered by the time at which the runs finished."""
     newest = {attempt.key: attempt for attempt in sorted(attempts)}
     return sorted(newest.values(), key=lambda attempt: attempt.time)
 

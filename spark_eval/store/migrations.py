@@ -1,15 +1,22 @@
-"""What runs of earlier formats lack, filled in by the rules that they were written under."""
+"""Everything that older stored formats need.
+
+What they lack is filled in by the rules they were written under.
+"""
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
-from spark_eval.decisions.selection.tables import undecided_among
+from spark_eval.base.wording import join_words
+from spark_eval.decisions.selection.decision import headline_of, undecided_among
 from spark_eval.metrics.registry import direction_of
+from spark_eval.monitoring.state import PeriodState
+from spark_eval.statistics.counts import Counts
 
 Plain = dict[str, Any]
 Frames = dict[str, pd.DataFrame]
@@ -19,13 +26,15 @@ _NAME_LIKE_A_SPREAD = re.compile(
 )
 
 
-def upgraded(kind: str, stored: Mapping[str, Any], frames: Frames) -> tuple[Plain, Frames]:
-    """One result's fields and tables, as the newest format has them."""
-    plain = {**stored, "settings": dict(stored["settings"])}
+def upgrade_result(kind: str, stored: Mapping[str, Any], frames: Frames) -> tuple[Plain, Frames]:
+    """One stored result's fields and tables, as the newest release has them."""
+    plain = copy.deepcopy(dict(stored))
     if kind in ("evaluation", "pooled") and "output_warnings" not in plain:
         _upgrade_evaluation(plain)
     if kind == "selection" and "promote" not in plain:
         _upgrade_selection(plain, frames)
+    if kind == "selection" and "explanation" not in plain:
+        _split_reason(plain)
     if kind in ("selection", "tuning"):
         frames = _with_names_quoted(plain["settings"], frames)
     return plain, frames
@@ -33,7 +42,7 @@ def upgraded(kind: str, stored: Mapping[str, Any], frames: Frames) -> tuple[Plai
 
 def _upgrade_evaluation(plain: Plain) -> None:
     settings = plain["settings"]
-    if "own_metrics" not in settings:  # A user's own metric may have a name that became built-in later.
+    if "own_metrics" not in settings:  # A custom metric may have a name that became built-in later.
         directions = settings["directions"].items()
         settings["own_metrics"] = {name: None for name, known in directions if direction_of(name) != known}
     by_model = {
@@ -44,7 +53,9 @@ def _upgrade_evaluation(plain: Plain) -> None:
 
 
 def _upgrade_selection(plain: Plain, frames: Frames) -> None:
-    """Any winner but the baseline was promoted, unless `confirm_on` held it back."""
+    """Before `promote` was stored, any winner but the baseline was promoted, unless `confirm_on` held it
+    back.
+    """
     settings = plain["settings"]
     plain["verdict"] = plain.get("verdict") or _first_verdict(plain, frames)
     is_held_back = plain["verdict"] in ("not_confirmed", "not_enough_evidence")
@@ -54,7 +65,7 @@ def _upgrade_selection(plain: Plain, frames: Frames) -> None:
 
 
 def _first_verdict(plain: Plain, frames: Frames) -> str:
-    """The first runs stored none."""
+    """The verdict of a run from before verdicts were stored."""
     models, checks, settings = frames["selection"], frames["checks"], plain["settings"]
     undecided, baseline = undecided_among(models, checks), settings["baseline"]
     if plain["winner"] is None:
@@ -79,3 +90,33 @@ def _with_names_quoted(settings: Plain, frames: Frames) -> Frames:
         name: table.replace({"constraint": quoted}) if quoted and "constraint" in table else table
         for name, table in frames.items()
     }
+
+
+def _split_reason(plain: Plain) -> None:
+    """Earlier runs stored only the whole reason, and the views need its parts."""
+    winner, text = plain["winner"], plain["reason"]
+    headline = headline_of(plain["verdict"], winner, bool(plain["tied"]), plain.get("unconfirmed_on"))
+    for opening in (headline, f"{winner} wins", f"{winner} stays"):
+        text = text.removeprefix(f"{opening}. ")
+    text = text.replace("No model qualifies: none", "None", 1).removeprefix("No model qualifies: ")
+    others = text.split(plain["on_confirmation"]) if plain.get("on_confirmation") else [text]
+    plain["explanation"], plain["on_choice"] = text, join_words(*map(str.strip, others))
+    notes = [*plain.get("warnings", []), *plain["notes"]]
+    plain["further_notes"] = [note for note in notes if note not in plain["reason"]]
+
+
+def upgrade_period(stored: Mapping[str, Any]) -> Plain:
+    """Periods of format 1 lack these fields."""
+    return {"sketch": None, "model_keywords": None, "derived_slices": [], **stored}
+
+
+def labels_surely_given(state: PeriodState, model: str | None) -> int:
+    """A lower bound on the labels in the data, for a period of format 1.
+
+    That format does not record which labels came from `missing_label`. But those are all of one class.
+    """
+    rows, labelled = state.rows(model)
+    counts = state.rollups[model or state.models[0]].population(None).whole()
+    if labelled < rows or not isinstance(counts, Counts):
+        return labelled if labelled < rows else 0
+    return int(max(labelled - counts.each_class().positives[0].max(), 0))

@@ -1,4 +1,4 @@
-"""A result's metrics, settings and decision as an MLflow run."""
+"""Logs a run's metrics, settings and decision to MLflow."""
 
 from __future__ import annotations
 
@@ -14,49 +14,48 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from spark_eval.core.credentials import secrets_in, without_credentials
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.cross_validation.fold_results import CrossValidated
-from spark_eval.decisions.diagnosis.result import Diagnosis
-from spark_eval.decisions.selection.result import Selection
-from spark_eval.decisions.thresholds.result import Tuning
-from spark_eval.error_analysis.result import Findings
+from spark_eval.base.credentials import secrets_in, without_credentials
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.cross_validation.cross_validation import CrossValidation
+from spark_eval.decisions.diagnosis.diagnosis import Diagnosis
+from spark_eval.decisions.selection.selection import Selection
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import overall_rows
+from spark_eval.evaluation.views.view import AttachedResult
 from spark_eval.store.layout import run_key
+from spark_eval.store.run import Run, as_run
 from spark_eval.version import __version__
 
 _LONGEST_NAME = 48  # five of these make a key, which MLflow limits to 250 characters
 _LONGEST_VALUE = 500
 _MOST_CLASSES = 50
-_OWN_RUN = "spark_eval.run_key"
+_RUN_KEY_TAG = "spark_eval.run_key"
 
 
 def log_to_mlflow(
-    result: Evaluation | CrossValidated,
+    result: Evaluation | CrossValidation | Run,
     selection: Selection | None = None,
     *,
-    tuning: Tuning | None = None,
-    diagnosis: Diagnosis | None = None,
-    findings: Findings | None = None,
     run_id: str | None = None,
     experiment: str | None = None,
     run_name: str | None = None,
     tags: Mapping[str, str] | None = None,
     tracking_uri: str | None = None,
+    **attached: AttachedResult | None,
 ) -> str:
     """Log metrics, settings and the decision to MLflow.
 
     They go to the active run if there is one, unless `experiment` or `tracking_uri` asks for a new one.
 
     Args:
-        result: An evaluation or a cross-validation.
-        selection, tuning, diagnosis, findings: Other results to log with it.
+        result: An evaluation or a cross-validation. A `Run` brings its other results.
+        selection: The choice that `select` made from it.
         run_id: The id of the run in the result store. A new MLflow run replaces an earlier one of this id.
         experiment: The experiment's name. It is created if need be.
         run_name: The name of a new MLflow run. By default, `run_id`.
         tags: More tags.
         tracking_uri: The server or store. By default, MLflow's own.
+        **attached: Other results to log with it: `tuning`, `diagnosis` and `findings`.
 
     Returns:
         The id of the MLflow run.
@@ -72,46 +71,36 @@ def log_to_mlflow(
         >>> MlflowClient(uri).get_run(logged).data.metrics["new/all/recall"]
         0.75
     """
-    _require_results(
-        result,
-        selection=(selection, Selection),
-        tuning=(tuning, Tuning),
-        diagnosis=(diagnosis, Diagnosis),
-        findings=(findings, Findings),
-    )
-    evaluation = result if isinstance(result, Evaluation) else result.evaluation
-    parts: dict[str, Any] = {
-        "evaluate": evaluation,
-        "select": selection,
-        "tune": tuning,
-        "diagnose": diagnosis,
-        "find_slices": findings,
-    }
-    settings = {name: asdict(part.settings) for name, part in parts.items() if part is not None}
-    all_tags = {**(tags or {}), **_tags(selection, diagnosis, run_id)}
+    run = as_run(result, None, selection=selection, **attached)
+    others = [other for other in run.attached.values() if other is not run.result]
+    settings = {"evaluate": asdict(run.evaluation.settings)}
+    settings |= {other.config_section or other.kind: asdict(other.settings) for other in others}
+    all_tags = {**(tags or {}), **_tags(run.selection, run.diagnosis, run_id)}
     key = None if run_id is None else run_key(run_id)
     with _mlflow(tracking_uri) as mlflow, _as_global_uri(mlflow, tracking_uri):
         client, entities, now = mlflow.MlflowClient(tracking_uri), mlflow.entities, int(time.time() * 1000)
         experiment_id = _experiment_id(client, experiment, tracking_uri)
-        with _run(mlflow, client, experiment_id, run_name or run_id, key) as logged:
+        with _mlflow_run(mlflow, client, experiment_id, run_name or run_id, key) as logged:
             client.log_batch(
                 logged,
-                metrics=[entities.Metric(name, value, now, 0) for name, value in _metrics(result).items()],
+                metrics=[
+                    entities.Metric(name, value, now, 0) for name, value in _metrics(run.result).items()
+                ],
                 params=[entities.Param(name, value) for name, value in _params(settings).items()],
                 tags=[entities.RunTag(name, str(value)) for name, value in all_tags.items()],
             )
-            table = evaluation.frames["metrics"].drop(columns=["slice_columns", "slice_values"])
+            table = run.evaluation.frames["metrics"].drop(columns=["slice_columns", "slice_values"])
             client.log_text(logged, table.to_csv(index=False), "spark_eval/metrics.csv")
             client.log_dict(logged, settings, "spark_eval/settings.json")
-            if findings is not None:
-                client.log_text(logged, findings.to_pandas().to_csv(index=False), "spark_eval/findings.csv")
-            if selection is not None:
-                client.log_dict(logged, selection.summary(), "spark_eval/decision.json")
+            for other in others:
+                client.log_text(logged, other.to_pandas().to_csv(index=False), f"spark_eval/{other.kind}.csv")
+            if run.selection is not None:
+                client.log_dict(logged, run.selection.summary(), "spark_eval/decision.json")
     return str(logged)
 
 
 def check_tracking(tracking_uri: str | None) -> None:
-    """Before heavy work: raise now if MLflow is missing, or its server does not answer."""
+    """Raise if MLflow is missing, or if its server does not answer. Call it before heavy work."""
     with _mlflow(tracking_uri) as mlflow:
         # Merely opening a local store would create it.
         if (tracking_uri or mlflow.get_tracking_uri()).startswith(("http", "databricks")):
@@ -155,18 +144,8 @@ def _as_global_uri(mlflow: Any, tracking_uri: str | None) -> Iterator[None]:
         mlflow.set_tracking_uri(before)
 
 
-def _require_results(result: object, **others: tuple[object, type]) -> None:
-    if not isinstance(result, Evaluation | CrossValidated):
-        raise SparkEvalError(
-            f"result must come from evaluate() or cross_validate(), not {type(result).__name__}."
-        )
-    for keyword, (given, kind) in others.items():
-        if given is not None and not isinstance(given, kind):
-            raise SparkEvalError(f"{keyword} must be a {kind.__name__}, not {type(given).__name__}.")
-
-
 def _experiment_id(client: Any, name: str | None, tracking_uri: str | None) -> str | None:
-    """None leaves the choice to MLflow, which knows of set_experiment and of a notebook's experiment."""
+    """None leaves the choice to MLflow, which knows of `set_experiment` and of a notebook's experiment."""
     if not (name or tracking_uri):
         return None
     name = name or os.environ.get("MLFLOW_EXPERIMENT_NAME") or "Default"
@@ -180,7 +159,7 @@ def _experiment_id(client: Any, name: str | None, tracking_uri: str | None) -> s
 
 
 @contextmanager
-def _run(
+def _mlflow_run(
     mlflow: Any, client: Any, experiment_id: str | None, name: str | None, key: str | None
 ) -> Iterator[str]:
     if experiment_id is None and mlflow.active_run() is not None:
@@ -191,7 +170,7 @@ def _run(
         with mlflow.start_run() as resumed:
             yield resumed.info.run_id
         return
-    tags = {} if key is None else {_OWN_RUN: key}
+    tags = {} if key is None else {_RUN_KEY_TAG: key}
     if experiment_id is None:
         run = mlflow.start_run(run_name=name, tags=tags)
         end = mlflow.end_run
@@ -207,16 +186,16 @@ def _run(
             client.delete_run(run.info.run_id)
         raise
     end("FINISHED")
-    # MLflow lets no parameter change, so a retry is a new run. Deleting only hides the old one.
+    # MLflow does not let a parameter change, so a retry is a new run. Deleting the old one only hides it.
     for earlier in (
-        client.search_runs([run.info.experiment_id], f"tags.`{_OWN_RUN}` = '{key}'") if key else []
+        client.search_runs([run.info.experiment_id], f"tags.`{_RUN_KEY_TAG}` = '{key}'") if key else []
     ):
         if earlier.info.start_time < run.info.start_time:
             client.delete_run(earlier.info.run_id)
 
 
-def _metrics(result: Evaluation | CrossValidated) -> dict[str, float]:
-    """The overall slice, as MODEL/DATASET/METRIC. Slices, which may be many, go in the CSV file."""
+def _metrics(result: Evaluation | CrossValidation) -> dict[str, float]:
+    """The overall slice, keyed as MODEL/DATASET/METRIC. Slices may be many, so they go only in the CSV file."""
     if isinstance(result, Evaluation):
         rows = overall_rows(result.frames["metrics"])
         figures = [
@@ -235,14 +214,14 @@ def _metrics(result: Evaluation | CrossValidated) -> dict[str, float]:
         ):
             if math.isfinite(value) and (class_ is None or with_classes):
                 path = "/".join(
-                    _name(name) for name in (*names, *([] if class_ is None else [f"class {class_}"]))
+                    _key_part(name) for name in (*names, *([] if class_ is None else [f"class {class_}"]))
                 )
                 found[path + suffix] = float(value)
     return found
 
 
-def _name(text: str) -> str:
-    """MLflow takes few signs in a key. A name that had others gets a hash, so that it stays distinct."""
+def _key_part(text: str) -> str:
+    """A name in the characters that MLflow allows. If it had others, a hash keeps it distinct."""
     if re.fullmatch(rf"[\w-][\w. -]{{0,{_LONGEST_NAME - 1}}}", text):
         return text
     plain = re.sub(r"[^\w-]", "_", text)[: _LONGEST_NAME - 9]

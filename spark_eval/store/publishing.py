@@ -1,152 +1,179 @@
-"""A committed run as plain Parquet tables, for readers that do not have this package."""
+"""Writing one run or period: commit its record, and then publish its tables as plain Parquet."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import from_arrow_schema
 
-from spark_eval.core.arrow import from_arrow
-from spark_eval.core.fingerprints import Fingerprint, fingerprint_of
-from spark_eval.core.packed_tables import BLOCK_BYTES, conformed, is_one_block, unpack
-from spark_eval.core.paths import without_globs
-from spark_eval.core.times import micros_of
+from spark_eval.base.paths import escape_globs
+from spark_eval.spark.arrow import from_arrow
+from spark_eval.spark.exceptions import explaining_size_limits
+from spark_eval.spark.fingerprints import fingerprint_of
 from spark_eval.store.files import EVERY_FILE_OR_FAIL, DamagedFile, SparkFiles, StoreError, back_off
-from spark_eval.store.layout import Attempt, attempts_among, records_folder, run_key, table_folder
-from spark_eval.store.reading import attempts_at, open_record
-from spark_eval.store.record import Record
-from spark_eval.store.record_rows import stamped_schema
-from spark_eval.store.run import PUBLISHED
-from spark_eval.store.stored_tables import stored_table
+from spark_eval.store.layout import RECORDS, Attempt, attempts_among
+from spark_eval.store.reading import BadRecord, open_record, with_pieces
+from spark_eval.workers.packed_tables import BLOCK_BYTES, conform_to, is_one_block, unpack
+from spark_eval.workers.records import Record
 
-# Readers may count on these folders, whatever a run holds.
-_ALWAYS = ("metrics", "confusion", "comparison", "curves", "selection")
 _ROUNDS = 8
 
 
-def publish(files: SparkFiles, record: Record, attempt: Attempt) -> None:
-    """Publish a record that was just committed, and mend what other writers of that run have done."""
-    with _stored_all_the_same(record.run_id):
-        failures = _publish_tables(files, record, attempt, _own_tables(record))
-        rivals = {found.folder for found in attempts_at(files, record.run_id)} - {attempt.folder}
-    # Another record's writer may still be at work, or have left tables that this record lacks.
-    if failures or rivals:
-        repair(files, record.run_id)
+@dataclass(frozen=True)
+class StoreEntry(ABC):
+    """One run or period in a store. Several writers may work on it at once, with no lock.
 
-
-def repair(files: SparkFiles, run_id: str) -> None:
-    """Bring a run's tables in line with its newest record.
-
-    Every writer checks after its own last change, so whichever changes a table last leaves it right.
+    The records are the truth, and the newest one counts. The plain tables are a copy for readers that do not
+    have this package. Every writer checks them after its own last change, so the last one leaves them right.
     """
-    failures: list[StoreError] = []
-    with _stored_all_the_same(run_id):
-        for round_ in range(_ROUNDS):
-            attempts = attempts_at(files, run_id)
-            record = open_record(files, attempts[-1])
-            stale = _stale_tables(files, record, attempts[-1])
-            if not stale:
-                return
-            if len(attempts) == 1 and round_ > 1 and failures:
-                break  # nobody else is in the way, so waiting will not help
-            if round_:
-                back_off(round_)
-                is_newest = attempts == attempts_at(files, run_id)
-                stale = _stale_tables(files, record, attempts[-1]) if is_newest else []
-            failures = _publish_tables(files, record, attempts[-1], stale)
-        raise failures[0] if failures else StoreError("Another writer keeps changing them.")
 
+    files: SparkFiles
+    key: str
 
-def publish_table(files: SparkFiles, record: Record, attempt: Attempt, name: str) -> None:
-    if _is_small(record, name):
-        layout = PUBLISHED[name]
-        own = from_arrow(files.spark, conformed(record.table(name), layout.arrow_schema), layout.schema)
-        finished_at = F.timestamp_micros(F.lit(micros_of(record.finished_at)))
-        rows = own.select(F.lit(record.run_id).alias("run_id"), finished_at.alias("finished_at"), "*")
-    else:
-        rows = _stored_rows(files, record, attempt, name)
-    files.write(rows, table_folder(name, run_key(record.run_id)))
+    @abstractmethod
+    def tables(self, record: Record) -> dict[str, bool]:
+        """Every plain table that an entry may have, and whether this record publishes it."""
 
+    @abstractmethod
+    def folder(self, table: str) -> str: ...
 
-def published_rows(files: SparkFiles, run_id: str, name: str) -> DataFrame:
-    reader = files.spark.read.schema(stamped_schema(PUBLISHED[name].schema)).options(**EVERY_FILE_OR_FAIL)
-    return reader.parquet(without_globs(files.root / table_folder(name, run_key(run_id))))
+    @abstractmethod
+    def schema(self, table: str) -> T.StructType: ...
 
+    @abstractmethod
+    def small_rows(self, record: Record, table: str) -> pa.Table:
+        """The plain rows of a table that is in the record's own file."""
 
-@contextmanager
-def _stored_all_the_same(run_id: str) -> Iterator[None]:
-    try:
-        yield
-    except StoreError as error:
-        raise StoreError(
-            f"Run {run_id!r} is stored, and read_results opens it, but its plain tables may be incomplete. "
-            f"{error} Writing the run again mends them."
-        ) from None
+    @abstractmethod
+    def large_rows(self, record: Record, attempt: Attempt, table: str) -> DataFrame: ...
 
+    @abstractmethod
+    def stored_but_unpublished(self, record: Record, error: StoreError) -> StoreError: ...
 
-def _is_small(record: Record, name: str) -> bool:
-    """A small table goes to Spark from the driver, which is quicker and needs no Python worker."""
-    return is_one_block(record.tables[name]) if name in record.tables else not record.has(name)
+    def attempts(self) -> list[Attempt]:
+        """Its records, oldest first."""
+        return attempts_among(self.files.below(f"{RECORDS}/{self.key}"), re.escape(self.key))
 
+    def commit(self, record: Record, earlier: list[Attempt]) -> Attempt:
+        """The entry is stored once the record's own file appears, in a folder that no other writer uses."""
+        attempt = Attempt.after(earlier, self.key, record.finished_at)
+        pieces = [
+            (table, number) for table, checksums in record.pieces.items() for number in range(len(checksums))
+        ]
+        self.files.each(
+            lambda piece: self._write(record.of_piece(*piece), attempt.piece_folder(*piece)), pieces
+        )
+        self._write(record, attempt.folder)
+        return attempt
 
-def _stored_rows(files: SparkFiles, record: Record, attempt: Attempt, name: str) -> DataFrame:
-    found, listed = files.scan(records_folder(record.run_id))
-    own = [one for one in attempts_among(listed) if one.folder == attempt.folder]
-    if found is None or not own:
-        raise StoreError(f"Its record is not listed in {files.root}.")
-    return stored_table(files, (found, listed), own[-1:], name, PUBLISHED[name].schema)
-
-
-def _publish_tables(
-    files: SparkFiles, record: Record, attempt: Attempt, tables: list[str]
-) -> list[StoreError]:
-    def failure(name: str) -> StoreError | None:
+    def open(self, attempt: Attempt) -> Record | None:
+        """A record with its pieces. None if another writer has removed it meanwhile."""
         try:
-            publish_table(files, record, attempt, name)
+            record = open_record(self.files, attempt)
+            return with_pieces(self.files, attempt, record, record.pieces)
+        except (BadRecord, StoreError):
+            if attempt in self.attempts():
+                raise
+            return None
+
+    def publish(self, record: Record, attempt: Attempt, replaced: Iterable[Attempt] = ()) -> None:
+        """Publish a record that was just committed. `replaced` are earlier ones that had the same tables."""
+        with self._explaining_failure(record):
+            tables = [table for table, is_published in self.tables(record).items() if is_published]
+            failures = self._write_tables(record, attempt, tables)
+            others = {other.folder for other in self.attempts()} - {
+                known.folder for known in (attempt, *replaced)
+            }
+        # The writer of another record may still be at work, or may have left tables that this record lacks.
+        if failures or others:
+            self.repair()
+
+    def repair(self) -> None:
+        """Rewrite the plain tables that differ from the newest record."""
+        failures: list[StoreError] = []
+        for round_ in range(_ROUNDS):
+            attempts = self.attempts()
+            if (record := self.open(attempts[-1])) is None:
+                continue
+            with self._explaining_failure(record):
+                if not (stale := self._stale_tables(record, attempts[-1])):
+                    return
+                is_alone = (
+                    len(attempts) == 1
+                )  # Then no other writer is in the way, and waiting will not help.
+                if round_ == _ROUNDS - 1 or (is_alone and round_ > 1 and failures):
+                    raise failures[0] if failures else StoreError("Another writer keeps changing them.")
+                if round_:
+                    back_off(round_)
+                    stale = self._stale_tables(record, attempts[-1]) if attempts == self.attempts() else []
+                failures = self._write_tables(record, attempts[-1], stale)
+        raise StoreError(f"Other writers keep replacing {self.key} in {self.files.root}. Write it again.")
+
+    def write_table(self, record: Record, attempt: Attempt, table: str) -> None:
+        if _is_small(record, table):
+            rows = from_arrow(self.files.spark, self.small_rows(record, table), self.schema(table))
+        else:
+            rows = self.large_rows(record, attempt, table)
+        self.files.write(rows, self.folder(table))
+
+    def read_plain(self, table: str) -> DataFrame:
+        reader = self.files.spark.read.schema(self.schema(table)).options(**EVERY_FILE_OR_FAIL)
+        return reader.parquet(escape_globs(self.files.root / self.folder(table)))
+
+    def _write(self, record: Record, folder: str) -> None:
+        rows = record.to_arrow()
+        with explaining_size_limits():
+            self.files.write(from_arrow(self.files.spark, rows, from_arrow_schema(rows.schema)), folder)
+
+    def _write_tables(self, record: Record, attempt: Attempt, tables: list[str]) -> list[StoreError]:
+        """Returns the failures, which may only mean that another writer was in the way."""
+
+        def failure_of(table: str) -> StoreError | None:
+            try:
+                self.write_table(record, attempt, table)
+            except StoreError as error:
+                return error
+            return None
+
+        return [error for error in self.files.each(failure_of, tables) if error is not None]
+
+    def _stale_tables(self, record: Record, attempt: Attempt) -> list[str]:
+        tables = list(self.tables(record))
+        are_current = self.files.each(partial(self._is_current, record, attempt), tables)
+        return [table for table, is_current in zip(tables, are_current, strict=True) if not is_current]
+
+    def _is_current(self, record: Record, attempt: Attempt, table: str) -> bool:
+        """This compares the rows, since a run that is saved again with another decision keeps its time."""
+        files, folder = self.files, self.folder(table)
+        if (count := len(files.below(folder))) != 1:
+            return count == 0 and not self.tables(record)[table]
+        try:
+            if _is_small(record, table):
+                expected = self.small_rows(record, table)
+                published = unpack(files.read(folder, most_bytes=2 * BLOCK_BYTES) or b"")
+                return bool(conform_to(published, expected.schema).equals(expected))
+            stored, columns = self.large_rows(record, attempt, table), self.schema(table)
+            fingerprint = files.reading(lambda: fingerprint_of(self.read_plain(table), columns))
+        except (pa.ArrowException, OSError, DamagedFile):
+            return False
+        return fingerprint == files.reading(lambda: fingerprint_of(stored, columns))
+
+    @contextmanager
+    def _explaining_failure(self, record: Record) -> Iterator[None]:
+        try:
+            yield
         except StoreError as error:
-            return error
-        return None
-
-    return [error for error in files.each(failure, tables) if error is not None]
+            raise self.stored_but_unpublished(record, error) from None
 
 
-def _own_tables(record: Record) -> list[str]:
-    return [name for name in PUBLISHED if name in _ALWAYS or record.has(name)]
-
-
-def _stale_tables(files: SparkFiles, record: Record, attempt: Attempt) -> list[str]:
-    current = files.each(lambda name: _is_current(files, record, attempt, name), PUBLISHED)
-    return [name for name, fine in zip(PUBLISHED, current, strict=True) if not fine]
-
-
-def _is_current(files: SparkFiles, record: Record, attempt: Attempt, name: str) -> bool:
-    """By content, since a run that is saved again with another decision keeps its time."""
-    folder = table_folder(name, run_key(record.run_id))
-    found = files.below(folder)
-    if len(found) != 1:
-        return not found and name not in _own_tables(record)
-    if not _is_small(record, name):
-        return _has_stored_rows(files, record, attempt, name)
-    schema = PUBLISHED[name].arrow_schema
-    try:
-        table = unpack(files.read(folder, most_bytes=2 * BLOCK_BYTES) or b"")
-        times = table["finished_at"].cast(pa.timestamp("us")).cast(pa.int64()).unique().to_pylist()
-        has_same_rows = conformed(table, schema).equals(conformed(record.table(name), schema))
-    except (pa.ArrowException, OSError, KeyError):
-        return False
-    return has_same_rows and set(times) <= {micros_of(record.finished_at)}
-
-
-def _has_stored_rows(files: SparkFiles, record: Record, attempt: Attempt, name: str) -> bool:
-    def fingerprint(rows: DataFrame) -> Fingerprint:
-        return fingerprint_of(rows, rows.schema)
-
-    stored = _stored_rows(files, record, attempt, name)
-    try:
-        published = files.reading(lambda: fingerprint(published_rows(files, record.run_id, name)))
-    except DamagedFile:
-        return False
-    return published == files.reading(lambda: fingerprint(stored))
+def _is_small(record: Record, table: str) -> bool:
+    """A small table goes to Spark from the driver, which is quicker and needs no Python worker."""
+    return is_one_block(record.tables[table]) if table in record.tables else not record.has(table)

@@ -1,18 +1,30 @@
-"""The atomic way into a store: a run's newest record."""
+"""Reading runs. Only a run's newest record is read, and only if it is complete."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Protocol
+from functools import partial
+from typing import Any
 
-from pyspark.sql import SparkSession
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.pandas.types import to_arrow_schema
 
-from spark_eval.core.errors import SparkEvalError, did_you_mean, listing
-from spark_eval.core.threads import Answer, Item
-from spark_eval.store.files import SparkFiles, StoreError
+from spark_eval.base.credentials import without_credentials
+from spark_eval.base.errors import SparkEvalError, did_you_mean, listing
+from spark_eval.decisions.selection.selection import Selection
+from spark_eval.evaluation.schemas import METRICS
+from spark_eval.spark.sessions import ship_worker_code
+from spark_eval.store.arrow_files import ArrowFiles
+from spark_eval.store.files import DamagedFile, SparkFiles, StoreError, StoreFiles
 from spark_eval.store.layout import (
+    PATH_IN_STORE,
     RECORDS,
     Attempt,
     Root,
@@ -21,29 +33,32 @@ from spark_eval.store.layout import (
     pieces_among,
     records_folder,
 )
-from spark_eval.store.record import Record, UnreadableRecord, damaged, decode, digest
-from spark_eval.store.run import Run, to_run
+from spark_eval.store.run import Run, restore_result, run_from_record
+from spark_eval.workers.packed_tables import unpack_in_blocks
+from spark_eval.workers.records import (
+    Record,
+    UnreadableRecord,
+    damaged,
+    decode,
+    digest,
+    rows_of_records,
+    verify_records,
+    with_run_columns,
+)
 
-_RUNS_NAMED = 5
+_MAX_RUNS_NAMED = 5
+_RUN_FIELDS = [T.StructField("run_id", T.StringType()), T.StructField("finished_at", T.TimestampType())]
+_VERIFICATION = (
+    T.StructType()
+    .add("path", "string")
+    .add("problem", "string")
+    .add("checksum", "string")
+    .add("pieces", T.ArrayType(T.StringType()))
+)
 
 
 class BadRecord(SparkEvalError):
-    damage: str | None = None  # a sentence on it with no advice, unless the record is whole
-
-
-class StoreFiles(Protocol):
-    """As `SparkFiles`. Whatever cannot be read raises a `StoreError`."""
-
-    @property
-    def root(self) -> Root: ...
-
-    def below(self, folder: str, is_large: bool = False) -> list[str]: ...
-
-    def read(self, path: str) -> bytes | None: ...
-
-    def require_access(self, folder: str) -> None: ...
-
-    def each(self, action: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]: ...
+    damage: str | None = None  # the message without the advice; None if the record is intact but too new
 
 
 def read_results(spark: SparkSession, path: str | os.PathLike[str], run_id: str | None = None) -> Run:
@@ -68,19 +83,19 @@ def read_results(spark: SparkSession, path: str | os.PathLike[str], run_id: str 
         >>> se.read_results(spark, folder).evaluation.value("recall", "new")
         0.75
     """
-    return to_run(find_record(SparkFiles.of(spark, path), run_id), spark)
+    return run_from_record(find_record(SparkFiles.of(spark, path), run_id), spark)
 
 
 def find_record(files: StoreFiles, run_id: str | None, tables: Iterable[str] | None = None) -> Record:
-    """With the pieces of these tables at hand; by default of all."""
-    current = newest_per_run(attempts_at(files, run_id))
+    """The newest record of a run, or of the latest run, with the pieces of these tables (by default all)."""
+    current = newest_per_run(attempts_of_run(files, run_id))
     if not current:
         raise _no_such_run(files, run_id)
     record = open_record(files, current[-1])
     return with_pieces(files, current[-1], record, record.pieces if tables is None else tables)
 
 
-def attempts_at(files: StoreFiles, run_id: str | None) -> list[Attempt]:
+def attempts_of_run(files: StoreFiles, run_id: str | None) -> list[Attempt]:
     """The records of one run, oldest first, or of all runs."""
     return attempts_among(files.below(records_folder(run_id), is_large=run_id is None))
 
@@ -96,10 +111,11 @@ def decoded(files: StoreFiles, attempt: Attempt, content: bytes) -> Record:
     try:
         return decode(content)
     except UnreadableRecord as problem:
-        raise unreadable(files.root, attempt, problem) from None
+        raise _unreadable(files.root, attempt, problem) from None
 
 
 def with_pieces(files: StoreFiles, attempt: Attempt, record: Record, tables: Iterable[str]) -> Record:
+    """The record with the pieces of these tables read and verified."""
     wanted = [(table, number) for table in tables for number in range(len(record.pieces.get(table, ())))]
     paths = pieces_among(files.below(attempt.pieces_folder)) if wanted else {}
 
@@ -111,13 +127,13 @@ def with_pieces(files: StoreFiles, attempt: Attempt, record: Record, tables: Ite
         except UnreadableRecord:
             piece = b""
         if digest(piece) != checksum:
-            raise bad_piece(files.root, attempt, table, number, is_listed=path is not None)
+            raise _bad_piece(files.root, attempt, table, number, is_listed=path is not None)
         return checksum, piece
 
     return replace(record, contents=dict(files.each(fetch, wanted)))
 
 
-def unreadable(root: Root, attempt: Attempt, problem: object) -> BadRecord:
+def _unreadable(root: Root, attempt: Attempt, problem: object) -> BadRecord:
     subject = f"The record {Root(root / attempt.path)}"
     error = BadRecord(f"{subject} {problem}")
     if isinstance(problem, UnreadableRecord) and problem.damage:
@@ -125,13 +141,13 @@ def unreadable(root: Root, attempt: Attempt, problem: object) -> BadRecord:
     return error
 
 
-def bad_piece(root: Root, attempt: Attempt, table: str, number: int, is_listed: bool) -> SparkEvalError:
+def _bad_piece(root: Root, attempt: Attempt, table: str, number: int, is_listed: bool) -> SparkEvalError:
     piece = attempt.piece_folder(table, number).split("/", 2)[2]
     fault = "does not match its checksum" if is_listed else "is missing"
-    return unreadable(root, attempt, damaged(f"its piece {piece} {fault}"))
+    return _unreadable(root, attempt, damaged(f"its piece {piece} {fault}"))
 
 
-def nothing_stored(files: StoreFiles) -> SparkEvalError:
+def _nothing_stored(files: StoreFiles) -> SparkEvalError:
     files.require_access(RECORDS)
     return SparkEvalError(
         f"There is no finished run in {files.root}. "
@@ -140,11 +156,11 @@ def nothing_stored(files: StoreFiles) -> SparkEvalError:
 
 
 def _no_such_run(files: StoreFiles, run_id: str | None) -> SparkEvalError:
-    others = [] if run_id is None else newest_per_run(attempts_at(files, None))
+    others = [] if run_id is None else newest_per_run(attempts_of_run(files, None))
     if not others:
-        return nothing_stored(files)
+        return _nothing_stored(files)
     names = []
-    for attempt in others[::-1][:_RUNS_NAMED]:
+    for attempt in others[::-1][:_MAX_RUNS_NAMED]:
         try:
             names.append(open_record(files, attempt).run_id)
         except SparkEvalError:
@@ -154,3 +170,136 @@ def _no_such_run(files: StoreFiles, run_id: str | None) -> SparkEvalError:
         f"There is no finished run {run_id!r} in {files.root}.{did_you_mean(run_id, names)} "
         f"{which} {listing(names)}."
     )
+
+
+def with_run_fields(schema: T.StructType) -> T.StructType:
+    return T.StructType([*_RUN_FIELDS, *schema])
+
+
+def stored_table(
+    files: SparkFiles,
+    listing: tuple[DataFrame, list[str]],
+    attempts: Sequence[Attempt],
+    table: str,
+    schema: T.StructType,
+) -> DataFrame:
+    """One table of these records as a lazy DataFrame, after workers have verified every file that it needs.
+
+    `listing` comes from `files.scan` of a folder that holds the records.
+    """
+    ship_worker_code()
+    all_files, listed = listing
+    wanted = {f"{attempt.pieces_folder}/{table}" for attempt in attempts}
+    pieces = {
+        folder: path for folder, path in pieces_among(listed).items() if folder.rpartition("-")[0] in wanted
+    }
+    records = _only(all_files, [*(attempt.path for attempt in attempts), *pieces.values()])
+    try:
+        verify = partial(verify_records, table=table, columns=to_arrow_schema(_VERIFICATION))
+        verified = records.mapInArrow(verify, _VERIFICATION)
+        by_path = {row.path: row for row in files.reading(verified.collect) or ()}
+    except DamagedFile:
+        for attempt in attempts:  # Read them one by one, so that the error can name the file.
+            with_pieces(files, attempt, open_record(files, attempt), [table])
+        raise
+    for attempt in attempts:
+        outcome = by_path.get(attempt.path)
+        if outcome is None or outcome.problem:
+            raise _unreadable(files.root, attempt, outcome.problem if outcome else damaged())
+        for number, checksum in enumerate(outcome.pieces):
+            path = pieces.get(attempt.piece_folder(table, number))
+            if path not in by_path or by_path[path].checksum != checksum:
+                raise _bad_piece(files.root, attempt, table, number, is_listed=path is not None)
+    rows = partial(rows_of_records, table=table, columns=to_arrow_schema(schema))
+    return records.select("content").mapInArrow(rows, with_run_fields(schema))
+
+
+def _only(found: DataFrame, paths: Iterable[str]) -> DataFrame:
+    """Just these files. Spark does not open a file that a condition on `_metadata` rules out."""
+    path = F.regexp_extract("_metadata.file_path", PATH_IN_STORE, 0)
+    is_wanted = F.array_contains(F.split(F.lit(" ".join(paths)), " "), path)
+    return found.where(is_wanted).select(path.alias("path"), "content")
+
+
+def read_history(spark: SparkSession, path: str | os.PathLike[str]) -> DataFrame:
+    """The metrics of every run that has finished by now, each whole and once.
+
+    Args:
+        spark: The Spark session.
+        path: The store: the folder that `write_results` was given.
+
+    Returns:
+        The metrics table, with `run_id` and `finished_at` in front. Its rows stay on the cluster.
+
+    Raises:
+        SparkEvalError: If there is no run, or a record cannot be read, is damaged or is of a later format.
+
+    Example:
+        >>> result = se.evaluate(df, task="binary", scores=["old", "new"])
+        >>> se.write_results(folder, result, run_id="monday")
+        'monday'
+        >>> recall = se.read_history(spark, folder).where("metric = 'recall'")
+        >>> sorted((row.run_id, row.model, row.value) for row in recall.collect())
+        [('monday', 'new', 0.75), ('monday', 'old', 0.5)]
+    """
+    files = SparkFiles.of(spark, path)
+    found, listed = files.scan(RECORDS, is_large=True)
+    current = newest_per_run(attempts_among(listed))
+    if found is None or not current:
+        raise _nothing_stored(files)
+    return stored_table(files, (found, listed), current, "metrics", METRICS.schema)
+
+
+def read_trend(files: StoreFiles) -> DataFrame | pd.DataFrame | None:
+    """The history that a report needs, or None if there is only one run. Without Spark, it has no slices."""
+    attempts = newest_per_run(attempts_of_run(files, None))
+    if len(attempts) <= 1:
+        return None
+    if isinstance(files, SparkFiles):
+        return read_history(files.spark, files.root.path)
+    overall = []
+    for attempt in attempts:
+        record = with_pieces(files, attempt, open_record(files, attempt), ["metrics"])
+        for block in unpack_in_blocks(record.packed("metrics"), METRICS.arrow_schema):
+            is_overall = pc.equal(pc.list_value_length(block["slice_columns"]), 0)
+            overall.append(with_run_columns(block.filter(is_overall), record))
+    return pa.concat_tables(overall).to_pandas()
+
+
+def read_decision(
+    path: str | os.PathLike[str], run_id: str | None = None, *, filesystem: Any = None
+) -> dict[str, Any]:
+    """The decision of a stored run. No Spark session is needed.
+
+    Args:
+        path: The store: a local folder, or a URL that pyarrow can open.
+        run_id: By default, the run that finished last.
+        filesystem: A `pyarrow.fs.FileSystem` with your credentials. `path` is then a path within it.
+
+    Returns:
+        What `Selection.summary()` gave.
+
+    Raises:
+        SparkEvalError: If there is no such run, it cannot be read, or it holds no selection.
+
+    Example:
+        >>> result = se.evaluate(df, task="binary", scores=["old", "new"])
+        >>> run_id = se.write_results(folder, result, selection=se.select(result, maximize="f1"))
+        >>> se.read_decision(folder, run_id)["winner"]
+        'new'
+    """
+    root = Root.of(path)
+    try:
+        record = find_record(ArrowFiles.of(root, filesystem), run_id, Selection.schemas)
+    except (OSError, pa.ArrowException) as error:
+        cause = without_credentials(str(error), root.secrets).rstrip(". ")
+        raise StoreError(
+            f"{root} cannot be read without Spark: {cause}. Check your access and try again, pass a pyarrow "
+            "filesystem as filesystem=, or use read_results."
+        ) from None
+    if "selection" not in record.results:
+        raise SparkEvalError(
+            f"Run {record.run_id!r} in {root} holds no decision. "
+            "Give the job a select section, or write_results a selection."
+        )
+    return dict(restore_result(record, "selection", Selection, None).summary())

@@ -1,149 +1,147 @@
-"""A stored run: results on their way into a record, and back."""
+"""`Run`: an evaluation with the results that go with it, and its conversion to and from a record."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, get_type_hints
 
 from pyspark.sql import SparkSession
 
-from spark_eval.core.display import as_figure, as_html
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.packed_tables import pack_in_pieces
-from spark_eval.core.table_layout import TableLayout
-from spark_eval.cross_validation.fold_results import SUMMARY, CrossValidated, StoredFolds
-from spark_eval.decisions.diagnosis.result import DIAGNOSIS_LAYOUTS, Diagnosis, DiagnosisSettings
-from spark_eval.decisions.selection.result import Selection, SelectionSettings
-from spark_eval.decisions.selection.tables import SELECTION_LAYOUTS
-from spark_eval.decisions.thresholds.result import TUNING_LAYOUTS, Tuning, TuningSettings
-from spark_eval.error_analysis.result import FINDINGS_LAYOUTS, Findings, FindingsSettings
-from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.settings import Settings
-from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
-from spark_eval.store.migrations import upgraded
-from spark_eval.store.record import Record, known_fields
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.cross_validation.cross_validation import CrossValidation
+from spark_eval.decisions.selection.views import run_blocks
+from spark_eval.evaluation.result import Evaluation, ViewedResult
+from spark_eval.evaluation.schemas import EVALUATION_SCHEMAS
+from spark_eval.evaluation.views.view import AttachedResult, EvaluationView, checked_attached
+from spark_eval.spark.table_schema import TableSchema
+from spark_eval.store.layout import new_run_id
+from spark_eval.store.migrations import upgrade_result
+from spark_eval.views.blocks import Block
+from spark_eval.views.result import Result
+from spark_eval.workers.packed_tables import pack_in_pieces
+from spark_eval.workers.records import Record, as_plain, known_fields
 
-
-class _Kind(NamedTuple):
-    """A result that is a dataclass of `settings`, `frames`, `spark` and fields of plain data."""
-
-    result: Any
-    settings: Any
-    layouts: Mapping[str, TableLayout]
-    made_by: str
-    prefix: str = ""  # of its tables' names in the record
-
-
-_KINDS = {
-    "evaluation": _Kind(Evaluation, Settings, EVALUATION_LAYOUTS, "evaluate() or cross_validate()"),
-    "pooled": _Kind(Evaluation, Settings, EVALUATION_LAYOUTS, "evaluate()", "pooled_"),
-    "selection": _Kind(Selection, SelectionSettings, SELECTION_LAYOUTS, "select()"),
-    "tuning": _Kind(Tuning, TuningSettings, TUNING_LAYOUTS, "tune_threshold()"),
-    "diagnosis": _Kind(Diagnosis, DiagnosisSettings, DIAGNOSIS_LAYOUTS, "diagnose()"),
-    "findings": _Kind(Findings, FindingsSettings, FINDINGS_LAYOUTS, "find_slices()"),
-}
-# A tuning's own evaluation is stored as the run's result.
-_NOT_IN_MANIFEST = {"settings", "frames", "spark", "fingerprints", "evaluation"}
-
-_ONLY_WITH_ROWS = ("confirmation", "gains")
-# The tables that are also written as plain Parquet, each in the store's subfolder of that name.
-PUBLISHED = {
-    **{name: layout for name, layout in EVALUATION_LAYOUTS.items() if name not in ("replicates", "gains")},
-    **SELECTION_LAYOUTS,
-    **TUNING_LAYOUTS,
-    **DIAGNOSIS_LAYOUTS,
-    **FINDINGS_LAYOUTS,
-    "summary": SUMMARY,
-}
+_UNPUBLISHED = ("replicates", "gains")
+_STORED_ONLY_WITH_ROWS = ("confirmation", "gains")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run:
-    """One stored run. What was not stored with it is None. `finished_at` is in UTC."""
+class Run(ViewedResult):
+    """One stored run. `finished_at` is in UTC.
+
+    `selection`, `tuning`, `diagnosis`, `findings` and `cross_validation` are the results that were stored with
+    the `evaluation`, or None.
+    """
+
+    schemas: ClassVar = EVALUATION_SCHEMAS
 
     run_id: str
     finished_at: datetime
     evaluation: Evaluation
-    selection: Selection | None = None
-    tuning: Tuning | None = None
-    diagnosis: Diagnosis | None = None
-    cross_validation: StoredFolds | None = None
-    findings: Findings | None = None
+    attached: Mapping[str, AttachedResult] = field(default_factory=dict)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in AttachedResult.kinds:
+            return self.attached.get(name)
+        if name in ("settings", "frames", "spark"):
+            return getattr(self.evaluation, name)
+        raise AttributeError(f"A Run has no attribute {name!r}.")
 
     @property
-    def result(self) -> Evaluation | StoredFolds:
+    def result(self) -> Evaluation | CrossValidation:
         """What `write_results` was given, ready for another `select`."""
         return self.cross_validation or self.evaluation
 
-    def plot(self, kind: str = "leaderboard", **options: Any) -> Any:
-        """A matplotlib figure.
+    def blocks(self, metrics: Sequence[str] = ()) -> list[Block]:
+        """What a job prints: the decision with the figures behind it, or else each result in full.
 
         Args:
-            kind: Any that the run's result, selection, diagnosis or findings have.
-            **options: `metric`, `model`, `dataset` and `class_`, for the kinds that they apply to.
+            metrics: Those to show beside a decision, in addition to the ones that it rests on.
         """
-        return as_figure(self, kind, **options)
+        if self.selection is not None:
+            return run_blocks(self.selection, self._view(), metrics)
+        others = [result for result in self.attached.values() if result is not self.result]
+        return [block for result in (self.result, *others) for block in result.blocks()]
 
-    def _repr_html_(self) -> str | None:
-        return as_html(self)
+    def _view(self, attached: Mapping[str, Any] | None = None) -> EvaluationView:
+        view = EvaluationView(self.evaluation, self.run_id, self.finished_at)
+        return view.with_attached({**self.attached, **(attached or {})})
 
     def __repr__(self) -> str:
         return f"Run(run_id={self.run_id!r}, finished_at='{self.finished_at:%Y-%m-%d %H:%M:%S} UTC')"
 
 
-def to_record(
-    run_id: str, result: Evaluation | CrossValidated, finished_at: datetime | None = None, **others: Any
-) -> Record:
-    results: dict[str, Any] = {}
-    tables: dict[str, list[bytes]] = {}
-    given = {"evaluation": result, **{name: other for name, other in others.items() if other is not None}}
-    if isinstance(result, CrossValidated):
-        given |= {"evaluation": result.evaluation, "pooled": result.pooled}
-        results["cross_validation"] = {"headline": result.headline, "notes": list(result.notes)}
-        tables["summary"] = pack_in_pieces(SUMMARY.to_blocks(result.frames["summary"]))
-    for name, one in given.items():
-        kind = _KINDS[name]
-        if not isinstance(one, kind.result):
-            keyword = "result" if name == "evaluation" else name
-            raise SparkEvalError(f"{keyword} must come from {kind.made_by}, but is a {type(one).__name__}.")
-        plain = {f.name: getattr(one, f.name) for f in fields(one) if f.name not in _NOT_IN_MANIFEST}
-        results[name] = {"settings": asdict(one.settings), **plain}
-        for table, layout in kind.layouts.items():
-            frame = one.frames[table]
-            if len(frame) or table not in _ONLY_WITH_ROWS:
-                tables[kind.prefix + table] = pack_in_pieces(layout.to_blocks(frame))
-    return Record.of(run_id, finished_at or datetime.now(timezone.utc), results, tables)
-
-
-def tables_of(name: str) -> list[str]:
-    """What the record calls the tables of one kind of result."""
-    return [_KINDS[name].prefix + table for table in _KINDS[name].layouts]
-
-
-def to_run(record: Record, spark: SparkSession | None) -> Run:
-    found = {name: restored(record, name, spark) for name in _KINDS}
-    pooled, folds = found.pop("pooled"), record.results.get("cross_validation")
-    if folds is not None:
-        frames = {"summary": SUMMARY.from_pieces(record.packed("summary"))}
-        found["cross_validation"] = StoredFolds(
-            found["evaluation"], pooled, frames, **known_fields(StoredFolds, folds)
+def as_run(result: Any, run_id: str | None = None, **attached: Any) -> Run:
+    """A run of an evaluation or a cross-validation. Of a `Run`, a copy in which `attached` replace its own."""
+    given = checked_attached(attached)
+    if CrossValidation.kind in given:
+        raise SparkEvalError("A cross-validation takes the place of the evaluation. Pass it as the result.")
+    if isinstance(result, Run):
+        run = result
+    elif isinstance(result, CrossValidation):
+        run = Run(new_run_id(), datetime.now(timezone.utc), result.evaluation, {result.kind: result})
+    elif isinstance(result, Evaluation):
+        run = Run(new_run_id(), datetime.now(timezone.utc), result)
+    else:
+        raise SparkEvalError(
+            f"result must come from evaluate() or cross_validate(), but is a {type(result).__name__}."
         )
-    return Run(record.run_id, record.finished_at, **found)
-
-
-def restored(record: Record, name: str, spark: SparkSession | None) -> Any:
-    """One result of a record, or None if it has none of that kind."""
-    if name not in record.results:
-        return None
-    kind = _KINDS[name]
-    frames = {
-        table: layout.from_pieces(record.packed(kind.prefix + table))
-        for table, layout in kind.layouts.items()
-    }
-    stored, frames = upgraded(name, record.results[name], frames)
-    settings = kind.settings(**known_fields(kind.settings, stored["settings"]))
-    return kind.result(
-        **known_fields(kind.result, stored) | {"settings": settings, "frames": frames, "spark": spark}
+    return replace(
+        run,
+        run_id=run.run_id if run_id is None else run_id,
+        attached=checked_attached({**run.attached, **given}),
     )
+
+
+def published_schemas() -> dict[str, TableSchema]:
+    """The tables that are also written as plain Parquet, each in the store's subfolder of that name."""
+    kinds: list[type[Result]] = [Evaluation, *AttachedResult.kinds.values()]
+    return {
+        name: schema for kind in kinds for name, schema in kind.schemas.items() if name not in _UNPUBLISHED
+    }
+
+
+def run_to_record(run: Run) -> Record:
+    results: dict[str, Result] = {"evaluation": run.evaluation, **run.attached}
+    if run.cross_validation is not None:
+        results["pooled"] = run.cross_validation.pooled
+    manifest, tables = {}, {}
+    for name, result in results.items():
+        skipped = ("frames", "spark", *getattr(result, "not_stored", ()))
+        values = {key: value for key, value in vars(result).items() if key not in skipped}
+        manifest[name] = as_plain(known_fields(type(result), values))
+        for table, schema in result.schemas.items():
+            if len(result.frames[table]) or table not in _STORED_ONLY_WITH_ROWS:
+                assert _stored_name(name, table) not in tables, f"two results have a table {table!r}"
+                tables[_stored_name(name, table)] = pack_in_pieces(schema.to_blocks(result.frames[table]))
+    return Record.of(run.run_id, run.finished_at, manifest, tables)
+
+
+def run_from_record(record: Record, spark: SparkSession | None) -> Run:
+    """A result of a kind that this installation does not know is left out."""
+    evaluation, attached = restore_result(record, "evaluation", Evaluation, spark), {}
+    for name in record.results.keys() & AttachedResult.kinds.keys():
+        kind, parts = AttachedResult.kinds[name], {}
+        if kind is CrossValidation:
+            parts = {"evaluation": evaluation, "pooled": restore_result(record, "pooled", Evaluation, spark)}
+        attached[name] = restore_result(record, name, kind, spark, **parts)
+    return Run(record.run_id, record.finished_at, evaluation, checked_attached(attached))
+
+
+def restore_result(record: Record, name: str, kind: Any, spark: SparkSession | None, **parts: Any) -> Any:
+    """The result of this name, as an instance of `kind`. `parts` are its fields that are not plain data."""
+    frames = {
+        table: schema.from_pieces(record.packed(_stored_name(name, table)))
+        for table, schema in kind.schemas.items()
+    }
+    stored, frames = upgrade_result(name, record.results[name], frames)
+    if "settings" in stored:
+        settings_type = get_type_hints(kind)["settings"]
+        parts["settings"] = settings_type(**known_fields(settings_type, stored["settings"]))
+    return kind(**known_fields(kind, stored) | parts | {"frames": frames, "spark": spark})
+
+
+def _stored_name(result: str, table: str) -> str:
+    return f"pooled_{table}" if result == "pooled" else table

@@ -1,4 +1,4 @@
-"""Writing a run: check the destination, commit the record, publish the tables."""
+"""Writing a run: `write_results` and `check_destination`."""
 
 from __future__ import annotations
 
@@ -6,52 +6,89 @@ import os
 import secrets
 from typing import Literal, get_args
 
-from pyspark.sql import SparkSession
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql import types as T
 
-from spark_eval.core.arrow import from_arrow
-from spark_eval.core.errors import SparkEvalError, require_choice
-from spark_eval.core.progress import stage, with_progress
-from spark_eval.core.sessions import active_session
-from spark_eval.core.spark_errors import naming_spark_caps
-from spark_eval.cross_validation.fold_results import CrossValidated
-from spark_eval.decisions.diagnosis.result import Diagnosis
-from spark_eval.decisions.selection.result import Selection
-from spark_eval.decisions.thresholds.result import Tuning
-from spark_eval.error_analysis.result import Findings
+from spark_eval.base.errors import SparkEvalError, require_choice
+from spark_eval.cross_validation.cross_validation import CrossValidation
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.store import publishing
+from spark_eval.evaluation.views.view import AttachedResult
+from spark_eval.spark.progress import stage, with_progress
+from spark_eval.spark.sessions import active_session
 from spark_eval.store.files import SparkFiles, StoreError
-from spark_eval.store.layout import CLAIMS, RECORDS, Attempt, is_own_file, new_run_id, run_key
-from spark_eval.store.reading import attempts_at
-from spark_eval.store.record import Record
-from spark_eval.store.run import PUBLISHED, to_record
+from spark_eval.store.layout import (
+    CLAIMS,
+    RECORDS,
+    Attempt,
+    attempts_among,
+    is_own_file,
+    run_key,
+    table_folder,
+)
+from spark_eval.store.publishing import StoreEntry
+from spark_eval.store.reading import attempts_of_run, stored_table, with_run_fields
+from spark_eval.store.run import Run, as_run, published_schemas, run_to_record
+from spark_eval.workers.packed_tables import conform_to
+from spark_eval.workers.records import Record, with_run_columns
 
 IfExists = Literal["replace", "error", "skip"]
-_CLAIM_SLOTS = 16  # few enough for the driver to list, and enough that writers seldom meet in one
+
+# Readers may rely on these folders, whatever a run holds.
+_ALWAYS_PUBLISHED = ("metrics", "confusion", "comparison", "curves", "selection")
+_CLAIM_SLOTS = 16  # few enough for the driver to list, and enough that two writers seldom pick the same one
+
+
+class StoredRun(StoreEntry):
+    def tables(self, record: Record) -> dict[str, bool]:
+        return {table: table in _ALWAYS_PUBLISHED or record.has(table) for table in published_schemas()}
+
+    def folder(self, table: str) -> str:
+        return table_folder(table, self.key)
+
+    def schema(self, table: str) -> T.StructType:
+        return with_run_fields(published_schemas()[table].schema)
+
+    def small_rows(self, record: Record, table: str) -> pa.Table:
+        return with_run_columns(
+            conform_to(record.table(table), published_schemas()[table].arrow_schema), record
+        )
+
+    def large_rows(self, record: Record, attempt: Attempt, table: str) -> DataFrame:
+        """Workers read them from the record's files, so they are not sent from the driver again."""
+        contents, paths = self.files.scan(f"{RECORDS}/{self.key}")
+        listed = [other for other in attempts_among(paths) if other.folder == attempt.folder]
+        if contents is None or not listed:
+            raise StoreError(f"Its record is not listed in {self.files.root}.")
+        return stored_table(
+            self.files, (contents, paths), listed[-1:], table, published_schemas()[table].schema
+        )
+
+    def stored_but_unpublished(self, record: Record, error: StoreError) -> StoreError:
+        return StoreError(
+            f"Run {record.run_id!r} is stored, and read_results opens it, but its plain tables may be incomplete. "
+            f"{error} Writing the run again mends them."
+        )
 
 
 @with_progress
 def write_results(
     path: str | os.PathLike[str],
-    result: Evaluation | CrossValidated,
+    result: Evaluation | CrossValidation | Run,
     *,
-    selection: Selection | None = None,
-    tuning: Tuning | None = None,
-    diagnosis: Diagnosis | None = None,
-    findings: Findings | None = None,
     run_id: str | None = None,
     if_exists: IfExists = "replace",
+    **attached: AttachedResult | None,
 ) -> str:
     """Store a run. A write that is cut short leaves every finished run readable.
 
     Args:
         path: The store: a folder on any filesystem that Spark can write to.
-        result: An evaluation or a cross-validation.
-        selection, tuning, diagnosis, findings: Other results to keep with it.
+        result: An evaluation or a cross-validation. A `Run` brings its own id, time and other results.
         run_id: Any text. By default, the UTC time and a random suffix.
         if_exists: What to do if that run is stored already: "replace", "error" or "skip".
+        **attached: Other results to keep with it: `selection`, `tuning`, `diagnosis` and `findings`.
 
     Returns:
         The run's id.
@@ -64,25 +101,16 @@ def write_results(
         >>> se.write_results(folder, result, run_id="monday")
         'monday'
     """
-    run_id = new_run_id() if run_id is None else run_id
-    record = to_record(
-        run_id, result, selection=selection, tuning=tuning, diagnosis=diagnosis, findings=findings
-    )
-    evaluation = result if isinstance(result, Evaluation) else result.evaluation
-    write_record(SparkFiles.of(evaluation.spark or active_session("write_results"), path), record, if_exists)
-    return run_id
-
-
-def write_record(files: SparkFiles, record: Record, if_exists: IfExists) -> None:
-    earlier = _earlier_attempts(files, record.run_id, if_exists)
-    if earlier is None:
-        return
-    if not files.below(CLAIMS):
-        _check_new_store(files)
-        claim(files)
-    stage(f"Writing run {record.run_id} to {files.root}")
-    attempt = commit(files, record, earlier, run_key(record.run_id))
-    publishing.publish(files, record, attempt)
+    run = as_run(result, run_id, **attached)
+    files = SparkFiles.of(run.spark or active_session("write_results"), path)
+    if (earlier := _earlier_attempts(files, run.run_id, if_exists)) is not None:
+        if not files.below(CLAIMS):
+            _check_new_store(files)
+            claim(files)
+        stage(f"Writing run {run.run_id} to {files.root}")
+        entry, record = StoredRun(files, run_key(run.run_id)), run_to_record(run)
+        entry.publish(record, entry.commit(record, earlier))
+    return run.run_id
 
 
 def check_destination(
@@ -117,7 +145,9 @@ def check_destination(
 
 
 def claim(files: SparkFiles) -> None:
-    """Write a tiny file. Later writers see it, and need not look through every run for foreign files."""
+    """Write a tiny file that marks the folder as a store, so that later writers need not search it for
+    foreign files.
+    """
     marker = files.spark.range(0, 1, 1, 1).select(F.lit("spark-eval result store").alias("this_folder"))
     *first_choices, last_choice = secrets.SystemRandom().sample(range(_CLAIM_SLOTS), 3)
     for slot in first_choices:
@@ -128,36 +158,24 @@ def claim(files: SparkFiles) -> None:
     return files.write(marker, f"{CLAIMS}/{last_choice}")
 
 
-def commit(files: SparkFiles, record: Record, earlier: list[Attempt], key: str) -> Attempt:
-    """A run or period is stored once the record's own file appears, in a folder that no other writer uses."""
-    attempt = Attempt.after(earlier, key, record.finished_at)
-    pieces = [(table, number) for table, own in record.pieces.items() for number in range(len(own))]
-    files.each(lambda at: _write_file(files, record.of_piece(*at), attempt.piece_folder(*at)), pieces)
-    _write_file(files, record, attempt.folder)
-    return attempt
-
-
-def _write_file(files: SparkFiles, record: Record, folder: str) -> None:
-    rows = record.to_arrow()
-    with naming_spark_caps():
-        files.write(from_arrow(files.spark, rows, from_arrow_schema(rows.schema)), folder)
-
-
 def _earlier_attempts(files: SparkFiles, run_id: str | None, if_exists: str) -> list[Attempt] | None:
-    """None if the write is to be skipped. Skipping still mends a run that was only half published."""
+    """The run's records so far, or None if the write is to be skipped.
+
+    Skipping still repairs a run that was only half published.
+    """
     require_choice("if_exists", if_exists, get_args(IfExists))
-    earlier = [] if run_id is None else attempts_at(files, run_id)
+    earlier = [] if run_id is None else attempts_of_run(files, run_id)
     if earlier and if_exists == "error":
         raise SparkEvalError(
             f"Run {run_id!r} is already stored in {files.root}. "
             "Use another run_id, or set if_exists to 'replace' or 'skip'."
         )
     if earlier and if_exists == "skip":
-        publishing.repair(files, str(run_id))
+        StoredRun(files, run_key(run_id)).repair()
         return None
     return earlier
 
 
 def _check_new_store(files: SparkFiles) -> None:
-    files.refuse_foreign([RECORDS, *PUBLISHED], is_own_file)
+    files.refuse_foreign_files([RECORDS, *published_schemas()], is_own_file)
     files.require_shared_folder()

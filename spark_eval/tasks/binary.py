@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
-from spark_eval.core.classes import Class, words_among
-from spark_eval.core.columns import is_text, literal
-from spark_eval.core.errors import SparkEvalError, listing
+from spark_eval.base.classes import Class, words_among
+from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.metrics.registry import BINARY, BY_CLASS, CLASSIFICATION, Definition
+from spark_eval.spark.columns import is_text, literal
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, ClassCounts, Counts
 from spark_eval.statistics.data import Statistics

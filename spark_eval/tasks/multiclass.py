@@ -10,9 +10,9 @@ from typing import ClassVar
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.core.classes import Class
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.limits import MOST_CLASSES
+from spark_eval.base.classes import Class
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import MOST_CLASSES
 from spark_eval.metrics.registry import AVERAGED, BY_CLASS, CLASSIFICATION, MULTICLASS, Definition
 from spark_eval.statistics.arrays import Array, distinct_combinations, positions_in, sum_of_others
 from spark_eval.statistics.counts import ClassCounts, CountsByClass
@@ -37,12 +37,7 @@ from spark_eval.tasks.base.classifier import (
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.score_shapes import Softmax
-from spark_eval.tasks.base.suspect_classes import (
-    LOGIT_OUTSIDE,
-    NOT_THE_BEST,
-    confusion_notes,
-    overruled_note,
-)
+from spark_eval.tasks.base.suspect_classes import LOGIT_OUTSIDE, NOT_THE_BEST, confusion_notes, overruled_note
 from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
 
 SUM_TOLERANCE = 0.02  # probabilities rounded for export do not add up exactly

@@ -6,9 +6,10 @@ import pytest
 
 import spark_eval as se
 from spark_eval.cli.arguments import parse_arguments
-from spark_eval.cli.config import load_document, sections
+from spark_eval.cli.config import sections
 from spark_eval.cli.config.document import parse_document
-from spark_eval.cli.config.jobs import EvaluateJob, SplitJob
+from spark_eval.cli.config.loading import load_document
+from spark_eval.cli.config.sections import EvaluateJob, SplitJob
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.session import Session
 
@@ -140,7 +141,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" fo
         (CLEAN + "run_id: !!python/name:os.sep x\n", "line 13: YAML tags are not supported"),
         (CLEAN + "run_id: {{ ds }}\n", "line 13: a key must be a plain name"),
         (CLEAN + "run_id: \x00\n", "line 13: there is a control character"),
-        ("a: &a [*a]", "line 1: this alias names no finished anchor"),
+        ("a: &a [*a]", "line 1: values are nested more than 20 deep"),
         ("a: " + "[" * 100_000, "line 1: values are nested more than 20 deep"),
         (LAUGHS, "more than 100,000 values"),
         ("#" * 1_000_001, "larger than 1,000,000 bytes"),
@@ -267,7 +268,7 @@ def test_a_switch_takes_a_value_but_leaves_the_input_alone(load):
         (
             sections.MlflowSection,
             "log_to_mlflow",
-            {"result", "selection", "tuning", "diagnosis", "findings", "run_id"},
+            {"result", "selection", "attached", "run_id"},
         ),
     ],
 )

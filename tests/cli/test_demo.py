@@ -13,8 +13,8 @@ import pytest
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import spark_eval as se
-from spark_eval.cli.commands import demo_job
-from spark_eval.cli.config import jobs
+from spark_eval.cli.commands import demo as demo_job
+from spark_eval.cli.config import sections as jobs
 from spark_eval.cli.config.document import Document, parse_document
 from spark_eval.cli.config.validation import validate
 from tests.cli.conftest import ROOT

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.cli.commands import period_history, split_job
 from spark_eval.cli.main import run
+from spark_eval.store.periods import judging as period_history
+from spark_eval.store.splits import writing as split_writing
 from tests.cli.test_split_job import HALVES, files
 from tests.monitoring.rows import timed_rows
 
@@ -164,7 +165,11 @@ def test_a_finished_split_gives_way_only_to_one_that_moves_no_row(cli, tmp_path)
 
 @pytest.mark.parametrize("seeds", [(1, 1), (1, 2)])
 def test_of_two_split_jobs_on_one_folder_one_wins_whole(spark, tmp_path, monkeypatch, seeds):
-    table, both_planned, locked = saved(ROWS[["id"]], tmp_path / "p.parquet"), Barrier(2), split_job.locked
+    table, both_planned, locked = (
+        saved(ROWS[["id"]], tmp_path / "p.parquet"),
+        Barrier(2),
+        split_writing.locked,
+    )
 
     def together(*arguments):
         both_planned.wait(60)
@@ -173,7 +178,7 @@ def test_of_two_split_jobs_on_one_folder_one_wins_whole(spark, tmp_path, monkeyp
     def split(seed):
         return run(["split", str(table), *HALVES, "--seed", str(seed), "--output", str(tmp_path / "out")])
 
-    monkeypatch.setattr(split_job, "locked", together)
+    monkeypatch.setattr(split_writing, "locked", together)
     with ThreadPoolExecutor(2) as pool:
         statuses = list(pool.map(split, seeds))
     assert sorted(statuses) == [0, 2]

@@ -9,10 +9,10 @@ import pytest
 from pyspark.sql import SparkSession
 
 from spark_eval.cli import session as sessions
-from spark_eval.cli.commands import evaluate_job
+from spark_eval.cli.commands import evaluate as evaluate_job
 from spark_eval.cli.main import main
 from spark_eval.cli.session import Session
-from spark_eval.core import progress
+from spark_eval.spark import progress
 from tests.cli.conftest import ROOT
 
 JOB = ["evaluate", "in.csv", "--task", "binary"]

@@ -1,5 +1,4 @@
 import json
-from functools import partial
 from types import SimpleNamespace
 
 import pandas as pd
@@ -7,8 +6,8 @@ import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 import spark_eval as se
-from spark_eval.cli.commands import monitor_job, period_history
-from spark_eval.cli.config.jobs import MonitorJob
+from spark_eval.cli.config.sections import MonitorSection
+from spark_eval.store.periods import judging as period_history
 from tests.cli.conftest import ROOT
 from tests.monitoring.rows import timed_rows
 from tests.monitoring.test_monitor import day, periods
@@ -149,11 +148,11 @@ def judged_from_a_store(monkeypatch, past, **monitor):
         return found
 
     monkeypatch.setattr(period_history, "read_states", read_states)
-    monkeypatch.setattr(period_history, "stored_terms", lambda _: [past.states[0].terms])
+    monkeypatch.setattr(period_history, "stored_settings", lambda _: [past.states[0].shared_settings])
     monkeypatch.setattr(period_history, "stored_numbers", lambda *_: [one.number for one in past.states])
-    job = MonitorJob(monitor=monitor)
+
     files = SimpleNamespace(spark=None, root="store")
-    return period_history.judge_store(files, job, partial(monitor_job._judge, job))[1], len(read)
+    return period_history.judge_store(files, MonitorSection(**monitor).keywords())[1], len(read)
 
 
 def test_the_job_reads_back_as_far_as_an_answer_takes_and_no_further(monkeypatch):

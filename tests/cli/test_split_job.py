@@ -7,7 +7,7 @@ import pytest
 
 import spark_eval as se
 from spark_eval.cli.session import Session
-from spark_eval.store.split_folder import SplitFolder
+from spark_eval.store.splits.folder import SplitFolder
 
 HALVES = ["--parts", "train=0.8", "test=0.2", "--key", "id"]
 

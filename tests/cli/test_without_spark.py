@@ -6,10 +6,10 @@ import pytest
 
 import spark_eval as se
 from spark_eval.cli.arguments import parse_arguments
-from spark_eval.cli.config import load_document
+from spark_eval.cli.config.loading import load_document
 from spark_eval.cli.session import Session
-from spark_eval.core import packed_tables
-from spark_eval.store import record
+from spark_eval.workers import packed_tables
+from spark_eval.workers import records as record
 from tests.store.made import snapshot
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.core.calendars import Calendar
-from spark_eval.core.times import length_of
+from spark_eval.base.calendars import Calendar
+from spark_eval.base.times import parse_duration
 
 ZONES = ["UTC", "America/New_York", "Asia/Kolkata", "America/Sao_Paulo", "-03:30"]
 
@@ -52,7 +52,7 @@ def test_the_hour_that_comes_twice_has_two_names():
 def test_days_before_a_midnight_are_a_midnight():
     calendar = Calendar.of("day", "America/New_York")
     number = calendar.boundary("2024-03-12", "since")
-    assert calendar.moved(calendar.start(number), length_of("3 days", "gap"), -1) == calendar.start(
+    assert calendar.moved(calendar.start(number), parse_duration("3 days", "gap"), -1) == calendar.start(
         number - 3
     )
 

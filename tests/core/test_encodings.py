@@ -2,7 +2,7 @@
 
 import pytest
 
-from spark_eval.core.encodings import decode_text, encoding_of
+from spark_eval.readers.encodings import decode_text, encoding_of
 
 TEXTS = ["y,c\n1,a\n", "y,c\n1,Sœst €\n0,naïve façade\n", "y,c\n1,§±\n0,¿½\n", "y,c\r\n1,“a” – b…\r\n"]
 

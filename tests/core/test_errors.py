@@ -1,6 +1,6 @@
 import pytest
 
-from spark_eval.core.errors import SparkEvalError, SparkEvalWarning, listing, warn
+from spark_eval.base.errors import SparkEvalError, SparkEvalWarning, listing, warn
 
 LONG = "word " * 20_000
 

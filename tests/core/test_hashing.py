@@ -3,7 +3,7 @@
 import pytest
 
 import spark_eval as se
-from spark_eval.core.hashing import content_hash, identity_hash, salt
+from spark_eval.spark.hashing import content_hash, identity_hash, salt
 from tests.splits.helpers import pandas_of, setting
 
 KEYS = {

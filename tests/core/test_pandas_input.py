@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.core.columns import find_field
-from spark_eval.core.pandas_input import from_pandas, to_arrow
+from spark_eval.spark.columns import find_field
+from spark_eval.spark.frames import from_pandas, to_arrow
 
 NOON = dt.datetime(2024, 7, 1, 12)
 

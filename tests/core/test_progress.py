@@ -8,8 +8,8 @@ import pytest
 
 from spark_eval.cli import session
 from spark_eval.cli.console import Console
-from spark_eval.core import progress, status_line
-from spark_eval.core.progress import begin_pass, expect_passes, with_progress
+from spark_eval.spark import progress
+from spark_eval.spark.progress import begin_pass, with_progress
 
 
 class Terminal(io.StringIO):
@@ -31,9 +31,9 @@ class Terminal(io.StringIO):
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0)
-    monkeypatch.setattr(status_line, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(status_line, "TICK_SECONDS", 0.005)
-    monkeypatch.setattr(progress, "_spark_draws", lambda: False)
+    monkeypatch.setattr("tqdm.std.time", lambda: clock.now)
+    monkeypatch.setattr(progress, "TICK_SECONDS", 0.005)
+    monkeypatch.setattr(progress, "_spark_draws_a_bar", lambda: False)
     return clock
 
 
@@ -46,14 +46,14 @@ def on(monkeypatch, stream, name="stderr"):
 def work(clock, screen):
     """Gives the screen as it is in each pass. They begin at 0, 65 and 3,700 seconds."""
     seen = []
-    expect_passes(2)
+
     for clock.now, name in ((0, "Counting"), (65, "Sampling"), (3700, "Sorting")):
-        begin_pass(name, is_extra=name == "Sampling")
+        begin_pass(name)
         seen.append(getattr(screen, "lines", None))
     return seen
 
 
-SHOWN = [[""], ["se.work: Sampling (pass 2 of 3), 1:05"], ["se.work: Sorting (pass 3 of 3), 1:01:40"]]
+SHOWN = [[""], ["se.work: Sampling (pass 2), 01:05"], ["se.work: Sorting (pass 3), 1:01:40"]]
 
 
 def test_a_terminal_shows_the_pass_and_the_time_once_a_call_is_long(monkeypatch, clock):
@@ -84,15 +84,16 @@ def test_a_level_on_the_logger_turns_the_line_off(monkeypatch, clock, caplog, le
     with caplog.at_level(level, "spark_eval"):
         work(clock, screen)
     assert screen.getvalue() == ""
-    assert caplog.messages[-1:] == (["Sorting (pass 3 of 3)"] if level == logging.INFO else [])
+    assert caplog.messages[-1:] == (["Sorting (pass 3)"] if level == logging.INFO else [])
 
 
-def test_beside_sparks_own_bar_each_pass_gets_a_line(monkeypatch, clock):
-    monkeypatch.setattr(progress, "_spark_draws", lambda: True)
-    monkeypatch.setattr(status_line, "TICK_SECONDS", 60)
+def test_the_line_goes_below_sparks_own_bar(monkeypatch, clock):
+    monkeypatch.setattr(progress, "_spark_draws_a_bar", lambda: True)
     screen = on(monkeypatch, Terminal())
     work(clock, screen)
-    assert screen.lines == [*SHOWN[1], *SHOWN[2], ""]
+    down, up = "\n", "\x1b[A"
+    assert f"{down}\r{SHOWN[1][0]}{up}" in screen.getvalue()
+    assert screen.getvalue().count(down) == screen.getvalue().count(up)
 
 
 def test_the_clock_runs_within_a_pass_and_an_error_clears_it(monkeypatch, clock):
@@ -106,7 +107,7 @@ def test_the_clock_runs_within_a_pass_and_an_error_clears_it(monkeypatch, clock)
             time.sleep(0.005)
         raise ValueError(screen.lines[0])
 
-    with pytest.raises(ValueError, match=r"^se.fail: Counting \(pass 1\), 0:07$"):
+    with pytest.raises(ValueError, match=r"^se.fail: Counting \(pass 1\), 00:07$"):
         fail()
     assert screen.lines == [""]
 
@@ -114,7 +115,7 @@ def test_the_clock_runs_within_a_pass_and_an_error_clears_it(monkeypatch, clock)
 def test_a_command_shows_its_stage_until_it_has_something_to_say(monkeypatch, clock):
     screen, console = on(monkeypatch, Terminal()), Console()
     with console.listening():
-        assert work(clock, screen)[1] == ["Sampling (pass 2 of 3), 1:05"]
+        assert work(clock, screen)[1] == ["Sampling (pass 2), 01:05"]
         console.tell("Done")
     assert screen.lines == ["Done", ""]
 

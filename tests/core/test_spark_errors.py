@@ -1,6 +1,6 @@
 """One sentence of a Spark error, wherever it is shown."""
 
-from spark_eval.core.spark_errors import cause
+from spark_eval.spark.exceptions import root_cause
 from spark_eval.store.layout import Root
 
 
@@ -12,7 +12,7 @@ def test_the_deepest_cause_is_given_without_java_or_credentials():
         "Caused by: java.io.IOException: Denied for hunter22 at https://store.example/x?sig=abc\n"
         "\t... 3 more\n"
     )
-    assert cause(Exception(trace), ["hunter22"]) == "Denied for *** at https://store.example/x?sig=***."
+    assert root_cause(Exception(trace), ["hunter22"]) == "Denied for *** at https://store.example/x?sig=***."
 
 
 def test_a_store_hides_every_form_of_credential_that_a_reader_does():

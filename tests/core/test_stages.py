@@ -2,7 +2,7 @@
 
 import pytest
 
-from spark_eval.core.stages import dataset_order
+from spark_eval.base.stages import dataset_order
 from tests.decisions.built import evaluation, value
 
 

@@ -6,11 +6,11 @@ import pickle
 from pyspark import cloudpickle
 
 import spark_eval as se
-from spark_eval.core.worker_code import send_code_with_tasks
-from spark_eval.decisions.grammar import parse_constraint
-from spark_eval.decisions.thresholds import search
 from spark_eval.engine.sorting import block_tasks, knots, packing, rank_sums, wire
+from spark_eval.metrics.grammar import parse_constraint
+from spark_eval.spark.sessions import ship_worker_code
 from spark_eval.tasks.base.task import task_named
+from spark_eval.workers import threshold_search as search
 from tests.statistics.built import metrics_of_predictions
 
 
@@ -21,7 +21,7 @@ class WithoutThePackage(pickle.Unpickler):
 
 
 def test_the_score_ranges_and_every_tunable_metric_travel_whole():
-    send_code_with_tasks()
+    ship_worker_code()
     custom = se.Metric("mine", "higher", from_counts=lambda tp: tp).definition()
     definitions = [task_named("binary").metric(name) for name in metrics_of_predictions("binary")]
     workers = [
@@ -38,7 +38,7 @@ def test_the_score_ranges_and_every_tunable_metric_travel_whole():
 
 
 def test_a_users_function_may_mention_the_package():
-    send_code_with_tasks()
+    ship_worker_code()
     assert pickle.loads(cloudpickle.dumps(lambda: (se.__version__, se.evaluate)))() == (
         se.__version__,
         se.evaluate,

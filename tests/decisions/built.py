@@ -1,9 +1,8 @@
 """Evaluations made from chosen numbers, so that decisions can be tested without Spark."""
 
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.settings import Settings
+from spark_eval.evaluation.schemas import EVALUATION_SCHEMAS, EvaluationSettings
 from spark_eval.evaluation.slices import slice_name
-from spark_eval.evaluation.tables import EVALUATION_LAYOUTS
 from spark_eval.metrics.registry import direction_of
 
 
@@ -42,8 +41,8 @@ def evaluation(values, cells=(), spark=None, **settings):
         row | dict(zip(("lower", "upper"), row.get("paired", (None, None)), strict=True)) for row in values
     ]
     rows = {"metrics": values, "confusion": cells, "comparison": paired}
-    frames = {name: layout.from_rows(rows.get(name, ())) for name, layout in EVALUATION_LAYOUTS.items()}
-    return Evaluation(Settings(**defaults | settings), frames, spark=spark)
+    frames = {name: layout.from_rows(rows.get(name, ())) for name, layout in EVALUATION_SCHEMAS.items()}
+    return Evaluation(EvaluationSettings(**defaults | settings), frames, spark=spark)
 
 
 def by_model(selection, column):

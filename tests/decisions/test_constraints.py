@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.decisions.constraints import Constraint
-from spark_eval.decisions.grammar import parse_constraint, parse_constraints, parse_metric
+from spark_eval.metrics.constraints import Constraint
+from spark_eval.metrics.grammar import parse_constraint, parse_constraints, parse_metric
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 import spark_eval as se
-from spark_eval.decisions.goal import Goal
+from spark_eval.evaluation.goal import Goal
 
 
 def test_a_goal_says_which_metrics_and_slicings_it_needs():

@@ -6,8 +6,8 @@ import pytest
 from pyspark.ml.functions import array_to_vector
 
 import spark_eval as se
-from spark_eval.core.derived_columns import with_derived
 from spark_eval.engine import scan
+from spark_eval.spark.derived_columns import with_derived
 from tests.support import with_settings
 
 MODELS = list("abcd")

@@ -26,7 +26,7 @@ def df(spark):
 class WithoutSparkOrCode(pickle.Unpickler):
     def find_class(self, module, name):
         assert module.startswith(
-            ("spark_eval.statistics", "spark_eval.core.classes", "pyarrow", "builtins")
+            ("spark_eval.statistics", "spark_eval.base.classes", "pyarrow", "builtins")
         ), module
         return super().find_class(module, name)
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.evaluation.tables import GAINS
+from spark_eval.evaluation.schemas import GAINS
 from spark_eval.statistics.gains import SHARES_OVERALL
 from tests.decisions.built import place
 from tests.reporting.examples import (

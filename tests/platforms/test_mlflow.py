@@ -16,7 +16,7 @@ import pytest
 
 import spark_eval as se
 from spark_eval.cli.main import run
-from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
+from spark_eval.cross_validation.cross_validation import SUMMARY, CrossValidation
 from tests.decisions.built import evaluation, value
 from tests.platforms.programs import free_port
 from tests.reporting.examples import findings
@@ -150,7 +150,7 @@ def test_odd_names_stay_distinct(uri, client):
 
 def test_a_cross_validation_logs_its_summary(uri, client, result):
     summary = SUMMARY.from_rows([{"model": "a", "metric": "f1", "mean": 0.8, "std": 0.05, "pooled": 0.79}])
-    logged = se.log_to_mlflow(StoredFolds(result, result, {"summary": summary}, "mean"), tracking_uri=uri)
+    logged = se.log_to_mlflow(CrossValidation(result, result, {"summary": summary}, "mean"), tracking_uri=uri)
     assert client.get_run(logged).data.metrics == {"a/mean/f1": 0.8, "a/std/f1": 0.05, "a/pooled/f1": 0.79}
 
 

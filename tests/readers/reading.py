@@ -3,7 +3,8 @@
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.readers import InputSource, Needs, read_table
+from spark_eval.readers import read_table
+from spark_eval.readers.source import InputSource, Needs
 
 
 def saved(folder, content, name="t.csv", encoding="utf-8"):

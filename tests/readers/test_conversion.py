@@ -5,10 +5,10 @@ import random
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.readers import InputSource, Needs
 from spark_eval.readers.options import Options
 from spark_eval.readers.request import RawTable, ReadRequest
 from spark_eval.readers.shaping import shaped
+from spark_eval.readers.source import InputSource, Needs
 from tests.readers.reading import columns, read, refusal, saved
 from tests.support import frame
 

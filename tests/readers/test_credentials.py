@@ -3,7 +3,8 @@ import traceback
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.readers import InputSource, Needs, read_table, redact
+from spark_eval.readers import read_table
+from spark_eval.readers.source import InputSource, Needs, redact
 
 SECRET = "s3cr/et@+1"
 

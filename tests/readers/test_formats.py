@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.readers import InputSource, Needs, columnar, read_table
+from spark_eval.readers import columnar, read_table
+from spark_eval.readers.source import InputSource, Needs
 from tests.readers.reading import columns, read, refusal, saved
 from tests.support import frame, spark_jobs
 

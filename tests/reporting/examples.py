@@ -7,8 +7,8 @@ from xml.etree.ElementTree import Element, SubElement
 import pandas as pd
 
 import spark_eval as se
-from spark_eval.error_analysis.result import FINDINGS, FindingsSettings
-from spark_eval.evaluation.tables import CURVES
+from spark_eval.error_analysis.findings import FINDINGS, FindingsSettings
+from spark_eval.evaluation.schemas import CURVES
 from tests.decisions.built import cell, evaluation, place, value
 
 ODD_NAMES = ["<script>alert(1)</script>", "$x$", "_hidden", '日本 "a" & \\$b']

@@ -50,22 +50,27 @@ def page(html):
     return parsed(html)
 
 
-def test_each_link_leads_to_a_section_and_nothing_else_has_an_id(html, page):
-    ids = [found.get("id") for found in page.iter() if "id" in found.attrib]
+def test_each_link_leads_to_a_section_and_no_id_repeats(html, page):
+    every_id = [element.get("id") for element in page.iter() if "id" in element.attrib]
+    of_charts = [element.get("id") for chart in page.iter("svg") for element in chart.iter()]
+    assert len(set(every_id)) == len(every_id)
+    ids = [name for name in every_id if name not in of_charts]
     assert ids == [
         "what-was-evaluated",
         "leaderboard",
         "constraints",
+        "what-to-fix-next",
         "disparity",
         "worst-slices",
         "confusion",
         "curves",
-        "what-to-fix-next",
         "trend",
     ]
-    assert re.findall(r'(?:href|src)="([^"]*)"', html) == [f"#{name}" for name in ids]
+    links = re.findall(r'(?:href=|src=|url\()"?([^")]*)', html)
+    assert links[: len(ids)] == [f"#{name}" for name in ids]
+    assert set(links) <= {f"#{name}" for name in every_id}
     assert len(page.findall(".//svg")) == 7
-    assert not re.search(r"url\(|@import|https?:|<script", html)
+    assert not re.search(r"@import|https?:|<script", html)
 
 
 def test_tables_hold_the_values_of_the_result(page):

@@ -8,14 +8,15 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.decisions.thresholds.result import TUNING, TuningSettings
-from spark_eval.splits.audit.result import AUDIT, finding
+from spark_eval.decisions.thresholds.tuning import TUNING
+from spark_eval.evaluation.goal import GoalSettings
+from spark_eval.splits.audit.split_audit import AUDIT, finding
 from tests.reporting.examples import ODD_NAMES, binary, chosen, of_class, parsed, rows_of, section, text
 
 ODD = ODD_NAMES[0]
 RESULT = binary(new=ODD)
 TUNED = se.Tuning(
-    TuningSettings("f1", "maximize", "dev", ["precision > 0.9"]),
+    GoalSettings("f1", "maximize", "dev", ["precision > 0.9"]),
     {ODD: 0.123456789, "old": None},
     {
         "tuning": TUNING.from_rows(
@@ -39,10 +40,14 @@ PLAIN = pd.DataFrame({"model": [ODD, "b"], "cost": [1.0, 2.0]})
         (chosen(RESULT), f"Ship {ODD}"),
         (chosen(binary(new=ODD, paired=0.15), confident=False), "Close call It cannot be told from old."),
         (se.select(PLAIN, minimize="cost"), "Goal: the lowest cost"),
-        (se.Run(ODD, datetime(2024, 6, 1), RESULT, chosen(RESULT)), f"run {ODD} 2024-06-01 00:00 UTC Ship"),
-        (se.diagnose(RESULT, "f1", model=ODD), "dev to test bottleneck 0.800 → 0.600"),
+        (
+            se.Run(ODD, datetime(2024, 6, 1), RESULT, {"selection": chosen(RESULT)}),
+            f"run {ODD} 2024-06-01 00:00 UTC Ship",
+        ),
+        (se.diagnose(RESULT, "f1", model=ODD), "dev 0.800 test bottleneck 0.600"),
         (se.diagnose({"train": 0.04, "dev": 0.11}), "regularization"),
-        (TUNED, f"{ODD} 0.123456789 0.800 old - - old: No threshold will do."),
+        (TUNED, f"{ODD} 0.123456789 0.800 old - -"),
+        (TUNED, "old: No threshold will do."),
         (AUDITED, f"key_overlap failed {ODD} 3 leak."),
     ],
     ids=lambda given: type(given).__name__,
@@ -69,7 +74,7 @@ def test_a_report_displays_as_its_page():
     html = se.report(RESULT, tuning=TUNED)
     shown, page = parsed(html._repr_html_()), parsed(html)
     assert list(map(text, shown.iter("section"))) == list(map(text, page.iter("section"))) != []
-    assert not [found for found in shown.iter() if "id" in found.attrib]
+    assert not [section for section in shown.iter("section") if "id" in section.attrib]
     assert len(repr(html)) < 80
     thresholds = section(page, "thresholds")
     assert rows_of(thresholds)[1] == [ODD, "0.123456789", "0.800"]

@@ -8,8 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import PredefinedSplit, cross_val_score
 
 import spark_eval as se
-from spark_eval.store.run import to_record, to_run
+from spark_eval.store.run import run_from_record
 from tests.reporting.examples import figure_texts, history, of_class, parsed, rows_of, section, text
+from tests.support import record_of
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +29,7 @@ def test_a_stored_binary_run_with_its_history(spark, rows):
         rows, "binary", scores=["a", "b", "c"], key="id", baseline="a", confidence=0.95, curves=True
     )
     choice = se.select(result, maximize="f1")
-    run = to_run(to_record("second", result, selection=choice), spark)
+    run = run_from_record(record_of("second", result, selection=choice), spark)
     stamps = "VALUES ('first', timestamp'2024-06-01 23:30:00Z'), ('second', timestamp'2024-06-02 23:30:00Z')"
     runs = spark.sql(stamps).toDF("run_id", "finished_at").crossJoin(result.metrics)
     page = parsed(se.report(run, history=runs))

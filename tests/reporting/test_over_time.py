@@ -9,7 +9,8 @@ import pytest
 
 import spark_eval as se
 from benchmarks.simulated_periods import Day, simulated_periods
-from spark_eval.reporting.content.tracks import Timeline, constraint_tracks
+from spark_eval.monitoring.charts import Timeline
+from spark_eval.monitoring.health import _constraint_plot
 from spark_eval.statistics.distributions import Distribution
 from tests.monitoring.test_monitor import EMPTY, day, periods
 
@@ -70,7 +71,9 @@ def test_the_report_opens_on_health_and_then_has_trends_and_drift(health):
 
 
 def test_a_constraints_track_has_the_worst_slice_its_band_and_its_limit(health):
-    recall, rows, psi = constraint_tracks(health, Timeline.of(health.periods))
+    recall, rows, psi = (
+        _constraint_plot(health, text, Timeline.of(health.periods)) for text in health.settings.subject_to
+    )
     (line,) = recall.lines.values()
     assert (list(recall.lines), list(line["value"]), recall.failures) == (
         ["g=1"],

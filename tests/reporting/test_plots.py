@@ -9,8 +9,8 @@ from matplotlib.text import Text
 from scipy import stats
 
 import spark_eval as se
-from spark_eval.reporting.figures.canvas import text_width, wrapped
-from spark_eval.reporting.figures.tradeoffs import pareto_front
+from spark_eval.decisions.selection.tradeoffs import pareto_front
+from spark_eval.views.canvas import text_width, wrap_label
 from tests.decisions.built import evaluation, value
 from tests.reporting.examples import binary, chosen, multiclass
 
@@ -28,7 +28,7 @@ def texts(figure):
 def stored(result):
     choice = chosen(result)
     diagnosis = se.diagnose(result, "f1", model=choice.winner)
-    return se.Run("r", datetime(2024, 1, 1), result, choice, diagnosis=diagnosis)
+    return se.Run("r", datetime(2024, 1, 1), result, {"selection": choice, "diagnosis": diagnosis})
 
 
 def test_the_leaderboard_draws_values_intervals_and_paired_differences():
@@ -89,8 +89,8 @@ def test_names_are_never_taken_for_formulas(kind):
 
 def test_long_names_wrap_whole_and_endless_ones_are_cut():
     name = "xgboost_depth6_rate0.2_with_calendar_features"
-    assert wrapped(name, 200) == ["xgboost_depth6_rate0.2_", "with_calendar_features"]
-    first, second = wrapped("a" * 5000 + "z", 200)
+    assert wrap_label(name, 200) == ["xgboost_depth6_rate0.2_", "with_calendar_features"]
+    first, second = wrap_label("a" * 5000 + "z", 200)
     assert text_width(first) <= 200
     assert second.endswith("z")
 
@@ -107,8 +107,8 @@ def test_long_names_wrap_whole_and_endless_ones_are_cut():
         (lambda: RESULT.plot("roc", dataset="test"), "curves=True"),
         (lambda: RESULT.plot("residual_histogram"), "A binary task has no"),
         (lambda: RESULT.plot("folds"), "cross_validate"),
-        (lambda: RESULT.plot("constraints"), "belong to a selection"),
-        (lambda: RESULT.plot("gaps"), "belong to a diagnosis"),
+        (lambda: RESULT.plot("constraints"), "Use select"),
+        (lambda: RESULT.plot("gaps"), "Use diagnose"),
         (lambda: stored(RESULT).plot("gaps", dataset="dev"), "its own metric and dataset"),
         (lambda: chosen(RESULT).plot("roc"), "For a selection, kind"),
         (lambda: se.select(RESULT, maximize="f1", dataset="dev").plot("constraints"), "no constraints"),

@@ -15,20 +15,13 @@ import pytest
 
 import spark_eval as se
 from benchmarks.decisions import Simulation
-from spark_eval.evaluation.result import worst_slices_frame
-from spark_eval.reporting.text import (
-    diagnosis_text,
-    disparity_text,
-    evaluation_text,
-    run_text,
-    selection_text,
-    tuning_text,
-)
-from spark_eval.store.run import to_record, to_run
+from spark_eval.evaluation.tables import worst_slices_frame
+from spark_eval.store.run import run_from_record
 from spark_eval.tasks.base.task import task_named
 from tests.decisions.built import evaluation, value
 from tests.decisions.selection.test_verdicts import by_sex, on_two
 from tests.reporting.examples import estimate, figure_texts, of_class, parsed, rows_of, section, text
+from tests.support import record_of, run_text, text_of
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 
@@ -89,13 +82,13 @@ CASES = {
 def test_every_view_and_the_stored_run_show_one_verdict(name):
     verdict, result, goal = CASES[name]
     choice = se.select(result, **goal)
-    run = to_run(to_record("r", result, datetime(2024, 1, 1), selection=choice), None)
+    run = run_from_record(record_of("r", result, datetime(2024, 1, 1), selection=choice), None)
     assert choice.verdict == run.selection.verdict == verdict
     assert run.selection.summary() == choice.summary()
     headline = choice.reason.partition(". ")[0]
     for html in (se.report(run), choice._repr_html_(), run._repr_html_()):
         assert text(parsed(html).find(".//h1")) == headline
-    for shown in (selection_text(choice), run_text(result, choice)):
+    for shown in (text_of(choice), run_text(result, choice)):
         assert f"Decision: {headline}. " in shown
     page = parsed(se.report(result, choice))
     first_screen = [text(found) for kind in ("se-decision", "se-warnings") for found in of_class(page, kind)]
@@ -107,15 +100,20 @@ def test_every_view_and_the_stored_run_show_one_verdict(name):
 )
 def test_a_run_that_was_stored_without_a_verdict_gets_the_same(name):
     verdict, result, goal = CASES[name]
-    record = to_record("r", result, selection=se.select(result, **goal))
+    record = record_of("r", result, selection=se.select(result, **goal))
     del record.results["selection"]["verdict"], record.results["selection"]["promote"]
-    assert to_run(record, None).selection.verdict == verdict
+    assert run_from_record(record, None).selection.verdict == verdict
 
 
 def test_an_older_reason_does_not_contradict_the_headline():
     _, result, goal = CASES["within_noise"]
-    older = replace(se.select(result, **goal), reason="new wins. It has the best f1.")
-    assert "Decision: new is ahead, but within noise. It has the best f1.\n" in selection_text(older)
+    record = record_of("r", result, selection=se.select(result, **goal))
+    stored = record.results["selection"]
+    stored["reason"] = "new wins. It has the best f1."
+    for later_field in ("explanation", "on_choice", "further_notes"):
+        del stored[later_field]
+    older = run_from_record(record, None).selection
+    assert "Decision: new is ahead, but within noise. It has the best f1.\n" in text_of(older)
 
 
 def test_the_first_screen_has_the_constraints_on_both_datasets():
@@ -215,15 +213,15 @@ def test_every_view_names_the_positive_class_and_the_weight(fraud):
     result = fraud.evaluation
     choice = se.select(result, maximize="recall", dataset="val")
     diagnosis, gaps = se.diagnose(result, "recall"), result.disparity("recall", "sex", dataset="val")
-    views = [evaluation_text(result), run_text(result, choice), selection_text(choice), tuning_text(fraud)]
-    views += [diagnosis_text(diagnosis), disparity_text(gaps), se.report(result)]
+    views = [text_of(result), run_text(result, choice), text_of(choice), text_of(fraud)]
+    views += [text_of(diagnosis), text_of(gaps), se.report(result)]
     views += [one._repr_html_() for one in (result, choice, fraud, diagnosis, gaps)]
     figures = [result.plot(metric="recall"), choice.plot(), diagnosis.plot(), gaps.plot()]
     views += [" ".join(note.get_text() for note in figure.texts) for figure in figures]
     for view in views:
         assert "positive class: fraud, recall weighted by amount" in " ".join(view.split())
-    assert "recall by slice on val" in evaluation_text(result)
-    assert_snapshot("disparity", disparity_text(gaps))
+    assert "recall by slice on val" in text_of(result)
+    assert_snapshot("disparity", text_of(gaps))
 
 
 def test_the_report_is_a_record_with_gains_and_disparity(fraud):
@@ -303,4 +301,4 @@ def test_an_interval_on_heavy_tails_carries_a_note(spark):
     assert np.square(result.interval("rmse", "heavy")) == pytest.approx(result.interval("mse", "heavy"))
     (lower, upper), found = result.interval("mse", "heavy"), result.value("mse", "heavy")
     assert upper / found > 1.01 * found / lower  # which on the logarithm alone would be equal
-    assert "heavy tails" in evaluation_text(result)
+    assert "heavy tails" in text_of(result)

@@ -5,20 +5,14 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
-from spark_eval.decisions.thresholds.result import TUNING, Tuning, TuningSettings
-from spark_eval.reporting.content.blocks import figures, names
-from spark_eval.reporting.content.numbers import numbers
-from spark_eval.reporting.text import layout
-from spark_eval.reporting.text.decisions import (
-    cross_validation_text,
-    diagnosis_text,
-    selection_text,
-    tuning_text,
-)
-from spark_eval.reporting.text.run import run_text
-from spark_eval.reporting.text.scores import evaluation_text
+from spark_eval.cross_validation.cross_validation import SUMMARY, CrossValidation
+from spark_eval.decisions.thresholds.tuning import TUNING, Tuning
+from spark_eval.evaluation.goal import GoalSettings
+from spark_eval.views.blocks import Table, name_column, number_column
+from spark_eval.views.numbers import format_numbers
+from spark_eval.views.terminal import render_text
 from tests.decisions.built import evaluation, value
+from tests.support import run_text, text_of
 
 
 @pytest.fixture(autouse=True)
@@ -42,20 +36,22 @@ def hundred_columns(monkeypatch):
     ],
 )
 def test_a_column_of_numbers(values, texts):
-    assert numbers(values) == texts
+    assert format_numbers(values) == texts
 
 
 def test_the_largest_number_of_a_column_keeps_three_digits_and_none_is_shown_as_zero():
     generator = random.Random(0)
     for _ in range(2000):
         values = [generator.choice([-1, 1]) * 10 ** generator.uniform(-14, 14) for _ in range(3)]
-        read = [float(text.replace(",", "")) for text in numbers(values)]
+        read = [float(text.replace(",", "")) for text in format_numbers(values)]
         assert max(read, key=abs) == pytest.approx(max(values, key=abs), rel=0.005, abs=0)
         assert all(read)
 
 
 def test_odd_names_keep_the_columns_aligned_and_cannot_drive_the_terminal():
-    text = layout.table([names("model", ["日本", "a\x1b[2J\nb"])], [figures("f1", ["0.5", "0.25"])])
+    text = render_text(
+        [Table([name_column("model", ["日本", "a\x1b[2J\nb"]), number_column("f1", ["0.5", "0.25"])])]
+    )
     assert text.splitlines() == ["model          f1", "日本          0.5", r"a\x1b[2J\nb  0.25"]
 
 
@@ -102,13 +98,13 @@ def test_a_large_evaluation_fits_the_screen_and_says_what_it_left_out():
         ]
         values += [value(model, "recall", 0.5, class_=str(n)) for n in range(50)]
         values += [value(model, "f1_macro", 1 - n / 100, where={"shop": str(n)}) for n in range(100)]
-    text = evaluation_text(evaluation(values, task="multiclass"))
+    text = text_of(evaluation(values, task="multiclass"))
     assert max(map(len, text.splitlines())) <= 100
     assert len(text.splitlines()) < 130
     for remark in (
         "kappa",
-        "(models not shown: 10)",
-        "(classes not shown: 49)",
+        "10 more models are not shown.",
+        "49 more classes are not shown.",
         "the weakest 12 of 100",
         "shop=99 ",
     ):
@@ -119,7 +115,7 @@ def test_a_large_evaluation_fits_the_screen_and_says_what_it_left_out():
 def test_a_selection_gives_every_loser_its_reason():
     table = pd.DataFrame({"model": ["A", "B", "C"], "f1": [0.90, 0.92, 0.92], "ms": [80, 95, 1500]})
     choice = se.select(table, maximize="f1", subject_to="ms < 100")
-    text = selection_text(choice)
+    text = text_of(choice)
     assert text.splitlines()[:6] == [
         "model  outcome        f1",
         "B      not tested  0.920",
@@ -134,7 +130,7 @@ def test_a_selection_gives_every_loser_its_reason():
 
 
 def test_a_diagnosis_shows_the_chain_and_the_remedy():
-    text = diagnosis_text(se.diagnose({"train": 0.08, "dev": 0.10}, "error", target=0.01))
+    text = text_of(se.diagnose({"train": 0.08, "dev": 0.10}, "error", target=0.01))
     assert text.splitlines()[:5] == [
         "Gaps in error",
         "stage   error  worse by",
@@ -150,9 +146,9 @@ def test_a_tuning_shows_thresholds_in_full_and_why_there_is_none():
         {"model": "a", "threshold": 0.123456789, "feasible": True, "metric": "recall", "value": 0.75},
         {"model": "b", "feasible": False, "metric": "recall", "reason": "Its precision is 0.8 at best."},
     ]
-    settings = TuningSettings("recall", "maximize", "dev", ["precision >= 0.9"])
+    settings = GoalSettings("recall", "maximize", "dev", ["precision >= 0.9"])
     tuning = Tuning(settings, {"a": 0.123456789, "b": None}, {"tuning": TUNING.from_rows(rows)})
-    assert tuning_text(tuning).splitlines() == [
+    assert text_of(tuning).splitlines() == [
         "Thresholds: tuned to maximize recall on dev, with precision >= 0.9",
         "  b: Its precision is 0.8 at best.",
         "model    threshold  recall",
@@ -165,8 +161,8 @@ def test_a_tuning_shows_thresholds_in_full_and_why_there_is_none():
 def test_a_cross_validation_shows_the_figure_that_models_are_judged_by(headline, cell):
     summary = SUMMARY.from_rows([{"model": "a", "metric": "f1", "mean": 0.8, "std": 0.05, "pooled": 0.79}])
     folds = evaluation([value("a", "f1", 0.75, dataset="0"), value("a", "f1", 0.85, dataset="1")])
-    result = StoredFolds(folds, evaluation([value("a", "f1", 0.79)]), {"summary": summary}, headline)
-    assert cross_validation_text(result).splitlines()[2] == f"a      {cell}"
+    result = CrossValidation(folds, evaluation([value("a", "f1", 0.79)]), {"summary": summary}, headline)
+    assert text_of(result).splitlines()[2] == f"a      {cell}"
 
 
 def test_a_run_shows_only_what_the_decision_rests_on():

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from sklearn.neighbors import KNeighborsClassifier
 
 import spark_eval as se
-from spark_eval.core.frames import spark_frame
+from spark_eval.spark.frames import spark_frame
 
 SHARES = {"train": 0.8, "test": 0.2}
 

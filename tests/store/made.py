@@ -4,8 +4,9 @@ from dataclasses import fields
 
 import pandas as pd
 
-from spark_eval.core import packed_tables, table_layout
-from spark_eval.store import record
+from spark_eval.spark import table_schema as table_layout
+from spark_eval.workers import packed_tables
+from spark_eval.workers import records as record
 from tests.decisions.built import cell, evaluation, value
 
 ODD = "a.b `c` 'д'/.."

@@ -11,11 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import spark_eval as se
-from spark_eval.core.packed_tables import unpack
-from spark_eval.monitoring.losses import losses
 from spark_eval.store import files
 from spark_eval.store.files import SparkFiles
-from spark_eval.store.periods import writing
+from spark_eval.store.periods.losses import losses
+from spark_eval.store.periods.writing import StoredPeriod
+from spark_eval.workers.packed_tables import unpack
 from tests.monitoring.rows import timed_rows
 from tests.store.made import result, snapshot
 from tests.store.test_periods import days, published, stored, with_terms
@@ -135,14 +135,14 @@ def test_rival_writers_of_one_period_both_succeed(spark, tmp_path):
 @pytest.mark.parametrize("first", ["fuller", "thinner"])
 def test_of_two_writers_that_pass_the_check_at_once_the_fuller_stands(spark, tmp_path, monkeypatch, first):
     both = {"fuller": days(spark, 1, metrics=("recall", "f1")), "thinner": days(spark, 2)}
-    rival, commit = both.pop(first), writing.commit
+    rival, commit = both.pop(first), StoredPeriod.commit
 
     def overtaken(*arguments):
-        monkeypatch.setattr(writing, "commit", commit)
+        monkeypatch.setattr(StoredPeriod, "commit", commit)
         se.write_periods(tmp_path, rival)
         return commit(*arguments)
 
-    monkeypatch.setattr(writing, "commit", overtaken)
+    monkeypatch.setattr(StoredPeriod, "commit", overtaken)
     se.write_periods(tmp_path, *both.values())
     assert (stored(spark, tmp_path), len(pd.read_parquet(tmp_path / "metrics"))) == ({1: 1}, 2)
 

@@ -10,10 +10,11 @@ import pytest
 
 import spark_eval as se
 from benchmarks.simulated_periods import CALENDAR, Day, simulated_periods
-from spark_eval.core.calendars import Calendar
-from spark_eval.monitoring.terms import terms_of_call, terms_of_rows
+from spark_eval.base.calendars import Calendar
+from spark_eval.monitoring.shared_settings import shared_settings_of_call, shared_settings_of_rows
 from spark_eval.store.files import SparkFiles, StoreError
-from spark_eval.store.periods import period_record, reading, stored_terms, writing
+from spark_eval.store.periods import period_record, reading, writing
+from spark_eval.store.periods.settings import stored_settings
 from tests.store.made import result, shrink_pieces, snapshot
 from tests.support import spark_jobs
 
@@ -137,7 +138,9 @@ def with_terms(periods, calendar=CALENDAR, label="y", **settings):
         state.statistics, models={"m": replace(model, settings=replace(model.settings, **settings))}
     )
     number = calendar.number_at(CALENDAR.start(state.number))
-    terms = terms_of_call(calendar, "binary", label, "ts") | terms_of_rows(statistics, {}, ())
+    terms = shared_settings_of_call(calendar, "binary", label, "ts") | shared_settings_of_rows(
+        statistics, {}, ()
+    )
     return replace(
         periods,
         calendar=calendar,
@@ -168,7 +171,7 @@ def test_of_two_first_writers_with_unlike_terms_the_later_withdraws(spark, tmp_p
         monkeypatch.undo()
         se.write_periods(tmp_path, with_terms(days(spark, 1)))
 
-    monkeypatch.setattr(stored_terms, "refuse_other_files", overtaken)
+    monkeypatch.setattr(stored_settings, "refuse_other_files", overtaken)
     with pytest.raises(se.SparkEvalError, match="The label is 'z' here"):
         se.write_periods(tmp_path, with_terms(days(spark, 5), label="z"))
     se.write_periods(tmp_path, with_terms(days(spark, None, 2)))

@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.core.packed_tables import unpack
-from spark_eval.store import catalog, writing
+from spark_eval.store import catalog
 from spark_eval.store.files import StoreError
 from spark_eval.store.layout import run_key
+from spark_eval.store.writing import StoredRun
+from spark_eval.workers.packed_tables import unpack
 from tests.store.made import ODD, assert_same, published_f1, result, result_by_store, shrink_pieces, snapshot
 
 STORES = 29
@@ -96,14 +97,14 @@ def test_a_piece_that_is_not_the_one_written_is_named(spark, store, harm):
 
 
 def test_pieces_without_their_record_change_nothing(spark, store, monkeypatch):
-    write = writing._write_file
+    write = StoredRun._write
 
-    def only_pieces(files, record, folder):
+    def only_pieces(entry, record, folder):
         if "-pieces/" not in folder:
             raise StoreError("Cannot write")
-        write(files, record, folder)
+        write(entry, record, folder)
 
-    monkeypatch.setattr(writing, "_write_file", only_pieces)
+    monkeypatch.setattr(StoredRun, "_write", only_pieces)
     with pytest.raises(se.SparkEvalError, match="Cannot write"):
         se.write_results(store, result_by_store(spark, 12, f1=0.1), run_id="large")
     assert se.read_results(spark, store, "large").evaluation.value("f1", ODD) == 0.8

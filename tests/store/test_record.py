@@ -11,16 +11,16 @@ import pytest
 from pyspark import cloudpickle
 
 from spark_eval import select
-from spark_eval.core.packed_tables import pack
-from spark_eval.core.worker_code import send_code_with_tasks
-from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
-from spark_eval.store import record_rows
+from spark_eval.cross_validation.cross_validation import SUMMARY, CrossValidation
+from spark_eval.spark.sessions import ship_worker_code
 from spark_eval.store.layout import run_key
-from spark_eval.store.record import FORMAT_VERSION, UnreadableRecord, decode
-from spark_eval.store.run import to_record, to_run
+from spark_eval.store.run import run_from_record
+from spark_eval.workers.packed_tables import pack
+from spark_eval.workers.records import FORMAT_VERSION, UnreadableRecord, _verify, decode
 from tests.store.made import ODD, assert_same, result
+from tests.support import record_of
 
-RECORD = to_record("nightly", result(None))
+RECORD = record_of("nightly", result(None))
 
 
 def with_manifest(record, **changes):
@@ -47,7 +47,7 @@ def test_new_tables_columns_and_fields_need_no_new_format():
     record = replace(
         RECORD, tables=tables | {"metrics": pack(metrics), "later": pack(metrics)}, results=results
     )
-    found = to_run(decode(with_manifest(record, later=1)), None).evaluation
+    found = run_from_record(decode(with_manifest(record, later=1)), None).evaluation
     assert found.value("f1", ODD) == 0.8
     assert found.frames["metrics"]["note"].isna().all()
     assert found.frames["curves"].empty
@@ -69,10 +69,10 @@ def test_no_changed_byte_goes_unnoticed():
 
 def test_a_cross_validation_can_be_chosen_from_again():
     means = [{"model": "old", "metric": "f1", "mean": 0.9}, {"model": ODD, "metric": "f1", "mean": 0.1}]
-    folds = StoredFolds(
+    folds = CrossValidation(
         result(None, 0.3), result(None, 0.95), {"summary": SUMMARY.from_rows(means)}, "mean", ["n"]
     )
-    run = to_run(decode(pack(to_record("cv", folds).to_arrow())), None)
+    run = run_from_record(decode(pack(record_of("cv", folds).to_arrow())), None)
     assert_same(run.evaluation, folds.evaluation)
     assert_same(run.cross_validation.pooled, folds.pooled)
     assert (select(run.result, maximize="f1").winner, run.result.notes) == ("old", ["n"])
@@ -87,8 +87,8 @@ def test_every_run_id_gets_a_safe_folder_of_its_own():
 
 
 def test_a_worker_without_this_package_can_decode_a_record():
-    send_code_with_tasks()
-    task = cloudpickle.dumps((record_rows._finding, pack(RECORD.to_arrow())))
+    ship_worker_code()
+    task = cloudpickle.dumps((_verify, pack(RECORD.to_arrow())))
     worker = (
         "import pickle, sys; sys.modules['spark_eval'] = None; "
         "finding, file = pickle.load(sys.stdin.buffer); "

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
 import spark_eval as se
-from spark_eval.store.run import PUBLISHED
+from spark_eval.store.run import published_schemas
 from tests.store.sample import FACTS, FOLDS_RUN_ID, MODELS, RUN_ID, rows
 
 DEV = rows().query("split == 'dev'")
@@ -70,7 +70,9 @@ def test_the_cross_validation_opens_and_every_table_matches_its_plain_copy(spark
         plain = pd.read_parquet(sample / table)
         plain = plain[plain["run_id"] == (FOLDS_RUN_ID if table == "summary" else RUN_ID)]
         columns = [name for name in plain.columns if name not in ("run_id", "finished_at", "run_key")]
-        expected = PUBLISHED[table].from_columns(plain.reindex(columns=list(PUBLISHED[table].kinds)))
+        expected = published_schemas()[table].from_columns(
+            plain.reindex(columns=list(published_schemas()[table].kinds))
+        )
         assert len(plain), table
         pd.testing.assert_frame_equal(frames[table][columns], expected[columns], check_exact=True)
 

@@ -10,10 +10,11 @@ import pytest
 
 import spark_eval as se
 from spark_eval.cli import main
-from spark_eval.core.sessions import is_connect
-from spark_eval.store import publishing, run, writing
+from spark_eval.spark.sessions import is_connect
+from spark_eval.store import run
 from spark_eval.store.files import SparkFiles
 from spark_eval.store.layout import run_key
+from spark_eval.store.writing import StoredRun
 from tests.store.made import ODD, assert_same, published_f1, result, snapshot
 from tests.support import spark_jobs
 
@@ -158,7 +159,7 @@ def test_a_write_cut_short_after_its_commit_is_whole_and_a_skipping_retry_mends_
         raise Killed
 
     with monkeypatch.context() as patch:
-        patch.setattr(publishing, "publish_table", die)
+        patch.setattr(StoredRun, "write_table", die)
         with pytest.raises(Killed):
             se.write_results(store, result(spark, 0.9), run_id=AIRFLOW)
     assert f1_of(spark, store) == 0.9
@@ -179,11 +180,11 @@ def test_a_record_that_was_never_committed_is_no_run(spark, store):
 
 
 def test_a_slow_writer_does_not_bury_a_newer_record(spark, store):
-    files = SparkFiles.of(spark, store)
-    slow = run.to_record("same", result(spark, 0.1))
-    attempt = writing.commit(files, slow, [], run_key("same"))
-    writing.commit(files, run.to_record("same", result(spark, 0.2)), [attempt], attempt.key)
-    publishing.publish(files, slow, attempt)
+    entry = StoredRun(SparkFiles.of(spark, store), run_key("same"))
+    slow = record_of("same", result(spark, 0.1))
+    attempt = entry.commit(slow, [])
+    entry.commit(record_of("same", result(spark, 0.2)), [attempt])
+    entry.publish(slow, attempt)
     assert [f1 for run_id, f1 in published_f1(store) if run_id == "same"] == [0.2]
 
 

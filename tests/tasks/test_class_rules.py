@@ -5,7 +5,7 @@ import pytest
 from pyspark.sql import functions as F
 
 import spark_eval as se
-from spark_eval.core.classes import respelled_numbers
+from spark_eval.base.classes import respelled_numbers
 from tests.support import frame, nominal, padded
 
 pytestmark = pytest.mark.filterwarnings("error::spark_eval.SparkEvalWarning")

@@ -1,72 +1,42 @@
-"""Everywhere that a finished run goes: the terminal, the store, the catalog, MLflow, a report, a summary."""
+"""Sends a finished run to the terminal, the store, the catalog, MLflow, a report and a summary file."""
 
 from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime, timezone
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import spark_eval as se
-from spark_eval.cli.commands.stored_runs import read_trend
-from spark_eval.cli.config.jobs import RunJob
-from spark_eval.cli.console import Console
+from spark_eval.base import paths
+from spark_eval.base.credentials import without_credentials
+from spark_eval.base.dependencies import require_report_packages
+from spark_eval.base.errors import SparkEvalError, warn
+from spark_eval.base.paths import local_path, require_writable, writable_file, write_atomically
+from spark_eval.cli.config.sections import RunJob
+from spark_eval.cli.console import DONE, NO_WINNER, Console
 from spark_eval.cli.session import Session
-from spark_eval.cli.status import DONE, NO_WINNER
-from spark_eval.core import paths
-from spark_eval.core.credentials import without_credentials
-from spark_eval.core.dependencies import require_report_packages
-from spark_eval.core.errors import SparkEvalError, warn
-from spark_eval.core.local_files import require_writable, writable_file, write_whole
-from spark_eval.core.progress import stage
-from spark_eval.cross_validation.fold_results import CrossValidated, StoredFolds
-from spark_eval.decisions.diagnosis.result import Diagnosis
-from spark_eval.decisions.selection.result import Selection
-from spark_eval.decisions.selection.verdicts import SETTLED
-from spark_eval.decisions.thresholds.result import Tuning
-from spark_eval.error_analysis.result import Findings
-from spark_eval.evaluation.result import Evaluation
-from spark_eval.readers import InputSource
-from spark_eval.reporting.text import run_text
+from spark_eval.decisions.selection.decision import SETTLED
+from spark_eval.readers.source import InputSource
+from spark_eval.spark.progress import stage
 from spark_eval.store import catalog
-from spark_eval.store.files import SparkFiles
-from spark_eval.store.layout import RECORDS, new_run_id
-from spark_eval.store.mlflow_log import check_tracking, log_to_mlflow
-from spark_eval.store.reading import read_results
-from spark_eval.store.run import PUBLISHED, Run, to_record
-from spark_eval.store.writing import check_destination, write_record
-
-
-@dataclass(frozen=True)
-class Outcome:
-    result: Evaluation | CrossValidated
-    selection: Selection | None = None
-    tuning: Tuning | None = None
-    diagnosis: Diagnosis | None = None
-    findings: Findings | None = None
-    finished_at: datetime | None = None  # of a run that was stored before
-
-    @classmethod
-    def of(cls, run: Run) -> Outcome:
-        return cls(run.result, run.selection, run.tuning, run.diagnosis, run.findings, run.finished_at)
-
-    def as_run(self, run_id: str) -> Run:
-        time, result = self.finished_at or datetime.now(timezone.utc), self.result
-        if isinstance(result, Evaluation):
-            return Run(run_id, time, result, **self.extras)
-        folds = StoredFolds(result.evaluation, result.pooled, result.frames, result.headline, result.notes)
-        return Run(run_id, time, result.evaluation, **self.extras, cross_validation=folds)
-
-    @property
-    def extras(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("selection", "tuning", "diagnosis", "findings")}
+from spark_eval.store.arrow_files import ArrowFiles
+from spark_eval.store.files import SparkFiles, StoreError, StoreFiles
+from spark_eval.store.layout import RECORDS, Root, new_run_id
+from spark_eval.store.mlflow_log import check_tracking
+from spark_eval.store.reading import read_trend
+from spark_eval.store.run import Run, published_schemas
+from spark_eval.views.terminal import render_text
 
 
 class Delivery:
-    """Making one checks every destination that can be checked without Spark. `reads` are the job's inputs."""
+    """The constructor checks every destination that can be checked without Spark.
+
+    `reads` are the job's inputs.
+    """
 
     def __init__(
         self, job: RunJob, session: Session, console: Console, reads: Sequence[str | None] = ()
@@ -82,8 +52,8 @@ class Delivery:
             console.sources.append(InputSource(path=job.mlflow.tracking_uri))
             check_tracking(job.mlflow.tracking_uri)
 
-    def stored_already(self) -> Outcome | None:
-        """Check the store before the heavy work. Gives the stored run, if that is to be kept."""
+    def stored_already(self) -> Run | None:
+        """Check the store before the heavy work. Returns the stored run, if `if_exists` says to keep it."""
         output, spark = self.job.output, self.session.spark
         if output is None:
             return None
@@ -92,57 +62,50 @@ class Delivery:
         local = paths.local_path(output.path) if self.session.shares_our_disk else None
         if local is not None:
             require_writable(local, "output")
-            # The store's own check leaves a marker, and input that turns out bad should leave nothing.
-            if not any((local / folder).exists() for folder in (RECORDS, *PUBLISHED)):
+            # `check_destination` writes a marker, and a job whose input turns out bad should leave nothing
+            # behind.
+            if not any((local / folder).exists() for folder in (RECORDS, *published_schemas())):
                 return None
-        if check_destination(spark, output.path, self.run_id, output.if_exists):
+        if se.check_destination(spark, output.path, self.run_id, output.if_exists):
             return None
         self.console.tell(
             f"Run {self.run_id} is stored already, and if_exists is skip: showing the stored run."
         )
-        return Outcome.of(read_results(spark, output.path, self.run_id))
+        return se.read_results(spark, output.path, self.run_id)
 
-    def deliver(self, outcome: Outcome, shown: Sequence[str] = (), store: bool = True) -> int:
-        """The figures come first, so that a failing destination cannot lose them. The summary comes last."""
-        self.console.show(run_text(outcome.result, **outcome.extras, shown=tuple(shown)))
+    def deliver(self, run: Run, shown: Sequence[str] = (), store: bool = True) -> int:
+        """Returns the exit status. It prints first, so that a failing destination cannot lose the figures."""
+        self.console.show(render_text(run.blocks(shown)))
         output, written = self.job.output, []
         if output is not None and store:
-            record = to_record(self.run_id, outcome.result, outcome.finished_at, **outcome.extras)
-            write_record(SparkFiles.of(self.session.spark, output.path), record, output.if_exists)
+            self.session.start()
+            se.write_results(output.path, run, if_exists=output.if_exists)
             written.append(f"Tables: {without_credentials(output.path)} (run {self.run_id})")
             if output.table is not None:
                 names = catalog.write_tables(self.session.spark, output.table, output.path, self.run_id)
                 written.append(f"Catalog: {', '.join(names)}")
         if self.job.mlflow is not None:
             stage("Logging to MLflow")
-            logged = log_to_mlflow(
-                outcome.result, **outcome.extras, run_id=self.run_id, **self.job.mlflow.keywords()
-            )
+            logged = se.log_to_mlflow(run, run_id=self.run_id, **self.job.mlflow.keywords())
             written.append(f"MLflow: run {logged}")
         if self.report is not None:
-            write_report(
-                self.report,
-                outcome.as_run(self.run_id),
-                self.session,
-                output.path if output else None,
-                self.job,
-            )
+            write_report(self.report, run, self.session, output.path if output else None, self.job)
             written.append(f"Report: {self.job.report}")
         if self.summary is not None:
-            write_whole(self.summary, json.dumps(self._summary(outcome), indent=2) + "\n", "summary")
+            write_atomically(self.summary, json.dumps(self._summary(run), indent=2) + "\n", "summary")
         if written:
             self.console.show("\n".join(["", *written]))
-        is_settled = outcome.selection is not None and outcome.selection.verdict in SETTLED
+        is_settled = run.selection is not None and run.selection.verdict in SETTLED
         return NO_WINNER if self.job.require_winner and not is_settled else DONE
 
-    def _summary(self, outcome: Outcome) -> dict[str, Any]:
-        output, tuning, diagnosis = self.job.output, outcome.tuning, outcome.diagnosis
+    def _summary(self, run: Run) -> dict[str, Any]:
+        output, tuning, diagnosis = self.job.output, run.tuning, run.diagnosis
         return {
             "run_id": self.run_id,
             "output": output and without_credentials(output.path),
             **(
-                outcome.selection.summary()
-                if outcome.selection
+                run.selection.summary()
+                if run.selection
                 else {"winner": None, "promote": False, "verdict": "nothing_to_decide"}
             ),
             "thresholds": tuning and {model: _for_json(value) for model, value in tuning.thresholds.items()},
@@ -167,7 +130,9 @@ def write_report(file: Path, run: Run, session: Session, store: str | None, job:
     stage("Writing the report")
     history = None
     try:
-        history = None if store is None else read_trend(session, store)
+        if store is not None:
+            with store_files(session, store) as files:
+                history = read_trend(files)
     except SparkEvalError as error:
         warn(f"The report has no trend over runs. {error}")
     se.report(run, history=history, path=file, title=job.title, description=job.description)
@@ -176,3 +141,20 @@ def write_report(file: Path, run: Run, session: Session, store: str | None, job:
 def _for_json(threshold: float | None) -> float | str | None:
     """JSON has no infinity. Python's float() and JavaScript's Number() both read this spelling."""
     return threshold if threshold is None or math.isfinite(threshold) else json.dumps(threshold)
+
+
+@contextmanager
+def store_files(session: Session, store: str) -> Iterator[StoreFiles]:
+    """A store's files.
+
+    One on this machine's disk is read with pyarrow, since it is not worth starting Spark for.
+    """
+    root = Root.of(store)
+    if local_path(root.path) is None or not session.would_start_locally:
+        yield SparkFiles.of(session.spark, store)
+        return
+    try:
+        yield ArrowFiles.of(root)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error).rstrip(". ")
+        raise StoreError(f"{root} cannot be read: {cause}. Check the path and your access to it.") from None

@@ -8,9 +8,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from spark_eval.base.dependencies import require_package
+from spark_eval.base.errors import SparkEvalError, did_you_mean, listing
 from spark_eval.cli.config.document import Bare, Document, Place
-from spark_eval.core.dependencies import require_package
-from spark_eval.core.errors import SparkEvalError, did_you_mean, listing
 
 _CLASS_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+")
 _WHOLE = re.compile(r"[-+]?[0-9]+")
@@ -21,7 +21,10 @@ _FORM = "{class: sklearn.linear_model.LogisticRegression, params: {C: 0.1}}"
 
 @dataclass(frozen=True)
 class Recipe:
-    """Checked before Spark starts, and built after, since a Spark ML estimator needs a session."""
+    """An estimator's class and parameters.
+
+    It is checked before Spark starts, and built once there is a session.
+    """
 
     kind: type
     params: dict[str, Any]
@@ -97,7 +100,7 @@ def _find_class(name: Any) -> type:
 
 
 def _typed(document: Document, place: Place, value: Any) -> Any:
-    """No field says what a parameter needs, so a bare scalar is read as YAML 1.2 reads it."""
+    """A parameter has no declared type, so an unquoted scalar is read as YAML 1.2 reads it."""
     if isinstance(value, dict):
         if "class" in value:
             return read_recipe(document, place, value)

@@ -5,16 +5,17 @@ Scalars stay text, so that `NO`, `010` and `1e-3` mean what their field needs an
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import yaml
 
-from spark_eval.core.encodings import decode_text, encoding_of
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.readers.encodings import decode_text, encoding_of
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -23,7 +24,9 @@ MAX_VALUES = 100_000  # counting each alias as the values that it stands for
 Place = tuple[str | int, ...]
 
 _NULLS = ("", "~", "null", "Null", "NULL")
-_TEXT_TAG = "tag:yaml.org,2002:str"
+
+_TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep. Check the brackets."
+_PLAIN_TAGS = [f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")]
 _QUOTED_OR_TAB = re.compile(r"""("(?:[^"\\]|\\.)*"|'[^']*')|\t""")
 _INDENT = re.compile(r"[ \t-]*")
 
@@ -42,13 +45,13 @@ class Document:
     origins: dict[Place, str] = field(default_factory=dict)
 
     def origin(self, place: Place) -> str | None:
-        """The line or flag that gave this value, or else the nearest one around it."""
+        """The line or flag that gave this value, or else the one that gave the nearest enclosing value."""
         around = (place[:length] for length in range(len(place), 0, -1))
         return next((self.origins[outer] for outer in around if outer in self.origins), None)
 
     @contextmanager
     def at(self, place: tuple[str | int, ...]) -> Iterator[None]:
-        """An error in this block is given the line or the flag that it comes from."""
+        """Prefix any error in this block with the line or flag that gave the value at `place`."""
         try:
             yield
         except SparkEvalError as error:
@@ -62,20 +65,21 @@ class Document:
 def parse_document(content: bytes, name: str) -> Document:
     if len(content) > MAX_BYTES:
         raise SparkEvalError(f"{name} is larger than {MAX_BYTES:,} bytes. Is it the data, not the config?")
-    builder = _Builder(_without_tabs(decode_text(content, encoding_of(content)), name), name, numbered=True)
-    values = builder.build()
+    document = Document()
+    text = _without_tabs(decode_text(content, encoding_of(content)), name)
+    values = _parse(text, lambda line: f"{name}, line {line + 1}", document.origins)
     if not isinstance(values, dict):
         raise SparkEvalError(f"{name} must hold sections such as 'input:' and 'evaluate:', with their keys.")
-    return Document(values, builder.origins)
+    return replace(document, values=values)
 
 
 def parse_value(text: str, name: str) -> Any:
     """One value from the command line, such as `[a, b]`."""
-    return _Builder(text, name, numbered=False).build()
+    return _parse(text, lambda line: name, {})
 
 
 def _without_tabs(text: str, name: str) -> str:
-    """YAML forbids most tabs. Where their width cannot matter, take them for spaces."""
+    """YAML forbids most tabs. Replace them with spaces, unless their width would change the nesting."""
     lines = re.split(r"\r\n|\r|\n", text)
     starts = {
         line[0]: number
@@ -94,106 +98,74 @@ def _without_tabs(text: str, name: str) -> str:
     )
 
 
-class _Builder:
-    """Builds from the parser's events, so that it can stop at a limit before memory or the stack does."""
+def _parse(text: str, where: Callable[[int], str], origins: dict[Place, str]) -> Any:
+    """YAML as dicts, lists and text. `where` names a line for errors, and `origins` gets each value's line."""
+    count = itertools.count(1)
 
-    def __init__(self, text: str, name: str, numbered: bool) -> None:
-        self.text, self.name, self.numbered = text, name, numbered
-        self.events = yaml.parse(text, Loader=yaml.BaseLoader)
-        self.origins: dict[Place, str] = {}
-        self.anchors: dict[str, Any] = {}
-        self.count = 0
+    def error(node: yaml.Node, message: str) -> SparkEvalError:
+        return SparkEvalError(f"{where(node.start_mark.line)}: {message}")
 
-    def build(self) -> Any:
-        try:
-            documents = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
-            value = self.value(next(self.events), ()) if next(documents, None) else None
-            for second in documents:
-                self.fail(second, "a second YAML document starts here. Remove the '---'.")
-            return value
-        # PyYAML's own messages quote the line, which may hold a password.
-        except yaml.MarkedYAMLError as error:
-            problem, context = error.problem_mark, error.context_mark
-            line = problem.line if problem else 0
-            began = (
-                f" ({error.context} from line {context.line + 1})" if context and context.line != line else ""
-            )
-            what = re.sub(r" '!.*", "", str(error.problem))
+    def plain(node: yaml.Node, place: Place) -> Any:
+        if len(place) > MAX_DEPTH:
+            raise error(node, _TOO_DEEP)  # An alias inside its own anchor ends here too.
+        if next(count) > MAX_VALUES:
+            raise error(node, f"there are more than {MAX_VALUES:,} values, counting what aliases repeat.")
+        if node.tag not in _PLAIN_TAGS:
+            raise error(node, "YAML tags are not supported. Quote a value that starts with '!'.")
+        if isinstance(node, yaml.ScalarNode):
+            return node.value if node.style else bare(node.value)
+        if isinstance(node, yaml.MappingNode):
+            return mapping(node, place)
+        origins.update(
+            {(*place, index): where(item.start_mark.line) for index, item in enumerate(node.value)}
+        )
+        return [plain(item, (*place, index)) for index, item in enumerate(node.value)]
+
+    def mapping(node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        for key, item in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise error(key, "a key must be a plain name. Quote a value that starts with '{' or '['.")
+            inner = (*place, key.value)
+            if key.value == "<<" and not key.style:
+                for parent in item.value if isinstance(item, yaml.SequenceNode) else [item]:
+                    if not isinstance(parent, yaml.MappingNode):
+                        raise error(key, "'<<' takes an alias of a mapping, or a list of them.")
+                    inherited = plain(parent, inner) | inherited
+            elif key.value in values:
+                raise error(
+                    key,
+                    f"the key {key.value!r} is repeated (first at {origins[inner]}). Keep one of the two.",
+                )
+            else:
+                origins[inner] = where(key.start_mark.line)
+                values[key.value] = plain(item, inner)
+        return inherited | values
+
+    try:
+        root = yaml.compose(text, Loader=yaml.BaseLoader)
+    except RecursionError:
+        raise SparkEvalError(f"{where(0)}: {_TOO_DEEP}") from None
+    except yaml.reader.ReaderError as invalid:
+        line = text.count("\n", 0, invalid.position)
+        raise SparkEvalError(f"{where(line)}: there is a control character. Save it as plain text.") from None
+    except yaml.MarkedYAMLError as invalid:  # Its own message quotes the line, which may hold a password.
+        line, context = invalid.problem_mark.line if invalid.problem_mark else 0, invalid.context_mark
+        began = (
+            f" ({invalid.context} from line {context.line + 1})" if context and context.line != line else ""
+        )
+        if (
+            isinstance(invalid, yaml.composer.ComposerError)
+            and context
+            and text.split("\n")[line].startswith("---")
+        ):
             raise SparkEvalError(
-                f"{self.at(line)}: this is not valid YAML: {what}{began}. Check the indentation and "
-                "brackets, and put quotes around a value that holds ': ' or starts with a sign."
+                f"{where(line)}: a second YAML document starts here. Remove the '---'."
             ) from None
-        except yaml.reader.ReaderError as error:
-            where = self.at(self.text.count("\n", 0, error.position))
-            raise SparkEvalError(f"{where}: there is a control character. Save it as plain text.") from None
-
-    def value(self, event: Any, place: Place) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self.anchors:
-                self.fail(event, "this alias names no finished anchor. Quote a value that starts with '*'.")
-            return self.copy(self.anchors[event.anchor], event, len(place))
-        self.admit(event, len(place))
-        if event.tag not in (None, _TEXT_TAG):
-            self.fail(event, "YAML tags are not supported. Quote a value that starts with '!'.")
-        value: Any
-        if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style or event.tag else bare(event.value)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = self.sequence(place)
-        else:
-            value = self.mapping(place)
-        if event.anchor:
-            self.anchors[event.anchor] = value
-        return value
-
-    def sequence(self, place: Place) -> list[Any]:
-        items: list[Any] = []
-        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
-            self.remember(event, (*place, len(items)))
-            items.append(self.value(event, (*place, len(items))))
-        return items
-
-    def mapping(self, place: Place) -> dict[str, Any]:
-        own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
-        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
-                self.fail(event, "a key must be a plain name. Quote a value that starts with '{' or '['.")
-            inner = (*place, event.value)
-            if event.value == "<<" and not event.style:
-                merged = self.merged(event, self.value(next(self.events), inner)) | merged
-                continue
-            if event.value in own:
-                first = f" (first at {self.origins[inner]})" if self.numbered else ""
-                self.fail(event, f"the key {event.value!r} is repeated{first}. Keep one of the two.")
-            self.remember(event, inner)
-            own[event.value] = self.value(next(self.events), inner)
-        return merged | own
-
-    def merged(self, event: Any, value: Any) -> dict[str, Any]:
-        mappings = value if isinstance(value, list) else [value]
-        if not all(isinstance(mapping, dict) for mapping in mappings):
-            self.fail(event, "'<<' takes an alias of a mapping, or a list of them.")
-        return {key: item for mapping in reversed(mappings) for key, item in mapping.items()}
-
-    def copy(self, value: Any, event: Any, depth: int) -> Any:
-        self.admit(event, depth)
-        if isinstance(value, dict):
-            return {key: self.copy(item, event, depth + 1) for key, item in value.items()}
-        return [self.copy(item, event, depth + 1) for item in value] if isinstance(value, list) else value
-
-    def remember(self, event: Any, place: Place) -> None:
-        self.origins[place] = self.at(event.start_mark.line)
-
-    def admit(self, event: Any, depth: int) -> None:
-        self.count += 1
-        if depth > MAX_DEPTH:
-            self.fail(event, f"values are nested more than {MAX_DEPTH} deep. Check the brackets.")
-        if self.count > MAX_VALUES:
-            self.fail(event, f"there are more than {MAX_VALUES:,} values, counting what aliases repeat.")
-
-    def at(self, line: int) -> str:
-        return f"{self.name}, line {line + 1}" if self.numbered else self.name
-
-    def fail(self, event: Any, message: str) -> NoReturn:
-        raise SparkEvalError(f"{self.at(event.start_mark.line)}: {message}")
+        problem = re.sub(r"(?<=alias) .*| '!.*", "", str(invalid.problem))
+        raise SparkEvalError(
+            f"{where(line)}: this is not valid YAML: {problem}{began}. Check the indentation and "
+            "brackets, and put quotes around a value that holds ': ' or starts with a sign."
+        ) from None
+    return root and plain(root, ())

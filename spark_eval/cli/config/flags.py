@@ -1,25 +1,94 @@
-"""A flag for each key of a section, under the same name."""
+"""Every key of a config section has a flag of the same name. Flags and --set override the config file."""
 
 from __future__ import annotations
 
 import argparse
+import re
 import types
 import typing
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from pydantic import Field
 from pydantic.fields import FieldInfo
 
-from spark_eval.cli.config.document import Bare
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.cli.config.document import Bare, Document, parse_value
 from spark_eval.cli.config.fields import ConfigSection
-from spark_eval.cli.config.overrides import Override, from_set, word_value
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.cli.config.sections import InputSection, RunJob, SelectSection, StoreSection
+
+_STRUCTURED = re.compile(r"""\[.*\]|\{.*\}|"[^"]*"|'[^']*'""", re.DOTALL)
+_STEP = r"""(?:"([^"]*)"|'([^']*)'|([^.="']+))"""
+_ASSIGNMENT = re.compile(rf"(?P<key>{_STEP}(?:\.{_STEP})*)=(?P<value>.*)", re.DOTALL)
+# The keys of these mappings hold dots of their own, as in fs.s3a.endpoint.
+_FLAT = ("options", "tags")
+_EXCLUSIVE_KEYS = [{"path", "table"}, {"maximize", "minimize"}, {"parts", "folds"}]
+
+
+@dataclass(frozen=True)
+class Override:
+    place: tuple[str, ...]
+    value: Any  # None removes the key
+    origin: str
+
+    def apply(self, document: Document) -> None:
+        *sections, name = self.place
+        values = document.values
+        for section in sections:
+            if not isinstance(values.get(section), dict):
+                if self.value is None:
+                    return
+                values[section] = {}
+            values = values[section]
+        document.origins = {p: o for p, o in document.origins.items() if p[: len(self.place)] != self.place}
+        # For a model's threshold, null is a value: the model then makes no decisions.
+        if self.value is None and name in values and sections[-1:] != ["threshold"]:
+            del values[name]
+            return
+        values[name] = self.value
+        document.origins[self.place] = self.origin
+
+    def remove_excluded(self, document: Document) -> None:
+        """Remove the keys of the file that this one excludes, as --minimize excludes `maximize`."""
+        section = document.values.get(self.place[0])
+        if len(self.place) == 2 and self.place[0] != "output" and self.value and isinstance(section, dict):
+            for excluded in next((names for names in _EXCLUSIVE_KEYS if self.place[1] in names), ()):
+                section.pop(excluded, None)
+
+
+def apply_overrides(document: Document, overrides: list[Override]) -> None:
+    for override in overrides:
+        override.remove_excluded(document)
+    for override in overrides:
+        override.apply(document)
+
+
+def from_set(assignment: str) -> Override:
+    match = _ASSIGNMENT.fullmatch(assignment)
+    if match is None:
+        raise SparkEvalError("--set takes KEY=VALUE, such as --set input.path=predictions.parquet.")
+    place = ["".join(spellings) for spellings in re.findall(_STEP, match["key"])]
+    if len(place) > 3 and place[1] in _FLAT:
+        place[2:] = [".".join(place[2:])]
+    origin = f"--set {match['key']}"
+    return Override(tuple(place), word_value(match["value"], origin), origin)
+
+
+def word_value(word: str, origin: str) -> Any:
+    """Parse a word as YAML if it is enclosed in brackets, braces or quotes. Otherwise take it as typed."""
+    if _STRUCTURED.fullmatch(word):
+        return parse_value(word, origin)
+    return None if word == "null" else Bare(word)
 
 
 def add_flags(
     parser: argparse.ArgumentParser, name: str | None, section: type[ConfigSection], but: Iterable[str] = ()
 ) -> None:
-    """Flags for the section's keys that have a description. With no name, they are the job's own keys."""
+    """Add a flag for each key that has a description.
+
+    If `name` is None, the keys are the job's top-level ones.
+    """
     group = parser.add_argument_group(name or "run")
     for key, field in section.model_fields.items():
         if field.description and key not in but:
@@ -27,7 +96,7 @@ def add_flags(
 
 
 def add_flag(parser: Any, flag: str, place: tuple[str, ...], field: FieldInfo) -> None:
-    shapes = _shapes(field.annotation)
+    shapes = _accepted_shapes(field.annotation)
     options: dict[str, Any] = {"metavar": place[-1].upper()}
     if not flag.startswith("--"):
         options = {"nargs": "?", "metavar": flag}
@@ -38,7 +107,9 @@ def add_flag(parser: Any, flag: str, place: tuple[str, ...], field: FieldInfo) -
     elif shapes != {"one"}:
         options["nargs"] = "+"
     meaning = (field.description or "").replace("%", "%%")
-    parser.add_argument(flag, action=_Collect, key=(flag, place, frozenset(shapes)), help=meaning, **options)
+    parser.add_argument(
+        flag, action=_CollectFlag, key=(flag, place, frozenset(shapes)), help=meaning, **options
+    )
 
 
 def add_config_flags(parser: argparse.ArgumentParser) -> None:
@@ -59,7 +130,7 @@ def overrides_of(arguments: argparse.Namespace) -> list[Override]:
     return given + [from_set(assignment) for assignment in getattr(arguments, "set", None) or []]
 
 
-class _Collect(argparse.Action):
+class _CollectFlag(argparse.Action):
     """Gathers each flag's words in `flags`. A flag that takes many may be repeated."""
 
     def __init__(self, key: tuple[str, tuple[str, ...], frozenset[str]], **options: Any) -> None:
@@ -74,15 +145,15 @@ class _Collect(argparse.Action):
             flags[self.key] = [values]
 
 
-def _shapes(annotation: Any) -> set[str]:
-    """Which of "flag", "one", "list", "lists" and "mapping" a key takes."""
+def _accepted_shapes(annotation: Any) -> set[str]:
+    """Which of "flag", "one", "list", "lists" and "mapping" a key's type accepts."""
     origin, inner = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (typing.Union, types.UnionType):
-        return {shape for member in inner if member is not type(None) for shape in _shapes(member)}
+        return {shape for member in inner if member is not type(None) for shape in _accepted_shapes(member)}
     if origin is typing.Annotated:
-        return _shapes(inner[0])
+        return _accepted_shapes(inner[0])
     if origin is list:
-        return {"lists" if "list" in _shapes(inner[0]) else "list"}
+        return {"lists" if "list" in _accepted_shapes(inner[0]) else "list"}
     return {"mapping" if origin is dict else "flag" if annotation is bool else "one"}
 
 
@@ -98,3 +169,31 @@ def _value(flag: str, words: Sequence[str], shapes: frozenset[str]) -> Any:
     is_entry = isinstance(values[0], str) and "one" not in shapes and "list" in shapes
     is_crossing = "lists" in shapes and values[0]
     return values if len(values) > 1 or is_entry or is_crossing else values[0]
+
+
+def add_input(parser: argparse.ArgumentParser) -> None:
+    add_config_flags(parser)
+    add_flag(parser, "INPUT", ("input", "path"), InputSection.model_fields["path"])
+    add_flags(parser, "input", InputSection, but=["path"])
+
+
+def add_input_and_output(
+    parser: argparse.ArgumentParser, section: type[ConfigSection] = StoreSection
+) -> None:
+    add_input(parser)
+    output = parser.add_argument_group("output")
+    add_flag(output, "--output", ("output", "path"), section.model_fields["path"])
+    add_flag(output, "--if-exists", ("output", "if_exists"), section.model_fields["if_exists"])
+
+
+def add_selection_and_run(parser: argparse.ArgumentParser) -> None:
+    add_flags(parser, "select", SelectSection, but=["baseline"])
+    add_flags(parser, None, RunJob)
+
+
+def add_further_tables(parser: argparse.ArgumentParser) -> None:
+    for name, meaning in (
+        ("truth", "labels in a second table, joined on --key, on --query, or on --series and --time"),
+        ("history", "for forecasts, the table of the series' past"),
+    ):
+        add_flag(parser, f"--{name}", (name, "path"), Field(description=meaning))

@@ -1,4 +1,7 @@
-"""The sections that jobs share. A key has the name of the Python keyword that it sets."""
+"""The config's sections, and which of them each job has.
+
+A key has the name of the Python keyword that it sets.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,8 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
+from spark_eval.base.calendars import Every
+from spark_eval.base.limits import MOST_DEPTH, MOST_FINDINGS
 from spark_eval.cli.config.fields import (
     ConfigSection,
     Cutoffs,
@@ -16,18 +21,25 @@ from spark_eval.cli.config.fields import (
     Text,
     Texts,
     WholeOrText,
+    config_problem,
     optional,
-    problem,
+    section_of_spec,
 )
-from spark_eval.cli.config.from_spec import section_of_spec
-from spark_eval.core.calendars import Every
-from spark_eval.core.limits import MOST_DEPTH, MOST_FINDINGS
-from spark_eval.readers import InputSource
+from spark_eval.readers.source import InputSource
 from spark_eval.store.writing import IfExists
 from spark_eval.tasks.base.spec import KEYWORDS
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _TABLE_PREFIX = re.compile(r"\w+(\.\w+){0,2}", re.ASCII)
+EvaluateSection: Any = section_of_spec("EvaluateSection", KEYWORDS)
+# Its own `time` says how folds are made.
+_SharedWithEvaluate: Any = section_of_spec(
+    "SharedWithEvaluate",
+    [name for name, keyword in KEYWORDS.items() if keyword.for_cross_validation and name != "time"],
+)
+_SharedWithPeriods: Any = section_of_spec(
+    "SharedWithPeriods", [name for name in KEYWORDS if name not in ("dataset_column", "days", "time")]
+)
 
 
 class InputSection(ConfigSection):
@@ -46,16 +58,18 @@ class InputSection(ConfigSection):
             return options
         for name, value in options.items():
             if not isinstance(value, str):
-                raise problem("each option needs one value, as in {sep: ';'}. Quote an empty one.", at=name)
+                raise config_problem(
+                    "each option needs one value, as in {sep: ';'}. Quote an empty one.", at=name
+                )
             for variable in _VARIABLE.findall(value):
                 if variable not in os.environ:
-                    raise problem(f"the environment variable {variable} is not set.", at=name)
+                    raise config_problem(f"the environment variable {variable} is not set.", at=name)
         return {name: _VARIABLE.sub(lambda m: os.environ[m[1]], value) for name, value in options.items()}
 
     @model_validator(mode="after")
     def _says_where(self) -> InputSection:
         if not (self.path or self.table or (self.format and self.options)):
-            raise problem("say where the rows are, with path or table.")
+            raise config_problem("say where the rows are, with path or table.")
         return self
 
     @property
@@ -81,21 +95,8 @@ class StoreSection(ConfigSection):
     @classmethod
     def _plain_name(cls, table: str) -> str:
         if not _TABLE_PREFIX.fullmatch(table):
-            raise problem("must be [catalog.][schema.]name, in letters, digits and underscores.")
+            raise config_problem("must be [catalog.][schema.]name, in letters, digits and underscores.")
         return table
-
-
-EvaluateSection: Any = section_of_spec("EvaluateSection", KEYWORDS)
-# Its own `time` says how folds are made.
-_SharedWithEvaluate: Any = section_of_spec(
-    "SharedWithEvaluate",
-    [name for name, keyword in KEYWORDS.items() if keyword.for_cross_validation and name != "time"],
-)
-
-
-_SharedWithPeriods: Any = section_of_spec(
-    "SharedWithPeriods", [name for name in KEYWORDS if name not in ("dataset_column", "days", "time")]
-)
 
 
 class PeriodsSection(_SharedWithPeriods):
@@ -134,13 +135,13 @@ class MonitorSection(ConfigSection):
     @classmethod
     def _two_ends(cls, ends: list[str]) -> list[str]:
         if len(ends) != 2:
-            raise problem("must be its since and its until, as in [2024-05-01, 2024-05-15].")
+            raise config_problem("must be its since and its until, as in [2024-05-01, 2024-05-15].")
         return ends
 
     @model_validator(mode="after")
     def _can_raise_an_alarm(self) -> MonitorSection:
         if (self.at_least or 1) > (self.last or 1):
-            raise problem(f"needs last to be {self.at_least} or more.", at="at_least")
+            raise config_problem(f"needs last to be {self.at_least} or more.", at="at_least")
         return self
 
 
@@ -234,3 +235,61 @@ class CrossValidateSection(_SharedWithEvaluate):
     ratio: Number | None = optional("each smaller class over the largest, after rebalancing (default: 1)")
     parallelism: int | None = optional("how many fits run at once (default: 4)")
     output_column: Text | None = optional("the fold column's name (default: fold)")
+
+
+class ReportingJob(ConfigSection):
+    report: Text | None = optional("write an HTML report to this file")
+    title: Text | None = optional("the report's title")
+    description: Text | None = optional("a few words under the report's title")
+
+
+class RunJob(ReportingJob):
+    """A job that produces a run, which it shows, and may store, log and report."""
+
+    select: SelectSection | None = None
+    output: StoreSection | None = None
+    mlflow: MlflowSection | None = None
+    run_id: Text | None = optional("names the run; the same id twice gives one run")
+    summary_json: Text | None = optional("write the run id and the decision to this JSON file")
+    require_winner: bool = Field(
+        False, description="exit with status 3 unless the verdict is ship or keep_baseline"
+    )
+
+
+class EvaluateJob(RunJob):
+    input: InputSection
+    truth: InputSection | None = None
+    history: InputSection | None = None
+    evaluate: EvaluateSection
+    tune: GoalSection | None = None
+    diagnose: DiagnoseSection | None = None
+    find_slices: FindSlicesSection | None = None
+
+
+class MonitorJob(ReportingJob):
+    input: InputSection | None = None
+    truth: InputSection | None = None
+    history: InputSection | None = None
+    periods: PeriodsSection | None = None
+    monitor: MonitorSection | None = None
+    output: PeriodStoreSection | None = None
+    summary_json: Text | None = optional("write the finding to this JSON file")
+    require_healthy: bool = Field(False, description="exit with status 3 on an alarm")
+    allow_loss: bool = Field(False, description="replace stored periods even if they lose rows or labels")
+
+
+class JudgingJob(MonitorJob):
+    """A monitor job with no input, which only judges the store."""
+
+    periods: JudgedPeriodsSection | None = None
+
+
+class SplitJob(ConfigSection):
+    input: InputSection
+    split: SplitSection
+    output: SplitOutputSection | None = None
+
+
+class CrossValidateJob(RunJob):
+    input: InputSection
+    cross_validate: CrossValidateSection

@@ -1,4 +1,4 @@
-"""Check a document against a job's sections, and say what is wrong in the user's terms."""
+"""Validates a config against a job's sections, and rewrites pydantic's errors in the user's terms."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.cli.config.document import Document, Place
 from spark_eval.cli.config.fields import ConfigSection
-from spark_eval.core.errors import SparkEvalError
 
 Job = TypeVar("Job", bound=ConfigSection)
 
@@ -43,7 +43,7 @@ def validate(document: Document, job: type[Job]) -> Job:
         by_place: dict[Place, list[ErrorDetails]] = defaultdict(list)
         for error in invalid.errors():
             by_place[_place(error, document.values)].append(error)
-    # A key that takes several shapes fails once for each. The shape that the user chose fails deepest.
+    # A key that accepts several shapes fails once for each. The shape that the user meant fails deepest.
     deepest = [p for p in by_place if not any(len(q) > len(p) and q[: len(p)] == p for q in by_place)]
     lines = [_line(document, place, by_place[place]) for place in deepest[:_MOST_ERRORS]]
     raise SparkEvalError("\n".join(lines))

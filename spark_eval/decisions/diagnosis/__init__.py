@@ -1,1 +1,1 @@
-"""What to fix next."""
+"""Finding what to fix next: `diagnose`."""

@@ -1,53 +1,47 @@
-"""diagnose(): where a model loses most between the target and live traffic, and which knob to turn."""
+"""diagnose(): where a model loses most between the target and live traffic, and what to do about it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.core.arguments import require_number
-from spark_eval.core.columns import is_spark_frame
-from spark_eval.core.errors import SparkEvalError, listing, require_choice
-from spark_eval.core.names import one_of
-from spark_eval.core.stages import STAGE_NAMES
-from spark_eval.core.values import same
-from spark_eval.core.wording import number, series, span, told_apart
-from spark_eval.decisions.constraints import Scope
-from spark_eval.decisions.diagnosis.result import DIAGNOSIS, SHIFTS, Diagnosis, DiagnosisSettings
-from spark_eval.decisions.diagnosis.shifts import Step
-from spark_eval.decisions.diagnosis.stage_values import (
-    TARGET,
-    Point,
-    match_stages,
-    measured_point,
-    plain_numbers,
-    plain_point,
-)
-from spark_eval.decisions.grammar import parse_metric
-from spark_eval.decisions.sources.candidates import locate
-from spark_eval.decisions.sources.evaluations import EvaluatedDataset
+from spark_eval.base.arguments import require_number
+from spark_eval.base.errors import SparkEvalError, listing, require_choice, unknown
+from spark_eval.base.names import find_name, one_of, spelled_as
+from spark_eval.base.stages import STAGE_NAMES, stage_of
+from spark_eval.base.values import as_text, is_close
+from spark_eval.base.wording import format_distinct, format_interval, format_number, join_and
+from spark_eval.decisions.candidates import find_source
+from spark_eval.decisions.diagnosis.diagnosis import DIAGNOSIS, SHIFTS, Diagnosis, DiagnosisSettings
+from spark_eval.decisions.diagnosis.shifts import DatasetPair
+from spark_eval.decisions.user_tables import is_table, names_in, number_or_null, rows_of, small_table
+from spark_eval.evaluation.metric_values import EvaluatedDataset
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.metrics.constraints import Scope
 from spark_eval.metrics.directions import merit, merit_bounds
+from spark_eval.metrics.grammar import parse_metric
 from spark_eval.metrics.registry import direction_of
+from spark_eval.spark.columns import is_spark_frame
 from spark_eval.tasks.base.task import task_named
 
-# Each closes one gap and leaves the others alone. Early stopping would move two at once.
+# Each remedy closes one gap and leaves the others alone. Early stopping is absent, since it moves two.
 REMEDIES = {
     "train": "a bigger model, or a better optimizer",
     "dev": "regularization, or more training data",
     "test": "a bigger dev set",
     "live": "change the dev and test sets, or the metric",
 }
-_LEAST_BLAMED = 0.1  # of a gap
+_LEAST_BLAMED = 0.1  # a shift is named as a cause only if it explains this share of a gap
 _METRIC_OF_PLAIN_NUMBERS = "error"
 
 Row = dict[str, Any]
+TARGET = "target"
 
 
 def diagnose(
@@ -83,20 +77,20 @@ def diagnose(
     if isinstance(result, Evaluation):
         metric = _usual_metric(result) if metric is None else metric
         first = EvaluatedDataset(result, result.settings.datasets[0])
-        scope = locate(Scope(*parse_metric(metric, "metric")), first)[1]
+        scope = find_source(Scope(*parse_metric(metric, "metric")), first)[1]
         model, datasets = result.model_named(model), result.settings.datasets
-        matched = match_stages(datasets, stages)
-        points = {stage: measured_point(result, scope, model, name) for stage, name in matched.items()}
+        matched = _match_stages(datasets, stages)
+        points = {stage: _measured_value(result, scope, model, name) for stage, name in matched.items()}
         known, confidence, spark = first.directions[scope.metric], result.settings.confidence, result.spark
         basis = result.settings.basis([scope.metric])
     else:
         metric = _METRIC_OF_PLAIN_NUMBERS if metric is None else metric
         known = direction_of(parse_metric(metric, "metric")[0].lower())
-        numbers, model = plain_numbers(result, metric, model)
+        numbers, model = _plain_numbers(result, metric, model)
         target = numbers.pop(TARGET, None) if target is None else target
         datasets = list(numbers)
-        matched = match_stages(datasets, stages)
-        points = {stage: plain_point(numbers, name) for stage, name in matched.items()}
+        matched = _match_stages(datasets, stages)
+        points = {stage: _plain_value(numbers, name) for stage, name in matched.items()}
         basis = ""
         confidence, spark = None, getattr(result, "sparkSession", None) if is_spark_frame(result) else None
 
@@ -104,7 +98,7 @@ def diagnose(
     settings = DiagnosisSettings(
         metric, _direction(metric, known, direction), model, target, matched, confidence, basis
     )
-    usable = {} if target is None else {TARGET: Point(target, target, target)}
+    usable = {} if target is None else {TARGET: StageValue(target, target, target)}
     usable |= {stage: point for stage, point in points.items() if math.isfinite(point.value)}
     _require_two_stages(settings, usable, datasets)
     gaps = [_gap(settings, usable, previous, stage) for previous, stage in pairwise(usable)]
@@ -141,30 +135,33 @@ def _direction(metric: str, known: str | None, given: str | None) -> str:
 
 
 def _require_two_stages(
-    settings: DiagnosisSettings, usable: Mapping[str, Point], datasets: list[str]
+    settings: DiagnosisSettings, usable: Mapping[str, StageValue], datasets: list[str]
 ) -> None:
     if len(usable) < 2:
         raise SparkEvalError(
             f"A diagnosis needs {settings.metric} at two or more of target, {', '.join(STAGE_NAMES)}, "
-            f"but has it at {series(list(usable)) or 'none'}. The datasets are {listing(datasets)}. "
+            f"but has it at {join_and(list(usable)) or 'none'}. The datasets are {listing(datasets)}. "
             "Give a target, evaluate with a dataset_column, or say which dataset is which, "
             "as in stages={'dev': 'july'}."
         )
 
 
-def _gap(settings: DiagnosisSettings, points: Mapping[str, Point], previous: str, stage: str) -> Row:
-    """Datasets are independent samples, so their intervals combine in quadrature, each side by itself."""
+def _gap(settings: DiagnosisSettings, points: Mapping[str, StageValue], previous: str, stage: str) -> Row:
+    """The gap from `previous` to `stage`.
+
+    The datasets are independent, so the widths of their intervals add in quadrature, on each side separately.
+    """
     values, lower, upper = np.array([points[previous], points[stage]]).T
     merits = merit(values, settings.direction)
     least, most = merit_bounds(lower, upper, settings.direction)
     down, up = merits - least, most - merits
-    gap = 0.0 if same(*merits) else merits[0] - merits[1]
+    gap = 0.0 if is_close(*merits) else merits[0] - merits[1]
     return {
         "stage": stage,
         "gap": gap,
         "lower": gap - math.hypot(down[0], up[1]),
         "upper": gap + math.hypot(up[0], down[1]),
-        "remedy": "; or ".join(REMEDIES[name] for name in _spanned(previous, stage)),
+        "remedy": "; or ".join(REMEDIES[name] for name in _stages_between(previous, stage)),
         "dataset": settings.stages[stage],
         "value": values[1],
         "previous_stage": previous,
@@ -172,23 +169,23 @@ def _gap(settings: DiagnosisSettings, points: Mapping[str, Point], previous: str
     }
 
 
-def _spanned(previous: str, stage: str) -> list[str]:
-    """The stages whose gaps add up to this one: more than one where a stage is missing."""
+def _stages_between(previous: str, stage: str) -> list[str]:
+    """The stages whose gaps add up to this one. There are several if a stage is missing."""
     order = [TARGET, *STAGE_NAMES]
     return order[order.index(previous) + 1 : order.index(stage) + 1]
 
 
 def _bottleneck(gaps: list[Row]) -> Row | None:
-    """The largest gap that is not within noise. A tie goes to the earlier, the one to close first."""
+    """The largest gap that is beyond noise. A tie goes to the earlier stage, which should be fixed first."""
     real = [row for row in gaps if row["gap"] > 0 and not row["lower"] <= 0]
     largest = max((row["gap"] for row in real), default=0.0)
-    return next((row for row in real if same(row["gap"], largest, row["value"])), None)
+    return next((row for row in real if is_close(row["gap"], largest, row["value"])), None)
 
 
 def _shifts(result: Evaluation, scope: Scope, settings: DiagnosisSettings, gaps: list[Row]) -> list[Row]:
     rows = []
     for gap in (gap for gap in gaps if gap["previous_stage"] != TARGET):
-        step = Step(
+        step = DatasetPair(
             result, str(settings.model), scope, (settings.stages[gap["previous_stage"]], gap["dataset"])
         )
         rows += [gap | shift for shift in step.shifts()]
@@ -200,12 +197,14 @@ def _reason(settings: DiagnosisSettings, gaps: list[Row], worst: Row | None, shi
         if any(row["gap"] > 0 for row in gaps):
             return f"No gap in {settings.metric} stands out from the noise."
         return f"No stage has a worse {settings.metric} than the one before it."
-    before, after = told_apart(worst["previous_value"], worst["value"])
-    interval = "" if math.isnan(worst["lower"]) else f" (interval {span(worst['lower'], worst['upper'])})"
+    before, after = format_distinct(worst["previous_value"], worst["value"])
+    interval = (
+        "" if math.isnan(worst["lower"]) else f" (interval {format_interval(worst['lower'], worst['upper'])})"
+    )
     text = (
         f"The bottleneck is {worst['stage']}: {settings.metric} goes from {before} at "
         f"{worst['previous_stage']} to {after} at {worst['stage']}, "
-        f"a gap of {number(worst['gap'])}{interval}."
+        f"a gap of {format_number(worst['gap'])}{interval}."
     )
     own = [shift for shift in shifts if shift["shifted"] and shift["stage"] == worst["stage"]]
     cause = max(own, key=lambda shift: shift["explained"] or 0.0, default=None)
@@ -215,7 +214,7 @@ def _reason(settings: DiagnosisSettings, gaps: list[Row], worst: Row | None, shi
 
 
 def _remarks(
-    settings: DiagnosisSettings, gaps: list[Row], usable: Mapping[str, Point], datasets: list[str]
+    settings: DiagnosisSettings, gaps: list[Row], usable: Mapping[str, StageValue], datasets: list[str]
 ) -> list[str]:
     notes = [
         f"{settings.metric} is null at {stage}, which is left out."
@@ -228,10 +227,10 @@ def _remarks(
     for row in gaps:
         step, missing = (
             f"from {row['previous_stage']} to {row['stage']}",
-            _spanned(row["previous_stage"], row["stage"])[:-1],
+            _stages_between(row["previous_stage"], row["stage"])[:-1],
         )
         if missing:
-            notes.append(f"With no {series(missing)} set, the gap {step} has more than one possible cause.")
+            notes.append(f"With no {join_and(missing)} set, the gap {step} has more than one possible cause.")
         if settings.confidence is not None and math.isnan(row["lower"]):
             notes.append(f"The gap {step} has no interval, so it is taken at face value.")
         if row["gap"] > 0 >= row["lower"]:
@@ -245,7 +244,7 @@ def _mix_name(shift: Row) -> str:
 
 def _shift_note(shift: Row, metric: str) -> str:
     mover = ("class " if shift["kind"] == "class" else "") + shift["largest_change"]
-    before, after = (number(100 * shift[name], 3) for name in ("previous_share", "share"))
+    before, after = (format_number(100 * shift[name], 3) for name in ("previous_share", "share"))
     text = (
         f"The mix of {_mix_name(shift)} shifts from {shift['previous_stage']} to {shift['stage']}: "
         f"{mover} goes from {before}% to {after}% of the rows."
@@ -257,13 +256,77 @@ def _shift_note(shift: Row, metric: str) -> str:
     if shift["gap"] > 0 and shift["explained"] > 0:
         return f"{text} That accounts for {_part_of_gap(shift)}."
     way = "worse" if shift["explained"] > 0 else "better"
-    return f"{text} That alone would make {metric} {way} by {number(abs(shift['explained']), 3)}."
+    return f"{text} That alone would make {metric} {way} by {format_number(abs(shift['explained']), 3)}."
 
 
 def _part_of_gap(shift: Row) -> str:
-    part, gap = (number(shift[name], 3) for name in ("explained", "gap"))
+    part, gap = (format_number(shift[name], 3) for name in ("explained", "gap"))
     return (
         f"{part} of the gap of {gap}"
         if shift["explained"] <= shift["gap"] or part == gap
         else f"all of the gap of {gap}"
     )
+
+
+class StageValue(NamedTuple):
+    value: float
+    lower: float = np.nan
+    upper: float = np.nan
+
+
+def _measured_value(result: Evaluation, scope: Scope, model: str, dataset: str) -> StageValue:
+    source = EvaluatedDataset(result, dataset)
+    found, row = source.read(find_source(scope, source)[1]), source.models.index(model)
+    return StageValue(found.values[row, 0], found.lower[row, 0], found.upper[row, 0])
+
+
+def _plain_numbers(table: Any, metric: str, model: Any) -> tuple[dict[str, Any], str | None]:
+    """The value for each dataset, and the model's name.
+
+    The table is a dict, or has a row or a column per dataset.
+    """
+    if isinstance(table, Mapping):
+        numbers = {as_text(name): value for name, value in table.items()}
+        return numbers, None if model is None else as_text(model)
+    if not is_table(table):
+        raise SparkEvalError(
+            "Pass the result of evaluate(), a table with a 'dataset' column, or a dict such as "
+            f"{{'train': 0.08, 'dev': 0.1}}, not {type(table).__name__}."
+        )
+    rows, name = rows_of(small_table(table), "model", model, None)
+    datasets = names_in(rows, "dataset") or names_in(rows, "stage")
+    if datasets is None and len(rows) == 1:
+        return {column: rows[column].iloc[0] for column in rows.columns if column.lower() != "model"}, name
+    if datasets is None or len(set(datasets)) < len(datasets):
+        raise SparkEvalError("The table needs a 'dataset' column, and one row for each dataset of a model.")
+    column = spelled_as(metric, rows.columns)
+    if column is None:
+        raise unknown("column", metric, rows.columns)
+    return dict(zip(datasets, rows[column], strict=True)), name
+
+
+def _plain_value(numbers: Mapping[str, Any], dataset: str) -> StageValue:
+    return StageValue(number_or_null(numbers[dataset], f"The value for {dataset!r}"))
+
+
+def _match_stages(datasets: list[str], stages: Any) -> dict[str, str]:
+    """The dataset for each stage that has one: as `stages` says, or else by the dataset's name."""
+    if stages is not None and not isinstance(stages, Mapping):
+        raise SparkEvalError(f"stages must look like {{'dev': 'july'}}, not {stages!r}.")
+    chosen: dict[str, str] = {}
+    for stage, dataset in (stages or {}).items():
+        require_choice("A key of stages", stage, STAGE_NAMES)
+        found = find_name("dataset", dataset, datasets)
+        if found in chosen.values():
+            raise SparkEvalError(f"stages names the dataset {dataset!r} twice. Give each stage its own.")
+        chosen[stage] = found
+    free = [dataset for dataset in datasets if dataset not in chosen.values()]
+    for stage in (stage for stage in STAGE_NAMES if stage not in chosen):
+        named = [d for d in free if d.lower() == stage] or [d for d in free if stage_of(d) == stage]
+        if len(named) > 1:
+            raise SparkEvalError(
+                f"Any of {listing(named)} could be the {stage} set. Say which: stages={ {stage: named[0]} }."
+            )
+        if named:
+            chosen[stage] = named[0]
+    return {stage: chosen[stage] for stage in STAGE_NAMES if stage in chosen}

@@ -1,4 +1,4 @@
-"""How the mix of classes and slices moves between two datasets, and how much of a gap that explains."""
+"""How the mix of classes and slices shifts between two datasets, and how much of a gap that explains."""
 
 from __future__ import annotations
 
@@ -9,28 +9,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from spark_eval.core.values import same
-from spark_eval.decisions.constraints import Scope
-from spark_eval.decisions.sources.evaluations import EvaluatedDataset
+from spark_eval.base.values import is_close
+from spark_eval.evaluation.metric_values import EvaluatedDataset
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import overall_rows
+from spark_eval.metrics.constraints import Scope
 from spark_eval.metrics.directions import HIGHER, ZERO
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import ratio, sum_of_others
 from spark_eval.statistics.counts import ClassCounts, CountsByClass
 from spark_eval.tasks.base.task import task_named
 
-# A shift must be beyond chance, and large: by the share of rows moved, or by the factor of one class's share.
+# A shift must be significant, and also large: in the share of rows that move, or in the factor by which one
+# class's share changes.
 _BEYOND_CHANCE = 0.001
 _LARGE_DISTANCE = 0.05
 _LARGE_FACTOR = 1.5
-_LEAST_EXPECTED = 5  # rarer cells are merged, for the chi-squared test to hold
+_LEAST_EXPECTED = 5  # cells that expect fewer rows are merged, as the chi-squared test requires
 _LEAST_OVERLAP = 0.9
 
 
 @dataclass(frozen=True)
-class Step:
-    """One model and metric, from one dataset to the next."""
+class DatasetPair:
+    """One model and metric on two consecutive datasets."""
 
     result: Evaluation
     model: str
@@ -40,27 +41,32 @@ class Step:
     def shifts(self) -> Iterator[dict[str, Any]]:
         cells = [self._confusion(dataset) for dataset in self.datasets]
         classes = [own.groupby("actual")["count"].sum() for own in cells]
-        # Where a row has several classes, their shares are no mix that could be tested or reweighted.
+        # If a row can have several classes, their shares do not add up to a mix that could be reweighted.
         if all(len(counts) for counts in classes) and not task_named(self.result.settings.task).has_lists:
             counts = pd.concat(classes, axis=1).fillna(0)
-            shift = _shift(counts.to_numpy(dtype=float).T, list(counts.index), _LARGE_FACTOR)
+            shift = _test_shift(counts.to_numpy(dtype=float).T, list(counts.index), _LARGE_FACTOR)
             explained, note = self._explained_by_classes(cells)
             yield {"kind": "class", "slice_columns": (), **shift, "explained": explained, "note": note}
         for columns in self.result.settings.slices:
             names, rows, support, values = self._by_slice(tuple(columns))
             explained, note = self._explained(support, values)
-            shift = _shift(rows, names, np.inf)
+            shift = _test_shift(rows, names, np.inf)
             yield {"kind": "slice", "slice_columns": columns, **shift, "explained": explained, "note": note}
 
     def _confusion(self, dataset: str) -> pd.DataFrame:
         cells = self.result.frames["confusion"]
         cells = overall_rows(cells[cells["dataset"] == dataset])
-        # A model with no threshold has no cells, and the labels are the same for the others.
+        # A model without a threshold has no confusion cells, so use another model's, whose labels are the
+        # same.
         model = self.model if (cells["model"] == self.model).any() or cells.empty else cells["model"].iloc[0]
         return cells[cells["model"] == model]
 
     def _explained_by_classes(self, cells: list[pd.DataFrame]) -> tuple[float | None, str | None]:
-        """The change from giving each dataset the other's mix of classes, as the mean of the two ways."""
+        """The change in the metric from giving each dataset the other's mix of classes, averaged over both
+        ways.
+
+        If that cannot be computed, None and a note.
+        """
         settings, metric = self.result.settings, self.scope.metric
         definition = settings.built_in(metric)
         if definition is not None and definition.ignores_class_mix:
@@ -78,21 +84,22 @@ class Step:
         sizes = matrices.sum(axis=2, keepdims=True)
         if ((sizes[0] > 0) != (sizes[1] > 0)).any():
             return None, "a class is in only one of the two datasets"
-        # By the dataset whose rates are held, and then by the one whose mix is taken.
+        # The first axis is the dataset whose error rates are used, and the second is the one whose mix is
+        # used.
         mixed = np.nan_to_num(ratio(matrices, sizes))[:, None] * sizes[None]
         class_ = self.scope.class_ or settings.positive
         if class_ is not None and class_ not in classes:
             return None, f"class {class_} is in neither dataset"
-        values = _of_matrices(definition, mixed, None if class_ is None else classes.get_loc(class_))
+        values = _metric_of_matrices(definition, mixed, None if class_ is None else classes.get_loc(class_))
         change = (
-            0.0 if same(values[:, 0], values[:, 1]).all() else float(np.mean(values[:, 1] - values[:, 0]))
+            0.0 if is_close(values[:, 0], values[:, 1]).all() else float(np.mean(values[:, 1] - values[:, 0]))
         )
         if np.isnan(change):
             return None, f"{metric} is undefined under the other mix"
         return (0 - change if settings.directions[metric] == HIGHER else change), None
 
     def _by_slice(self, columns: tuple[str, ...]) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
-        """Slice names; then rows, support and values, each with a row per dataset."""
+        """The slices' names, and then their rows, support and values, each as an array by dataset and slice."""
         tables = [self._rows(dataset, columns) for dataset in self.datasets]
         names = {key: name for t in tables for key, name in zip(t["slice_values"], t["slice"], strict=True)}
         position = {key: at for at, key in enumerate(names)}
@@ -107,9 +114,10 @@ class Step:
         return rows[rows["model"] == self.model]
 
     def _explained(self, support: np.ndarray, values: np.ndarray) -> tuple[float | None, str | None]:
-        """The change that the mix alone would make, with each slice held at its mean over both datasets.
+        """The change that the mix of slices alone would make, with each slice held at its mean over both
+        datasets.
 
-        That split is exact for a metric that is the mean of its slices, as RMSE is once squared.
+        This is exact for a metric that is the mean of its slices, as RMSE is once it is squared.
         """
         metric = self.scope.metric
         overall = np.array([self._rows(dataset)["value"].iloc[0] for dataset in self.datasets])
@@ -133,8 +141,8 @@ class Step:
         return -change if lower_is_worse else change, None
 
 
-def _of_matrices(definition: Definition, matrices: np.ndarray, class_: int | None) -> np.ndarray:
-    """The last two axes are the actual and the predicted class."""
+def _metric_of_matrices(definition: Definition, matrices: np.ndarray, class_: int | None) -> np.ndarray:
+    """The metric of confusion matrices whose last two axes are the actual and the predicted class."""
     tp = np.diagonal(matrices, axis1=-2, axis2=-1)
     fn, fp = matrices.sum(axis=-1) - tp, matrices.sum(axis=-2) - tp
     each = CountsByClass(tp, fp, fn, tn=sum_of_others(tp + fn) - fp)
@@ -143,12 +151,13 @@ def _of_matrices(definition: Definition, matrices: np.ndarray, class_: int | Non
     return definition.formula(ClassCounts(each, np.zeros(tp.shape[:-1])))
 
 
-def _shift(counts: np.ndarray, names: list[str], large_factor: float) -> dict[str, Any]:
-    """`counts` has a row per dataset and a column per class or slice."""
+def _test_shift(counts: np.ndarray, names: list[str], large_factor: float) -> dict[str, Any]:
+    """Compare two mixes. `counts` has a row per dataset and a column per class or slice."""
     shares = counts / counts.sum(axis=1, keepdims=True)
     moved = np.abs(shares[1] - shares[0])
     distance = moved.sum() / 2
-    largest = np.lexsort([shares.sum(axis=0), -moved.round(12)])[0]  # of two that move alike, the rarer
+    # Of two that change equally, take the rarer.
+    largest = np.lexsort([shares.sum(axis=0), -moved.round(12)])[0]
     common = counts.sum(axis=0) * counts.sum(axis=1).min() / counts.sum() >= _LEAST_EXPECTED
     p_value = _same_mix_p_value(np.column_stack([counts[:, common], counts[:, ~common].sum(axis=1)]))
     multiplied = (shares.max(axis=0) / large_factor > shares.min(axis=0))[common]

@@ -1,1 +1,1 @@
-"""The choice of a model."""
+"""Choosing a model: `select` and `rank_changes`."""

@@ -1,22 +1,25 @@
-"""Whether the evidence is enough to ship a winner. It goes by intervals, however the winner was found."""
+"""Whether the evidence is enough to ship a winner.
+
+This always uses intervals, however the winner was found.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.wording import few, number, span
-from spark_eval.decisions.selection.checks import CheckRules, ConstraintCheck, check_among
-from spark_eval.decisions.selection.notes import rules_out_good_values
-from spark_eval.decisions.selection.objective import Objective
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.wording import format_interval, format_number, join_few
+from spark_eval.decisions.candidates import Candidates, find_source
+from spark_eval.decisions.checks import CheckRules, ConstraintCheck, check_constraint
+from spark_eval.decisions.selection.decision import Verdict
 from spark_eval.decisions.selection.ranking import Ranking
-from spark_eval.decisions.selection.verdicts import Verdict
-from spark_eval.decisions.sources.candidates import Candidates
-from spark_eval.decisions.sources.metric_source import MetricSource
-from spark_eval.metrics.directions import merit, merit_bounds
+from spark_eval.evaluation.metric_values import MetricSource, Objective
+from spark_eval.metrics.constraints import Constraint
+from spark_eval.metrics.directions import HIGHER, LOWER, merit, merit_bounds
 
 _NO_INTERVALS = "The result has no intervals. For a test, evaluate with confidence=0.95."
 _ADD_A_CONSTRAINT = "Add a constraint on a metric that says what is good enough"
@@ -24,7 +27,7 @@ _ADD_A_CONSTRAINT = "Add a constraint on a metric that says what is good enough"
 
 @dataclass(frozen=True)
 class ShippingEvidence:
-    """For a winner that is not the baseline. Models are known by their position."""
+    """The evidence for a winner that is not the baseline. Models are identified by their index."""
 
     winner: int
     ranking: Ranking
@@ -33,14 +36,14 @@ class ShippingEvidence:
     rules: CheckRules
 
     def verdict(self) -> tuple[Verdict, str]:
-        """With a sentence on what is missing, if the ranking's own reason does not say it."""
+        """The verdict, and a sentence on what is missing if the ranking's own reason does not say it."""
         try:
             if why := self._why_untested():
                 return "not_tested", why
-        except SparkEvalError as error:  # A constraint that could be checked by its values has no test.
+        except SparkEvalError as error:  # A constraint can be checked by value, but has no interval test.
             return "not_tested", str(error)
         if unmet := [check for check in self._checks if not check.passed[self.winner]]:
-            return "not_enough_evidence", " ".join(check.objection(self.winner) for check in unmet)
+            return "not_enough_evidence", " ".join(check.why_not_met(self.winner) for check in unmet)
         if why := self._why_lead_may_come_from_tuning():
             return "within_noise", why
         if self._must_beat_baseline:
@@ -48,7 +51,7 @@ class ShippingEvidence:
             if least > 0:
                 return "ship", ""
             is_said = self.ranking.baseline in self.ranking.indistinguishable
-            lead = f"The baseline may meet the constraints too, and the lead over it is {span(least, most)}."
+            lead = f"The baseline may meet the constraints too, and the lead over it is {format_interval(least, most)}."
             return "within_noise", "" if is_said else lead
         if self._predicts_one_class:
             return "not_enough_evidence", "It predicts the same class for every row, which takes no model."
@@ -77,7 +80,7 @@ class ShippingEvidence:
             return f"{name} is a fact, so nothing tests how good the model is. {_ADD_A_CONSTRAINT}."
         if self.candidates.confidence is None:
             return _NO_INTERVALS
-        level = self._objective.found_values.level
+        level = self._objective.metric_values.level
         if level is not None and not level.has_intervals:
             return f"{name} has no interval, so a lead in it has no test. Choose by a metric that has one."
         if (
@@ -89,14 +92,16 @@ class ShippingEvidence:
         rivals = self._rivals if self._must_lead_all else list(self._leads)
         if untested := [model for model in rivals if np.isnan(self._leads[model][0])]:
             note = self._objective.against(untested[0]).notes[self.winner, 0]
-            names = few([self.ranking.models[model] for model in untested])
+            names = join_few([self.ranking.models[model] for model in untested])
             return f"Its lead over {names} has no test{f' ({note})' if note else ''}. That takes more rows."
         return ""
 
     def _why_lead_may_come_from_tuning(self) -> str:
-        """Luck decides which of two equal models gets the bolder threshold, and a paired test cannot tell.
+        """A sentence if the winner's lead may be an artifact of threshold tuning, or else "".
 
-        So the lead must also exceed what its margin for noise cost a tuned baseline.
+        Of two equal models, luck decides which gets the bolder threshold, and a paired test cannot see that.
+        So the lead must also exceed what a tuned baseline lost by meeting its constraints with a margin for
+        noise.
         """
         assert self.candidates.tested is not None
         result, objective, baseline = self.candidates.tested.result, self._objective, self.ranking.baseline
@@ -106,9 +111,12 @@ class ShippingEvidence:
             return ""
         if self.ranking.models[baseline] != settings.baseline:
             return ""
-        tuned, own = result.value(metric, settings.baseline, settings.tuned_on), objective.found_values
+        tuned, metric_values = (
+            result.value(metric, settings.baseline, settings.tuned_on),
+            objective.metric_values,
+        )
         if tuned is None:  # No threshold of the baseline's was shown to qualify, so there is no paired test.
-            least, _ = merit_bounds(own.lower[:, 0], own.upper[:, 0], objective.direction)
+            least, _ = merit_bounds(metric_values.lower[:, 0], metric_values.upper[:, 0], objective.direction)
             is_beaten = least[self.winner] > merit(np.array(best), objective.direction)
         else:
             least, _ = objective.gain_bounds(baseline)
@@ -116,27 +124,35 @@ class ShippingEvidence:
         if is_beaten:
             return ""
         return (
-            f"The baseline was tuned too, and with no margin for noise its {metric} would be {number(best)}, "
+            f"The baseline was tuned too, and with no margin for noise its {metric} would be {format_number(best)}, "
             "which is not beaten beyond noise. To compare with production, give the baseline its threshold."
         )
 
     @cached_property
     def _checks(self) -> list[ConstraintCheck]:
+        """The constraints checked by their intervals, even if the ranking went by values."""
         tested = self.candidates.tested
         if self.rules.confident or tested is None or self.candidates.confidence is None:
             return self.ranking.checks
         rules = self.rules._replace(confident=True)
-        return [check_among(check.constraint, (tested, self.facts), rules) for check in self.ranking.checks]
+        return [
+            check_constraint(check.constraint, (tested, self.facts), rules) for check in self.ranking.checks
+        ]
 
     @cached_property
     def _objective(self) -> Objective:
-        """For a mean over folds, that of the pooled rows."""
+        """The objective on the rows that have intervals.
+
+        For a cross-validation, those are the pooled rows.
+        """
         objective, tested = self.ranking.objective, self.candidates.tested
         return objective if objective.is_exact or tested is None else replace(objective, source=tested)
 
     @cached_property
     def _leads(self) -> dict[int, tuple[float, float]]:
-        """The bounds of the winner's lead over the baseline if that must be beaten, or else over each."""
+        """The interval of the winner's lead over the baseline if that must be beaten, or else over each other
+        model.
+        """
         if self._must_beat_baseline and self.ranking.baseline is not None:
             least, most = self._objective.gain_bounds(self.ranking.baseline)
             return {self.ranking.baseline: (least[self.winner], most[self.winner])}
@@ -154,7 +170,10 @@ class ShippingEvidence:
 
     @property
     def _predicts_one_class(self) -> bool:
-        """A dead model meets any ceiling on false alarms. Predictions do not count if scores are judged."""
+        """Whether the winner predicts one class for all rows, which meets any limit on false alarms.
+
+        It does not matter if some metric of the goal reads the scores.
+        """
         tested = self.candidates.tested
         if tested is None:
             return False
@@ -180,7 +199,18 @@ class ShippingEvidence:
 
     @property
     def _must_lead_all(self) -> bool:
-        """A baseline that has no value to compare with counts as none, unless it fails a constraint."""
+        """Whether nothing but a lead over every rival can show that the winner is good.
+
+        That is so without a constraint on quality and without a baseline. A baseline with no value counts as
+        none, unless it fails a constraint.
+        """
         baseline = self.ranking.baseline
         is_judged = baseline is not None and (self._must_beat_baseline or self._fails(baseline))
         return not is_judged and not self._has_quality_constraint
+
+
+def rules_out_good_values(constraint: Constraint, sources: Sequence[MetricSource]) -> bool:
+    """Whether the constraint points the wrong way, as `recall <= 0.5` does."""
+    source, scope = find_source(constraint.scope, *sources)
+    is_plain = constraint.spread is None and constraint.ceiling is None
+    return is_plain and source.directions[scope.metric] == (LOWER if constraint.is_floor else HIGHER)

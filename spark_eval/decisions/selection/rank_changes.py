@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.values import same
-from spark_eval.decisions.constraints import Scope
-from spark_eval.decisions.grammar import parse_metric
-from spark_eval.decisions.selection.objective import Objective
-from spark_eval.decisions.sources.candidates import OffersCandidates, candidates_in, locate
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.values import is_close
+from spark_eval.decisions.candidates import OffersCandidates, candidates_in, find_source
+from spark_eval.evaluation.metric_values import Objective
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.metrics.constraints import Scope
+from spark_eval.metrics.grammar import parse_metric
 
 
 class RankChange(NamedTuple):
@@ -73,7 +73,7 @@ def rank_changes(
             )
         for a, b in permutations(models, 2):
             opposite = first[a] > first[b] and second[b] > second[a]
-            if opposite and not (same(first[a], first[b]) or same(second[a], second[b])):
+            if opposite and not (is_close(first[a], first[b]) or is_close(second[a], second[b])):
                 changes.append(RankChange(a, b, first[a] - first[b], second[b] - second[a], found))
     return changes
 
@@ -82,13 +82,14 @@ def _datasets(result: Any, other: Any, dataset: Any) -> list[Any]:
     if dataset is not None or not (isinstance(result, Evaluation) and isinstance(other, Evaluation)):
         return [dataset]
     ours, theirs = result.settings.datasets, other.settings.datasets
-    # With none in common, each must have just one, whatever its name.
+    # If they have none in common, each must have exactly one, whatever its name.
     return [name for name in ours if name in theirs] or [None]
 
 
 def _merits(result: Any, metric: str, dataset: Any) -> tuple[str, dict[str, float]]:
+    """The dataset's name, and each model's value of the metric, turned so that higher is better."""
     candidates = candidates_in(result, dataset)
-    source, scope = locate(Scope(*parse_metric(metric, "metric")), candidates.source)
+    source, scope = find_source(Scope(*parse_metric(metric, "metric")), candidates.source)
     direction = source.directions[scope.metric]
     if direction is None:
         raise SparkEvalError(

@@ -1,4 +1,4 @@
-"""From the objective and the checks to a winner, and a reason for every model."""
+"""Finds the winner from the objective and the checks, and writes a reason for every model."""
 
 from __future__ import annotations
 
@@ -7,19 +7,18 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from spark_eval.core.values import same
-from spark_eval.core.wording import few, number, series, span, told_apart
-from spark_eval.decisions.selection.checks import ConstraintCheck
-from spark_eval.decisions.selection.objective import Objective
-from spark_eval.decisions.selection.result import SelectionSettings
-from spark_eval.decisions.selection.tables import SELECTION
+from spark_eval.base.values import is_close
+from spark_eval.base.wording import format_distinct, format_interval, format_number, join_and, join_few
+from spark_eval.decisions.checks import ConstraintCheck
+from spark_eval.decisions.selection.decision import SELECTION, SelectionSettings
+from spark_eval.evaluation.metric_values import Objective
 from spark_eval.metrics.directions import rank_by_merit
 
 _MOST_NAMED = 6
 
 
 class Ranking:
-    """Models are known here by their position in `models`."""
+    """Models are identified by their index in `models`."""
 
     def __init__(
         self, settings: SelectionSettings, objective: Objective, checks: list[ConstraintCheck]
@@ -37,7 +36,10 @@ class Ranking:
 
     @property
     def protects_baseline(self) -> bool:
-        """A baseline that fails no constraint must be beaten, even if one cannot be judged for it."""
+        """Whether the baseline must be beaten.
+
+        It must unless it fails a constraint, even if one is undecided.
+        """
         return self.baseline is not None and bool((self.feasible | self.undecided)[self.baseline])
 
     @property
@@ -48,7 +50,7 @@ class Ranking:
 
     @cached_property
     def indistinguishable(self) -> list[int]:
-        """Those that were tested against the winner, and differ from it within noise."""
+        """The other qualifying models whose paired difference from the winner is within noise."""
         if self.winner is None or self.settings.confidence is None or self.objective.is_exact:
             return []
         least, most = self.objective.gain_bounds(self.winner)
@@ -73,15 +75,15 @@ class Ranking:
         )
 
     def reason(self) -> str:
-        """What follows the verdict's headline."""
+        """The sentences that follow the verdict's headline."""
         if self.winner is None:
             return self._why_none()
         if len(self.models) == 1 and not self.checks:
-            value = f"{self.settings.objective} {number(self.objective.values[0])}"
+            value = f"{self.settings.objective} {format_number(self.objective.values[0])}"
             return (
                 f"{self.models[0]} has {value}, but there is no other model and no constraint to judge it by."
             )
-        text = self._case_for(self.winner)
+        text = self._why_it_wins(self.winner)
         if self.indistinguishable:
             allowing = f", allowing for {len(self.models) - 1:,} comparisons" if len(self.models) > 2 else ""
             text += f" It cannot be told from {self._names(self.indistinguishable)}{allowing}."
@@ -96,7 +98,7 @@ class Ranking:
         if undecided := np.flatnonzero(self.undecided).tolist():
             unsettled = [f"'{one.constraint}'" for one in self.checks if not one.passed[undecided].all()]
             which = self._names(undecided) if len(undecided) == 1 else f"any of {self._names(undecided)}"
-            return f"These rows do not show that {which} can meet {series(unsettled)}."
+            return f"These rows do not show that {which} can meet {join_and(unsettled)}."
         if unmet := [f"'{one.constraint}'" for one in self.checks if one.failed.all()]:
             return f"None meets {', and none meets '.join(unmet)}."
         return f"None has a value for {name} and is shown to meet all the constraints at once."
@@ -112,21 +114,25 @@ class Ranking:
 
     @cached_property
     def _challengers_that_may_win(self) -> list[int]:
-        """Best first. By intervals they beat the baseline beyond noise, or else could not be tested."""
+        """The qualifying challengers that beat the baseline by enough, best first.
+
+        With intervals, those are the ones that beat it beyond noise. If there are none, the ones that could
+        not be tested.
+        """
         challengers = [model for model in self.qualified if model != self.baseline]
         if not self.protects_baseline:
             return challengers
-        ahead = [model for model in challengers if self._clears_the_bar(model, self._gain(model))]
+        ahead = [model for model in challengers if self._improves_enough(model, self._gain(model))]
         if not (self.settings.confident and ahead):
             return ahead
         least = self._gain_bounds[0]
-        proven = [model for model in ahead if self._clears_the_bar(model, least[model])]
+        proven = [model for model in ahead if self._improves_enough(model, least[model])]
         return proven or [model for model in ahead if np.isnan(least[model])]
 
-    def _clears_the_bar(self, model: int, gain: float) -> bool:
+    def _improves_enough(self, model: int, gain: float) -> bool:
         needed = self.settings.min_improvement or 0.0
-        at_the_bar = bool(same(gain, needed, self.objective.values[model]))
-        return needed > 0 if at_the_bar else bool(gain > needed)
+        is_at_minimum = bool(is_close(gain, needed, self.objective.values[model]))
+        return needed > 0 if is_at_minimum else bool(gain > needed)
 
     def _gain(self, model: int) -> float:
         merits = self.objective.merits
@@ -138,23 +144,25 @@ class Ranking:
         return self.objective.gain_bounds(self.baseline)
 
     def _pareto(self) -> list[bool]:
-        """Whether no other model is as good on the objective and on every constraint, and better on one."""
+        """For each model, whether no other is as good on the objective and every constraint, and better on
+        one.
+        """
         merits = np.where(np.isnan(self.objective.merits), -np.inf, self.objective.merits)
         points = np.column_stack([merits, *(check.worst_margin for check in self.checks)])
         front = []
         for point, value in zip(points, self.objective.values, strict=True):
-            equal = same(points, point)
+            equal = is_close(points, point)
             beaten = ((points > point) | equal).all(axis=1) & ~equal.all(axis=1)
             front.append(not (np.isnan(value) or beaten.any()))
         return front
 
     def _reason_for(self, model: int) -> str:
         if model == self.winner:
-            return self._case_for(model)
+            return self._why_it_wins(model)
         if self.winner is None or not self.feasible[model]:
-            return self._objections(model)
+            return self._why_it_fails(model)
         name, winner = self.settings.objective, self.models[self.winner]
-        value, best = told_apart(self.objective.values[model], self.objective.values[self.winner])
+        value, best = format_distinct(self.objective.values[model], self.objective.values[self.winner])
         if self.rank[model] > self.rank[self.winner]:
             noise = " The difference is within noise." if model in self.indistinguishable else ""
             return f"Qualifies, but its {name} is {value}, against {best} for {winner}.{noise}"
@@ -163,29 +171,27 @@ class Ranking:
         ):
             rule = "the baseline" if self.winner == self.baseline else "the model named first"
             return f"Ties with {winner} on {name} ({value}), and a tie goes to {rule}."
-        return f"Its {name} is {value}, {self._short_of_the_bar(model)}."
+        return f"Its {name} is {value}, {self._why_not_enough(model)}."
 
-    def _objections(self, model: int) -> str:
-        sentences = [check.objection(model) for check in self.checks if not check.passed[model]]
+    def _why_it_fails(self, model: int) -> str:
+        sentences = [check.why_not_met(model) for check in self.checks if not check.passed[model]]
         if np.isnan(self.objective.values[model]):
-            note = self.objective.found_values.notes[model, 0]
+            note = self.objective.metric_values.notes[model, 0]
             sentences.append(f"Its {self.settings.objective} is null" + (f" ({note})." if note else "."))
         return " ".join(sentences)
 
-    def _case_for(self, winner: int) -> str:
-        name, value = self.settings.objective, number(self.objective.values[winner])
+    def _why_it_wins(self, winner: int) -> str:
+        name, value = self.settings.objective, format_number(self.objective.values[winner])
         if not self.feasible[winner]:
-            bar = f" {self._bar}" if self._bar else ""
+            required = f" {self._required_lead}" if self._required_lead else ""
             return (
-                f"Its {name} is {value}. It fails no constraint, and no model that qualifies beats it{bar}. "
-                f"{self._objections(winner)}"
+                f"Its {name} is {value}. It fails no constraint, and no model that qualifies beats it{required}. "
+                f"{self._why_it_fails(winner)}"
             )
         if self.rank[winner] > 1:
             ahead = [model for model in self.qualified if self.rank[model] < self.rank[winner]]
             verb = "does" if len(ahead) == 1 else "do"
-            return (
-                f"Its {name} is {value}, and {self._names(ahead)} {verb} not beat the baseline {self._bar}."
-            )
+            return f"Its {name} is {value}, and {self._names(ahead)} {verb} not beat the baseline {self._required_lead}."
         if len(self.qualified) == 1:
             if len(self.models) > 1 and np.isnan(np.delete(self.objective.values, winner)).all():
                 return f"Its {name} is {value}. No other model has a value, so nothing was compared."
@@ -194,26 +200,26 @@ class Ranking:
         tie = f", in a tie with {self._names(self.tied)}" if self.tied else ""
         return f"It has the best {name} ({value}) of {among}{tie}."
 
-    def _short_of_the_bar(self, model: int) -> str:
-        gain, _ = told_apart(self._gain(model), self.settings.min_improvement or 0.0)
+    def _why_not_enough(self, model: int) -> str:
+        gain, _ = format_distinct(self._gain(model), self.settings.min_improvement or 0.0)
         if self._gain(model) <= 0:
             return "which is no better than the baseline's"
         text = f"which beats the baseline by {gain}"
         if self.settings.confident:
             least, most = (bounds[model] for bounds in self._gain_bounds)
-            if np.isnan(least) and self._clears_the_bar(model, self._gain(model)):
+            if np.isnan(least) and self._improves_enough(model, self._gain(model)):
                 return f"{text}, but that could not be tested"
-            text += "" if np.isnan(least) else f" (interval {span(least, most)})"
-        return f"{text}, but not {self._bar}"
+            text += "" if np.isnan(least) else f" (interval {format_interval(least, most)})"
+        return f"{text}, but not {self._required_lead}"
 
     @property
-    def _bar(self) -> str:
+    def _required_lead(self) -> str:
         needed = self.settings.min_improvement
         parts = [
-            f"by the {number(needed)} required" if needed else "",
+            f"by the {format_number(needed)} required" if needed else "",
             "beyond noise" if self.settings.confident else "",
         ]
         return " ".join(filter(None, parts))
 
     def _names(self, models: list[int]) -> str:
-        return few([self.models[model] for model in models], _MOST_NAMED)
+        return join_few([self.models[model] for model in models], _MOST_NAMED)

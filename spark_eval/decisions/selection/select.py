@@ -1,4 +1,4 @@
-"""select(): one metric to optimize, any number to satisfy."""
+"""select(): the best model on one metric, among those that meet every constraint."""
 
 from __future__ import annotations
 
@@ -6,15 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.core.arguments import require_flag, require_number
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.names import find_name, spelled_as
-from spark_eval.core.wording import series
-from spark_eval.decisions.goal import Goal, baseline_needed
-from spark_eval.decisions.selection.checks import CheckRules, check_among, checks_table
+from spark_eval.base.arguments import require_flag, require_number
+from spark_eval.base.errors import SparkEvalError, warn
+from spark_eval.base.names import find_name, spelled_as
+from spark_eval.base.stages import TEST, stage_of
+from spark_eval.base.wording import join_and, join_words, text_if
+from spark_eval.decisions.candidates import Candidates, OffersCandidates, candidates_in, find_source
+from spark_eval.decisions.checks import CHECKS, CheckRules, check_constraint, checks_table
 from spark_eval.decisions.selection.confirmation import (
     Confirmation,
     confirm,
@@ -23,18 +25,15 @@ from spark_eval.decisions.selection.confirmation import (
     sure_failure,
     unconfirmed_lead,
 )
-from spark_eval.decisions.selection.evidence import ShippingEvidence
-from spark_eval.decisions.selection.notes import remarks_on, warnings_on
-from spark_eval.decisions.selection.objective import Objective
+from spark_eval.decisions.selection.decision import SelectionSettings, Verdict
+from spark_eval.decisions.selection.evidence import ShippingEvidence, rules_out_good_values
 from spark_eval.decisions.selection.ranking import Ranking
-from spark_eval.decisions.selection.result import Selection, SelectionSettings
-from spark_eval.decisions.selection.tables import CHECKS
-from spark_eval.decisions.selection.verdicts import Verdict
-from spark_eval.decisions.sources.candidates import Candidates, OffersCandidates, candidates_in, locate
-from spark_eval.decisions.sources.evaluations import EvaluatedDataset
-from spark_eval.decisions.sources.metric_source import MetricSource
-from spark_eval.decisions.sources.user_tables import checked_facts, facts_table
+from spark_eval.decisions.selection.selection import Selection
+from spark_eval.decisions.user_tables import UserTable, checked_facts, facts_table
+from spark_eval.evaluation.goal import Goal, baseline_needed
+from spark_eval.evaluation.metric_values import EvaluatedDataset, MetricSource, Objective
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.schemas import DEPENDS_ON_SIZE
 
 
 def select(
@@ -123,16 +122,16 @@ def select(
         raise baseline_needed("min_improvement")
 
     sources = _sources(candidates, settings)
-    source, scope = locate(goal.scope, *sources)
+    source, scope = find_source(goal.scope, *sources)
     objective = Objective(source, scope, goal.direction(source.directions[scope.metric]))
     rules = CheckRules(settings.baseline, goal.min_support, settings.confident, among=len(models))
-    checks = [check_among(constraint, sources, rules) for constraint in goal.constraints]
+    checks = [check_constraint(constraint, sources, rules) for constraint in goal.constraints]
     by_value = [one.constraint.text for one in checks if not (one.is_on_metric and one.rules.confident)]
     ranking = Ranking(replace(settings, by_value=by_value if settings.confident else []), objective, checks)
-    return _selection(result, candidates, confirming, ranking, rules)
+    return _build_selection(result, candidates, confirming, ranking, rules)
 
 
-def _selection(
+def _build_selection(
     result: Any, candidates: Candidates, confirming: Candidates | None, ranking: Ranking, rules: CheckRules
 ) -> Selection:
     settings, models = ranking.settings, ranking.models
@@ -140,38 +139,49 @@ def _selection(
         _sources(candidates, settings),
         None if ranking.winner is None else models[ranking.winner],
     )
-    notes = [*candidates.notes, *warnings_on(candidates, ranking, sources), *remarks_on(ranking)]
+    notes = [*candidates.notes, *_warn_about_goal(candidates, ranking, sources), *_remarks(ranking)]
     confirmation, lead, warnings = Confirmation(CHECKS.from_rows()), "", []
     if winner is not None:
-        constraints, seen = (
+        constraints, judged_datasets = (
             [check.constraint for check in ranking.checks],
             [settings.dataset, settings.confirm_on],
         )
         if confirming is not None:
-            there = rules._replace(confident=bool(settings.confident_as_given), among=1)
+            confirming_rules = rules._replace(confident=bool(settings.confident_as_given), among=1)
             confirmation = confirm(
-                winner, constraints, _sources(confirming, settings), there, confirming.dataset, ranking.checks
+                winner,
+                constraints,
+                _sources(confirming, settings),
+                confirming_rules,
+                confirming.dataset,
+                ranking.checks,
             )
             if ranking.objective.source is candidates.source:
-                again = replace(ranking.objective, source=confirming.source)
-                lead = unconfirmed_lead(winner, settings.baseline, again, confirming.dataset)
+                confirming_objective = replace(ranking.objective, source=confirming.source)
+                lead = unconfirmed_lead(winner, settings.baseline, confirming_objective, confirming.dataset)
         if isinstance(result, Evaluation):
             is_open = winner != settings.baseline and confirmation.confirmed is not False
             if is_open and (failure := sure_failure(result, ranking, sources[1], rules)):
                 confirmation = Confirmation(confirmation.checks, False, *failure)
                 lead = "" if confirmation.unconfirmed_on == settings.confirm_on else lead
-                seen.append(confirmation.unconfirmed_on)
-            notes += later_failures(result, [winner], constraints, rules, *seen).get(winner, [])
+                judged_datasets.append(confirmation.unconfirmed_on)
+            notes += later_failures(result, [winner], constraints, rules, *judged_datasets).get(winner, [])
         for model in filter(None, [winner, settings.baseline]):
             warnings += [text for text in candidates.output_warnings.get(model, []) if text not in warnings]
-    verdict, cause = _verdict(ranking, candidates, sources[1], rules, confirmation, warnings)
+    verdict, cause = _decide_verdict(ranking, candidates, sources[1], rules, confirmation, warnings)
     on_confirmation = " ".join(filter(None, [confirmation.reason, lead]))
-    if verdict == "not_confirmed" or (verdict == "not_enough_evidence" and confirmation.unconfirmed_on):
-        parts = [on_confirmation, f"It was chosen on {settings.dataset}.", ranking.reason()]
-    else:
-        parts = [cause, ranking.reason(), on_confirmation]
-    if unbounded := [f"'{one.constraint}'" for one in ranking.checks if one.rules != rules]:
-        parts.append(f"No interval exists for {series(unbounded)}, so the value decides there.")
+    is_held_back = verdict == "not_confirmed" or (
+        verdict == "not_enough_evidence" and confirmation.unconfirmed_on
+    )
+    on_choice = join_words(
+        f"It was chosen on {settings.dataset}." if is_held_back else cause, ranking.reason()
+    )
+    unbounded = [f"'{check.constraint}'" for check in ranking.checks if check.rules != rules]
+    by_value = text_if(
+        unbounded, f"No interval exists for {join_and(unbounded)}, so the value decides there."
+    )
+    parts = [on_confirmation, on_choice] if is_held_back else [on_choice, on_confirmation]
+    are_warnings_the_cause = verdict == "in_doubt" and not candidates.why_training_rows
     chosen = Selection(
         settings,
         {
@@ -187,15 +197,18 @@ def _selection(
         confirmed=confirmation.confirmed,
         unconfirmed_on=confirmation.unconfirmed_on,
         is_lead_unconfirmed=bool(lead),
+        explanation=join_words(*parts, by_value),
         on_confirmation=on_confirmation,
+        on_choice=join_words(on_choice, by_value),
+        further_notes=notes if are_warnings_the_cause else [*warnings, *notes],
         warnings=warnings,
         notes=[*notes, *filter(None, [lead])],
         spark=candidates.spark,
     )
-    return replace(chosen, reason=" ".join(filter(None, [f"{chosen.headline}.", *parts])))
+    return replace(chosen, reason=join_words(f"{chosen.headline}.", chosen.explanation))
 
 
-def _verdict(
+def _decide_verdict(
     ranking: Ranking,
     candidates: Candidates,
     facts: MetricSource,
@@ -203,7 +216,7 @@ def _verdict(
     confirmation: Confirmation,
     warnings: Sequence[str],
 ) -> tuple[Verdict, str]:
-    """The first that applies, with its cause where the ranking and the confirmation do not give it."""
+    """The first verdict that applies, with its cause if the ranking and the confirmation do not state it."""
     if ranking.winner is None:
         return "not_enough_evidence" if ranking.undecided.any() else "none_qualifies", ""
     if len(ranking.models) == 1 and not ranking.checks:
@@ -228,8 +241,54 @@ def _basis(source: MetricSource, goal: Goal) -> str:
 
 
 def _sources(candidates: Candidates, settings: SelectionSettings) -> tuple[MetricSource, MetricSource]:
+    """The metrics, and then the facts."""
     facts = facts_table(settings.facts, candidates.source.models)
     for name in facts.directions:
         if name in candidates.source.directions:
             raise SparkEvalError(f"{name!r} is both a fact and a metric of the result. Rename the fact.")
     return candidates.source, facts
+
+
+def _warn_about_goal(candidates: Candidates, ranking: Ranking, sources: Sequence[MetricSource]) -> list[str]:
+    """Warn of likely mistakes in the goal, and return the warnings."""
+    messages = []
+    if stage_of(candidates.dataset) == TEST:
+        messages.append(
+            "The model was chosen on the test set, whose metrics now flatter it. "
+            "Choose on dev, and keep test for the final figure."
+        )
+    if ranking.settings.min_support and isinstance(candidates.source, UserTable):
+        messages.append("min_support has no effect on a plain table, which has no slices.")
+    source = ranking.objective.source
+    if len(set(np.nan_to_num(source.read(ranking.objective.scope).rows[:, 0]))) > 1:
+        messages.append("The models were measured on different rows, so a lead may come from the rows alone.")
+    for constraint in (check.constraint for check in ranking.checks):
+        source, scope = find_source(constraint.scope, *sources)
+        if rules_out_good_values(constraint, sources):
+            direction = source.directions[scope.metric]
+            messages.append(
+                f"'{constraint}' rules out good values: for {scope.metric}, {direction} is better."
+            )
+        elif (constraint.spread or constraint.against_overall) and _goes_by_size(source, scope.metric):
+            messages.append(f"'{constraint}' compares unlike things: {scope.metric} {DEPENDS_ON_SIZE}.")
+        elif constraint.spread == ("gap" if constraint.is_floor else "ratio") and not constraint.ceiling:
+            messages.append(f"'{constraint}' rules out equal groups, whose gap is 0 and whose ratio is 1.")
+    for message in messages:
+        warn(message)
+    return messages
+
+
+def _remarks(ranking: Ranking) -> list[str]:
+    settings, notes = ranking.settings, list(filter(None, (check.unchecked() for check in ranking.checks)))
+    protected = settings.confident or settings.min_improvement
+    if ranking.winner is None or ranking.baseline is None or ranking.protects_baseline:
+        return notes
+    if protected or np.isnan(ranking.objective.values[ranking.baseline]):
+        notes.append(
+            f"The baseline {settings.baseline} does not qualify, so the winner did not have to beat it."
+        )
+    return notes
+
+
+def _goes_by_size(source: MetricSource, metric: str) -> bool:
+    return isinstance(source, EvaluatedDataset) and source.result.settings.goes_by_size(metric)

@@ -1,1 +1,1 @@
-"""The choice of a threshold."""
+"""Choosing a threshold: `tune_threshold`."""

@@ -1,4 +1,4 @@
-"""A goal's constraints, laid over the slices of the dataset that is tuned on."""
+"""Prepares a threshold search: which groups of the dataset each constraint applies to."""
 
 from __future__ import annotations
 
@@ -7,23 +7,23 @@ from itertools import chain
 
 import numpy as np
 
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.limits import MOST_SLICES_TUNED_TOGETHER
-from spark_eval.decisions.constraints import Constraint, Scope
-from spark_eval.decisions.goal import MAXIMIZE, Goal
-from spark_eval.decisions.sources.spreads import TOO_FEW_GROUPS, compared_sets
-from spark_eval.decisions.thresholds.search import Limit, Search, ThresholdMetric
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.limits import MOST_SLICES_TUNED_TOGETHER
+from spark_eval.decisions.checks import TOO_FEW_GROUPS, compared_sets
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.evaluation.estimator import Estimator
+from spark_eval.evaluation.goal import MAXIMIZE, Goal
 from spark_eval.evaluation.slices import find_slicing, slice_name, slices_where
 from spark_eval.intervals.population import margin
 from spark_eval.intervals.spreads import spread_between
+from spark_eval.metrics.constraints import Constraint, Scope
 from spark_eval.metrics.registry import Definition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.blocks import group_blocks
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.groups import Groups
 from spark_eval.tasks.base.classifier import ClassRollup
+from spark_eval.workers.threshold_search import PlacedConstraint, ThresholdMetric, ThresholdSearch
 
 
 class SearchSetup:
@@ -43,14 +43,14 @@ class SearchSetup:
             self.manifest.cost_weights(one.weight) for one in self.goal_metrics if one.definition.reads_costs
         ]
         self.weights = list(dict.fromkeys([*(one.weight for one in self.goal_metrics), *chain(*costs)]))
-        self.slicings = [0]  # those that the search reads, as positions in the manifest's
+        self.slicings = [0]  # the slicings that the search reads, as indices into the manifest's
         self.notes: list[str] = []
         self.unprovable: str | None = None  # why no threshold can qualify, whatever its metrics
-        self.search = Search(
+        self.search = ThresholdSearch(
             objective=self._at_thresholds(goal.scope.metric),
             maximize=goal.sense == MAXIMIZE,
             overall=int(self.groups.overall[self.dataset]),
-            limits=[self._limit(constraint) for constraint in goal.constraints],
+            constraints=[self._place(constraint) for constraint in goal.constraints],
         )
 
     def group_name(self, group: int) -> str:
@@ -72,7 +72,7 @@ class SearchSetup:
             float(days.count),
         )
 
-    def _limit(self, constraint: Constraint) -> Limit:
+    def _place(self, constraint: Constraint) -> PlacedConstraint:
         metric, at_thresholds = self.metrics[constraint.metric], self._at_thresholds(constraint.metric)
         slicing, concerned = self._slices_of(constraint.scope)
         if slicing not in self.slicings:
@@ -95,7 +95,7 @@ class SearchSetup:
         if constraint.spread is not None:
             ends = [(baseline[own].min(initial=np.inf), baseline[own].max(initial=-np.inf)) for own in sets]
             values = spread_between(constraint.spread, *np.transpose(ends)).tolist()
-        return Limit(constraint, at_thresholds, self.slicings.index(slicing), sets, values)
+        return PlacedConstraint(constraint, at_thresholds, self.slicings.index(slicing), sets, values)
 
     def _sets(self, constraint: Constraint, slicing: int, concerned: Array, exempt: Array) -> list[list[int]]:
         if constraint.spread is None:
@@ -108,9 +108,9 @@ class SearchSetup:
         return sets
 
     def require_few_slices(self, confident: bool) -> None:
-        """Each of these slices takes a look at every threshold."""
-        limits = [limit for limit in self.search.limits if confident or limit.joins_groups]
-        count = len({group for limit in limits for group in limit.groups})
+        """Refuse too many slices among those that have to be checked at every threshold."""
+        constraints = [placed for placed in self.search.constraints if confident or placed.joins_groups]
+        count = len({group for placed in constraints for group in placed.groups})
         if count > MOST_SLICES_TUNED_TOGETHER:
             raise SparkEvalError(
                 f"The constraints concern {count:,} slices. With intervals, a gap, a ratio or overall, "
@@ -119,7 +119,7 @@ class SearchSetup:
             )
 
     def _slices_of(self, scope: Scope) -> tuple[int, Array]:
-        """The slicing that a constraint concerns, and which groups."""
+        """The index of a constraint's slicing, and a mask of its groups."""
         slicings = self.manifest.slicing_names
         columns = find_slicing(scope.columns, slicings[1:])
         slicing = slicings.index(columns)
@@ -128,7 +128,10 @@ class SearchSetup:
         return slicing, concerned
 
     def _support(self, definition: Definition) -> Array:
-        """By group, what min_support counts. In long input the models may differ in it."""
+        """What min_support counts in each group.
+
+        In long input the models may differ, and the largest counts.
+        """
         kind = "positives" if definition.rests_on_positives else "total"
         estimators = list(self.estimators.values())[: None if self.manifest.is_long else 1]
         support = np.zeros(len(self.groups))

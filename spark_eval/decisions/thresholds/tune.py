@@ -1,4 +1,4 @@
-"""tune_threshold()."""
+"""tune_threshold(): each model's best threshold on one metric, subject to constraints."""
 
 from __future__ import annotations
 
@@ -11,30 +11,29 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.core.arguments import require_flag
-from spark_eval.core.columns import Names
-from spark_eval.core.errors import SparkEvalError, warn
-from spark_eval.core.fingerprints import require_same_rows
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.names import one_of
-from spark_eval.core.progress import with_progress
-from spark_eval.core.stages import TEST, stage_of
-from spark_eval.core.values import same
-from spark_eval.decisions.goal import Goal
-from spark_eval.decisions.selection.checks import CheckRules
+from spark_eval.base.arguments import require_flag
+from spark_eval.base.errors import SparkEvalError, warn
+from spark_eval.base.names import one_of
+from spark_eval.base.stages import TEST, stage_of
+from spark_eval.base.values import is_close
+from spark_eval.decisions.checks import CheckRules
 from spark_eval.decisions.selection.confirmation import later_failures
-from spark_eval.decisions.thresholds.confident import LADDERS, search_confidently
-from spark_eval.decisions.thresholds.result import TUNING, Tuning, TuningSettings
-from spark_eval.decisions.thresholds.search import NearMiss, best_in_block
+from spark_eval.decisions.thresholds.confident import search_confidently
 from spark_eval.decisions.thresholds.setup import SearchSetup
-from spark_eval.decisions.thresholds.tunable import require_tunable, spec_for
+from spark_eval.decisions.thresholds.tuning import TUNING, Tuning
 from spark_eval.engine.main_pass import run_main_pass
 from spark_eval.engine.sorting.packing import Arrays
 from spark_eval.engine.sorting.ranking import Ranker
 from spark_eval.engine.sorting.sorted_input import SortedInput, SortedWork
 from spark_eval.engine.summarize import with_later_passes
+from spark_eval.evaluation.goal import Goal, GoalSettings
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.tabulate import tabulate, thresholds_of
+from spark_eval.metrics.registry import Definition
+from spark_eval.spark.columns import Names
+from spark_eval.spark.fingerprints import require_same_rows
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.progress import with_progress
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.manifest import USUAL_CONFIDENCE
 from spark_eval.tasks.base.models import by_model
@@ -51,15 +50,14 @@ from spark_eval.tasks.base.spec import (
     Spec,
     Thresholds,
 )
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.base.task import Task, task_for, task_named
+from spark_eval.workers.threshold_search import NearMiss, best_in_block
 
 
 class ThresholdOutcome(NamedTuple):
     threshold: float | None
-    reason: str | None = None
-    by_value: float | None = (
-        None  # the best objective, if the constraints had to hold only by their values  # why there is none
-    )
+    reason: str | None = None  # why there is no threshold
+    by_value: float | None = None  # the best objective, if the constraints had to hold only by value
 
 
 @with_progress
@@ -141,13 +139,13 @@ def tune_threshold(
     confident = confident is None or require_flag(confident, "confident")
     if confident and spec.confidence is None:
         spec = replace(spec, confidence=USUAL_CONFIDENCE)
-    return _tune(spark_frame(df), goal, spec_for(goal, spec), confident)
+    return _tune(spark_frame(df), goal, _spec_for(goal, spec), confident)
 
 
 def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
     needs_intervals = confident and bool(goal.constraints)
-    searches = LADDERS if needs_intervals else 1
-    first = run_main_pass(df, spec, reads_again=True, passes_after=searches + 1)
+
+    first = run_main_pass(df, spec, reads_again=True)
     dataset = one_of("dataset", goal.dataset, first.statistics.datasets)
     if stage_of(dataset) == TEST:
         warn(
@@ -157,15 +155,13 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
     tuned = _models_to_tune(first.statistics, goal, given)
     setup = SearchSetup(first.statistics, first.plan.metrics, goal, dataset)
     setup.require_few_slices(needs_intervals)
-    # Ranks and curves do not move with the threshold, so they are found in the scan that searches for it.
+    # Ranks and curves do not depend on the threshold, so the scan that searches for it computes them too.
     ranker = Ranker(first)
-    outcomes = _search(ranker, setup, tuned, dataset, needs_intervals)
+    outcomes = _search_thresholds(ranker, setup, tuned, dataset, needs_intervals)
 
     chosen = thresholds_of(first.statistics) | {model: found.threshold for model, found in outcomes.items()}
     thresholds = {model: chosen[model] for model in first.statistics.models if model in chosen}
-    final = run_main_pass(
-        df, replace(spec, threshold=thresholds), reads_again=True, earlier=first, passes_after=0
-    )
+    final = run_main_pass(df, replace(spec, threshold=thresholds), reads_again=True, earlier=first)
     require_same_rows(first.fingerprint, final.fingerprint)
     evaluation = tabulate(with_later_passes(final, ranker), spec.custom_metrics, df.sparkSession)
     of_baseline = outcomes.get(str(evaluation.settings.baseline), ThresholdOutcome(None)).by_value
@@ -174,7 +170,7 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
         evaluation, settings=replace(evaluation.settings, tuned_on=dataset, baseline_without_margin=by_value)
     )
     basis = evaluation.settings.basis(evaluation.settings.directions)
-    settings = TuningSettings(
+    settings = GoalSettings(
         goal.objective, goal.sense, dataset, goal.subject_to, goal.min_support, needs_intervals, basis
     )
     table = _table(evaluation, goal, dataset, outcomes)
@@ -188,7 +184,7 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
 
 
 def _models_to_tune(statistics: Statistics, goal: Goal, given: Mapping[str, Any]) -> list[str]:
-    """A baseline with a `given` threshold is the model in production, which the others must beat as it is."""
+    """All but a baseline whose threshold is fixed: that is the model in production, to be beaten as it is."""
     tuned = []
     for name, model in statistics.models.items():
         has_scores = model.settings.has_scores
@@ -208,7 +204,7 @@ def _models_to_tune(statistics: Statistics, goal: Goal, given: Mapping[str, Any]
     return tuned
 
 
-def _search(
+def _search_thresholds(
     ranker: Ranker, setup: SearchSetup, tuned: list[str], dataset: str, confident: bool
 ) -> dict[str, ThresholdOutcome]:
     if setup.unprovable:
@@ -223,7 +219,7 @@ def _search(
 
 
 def _outcome(setup: SearchSetup, parts: list[Arrays], confident: bool) -> ThresholdOutcome:
-    """From what `best_in_block` kept of each block, or a confident search of each ladder."""
+    """Combine the best thresholds of the parts, which are blocks of scores or, in a confident search, grids."""
     if not parts:
         return ThresholdOutcome(None, "The model has no rows in this dataset.")
     by_value = max((float(part["by_value"][0]) for part in parts if "by_value" in part), default=None)
@@ -231,16 +227,16 @@ def _outcome(setup: SearchSetup, parts: list[Arrays], confident: bool) -> Thresh
     feasible = np.array([part["best"] for part in parts if "best" in part])
     if len(feasible):
         thresholds, gains = feasible.T
-        return ThresholdOutcome(float(thresholds[same(gains, gains.max())].max()), by_value=by_value)
+        return ThresholdOutcome(float(thresholds[is_close(gains, gains.max())].max()), by_value=by_value)
     misses = [NearMiss(*part["closest"].tolist()) for part in parts]
     closest = min(misses, key=lambda miss: (round(miss.shortfall, 9), -miss.threshold))
     return ThresholdOutcome(None, _why_infeasible(setup, closest, confident), by_value)
 
 
 def _why_infeasible(setup: SearchSetup, closest: NearMiss, confident: bool) -> str:
-    if closest.limit < 0:
+    if closest.constraint < 0:
         return f"{setup.goal.objective} is undefined at every threshold that meets the constraints."
-    constraint = setup.search.limits[int(closest.limit)].constraint.side_nearest(closest.value)
+    constraint = setup.search.constraints[int(closest.constraint)].constraint.side_nearest(closest.value)
     bound = closest.bound
     unmet = "all constraints" if len(setup.goal.constraints) > 1 else repr(constraint.text)
     found = "undefined" if np.isnan(closest.value) else f"{closest.value:.6g}"
@@ -279,3 +275,43 @@ def _table(
         for metric in dict.fromkeys([*goal.metrics, *settings.directions]):
             rows.append(of_model | {"metric": metric, "value": evaluation.value(metric, model, dataset)})
     return TUNING.from_rows(rows)
+
+
+def require_tunable(task: Task) -> None:
+    if not task.has_positive_class:
+        each = " For several classes, tune each as a binary task." if "threshold" in task.keywords else ""
+        raise SparkEvalError(f"Only a binary task has a threshold to tune, not task={task.name!r}.{each}")
+
+
+def _spec_for(goal: Goal, spec: Spec) -> Spec:
+    """The user's evaluation, plus the metrics and slicings that the goal names.
+
+    It refuses an untunable goal.
+    """
+    task = task_for(spec)
+    require_tunable(task)
+    named = {goal.objective: goal.scope} | {
+        constraint.text: constraint.scope for constraint in goal.constraints
+    }
+    for text, scope in named.items():
+        if scope.for_each_class or scope.class_ is not None:
+            raise SparkEvalError(f"{text!r} names a class, but binary metrics concern the positive one.")
+    goal.require_baseline(spec.baseline)
+    custom = {metric.name: metric.definition() for metric in spec.custom_metrics}
+    definitions = {name: custom.get(name) or _built_in(task, name) for name in goal.metrics}
+    for name, definition in definitions.items():
+        if not definition.needs.from_counts:
+            raise SparkEvalError(
+                f"{name} does not come from the confusion counts, so a threshold cannot be tuned on it. "
+                "Use it in select, and tune on a metric such as f1, recall or expected_cost."
+            )
+    goal.direction(definitions[goal.scope.metric].direction)
+    metrics = [*spec.metric_entries, *(name for name in goal.metrics if name not in custom)]
+    return replace(spec, metrics=metrics, slices=goal.with_slicings(spec.slicings))
+
+
+def _built_in(task: Task, name: str) -> Definition:
+    try:
+        return task.metric(name)
+    except SparkEvalError as error:
+        raise SparkEvalError(f"{error} A fact such as latency belongs in select, not in tuning.") from None

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from spark_eval.engine.sorting.blocks import Block, RangeRows, offsets_of
+from spark_eval.engine.sorting.blocks import RangeRows, ScoreBlock, offsets_of
 from spark_eval.engine.sorting.packing import FINGERPRINT_LIST, Arrays, Packing, from_bytes, to_bytes
 
-Visit = Callable[[Block], Mapping[int, Arrays]]
+Visit = Callable[[ScoreBlock], Mapping[int, Arrays]]
 """What is kept of a block, in numbered parts."""
 Merge = Callable[[list[Arrays]], Arrays]
 """Joins one list's parts of the same number."""
@@ -47,7 +47,7 @@ class BlockTasks:
             return either
         work, own = self._home(number)
         told = _unpacked(offsets)[0] if offsets is not None and len(offsets) else None
-        kept = self.visits[work](Block(self.packings[work], own, part, _unpacked(pieces), told))
+        kept = self.visits[work](ScoreBlock(self.packings[work], own, part, _unpacked(pieces), told))
         return _packed(number, kept.items(), is_for_driver=self.merges[work] is None)
 
     def merged(self, parts: pd.DataFrame) -> pd.DataFrame:

@@ -59,7 +59,7 @@ class RangeRows:
 
 
 def offsets_of(sums: Iterable[tuple[int, Array]], ranges: int) -> Iterator[tuple[int, Arrays]]:
-    """What each range's `Block` is told, from `RangeRows.summed` of those that have rows."""
+    """What each range's `ScoreBlock` is told, from `RangeRows.summed` of those that have rows."""
     by_range = dict(sums)
     downward = sorted(by_range, reverse=True)
     above = np.zeros_like(by_range[downward[0]])
@@ -69,7 +69,7 @@ def offsets_of(sums: Iterable[tuple[int, Array]], ranges: int) -> Iterator[tuple
         above = above + by_range.get(number, 0)
 
 
-class Block(RangeRows):
+class ScoreBlock(RangeRows):
     """The same from the highest score down.
 
     `above` and `totals` hold the weight in higher ranges and in all, by weighting, group and label.
@@ -119,7 +119,7 @@ def changes(values: Array) -> Array:
 
 
 def summed_by_cell(
-    block: Block, steps: Steps, runs: Array, weights: Sequence[Array], buckets: int
+    block: ScoreBlock, steps: Steps, runs: Array, weights: Sequence[Array], buckets: int
 ) -> tuple[Array, Array, list[Array]]:
     """Weights added up by run of steps, label and bucket: each cell's run, the other two in one, and sums.
 

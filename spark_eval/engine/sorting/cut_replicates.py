@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from spark_eval.engine.sorting.blocks import Block, Steps, changes, summed_by_cell
+from spark_eval.engine.sorting.blocks import ScoreBlock, Steps, changes, summed_by_cell
 from spark_eval.engine.sorting.cut_sums import CutSet, Offers, area_of_steps, best_offers
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
@@ -20,7 +20,7 @@ _REACH = 2.0  # of that stretch, to either side, in standard errors
 
 
 def segments_of(
-    block: Block, cut_set: CutSet, number: int, steps: Steps, bins: Array, alone: Array, buckets: int
+    block: ScoreBlock, cut_set: CutSet, number: int, steps: Steps, bins: Array, alone: Array, buckets: int
 ) -> Array:
     """A table of group, cut set, a segment's lowest score, label and bucket in one, and the two weights.
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spark_eval.engine.sorting.blocks import Block, Steps
+from spark_eval.engine.sorting.blocks import ScoreBlock, Steps
 from spark_eval.engine.sorting.packing import Arrays
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import POSITIVE
@@ -28,7 +28,7 @@ def coarse_bin(fine_bin: Array) -> Array:
 
 
 def knots_of(
-    block: Block, steps: Sequence[Steps], crosses: Sequence[Array], levels: Sequence[tuple[Array, Array]]
+    block: ScoreBlock, steps: Sequence[Steps], crosses: Sequence[Array], levels: Sequence[tuple[Array, Array]]
 ) -> Array:
     """Each argument is by weighting: the steps that cross a fine level, and the jackknife's levels."""
     is_knot = np.zeros(len(steps[0].score), dtype=bool)
@@ -71,7 +71,7 @@ def by_coarse_bin(pairs: Array, histograms: Array) -> Arrays:
     }
 
 
-def quantile_knots(block: Block) -> dict[int, Arrays]:
+def quantile_knots(block: ScoreBlock) -> dict[int, Arrays]:
     """For one column's values: a table of group, value, the rows at it, and those at or above it.
 
     Null stands at infinity, and is the block's only negative. Among the other values, knots are a thousandth

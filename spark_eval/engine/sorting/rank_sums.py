@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_eval.engine.sorting.blocks import Block, Steps, summed_by_cell
+from spark_eval.engine.sorting.blocks import ScoreBlock, Steps, summed_by_cell
 from spark_eval.engine.sorting.cut_replicates import replicates_at_cuts, segments_of
 from spark_eval.engine.sorting.cut_sums import CutSet, Offers, gains_points, offers_of
 from spark_eval.engine.sorting.knots import FINENESS_OF_SLICES, FINENESS_OVERALL, by_coarse_bin, knots_of
@@ -62,7 +62,7 @@ class RangeSummary(NamedTuple):
     lower_median: Array  # the same with more than half
 
 
-def visit(request: RankRequest, block: Block) -> dict[int, Arrays]:
+def visit(request: RankRequest, block: ScoreBlock) -> dict[int, Arrays]:
     if block.is_empty:
         return {}
     found = [
@@ -71,7 +71,7 @@ def visit(request: RankRequest, block: Block) -> dict[int, Arrays]:
     return _in_parts(joined(found), block.ranges) if request.buckets > 1 else {0: joined(found)}
 
 
-def _tables(request: RankRequest, block: Block, slicing: int) -> Iterator[Arrays]:
+def _tables(request: RankRequest, block: ScoreBlock, slicing: int) -> Iterator[Arrays]:
     steps_of = cache(partial(block.steps, slicing))
     levels_of = cache(lambda weighting: levels(steps_of(weighting), block.totals[weighting], request.rows))
     named: list[Array] = []
@@ -196,7 +196,7 @@ def levels(steps: Steps, totals: Array, rows: int, fineness: int = 1) -> tuple[A
     return before, after
 
 
-def _histogram(block: Block, steps: Steps, weighting: int, bins: Array, buckets: int) -> Array:
+def _histogram(block: ScoreBlock, steps: Steps, weighting: int, bins: Array, buckets: int) -> Array:
     """The weight by group, weighting and cell, as a table with those four columns.
 
     A cell is a label, a bucket and a bin in one number. A step that crosses a level is a bin of its own.

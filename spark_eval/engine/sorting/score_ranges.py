@@ -11,11 +11,11 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.limits import MOST_VALUES
-from spark_eval.core.progress import begin_pass
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import MOST_VALUES
 from spark_eval.engine.sorting.packing import ScoreList
 from spark_eval.engine.sorting.sorted_input import SortedInput
+from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.arrays import Array
 
 ROWS_PER_RANGE = 400_000  # sorts within the processor's cache
@@ -32,7 +32,7 @@ def with_cuts(sources: Sequence[SortedInput], df: DataFrame) -> list[list[ScoreL
     ranges = [_ranges(source, _rows_per_list(source)) for source in sources]
     grids = [_from_draws(source, _shares(count)) for source, count in zip(sources, ranges, strict=True)]
     if lacking := {at: (sources[at], ranges[at]) for at, grid in enumerate(grids) if grid is None}:
-        begin_pass("Sampling scores", is_extra=True)
+        begin_pass("Sampling scores")
         for at, grid in zip(lacking, _from_sample(df, list(lacking.values())), strict=True):
             grids[at] = grid
     return [

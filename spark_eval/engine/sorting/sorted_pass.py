@@ -10,10 +10,6 @@ from itertools import islice
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.core.fingerprints import CHECKSUM_BITS, Fingerprint, require_same_rows
-from spark_eval.core.progress import begin_pass
-from spark_eval.core.spark_errors import naming_spark_caps
-from spark_eval.core.worker_code import send_code_with_tasks
 from spark_eval.engine.main_pass import same_hash
 from spark_eval.engine.sorting.block_tasks import BlockTasks
 from spark_eval.engine.sorting.packing import (
@@ -32,6 +28,10 @@ from spark_eval.engine.sorting.packing import (
 from spark_eval.engine.sorting.score_ranges import with_cuts
 from spark_eval.engine.sorting.sorted_input import SortedInput, SortedWork
 from spark_eval.engine.sorting.wire import WORD_BITS, Wire
+from spark_eval.spark.exceptions import explaining_size_limits
+from spark_eval.spark.fingerprints import CHECKSUM_BITS, Fingerprint, require_same_rows
+from spark_eval.spark.progress import begin_pass
+from spark_eval.spark.sessions import ship_worker_code
 
 Kept = list[Iterator[Arrays]]
 """What the visits kept, by list, and unpacked only when it is read."""
@@ -41,7 +41,7 @@ _TARGET_BITS, _BUCKET_BITS, _MODEL_BITS = 14, 6, 12
 
 def visit_blocks(purpose: str, *works: SortedWork) -> list[Kept]:
     """For each work. All are of one main pass, and share one scan, which is announced as `purpose`."""
-    send_code_with_tasks()
+    ship_worker_code()
     sources, main = [work.source for work in works], works[0].source.main
     dataset = sources[0].dataset if len({source.dataset for source in sources}) == 1 else None
     expected, df = main.fingerprint_of(dataset), main.rows.df
@@ -123,7 +123,7 @@ def _visited(packed: DataFrame, tasks: BlockTasks) -> DataFrame:
 def _collected(kept: DataFrame, lists: int, expected: Fingerprint) -> Kept:
     by_list: list[list[bytes]] = [[] for _ in range(lists)]
     seen = {0: np.zeros(2, dtype=np.int64)}  # by reading
-    with naming_spark_caps():
+    with explaining_size_limits():
         for score_list, part, blob in kept.collect():
             if score_list == FINGERPRINT_LIST:
                 seen[part] = seen.get(part, 0) + from_bytes(blob)["seen"]

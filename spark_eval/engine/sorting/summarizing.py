@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.limits import MOST_SUMMARY_BYTES
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import MOST_SUMMARY_BYTES
 from spark_eval.engine.sorting.blocks import changes
 from spark_eval.engine.sorting.knots import OF_EACH_WEIGHTING
 from spark_eval.engine.sorting.packing import Arrays

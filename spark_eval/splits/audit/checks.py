@@ -12,20 +12,20 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.arguments import whole_number
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.columns import Names, literal, name_list, quoted
-from spark_eval.core.errors import SparkEvalError, counted, empty_table, listing, unknown
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.hashing import any_null
-from spark_eval.core.names import natural_order
-from spark_eval.core.progress import with_progress
-from spark_eval.core.split_marks import GAP
-from spark_eval.core.stages import stage_of, stage_order
-from spark_eval.core.values import as_text
+from spark_eval.base.arguments import whole_number
+from spark_eval.base.errors import SparkEvalError, counted, empty_table, listing, unknown
+from spark_eval.base.names import natural_order
+from spark_eval.base.stages import stage_of, stage_order
+from spark_eval.base.values import as_text
+from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.columns import Names, literal, name_list, quoted
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.hashing import any_null
+from spark_eval.spark.metadata import GAP
+from spark_eval.spark.progress import with_progress
 from spark_eval.splits.audit.last_rows import as_last_rows, group_orders
-from spark_eval.splits.audit.result import AUDIT, FAILED, PASSED, WARNING, Finding, SplitAudit, finding
 from spark_eval.splits.audit.skews import class_shares, follows_order, missing_classes
+from spark_eval.splits.audit.split_audit import AUDIT, FAILED, PASSED, WARNING, Finding, SplitAudit, finding
 from spark_eval.splits.class_texts import class_name_sql, shown_classes, warn_of_look_alikes
 from spark_eval.splits.leak_guards import require_stable_columns
 from spark_eval.splits.lookup import with_sql

@@ -10,9 +10,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import literal, quoted
-from spark_eval.core.errors import counted
-from spark_eval.splits.audit.result import FAILED, PASSED, WARNING, Finding, finding
+from spark_eval.base.errors import counted
+from spark_eval.spark.columns import literal, quoted
+from spark_eval.splits.audit.split_audit import FAILED, PASSED, WARNING, Finding, finding
 from spark_eval.splits.time_axis import position_sql
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spark_eval.core.errors import listing
-from spark_eval.splits.audit.result import FAILED, PASSED, Finding, finding
+from spark_eval.base.errors import listing
+from spark_eval.splits.audit.split_audit import FAILED, PASSED, Finding, finding
 
 # A difference counts if it is both this unlikely by chance, over all comparisons, and large enough to matter.
 _CHANCE = 0.001

@@ -9,14 +9,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.columns import has_column, is_text, literal, quoted
-from spark_eval.core.errors import SparkEvalError, counted, did_you_mean, empty_table, listing
-from spark_eval.core.hashing import FLOATS
-from spark_eval.core.split_marks import TRAINING_PART, USUAL_COLUMN, marked_columns
-from spark_eval.core.stages import DEV, STAGE_NAMES, TEST, TRAIN
-from spark_eval.core.text_columns import collated, collation_of, is_padded, plain_text
-from spark_eval.core.values import as_text
+from spark_eval.base.errors import SparkEvalError, counted, did_you_mean, empty_table, listing
+from spark_eval.base.stages import DEV, STAGE_NAMES, TEST, TRAIN
+from spark_eval.base.values import as_text
+from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.columns import has_column, is_text, literal, quoted
+from spark_eval.spark.hashing import FLOATS
+from spark_eval.spark.metadata import TRAINING_PART, USUAL_COLUMN, marked_columns
+from spark_eval.spark.text_columns import collated, collation_of, is_padded, plain_text
 from spark_eval.splits.class_texts import class_name_sql, warn_of_look_alikes
 from spark_eval.splits.strata import Strata, is_fractional, scalar_field, strata_of
 

@@ -7,15 +7,14 @@ from typing import Literal
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.core.arguments import require_new_column
-from spark_eval.core.columns import Names, name_list
-from spark_eval.core.errors import SparkEvalError, listing, require_choice, warn
-from spark_eval.core.fingerprints import changed_table
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.hashing import any_null, content_hash, identity_fields, identity_hash, salt
-from spark_eval.core.progress import with_progress
-from spark_eval.core.split_marks import HAS_SYNTHETIC, OVERSAMPLED, SYNTHETIC, with_mark
-from spark_eval.core.values import is_finite_number
+from spark_eval.base.errors import SparkEvalError, listing, require_choice, warn
+from spark_eval.base.values import is_finite_number
+from spark_eval.spark.columns import Names, name_list, require_new_column
+from spark_eval.spark.fingerprints import changed_table
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.hashing import any_null, content_hash, identity_fields, identity_hash, salt
+from spark_eval.spark.metadata import HAS_SYNTHETIC, OVERSAMPLED, SYNTHETIC, with_mark
+from spark_eval.spark.progress import with_progress
 from spark_eval.splits.cutoffs import count_hashes, find_cutoffs, refuse_nulls, refuse_repeats
 from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
 from spark_eval.splits.rebalancing.classes import TrainingClasses, count_classes

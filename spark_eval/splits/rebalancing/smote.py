@@ -11,10 +11,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.arguments import whole_number
-from spark_eval.core.columns import Names, column, literal
-from spark_eval.core.errors import SparkEvalError, counted, listing
-from spark_eval.core.worker_code import send_code_with_tasks
+from spark_eval.base.arguments import whole_number
+from spark_eval.base.errors import SparkEvalError, counted, listing
+from spark_eval.spark.columns import Names, column, literal
+from spark_eval.spark.sessions import ship_worker_code
 from spark_eval.splits.features import Features
 from spark_eval.splits.lookup import FOUND, with_lookup
 from spark_eval.splits.rebalancing.classes import TrainingClasses
@@ -104,7 +104,7 @@ class Smote:
 
 
 def _block_sampler(neighbors: int, salted: int) -> Callable[[pd.DataFrame], pd.DataFrame]:
-    send_code_with_tasks()
+    ship_worker_code()
 
     def sample(block):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202 (Spark reads hints as a UDF type)
         block = block.sort_values("id")

@@ -1,1 +1,1 @@
-"""The period store. It commits as the run store does, with a record for each period."""
+"""The store of periods. Each period is an entry with records, like a run."""

@@ -1,42 +1,42 @@
-"""A period on its way into a record, and back. docs/tables.md describes the format."""
+"""Converts a period to a record and back. docs/tables.md describes the format."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import datetime, timezone
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.packed_tables import bounded, pack_in_pieces, unpack
-from spark_eval.core.table_layout import TableLayout
-from spark_eval.evaluation.tables import METRICS
-from spark_eval.monitoring.state import OwnMetric, PeriodState
+from spark_eval.base.classes import ClassSpace
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.evaluation.schemas import METRICS
+from spark_eval.monitoring.state import PeriodState, StoredMetric
+from spark_eval.spark.table_schema import TableSchema
 from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.distributions import Distribution, Distributions
+from spark_eval.statistics.manifest import ClassRules, Manifest, SliceColumn
+from spark_eval.statistics.measures import Measure, Term, Weight
 from spark_eval.statistics.row_sketches import RowSketch
 from spark_eval.statistics.summaries import RankSummary
-from spark_eval.store.periods.manifests import (
-    Plain,
-    as_plain,
-    manifest_as_plain,
-    manifest_from,
-    measure_from,
-    rebuilt,
-)
-from spark_eval.store.record import Record
+from spark_eval.store.migrations import upgrade_period
+from spark_eval.store.periods.layout import PLAIN_TABLE
+from spark_eval.workers.packed_tables import pack_in_pieces, split_into_blocks, unpack
+from spark_eval.workers.records import Record, as_plain, known_fields
 
-# Raise it only for a change that older readers would misread. They ignore new tables, columns and fields.
+# Raise this only for a change that older readers would misread. They ignore new tables, columns and fields.
 PERIOD_FORMAT = 2
 # The table `metrics` of a record, which is also published.
-BY_PERIOD = TableLayout(
+BY_PERIOD = TableSchema(
     {"period": "text", "start": "time", "end": "time", "provisional": "flag"}
     | {"period_rows": "count", "labelled_share": "number"}
     | {name: kind for name, kind in METRICS.kinds.items() if name != "dataset"}
 )
-PUBLISHED = "metrics"
+
 _OF_MODEL = ("cells", "unlabelled", "ranks", "curves", "gains")
+Plain = dict[str, Any]
 
 
 def require_known_format(plain: Plain, subject: str) -> None:
@@ -47,15 +47,15 @@ def require_known_format(plain: Plain, subject: str) -> None:
         )
 
 
-def to_record(name: str, state: PeriodState, published: pd.DataFrame) -> Record:
-    tables: dict[str, pa.Table | None] = {PUBLISHED: BY_PERIOD.to_arrow(published)}
+def period_to_record(name: str, state: PeriodState, published: pd.DataFrame) -> Record:
+    tables: dict[str, pa.Table | None] = {PLAIN_TABLE: BY_PERIOD.to_arrow(published)}
     plain = {
         "format_version": PERIOD_FORMAT,
         "days": state.days,
         "as_of": state.as_of.isoformat(),
         "final_before": state.final_before.isoformat(),
         "provisional": state.provisional,
-        "terms": state.terms,
+        "terms": state.shared_settings,
         "own_metrics": list(map(as_plain, state.own_metrics)),
         "sketch": as_plain(state.sketch),
         "model_keywords": state.model_keywords,
@@ -63,12 +63,14 @@ def to_record(name: str, state: PeriodState, published: pd.DataFrame) -> Record:
         "statistics": state.statistics and _statistics_as_plain(state.statistics, tables),
         "distributions": _distributions_as_plain(state.distributions, tables),
     }
-    packed = {table: pack_in_pieces(bounded(own)) for table, own in tables.items() if own is not None}
+    packed = {
+        table: pack_in_pieces(split_into_blocks(own)) for table, own in tables.items() if own is not None
+    }
     return Record.of(name, datetime.now(timezone.utc), {"period": plain}, packed)
 
 
-def to_state(record: Record, number: int) -> PeriodState:
-    plain = record.results["period"]
+def period_from_record(record: Record, number: int) -> PeriodState:
+    plain = upgrade_period(record.results["period"])
     require_known_format(plain, f"The period {record.run_id}")
     return PeriodState(
         number,
@@ -79,11 +81,10 @@ def to_state(record: Record, number: int) -> PeriodState:
         plain["terms"],
         plain["statistics"] and _statistics_from(plain["statistics"], record),
         _distributions_from(plain["distributions"], record),
-        tuple(rebuilt(OwnMetric, own) for own in plain["own_metrics"]),
-        # Format 1 has none of these.
-        plain.get("sketch") and RowSketch(**plain["sketch"] | {"key": tuple(plain["sketch"]["key"])}),
-        plain.get("model_keywords"),
-        tuple(plain.get("derived_slices", ())),
+        tuple(_from_plain(StoredMetric, own) for own in plain["own_metrics"]),
+        plain["sketch"] and RowSketch(**plain["sketch"] | {"key": tuple(plain["sketch"]["key"])}),
+        plain["model_keywords"],
+        tuple(plain["derived_slices"]),
     )
 
 
@@ -106,7 +107,7 @@ def _statistics_as_plain(statistics: Statistics, tables: dict[str, pa.Table | No
             | {"summary_classes": model.summary and model.summary.classes}
         )
     return {
-        "manifest": manifest_as_plain(statistics.manifest),
+        "manifest": _manifest_as_plain(statistics.manifest),
         "models": models,
         "dropped": statistics.dropped,
         "predicted_classes": statistics.predicted_classes,
@@ -118,12 +119,12 @@ def _statistics_from(plain: Plain, record: Record) -> Statistics:
     for position, own in enumerate(plain["models"]):
         knots, bins = (table_of(record, f"{table}_{position}") for table in ("knots", "bins"))
         models[own["name"]] = ModelStatistics(
-            rebuilt(ModelSettings, own["settings"]),
-            tuple(map(measure_from, own["measures"])),
+            _from_plain(ModelSettings, own["settings"]),
+            tuple(map(_measure_from, own["measures"])),
             **{table: table_of(record, f"{table}_{position}") for table in _OF_MODEL},
             summary=None if knots is None else RankSummary(tuple(own["summary_classes"]), knots, bins),
         )
-    manifest, groups = manifest_from(plain["manifest"]), table_of(record, "groups")
+    manifest, groups = _manifest_from(plain["manifest"]), table_of(record, "groups")
     return Statistics(manifest, groups, models, plain["dropped"], tuple(plain["predicted_classes"]))
 
 
@@ -146,3 +147,35 @@ def _distributions_from(plain: list[Plain], record: Record) -> Distributions:
         is_number = pa.types.is_floating(table["value"].type)
         found[own["model"], own["column"]] = Distribution(is_number, own["total"], own["nulls"], *columns)
     return found
+
+
+def _manifest_as_plain(manifest: Manifest) -> Plain:
+    scales = [[as_plain(weight), scale] for weight, scale in manifest.scales_of_squares.items()]
+    return as_plain(replace(manifest, scales_of_squares={})) | {"scales_of_squares": scales}
+
+
+def _manifest_from(plain: Plain) -> Manifest:
+    rules = plain["classes"]
+    return _from_plain(
+        Manifest,
+        plain,
+        metrics={name: _weight(weight) for name, weight in plain["metrics"].items()},
+        slicings=tuple(tuple(_from_plain(SliceColumn, one) for one in own) for own in plain["slicings"]),
+        weight=_weight(plain["weight"]),
+        classes=_from_plain(ClassRules, rules, space=_from_plain(ClassSpace, rules["space"])),
+        scales_of_squares={_weight(weight): scale for weight, scale in plain["scales_of_squares"]},
+    )
+
+
+def _measure_from(plain: Plain) -> Measure:
+    return _from_plain(Measure, plain, term=_from_plain(Term, plain["term"]), weight=_weight(plain["weight"]))
+
+
+def _from_plain(kind: Any, plain: Plain, **inner: Any) -> Any:
+    """Rebuild a dataclass, with its lists as tuples. `inner` has the fields that are not plain data."""
+    own = known_fields(kind, plain)
+    return kind(**{name: tuple(one) if isinstance(one, list) else one for name, one in own.items()} | inner)
+
+
+def _weight(plain: Plain | None) -> Any:
+    return plain and _from_plain(Weight, plain, times=_weight(plain["times"]))

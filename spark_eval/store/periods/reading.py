@@ -1,4 +1,4 @@
-"""read_periods(): each period's newest record, whole or not at all."""
+"""read_periods(): reads each period's newest record, and only if it is complete."""
 
 from __future__ import annotations
 
@@ -7,25 +7,26 @@ from collections.abc import Collection, Sequence
 
 from pyspark.sql import SparkSession
 
-from spark_eval.core.calendars import Calendar, Moment
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.calendars import Calendar, Moment
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.metrics.custom import Metric
 from spark_eval.monitoring.periods import Periods
+from spark_eval.monitoring.shared_settings import first_difference
 from spark_eval.monitoring.state import PeriodState
-from spark_eval.monitoring.terms import first_difference
 from spark_eval.store.files import DamagedFile, SparkFiles, StoreError, back_off
 from spark_eval.store.layout import RECORDS, Attempt, newest_per_run
-from spark_eval.store.periods.layout import TERMS, month_folders, number_of, period_attempts
-from spark_eval.store.periods.period_record import to_state
-from spark_eval.store.periods.stored_terms import calendar_of, stored_terms
+from spark_eval.store.periods.layout import SETTINGS, month_folders, number_of, period_attempts
+from spark_eval.store.periods.period_record import period_from_record
+from spark_eval.store.periods.settings import calendar_of, stored_settings
 from spark_eval.store.reading import BadRecord, decoded, open_record, with_pieces
 
-_READ_AT_ONCE = 32  # records: no job sends the driver much, and Spark lists so many with no job of its own
+# records per job: the driver gets little at a time, and Spark can list this many without a job
+_READ_AT_ONCE = 32
 _TRIES = 4
 
 
 class DamagedPeriod(SparkEvalError):
-    """Writing it again is the fix."""
+    """A period's record is damaged. Writing the period again fixes it."""
 
 
 def read_periods(
@@ -57,11 +58,11 @@ def read_periods(
         1.0
     """
     files, functions = SparkFiles.of(spark, path), [metrics] if isinstance(metrics, Metric) else list(metrics)
-    terms = stored_terms(files)
-    if not terms:
-        files.require_access(TERMS)
+    settings = stored_settings(files)
+    if not settings:
+        files.require_access(SETTINGS)
         raise _nothing_stored(files)
-    calendar = calendar_of(terms)
+    calendar = calendar_of(settings)
     first, after = calendar.bounds(since, until)
     states = read_states(files, calendar, first, after)
     if not states:
@@ -78,7 +79,10 @@ def read_periods(
 def read_states(
     files: SparkFiles, calendar: Calendar, first: int | None, after: int | None, only: Collection[int] = ()
 ) -> list[PeriodState]:
-    """A writer removes the record that it has replaced, so one that was listed may be gone."""
+    """The stored periods from `first` up to `after`, or `only` those of these numbers.
+
+    It retries, since a writer removes the record that it replaces, so one that was listed may be gone.
+    """
     folders, listed_before = month_folders(calendar, first, after), None
     found: dict[Attempt, PeriodState] = {}
     for round_ in range(_TRIES):
@@ -90,7 +94,9 @@ def read_states(
             unread = [attempt for attempt in wanted if attempt not in found]
             for start in range(0, len(unread), _READ_AT_ONCE):
                 found |= _states(files, {one: numbers[one] for one in unread[start : start + _READ_AT_ONCE]})
-            return _alike(files, calendar, sorted(map(found.__getitem__, wanted), key=lambda one: one.number))
+            return _require_compatible(
+                files, calendar, sorted(map(found.__getitem__, wanted), key=lambda one: one.number)
+            )
         except (BadRecord, StoreError) as error:
             if set(wanted) == listed_before or round_ == _TRIES - 1:
                 raise _for_a_period(error) from None
@@ -100,7 +106,10 @@ def read_states(
 
 
 def states_to_replace(files: SparkFiles, calendar: Calendar, numbers: list[int]) -> dict[int, PeriodState]:
-    """Of these stored periods, in rising order. A damaged one is left out, since it has nothing to lose."""
+    """The stored periods of these ascending numbers.
+
+    A damaged one is left out, since it has nothing to lose.
+    """
     try:
         states = read_states(files, calendar, numbers[0], numbers[-1] + 1, set(numbers)) if numbers else []
     except DamagedPeriod:
@@ -122,25 +131,27 @@ def _states(files: SparkFiles, numbers: dict[Attempt, int]) -> dict[Attempt, Per
     try:
         contents = files.read_many([attempt.path for attempt in numbers])
     except DamagedFile:
-        contents = {}  # One by one, the file can be named.
+        contents = {}  # Read them one by one below, so that the error can name the file.
 
     def state(attempt: Attempt) -> PeriodState:
         content = contents.get(attempt.path)
         record = open_record(files, attempt) if content is None else decoded(files, attempt, content)
-        return to_state(with_pieces(files, attempt, record, record.pieces), numbers[attempt])
+        return period_from_record(with_pieces(files, attempt, record, record.pieces), numbers[attempt])
 
     return dict(zip(numbers, files.each(state, numbers), strict=True))
 
 
-def _alike(files: SparkFiles, calendar: Calendar, states: list[PeriodState]) -> list[PeriodState]:
+def _require_compatible(
+    files: SparkFiles, calendar: Calendar, states: list[PeriodState]
+) -> list[PeriodState]:
     """Writes are checked, but folders can also be copied by hand."""
     seen: dict[str, object] = {}
     for state in states:
-        if difference := first_difference(state.terms, [seen], "an earlier period"):
+        if difference := first_difference(state.shared_settings, [seen], "an earlier period"):
             raise SparkEvalError(
                 f"{calendar.name(state.number)} does not belong in {files.root}. {difference}"
             )
-        seen |= state.terms
+        seen |= state.shared_settings
     return states
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import Class, ClassSpace
-from spark_eval.core.columns import is_number, is_text, literal, wrong_type
-from spark_eval.core.ml_metadata import lacks_last_class
-from spark_eval.core.text_columns import replaced
+from spark_eval.base.classes import Class, ClassSpace
+from spark_eval.spark.columns import is_number, is_text, literal, wrong_type
+from spark_eval.spark.metadata import lacks_last_class
+from spark_eval.spark.text_columns import replaced
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 from spark_eval.tasks.base.list_columns import NumberList, first_entry, only_entry, require_one_size
 

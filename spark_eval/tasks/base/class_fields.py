@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from spark_eval.core.classes import UNKNOWN, Class, words_among
-from spark_eval.core.columns import is_text
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.text_columns import collation_of
+from spark_eval.base.classes import UNKNOWN, Class, words_among
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.spark.columns import is_text
+from spark_eval.spark.text_columns import collation_of
 from spark_eval.tasks.base.class_columns import array_of, read_class, single_value
 from spark_eval.tasks.base.class_space import (
     GIVE_CLASSES,

@@ -8,12 +8,12 @@ from typing import Any
 
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import UNKNOWN, Class, ClassSpace, as_whole_number, words_among
-from spark_eval.core.columns import is_text
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.ml_metadata import count_of_indices, indices_differ, names_in_metadata
-from spark_eval.core.text_columns import is_padded
-from spark_eval.core.values import as_number, as_text
+from spark_eval.base.classes import UNKNOWN, Class, ClassSpace, as_whole_number, words_among
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.values import as_number, as_text
+from spark_eval.spark.columns import is_text
+from spark_eval.spark.metadata import count_of_indices, indices_differ, names_in_metadata
+from spark_eval.spark.text_columns import is_padded
 from spark_eval.tasks.base.inputs import InputColumn
 from spark_eval.tasks.base.models import Model
 

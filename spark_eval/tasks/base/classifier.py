@@ -10,11 +10,11 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from spark_eval.core.classes import Class, ClassSpace
-from spark_eval.core.columns import literal
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.look_alikes import look_alike_note
+from spark_eval.base.classes import Class, ClassSpace
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.names import look_alike_note
 from spark_eval.metrics.registry import Definition
+from spark_eval.spark.columns import literal
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import ClassCounts, Counts
 from spark_eval.statistics.data import Statistics

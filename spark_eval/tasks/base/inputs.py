@@ -14,7 +14,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import (
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.spark.columns import (
     ADDED,
     column,
     find_field,
@@ -22,13 +23,12 @@ from spark_eval.core.columns import (
     is_stored_vector,
     is_text,
     is_vector,
+    mentioned,
     wrong_type,
 )
-from spark_eval.core.derived_columns import with_derived
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.spark_errors import cause
-from spark_eval.core.sql_text import mentioned
-from spark_eval.core.text_columns import collation_of, folded, plain_text
+from spark_eval.spark.derived_columns import with_derived
+from spark_eval.spark.exceptions import root_cause
+from spark_eval.spark.text_columns import collation_of, folded, plain_text
 from spark_eval.tasks.base.assumptions import Assumption, Learned
 
 INFINITY = "double('inf')"
@@ -173,7 +173,7 @@ class SourceColumns:
             (found,) = self.df.select(expression).schema.fields
         except AnalysisException as error:
             raise SparkEvalError(
-                f"The Column given as {role} does not fit the table: {cause(error)}"
+                f"The Column given as {role} does not fit the table: {root_cause(error)}"
             ) from None
         sql = f"input_{len(self._taken)}"
         self._taken[f"{sql} {found.name}"] = (sql, expression)

@@ -9,11 +9,11 @@ from typing import Any
 
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import CLASS_FIELDS, SCORE_FIELDS, ClassSpace, as_whole_number
-from spark_eval.core.columns import is_number, is_text, literal, quoted, wrong_type
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.limits import MOST_CLASSES
-from spark_eval.core.values import as_text
+from spark_eval.base.classes import CLASS_FIELDS, SCORE_FIELDS, ClassSpace, as_whole_number
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.base.values import as_text
+from spark_eval.spark.columns import is_number, is_text, literal, quoted, wrong_type
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 from spark_eval.tasks.base.list_columns import NumberList

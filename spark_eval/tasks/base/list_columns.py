@@ -9,7 +9,7 @@ from functools import partial
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import is_number, is_stored_vector, is_vector, literal
+from spark_eval.spark.columns import is_number, is_stored_vector, is_vector, literal
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.inputs import INFINITY, InputColumn, SourceColumns
 from spark_eval.tasks.base.vectors import Vector

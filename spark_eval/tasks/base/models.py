@@ -13,7 +13,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import (
+from spark_eval.base.errors import SparkEvalError, empty_table, listing
+from spark_eval.base.limits import MOST_DATASETS, MOST_MODELS
+from spark_eval.base.names import find_name, natural_order
+from spark_eval.spark.columns import (
     column,
     find_field,
     has_column,
@@ -22,10 +25,7 @@ from spark_eval.core.columns import (
     users_columns,
     wrong_type,
 )
-from spark_eval.core.errors import SparkEvalError, empty_table, listing
-from spark_eval.core.limits import MOST_DATASETS, MOST_MODELS
-from spark_eval.core.names import find_name, natural_order
-from spark_eval.core.text_columns import plain_text
+from spark_eval.spark.text_columns import plain_text
 from spark_eval.tasks.base.assumptions import Topic
 from spark_eval.tasks.base.inputs import Fields, InputColumn, SourceColumns
 from spark_eval.tasks.base.keyed_scores import KeyedScores

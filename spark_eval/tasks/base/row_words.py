@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from spark_eval.core.columns import literal
+from spark_eval.spark.columns import literal
 
 
 def values_in_words(values: Mapping[str, str]) -> str:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
-from spark_eval.core.classes import Class
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.values import as_number
+from spark_eval.base.classes import Class
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.values import as_number
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.class_fields import ClassFields
 from spark_eval.tasks.base.inputs import InputColumn, RowCheck, not_finite

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import UNKNOWN, Class, ClassSpace
-from spark_eval.core.columns import wrong_type
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.values import as_text
+from spark_eval.base.classes import UNKNOWN, Class, ClassSpace
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.values import as_text
+from spark_eval.spark.columns import wrong_type
 from spark_eval.tasks.base.class_space import keys_by_class, order_of
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns, not_finite
 from spark_eval.tasks.base.keyed_scores import KeyedScores

@@ -9,8 +9,8 @@ from itertools import pairwise
 from numbers import Integral
 from typing import Any, Literal, get_args
 
-from spark_eval.core.arguments import require_number, whole_number
-from spark_eval.core.errors import SparkEvalError, require_choice
+from spark_eval.base.arguments import require_number, whole_number
+from spark_eval.base.errors import SparkEvalError, require_choice
 
 Period = Literal["hour", "day", "week", "month", "quarter", "year"]
 MOST_BINS = 1_000

@@ -10,11 +10,11 @@ from typing import Any, ClassVar, Literal, NewType
 
 import numpy as np
 
-from spark_eval.core.columns import Names, name_list, quoted
-from spark_eval.core.errors import SparkEvalError, require_choice
-from spark_eval.core.limits import MOST_SLICINGS
-from spark_eval.core.values import as_number, as_text, is_finite_number
+from spark_eval.base.errors import SparkEvalError, require_choice
+from spark_eval.base.limits import MOST_SLICINGS
+from spark_eval.base.values import as_number, as_text, is_finite_number
 from spark_eval.metrics.custom import Metric
+from spark_eval.spark.columns import Names, name_list, quoted
 from spark_eval.statistics.manifest import CostTable
 from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
 from spark_eval.tasks.base.slices import Slice, slice_list

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from spark_eval.core.classes import ClassSpace, respelled_numbers, words_among
-from spark_eval.core.limits import MOST_CLASSES
-from spark_eval.core.text_columns import respelled_by_collation
+from spark_eval.base.classes import ClassSpace, respelled_numbers, words_among
+from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.spark.text_columns import respelled_by_collation
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.inputs import SourceColumns
 

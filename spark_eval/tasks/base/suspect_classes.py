@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from spark_eval.core.classes import ClassSpace
-from spark_eval.core.errors import listing
-from spark_eval.core.values import as_number
-from spark_eval.core.wording import series
+from spark_eval.base.classes import ClassSpace
+from spark_eval.base.errors import listing
+from spark_eval.base.values import as_number
+from spark_eval.base.wording import join_and
 from spark_eval.statistics.arrays import Array, distinct_combinations
 from spark_eval.statistics.measures import Term
 
@@ -29,7 +29,7 @@ def numeric_names_note(label: str, space: ClassSpace) -> str | None:
     pairs = [f"index {index} is {name!r}" for index, name in named.items()][:_MOST_NAMES_SHOWN]
     return (
         f"Column {label!r} (label) holds Spark ML's indices of classes that are numbers themselves: "
-        f"{series(pairs)}. The tables hold the indices, and so does a number in positive, costs or class_. "
+        f"{join_and(pairs)}. The tables hold the indices, and so does a number in positive, costs or class_. "
         f"To go by the names, pass classes=[{listing(space.index_names, _MOST_NAMES_SHOWN)}]."
     )
 
@@ -67,7 +67,7 @@ def confusion_notes(
         pairs = [f"{classes[one]} as {classes[other]}" for one, other in swapped.items()][:4]
         yield (
             f"Model {model!r} looks reversed, or has its classes in another order: it mostly predicts "
-            f"{series(pairs)}. Give the order of its indices or scores in classes=, or check which "
+            f"{join_and(pairs)}. Give the order of its indices or scores in classes=, or check which "
             "column stands for which class. If it predicts the classes themselves, leave classes= out."
         )
 

@@ -9,11 +9,11 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.classes import Class
-from spark_eval.core.errors import SparkEvalError, require_choice
-from spark_eval.core.frames import spark_frame
+from spark_eval.base.classes import Class
+from spark_eval.base.errors import SparkEvalError, require_choice
 from spark_eval.metrics.hints import unknown_metric
 from spark_eval.metrics.registry import Definition, find_metric, names_in_sets
+from spark_eval.spark.frames import spark_frame
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.manifest import ClassRules
 from spark_eval.statistics.measures import Measure, Weight, field_names
@@ -26,6 +26,14 @@ from spark_eval.tasks.base.spec import KEYWORDS, Spec
 from spark_eval.tasks.base.units import Units
 
 AnySpec = TypeVar("AnySpec", bound=Spec)
+_REQUIRED_TRAITS = {
+    "name": str,
+    "title": str,
+    "metric_sets": tuple,
+    "usual_metrics": tuple,
+    "headline_metrics": tuple,
+    "error_metric": str,
+}
 
 
 @dataclass(frozen=True)
@@ -246,14 +254,6 @@ class Task(ABC):
         return {model: Rollup.of(statistics, model) for model in statistics.models}
 
 
-_REQUIRED_TRAITS = {
-    "name": str,
-    "title": str,
-    "metric_sets": tuple,
-    "usual_metrics": tuple,
-    "headline_metrics": tuple,
-    "error_metric": str,
-}
 _TASKS: dict[str, Task] = {}
 TaskClass = TypeVar("TaskClass", bound=type[Task])
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from spark_eval.core.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.score_shapes import has_single_precision
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.names import spelled_as
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.names import spelled_as
 from spark_eval.metrics.forecast import SCALED, UNSCALED
 from spark_eval.metrics.registry import FORECAST, REGRESSION, Definition
 from spark_eval.statistics.data import Statistics

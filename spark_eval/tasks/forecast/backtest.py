@@ -9,26 +9,25 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.arguments import whole_number
-from spark_eval.core.columns import (
+from spark_eval.base.arguments import whole_number
+from spark_eval.base.errors import SparkEvalError, counted
+from spark_eval.metrics.forecast import SCALED
+from spark_eval.metrics.registry import find_metric
+from spark_eval.spark.columns import (
     ADDED,
     column,
     find_field,
     has_column,
     is_number,
     is_text,
+    mentioned,
     name_list,
     quoted,
     same_name,
     wrong_type,
 )
-from spark_eval.core.errors import SparkEvalError, counted
-from spark_eval.core.hashing import any_null, present_hash
-from spark_eval.core.joins import collation_of_key, require_joinable
-from spark_eval.core.sql_text import mentioned
-from spark_eval.core.text_columns import collated, folded, plain_text
-from spark_eval.metrics.forecast import SCALED
-from spark_eval.metrics.registry import find_metric
+from spark_eval.spark.hashing import any_null, present_hash
+from spark_eval.spark.text_columns import collated, collation_of_key, folded, plain_text, require_joinable
 from spark_eval.tasks.base.inputs import RowCheck, not_finite
 from spark_eval.tasks.base.row_words import values_in_words
 from spark_eval.tasks.base.spec import DEFAULT_METRICS, Spec

@@ -9,9 +9,9 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from spark_eval.core.errors import SparkEvalError, listing, unknown
-from spark_eval.core.names import spelled_as
-from spark_eval.core.values import as_number
+from spark_eval.base.errors import SparkEvalError, listing, unknown
+from spark_eval.base.names import spelled_as
+from spark_eval.base.values import as_number
 from spark_eval.metrics.forecast import ends_of, quantile_field, quantile_of
 from spark_eval.metrics.regression import pinball_sql
 from spark_eval.statistics.measures import Term, field_names

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.core.columns import ADDED
+from spark_eval.spark.columns import ADDED
 
 SERIES, ORIGIN = f"{ADDED}series", f"{ADDED}origin"
 """A series's hash, and the position of the last time that its forecasts could know."""

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from spark_eval.core.columns import literal
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.times import MICROS_PER_DAY, MICROS_PER_HOUR, Length, floor_sql, length_of
-from spark_eval.core.values import is_finite_number
-from spark_eval.core.wording import number
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.times import MICROS_PER_DAY, MICROS_PER_HOUR, Duration, floor_sql, parse_duration
+from spark_eval.base.values import is_finite_number
+from spark_eval.base.wording import format_number
+from spark_eval.spark.columns import literal
 from spark_eval.statistics.arrays import Array
 
 _SHORTEST_MONTH, _LAST_DAY = 28 * MICROS_PER_DAY, 31
@@ -51,7 +51,7 @@ class NumberStep:
         return f"(({value} - {literal(self.phase)}) / {literal(self.size)})"
 
     def __str__(self) -> str:
-        return number(self.size, 10)
+        return format_number(self.size, 10)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class FixedStep:
         return floor_sql(f"{value} - {self.phase}L", self.micros)
 
     def __str__(self) -> str:
-        return str(Length(0, self.micros))
+        return str(Duration(0, self.micros))
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class MonthStep:
         )
 
     def __str__(self) -> str:
-        return str(Length(self.months, 0))
+        return str(Duration(self.months, 0))
 
 
 TimeStep = NumberStep | FixedStep | MonthStep
@@ -139,7 +139,7 @@ def step_of(given: Any, are_numbers: bool) -> TimeStep | None:
         return NumberStep(1.0 if given is None else float(given))
     if given is None:
         return None
-    length = length_of(f"1 {given}" if isinstance(given, str) and given.isalpha() else given, "step")
+    length = parse_duration(f"1 {given}" if isinstance(given, str) and given.isalpha() else given, "step")
     if bool(length.months) == bool(length.micros):
         raise SparkEvalError(f"step must be above 0, and in months or else in shorter units, not {given!r}.")
     return MonthStep(length.months) if length.months else FixedStep(length.micros)

@@ -12,11 +12,11 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.core.arrow import collect_arrow
-from spark_eval.core.columns import find_field, is_number, is_text, literal, quoted, wrong_type
-from spark_eval.core.errors import SparkEvalError, counted, empty_table
-from spark_eval.core.hashing import TIMES, epoch_micros
-from spark_eval.core.progress import begin_pass
+from spark_eval.base.errors import SparkEvalError, counted, empty_table
+from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.columns import find_field, is_number, is_text, literal, quoted, wrong_type
+from spark_eval.spark.hashing import TIMES, epoch_micros
+from spark_eval.spark.progress import begin_pass
 from spark_eval.tasks.base.inputs import not_finite
 from spark_eval.tasks.forecast.steps import TimeStep, inferred_step, step_of
 

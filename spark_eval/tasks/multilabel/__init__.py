@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from spark_eval.core.classes import Class, ClassSpace
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.limits import MOST_CLASSES
-from spark_eval.core.look_alikes import look_alike_note
+from spark_eval.base.classes import Class, ClassSpace
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.base.names import look_alike_note
 from spark_eval.metrics.registry import AVERAGED, BY_CLASS, MULTILABEL, Definition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import COPY

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spark_eval.core.classes import Class
+from spark_eval.base.classes import Class
 from spark_eval.statistics.arrays import Array, positions_in
 from spark_eval.statistics.cells import COPY
 from spark_eval.statistics.counts import ClassCounts, CountsByClass

@@ -8,11 +8,11 @@ from functools import partial
 
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import Class
-from spark_eval.core.columns import is_number, is_text, literal, wrong_type
-from spark_eval.core.errors import SparkEvalError, listing
-from spark_eval.core.limits import MOST_CLASSES
-from spark_eval.core.text_columns import is_padded
+from spark_eval.base.classes import Class
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.spark.columns import is_number, is_text, literal, wrong_type
+from spark_eval.spark.text_columns import is_padded
 from spark_eval.tasks.base.assumptions import Assumption, Evidence
 from spark_eval.tasks.base.class_columns import array_of, class_sql
 from spark_eval.tasks.base.class_space import GIVE_CLASSES, choose_space, with_plain_keys

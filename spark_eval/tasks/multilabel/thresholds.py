@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from spark_eval.core.values import as_text
+from spark_eval.base.values import as_text
 from spark_eval.tasks.base.models import Model, by_model
 from spark_eval.tasks.base.thresholds import checked_threshold, with_threshold
 

@@ -8,10 +8,10 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import has_column
-from spark_eval.core.errors import SparkEvalError, counted
+from spark_eval.base.errors import SparkEvalError, counted
 from spark_eval.metrics.registry import RANKING, Definition
 from spark_eval.metrics.top_k import kind_and_k
+from spark_eval.spark.columns import has_column
 from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.measures import ROWS, Measure, Term, Weight
 from spark_eval.statistics.rollup import Rollup

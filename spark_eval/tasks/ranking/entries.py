@@ -7,11 +7,10 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.core.classes import CLASS_FIELDS, SCORE_FIELDS
-from spark_eval.core.columns import is_number, is_text, quoted, same_name, wrong_type
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.joins import are_joinable
-from spark_eval.core.text_columns import is_padded
+from spark_eval.base.classes import CLASS_FIELDS, SCORE_FIELDS
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.spark.columns import is_number, is_text, quoted, same_name, wrong_type
+from spark_eval.spark.text_columns import are_joinable, is_padded
 from spark_eval.tasks.base.keyed_scores import key_and_value
 
 ITEM, VALUE = "item", "value"

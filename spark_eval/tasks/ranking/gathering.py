@@ -13,8 +13,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import ADDED, find_field, has_column, name_folding, quoted, same_name
-from spark_eval.core.joins import are_joinable, join_key, require_joinable
+from spark_eval.spark.columns import ADDED, find_field, has_column, name_folding, quoted, same_name
+from spark_eval.spark.text_columns import are_joinable, join_key, require_joinable
 from spark_eval.tasks.base.spec import Spec
 
 PERIODS = "periods_of_query"

@@ -17,7 +17,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from spark_eval.core.columns import literal
+from spark_eval.spark.columns import literal
 from spark_eval.tasks.base.inputs import Fields, SourceColumns
 from spark_eval.tasks.ranking.lists import Relevant
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import wrong_type
+from spark_eval.spark.columns import wrong_type
 from spark_eval.tasks.base.inputs import Fields, InputColumn, Priority, RowCheck, SourceColumns, not_finite
 from spark_eval.tasks.base.list_columns import holds_null
 from spark_eval.tasks.base.models import Model

@@ -9,23 +9,23 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.core.columns import (
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.spark.columns import (
     ADDED,
     column,
     find_field,
     has_column,
     is_number,
     literal,
+    mentioned,
     name_list,
     quoted,
     same_name,
     wrong_type,
 )
-from spark_eval.core.errors import SparkEvalError
-from spark_eval.core.frames import spark_frame
-from spark_eval.core.hashing import value_hash
-from spark_eval.core.sql_text import mentioned
-from spark_eval.core.text_columns import plain_text
+from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.hashing import value_hash
+from spark_eval.spark.text_columns import plain_text
 from spark_eval.tasks.base.inputs import Priority, RowCheck
 from spark_eval.tasks.base.models import models_in, named_columns, no_model
 from spark_eval.tasks.base.row_words import values_in_words

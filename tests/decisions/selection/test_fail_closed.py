@@ -12,8 +12,9 @@ from sklearn.metrics import precision_recall_curve
 
 import spark_eval as se
 from spark_eval.intervals.estimate import HEAVY_TAILS
-from spark_eval.store.run import to_record, to_run
+from spark_eval.store.run import run_from_record
 from tests.decisions.built import evaluation, value
+from tests.support import record_of
 
 
 def measured(model, metric, number, dataset="all", lead=None, reach=0.02, **more):
@@ -159,7 +160,7 @@ def test_the_verdict_and_what_a_stored_run_makes_of_it(name):
     choice = se.select(result, **goal)
     assert (choice.winner, choice.verdict, choice.promote) == (winner, verdict, verdict == "ship")
     assert verdict != "not_tested" or "within noise" not in se.report(result, choice)
-    run = to_run(to_record("r", result, selection=choice), None)
+    run = run_from_record(record_of("r", result, selection=choice), None)
     assert run.selection.summary() == se.select(run.result, **goal).summary() == choice.summary()
 
 
@@ -178,9 +179,9 @@ def test_an_older_run_keeps_what_it_decided_and_is_chosen_from_by_the_new_rules(
         settings=replace(choice.settings, subject_to=["ratio of cost < 2"]),
         frames=choice.frames | {"checks": choice.frames["checks"].assign(constraint="ratio of cost < 2")},
     )
-    record = to_record("r", result, selection=as_typed)
+    record = record_of("r", result, selection=as_typed)
     del record.results["selection"]["promote"], record.results["evaluation"]["output_warnings"]
-    run = to_run(record, None)
+    run = run_from_record(record, None)
     assert (run.selection.verdict, run.selection.promote) == ("within_noise", True)
     assert set(run.selection.frames["checks"]["constraint"]) == set(run.selection.settings.subject_to)
     assert "ratio of cost" in se.report(run)

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from spark_eval import SparkEvalError, SparkEvalWarning, select
-from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
+from spark_eval.cross_validation.cross_validation import SUMMARY, CrossValidation
 from tests.decisions.built import by_model, cell, evaluation, value
 
 
@@ -177,7 +177,9 @@ def test_a_confident_choice_on_bias_compares_distances_from_zero(new, winner):
 def test_cross_validation_is_judged_by_its_headline(headline, winner):
     pooled = evaluation([value("a", "f1", 0.6), value("b", "f1", 0.7)])
     summary = pd.DataFrame({"model": ["b", "a"], "metric": "f1", "class": None, "mean": [0.5, 0.65]})
-    folds = StoredFolds(pooled, pooled, {"summary": SUMMARY.from_rows(summary.to_dict("records"))}, headline)
+    folds = CrossValidation(
+        pooled, pooled, {"summary": SUMMARY.from_rows(summary.to_dict("records"))}, headline
+    )
     choice = select(folds, maximize="f1")
     assert (choice.winner, choice.settings.dataset) == (winner, headline)
     assert select(folds, maximize="f1", dataset="pooled").winner == "b"

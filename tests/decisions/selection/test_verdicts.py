@@ -7,7 +7,7 @@ from scipy import stats
 
 import spark_eval as se
 from benchmarks.decisions import Simulation
-from spark_eval.cross_validation.fold_results import SUMMARY, StoredFolds
+from spark_eval.cross_validation.cross_validation import SUMMARY, CrossValidation
 from tests.decisions.built import evaluation, value
 
 T95 = stats.t.ppf(0.975, 63)
@@ -204,7 +204,7 @@ def test_in_a_cross_validation_slices_are_held_against_the_pooled_rows():
         [value("m", "recall", 0.5), *(value("m", "recall", 0.5, where={"g": g}) for g in "ab")]
     )
     summary = SUMMARY.from_rows([{"model": "m", "metric": "recall", "mean": 0.9, "pooled": 0.5}])
-    folds = StoredFolds(pooled, pooled, {"summary": summary}, "mean")
+    folds = CrossValidation(pooled, pooled, {"summary": summary}, "mean")
     assert se.select(folds, maximize="recall", subject_to="recall >= overall for each g").winner == "m"
 
 

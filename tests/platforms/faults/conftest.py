@@ -10,8 +10,8 @@ from pathlib import Path
 import pyspark
 import pytest
 
+from spark_eval.cli.console import INTERRUPTED
 from spark_eval.cli.main import run
-from spark_eval.cli.status import INTERRUPTED
 from tests.conftest import QUICK_JAVA
 from tests.platforms.faults import work
 from tests.platforms.faults.processes import Process

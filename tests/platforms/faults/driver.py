@@ -20,7 +20,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import DataFrameWriter, SparkSession
 
 import spark_eval
-from spark_eval.core.progress import logger
+from spark_eval.spark.progress import logger
 
 
 def pause(folder):

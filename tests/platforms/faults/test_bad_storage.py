@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 import spark_eval as se
-from spark_eval.store import record
+from spark_eval.workers import records as record
 from tests.platforms.faults import work
 from tests.platforms.faults.work import NEW, NEW_PARTS, OLD, OLD_PARTS
 from tests.platforms.programs import ROOT

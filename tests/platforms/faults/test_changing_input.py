@@ -2,7 +2,7 @@
 
 import pytest
 
-from spark_eval.core.progress import logger
+from spark_eval.spark.progress import logger
 from tests.platforms.faults import work
 from tests.platforms.faults.work import NEW, NEW_PARTS, ROWS
 from tests.store.made import snapshot

@@ -40,7 +40,7 @@ def moments(jvm, folder):
     def files():
         return {os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names}
 
-    def watch():
+    def checker():
         seen = files()
         while not done.wait(0.002):
             if files() != seen:
@@ -49,7 +49,7 @@ def moments(jvm, folder):
                     copies.append(shutil.copytree(folder, folder.with_name(f"moment-{len(copies)}")))
 
     with ThreadPoolExecutor(1) as pool:
-        watching = pool.submit(watch)
+        watching = pool.submit(checker)
         try:
             yield copies
         finally:

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import spark_eval as se
+from spark_eval.store import publishing
 from spark_eval.store.periods import reading, writing
 from tests.platforms.s3.bucket import FAULTS
 from tests.store.test_periods import days, published, stored
@@ -34,7 +35,9 @@ def two_days(spark, bucket):
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(writing, "_ROUNDS", 2)
+    monkeypatch.setattr(writing, "_COMMIT_RETRIES", 1)
+    monkeypatch.setattr(publishing, "_ROUNDS", 2)
+    monkeypatch.setattr(publishing, "back_off", lambda _: None)
     for module in (reading, writing):
         monkeypatch.setattr(module, "back_off", lambda _: None)
 

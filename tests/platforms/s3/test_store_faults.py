@@ -5,7 +5,7 @@ import re
 import pytest
 
 import spark_eval as se
-from spark_eval.core.spark_errors import SPARK_ERRORS
+from spark_eval.spark.exceptions import SPARK_ERRORS
 from spark_eval.store import publishing
 from tests.platforms.s3.bucket import FAULTS
 from tests.store.made import ODD, published_f1, result, result_by_store, shrink_pieces

@@ -1,0 +1,161 @@
+"""Hours, days, weeks and months in a time zone. A period is identified by its number, counted from 1970."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone, tzinfo
+from functools import cached_property
+from typing import Any, Literal, get_args
+from zoneinfo import ZoneInfo
+
+from spark_eval.base.errors import SparkEvalError, require_choice
+from spark_eval.base.times import (
+    MICROS_PER_DAY,
+    MICROS_PER_HOUR,
+    Duration,
+    micros_of,
+    months_later,
+    parse_moment,
+)
+
+Every = Literal["hour", "day", "week", "month"]
+Moment = Any
+"""Text such as "2024-06-01", a date or a datetime."""
+DAYS_BEFORE_THURSDAY = 3  # 1970 began on a Thursday, and weeks begin on Monday
+
+_EPOCH = datetime(1970, 1, 1)
+_OFFSET = re.compile(r"(?:UTC|GMT|UT)?([+-])(0?\d|1[0-8])(?::?([0-5]\d))?")
+_UTC = re.compile(
+    r"(Etc/)?(UTC|UCT|GMT|UT|Z|Zulu|Universal|Greenwich)|(UTC|GMT|UT)?[+-]0+(:00)?", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Converts between points in time and period numbers.
+
+    The datetimes that it returns are in UTC, since Python compares and subtracts two datetimes of one zone by
+    the wall clock.
+    """
+
+    every: Every
+    time_zone: str
+
+    @classmethod
+    def of(cls, every: Any, time_zone: Any) -> Calendar:
+        require_choice("every", every, get_args(Every))
+        calendar = cls(every, "UTC" if _UTC.fullmatch(str(time_zone)) else str(time_zone))
+        _ = calendar.zone
+        return calendar
+
+    @cached_property
+    def zone(self) -> tzinfo:
+        if self.time_zone == "UTC":
+            return timezone.utc
+        if offset := _OFFSET.fullmatch(self.time_zone):
+            return timezone(
+                int(f"{offset[1]}1") * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+            )
+        try:
+            return ZoneInfo(self.time_zone)
+        except (KeyError, ValueError, OSError):
+            raise SparkEvalError(
+                f"The time zone {self.time_zone!r} is not known. Give time_zone= as a region, such as "
+                "'Europe/Paris', or as an offset, such as '+02:00'."
+            ) from None
+
+    @property
+    def fixed_offset(self) -> int | None:
+        """The offset from UTC in microseconds, or None for a zone whose clocks change."""
+        offset = self.zone.utcoffset(None)
+        return None if offset is None else offset // timedelta(microseconds=1)
+
+    @property
+    def hour_shift(self) -> int:
+        """How many microseconds the zone's hours begin before those of UTC. In India it is half an hour."""
+        return -micros_of(datetime(2024, 1, 1, tzinfo=self.zone)) % MICROS_PER_HOUR
+
+    def number_at(self, moment: datetime) -> int:
+        """The number of the period that contains this moment."""
+        if self.every == "hour":
+            return (micros_of(moment) + self.hour_shift) // MICROS_PER_HOUR
+        local = self.wall_clock(moment)
+        if self.every == "month":
+            return (local.year - _EPOCH.year) * 12 + local.month - 1
+        days = (local - _EPOCH).days
+        return days if self.every == "day" else (days + DAYS_BEFORE_THURSDAY) // 7
+
+    def start(self, number: int) -> datetime:
+        if self.every == "hour":
+            since_epoch = timedelta(hours=number, microseconds=-self.hour_shift)
+            return (_EPOCH + since_epoch).replace(tzinfo=timezone.utc)
+        if self.every == "month":
+            return self.instant(datetime(_EPOCH.year + number // 12, number % 12 + 1, 1))
+        days = number if self.every == "day" else number * 7 - DAYS_BEFORE_THURSDAY
+        return self.instant(_EPOCH + timedelta(days=days))
+
+    def name(self, number: int) -> str:
+        local = self.start(number).astimezone(self.zone)
+        return local.isoformat(" ") if self.every == "hour" else local.date().isoformat()
+
+    def number_named(self, name: str) -> int:
+        return self.number_at(self.instant(datetime.fromisoformat(name)))
+
+    def days(self, number: int, by_dates: bool = False) -> float:
+        """The length of a period in days. With `by_dates`, a day on which the clocks change counts as 1."""
+        start, end = self.start(number), self.start(number + 1)
+        length = self.wall_clock(end).date() - self.wall_clock(start).date() if by_dates else end - start
+        return length / timedelta(days=1)
+
+    def wall_clock(self, moment: datetime) -> datetime:
+        return moment.astimezone(self.zone).replace(tzinfo=None)
+
+    def instant(self, moment: datetime) -> datetime:
+        """The moment in UTC. One that has no time zone is taken to be in this calendar's zone."""
+        return moment.replace(tzinfo=moment.tzinfo or self.zone).astimezone(timezone.utc)
+
+    def moved(self, moment: datetime, by: Duration, times: int) -> datetime:
+        """Add `by` to a moment so many `times`.
+
+        Months and whole days follow the wall clock, so that three days before a midnight is a midnight.
+        """
+        days, micros = divmod(by.micros, MICROS_PER_DAY)
+        if by.months or days:
+            clock = months_later(self.wall_clock(moment), times * by.months)
+            moment = self.instant(clock + timedelta(days=times * days))
+        return moment + timedelta(microseconds=times * micros)
+
+    def boundary(self, value: Moment, keyword: str) -> int:
+        """The number of the period that starts at a user's moment. A moment inside a period is an error."""
+        moment = self.instant(parse_moment(value, keyword))
+        number = self.number_at(moment)
+        if self.start(number) != moment:
+            raise SparkEvalError(
+                f"{keyword} is {str(value)!r}, which lies inside the {self.every} that starts on "
+                f"{self.name(number)} (time zone {self.time_zone}). Give the start of one, such as "
+                f"'{self.name(number)}' or '{self.name(number + 1)}'."
+            )
+        return number
+
+    def bounds(self, since: Moment, until: Moment) -> tuple[int | None, int | None]:
+        """The numbers of the first period and of the period after the last. Each is None if not given."""
+        first = None if since is None else self.boundary(since, "since")
+        after = None if until is None else self.boundary(until, "until")
+        if first is not None and after is not None and first >= after:
+            raise SparkEvalError(
+                f"since ({since}) must come before until ({until}). until is exclusive: for that one "
+                f"{self.every}, give until='{self.name(first + 1)}'."
+            )
+        return first, after
+
+    def listed(self, numbers: list[int], most: int = 4) -> str:
+        """Format ascending period numbers for a message, with consecutive ones as "first to last"."""
+        known = set(numbers)
+        firsts, lasts = ([one for one in numbers if one + step not in known] for step in (-1, 1))
+        stretches = [
+            self.name(first) if first == last else f"{self.name(first)} to {self.name(last)}"
+            for first, last in zip(firsts[:most], lasts, strict=False)
+        ]
+        further = sum(one > lasts[len(stretches) - 1] for one in numbers)
+        return ", ".join(stretches) + (f" and {further:,} more" if further else "")

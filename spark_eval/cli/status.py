@@ -1,7 +1,0 @@
-"""Exit statuses."""
-
-DONE = 0
-FAILED = 1
-BAD_INPUT = 2
-NO_WINNER = UNHEALTHY = 3
-INTERRUPTED = 130

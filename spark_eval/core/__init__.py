@@ -1,1 +1,0 @@
-"""What every layer needs: errors, limits, names, SQL quoting, hashing, paths and small tables."""

@@ -1,1 +1,0 @@
-"""Where a decision's numbers come from: an evaluation, a user's table, or facts."""

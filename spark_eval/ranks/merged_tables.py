@@ -1,0 +1,217 @@
+"""One group's merged scores give the tables that the blocks of a sorted pass would have sent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, get_args
+
+import numpy as np
+import pyarrow as pa
+
+from spark_eval.engine.sorting.blocks import Steps, changes
+from spark_eval.engine.sorting.cut_replicates import replicates_at_cuts, segment_starts
+from spark_eval.engine.sorting.cut_sums import Offers
+from spark_eval.engine.sorting.packing import Arrays
+from spark_eval.engine.sorting.rank_sums import (
+    BINS,
+    RangeSummary,
+    RankRequest,
+    joined,
+    levels,
+    shifts_of_areas,
+    tables_of_steps,
+    views_of_steps,
+)
+from spark_eval.ranks.merged_scores import SLOTS, Arrangement, KnotWeights, MergedScores
+from spark_eval.statistics.arrays import Array, positions_in
+from spark_eval.statistics.cells import GROUP
+from spark_eval.statistics.manifest import BUCKETS
+from spark_eval.statistics.measures import Weight
+from spark_eval.statistics.ranks import AVERAGE_PRECISION, ROC_AUC
+from spark_eval.statistics.summaries import (
+    BIN,
+    BY_BUCKET,
+    BY_BUCKET_TYPE,
+    CLASS,
+    KNOT_PARTS,
+    SCORE,
+    WEIGHT,
+    RankSummary,
+    knot_column,
+    weight_name,
+)
+
+_AREAS = frozenset({ROC_AUC, AVERAGE_PRECISION})
+_OFFERED_SCORE = Offers._fields.index("score")
+
+
+class ListSummary(NamedTuple):
+    """One period's summary of one group and class. The lists are by weighting."""
+
+    scores: Array
+    parts: list[dict[str, Array]]  # KNOT_PARTS
+    bins: list[Array]
+    by_bucket: list[Array]  # by bin, label and bucket
+
+
+def lists_of(
+    summary: RankSummary, weights: Sequence[Weight | None]
+) -> dict[tuple[int, str | None], ListSummary]:
+    """By group and class. What was not kept under a weight is zeros."""
+    knots, names = summary.knots, list(map(weight_name, weights))
+    columns = {name: knots[name].to_numpy() for name in knots.column_names}
+    nothing = np.zeros(len(knots), dtype=np.uint8)
+    parts = [
+        {part: columns.get(knot_column(part, weight), nothing) for part in KNOT_PARTS} for weight in weights
+    ]
+    numbers, by_bucket, bin_rows = np.zeros(0, dtype=int), np.zeros((0, 2, BUCKETS)), {}
+    if (bins := summary.bins) is not None:
+        numbers, by_bucket = bins[BIN].to_numpy(), _unpacked(bins[BY_BUCKET])
+        known = bins[WEIGHT].unique().to_pylist()
+        runs = _runs(bins[GROUP].to_numpy(), bins[CLASS].to_numpy(), positions_in(bins[WEIGHT], known))
+        bin_rows = {(group, class_, known[weight]): rows for (group, class_, weight), rows in runs.items()}
+    lists = {}
+    for (group, class_), rows in _runs(columns[GROUP], columns[CLASS]).items():
+        own = [bin_rows.get((group, class_, name), slice(0)) for name in names]
+        lists[group, summary.classes[class_]] = ListSummary(
+            columns[SCORE][rows],
+            [{part: values[rows] for part, values in of_weight.items()} for of_weight in parts],
+            [numbers[at] for at in own],
+            [by_bucket[at] for at in own],
+        )
+    return lists
+
+
+def _unpacked(column: pa.ChunkedArray) -> Array:
+    packed = pa.concat_arrays(column.chunks)
+    return np.frombuffer(packed.buffers()[1], BY_BUCKET_TYPE, len(packed) * 2 * BUCKETS).reshape(
+        -1, 2, BUCKETS
+    )
+
+
+def _runs(*keys: Array) -> dict[tuple[int, ...], slice]:
+    starts = np.flatnonzero(np.any([changes(key) for key in keys], axis=0))
+    found = zip(*(key[starts].tolist() for key in keys), strict=True)
+    return dict(zip(found, map(slice, starts.tolist(), [*starts[1:].tolist(), len(keys[0])]), strict=True))
+
+
+@dataclass(frozen=True)
+class MergedList:
+    """The same group and class in several periods. Its tables call the group 0."""
+
+    request: RankRequest
+    periods: Sequence[ListSummary]
+
+    @cached_property
+    def merged(self) -> MergedScores:
+        weights = [
+            KnotWeights(
+                np.array([self._part(weighting, label) for label in ("negatives", "positives")]),
+                np.array([self._part(weighting, f"{label}_in_gap") for label in ("negatives", "positives")]),
+                self._part(weighting, "tied"),
+            )
+            for weighting in range(len(self.periods[0].parts))
+        ]
+        firsts = np.cumsum([0, *(len(own.scores) for own in self.periods[:-1])])
+        return MergedScores.of(np.concatenate([own.scores for own in self.periods]), firsts, weights)
+
+    def tables(self, slicing: int, is_logit: bool) -> dict[Arrangement, Arrays]:
+        merged, found = self.merged, {}
+        if not merged.totals.any():
+            return {}
+        weightings = [at for at in range(len(merged.weights)) if at not in self.request.without_terms]
+        areas = {at: merged.areas(at) for at in weightings} if self.request.terms & _AREAS else {}
+        others = replace(self.request, terms=self.request.terms - _AREAS)
+        for arrangement in get_args(Arrangement):
+            parts = [self._of_areas(at, *own[arrangement]) for at, own in areas.items()]
+            named: list[Array] = []
+            if others.terms or others.cut_sets:
+                steps = self._likely[0] if arrangement == "likely" else merged.steps(arrangement)[0]
+                parts += tables_of_steps(others, steps.__getitem__, merged.totals, named)
+            if arrangement == "likely":
+                parts += views_of_steps(
+                    self.request, lambda at: self._likely[0][at], merged.totals, slicing, is_logit
+                )
+                if self.request.buckets > 1:
+                    parts += [*map(self._shifts, areas), *self._at_cuts(joined(parts), named)]
+            found[arrangement] = joined(parts)
+        return found
+
+    def _part(self, weighting: int, part: str) -> Array:
+        return np.concatenate([own.parts[weighting][part] for own in self.periods])
+
+    @cached_property
+    def _likely(self) -> tuple[list[Steps], Array]:
+        return self.merged.steps("likely")
+
+    def _of_areas(self, weighting: int, ordered_pairs: float, precisions: float) -> Arrays:
+        negatives, positives = self.merged.totals[weighting, 0]
+        row = (0, weighting, negatives, positives, ordered_pairs, precisions, 0, -np.inf, -np.inf)
+        return {"summary": np.array([RangeSummary(*row)], dtype=float)}  # type: ignore[arg-type]
+
+    def _levels(self, weighting: int) -> Array:
+        return np.add(*levels(self._likely[0][weighting], self.merged.totals[weighting], self.request.rows))
+
+    def _shifts(self, weighting: int) -> Arrays:
+        counts = self._by_bucket(weighting, np.flatnonzero(changes(self._levels(weighting))))
+        return {"shifts": np.array([[0, weighting, *shifts_of_areas(np.moveaxis(counts, 0, -1))]])}
+
+    def _at_cuts(self, tables: Arrays, named: Sequence[Array]) -> list[Arrays]:
+        """The cuts are found again among segments, whose places stand in for their scores."""
+        if not self.request.cut_sets:
+            return []
+        segments, offers = [], tables["offers"].copy()
+        for number, (cut_set, steps) in enumerate(zip(self.request.cut_sets, named, strict=True)):
+            starts = segment_starts(changes(self._levels(cut_set.placing)), steps)
+            placed, valued = (
+                self._by_bucket(at, starts).reshape(len(starts), -1)
+                for at in (cut_set.placing, cut_set.valuing)
+            )
+            run, kind = np.indices(placed.shape).reshape(2, -1)
+            segments.append(
+                np.column_stack([0 * run, 0 * run + number, -run, kind, placed.ravel(), valued.ravel()])
+            )
+            is_area = np.array([cut.kind == "area" for cut in cut_set.cuts])
+            own = np.flatnonzero(offers[:, 1] == number)
+            offers[own[~is_area[offers[own, 2].astype(int)]], _OFFERED_SCORE] = -np.searchsorted(
+                starts, steps
+            )
+        return [
+            {
+                "cut_replicates": replicates_at_cuts(
+                    self.request.cut_sets, np.concatenate(segments), offers, BUCKETS
+                )
+            }
+        ]
+
+    def _by_bucket(self, weighting: int, starts: Array) -> Array:
+        """The weight by run of steps, label and bucket. Within a period's bin, the buckets share it alike."""
+        from scipy.sparse import csr_matrix
+
+        merged, own = self.merged, self.merged.weights[weighting]
+        by_bucket = np.concatenate([period.by_bucket[weighting] for period in self.periods])
+        found = np.zeros((len(starts), 2, BUCKETS))
+        if not len(by_bucket):
+            return found
+        period = np.repeat(np.arange(len(self.periods)), [len(one.scores) for one in self.periods])
+        row_of_bin = np.zeros(len(self.periods) * BINS, dtype=int)
+        bins = [at * BINS + one.bins[weighting].astype(int) for at, one in enumerate(self.periods)]
+        row_of_bin[np.concatenate(bins)] = np.arange(len(by_bucket))
+        run_of_slot = np.cumsum(
+            np.bincount(self._likely[1][starts[1:]], minlength=len(merged.scores) * SLOTS)
+        )
+        entries = []
+        for weights, slots, part in (
+            (own.at, merged.place * SLOTS + SLOTS - 1, "bin"),
+            (own.in_gap, (merged.top + merged.place) // 2 * SLOTS, "bin_of_gap"),
+        ):
+            run, row = run_of_slot[slots], row_of_bin[period * BINS + self._part(weighting, part)]
+            firsts = np.flatnonzero(changes(run) | changes(row))
+            entries.append((run[firsts], row[firsts], np.add.reduceat(weights, firsts, axis=1)))
+        run, row, weights = (np.concatenate(parts, axis=-1) for parts in zip(*entries, strict=True))
+        for label, counts in enumerate(np.moveaxis(by_bucket, 1, 0).astype(float)):
+            shares = weights[label] / np.maximum(counts.sum(axis=1), 1)[row]
+            found[:, label] = csr_matrix((shares, (run, row)), shape=(len(starts), len(counts))) @ counts
+        return found

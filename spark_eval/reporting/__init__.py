@@ -1,1 +1,0 @@
-"""Views of finished results. They read only a result's tables, never rows."""

@@ -1,0 +1,1 @@
+"""Helpers around Spark itself: quoting, hashing, column metadata, sessions, errors and progress."""

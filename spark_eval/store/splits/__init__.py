@@ -1,0 +1,1 @@
+"""Writing a split as Parquet, with a folder for each part."""

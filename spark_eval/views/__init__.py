@@ -1,0 +1,1 @@
+"""The contract that every result follows, the blocks that describe a result, and their renderers."""
