@@ -19,16 +19,15 @@ from benchmarks.sorting import one_block
 from spark_eval.engine.sorting import rank_sums
 from spark_eval.engine.sorting.ranking import finish, request_for
 from spark_eval.evaluation.differences import paired_test_with_notes
-from spark_eval.intervals.estimate import HEAVY_TAILS, Estimate, estimate
+from spark_eval.intervals.estimate import Estimate, estimate
 from spark_eval.intervals.population import Population
-from spark_eval.metrics.registry import Definition, find_metric
+from spark_eval.metrics.registry import MetricDefinition, find_metric
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import Counts
-from spark_eval.statistics.cuts import Cut, CutCounts
-from spark_eval.statistics.kind import Statistic
 from spark_eval.statistics.manifest import BUCKETS
 from spark_eval.statistics.measures import Term
-from spark_eval.statistics.ranks import Ranks
+from spark_eval.statistics.metric_input import MetricInput
+from spark_eval.statistics.ranks import Cut, CutCounts, Ranks
 from spark_eval.statistics.sums import Sums
 
 CONFIDENCE = 0.95
@@ -159,7 +158,7 @@ def estimates(sample: Sample, model: int, setting: Setting) -> Iterator[tuple[st
     sorted_terms = [term for one in definitions if one and one.needs.needs_sort for term in one.terms]
     ranks, losses = sorted_statistic(sample, model, sorted_terms), row_losses(sample, model)
 
-    def statistic(definition: Definition) -> Statistic:
+    def statistic(definition: MetricDefinition) -> MetricInput:
         if definition.needs is Sums:
             total = by_bucket(sample, sample.weight * losses[definition.name])
             return Sums(weighted.total, {definition.terms[0]: (total,)})
@@ -203,7 +202,7 @@ def simulate(setting: Setting, trials: int, seed: int = 0) -> dict[str, tuple[fl
             covered = (own.lower <= truth[name]) & (truth[name] <= own.upper)
             alarms, noted = (
                 test[2] < 1 - CONFIDENCE,
-                [HEAVY_TAILS in (note or "") for note in own.note.ravel()],
+                own.heavy_tails.ravel(),
             )
             tallies[name] += [covered.sum(), np.isfinite(own.lower).sum(), alarms.sum(), sum(noted)]
     return {

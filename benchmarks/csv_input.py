@@ -7,8 +7,8 @@ from pyspark.sql import DataFrame
 from benchmarks.evaluate import bare_scan
 from benchmarks.harness import DATA, ratio, session, timed_in_turns
 from benchmarks.workload import MODELS, SLICES, predictions
-from spark_eval.readers import read_table
-from spark_eval.readers.source import InputSource, Needs
+from spark_eval.readers.read_table import read_table
+from spark_eval.readers.request import InputSource, Needs
 
 ROWS = 2_000_000
 FOLDER = DATA / f"csv_{ROWS}"

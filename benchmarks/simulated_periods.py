@@ -20,10 +20,10 @@ from spark_eval.monitoring.shared_settings import shared_settings_of_call
 from spark_eval.monitoring.state import PeriodState
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import BUCKET, CellMerger
-from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.groups import DATASET, Grouping, find_groups, values_column
 from spark_eval.statistics.manifest import ClassRules, Manifest, SliceColumn
 from spark_eval.statistics.measures import ROWS, Measure
+from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics
 from spark_eval.tasks.binary import FLAGGED
 
 CALENDAR, SLICE, MODEL = Calendar("day", "UTC"), SliceColumn("g", is_number=True), "m"

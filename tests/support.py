@@ -12,8 +12,12 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from benchmarks.counts import counted_by_spark
 from spark_eval.base.errors import SparkEvalWarning
+from spark_eval.monitoring.alignment import Alignment
+from spark_eval.monitoring.shared_settings import first_difference, shared_settings_of_rows
 from spark_eval.spark.arrow import from_arrow
 from spark_eval.spark.sessions import is_connect
+from spark_eval.statistics.groups import ONLY_DATASET
+from spark_eval.statistics.merge import merge_statistics
 from spark_eval.store.run import as_run, run_to_record
 from spark_eval.views.terminal import render_text
 
@@ -97,3 +101,15 @@ def run_text(result, selection=None, tuning=None, diagnosis=None, shown=(), find
 def record_of(run_id, result, finished_at=None, **attached):
     run = as_run(result, run_id, **attached)
     return run_to_record(replace(run, finished_at=finished_at or run.finished_at))
+
+
+def merged_as_periods(*parts):
+    """By the code that joins the periods of a window."""
+    alignment = Alignment.of(parts)
+    return merge_statistics([alignment.aligned(part, ONLY_DATASET) for part in parts])[0]
+
+
+def difference_between(stored, new):
+    """Why a store with one period's statistics would refuse the other's, or None."""
+    settings = [shared_settings_of_rows(part, {}, []) for part in (stored, new)]
+    return first_difference(settings[1], settings[:1], "the store")

@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, TextIO
 
 from spark_eval.base.errors import SparkEvalWarning, printable_lines
-from spark_eval.readers.source import InputSource, redact
+from spark_eval.readers.request import InputSource, redact
 from spark_eval.spark import progress
 from spark_eval.spark.exceptions import without_logged_traces
 from spark_eval.spark.progress import status_line

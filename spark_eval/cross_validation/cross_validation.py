@@ -154,7 +154,7 @@ class CrossValidation(ViewedResult, AttachedResult, OffersCandidates):
             note = "Values are means over folds" + (
                 "; those of slices are pooled." if settings.slices else "."
             )
-        if sized := [name for name in settings.directions if settings.goes_by_size(name)]:
+        if sized := [name for name in settings.directions if settings.depends_on_size(name)]:
             note += f" A fold's value is not comparable with the pooled one for {join_and(sized)}."
         return replace(Candidates.of(source, dataset), notes=[note])
 

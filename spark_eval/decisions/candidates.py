@@ -17,7 +17,7 @@ from spark_eval.evaluation.metric_values import EvaluatedDataset, MetricSource
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.schemas import EvaluationSettings
 from spark_eval.metrics.constraints import Scope
-from spark_eval.metrics.hints import unknown_metric
+from spark_eval.metrics.registry import unknown_metric
 from spark_eval.spark.columns import is_spark_frame
 
 _TRAINING = "These are training rows, which flatter a model that overfits. Use rows that were held out."

@@ -14,13 +14,11 @@ from spark_eval.base.names import spelled_as
 from spark_eval.base.values import object_array, repeated
 from spark_eval.base.wording import format_distinct, format_interval, format_number, join_few
 from spark_eval.decisions.candidates import find_source
-from spark_eval.evaluation.differences import FEW_DISAGREEMENTS
 from spark_eval.evaluation.metric_values import MetricSource, MetricValues
 from spark_eval.evaluation.slices import OVERALL, place_name, slice_name
-from spark_eval.intervals.estimate import HEAVY_TAILS, ROUGH_BY_CLUSTERS, have_note
-from spark_eval.intervals.paired import FEWEST_DISAGREEMENTS
-from spark_eval.intervals.spreads import Bounded, difference_bounds, spread
-from spark_eval.intervals.widening import widened
+from spark_eval.intervals.bounds import widened
+from spark_eval.intervals.jackknife import FEWEST_DISAGREEMENTS
+from spark_eval.intervals.spreads import Intervals, difference_bounds, spread
 from spark_eval.metrics.constraints import Constraint, Scope
 from spark_eval.spark.table_schema import TableSchema
 from spark_eval.statistics.arrays import Array, ratio
@@ -67,6 +65,8 @@ class ConstraintCheck:
     rows_needed: np.ndarray
     notes: np.ndarray
     slices_read: np.ndarray  # the slices that were read; for a gap or a ratio, its groups
+    heavy_tails: np.ndarray
+    is_by_value: bool  # intervals were asked for, but the metric has none
 
     @property
     def judged(self) -> np.ndarray:
@@ -173,7 +173,7 @@ class ConstraintCheck:
             value += f" with {self.notes[index]}"
         elif self.lower[index] < self.upper[index]:
             kind = "paired with the bound:" if constraint.is_relative else "interval"
-            why = ", widened for heavy tails" if have_note(self.notes, HEAVY_TAILS)[index] else ""
+            why = ", widened for heavy tails" if self.heavy_tails[index] else ""
             why += f"; {self.notes[index]}" if constraint.spread is not None and self.notes[index] else ""
             value += f" ({kind} {format_interval(self.lower[index], self.upper[index])}{why})"
         elif constraint.spread is not None:
@@ -221,7 +221,8 @@ def _check(constraint: Constraint, source: MetricSource, scope: Scope, rules: Ch
     known = ~np.isnan(constraint.margin(values, reference))
     lower = upper = np.full(values.shape, np.nan)
     bad_end = good_end = values
-    if rules.confident and groups.level is not None and not groups.level.has_intervals:
+    is_by_value = rules.confident and groups.level is not None and not groups.level.has_intervals
+    if is_by_value:
         rules, notes = rules._replace(confident=False), np.where(known, BY_VALUE, notes)
     if rules.confident:
         lower, upper, causes = _interval_to_compare(constraint, source, scope, metric, compared, rules)
@@ -238,7 +239,8 @@ def _check(constraint: Constraint, source: MetricSource, scope: Scope, rules: Ch
 
     margin = constraint.margin(values, reference)
     reach = np.where(margin > 0, bad_end, good_end)
-    is_open = (status == INSUFFICIENT) & ~have_note(notes, HEAVY_TAILS)
+    heavy_tails = np.broadcast_to(metric.heavy_tails, values.shape)
+    is_open = (status == INSUFFICIENT) & ~heavy_tails
     needed = np.where(is_open, _rows_needed(metric, reach, margin), np.nan)
     return ConstraintCheck(
         constraint,
@@ -252,6 +254,8 @@ def _check(constraint: Constraint, source: MetricSource, scope: Scope, rules: Ch
         needed,
         notes,
         groups.slices,
+        heavy_tails,
+        is_by_value,
     )
 
 
@@ -260,7 +264,7 @@ def _interval_to_compare(
     source: MetricSource,
     scope: Scope,
     metric: MetricValues,
-    reference: Bounded,
+    reference: Intervals,
     rules: CheckRules,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The lower and upper ends to compare with the bound, and notes on why any are missing."""
@@ -269,7 +273,7 @@ def _interval_to_compare(
         bounds = np.array(paired[:2])
         if metric.level is not None and metric.metric_support is not None:
             # A model that almost always agrees with the baseline can differ from it only by those few rows.
-            is_near = have_note(paired.notes, FEW_DISAGREEMENTS) & ~have_note(metric.notes, ROUGH_BY_CLUSTERS)
+            is_near = paired.few_disagreements & np.logical_not(metric.few_clusters)
             near = _bounds_with_few_disagreements(
                 metric.values - reference.value, reference, metric.metric_support, metric.level.is_of_share
             )
@@ -285,7 +289,7 @@ def _interval_to_compare(
     if metric.level is not None:
         lower, upper = widened(metric.values, [lower, upper], metric.rows, rules.among, metric.level)
         # A sample may miss the rare huge errors altogether, so the loss must clear its bound twice over.
-        is_heavy = have_note(metric.notes, HEAVY_TAILS)
+        is_heavy = metric.heavy_tails
         if metric.level.definition is not None and metric.level.definition.interval == "log_of_rest":
             lower = np.where(is_heavy, 1 - 2 * (1 - lower), lower)
         else:
@@ -295,11 +299,11 @@ def _interval_to_compare(
 
 def _reference_values(
     constraint: Constraint, source: MetricSource, scope: Scope, metric: MetricValues, rules: CheckRules
-) -> Bounded:
+) -> Intervals:
     """The values that a relative bound refers to, shaped like the metric's. NaN for a fixed bound."""
-    reference = Bounded(*np.full(3, np.nan))
+    reference = Intervals(*np.full(3, np.nan))
     if constraint.against_baseline:
-        reference = Bounded(*(part[source.models.index(str(rules.baseline))] for part in metric.bounded))
+        reference = Intervals(*(part[source.models.index(str(rules.baseline))] for part in metric.bounded))
     elif constraint.against_overall:
         overall = source.overall(scope)
         positions = {class_: index for index, class_ in enumerate(overall.classes)}
@@ -312,11 +316,11 @@ def _reference_values(
         }
         # A reference that was stored without intervals counts as exact.
         known = (np.where(np.isnan(part), earlier.values, part) for part in earlier.bounded)
-        or_null = Bounded(*(np.pad(part, ((0, 0), (0, 1)), constant_values=np.nan) for part in known))
+        or_null = Intervals(*(np.pad(part, ((0, 0), (0, 1)), constant_values=np.nan) for part in known))
         reference = or_null.at(
             [places.get(place, -1) for place in zip(metric.slices, metric.classes, strict=True)]
         )
-    return Bounded(*(np.broadcast_to(part, metric.values.shape) for part in reference))
+    return Intervals(*(np.broadcast_to(part, metric.values.shape) for part in reference))
 
 
 def _rows_needed(metric: MetricValues, interval_end: np.ndarray, margin: np.ndarray) -> np.ndarray:
@@ -327,7 +331,7 @@ def _rows_needed(metric: MetricValues, interval_end: np.ndarray, margin: np.ndar
 
 
 def _against_paired(
-    constraint: Constraint, baseline: Bounded, lower: Array, upper: Array
+    constraint: Constraint, baseline: Intervals, lower: Array, upper: Array
 ) -> tuple[Array, Array]:
     """A value's interval for comparing with `factor * baseline`, with the baseline's noise moved into it.
 
@@ -342,7 +346,7 @@ def _against_paired(
 
 
 def _bounds_with_few_disagreements(
-    difference: Array, baseline: Bounded, support: Array, is_share: bool
+    difference: Array, baseline: Intervals, support: Array, is_share: bool
 ) -> Array:
     """Bounds on a difference between two models that disagree on too few rows for a paired test.
 
@@ -354,12 +358,12 @@ def _bounds_with_few_disagreements(
     return np.array([difference - reach, difference + reach])
 
 
-def _against_unpaired(constraint: Constraint, value: Bounded, reference: Bounded) -> tuple[Array, Array]:
+def _against_unpaired(constraint: Constraint, value: Intervals, reference: Intervals) -> tuple[Array, Array]:
     """A value's interval for comparing with an estimated bound, as if the two were independent.
 
     They share rows, so this errs on the wide side.
     """
-    scaled = Bounded(*(constraint.factor * part for part in reference))
+    scaled = Intervals(*(constraint.factor * part for part in reference))
     lower, upper = difference_bounds(value, scaled)
     return lower + scaled.value, upper + scaled.value
 

@@ -14,7 +14,7 @@ from pyspark.sql import types as T
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.engine.plan import Plan, further_columns
 from spark_eval.engine.rows import Rows
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.spark.columns import is_column, is_number
 from spark_eval.spark.exceptions import SPARK_ERRORS, is_about_a_value, root_cause
 from spark_eval.statistics.measures import field_names
@@ -60,7 +60,7 @@ def blaming_user_columns(spec: Spec) -> Iterator[None]:
         ) from None
 
 
-def _applied(definition: Definition, label: str, second: str, further: Mapping[str, str]) -> Column:
+def _applied(definition: MetricDefinition, label: str, second: str, further: Mapping[str, str]) -> Column:
     assert definition.per_row is not None
     keywords = {name: F.expr(sql) for name, sql in further.items()}
     try:

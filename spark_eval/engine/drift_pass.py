@@ -21,14 +21,9 @@ from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.fingerprints import changed_table
 from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.distributions import (
-    MOST_CATEGORIES,
-    Distribution,
-    Distributions,
-    with_rare_ones_hashed,
-)
 from spark_eval.statistics.groups import DATASET
-from spark_eval.statistics.labelled import count_rows
+from spark_eval.statistics.sketches import MOST_CATEGORIES, Distribution, Distributions, with_rare_ones_hashed
+from spark_eval.statistics.statistics import count_rows
 
 _Found = Iterator[tuple[str, str | None, str, Distribution]]
 """With its dataset, model and column."""

@@ -30,7 +30,6 @@ from spark_eval.engine.training_rows import training_datasets
 from spark_eval.spark.fingerprints import Fingerprint
 from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.arrays import Array, positions_in
-from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.groups import DATASET, SLICING, Grouping
 from spark_eval.statistics.measures import (
     CLUSTER_BITS,
@@ -43,7 +42,8 @@ from spark_eval.statistics.measures import (
     field_names,
     squared,
 )
-from spark_eval.statistics.row_sketches import RowSketch
+from spark_eval.statistics.sketches import RowSketch
+from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.task import units_of

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.metrics.custom import EVERY_TASK, Metric
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.statistics.manifest import CostTable, Manifest
 from spark_eval.statistics.measures import Weight
 from spark_eval.tasks.base.models import Model
@@ -17,7 +17,7 @@ from spark_eval.tasks.base.task import Task, task_named
 
 @dataclass(frozen=True)
 class ChosenMetric:
-    definition: Definition
+    definition: MetricDefinition
     by_default: bool = False  # then a model that cannot have it gets null, not an error
     weight: Weight | None = None
 
@@ -55,13 +55,13 @@ def metrics_of(manifest: Manifest, custom: Iterable[Metric] = ()) -> list[Chosen
     ]
 
 
-def _given_costs(definition: Definition, costs: CostTable) -> Definition:
+def _given_costs(definition: MetricDefinition, costs: CostTable) -> MetricDefinition:
     """With a reward among the costs, as a column may hold, their mean has no logarithm."""
     may_reward = any(isinstance(cost, str) or cost < 0 for row in costs.values() for cost in row.values())
     return replace(definition, interval="plain") if definition.reads_costs and may_reward else definition
 
 
-def _definition(entry: object, task: Task) -> Definition:
+def _definition(entry: object, task: Task) -> MetricDefinition:
     if isinstance(entry, str):
         return task.metric(entry)
     if not isinstance(entry, Metric):
@@ -76,7 +76,7 @@ def _definition(entry: object, task: Task) -> Definition:
     return definition
 
 
-def _require_inputs(definition: Definition, spec: Spec, models: Sequence[Model]) -> None:
+def _require_inputs(definition: MetricDefinition, spec: Spec, models: Sequence[Model]) -> None:
     if definition.per_day and spec.days is None and spec.time is None:
         raise SparkEvalError(f"{definition.name} needs days=, or time= with the column of event times.")
     for model in models:

@@ -21,7 +21,7 @@ from spark_eval.engine.rows import Rows
 from spark_eval.engine.slice_columns import derive_slices
 from spark_eval.engine.truth import labelled_source
 from spark_eval.engine.weights import Weights
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.spark.columns import is_text
 from spark_eval.spark.fingerprints import row_checksum
 from spark_eval.spark.hashing import present_hash
@@ -161,7 +161,7 @@ def _as_given(spec: Spec) -> Manifest:
     )
 
 
-def further_columns(source: SourceColumns, definition: Definition) -> dict[str, str]:
+def further_columns(source: SourceColumns, definition: MetricDefinition) -> dict[str, str]:
     """The SQL of each column that a custom metric's function gets by name."""
     return {name: source.take(name, f"columns of {definition.name!r}").sql for name in definition.columns}
 

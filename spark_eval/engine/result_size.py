@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.limits import MOST_VALUES
 from spark_eval.engine.metric_choice import ChosenMetric
-from spark_eval.statistics.data import Statistics
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.task import task_named
 
 _MOST_POINTS = 270  # of one model's curves for one slice and class

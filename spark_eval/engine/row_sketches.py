@@ -13,7 +13,7 @@ from spark_eval.statistics.arrays import Array, positions_in
 from spark_eval.statistics.cells import BUCKET
 from spark_eval.statistics.groups import DATASET
 from spark_eval.statistics.manifest import Manifest
-from spark_eval.statistics.row_sketches import NO_HASH, RowSketch
+from spark_eval.statistics.sketches import NO_HASH, RowSketch
 from spark_eval.tasks.base.inputs import SourceColumns
 
 _HASHES_OF_A_BUCKET, _HASHES_WITHOUT_BUCKETS = 2, 12

@@ -10,8 +10,8 @@ from spark_eval.engine.main_pass import MainPass, needs_later_passes, run_main_p
 from spark_eval.engine.residual_pass import residual_curves
 from spark_eval.engine.sorting.ranking import Ranker, Sorted
 from spark_eval.statistics.curves import curves_table
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.days import days_of
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.curve_sets import RESIDUAL_CURVES
 from spark_eval.tasks.base.spec import Spec
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.engine.metric_choice import ChosenMetric
-from spark_eval.metrics.hints import unknown_metric
+from spark_eval.metrics.registry import unknown_metric
 from spark_eval.spark.columns import is_column, literal
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import Weight, cost_weight

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_eval.intervals.estimate import FEW_UNITS
-from spark_eval.intervals.jackknife import standard_error, t_quantile
-from spark_eval.intervals.paired import FEWEST_DISAGREEMENTS, holm
+from spark_eval.intervals.jackknife import FEWEST_DISAGREEMENTS, holm, standard_error, t_quantile
 from spark_eval.statistics.arrays import Array, ratio, sum_of_others
 from spark_eval.statistics.manifest import BUCKETS
 

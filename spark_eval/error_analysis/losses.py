@@ -17,7 +17,7 @@ from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.metrics.custom import Metric
 from spark_eval.metrics.directions import HIGHER, LOWER
-from spark_eval.metrics.registry import Definition, find_metric
+from spark_eval.metrics.registry import MetricDefinition, find_metric
 from spark_eval.statistics.measures import Term, field_names
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.spec import Spec
@@ -37,7 +37,7 @@ class RowLosses:
     df: DataFrame
     main: MainPass
     evaluation: Evaluation
-    definition: Definition
+    definition: MetricDefinition
     model: str
     against: str | None
     dataset: str
@@ -168,7 +168,7 @@ def _paired(own: DataFrame, other: DataFrame, key: Sequence[str]) -> DataFrame:
     return own.join(other.select(*columns, "other_value"), columns, "inner")
 
 
-def _best_value(definition: Definition) -> float:
+def _best_value(definition: MetricDefinition) -> float:
     """That of a row with no loss."""
     least, most = definition.limits or ((0.0, 1.0) if definition.interval == "share" else (0.0, 0.0))
     best = most if definition.direction == HIGHER else least

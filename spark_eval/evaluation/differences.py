@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from spark_eval.base.values import optional_number
-from spark_eval.intervals.paired import FEWEST_DISAGREEMENTS, least_disagreements, paired_test
+from spark_eval.intervals.jackknife import FEWEST_DISAGREEMENTS, least_disagreements, paired_test
 from spark_eval.statistics.arrays import Array
 
 NEEDS_KEY = "no paired test: with model_column it needs key"
@@ -26,19 +26,26 @@ class Difference:
     upper: float | None = None
     p_value: float | None = None
     note: str | None = None
+    few_disagreements: bool = field(default=False, repr=False, compare=False)
 
     @classmethod
     def of(
-        cls, difference: float | None, lower: float, upper: float, p_value: float, note: str | None
+        cls,
+        difference: float | None,
+        lower: float,
+        upper: float,
+        p_value: float,
+        note: str | None,
+        is_few: bool = False,
     ) -> Difference:
         numbers = [optional_number(x) for x in (difference, lower, upper, p_value)]
-        return cls(numbers[0], numbers[1], numbers[2], numbers[3], note)
+        return cls(numbers[0], numbers[1], numbers[2], numbers[3], note, bool(is_few))
 
     def reversed(self) -> Difference:
         difference, upper, lower = (
             None if x is None else 0 - x for x in (self.difference, self.lower, self.upper)
         )
-        return Difference(difference, lower, upper, self.p_value, self.note)
+        return Difference(difference, lower, upper, self.p_value, self.note, self.few_disagreements)
 
 
 def paired_test_with_notes(
@@ -69,4 +76,6 @@ def compare_replicates(row: pd.Series, other: pd.Series, confidence: float) -> D
     test, notes = paired_test_with_notes(
         np.array([difference]), replicates, others, disagreements, confidence
     )
-    return Difference.of(difference, test[0, 0], test[1, 0], test[2, 0], notes[0])
+    return Difference.of(
+        difference, test[0, 0], test[1, 0], test[2, 0], notes[0], notes[0] == FEW_DISAGREEMENTS
+    )

@@ -13,8 +13,8 @@ from pyspark.sql import SparkSession
 from spark_eval.base.errors import counted
 from spark_eval.base.values import optional_number
 from spark_eval.base.wording import in_parentheses, join_few, text_if
-from spark_eval.intervals.spreads import Bounded, SpreadKind, spread
-from spark_eval.intervals.widening import Level
+from spark_eval.intervals.bounds import IntervalMethod
+from spark_eval.intervals.spreads import Intervals, SpreadKind, spread
 from spark_eval.spark.table_schema import TableSchema
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.groups import ONLY_DATASET
@@ -167,11 +167,11 @@ def disparity_among(
     support: Array,
     reference: int | None,
     settings: DisparitySettings,
-    level: Level | None,
+    level: IntervalMethod | None,
     spark: SparkSession | None,
 ) -> Disparity:
     """Compare `groups`, which are rows of the metrics table. `reference` is an index among them."""
-    bounded = Bounded(*(groups[name].to_numpy(dtype=float) for name in Bounded._fields))
+    bounded = Intervals(*(groups[name].to_numpy(dtype=float) for name in Intervals._fields))
     status = np.select(
         [support < settings.min_support, np.isnan(bounded.value)], [TOO_SMALL, UNDEFINED], COMPARED
     )

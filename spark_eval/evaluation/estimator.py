@@ -10,16 +10,13 @@ from spark_eval.base.wording import rounded_up
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.intervals.estimate import Estimate, add_note, estimate
 from spark_eval.intervals.jackknife import count_clusters
-from spark_eval.intervals.population import Population, margin
-from spark_eval.metrics.registry import Definition
+from spark_eval.intervals.population import Population, row_total
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.statistics.arrays import Array, with_class_axis
 from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
-from spark_eval.statistics.cuts import CutCounts
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.days import Days, days_of
 from spark_eval.statistics.groups import Groups
-from spark_eval.statistics.kind import Statistic
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import (
     CLUSTER_BITS,
@@ -29,7 +26,10 @@ from spark_eval.statistics.measures import (
     Weight,
     squared,
 )
+from spark_eval.statistics.metric_input import MetricInput
+from spark_eval.statistics.ranks import CutCounts
 from spark_eval.statistics.rollup import Rollup
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.task import task_named
 
 NO_LABELS = "no row has a label"
@@ -45,7 +45,7 @@ def weight_note(metric: ChosenMetric, manifest: Manifest) -> str | None:
 
 
 def _note_merged_ranks(
-    found: Estimate, metric: ChosenMetric, statistic: Statistic, manifest: Manifest
+    found: Estimate, metric: ChosenMetric, statistic: MetricInput, manifest: Manifest
 ) -> None:
     """How far a value that was merged from summaries can be from the exact one."""
     with np.errstate(invalid="ignore"):
@@ -111,7 +111,7 @@ class Estimator:
         if not definition.needs_labels and self.rollup.model.unlabelled is not None:
             return self._of_all_rows(metric)
         if obstacle := self._obstacle(definition):
-            return Estimate.missing(margin(definition, self.rollup.population(None)), obstacle), None
+            return Estimate.missing(row_total(definition, self.rollup.population(None)), obstacle), None
         statistic = definition.needs.read(self.rollup, definition.terms, metric.weight)
         population = self._population(metric.weight)
         found = estimate(definition, statistic, population, self.manifest.confidence)
@@ -121,7 +121,7 @@ class Estimator:
         if definition.per_day:
             self._divide_by_days(found)
         if definition.reads == "probabilities":
-            has_weight = margin(definition, population.weights, "total") > 0
+            has_weight = row_total(definition, population.weights, "total") > 0
             is_lacking = (np.isnan(found.value) & has_weight).any(axis=1)
             if self._void_without_probabilities(found, metric.name, is_lacking).all():
                 return replace(found, replicates=None), None
@@ -158,7 +158,7 @@ class Estimator:
         found.note[is_void] = "the scores are not probabilities between 0 and 1"
         return is_void
 
-    def _obstacle(self, definition: Definition) -> str | None:
+    def _obstacle(self, definition: MetricDefinition) -> str | None:
         settings = self.rollup.model.settings
         if definition.reads == "predictions":
             return None if settings.decides else "the model has no threshold"
@@ -181,7 +181,7 @@ class Estimator:
         found.note = np.where(np.isnan(days), reasons, found.note)
 
     def _disagreement(
-        self, definition: Definition, statistic: Statistic, value: Array, replicates: Array
+        self, definition: MetricDefinition, statistic: MetricInput, value: Array, replicates: Array
     ) -> Disagreement:
         labels = [NEGATIVE, POSITIVE]
         if statistic.per_class and definition.interval in ("share", "count"):

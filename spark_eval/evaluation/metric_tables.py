@@ -1,4 +1,4 @@
-"""The tables that have a row per model, group and metric: metrics, comparison and replicates."""
+"""Builds the tables that have a row per model, group and metric: metrics, comparison, flags and replicates."""
 
 from __future__ import annotations
 
@@ -14,22 +14,21 @@ import pandas as pd
 from spark_eval.base.values import object_array, repeated
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.engine.result_size import classes_measured
-from spark_eval.evaluation.differences import NEEDS_KEY, NO_TEST, paired_test_with_notes
+from spark_eval.evaluation.differences import FEW_DISAGREEMENTS, NEEDS_KEY, NO_TEST, paired_test_with_notes
 from spark_eval.evaluation.estimator import Disagreement, Estimator, weight_note
-from spark_eval.evaluation.schemas import COMPARISON, METRICS, REPLICATES
+from spark_eval.evaluation.schemas import COMPARISON, FLAGS, METRICS, REPLICATES
 from spark_eval.evaluation.slices import Columns, RowLabels
 from spark_eval.intervals.estimate import Estimate, add_note
-from spark_eval.intervals.paired import holm, least_disagreements
-from spark_eval.metrics.directions import NEITHER, merit, rank_by_merit
+from spark_eval.intervals.jackknife import holm, least_disagreements
+from spark_eval.metrics.directions import NEITHER, goodness, rank_by_goodness
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.blocks import group_blocks
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.groups import Groups
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import ROWS
 from spark_eval.statistics.rollup import Rollup
+from spark_eval.statistics.statistics import Statistics, group_blocks
 
-_OF_ESTIMATES = ("value", "lower", "upper", "support", "note")
+_OF_ESTIMATES = ("value", "lower", "upper", "support", "note", "heavy_tails", "few_clusters")
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Estimates:
 
     metric: ChosenMetric
     classes: Sequence[str | None]
-    found: dict[str, Estimate]
+    by_model: dict[str, Estimate]
     disagreements: dict[str, Disagreement | None]
 
     @classmethod
@@ -47,12 +46,12 @@ class Estimates:
     ) -> Estimates:
         estimates = cls(metric, _classes_of(metric, classes), {}, {})
         for model, estimator in estimators.items():
-            estimates.found[model], estimates.disagreements[model] = estimator.estimate(metric)
+            estimates.by_model[model], estimates.disagreements[model] = estimator.estimate(metric)
         return estimates
 
     def stacked(self, name: str) -> Array:
-        """A field of the estimates, by model, group and class."""
-        return np.stack([getattr(own, name) for own in self.found.values()])
+        """One field of the estimates, as an array by model, group and class."""
+        return np.stack([getattr(own, name) for own in self.by_model.values()])
 
 
 def metric_tables(
@@ -67,7 +66,7 @@ def metric_tables(
     names, entry_classes = (object_array(list(part)) for part in zip(*entries, strict=True))
     needs_labels = np.isin(names, [metric.name for metric in metrics if metric.definition.needs_labels])
     shape = (len(estimators), len(groups), len(entries))
-    measured, compared = (layout.allocate(math.prod(shape)) for layout in (METRICS, COMPARISON))
+    measured, compared, flags = (schema.allocate(math.prod(shape)) for schema in (METRICS, COMPARISON, FLAGS))
     replicates: list[dict[str, Any]] = []
     for block in group_blocks(statistics, len(classes) * manifest.buckets + len(entries)):
         own = {model: estimator.of_groups(block) for model, estimator in estimators.items()}
@@ -84,17 +83,19 @@ def metric_tables(
         at = np.ravel_multi_index((model, block[within], entry), shape)
         measured.fill(at, shared | values | {"rows": np.where(needs_labels[entry], rows[0], rows[1])})
         compared.fill(at, shared | differences | {"baseline": baseline})
+        flags.fill(at, shared | values | differences)
     if manifest.correction:
         _correct(compared.columns["p_value"].reshape(shape), groups, names)
     return {
         "metrics": measured.frame(),
         "comparison": compared.frame(),
+        "flags": flags.frame(),
         "replicates": REPLICATES.from_rows(replicates),
     }
 
 
 def _rows(rollup: Rollup) -> Array:
-    """Each group's rows with a label, and all its rows."""
+    """Each group's labelled rows, and all its rows."""
     labelled, whole = rollup.total(ROWS).sum(axis=1), rollup.with_unlabelled()
     return np.stack([labelled, labelled if whole is rollup else whole.total(ROWS).sum(axis=1)])
 
@@ -106,7 +107,10 @@ def _of_block(
     overall: Mapping[str, int],
     manifest: Manifest,
 ) -> tuple[Columns, Columns, list[dict[str, Any]]]:
-    """What a block adds to each table. `overall` has each dataset's overall group, if they are in it."""
+    """One block's columns for the tables.
+
+    `overall` has each dataset's overall group, if the block holds those.
+    """
     measured, compared = [], []
     replicates: list[dict[str, Any]] = []
     for metric in metrics:  # One at a time, since replicates are large.
@@ -122,20 +126,23 @@ def _classes_of(metric: ChosenMetric, classes: Sequence[str | None]) -> Sequence
 
 
 def _correct(p_values: Array, groups: Groups, metrics: Array) -> None:
-    """In place, by model, group and entry. A family is one dataset's tests of one metric."""
+    """Holm's correction, in place, of p-values by model, group and metric.
+
+    Each dataset and metric is one family.
+    """
     for dataset in _runs(groups.dataset):
         for metric in _runs(metrics):
             p_values[:, dataset, metric] = holm(p_values[:, dataset, metric])
 
 
 def _runs(values: Array) -> list[slice]:
-    """The stretches of equal neighbours."""
+    """The slices of consecutive equal values."""
     starts = np.flatnonzero(values[1:] != values[:-1]) + 1
     return [slice(*ends) for ends in pairwise([0, *starts, len(values)])]
 
 
 def _side_by_side(by_metric: list[Columns]) -> Columns:
-    """Flat columns, in order of model, group, metric and class. It empties its input as it goes."""
+    """Flatten to columns ordered by model, group, metric and class. It empties its input, to save memory."""
     return {
         name: np.concatenate([columns.pop(name) for columns in by_metric], axis=2).ravel()
         for name in list(by_metric[0])
@@ -146,30 +153,32 @@ def _comparison(estimates: Estimates, manifest: Manifest) -> Columns:
     values, baseline = estimates.stacked("value"), manifest.baseline
     notes = estimates.stacked("note")
     notes[~np.isnan(values)] = None
-    difference = values - (np.nan if baseline is None else estimates.found[baseline].value)
-    tests = np.full((3, *values.shape), np.nan)
+    difference = values - (np.nan if baseline is None else estimates.by_model[baseline].value)
+    tests, few_disagreements = np.full((3, *values.shape), np.nan), np.zeros(values.shape, dtype=bool)
     if baseline is not None:
         notes[np.isnan(difference) & ~np.isnan(values)] = "the metric is undefined for the baseline"
-        for position, model in enumerate(estimates.found):
+        for position, model in enumerate(estimates.by_model):
             if manifest.confidence is not None and model != baseline:
                 tests[:, position], reasons = _paired_test(estimates, model, baseline, manifest)
                 notes[position] = np.where(np.isnan(difference[position]), notes[position], reasons)
+                few_disagreements[position] = reasons == FEW_DISAGREEMENTS
     if note := weight_note(estimates.metric, manifest):
         add_note(notes, ~np.isnan(values), note)
     lower, upper, p_value = tests
     direction = estimates.metric.definition.direction
     return {
-        "rank": np.nan * values if direction == NEITHER else rank_by_merit(merit(values, direction)),
+        "rank": np.nan * values if direction == NEITHER else rank_by_goodness(goodness(values, direction)),
         "difference": difference,
         "lower": lower,
         "upper": upper,
         "p_value": p_value,
+        "few_disagreements": few_disagreements,
         "note": notes,
     }
 
 
 def _paired_test(estimates: Estimates, model: str, baseline: str, manifest: Manifest) -> tuple[Any, Any]:
-    """As `paired` gives it, or NaN and the one reason why there is no test at all."""
+    """As from `paired_test_with_notes`, or NaN and the one reason why there is no test at all."""
     own, other = estimates.disagreements[model], estimates.disagreements[baseline]
     if not manifest.pairs_rows:
         return np.nan, repeated(NEEDS_KEY, 1)
@@ -179,7 +188,7 @@ def _paired_test(estimates: Estimates, model: str, baseline: str, manifest: Mani
     if rows is None or own.is_at_cut:
         least = least_disagreements(own.tallies, other.tallies, own.count_rows)
         rows = least if rows is None else np.minimum(rows, least)
-    ours, theirs = estimates.found[model], estimates.found[baseline]
+    ours, theirs = estimates.by_model[model], estimates.by_model[baseline]
     replicates = np.asarray(ours.replicates), np.asarray(theirs.replicates)
     return paired_test_with_notes(ours.value - theirs.value, *replicates, rows, manifest.confidence)
 
@@ -187,9 +196,9 @@ def _paired_test(estimates: Estimates, model: str, baseline: str, manifest: Mani
 def _replicate_rows(
     estimates: Estimates, manifest: Manifest, overall: Mapping[str, int]
 ) -> Iterator[dict[str, Any]]:
-    for model, found in estimates.found.items():
+    for model, by_model in estimates.by_model.items():
         disagreement = estimates.disagreements[model]
-        if disagreement is None or found.replicates is None:
+        if disagreement is None or by_model.replicates is None:
             continue
         for dataset, group in overall.items():
             for position, class_ in enumerate(estimates.classes):
@@ -198,8 +207,8 @@ def _replicate_rows(
                     "dataset": dataset,
                     "metric": estimates.metric.name,
                     "class": class_,
-                    "value": found.value[group, position],
-                    "replicates": found.replicates[group, position].tolist(),
+                    "value": by_model.value[group, position],
+                    "replicates": by_model.replicates[group, position].tolist(),
                     "tallies": disagreement.tallies[group, position].tolist() if manifest.pairs_rows else [],
                     "tallies_count_rows": disagreement.count_rows,
                 }

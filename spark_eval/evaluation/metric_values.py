@@ -16,10 +16,10 @@ from spark_eval.base.values import matching_texts, object_array, repeated
 from spark_eval.evaluation.slice_tests import level_of, support_of
 from spark_eval.evaluation.slices import find_slicing, in_slices, overall_rows
 from spark_eval.evaluation.tables import EvaluationTables
-from spark_eval.intervals.spreads import Bounded
-from spark_eval.intervals.widening import Level, p_value_of, widened, widened_difference
+from spark_eval.intervals.bounds import IntervalMethod, p_value_of, widened, widened_difference
+from spark_eval.intervals.spreads import Intervals
 from spark_eval.metrics.constraints import Scope
-from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER, ZERO, merit, merit_bounds
+from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER, ZERO, goodness, goodness_bounds
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.tasks.base.task import task_named
 
@@ -38,12 +38,14 @@ class MetricValues:
     notes: np.ndarray
     slicing: tuple[str, ...] = ()
     slice_values: Sequence[tuple[str | None, ...]] = ()  # per column
-    level: Level | None = None
+    level: IntervalMethod | None = None
     metric_support: np.ndarray | None = None  # the rows that each value rests on, such as the flagged ones
+    heavy_tails: np.ndarray | bool = False  # as in the evaluation's table of flags
+    few_clusters: np.ndarray | bool = False
 
     @property
-    def bounded(self) -> Bounded:
-        return Bounded(self.values, self.lower, self.upper)
+    def bounded(self) -> Intervals:
+        return Intervals(self.values, self.lower, self.upper)
 
 
 class Differences(NamedTuple):
@@ -56,6 +58,7 @@ class Differences(NamedTuple):
     upper: np.ndarray
     p_value: np.ndarray
     notes: np.ndarray
+    few_disagreements: np.ndarray | bool = False  # the models disagree on too few rows for a test
 
 
 class MetricSource(Protocol):
@@ -130,6 +133,8 @@ class EvaluatedDataset:
             rows,
             grid.notes(),
             metric_support=grid.numbers("metric_support"),
+            heavy_tails=grid.flags(self.result._flag("heavy_tails", selected)),
+            few_clusters=grid.flags(self.result._flag("few_clusters", selected)),
             slicing=find_slicing(scope.columns, settings.slices),
             slice_values=list(grid.places["slice_values"]),
             level=level_of(settings, frames, scope.metric, self.dataset),
@@ -143,7 +148,11 @@ class EvaluatedDataset:
         if other == self.result.settings.baseline:
             grid = _ModelGrid(self.rows(scope, "comparison"), self.models)
             differences = Differences(
-                grid.numbers("lower"), grid.numbers("upper"), grid.numbers("p_value"), grid.notes()
+                grid.numbers("lower"),
+                grid.numbers("upper"),
+                grid.numbers("p_value"),
+                grid.notes(),
+                grid.flags(self.result._flag("few_disagreements", grid.rows)),
             )
         else:
             differences = self._compared(scope, other)
@@ -166,7 +175,7 @@ class EvaluatedDataset:
             uncorrected = np.fmin(p_value_of(differences[:2], rows, level), uncorrected)
             count = np.fmax(count, ratio(differences.p_value, uncorrected)) if corrected else count
         lower, upper = widened_difference(differences.lower, differences.upper, rows, count, level)
-        return Differences(lower, upper, np.minimum(uncorrected * count, 1), differences.notes)
+        return Differences(lower, upper, np.minimum(uncorrected * count, 1), *differences[3:])
 
     def _compared(self, scope: Scope, other: str) -> Differences:
         """The paired tests against a model that is not the evaluation's baseline, from the stored replicates."""
@@ -178,14 +187,12 @@ class EvaluatedDataset:
         classes = _ModelGrid(self.rows(scope), self.models).places["class"]
         shape = (len(self.models), len(classes))
         lower, upper, p_values = np.full((3, *shape), np.nan)
-        differences = Differences(lower, upper, p_values, np.full(shape, None))
+        notes, are_few = np.full(shape, None), np.zeros(shape, dtype=bool)
         for index in np.ndindex(shape):
-            if self.models[index[0]] != other:
-                pair = self.result.compare(
-                    scope.metric, self.models[index[0]], other, self.dataset, classes.iloc[index[1]]
-                )
-                lower[index], upper[index], p_values[index], differences.notes[index] = astuple(pair)[1:]
-        return differences
+            if (model := self.models[index[0]]) != other:
+                pair = self.result.compare(scope.metric, model, other, self.dataset, classes.iloc[index[1]])
+                lower[index], upper[index], p_values[index], notes[index], are_few[index] = astuple(pair)[1:]
+        return Differences(lower, upper, p_values, notes, are_few)
 
     def rows(self, scope: Scope, table: str = "metrics") -> pd.DataFrame:
         rows = self.result.frames[table]
@@ -244,7 +251,12 @@ class AdjustedMetrics:
             notes=notes,
             level=level,
         )
-        return replace(metric, values=values, lower=lower, upper=upper, rows=rows)
+        heavy, few = (
+            self._for_models(np.asarray(flag), False) for flag in (metric.heavy_tails, metric.few_clusters)
+        )
+        return replace(
+            metric, heavy_tails=heavy, few_clusters=few, values=values, lower=lower, upper=upper, rows=rows
+        )
 
     def overall(self, scope: Scope) -> MetricValues:
         return self.read(scope.overall)
@@ -252,7 +264,8 @@ class AdjustedMetrics:
     def differences(self, scope: Scope, other: str, corrected: bool = False) -> Differences:
         differences = replace(self.source, challengers=self.checks).differences(scope, other, corrected)
         lower, upper, p_value = map(self._for_models, differences[:3])
-        return Differences(lower, upper, p_value, self._for_models(differences.notes, None))
+        are_few = self._for_models(np.asarray(differences.few_disagreements), False)
+        return Differences(lower, upper, p_value, self._for_models(differences.notes, None), are_few)
 
     def _for_models(self, grid: Array, absent: object = np.nan) -> Array:
         known, nothing = self.source.models, np.full(grid.shape[1], absent, dtype=grid.dtype)
@@ -273,6 +286,11 @@ class _ModelGrid:
     def numbers(self, column: str) -> np.ndarray:
         grid = np.full(self.shape, np.nan)
         grid[self.cells] = self.rows[column].to_numpy(dtype=float, na_value=np.nan)
+        return grid
+
+    def flags(self, values: np.ndarray) -> np.ndarray:
+        grid = np.zeros(self.shape, dtype=bool)
+        grid[self.cells] = values
         return grid
 
     def notes(self) -> np.ndarray:
@@ -303,9 +321,9 @@ class Objective:
         return bool(np.isnan(self.metric_values.rows).all())
 
     @property
-    def merits(self) -> np.ndarray:
+    def goodness_values(self) -> np.ndarray:
         """The values, turned so that higher is better."""
-        return merit(self.values, self.direction)
+        return goodness(self.values, self.direction)
 
     def against(self, other: int) -> Differences:
         return self.source.differences(self.scope, self.source.models[other], corrected=True)
@@ -318,12 +336,12 @@ class Objective:
         paired = self.against(other)
         lower, upper = paired.lower[:, 0], paired.upper[:, 0]
         if self.direction != ZERO:
-            return merit_bounds(lower, upper, self.direction)
+            return goodness_bounds(lower, upper, self.direction)
         # The paired interval is of signed values, so it serves only models on the same side of zero.
         value_lower, value_upper = self.metric_values.lower[:, 0], self.metric_values.upper[:, 0]
         side = np.where(value_lower > 0, 1, np.where(value_upper < 0, -1, 0))
         together = (side == side[other]) & (side != 0)
-        near = merit_bounds(lower, upper, LOWER if side[other] > 0 else HIGHER)
-        least, most = merit_bounds(value_lower, value_upper, ZERO)
+        near = goodness_bounds(lower, upper, LOWER if side[other] > 0 else HIGHER)
+        least, most = goodness_bounds(value_lower, value_upper, ZERO)
         apart = least - most[other], most - least[other]
         return np.where(together, near[0], apart[0]), np.where(together, near[1], apart[1])

@@ -10,10 +10,10 @@ import numpy as np
 from spark_eval.base.errors import listing
 from spark_eval.base.names import look_alike_note
 from spark_eval.engine.metric_choice import ChosenMetric
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.groups import values_column
 from spark_eval.statistics.measures import ROWS
 from spark_eval.statistics.rollup import Rollup
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.task import Suspicion, task_named
 
 

@@ -10,9 +10,9 @@ from spark_eval.base.classes import with_name
 from spark_eval.base.stages import TRAIN, stage_of
 from spark_eval.base.values import as_number
 from spark_eval.base.wording import join_and
-from spark_eval.metrics.registry import Definition, find_metric
+from spark_eval.metrics.registry import MetricDefinition, find_metric
 from spark_eval.spark.table_schema import TableSchema
-from spark_eval.statistics.gains import GAINS_COLUMNS
+from spark_eval.statistics.curves import GAINS_COLUMNS
 from spark_eval.statistics.manifest import CostTable
 
 _WHERE = {"dataset": "text", "slice": "text", "slice_columns": "texts", "slice_values": "texts"}
@@ -30,6 +30,12 @@ CONFUSION = TableSchema(
 COMPARISON = TableSchema(
     {"model": "text", "baseline": "text", **_WHERE, **_WHAT, "rank": "count", "difference": "number"}
     | {**_BOUNDS, "p_value": "number", "note": "text"}
+)
+
+# Row for row the same as METRICS. The notes say these things in words, and decisions go by the flags.
+FLAGS = TableSchema(
+    {"model": "text", "dataset": "text"}
+    | {"heavy_tails": "flag", "few_clusters": "flag", "few_disagreements": "flag"}
 )
 CURVES = TableSchema(
     {"model": "text", **_WHERE, "curve": "text", "class": "text"}
@@ -53,6 +59,7 @@ EVALUATION_SCHEMAS = {
     "curves": CURVES,
     "replicates": REPLICATES,
     "gains": GAINS,
+    "flags": FLAGS,
 }
 
 
@@ -100,7 +107,7 @@ class EvaluationSettings:
     training_datasets: list[str] = field(default_factory=list)  # those that hold a split's training part
     shared_keys: list[list[str]] = field(default_factory=list)  # pairs of datasets that have keys in common
 
-    def built_in(self, metric: str) -> Definition | None:
+    def built_in(self, metric: str) -> MetricDefinition | None:
         """The definition of a computed metric, or of the one that it is `like`.
 
         None for a custom function.
@@ -114,9 +121,9 @@ class EvaluationSettings:
     def sharing_keys_with(self, dataset: str) -> list[str]:
         return [other for pair in self.shared_keys if dataset in pair for other in pair if other != dataset]
 
-    def goes_by_size(self, metric: str) -> bool:
+    def depends_on_size(self, metric: str) -> bool:
         definition = self.built_in(metric)
-        return definition is not None and definition.goes_by_size
+        return definition is not None and definition.depends_on_size
 
     def basis(self, metrics: Iterable[str]) -> str:
         """What a reader needs to interpret these metrics, in words: the positive class and the weights."""

@@ -11,9 +11,9 @@ import pandas as pd
 
 from spark_eval.evaluation.schemas import METRICS, EvaluationSettings
 from spark_eval.evaluation.slices import is_overall, overall_rows
-from spark_eval.intervals.estimate import FEW_CLUSTERS, add_note
-from spark_eval.intervals.widening import Level, widened
-from spark_eval.metrics.directions import merit, merit_bounds
+from spark_eval.intervals.bounds import IntervalMethod, widened
+from spark_eval.intervals.estimate import add_note
+from spark_eval.metrics.directions import goodness, goodness_bounds
 from spark_eval.spark.table_schema import TableSchema
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.manifest import BUCKETS
@@ -59,7 +59,9 @@ def _actual_counts(cells: pd.DataFrame, dataset: str) -> dict[tuple[object, ...]
     return counts
 
 
-def level_of(settings: EvaluationSettings, frames: Frames, metric: str, dataset: str) -> Level | None:
+def level_of(
+    settings: EvaluationSettings, frames: Frames, metric: str, dataset: str
+) -> IntervalMethod | None:
     """How the intervals of this metric were made, as needed to widen them. None if there are no intervals."""
     if settings.confidence is None:
         return None
@@ -68,17 +70,19 @@ def level_of(settings: EvaluationSettings, frames: Frames, metric: str, dataset:
         (stored["metric"].to_numpy() == metric) & (stored["dataset"].to_numpy() == dataset)
     ]
     filled = max((int(pd.notna(list(values)).sum()) for values in own.head(3)), default=0)
-    return Level(settings.confidence, settings.built_in(metric), filled or BUCKETS)
+    return IntervalMethod(settings.confidence, settings.built_in(metric), filled or BUCKETS)
 
 
 def worst_slices_among(
-    rows: pd.DataFrame, direction: str, level: Level | None, top: int | None
+    rows: pd.DataFrame, direction: str, level: IntervalMethod | None, top: int | None
 ) -> pd.DataFrame:
     """The WORST_SLICES table, from the rows of the metrics table for one metric and dataset."""
     overall = overall_rows(rows)[["model", "class", "value"]].rename(columns={"value": "overall"})
     slices = rows[~is_overall(rows)].merge(overall, on=["model", "class"], how="left")
-    slice_merit, overall_merit = (merit(slices[name].to_numpy(), direction) for name in ("value", "overall"))
-    _, at_best = merit_bounds(slices["lower"].to_numpy(), slices["upper"].to_numpy(), direction)
+    slice_merit, overall_merit = (
+        goodness(slices[name].to_numpy(), direction) for name in ("value", "overall")
+    )
+    _, at_best = goodness_bounds(slices["lower"].to_numpy(), slices["upper"].to_numpy(), direction)
     gap, sure_gap, notes = (
         overall_merit - slice_merit,
         overall_merit - at_best,
@@ -94,14 +98,12 @@ def worst_slices_among(
     return WORST_SLICES.from_columns(worst.groupby("model", sort=False).head(top or len(worst)))
 
 
-def has_few_clusters(rows: pd.DataFrame) -> Array:
-    """Which rows have an interval from few clusters. It is too rough to widen, so it confirms nothing."""
-    return np.array([FEW_CLUSTERS in (note or "") for note in rows["note"]], dtype=bool)
-
-
-def _confirmed(slices: pd.DataFrame, stands_out: Array, direction: str, level: Level | None) -> Array:
+def _confirmed(
+    slices: pd.DataFrame, stands_out: Array, direction: str, level: IntervalMethod | None
+) -> Array:
     confirmed = np.zeros(len(slices), dtype=bool)
-    candidates = np.flatnonzero(stands_out & ~has_few_clusters(slices))
+    # An interval from few clusters is too rough to widen, so it confirms nothing.
+    candidates = np.flatnonzero(stands_out & ~slices["few_clusters"].to_numpy())
     if level is not None and len(candidates):
         tested = slices["lower"].notna().groupby(slices["model"]).transform("sum").to_numpy()[candidates]
         value, lower, upper, rows, overall = (
@@ -109,5 +111,5 @@ def _confirmed(slices: pd.DataFrame, stands_out: Array, direction: str, level: L
             for name in ("value", "lower", "upper", "rows", "overall")
         )
         lower, upper = widened(value, [lower, upper], rows, tested, level)
-        confirmed[candidates] = merit_bounds(lower, upper, direction)[1] < merit(overall, direction)
+        confirmed[candidates] = goodness_bounds(lower, upper, direction)[1] < goodness(overall, direction)
     return confirmed

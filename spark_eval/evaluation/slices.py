@@ -13,8 +13,8 @@ from spark_eval.base.errors import SparkEvalError, listing, unknown
 from spark_eval.base.names import spelled_as
 from spark_eval.base.values import matching_texts, object_array
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.groups import Groups
+from spark_eval.statistics.statistics import Statistics
 
 OVERALL = "overall"
 Columns = dict[str, Array]

@@ -21,10 +21,10 @@ from spark_eval.evaluation.schemas import DEPENDS_ON_SIZE, EvaluationSettings
 from spark_eval.evaluation.slice_tests import WORST_SLICES, level_of, support_of, worst_slices_among
 from spark_eval.evaluation.slices import in_slices, slices_where
 from spark_eval.metrics.directions import NEITHER
-from spark_eval.metrics.hints import unknown_metric
+from spark_eval.metrics.registry import unknown_metric
 from spark_eval.spark.columns import Names, name_list
-from spark_eval.statistics.arrays import ratio
-from spark_eval.statistics.gains import BINS_OF_SLICES, BINS_OVERALL, bin_ends
+from spark_eval.statistics.arrays import Array, ratio
+from spark_eval.statistics.curves import BINS_OF_SLICES, BINS_OVERALL, bin_ends
 
 Where = Mapping[str, Any]
 
@@ -88,7 +88,15 @@ class EvaluationTables:
         rows = [self.row(metric, name, dataset, None, class_) for name in (model, other)]
         if rows[1]["model"] == self.settings.baseline:
             tested = self.frames["comparison"].loc[rows[0].name]
-            return Difference.of(*tested[["difference", "lower", "upper", "p_value", "note"]])
+            is_few = self.frames["flags"]["few_disagreements"][tested.name]
+            return Difference.of(
+                tested["difference"],
+                tested["lower"],
+                tested["upper"],
+                tested["p_value"],
+                tested["note"],
+                is_few,
+            )
         if rows[0]["model"] == self.settings.baseline:
             return self.compare(metric, other, model, dataset, class_).reversed()
         difference = optional_number(rows[0]["value"] - rows[1]["value"])
@@ -179,7 +187,7 @@ class EvaluationTables:
         support = support_of(self.settings, self.frames, rows)
         level = level_of(self.settings, self.frames, metric, dataset)
         found = disparity_among(rows, support, position, settings, level, self.spark)
-        if self.settings.goes_by_size(metric):
+        if self.settings.depends_on_size(metric):
             found.notes.insert(0, f"{metric} {DEPENDS_ON_SIZE}. Compare a share or a mean instead.")
         return found
 
@@ -212,6 +220,10 @@ class EvaluationTables:
         rows = rows[rows["metric"].to_numpy() == metric]
         rows = rows[rows["dataset"].to_numpy() == self.dataset_named(dataset)]
         return rows if model is None else rows[rows["model"].to_numpy() == self.model_named(model)]
+
+    def _flag(self, name: str, rows: pd.DataFrame) -> Array:
+        """One column of the table `flags`, for these rows of `metrics` or `comparison`."""
+        return self.frames["flags"][name].loc[rows.index].to_numpy()
 
     def model_named(self, model: Any) -> str:
         """A model's name as the tables spell it.
@@ -276,10 +288,11 @@ def worst_slices_frame(
         raise SparkEvalError(
             f"No value of {metric} is worse than another. Use disparity to compare its slices."
         )
+    rows = rows.assign(few_clusters=result._flag("few_clusters", rows))
     found = worst_slices_among(
         rows, direction, level_of(result.settings, result.frames, metric, dataset), top
     )
-    if result.settings.goes_by_size(metric):
+    if result.settings.depends_on_size(metric):
         return WORST_SLICES.from_columns(found.assign(confirmed=False, note=f"{metric} {DEPENDS_ON_SIZE}"))
     return found
 

@@ -21,14 +21,13 @@ from spark_eval.evaluation.schemas import CONFUSION, EVALUATION_SCHEMAS, Evaluat
 from spark_eval.evaluation.slices import RowLabels
 from spark_eval.metrics.custom import Metric
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.blocks import group_blocks
 from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.counts import POSITIVE
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.days import days_of, periods_of
 from spark_eval.statistics.groups import Groups
 from spark_eval.statistics.measures import Weight
 from spark_eval.statistics.rollup import ConfusionCells, Rollup
+from spark_eval.statistics.statistics import Statistics, group_blocks
 from spark_eval.tasks.base.task import task_named
 from spark_eval.version import __version__
 

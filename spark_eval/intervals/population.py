@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.statistics.arrays import Array, ratio, with_class_axis
 from spark_eval.statistics.counts import Counts
 from spark_eval.statistics.rollup import Totals
@@ -16,29 +16,32 @@ FEWEST_BUCKETS_PER_CLASS = 10
 RowTotals = Totals | Counts
 
 
-def margin(definition: Definition, totals: RowTotals, name: str | None = None) -> Array:
-    """A margin of whole groups, by group and class of the metric. By default, its support."""
+def row_total(definition: MetricDefinition, totals: RowTotals, name: str | None = None) -> Array:
+    """A total of the confusion counts, such as "positives", by group and class.
+
+    By default, the metric's support.
+    """
     values = with_class_axis(getattr(totals.whole(), name or definition.support), 1)
     return values if definition.needs.per_class else values[:, :1]
 
 
 @dataclass(frozen=True)
 class Population:
-    """Margins by group and bucket: of the rows counted once, by their weight, and by its square."""
+    """Totals by group and bucket: of the rows, of their weights, and of their squared weights."""
 
     rows: RowTotals
     weights: RowTotals
     squared_weights: RowTotals
     clusters: Array | None = None  # per group, if rows are clustered
-    scale: float = 1.0  # by which the weights were multiplied before they were squared
+    scale: float = 1.0  # the factor by which the weights were multiplied before they were squared
 
     @property
     def occupied(self) -> Array:
-        """Which buckets hold a row: by group, one class, and bucket."""
+        """A mask of the buckets that have rows, shaped (groups, 1, buckets)."""
         return with_class_axis(self.rows.total, 2)[:, None, :, 0] > 0
 
-    def effective_trials(self, definition: Definition) -> Array:
-        """Kish's effective number of trials, which without weights is their number."""
+    def effective_trials(self, definition: MetricDefinition) -> Array:
+        """Kish's effective sample size. Without weights, it is the number of trials."""
         pairs = zip(_trials(definition, self.weights), _trials(definition, self.squared_weights), strict=True)
         effective = [
             ratio((self.scale * weights.sum(axis=1)) ** 2, squares.sum(axis=1)) for weights, squares in pairs
@@ -46,7 +49,7 @@ class Population:
         return np.min(effective, axis=0) * (3 if definition.interval == "area" else 1)
 
     def in_effective_rows(self, counts: Counts) -> Counts:
-        """Weighted counts of whole groups, with each label's weight made Kish's effective number of rows."""
+        """Weighted counts of whole groups, rescaled so that each label's total is its effective sample size."""
         weights, squares = (cast(Counts, totals.whole()) for totals in (self.weights, self.squared_weights))
         tp, fn, fp, tn = (
             np.nan_to_num(
@@ -57,8 +60,8 @@ class Population:
         )
         return Counts(tp, fp, fn, tn)
 
-    def most_clusters(self, definition: Definition) -> Array:
-        """At most how many clusters hold the trials."""
+    def most_clusters(self, definition: MetricDefinition) -> Array:
+        """An upper bound on the number of clusters that hold the trials."""
         if self.clusters is None:
             return np.full((1, 1), np.inf)
         buckets = self.rows.total.shape[1]
@@ -66,17 +69,20 @@ class Population:
         with np.errstate(divide="ignore"):
             return np.minimum(self.clusters[:, None], -buckets * np.log1p(-filled / buckets))
 
-    def has_thin_class(self, definition: Definition) -> Array:
+    def has_thin_class(self, definition: MetricDefinition) -> Array:
         """By group, whether a class that the metric averages over has too few rows for an interval."""
         fewest = self.weights.fewest_buckets_of_a_class(predicted_too=definition.reads == "predictions")
         return fewest < FEWEST_BUCKETS_PER_CLASS
 
 
-def _trials(definition: Definition, totals: Any) -> list[Array]:
-    """The weight of a share's trials, by group, bucket and class. AUC has two kinds of them."""
+def _trials(definition: MetricDefinition, totals: Any) -> list[Array]:
+    """The weight of a proportion's trials, by group, bucket and class.
+
+    AUC has two kinds: positives and negatives.
+    """
     if definition.interval == "f_score":
         kinds = [totals.flagged + totals.fn]
-    elif definition.class_trials is not None:  # It has no more than those, nor than rows.
+    elif definition.class_trials is not None:  # The trials are capped by these, and by the rows.
         kinds = [totals.total, definition.class_trials(totals).sum(axis=-1, keepdims=True)]
     elif definition.interval == "area":
         kinds = [totals.positives, totals.negatives]

@@ -1,4 +1,4 @@
-"""Every metric: its direction, the statistic it needs, its formula and its kind of interval."""
+"""Every metric: its direction, the input that it needs, its formula and its kind of interval."""
 
 from spark_eval.metrics import (  # noqa: F401 (they register)
     binary,

@@ -7,7 +7,7 @@ from typing import Any
 
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER
-from spark_eval.metrics.registry import BINARY, BY_CLASS, Definition, family, metric
+from spark_eval.metrics.registry import BINARY, BY_CLASS, MetricDefinition, family, metric
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import Counts
 
@@ -52,10 +52,10 @@ def f1(counts: Counts) -> Array:
 
 
 @family("f<beta>", r"f(\d{1,3}(?:\.\d+)?)", BY_CLASS)
-def _f_beta(name: str, beta: str) -> Definition:
+def _f_beta(name: str, beta: str) -> MetricDefinition:
     if float(beta) == 0:
         raise SparkEvalError(f"The beta of {name} must be above 0. For beta 0, ask for precision.")
-    return Definition(name, partial(f_score, beta=float(beta)), HIGHER, BY_CLASS, **_F_SCORE)
+    return MetricDefinition(name, partial(f_score, beta=float(beta)), HIGHER, BY_CLASS, **_F_SCORE)
 
 
 @metric(HIGHER, BINARY, support="negatives", undefined=NO_NEGATIVE, **_SHARE)

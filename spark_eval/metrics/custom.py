@@ -1,4 +1,4 @@
-"""A user's own metric."""
+"""`Metric`: a custom metric."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ import numpy as np
 
 from spark_eval.base.errors import SparkEvalError, require_choice
 from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER
-from spark_eval.metrics.hints import unknown_metric
 from spark_eval.metrics.registry import (
     BY_CLASS,
     OF_DRIFT,
     ROW_COUNTS,
-    Definition,
+    MetricDefinition,
     direction_of,
     find_metric,
     mean_metric,
     names_in_sets,
+    unknown_metric,
 )
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import Counts
@@ -93,8 +93,8 @@ class Metric:
         if self.like is not None:
             self._built_in()
 
-    def definition(self) -> Definition:
-        """The metric as the engine knows it."""
+    def definition(self) -> MetricDefinition:
+        """The metric in the form that the engine uses for built-in ones."""
         found = self._of_function() if self.like is None else self._built_in()
         return replace(
             found,
@@ -104,12 +104,12 @@ class Metric:
             limits=self.bounds or found.limits,
         )
 
-    def _of_function(self) -> Definition:
+    def _of_function(self) -> MetricDefinition:
         direction = str(self.direction)
         if self.from_counts is not None:
             formula = partial(_of_counts, self.name, _taking_counts(self.from_counts))
             undefined = "its function gave no finite number"
-            return Definition(self.name, formula, direction, BY_CLASS, Counts, "plain", undefined)
+            return MetricDefinition(self.name, formula, direction, BY_CLASS, Counts, "plain", undefined)
         # The field gets its name in hexadecimal, since any text may name a metric.
         term = Term(f"custom {self.name}", f"{{custom_{self.name.encode().hex()}}}")
         return mean_metric(
@@ -124,7 +124,7 @@ class Metric:
             columns=tuple(self.columns),
         )
 
-    def _built_in(self) -> Definition:
+    def _built_in(self) -> MetricDefinition:
         found = find_metric(self.like) if isinstance(self.like, str) else None
         if found is None:
             error = unknown_metric("built-in metric", self.like, names_in_sets(None))
@@ -158,6 +158,7 @@ class Metric:
 
 
 def _taking_counts(function: Callable[..., Any]) -> Callable[[Counts], Any]:
+    """Adapt a function that takes tp, fp, fn and tn by name to one that takes `Counts`."""
     try:
         names = [name for name in inspect.signature(function).parameters if name in _CELLS]
     except ValueError:  # a built-in function has no signature

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.metrics.directions import LOWER, NEITHER
-from spark_eval.metrics.registry import FORECAST, Definition, family, mean_metric, metric
+from spark_eval.metrics.registry import FORECAST, MetricDefinition, family, mean_metric, metric
 from spark_eval.metrics.regression import LABEL_SIZE, pinball_sql
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.measures import POOL_MEAN, POOL_ROWS, POOL_WEIGHT, Term
@@ -59,14 +59,14 @@ def weighted_quantile_loss(sums: Sums) -> Array:
 
 
 @family("quantile_loss_<q>", r"quantile_loss_(\d*\.?\d+)", FORECAST)
-def _quantile_loss(name: str, quantile: str) -> Definition:
+def _quantile_loss(name: str, quantile: str) -> MetricDefinition:
     q = float(_share(name, quantile, "quantile_loss_0.9"))
     loss = Term(f"quantile_loss_{q!r}", pinball_sql(q, f"({{label}} - {{{quantile_field(q)}}})"))
     return mean_metric(name, loss, LOWER, FORECAST, "log", undefined=f"the model has no quantile {q!r}")
 
 
 @family("coverage_<x>", r"coverage_(\d*\.?\d+)", FORECAST)
-def _coverage(name: str, level: str) -> Definition:
+def _coverage(name: str, level: str) -> MetricDefinition:
     low, high = ends_of(_share(name, level, "coverage_0.8"))
     above, below = f"{{label}} >= {{{quantile_field(low)}}}", f"{{label}} <= {{{quantile_field(high)}}}"
     inside = Term(f"between_{low!r}_and_{high!r}", f"double({above}) * double({below})")

@@ -12,7 +12,7 @@ from spark_eval.metrics.registry import (
     BINARY,
     CLASSIFICATION,
     MULTICLASS,
-    Definition,
+    MetricDefinition,
     family,
     mean_metric,
     metric,
@@ -25,7 +25,7 @@ MOST_BINS = 100
 CALIBRATION_BINS = 10
 _OF_PROBABILITIES = {"needs": Sums, "interval": "log", "reads": "probabilities"}
 
-# Clipped where scikit-learn clips. NaN, the mark of a score that is no probability, survives `greatest`.
+# Clipped as in scikit-learn. NaN, which marks a score that is not a probability, survives `greatest`.
 _LOG = f"ln(greatest({{true_probability}}, {float(np.finfo(float).eps)!r}D))"
 LOG_LIKELIHOOD = Term("log_likelihood", _LOG)
 BRIER = Term("brier", "{brier}")
@@ -63,7 +63,7 @@ def inner_bin_edges(bins: int) -> Array:
 
 
 @family("ece_<bins>", r"ece_(\d{1,9})", BINARY)
-def _ece_with(name: str, bins: str) -> Definition:
+def _ece_with(name: str, bins: str) -> MetricDefinition:
     if not 1 <= int(bins) <= MOST_BINS:
         raise SparkEvalError(f"{name} asks for {bins} bins. Choose 1 to {MOST_BINS}.")
     edges = [-1.0, *inner_bin_edges(int(bins)).tolist(), 1.0]
@@ -78,15 +78,17 @@ def _ece_with(name: str, bins: str) -> Definition:
     def formula(sums: Sums) -> Array:
         return ratio(np.abs([sums[gap] for gap in gaps]).sum(axis=0), sums.total)
 
-    return Definition(name, formula, LOWER, BINARY, Sums, interval=None, reads="probabilities", terms=gaps)
+    return MetricDefinition(
+        name, formula, LOWER, BINARY, Sums, interval=None, reads="probabilities", terms=gaps
+    )
 
 
 @family("ece", "ece", BINARY)
-def _ece(name: str) -> Definition:
+def _ece(name: str) -> MetricDefinition:
     return _ece_with(name, str(CALIBRATION_BINS))
 
 
 @family("top_<k>_accuracy", r"top_([1-9]\d{0,5})_accuracy", MULTICLASS)
-def _top_k_accuracy(name: str, k: str) -> Definition:
+def _top_k_accuracy(name: str, k: str) -> MetricDefinition:
     hit = Term(f"in_top_{int(k)}", f"IF({{true_rank}} < {int(k)}, 1D, 0D)")
     return mean_metric(name, hit, HIGHER, MULTICLASS, "share", reads="scores")

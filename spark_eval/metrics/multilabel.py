@@ -7,7 +7,7 @@ from typing import Any
 from spark_eval.metrics.classification import average, pooled
 from spark_eval.metrics.directions import HIGHER, LOWER
 from spark_eval.metrics.ranking import OF_SCORES, macro_of_ranks, without_some_class
-from spark_eval.metrics.registry import MULTILABEL, Definition, family, mean_metric, metric
+from spark_eval.metrics.registry import MULTILABEL, MetricDefinition, family, mean_metric, metric
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import ClassCounts, Counts
 from spark_eval.statistics.measures import Term
@@ -68,7 +68,7 @@ def jaccard_weighted(counts: ClassCounts) -> Array:
     return average(jaccard, counts, counts.each.positives)
 
 
-def _of_samples(name: str) -> Definition:
+def _of_samples(name: str) -> MetricDefinition:
     part, whole, lacking = _OF_ROW[name.removesuffix("_samples")]
     value = Term(name, f"IF({whole} = 0, 0D, {part} / ({whole}))")
     void = Term(f"undefined {name}", f"{whole} = 0", "count")

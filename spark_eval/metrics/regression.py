@@ -8,7 +8,7 @@ import numpy as np
 
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.metrics.directions import HIGHER, LOWER, ZERO
-from spark_eval.metrics.registry import REGRESSION, Definition, family, mean_metric, metric
+from spark_eval.metrics.registry import REGRESSION, MetricDefinition, family, mean_metric, metric
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.measures import Term
 from spark_eval.statistics.sums import Sums
@@ -100,12 +100,12 @@ def rmsle(sums: Sums) -> Array:
 
 
 @family("poisson_deviance", "poisson_deviance", REGRESSION)
-def _poisson_deviance(name: str) -> Definition:
+def _poisson_deviance(name: str) -> MetricDefinition:
     return _tweedie_deviance(name, "1")
 
 
 @family("tweedie_deviance_<p>", r"tweedie_deviance_(-?\d{1,2}(?:\.\d+)?)", REGRESSION)
-def _tweedie_deviance(name: str, power: str) -> Definition:
+def _tweedie_deviance(name: str, power: str) -> MetricDefinition:
     p = float(power)
     if 0 < p < 1:
         raise SparkEvalError(
@@ -146,7 +146,7 @@ def _half_deviance_by_series(p: float) -> str:
 
 
 @family("pinball_<q>", r"pinball_(\d*\.?\d+)", REGRESSION)
-def _pinball(name: str, quantile: str) -> Definition:
+def _pinball(name: str, quantile: str) -> MetricDefinition:
     q = float(quantile)
     if q > 1:
         raise SparkEvalError(f"The quantile of {name} must be between 0 and 1, as in pinball_0.9.")

@@ -8,10 +8,10 @@ from functools import partial
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.limits import MOST_RANKS
 from spark_eval.metrics.directions import HIGHER
-from spark_eval.metrics.registry import RANKING, Definition, family, mean_metric
+from spark_eval.metrics.registry import RANKING, MetricDefinition, family, mean_metric
 from spark_eval.statistics.measures import Term
 
-# One query's value. <k> in a field's name asks the task for that field at this k.
+# The SQL for one query's value. <k> in a field's name asks the task for that field at this k.
 _OF_QUERY = {
     "ndcg": "{dcg_<k>} / {ideal_dcg_<k>}",
     "precision": "{hits_<k>} / <k>",
@@ -24,7 +24,7 @@ _OF_QUERY = {
 }
 
 
-def _at_k(kind: str, name: str, k: str) -> Definition:
+def _at_k(kind: str, name: str, k: str) -> MetricDefinition:
     if not 1 <= int(k) <= MOST_RANKS or k != str(int(k)):
         raise SparkEvalError(f"The k of {name} must be from 1 to {MOST_RANKS:,}, as in {kind}_at_10.")
     return mean_metric(
@@ -43,6 +43,6 @@ for _kind in _OF_QUERY:
 
 
 def kind_and_k(name: str) -> tuple[str, int] | None:
-    """Such as ("ndcg", 10). None for another metric's name."""
+    """("ndcg", 10) for ndcg_at_10, and None for a name that is not one of these metrics."""
     found = re.fullmatch(r"(\w+)_at_(\d+)", name)
     return (found[1], int(found[2])) if found and found[1] in _OF_QUERY else None

@@ -12,11 +12,10 @@ import numpy as np
 import pyarrow as pa
 
 from spark_eval.statistics.cells import BUCKET, GROUP, keys_of
-from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.groups import DATASET, SLICING, values_column
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import DIFFERENT_PREDICTIONS, DIFFERENT_SCORES, Measure
-from spark_eval.statistics.subsets import of_groups
+from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics, of_groups
 
 _AGAINST_BASELINE = {Measure(DIFFERENT_PREDICTIONS).name, Measure(DIFFERENT_SCORES).name}
 

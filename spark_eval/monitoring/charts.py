@@ -19,7 +19,7 @@ from spark_eval.evaluation.schemas import EvaluationSettings
 from spark_eval.evaluation.slices import overall_rows
 from spark_eval.metrics.constraints import Scope
 from spark_eval.metrics.grammar import parse_metric
-from spark_eval.metrics.hints import unknown_metric
+from spark_eval.metrics.registry import unknown_metric
 from spark_eval.monitoring.evaluate_windows import evaluate_windows
 from spark_eval.monitoring.state import Window
 from spark_eval.monitoring.windows import PeriodSeries, periods_frame, window_at, windows_of

@@ -14,7 +14,7 @@ from spark_eval.base.values import object_array, repeated
 from spark_eval.decisions.checks import INSUFFICIENT, ConstraintCheck, check_constraint
 from spark_eval.evaluation.metric_values import Differences, MetricValues
 from spark_eval.evaluation.slices import slice_name, slices_where
-from spark_eval.intervals.widening import Level
+from spark_eval.intervals.bounds import IntervalMethod
 from spark_eval.metrics.constraints import Scope
 from spark_eval.monitoring.constraint_monitor import (
     Checked,
@@ -161,7 +161,7 @@ class DriftMonitor(CountMonitor):
         """A PSI fails only if the rows differ from the reference's beyond noise."""
         if not check.failed[0] or periods_without([window], has_intervals):
             return check
-        level = Level(float(window.filled[-1].manifest.confidence or 0))
+        level = IntervalMethod(float(window.filled[-1].manifest.confidence or 0))
         if self._test(window).p_value < level.tail(among):
             return check
         values = check.metric_values.values

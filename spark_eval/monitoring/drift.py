@@ -14,7 +14,7 @@ from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.wording import format_number
 from spark_eval.monitoring.state import Window
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.distributions import MOST_CATEGORIES, Distribution
+from spark_eval.statistics.sketches import MOST_CATEGORIES, Distribution
 
 FLOOR = 1e-4
 NUMBER_BINS, CATEGORY_BINS = 10, 100

@@ -36,8 +36,7 @@ from spark_eval.spark.columns import Names, has_column, name_list
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.progress import with_progress
 from spark_eval.spark.sessions import session_zone
-from spark_eval.statistics.data import Statistics
-from spark_eval.statistics.subsets import of_groups
+from spark_eval.statistics.statistics import Statistics, of_groups
 from spark_eval.tasks.base.spec import (
     ClassLists,
     Costs,

@@ -25,9 +25,8 @@ from spark_eval.monitoring.shared_settings import TIME
 from spark_eval.monitoring.state import PeriodState, Window
 from spark_eval.monitoring.window_ranks import PlacedPart, with_ranks
 from spark_eval.statistics.cells import GROUP
-from spark_eval.statistics.data import ModelStatistics, Statistics
-from spark_eval.statistics.merge import merge_alike
-from spark_eval.statistics.subsets import with_groups
+from spark_eval.statistics.merge import merge_statistics
+from spark_eval.statistics.statistics import ModelStatistics, Statistics, with_groups
 from spark_eval.tasks.base.task import task_named
 
 
@@ -149,7 +148,7 @@ def _merge_window(
         return alignment.empty(window.name), []
     shared = set.intersection(*(set(slicings_of(part.manifest)) for part in parts))
     parts = [alignment.of_slicings(part, shared) for part in parts]
-    merged, groups = merge_alike([alignment.aligned(part, window.name) for part in parts])
+    merged, groups = merge_statistics([alignment.aligned(part, window.name) for part in parts])
 
     def has_summary(part: Statistics) -> bool:
         return (

@@ -21,8 +21,7 @@ from spark_eval.evaluation.schemas import DEPENDS_ON_SIZE
 from spark_eval.evaluation.slices import slice_name, slices_where
 from spark_eval.intervals.estimate import FEWEST_EXPECTED
 from spark_eval.metrics.constraints import Constraint
-from spark_eval.metrics.hints import unknown_metric
-from spark_eval.metrics.registry import OF_DRIFT, ROW_COUNTS, Definition, find_metric
+from spark_eval.metrics.registry import OF_DRIFT, ROW_COUNTS, MetricDefinition, find_metric, unknown_metric
 from spark_eval.monitoring.constraint_monitor import (
     Checked,
     ConstraintMonitor,
@@ -64,7 +63,7 @@ class MetricMonitor(ConstraintMonitor):
         return name
 
     @cached_property
-    def definition(self) -> Definition | None:
+    def definition(self) -> MetricDefinition | None:
         """None for a custom function."""
         own = {one.name: one.like for state in self.context.periods.states for one in state.own_metrics}
         built_in = own.get(self.metric, self.metric)
@@ -202,7 +201,7 @@ class MetricMonitor(ConstraintMonitor):
 
     def _require_comparable(self, result: Evaluation) -> None:
         definition = result.settings.built_in(self.metric)
-        if definition is not None and definition.goes_by_size and not definition.per_day:
+        if definition is not None and definition.depends_on_size and not definition.per_day:
             raise self.error(
                 f"{self.metric} {DEPENDS_ON_SIZE}, as do periods. Compare a share or a rate instead."
             )

@@ -80,7 +80,7 @@ def with_missing_noted(
     by_size = [
         name
         for name, own in zip(result.settings.directions, definitions, strict=True)
-        if own is not None and own.goes_by_size and own.needs_labels
+        if own is not None and own.depends_on_size and own.needs_labels
     ]
     biased: set[str] = set()
     for window in windows:

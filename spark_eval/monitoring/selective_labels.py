@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.monitoring.state import PeriodState
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.cells import GROUP, parts_of
@@ -79,7 +79,7 @@ class Labelling(NamedTuple):
         noise = _Z_OF_P_VALUE * math.sqrt(np.sum((1 - self.labelled / self.rows) / self.labelled))
         return abs(self.log_ratio(True)) <= max(_LEAST_LOG_RATIO, min(noise, abs(self.log_ratio()) / 2))
 
-    def biases(self, model: str, metric: Definition | None) -> bool:
+    def biases(self, model: str, metric: MetricDefinition | None) -> bool:
         """Whether the metric is biased. A rate among the flagged rows alone, such as precision, is not."""
         if metric is None or model != self.model:
             return True

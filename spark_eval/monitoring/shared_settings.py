@@ -11,9 +11,9 @@ import numpy as np
 from spark_eval.base.calendars import Calendar
 from spark_eval.base.values import as_number, as_text
 from spark_eval.monitoring.state import MISSING_LABEL, SharedSettings, StoredMetric
-from spark_eval.statistics.data import ModelSettings, Statistics
-from spark_eval.statistics.distributions import Distributions
 from spark_eval.statistics.manifest import Manifest, SliceColumn
+from spark_eval.statistics.sketches import Distributions
+from spark_eval.statistics.statistics import ModelSettings, Statistics
 from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.task import task_named
 
@@ -62,6 +62,8 @@ def shared_settings_of_rows(
     }
     if any(len(model.cells) for model in statistics.models.values()):  # A column of nulls may have any type.
         settings |= _of_classes(manifest)
+    if manifest.negative_class_of_per_row is not None:
+        settings["negative class that per_row is given (classes)"] = manifest.negative_class_of_per_row
     for name, model in statistics.models.items():
         settings |= {f"{key} of model {name!r}": value for key, value in _of_model(model.settings).items()}
     for name, weight in manifest.metrics.items():

@@ -10,12 +10,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from spark_eval.metrics.custom import Metric
-from spark_eval.statistics.data import Statistics
-from spark_eval.statistics.distributions import Distributions
-from spark_eval.statistics.labelled import count_rows
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.rollup import Rollup
-from spark_eval.statistics.row_sketches import RowSketch
+from spark_eval.statistics.sketches import Distributions, RowSketch
+from spark_eval.statistics.statistics import Statistics, count_rows
 from spark_eval.tasks.base.task import task_named
 
 SharedSettings = Mapping[str, Any]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_eval.base.errors import counted
-from spark_eval.decisions.checks import BY_VALUE, FAILED, INSUFFICIENT, PASSED, ConstraintCheck
+from spark_eval.decisions.checks import FAILED, INSUFFICIENT, PASSED, ConstraintCheck
 from spark_eval.evaluation.slices import slice_name
 from spark_eval.monitoring.constraint_monitor import Checked, ConstraintMonitor, Place
 from spark_eval.monitoring.count_monitors import DriftMonitor
@@ -144,7 +144,7 @@ def _outcome_of(window: Window, check: ConstraintCheck) -> tuple[str, str]:
             f"Misses '{check.constraint}'{on}, but not beyond doubt: {check.describe(0, place)}.",
         )
     reason = f"Meets '{check.constraint}'{on}"
-    if (check.notes[0] == BY_VALUE).any():
+    if check.is_by_value:
         reason += " by its value, since the metric has no interval"
     if unchecked := int(np.sum((is_unsure & np.isnan(check.margins[0])) | ~check.judged)):
         places = "classes" if check.constraint.for_each_class else "slices"

@@ -13,7 +13,7 @@ import numpy as np
 from spark_eval.base.errors import counted
 from spark_eval.evaluation.slices import place_name, slice_name
 from spark_eval.intervals.estimate import FEWEST_EXPECTED
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.monitoring.context import CountsOverTime, MonitorContext
 from spark_eval.statistics.arrays import Array
 from spark_eval.tasks.base.task import task_named
@@ -61,7 +61,7 @@ class Stoppages:
     """
 
     context: MonitorContext
-    definition: Definition | None
+    definition: MetricDefinition | None
     needs_labels: bool
     reads_decisions: bool
     needs_earlier: bool = False  # set if periods before the first one given could change the findings

@@ -20,11 +20,9 @@ from spark_eval.ranks.merged_tables import ListSummary, MergedList, lists_of
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.curves import curves_table
-from spark_eval.statistics.data import ModelStatistics, Statistics
 from spark_eval.statistics.groups import SLICING
-from spark_eval.statistics.labelled import count_rows
 from spark_eval.statistics.ranks import ranks_table
-from spark_eval.statistics.subsets import with_groups
+from spark_eval.statistics.statistics import ModelStatistics, Statistics, count_rows, with_groups
 from spark_eval.tasks.base.curve_sets import SCORE_CURVES
 from spark_eval.tasks.base.task import task_named
 

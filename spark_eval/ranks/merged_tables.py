@@ -30,7 +30,7 @@ from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.manifest import BUCKETS
 from spark_eval.statistics.measures import Weight
 from spark_eval.statistics.ranks import AVERAGE_PRECISION, ROC_AUC
-from spark_eval.statistics.summaries import (
+from spark_eval.statistics.sketches import (
     BIN,
     BY_BUCKET,
     BY_BUCKET_TYPE,

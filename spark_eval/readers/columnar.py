@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -14,14 +15,20 @@ from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.paths import escape_globs
-from spark_eval.readers.files import InputFiles, list_files, load_path, with_text_folders
-from spark_eval.readers.formats import is_delta, require_format
+from spark_eval.readers.files import (
+    InputFiles,
+    is_delta,
+    list_files,
+    load_path,
+    require_format,
+    with_text_folders,
+)
 from spark_eval.readers.request import ReadRequest
 from spark_eval.spark.arrow import spark_type, with_leaves
 from spark_eval.spark.columns import column, quoted
 from spark_eval.spark.exceptions import SPARK_ERRORS, is_about_input, root_cause
 
-_ODD_TYPE = re.compile(r"Illegal Parquet type|Parquet type not|type TIME is not supported")
+_UNSUPPORTED_TYPE = re.compile(r"Illegal Parquet type|Parquet type not|type TIME is not supported")
 _LONGEST_FOOTER = 16 * 2**20
 
 
@@ -32,13 +39,11 @@ def read_columnar(request: ReadRequest, kind: str) -> DataFrame:
         if not is_about_input(error):
             raise
         files = list_files(request)
-        if kind != "parquet" or not _ODD_TYPE.search(str(error)):
+        if kind != "parquet" or not _UNSUPPORTED_TYPE.search(str(error)):
             require_format(request, files.head(), kind)
-            if kind == "parquet" and (halves := _half_precision_columns(files, error)):
-                raise SparkEvalError(
-                    f"this Spark cannot open a file with float16 numbers, as in {listing(halves)}. "
-                    "Save them as float32."
-                ) from None
+            if kind == "parquet" and "NullPointerException" in str(error):  # as Spark 3.5 fails on float16
+                with suppress(pa.ArrowException, OSError, IndexError):
+                    _refuse_float16(_footer_schema(files))
             raise SparkEvalError(f"it is damaged, cut short or not all {kind}: {root_cause(error)}") from None
         df = _with_own_schema(files)
     else:
@@ -50,51 +55,28 @@ def read_columnar(request: ReadRequest, kind: str) -> DataFrame:
     return df
 
 
-def _half_precision_columns(files: InputFiles, error: Exception) -> list[str]:
-    """Spark 3.5 trips over the footer of a file that has one. Later ones name the type."""
-    if "NullPointerException" not in str(error):
-        return []
-    try:
-        return [field.name for field in _footer_schema(files) if "halffloat" in str(field.type)]
-    except (pa.ArrowException, OSError, IndexError):  # It is damaged, or there is none.
-        return []
-
-
 def _is_folder(files: InputFiles) -> bool:
     name = files.path.rstrip("/").rpartition("/")[2]
     return "*" not in name and [escape_globs(unquote(uri).rpartition("/")[2]) for uri in files.uris] != [name]
 
 
 def _with_own_schema(files: InputFiles) -> DataFrame:
-    """Spark cannot infer the schema, but given one it reads the columns that it balks at as stored."""
+    """Spark cannot infer the schema. Given one, it reads the unsupported types as the integers that are stored."""
     schema = _footer_schema(files)
-    fields = [T.StructField(f.name, spark_type(with_leaves(f.type, _as_stored))) for f in schema]
+    _refuse_float16(schema)
+    fields = [T.StructField(field.name, spark_type(with_leaves(field.type, _as_stored))) for field in schema]
     df = files.load("parquet", T.StructType(fields))
-    kinds = {field.name: field.type for field in schema}
-    return df.select(*[_as_meant(name, kinds.get(name, pa.null())) for name in df.columns])
-
-
-def _as_meant(name: str, kind: pa.DataType) -> Column:
-    if _is_nanoseconds(kind):
-        return _time(name, kind)
-    plain = with_leaves(kind, lambda leaf: leaf)
-    if plain == pa.float16():
-        return F.expr(_from_half_precision(quoted(name))).alias(name)
-    if pa.types.is_list(plain) and plain.value_type == pa.float16():
-        return F.expr(f"transform({quoted(name)}, half -> {_from_half_precision('half')})").alias(name)
-    return column(name)
-
-
-def _from_half_precision(content: str) -> str:
-    """From two bytes, the low one first: a sign, five bits of exponent and ten of fraction."""
-    bits = f"int(conv(concat(hex(substring({content}, 2, 1)), hex(substring({content}, 1, 1))), 16, 10))"
-    exponent, fraction = f"(shiftright({bits}, 10) & 31)", f"({bits} & 1023)"
-    size = (
-        f"CASE {exponent} WHEN 0 THEN {fraction} * pow(2, -24) "
-        f"WHEN 31 THEN double(IF({fraction} = 0, 'Infinity', 'NaN')) "
-        f"ELSE ({fraction} + 1024) * pow(2, {exponent} - 25) END"
+    times = {field.name: field.type for field in schema if _is_nanoseconds(field.type)}
+    return df.select(
+        *[_from_nanoseconds(name, times[name]) if name in times else column(name) for name in df.columns]
     )
-    return f"float(IF({bits} >= 32768, -1, 1) * {size})"
+
+
+def _refuse_float16(schema: pa.Schema) -> None:
+    if names := [field.name for field in schema if "halffloat" in str(field.type)]:
+        raise SparkEvalError(
+            f"Spark cannot read float16 numbers, as in {listing(names)}. Save them as float32."
+        )
 
 
 def _is_nanoseconds(kind: pa.DataType) -> bool:
@@ -104,12 +86,10 @@ def _is_nanoseconds(kind: pa.DataType) -> bool:
 def _as_stored(kind: pa.DataType) -> pa.DataType:
     if _is_nanoseconds(kind) or pa.types.is_duration(kind) or pa.types.is_time64(kind):
         return pa.int64()
-    if kind == pa.float16():
-        return pa.binary()
     return pa.int32() if pa.types.is_null(kind) or pa.types.is_time32(kind) else kind
 
 
-def _time(name: str, kind: pa.TimestampType) -> Column:
+def _from_nanoseconds(name: str, kind: pa.TimestampType) -> Column:
     micros = f"(({quoted(name)} - pmod({quoted(name)}, 1000)) DIV 1000)"
     if kind.tz:
         return F.expr(f"timestamp_micros({micros})").alias(name)
@@ -119,13 +99,13 @@ def _time(name: str, kind: pa.TimestampType) -> Column:
 def _footer_schema(files: InputFiles) -> pa.Schema:
     listing = files.load("binaryFile").where("length > 0").select("length", "path")
     size, uri = listing.orderBy("length", "path").take(1)[0]
-    if _is_here(uri, size):  # Spark would hold the whole file in memory to give its end.
+    if _is_local_file(uri, size):  # Spark would hold the whole file in memory to give its end.
         return pq.read_schema(uri.removeprefix("file:"))
     tail = F.substring("content", -min(size, _LONGEST_FOOTER), _LONGEST_FOOTER)
     footer = files.load("binaryFile").where((F.col("length") == size) & (F.col("path") == uri)).select(tail)
     return pq.read_schema(pa.BufferReader(bytes(footer.take(1)[0][0])))
 
 
-def _is_here(uri: str, size: int) -> bool:
+def _is_local_file(uri: str, size: int) -> bool:
     path = uri.removeprefix("file:")
     return path != uri and os.path.isfile(path) and os.path.getsize(path) == size

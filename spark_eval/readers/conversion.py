@@ -1,4 +1,4 @@
-"""Text columns into the types of their roles, once the form of every value has been seen."""
+"""Converts text columns to the types of their roles, once the format of every value has been seen."""
 
 from __future__ import annotations
 
@@ -10,35 +10,44 @@ from pyspark.sql import DataFrame
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.times import ZONE_IN_TEXT
 from spark_eval.readers.dialect import excerpt
-from spark_eval.readers.id_lists import MAP_FORMS, PAIR_FORMS, WHOLE_FORMS, as_plain_lists, ids_sql
-from spark_eval.readers.nested_text import numbers_sql, only_text_sql, pairs_sql, without_numpy
+from spark_eval.readers.nested_text import (
+    MAP_FORMATS,
+    PAIR_FORMATS,
+    WHOLE_FORMATS,
+    as_plain_lists,
+    ids_sql,
+    numbers_sql,
+    only_text_sql,
+    pairs_sql,
+    without_numpy,
+)
 from spark_eval.readers.request import FILE, RawTable, ReadRequest
-from spark_eval.readers.spellings import (
-    ID_FORMS,
-    LISTED_CLASS_FORMS,
-    NESTED_FORMS,
-    NUMBER_FORMS,
-    TIME_FORMS,
-    Form,
+from spark_eval.readers.survey import Role, Survey, surveyed, text_to_match
+from spark_eval.readers.value_formats import (
+    ID_FORMATS,
+    LISTED_CLASS_FORMATS,
+    NESTED_FORMATS,
+    NUMBER_FORMATS,
+    TIME_FORMATS,
+    Format,
     class_number_sql,
     class_text_sql,
-    form_bit,
+    format_bit,
     number_sql,
     time_sql,
     trimmed,
 )
-from spark_eval.readers.survey import Role, Survey, as_judged, surveyed
 from spark_eval.spark.columns import literal, quoted
 from spark_eval.spark.exceptions import SPARK_ERRORS, without_logged_traces
 
 _OF_CLASSES = (Role.CLASS, Role.CLASS_OR_LIST)
-_WORDS = {Form.OTHER, Form.SPARSE, *LISTED_CLASS_FORMS}
-_SURE_POINT = {Form.POINT, Form.COMMA_GROUPS}
-_SURE_COMMA = {Form.COMMA, Form.POINT_GROUPS}
+_WORDS = {Format.OTHER, Format.SPARSE, *LISTED_CLASS_FORMATS}
+_SURE_POINT = {Format.POINT, Format.COMMA_GROUPS}
+_SURE_COMMA = {Format.COMMA, Format.POINT_GROUPS}
 _NOT_OF_ORDER = {
-    "dmy": {Form.MONTH_FIRST},
-    "mdy": {Form.DAY_FIRST},
-    "ymd": {Form.DAY_FIRST, Form.MONTH_FIRST, Form.EITHER_FIRST, Form.SAME_EITHER_WAY},
+    "dmy": {Format.MONTH_FIRST},
+    "mdy": {Format.DAY_FIRST},
+    "ymd": {Format.DAY_FIRST, Format.MONTH_FIRST, Format.EITHER_FIRST, Format.SAME_EITHER_WAY},
 }
 
 
@@ -47,12 +56,12 @@ class _TextColumn:
     name: str
     role: Role
     text: str  # SQL for the trimmed value
-    forms: set[Form]  # those that some value has
+    formats: set[Format]  # the formats that occur in the column
     has_clock: bool
 
 
 def conversions(request: ReadRequest, table: RawTable, roles: Mapping[str, Role]) -> dict[str, str]:
-    """SQL for each of these text columns in its proper type. A value that would be lost is an error."""
+    """SQL that converts each of these text columns. A value that cannot be converted is an error."""
     null_value = request.options.get("nullValue")
     texts = {name: trimmed(quoted(name), null_value) for name in roles}
     unsure = [(name, role) for name, role in roles.items() if role is not Role.TEXT]
@@ -66,7 +75,7 @@ def conversions(request: ReadRequest, table: RawTable, roles: Mapping[str, Role]
     for name, role in unsure:
         survey = seen[name, role]
         text = texts[name] if survey.needs_trimming or not table.untyped else quoted(name)
-        columns.append(_TextColumn(name, role, text, survey.forms, survey.has_clock))
+        columns.append(_TextColumn(name, role, text, survey.formats, survey.has_clock))
     converter = _Converter(request, table, columns)
     return texts | {column.name: converter.convert(column) for column in columns}
 
@@ -89,27 +98,31 @@ class _Converter:
         return by_role.get(column.role, self._any)(column)
 
     def _any(self, column: _TextColumn) -> str:
-        forms = column.forms - {Form.MISSING}
-        if forms == {Form.FLAG}:
+        formats = column.formats - {Format.MISSING}
+        if formats == {Format.FLAG}:
             return f"try_cast({column.text} AS BOOLEAN)"
-        if forms and forms <= set(TIME_FORMS):
+        if formats and formats <= set(TIME_FORMATS):
             return self._time(column)
-        return self._number(column) if forms and forms <= set(NUMBER_FORMS) - {Form.CODE} else column.text
+        return (
+            self._number(column)
+            if formats and formats <= set(NUMBER_FORMATS) - {Format.CODE}
+            else column.text
+        )
 
     def _number(self, column: _TextColumn) -> str:
-        self._refuse(column, {Form.OTHER}, f"which is not a number. {self.fix}")
-        if nested := column.forms & set(NESTED_FORMS):
+        self._refuse(column, {Format.OTHER}, f"which is not a number. {self.fix}")
+        if nested := column.formats & set(NESTED_FORMATS):
             problem = "but other rows hold lists of numbers. Use one or the other."
-            self._refuse(column, set(NUMBER_FORMS), problem)
-            if nested <= {Form.LIST, Form.SPARSE}:
+            self._refuse(column, set(NUMBER_FORMATS), problem)
+            if nested <= {Format.LIST, Format.SPARSE}:
                 return numbers_sql(without_numpy(column.text), nested)
-            form = max(nested, key=lambda one: one.bit)
-            self._refuse_mixture(column, {form}, nested - {form}, "shape of scores")
-            return pairs_sql(without_numpy(column.text), form)
-        return number_sql(column.text, column.forms, self._decimal_mark(column))
+            format_ = max(nested, key=lambda one: one.bit)
+            self._refuse_mixture(column, {format_}, nested - {format_}, "shape of scores")
+            return pairs_sql(without_numpy(column.text), format_)
+        return number_sql(column.text, column.formats, self._decimal_mark(column))
 
     def _decimal_mark(self, column: _TextColumn) -> str:
-        key, evidence = self.options.key("decimalMark"), column.forms
+        key, evidence = self.options.key("decimalMark"), column.formats
         if mark := self.options.get("decimalMark"):
             wrong = _SURE_POINT if mark == "," else _SURE_COMMA
             self._refuse(column, wrong, f"but {key} is {mark!r}. Mend the value or the option.")
@@ -117,18 +130,21 @@ class _Converter:
         self._refuse_mixture(column, _SURE_POINT, _SURE_COMMA, "decimal mark")
         if not evidence & (_SURE_POINT | _SURE_COMMA):  # Then the other columns decide.
             evidence = {
-                form for other in self.columns if other.role not in _OF_CLASSES for form in other.forms
+                format_
+                for other in self.columns
+                if other.role not in _OF_CLASSES
+                for format_ in other.formats
             }
         point, comma = bool(evidence & _SURE_POINT), bool(evidence & _SURE_COMMA)
-        # To drop a mark as one between thousands takes a value that surely has such a mark.
+        # A mark is taken for a thousands separator only if some value certainly has one.
         if comma and not point:
-            mark, doubtful = ",", set() if Form.POINT_GROUPS in evidence else {Form.POINT_OR_GROUP}
+            mark, doubtful = ",", set() if Format.POINT_GROUPS in evidence else {Format.POINT_OR_GROUP}
         else:
             mark, doubtful = ".", set()
-            if comma or Form.COMMA_GROUPS not in evidence:
-                doubtful.add(Form.COMMA_OR_GROUP)
+            if comma or Format.COMMA_GROUPS not in evidence:
+                doubtful.add(Format.COMMA_OR_GROUP)
             if comma or (self.table.points_may_group and not point):
-                doubtful.add(Form.POINT_OR_GROUP)
+                doubtful.add(Format.POINT_OR_GROUP)
         self._refuse(
             column,
             doubtful,
@@ -137,39 +153,45 @@ class _Converter:
         return mark
 
     def _ids(self, column: _TextColumn) -> str:
-        forms, listed = column.forms - {Form.MISSING}, set(ID_FORMS)
+        formats, listed = column.formats - {Format.MISSING}, set(ID_FORMATS)
         problem = "which is neither a number nor a whole list, such as ['a', 'b'] or [] for none."
-        self._refuse(column, {Form.OTHER}, f"{problem} {self.fix}")
-        if not forms:
+        self._refuse(column, {Format.OTHER}, f"{problem} {self.fix}")
+        if not formats:
             return "NULL"
-        if not forms & listed:
-            return self._any(column) if forms == {Form.FLAG} else self._number(column)
-        self._refuse_mixture(column, listed, forms - listed, "shape")
-        for shape in (PAIR_FORMS, MAP_FORMS):
-            self._refuse_mixture(column, shape, listed - shape - {Form.NO_IDS}, "shape")
-        as_text = any(other.forms & listed - WHOLE_FORMS for other in self.columns if other.role is Role.IDS)
-        return ids_sql(as_plain_lists(column.text), forms, as_text)
+        if not formats & listed:
+            return self._any(column) if formats == {Format.FLAG} else self._number(column)
+        self._refuse_mixture(column, listed, formats - listed, "shape")
+        for shape in (PAIR_FORMATS, MAP_FORMATS):
+            self._refuse_mixture(column, shape, listed - shape - {Format.NO_IDS}, "shape")
+        as_text = any(
+            other.formats & listed - WHOLE_FORMATS for other in self.columns if other.role is Role.IDS
+        )
+        return ids_sql(as_plain_lists(column.text), formats, as_text)
 
     def _class_or_list(self, column: _TextColumn) -> str:
-        forms = column.forms - {Form.MISSING}
-        if forms == {Form.ONE_TEXT}:
+        formats = column.formats - {Format.MISSING}
+        if formats == {Format.ONE_TEXT}:
             return only_text_sql(without_numpy(column.text))
-        # Where labels and predictions both have rows that are not one-hot, each list is a class of its own.
-        are_sets = sum(Form.ZEROS_AND_ONES in other.forms for other in self.columns) > 1
-        if forms and forms <= {Form.ONE_OR_ONE_HOT, Form.ZEROS_AND_ONES, Form.SPARSE} and not are_sets:
-            return numbers_sql(without_numpy(column.text), forms)
+        # If both labels and predictions have rows that are not one-hot, each list is a class of its own.
+        are_sets = sum(Format.ZEROS_AND_ONES in other.formats for other in self.columns) > 1
+        if (
+            formats
+            and formats <= {Format.ONE_OR_ONE_HOT, Format.ZEROS_AND_ONES, Format.SPARSE}
+            and not are_sets
+        ):
+            return numbers_sql(without_numpy(column.text), formats)
         return self._class(column)
 
     def _class(self, column: _TextColumn) -> str:
-        self._refuse(column, {Form.SHEET_ERROR}, f"which is a spreadsheet's error, not a class. {self.fix}")
-        forms = column.forms - {Form.MISSING}
-        among_texts = any(other.role in _OF_CLASSES and other.forms & _WORDS for other in self.columns)
-        if forms & _WORDS or (among_texts and not forms):
-            return class_text_sql(column.text, forms)
+        self._refuse(column, {Format.SHEET_ERROR}, f"which is a spreadsheet's error, not a class. {self.fix}")
+        formats = column.formats - {Format.MISSING}
+        among_texts = any(other.role in _OF_CLASSES and other.formats & _WORDS for other in self.columns)
+        if formats & _WORDS or (among_texts and not formats):
+            return class_text_sql(column.text, formats)
         return (
             f"try_cast({column.text} AS BOOLEAN)"
-            if forms == {Form.FLAG}
-            else class_number_sql(column.text, forms)
+            if formats == {Format.FLAG}
+            else class_number_sql(column.text, formats)
         )
 
     def _time(self, column: _TextColumn) -> str:
@@ -183,13 +205,13 @@ class _Converter:
                 column, time, f"which does not fit {' or '.join(map(self.options.key, given))}."
             )
             return self._in_zone(column, time) if "timestampFormat" in given else f"CAST({time} AS DATE)"
-        times, key = column.forms & set(TIME_FORMS), self.options.key("timestampFormat")
+        times, key = column.formats & set(TIME_FORMATS), self.options.key("timestampFormat")
         problem = f"which is not a date or time. Mend it, or give its pattern in {key}."
-        self._refuse(column, {Form.OTHER, *NUMBER_FORMS} if times else {Form.OTHER}, problem)
-        if column.forms & set(NUMBER_FORMS):
+        self._refuse(column, {Format.OTHER, *NUMBER_FORMATS} if times else {Format.OTHER}, problem)
+        if column.formats & set(NUMBER_FORMATS):
             return self._number(column)
-        time = time_sql(column.text, column.forms, self._date_order(column), column.has_clock)
-        if times - {Form.ISO}:
+        time = time_sql(column.text, column.formats, self._date_order(column), column.has_clock)
+        if times - {Format.ISO}:
             self._require_read(column, time, "which is no day or time that exists. Mend it.")
         return self._in_zone(column, time) if column.has_clock else time
 
@@ -206,33 +228,37 @@ class _Converter:
             self._refuse(column, _NOT_OF_ORDER[order], f"but {key} is {order}. Mend the value or the option.")
             return order
         self._refuse(
-            column, {Form.SHORT_YEAR}, f"which can be read in several ways. Set {key} to dmy, mdy or ymd."
+            column, {Format.SHORT_YEAR}, f"which can be read in several ways. Set {key} to dmy, mdy or ymd."
         )
-        self._refuse_mixture(column, {Form.DAY_FIRST}, {Form.MONTH_FIRST}, "order")
-        if not column.forms & {Form.DAY_FIRST, Form.MONTH_FIRST}:
+        self._refuse_mixture(column, {Format.DAY_FIRST}, {Format.MONTH_FIRST}, "order")
+        if not column.formats & {Format.DAY_FIRST, Format.MONTH_FIRST}:
             self._refuse(
-                column, {Form.EITHER_FIRST}, f"where day or month could be first. Set {key} to dmy or mdy."
+                column, {Format.EITHER_FIRST}, f"where day or month could be first. Set {key} to dmy or mdy."
             )
-        return "dmy" if Form.DAY_FIRST in column.forms else "mdy"
+        return "dmy" if Format.DAY_FIRST in column.formats else "mdy"
 
-    def _refuse(self, column: _TextColumn, forms: set[Form], problem: str) -> None:
-        if column.forms & forms:
-            raise SparkEvalError(f"column {column.name!r} holds {self._example(column, forms)}, {problem}")
+    def _refuse(self, column: _TextColumn, formats: set[Format], problem: str) -> None:
+        if column.formats & formats:
+            raise SparkEvalError(f"column {column.name!r} holds {self._example(column, formats)}, {problem}")
 
-    def _refuse_mixture(self, column: _TextColumn, forms: set[Form], others: set[Form], what: str) -> None:
-        if column.forms & forms and column.forms & others:
+    def _refuse_mixture(
+        self, column: _TextColumn, formats: set[Format], others: set[Format], what: str
+    ) -> None:
+        if column.formats & formats and column.formats & others:
             self._refuse(
-                column, others, f"but also {self._example(column, forms)}. Use one {what} throughout."
+                column, others, f"but also {self._example(column, formats)}. Use one {what} throughout."
             )
 
     def _require_read(self, column: _TextColumn, converted: str, problem: str) -> None:
-        if example := self._first(column, f"({converted}) IS NULL AND NOT {Form.MISSING.fits(column.text)}"):
+        if example := self._first(
+            column, f"({converted}) IS NULL AND NOT {Format.MISSING.fits(column.text)}"
+        ):
             raise SparkEvalError(f"column {column.name!r} holds {example}, {problem}")
 
-    def _example(self, column: _TextColumn, forms: set[Form]) -> str | None:
-        bits = sum(form.bit for form in forms)
-        form = form_bit(as_judged(column.text, column.role), column.role.value)
-        return self._first(column, f"({form} & {bits}) != 0")
+    def _example(self, column: _TextColumn, formats: set[Format]) -> str | None:
+        bits = sum(format_.bit for format_ in formats)
+        format_ = format_bit(text_to_match(column.text, column.role), column.role.value)
+        return self._first(column, f"({format_} & {bits}) != 0")
 
     def _first(self, column: _TextColumn, condition: str) -> str | None:
         rows = self.table.df.where(condition)

@@ -1,11 +1,11 @@
-"""CSV: a head shows the layout, distributed passes check every row, and the cells stay text."""
+"""Reads CSV. The first lines show the layout, distributed passes check every row, and the cells stay text."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import reduce
 from operator import or_
@@ -14,40 +14,40 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.readers.charsets import REPLACEMENT, decoded, is_other_script, other_script_error, read_head
 from spark_eval.readers.dialect import (
     RAW,
     Dialect,
     excerpt,
     java_literal,
     quote_error,
+    with_detected_quoting,
     with_line_end,
-    with_true_quoting,
 )
-from spark_eval.readers.encodings import UTF8, WESTERN
-from spark_eval.readers.files import InputFiles
-from spark_eval.readers.filters import folder_filter
-from spark_eval.readers.formats import require_format
-from spark_eval.readers.layout import (
-    TOTAL,
+from spark_eval.readers.encodings import WINDOWS_1252, decoded, encoding_error, is_misread, read_head
+from spark_eval.readers.files import LINE, InputFiles, require_format
+from spark_eval.readers.header import (
+    TOTALS_LABEL,
     HeaderLayout,
+    distinct_names,
     find_delimiter,
     find_layout,
+    matching_names,
     totals_error,
     with_row_names,
 )
-from spark_eval.readers.names import distinct, matches
-from spark_eval.readers.request import FILE, RawTable
-from spark_eval.readers.survey import Role, Survey, roles_of, surveyed
+from spark_eval.readers.request import FILE, RawTable, roles_of
+from spark_eval.readers.shaping import folder_filter
+from spark_eval.readers.survey import Role, Survey, surveyed
 from spark_eval.spark.columns import column
 from spark_eval.spark.exceptions import SPARK_ERRORS
 
-_JOINT = "\x1f"
-# What two spellings of a header or a title may differ in. Python and Java read it alike.
+_CELL_SEPARATOR = "\x1f"
+# The characters in which two copies of a header or a title may differ. Python and Java read this pattern
+# alike.
 _FILLER = '[\\s"\u00a0\ufeff\\x00\\x1a\\x1f]'
 
 
-class Kind(IntEnum):
+class RowKind(IntEnum):
     DATA = 0
     BLANK = 1
     TITLE = 2
@@ -61,21 +61,20 @@ class Kind(IntEnum):
 class FileRows:
     """What kinds of row one file has."""
 
-    counts: Counter[Kind] = field(default_factory=Counter)  # in the order in which each first comes
-    last: tuple[int, int, Kind] = (
+    counts: Counter[RowKind] = field(default_factory=Counter)  # in the order in which each first comes
+    last: tuple[int, int, RowKind] = (
         -1,
         -1,
-        Kind.BLANK,
-    )  # block, position and kind of the last that is not blank
+        RowKind.BLANK,
+    )  # block, position and kind of the last filled row
 
 
 @dataclass(frozen=True)
 class CsvFindings:
     files: dict[str, FileRows]
     surveys: dict[tuple[str, Role], Survey]  # of the rows of the kind DATA
-    has_bad_bytes: bool
+    has_replacement_character: bool
     has_unnamed_values: bool
-    has_other_script: bool
 
 
 def read_csv(files: InputFiles) -> RawTable:
@@ -94,7 +93,7 @@ def read_csv(files: InputFiles) -> RawTable:
     )
     dialect = Dialect(encoding, delimiter, quote, options.character("escape") or quote, padded, False)
     try:
-        csv, findings = _checked(_Csv(files, dialect, layout))
+        csv, findings = _checked(_CsvReader(files, dialect, layout))
     except SPARK_ERRORS as error:
         if "Unescaped quote character" in str(error):
             raise quote_error(files, _where_spark_stopped(files, str(error))) from None
@@ -102,18 +101,18 @@ def read_csv(files: InputFiles) -> RawTable:
     return csv.table(findings)
 
 
-def _checked(csv: _Csv) -> tuple[_Csv, CsvFindings]:
-    """Check every row. What lies beyond the head may show another dialect."""
+def _checked(csv: _CsvReader) -> tuple[_CsvReader, CsvFindings]:
+    """Check every row. The rows beyond the head may show another dialect."""
     dialect = with_line_end(csv.files, csv.dialect)
     if dialect.quote:
-        dialect = with_line_end(csv.files, with_true_quoting(csv.files, dialect, csv.narrow))
-    csv = _Csv(csv.files, dialect, csv.layout)
+        dialect = with_line_end(csv.files, with_detected_quoting(csv.files, dialect, csv.narrow))
+    csv = _CsvReader(csv.files, dialect, csv.layout)
     findings = csv.inspect()
-    if findings.has_bad_bytes and dialect.encoding == UTF8:
-        csv = _Csv(csv.files, replace(dialect, encoding=WESTERN), csv.layout)
-        findings = csv.inspect()
-    if findings.has_other_script and not csv.files.request.options.encoding:
-        raise other_script_error(csv.files.request.options)
+    options = csv.files.request.options
+    if findings.has_replacement_character or (dialect.encoding == WINDOWS_1252 and not options.encoding):
+        misread = csv.narrow(csv.files.lines()).where(is_misread(F.col(LINE), dialect.encoding, options))
+        if not misread.isEmpty():
+            raise encoding_error(options, dialect.encoding)
     return csv, findings
 
 
@@ -123,14 +122,14 @@ def _where_spark_stopped(files: InputFiles, error: str) -> str:
     return files.request.within(file and file[1]) + (f", by line {int(line[1]) + 1}" if line else "")
 
 
-class _Csv:
+class _CsvReader:
     def __init__(self, files: InputFiles, dialect: Dialect, layout: HeaderLayout) -> None:
         self.files, self.dialect, self.layout = files, dialect, layout
-        self.names, self.repeated = distinct(layout.header)
+        self.names, self.repeated = distinct_names(layout.header)
         self.cells = [f"__spark_eval_{index}" for index in range(len(self.names))]
         named = [index for index, cell in enumerate(layout.header) if cell.strip()]
         self.named_width = named[-1] + 1 if named else len(self.cells)
-        self.text = decoded(F.concat_ws(_JOINT, *self.cells), dialect.encoding)
+        self.text = decoded(F.concat_ws(_CELL_SEPARATOR, *self.cells), dialect.encoding)
 
     def narrow(self, df: DataFrame) -> DataFrame:
         """Without the folders that the user's filter rules out."""
@@ -139,60 +138,59 @@ class _Csv:
     def inspect(self) -> CsvFindings:
         text = F.col("text")
         unnamed = F.concat_ws("", *self.cells[self.named_width :], F.lit(""))
-        other_script = F.lit(False)
-        if self.dialect.encoding == WESTERN:
-            other_script = is_other_script(F.encode(F.concat_ws(_JOINT, *self.cells), "ISO-8859-1"))
         position = F.monotonically_increasing_id().alias("position")
         wanted = {f"value_{at}": one for at, one in enumerate(self._to_survey())}
         values = [self._cell(self.names.index(name)).alias(value) for value, (name, _) in wanted.items()]
-        rows = self._classified(
-            position, unnamed.alias("unnamed"), other_script.alias("other_script"), *values
-        )
+        rows = self._classified(position, unnamed.alias("unnamed"), *values)
         roles = {value: role for value, (_, role) in wanted.items()}
         rows = surveyed(rows, roles, self.files.request.options.get("nullValue"))
         found = rows.groupBy(FILE, "block", "kind").agg(
             F.count("*").alias("rows"),
             F.min("position").alias("first"),
             F.max("position").alias("last"),
-            F.max(text.contains(REPLACEMENT)).alias("bad_bytes"),
+            F.max(text.contains("\ufffd")).alias("bad_bytes"),
             F.max(F.col("unnamed").rlike(r"\S")).alias("unnamed"),
-            F.max("other_script").alias("other_script"),
             *(F.bit_or(f"{value}_bits").alias(value) for value in wanted),
         )
         groups = sorted(found.collect(), key=lambda group: (group[FILE], group.block, group.first))
         files: dict[str, FileRows] = {}
         for group in groups:
             own = files.setdefault(group[FILE], FileRows())
-            own.counts[Kind(group.kind)] += group.rows
-            if group.kind != Kind.BLANK:
-                own.last = max(own.last, (group.block, group.last, Kind(group.kind)))
-        flags = ("bad_bytes", "unnamed", "other_script")
-        data = [group for group in groups if group.kind == Kind.DATA]
+            own.counts[RowKind(group.kind)] += group.rows
+            if group.kind != RowKind.BLANK:
+                own.last = max(own.last, (group.block, group.last, RowKind(group.kind)))
+        flags = ("bad_bytes", "unnamed")
+        data = [group for group in groups if group.kind == RowKind.DATA]
         surveys = {one: Survey(reduce(or_, (own[value] for own in data), 0)) for value, one in wanted.items()}
         return CsvFindings(files, surveys, *(any(group[flag] for group in groups) for flag in flags))
 
     def _to_survey(self) -> list[tuple[str, Role]]:
-        """Seeing their values on the way spares a pass, unless a filter decides which rows count."""
+        """The columns whose formats this pass can find on the way.
+
+        None, if a filter decides which rows count.
+        """
         request = self.files.request
-        named = [(matches(name, self.names), role) for name, role in roles_of(request.needs, untyped=True)]
+        named = [
+            (matching_names(name, self.names), role) for name, role in roles_of(request.needs, untyped=True)
+        ]
         roles = {found[0]: role for found, role in named if len(found) == 1 and not request.source.filter}
         return [(name, role) for name, role in roles.items() if role is not Role.TEXT]
 
     def table(self, findings: CsvFindings) -> RawTable:
         files = findings.files
-        counts = sum((own.counts for own in files.values()), Counter[Kind]())
+        counts = sum((own.counts for own in files.values()), Counter[RowKind]())
         first_kinds = {next(iter(own.counts)) for own in files.values()}
-        header_first = self.layout.line > 0 and first_kinds <= {Kind.HEADER, Kind.HEADER_IN_OTHER_CASE}
+        header_first = self.layout.line > 0 and first_kinds <= {RowKind.HEADER, RowKind.HEADER_IN_OTHER_CASE}
         for file, own in files.items():
             self._require_valid(file, own.counts, header_first)
-        skipped = {Kind.BLANK, Kind.TITLE} & counts.keys()
-        repeats = any(own.counts[Kind.HEADER] > 1 for own in files.values())
+        skipped = {RowKind.BLANK, RowKind.TITLE} & counts.keys()
+        repeats = any(own.counts[RowKind.HEADER] > 1 for own in files.values())
         if not header_first or (repeats and len(self.cells) > 1):
-            skipped.add(Kind.HEADER)
+            skipped.add(RowKind.HEADER)
         if self._drops_totals(files):
-            skipped.add(Kind.TOTALS)
-        rows = counts.total() - counts[Kind.BLANK] - counts[Kind.TITLE]
-        if files and not counts[Kind.DATA] and rows <= (len(files) if self.layout.line else 0):
+            skipped.add(RowKind.TOTALS)
+        rows = counts.total() - counts[RowKind.BLANK] - counts[RowKind.TITLE]
+        if files and not counts[RowKind.DATA] and rows <= (len(files) if self.layout.line else 0):
             raise SparkEvalError("it has a header but no rows.")
 
         df = self.dialect.load(self.files, self.cells, header=header_first)
@@ -204,14 +202,14 @@ class _Csv:
         cells = [self._cell(index).alias(self.names[index]) for index in range(width)]
         df = df.select(*cells, *folders, F.col("_metadata.file_path").alias(FILE))
         is_european = self.dialect.delimiter == ";"
-        left_out = skipped | ({Kind.HEADER} if header_first and not repeats else set())
+        left_out = skipped | ({RowKind.HEADER} if header_first and not repeats else set())
         return RawTable(
             df,
             untyped=True,
             points_may_group=is_european,
             repeated=self.repeated,
             has_header=True,
-            surveyed=findings.surveys if counts.keys() - left_out == {Kind.DATA} else {},
+            surveyed=findings.surveys if counts.keys() - left_out == {RowKind.DATA} else {},
         )
 
     def _cell(self, index: int) -> Column:
@@ -228,51 +226,56 @@ class _Csv:
 
     def _kind(self, text: Column, uneven: Column) -> Column:
         width = len(self.cells)
-        patterns = {Kind.BLANK: f"{_FILLER}*+$"}
+        patterns = {RowKind.BLANK: f"{_FILLER}*+$"}
         if self.layout.line:
-            patterns[Kind.HEADER] = _row_pattern(self.layout.header)
-            patterns[Kind.HEADER_IN_OTHER_CASE] = f"(?iu:{patterns[Kind.HEADER]})"
+            patterns[RowKind.HEADER] = _row_pattern(self.layout.header)
+            patterns[RowKind.HEADER_IN_OTHER_CASE] = f"(?iu:{patterns[RowKind.HEADER]})"
         if self.layout.titles:
-            patterns[Kind.TITLE] = "|".join(_row_pattern(row[:width]) for row in self.layout.titles)
-        patterns[Kind.TOTALS] = f"{_FILLER}*+{TOTAL} *{_JOINT}"
-        ordinary = F.when(uneven, int(Kind.MALFORMED)).otherwise(int(Kind.DATA))
+            patterns[RowKind.TITLE] = "|".join(_row_pattern(row[:width]) for row in self.layout.titles)
+        patterns[RowKind.TOTALS] = f"{_FILLER}*+{TOTALS_LABEL} *{_CELL_SEPARATOR}"
+        ordinary = F.when(uneven, int(RowKind.MALFORMED)).otherwise(int(RowKind.DATA))
         kind = F.when(~text.rlike(f"^(?:{'|'.join(patterns.values())})"), ordinary)
         for name, pattern in patterns.items():
             is_kind = text.rlike(f"^(?:{pattern})")
-            kind = kind.when(is_kind & ~uneven if name == Kind.TOTALS else is_kind, int(name))
+            kind = kind.when(is_kind & ~uneven if name == RowKind.TOTALS else is_kind, int(name))
         return kind.otherwise(ordinary)
 
-    def _require_valid(self, file: str, counts: Counter[Kind], header_first: bool) -> None:
+    def _require_valid(self, file: str, counts: Counter[RowKind], header_first: bool) -> None:
         where, options = self.files.request.within(file), self.files.request.options
-        first = next((kind for kind in counts if kind not in (Kind.BLANK, Kind.TITLE)), None)
-        is_header = first in (None, Kind.HEADER) or (first == Kind.HEADER_IN_OTHER_CASE and header_first)
-        if self.layout.line and not is_header and (where or first != Kind.MALFORMED):
+        first = next((kind for kind in counts if kind not in (RowKind.BLANK, RowKind.TITLE)), None)
+        is_header = first in (None, RowKind.HEADER) or (
+            first == RowKind.HEADER_IN_OTHER_CASE and header_first
+        )
+        if self.layout.line and not is_header and (where or first != RowKind.MALFORMED):
             raise SparkEvalError(
                 f"the first row{where} is not the header {listing(self.names)}. Give every file the same "
                 f"header, or choose files with {options.key('pathGlobFilter')}."
             )
-        if counts[Kind.TITLE] > len(self.layout.titles):
+        if counts[RowKind.TITLE] > len(self.layout.titles):
             raise SparkEvalError(f"a row above the header comes again among the data{where}. Remove it.")
-        if count := counts[Kind.MALFORMED]:
+        if count := counts[RowKind.MALFORMED]:
             more = f" (like {count - 1:,} more)" if count > 1 else ""
             raise SparkEvalError(
-                f"the row {self._example(file, Kind.MALFORMED)}{where}{more} does not have one cell for each "
+                f"the row {self._example(file, RowKind.MALFORMED)}{where}{more} does not have one cell for each "
                 f"of the {len(self.names)} columns {listing(self.names)}. Mend it, put quotes around cells "
                 f"that hold {self.dialect.delimiter!r}, or set {options.key('delimiter')}."
             )
 
     def _drops_totals(self, files: Mapping[str, FileRows]) -> bool:
-        """Among other rows, 'Total' is a value like any other. Only a lone last one is suspect."""
+        """Whether to drop rows of totals.
+
+        Among other rows 'Total' is a normal value, so only a lone last one is suspect.
+        """
         request = self.files.request
         choice = request.options.get("totalsRow")
         for file, own in files.items():
-            if choice is None and own.counts[Kind.TOTALS] == 1 and own.last[-1] == Kind.TOTALS:
+            if choice is None and own.counts[RowKind.TOTALS] == 1 and own.last[-1] == RowKind.TOTALS:
                 raise totals_error(
-                    f"{request.within(file)}, {self._example(file, Kind.TOTALS)},", request.options
+                    f"{request.within(file)}, {self._example(file, RowKind.TOTALS)},", request.options
                 )
-        return choice == "drop" and any(own.counts[Kind.TOTALS] for own in files.values())
+        return choice == "drop" and any(own.counts[RowKind.TOTALS] for own in files.values())
 
-    def _example(self, file: str, kind: Kind) -> str:
+    def _example(self, file: str, kind: RowKind) -> str:
         cells = [F.coalesce(self._cell(index), F.lit("")) for index in range(len(self.cells))]
         rebuilt = F.concat_ws(self.dialect.delimiter, *cells).alias("rebuilt")
         rows = self._classified(rebuilt).where((F.col(FILE) == file) & (F.col("kind") == int(kind)))
@@ -281,5 +284,5 @@ class _Csv:
 
 
 def _row_pattern(cells: list[str]) -> str:
-    words = re.split(f"{_FILLER}+", _JOINT.join(cells))
+    words = re.split(f"{_FILLER}+", _CELL_SEPARATOR.join(cells))
     return f"{_FILLER}*+".join(["", *map(java_literal, filter(None, words)), "$"])

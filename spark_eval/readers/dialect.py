@@ -1,4 +1,4 @@
-"""How a CSV file is written, and Spark's reader set to match."""
+"""How a CSV file is quoted and delimited, and Spark's reader set to match."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.readers.charsets import spark_charset
-from spark_eval.readers.encodings import UTF8, WIDE
+from spark_eval.readers.encodings import UTF8, UTF16, spark_charset
 from spark_eval.readers.files import LINE, InputFiles, text_schema
 from spark_eval.readers.request import FILE
 
@@ -29,14 +28,14 @@ class Dialect:
     padded: bool
     """Whether spaces follow each delimiter."""
     multiline: bool
-    """Whether quotes hold line breaks. One task must then read a whole file."""
+    """Whether some quoted cells contain line breaks. One task must then read a whole file."""
 
     line_end: str | None = None
-    """For whole files. Left to itself, Spark knows only the first kind that it meets."""
+    """Needed for whole files. Otherwise Spark recognizes only the first kind of line end that it meets."""
 
     @property
     def whole_files(self) -> bool:
-        return self.multiline or self.encoding in WIDE
+        return self.multiline or self.encoding in UTF16
 
     def load(self, files: InputFiles, names: list[str], header: bool = False) -> DataFrame:
         """Every cell as text."""
@@ -62,10 +61,10 @@ class Dialect:
         )
 
 
-def with_true_quoting(
+def with_detected_quoting(
     files: InputFiles, dialect: Dialect, narrow: Callable[[DataFrame], DataFrame]
 ) -> Dialect:
-    """The dialect, corrected by a look at each line that holds a quote."""
+    """The dialect with its escape style and `multiline` set, from one pass over the lines that hold a quote."""
     options = files.request.options
     if dialect.encoding == UTF8 and not options.character("comment"):
         lines = files.lines()
@@ -100,11 +99,11 @@ def with_true_quoting(
 
 
 def with_line_end(files: InputFiles, dialect: Dialect) -> Dialect:
-    """Cutting at LF serves CRLF too, and any mixture of the two."""
+    """The dialect with LF as its line end, which also serves CRLF, unless the file ends lines with CR alone."""
     if not dialect.whole_files or dialect.line_end:
         return dialect
     head = files.head(lineSep="\n").decode(
-        dialect.encoding if dialect.encoding in WIDE else "latin-1", "ignore"
+        dialect.encoding if dialect.encoding in UTF16 else "latin-1", "ignore"
     )
     return dialect if re.match("[^\r\n]*\r+[^\r\n]", head) else replace(dialect, line_end="\n")
 
@@ -127,7 +126,7 @@ def java_literal(text: str) -> str:
 
 
 class _Quoting:
-    """Patterns for one way to write a quote inside quotes: doubled, or after a backslash as Spark does."""
+    """Patterns for one way of writing a quote inside quotes: doubled, or after a backslash as Spark does."""
 
     def __init__(self, dialect: Dialect, escape: str) -> None:
         self.escape = escape

@@ -11,19 +11,18 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.readers.charsets import (
+from spark_eval.readers.dialect import excerpt
+from spark_eval.readers.encodings import (
+    UTF8,
+    UTF16,
     decoded,
-    is_broken_utf8,
-    is_other_script,
-    other_script_error,
+    encoding_error,
+    is_misread,
     read_head,
     spark_charset,
 )
-from spark_eval.readers.dialect import excerpt
-from spark_eval.readers.encodings import UTF8, WESTERN, WIDE
-from spark_eval.readers.files import LINE, InputFiles, with_text_folders
-from spark_eval.readers.formats import require_format
-from spark_eval.readers.names import loose, matches
+from spark_eval.readers.files import LINE, InputFiles, require_format, with_text_folders
+from spark_eval.readers.header import loose_name, matching_names
 from spark_eval.readers.request import FILE, RawTable
 from spark_eval.spark.columns import column, is_stored_vector, is_text
 from spark_eval.spark.sessions import is_case_sensitive
@@ -35,7 +34,7 @@ _ONE_OBJECT_A_ROW = "Save one object for each row, as pandas does with orient='r
 def read_json(files: InputFiles) -> RawTable:
     request = files.request
     head = files.head()
-    # Where only the first line is amiss, that line is the thing to report.
+    # If only the first line is broken, report that line rather than the format.
     if not re.match(rb"[^\n]*\n\s*[{\[]", head):
         require_format(request, head, "json")
     encoding, text = read_head(files, head)
@@ -44,17 +43,17 @@ def read_json(files: InputFiles) -> RawTable:
     # Given the bytes of a line, Spark's parser finds a Unicode encoding by itself.
     cut = {"lineSep": _LINE_ENDS[encoding]} if encoding in _LINE_ENDS and not whole_files else {}
     documents = files.lines(wholetext=whole_files, **cut)
-    encoding = _require_well_formed(files, documents, encoding, whole_files)
+    _require_well_formed(files, documents, encoding, whole_files)
 
     options: dict[str, Any] = {"multiLine": whole_files, "mode": "FAILFAST", **cut}
-    is_legacy = encoding != UTF8 and encoding not in WIDE
+    is_legacy = encoding != UTF8 and encoding not in UTF16
     if is_legacy:
         options |= {"encoding": spark_charset(encoding)} | ({} if whole_files else {"lineSep": "\n"})
     df = files.load("json", **options)
     if not df.columns:
         raise SparkEvalError("it has no rows.")
     file = F.col("_metadata.file_path").alias(FILE)
-    if encoding in WIDE:
+    if encoding in UTF16:
         # Spark 4's own reader empties a number that shares its column with text in such a file.
         folders = [name for name in documents.columns if name != LINE]
         record = T.StructType([field for field in df.schema if field.name not in folders])
@@ -72,7 +71,7 @@ def read_json(files: InputFiles) -> RawTable:
 
 def _text(encoding: str) -> Column:
     text = F.col(LINE)
-    if encoding in WIDE:
+    if encoding in UTF16:
         text = F.decode(text.cast("binary"), spark_charset(encoding))
     return F.regexp_replace(text, "^\ufeff", "")
 
@@ -87,8 +86,8 @@ def _starts_with_a_whole_line(text: str) -> bool:
     return True
 
 
-def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str, whole_files: bool) -> str:
-    """Spark would drop whatever follows a document's first value. Gives the encoding that all files need."""
+def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str, whole_files: bool) -> None:
+    """Check every document, since Spark would silently drop whatever follows a document's first value."""
     text = _text(encoding)
     # Python writes NaN and Infinity, which Spark's reader takes and its functions do not.
     plain = F.regexp_replace(text, "NaN|Infinity", "0")
@@ -96,17 +95,17 @@ def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str,
     # A stray bracket would end that list early, and leave the 0 of this one unread.
     one_value &= F.json_array_length(F.concat(F.lit("["), plain, F.lit(",0]"))).eqNullSafe(2)
     is_bad = ~(one_value & text.rlike(r"^\s*(?:\{|\[\s*(?:[{\]]|null))")) & text.rlike(r"\S")
-    is_western = is_broken_utf8(F.col(LINE)) if encoding == UTF8 else F.lit(False)
+    is_other_encoding = is_misread(F.col(LINE), encoding, files.request.options)
     wanted = [name.lower() for name in files.request.needs.names]
     keys = F.filter(F.json_object_keys(plain), lambda key: F.lower(F.trim(key)).isin(wanted))
     spellings = F.array_distinct(F.flatten(F.collect_set(F.array_sort(keys))))
-    in_other_script = F.when(is_western, is_other_script(F.col(LINE).cast("binary")))
+
     entries = F.when(text.rlike(r"^\s*\["), F.from_json(plain, "ARRAY<STRING>"))
     has_stray_entry = F.exists(entries, lambda entry: entry.isNull() | ~entry.startswith("{"))
-    counts = map(F.count_if, (is_bad, is_western, in_other_script, has_stray_entry))
-    bad, western, other_script, stray, spelled = documents.agg(*counts, spellings).collect()[0]
-    if other_script and not files.request.options.encoding:
-        raise other_script_error(files.request.options)
+    counts = map(F.count_if, (is_bad, is_other_encoding, has_stray_entry))
+    bad, misread, stray, spelled = documents.agg(*counts, spellings).collect()[0]
+    if misread:
+        raise encoding_error(files.request.options, encoding)
     if bad:
         start = F.regexp_extract(text, "(?s)^.{0,200}", 0)
         example, file = documents.where(is_bad).select(start, "_metadata.file_path").take(1)[0]
@@ -125,16 +124,15 @@ def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str,
             "Every entry must be one row, so remove those."
         )
     for key in spelled:  # Spark would read one spelling, and give null for the other.
-        same = sorted(other for other in spelled if loose(other) == loose(key))
+        same = sorted(other for other in spelled if loose_name(other) == loose_name(key))
         if len(same) > 1 and not (set(same) <= set(files.request.needs.names) and is_case_sensitive()):
             raise SparkEvalError(f"one key has the spellings {listing(same)}. Use one throughout.")
-    return WESTERN if western else encoding
 
 
 def _rows(df: DataFrame, wanted: list[str]) -> DataFrame:
-    """The records, also where they come wrapped, as in {"data": [...]}."""
+    """The records, unwrapped if they are inside an object such as {"data": [...]}."""
     types = {field.name: field.dataType for field in df.schema if field.name != FILE}
-    found = [match for name in wanted for match in matches(name, list(types))]
+    found = [match for name in wanted for match in matching_names(name, list(types))]
     if found and all(
         isinstance(types[name], T.StructType) and not is_stored_vector(types[name]) for name in found
     ):
@@ -144,7 +142,7 @@ def _rows(df: DataFrame, wanted: list[str]) -> DataFrame:
         for name, kind in types.items()
         if isinstance(kind, T.ArrayType)
         and isinstance(kind.elementType, T.StructType)
-        and any(matches(name, kind.elementType.names) for name in wanted)
+        and any(matching_names(name, kind.elementType.names) for name in wanted)
     ]
     return df.select(F.inline(column(lists[0])), FILE) if wanted and not found and len(lists) == 1 else df
 
@@ -156,9 +154,8 @@ def _decode(df: DataFrame, encoding: str) -> DataFrame:
         return F.when(from_bytes, decoded(column(name), encoding)).otherwise(column(name))
 
     def true_name(name: str) -> str:
-        return name.encode("latin-1").decode(codec, "replace") if max(name, default="") <= "\xff" else name
+        return name.encode("latin-1").decode(encoding, "replace") if max(name, default="") <= "\xff" else name
 
-    codec = "cp1252" if encoding == WESTERN else encoding
     return df.select(
         *[
             (true_text(f.name) if is_text(f.dataType) else column(f.name)).alias(true_name(f.name))

@@ -1,24 +1,33 @@
-"""Lists, maps and vectors in a cell of text, as Python, NumPy, JSON and Spark print them."""
+"""SQL that parses lists, maps and vectors in a text cell, as Python, NumPy, JSON and Spark print them."""
 
 from __future__ import annotations
 
 from spark_eval.base.classes import CLASS_FIELDS, SCORE_FIELDS
-from spark_eval.readers.spellings import CLASS_TEXT, NUMBER_ITEM, Form, replace_sql
+from spark_eval.readers.value_formats import CLASS_TEXT, ID_TEXT, NUMBER_ITEM, QUOTED, Format, replace_sql
 from spark_eval.spark.columns import literal
 
 _PAIR = rf"[(\[]\s*({CLASS_TEXT})\s*,\s*({NUMBER_ITEM})\s*[)\]]"
 _ENTRY = rf"[{{,]\s*({CLASS_TEXT})\s*:\s*({NUMBER_ITEM})\s*(?=[,}}])"
+WHOLE_FORMATS = {Format.NO_IDS, Format.WHOLE_IDS, Format.WHOLE_PAIRS, Format.WHOLE_MAP}
+PAIR_FORMATS = {Format.WHOLE_PAIRS, Format.PAIRS}
+MAP_FORMATS = {Format.WHOLE_MAP, Format.MAP}
+_ID = rf"({QUOTED}|-?\d+)"
+_WHOLE_ID = r"-?\d+(?:\.0*)?"
+_RECORDS = (
+    rf"Row\(\w+={_ID}, \w+=({NUMBER_ITEM})\)",
+    rf"\{{\s*{QUOTED}\s*:\s*{_ID}\s*,\s*{QUOTED}\s*:\s*({NUMBER_ITEM})\s*\}}(?=\s*[,\]{{])",
+)
 
 
 def without_numpy(text: str) -> str:
-    """NumPy 2 prints a number within a list as np.float64(0.7)."""
+    """Unwrap the np.float64(0.7) that NumPy 2 prints for a number inside a list."""
     return replace_sql(text, r"""np\.\w+\(('[^']*'|"[^"]*"|[^()]*)\)""", "$1")
 
 
-def numbers_sql(text: str, forms: set[Form]) -> str:
+def numbers_sql(text: str, formats: set[Format]) -> str:
     """An array of doubles; null for what is missing."""
     dense = f"IF(startswith({text}, '['), {_array(text)}, NULL)"
-    if Form.SPARSE not in forms:
+    if Format.SPARSE not in formats:
         return dense
     size, indices, values = (
         f"regexp_extract({text}, {literal(r'^[(] *([0-9]+), *(.*?]), *(.*])')}, {group})"
@@ -29,16 +38,16 @@ def numbers_sql(text: str, forms: set[Form]) -> str:
     return f"IF(startswith({text}, '('), {sparse}, {dense})"
 
 
-def pairs_sql(text: str, form: Form) -> str:
+def pairs_sql(text: str, format_: Format) -> str:
     """An array of (label, score) structs."""
-    if form is Form.RECORDS:
+    if format_ is Format.RECORDS:
         label, score = (
             f"coalesce({', '.join(f'try_element_at(item, {literal(name)})' for name in names)})"
             for names in (CLASS_FIELDS, SCORE_FIELDS)
         )
         records = f"from_json({text}, 'ARRAY<MAP<STRING, STRING>>')"
         return f"transform({records}, item -> {_pair(label, score)})"
-    pattern = literal(_ENTRY if form is Form.MAP else _PAIR)
+    pattern = literal(_ENTRY if format_ is Format.MAP else _PAIR)
     labels, scores = (f"regexp_extract_all({text}, {pattern}, {group})" for group in (1, 2))
     return f"zip_with({labels}, {scores}, (item, number) -> {_pair(unquoted('item'), 'number')})"
 
@@ -50,7 +59,7 @@ def only_text_sql(text: str) -> str:
 
 
 def unquoted(text: str) -> str:
-    """With escapes, such as JSON's for letters beyond ASCII, undone."""
+    """SQL for a text without its quotes, and with escapes such as JSON's undone."""
     as_json = f"get(from_json(concat('[', {text}, ']'), 'ARRAY<STRING>'), 0)"
     inner = f"IF(contains({text}, chr(92)), {as_json}, substring({text}, 2, length({text}) - 2))"
     return f"IF(ascii({text}) IN (34, 39), {inner}, {text})"
@@ -63,3 +72,30 @@ def _array(text: str) -> str:
 
 def _pair(label: str, score: str) -> str:
     return f"named_struct('label', {label}, 'score', try_cast({score} AS DOUBLE))"
+
+
+def as_plain_lists(text: str) -> str:
+    """Rewrite records of an id and a number as pairs.
+
+    ALS's recommendations are such records after toPandas.
+    """
+    plain = without_numpy(text)
+    for record in _RECORDS:
+        plain = replace_sql(plain, record, "($1, $2)")
+    plain = replace_sql(plain, r"\)\s+\(", "), (")
+    return f"IF(substring({text}, 1, 1) IN ('[', '{{', '('), {plain}, {text})"
+
+
+def ids_sql(text: str, formats: set[Format], as_text: bool) -> str:
+    """An array of ids, or of (label, score) structs. Null for what is missing."""
+    kind = "STRING" if as_text else "BIGINT"
+    if formats & (PAIR_FORMATS | MAP_FORMATS):
+        pairs = pairs_sql(text, Format.MAP if formats & MAP_FORMATS else Format.PAIRS)
+        entries = f"try_cast({pairs} AS ARRAY<STRUCT<label: {kind}, score: DOUBLE>>)"
+    else:
+        inside = replace_sql(text, r"^(?:set\(|[\[({])|[\])}]$", "")
+        # NumPy separates numbers by spaces. Spark prints texts without quotes, so those may contain spaces.
+        pattern = f"IF({Format.WHOLE_IDS.fits(text)}, {literal(_WHOLE_ID)}, {literal(ID_TEXT)})"
+        entry = unquoted("trim(x)") if as_text else "try_cast(try_cast(x AS DECIMAL(38, 0)) AS BIGINT)"
+        entries = f"transform(regexp_extract_all({inside}, {pattern}, 0), x -> {entry})"
+    return f"IF({Format.MISSING.fits(text)}, NULL, {entries})"

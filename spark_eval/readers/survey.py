@@ -1,56 +1,54 @@
-"""Which forms the values of a text column have: a bit for each, so that one OR over the rows tells."""
+"""Finds which formats occur in a text column. Each format is a bit, so one bitwise OR over the rows tells."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 
 from pyspark.sql import DataFrame
 
-from spark_eval.readers.id_lists import as_plain_lists
-from spark_eval.readers.nested_text import without_numpy
-from spark_eval.readers.source import Needs
-from spark_eval.readers.spellings import (
-    CLASS_FORMS,
-    ID_FORMS,
-    LISTED_CLASS_FORMS,
-    NESTED_FORMS,
-    NUMBER_FORMS,
-    TIME_FORMS,
-    Form,
-    form_bit,
+from spark_eval.readers.nested_text import as_plain_lists, without_numpy
+from spark_eval.readers.value_formats import (
+    CLASS_FORMATS,
+    ID_FORMATS,
+    LISTED_CLASS_FORMATS,
+    NESTED_FORMATS,
+    NUMBER_FORMATS,
+    TIME_FORMATS,
+    Format,
+    format_bit,
     trimmed,
 )
 from spark_eval.spark.columns import literal
 from spark_eval.spark.derived_columns import with_derived
 
-_HAS_CLOCK, _NEEDS_TRIMMING = 1 << len(Form), 2 << len(Form)
-# Nearly every score. It has the form POINT, which this tells several times faster.
+_HAS_CLOCK, _NEEDS_TRIMMING = 1 << len(Format), 2 << len(Format)
+# This matches nearly every score, several times faster than the full pattern of the format POINT.
 _USUAL_NUMBER = r"^-?\d++\.\d{4,}+\z"
 
 
 class Role(Enum):
-    """What a column is used as, and the forms that are tried on its values."""
+    """What a column is used as. The value lists the formats that are tried on it."""
 
-    NUMBER = (*NUMBER_FORMS, *NESTED_FORMS)
-    CLASS = tuple(CLASS_FORMS)
-    CLASS_OR_LIST = (*CLASS_FORMS, *LISTED_CLASS_FORMS, Form.SPARSE)
-    IDS = (*NUMBER_FORMS, Form.FLAG, *ID_FORMS)  # lists of them; or else numbers or flags
-    TIME = (*TIME_FORMS, *NUMBER_FORMS)
-    ANY = (Form.FLAG, *TIME_FORMS, *NUMBER_FORMS)  # whichever type all its values have
+    NUMBER = (*NUMBER_FORMATS, *NESTED_FORMATS)
+    CLASS = tuple(CLASS_FORMATS)
+    CLASS_OR_LIST = (*CLASS_FORMATS, *LISTED_CLASS_FORMATS, Format.SPARSE)
+    IDS = (*NUMBER_FORMATS, Format.FLAG, *ID_FORMATS)  # lists of them; or else numbers or flags
+    TIME = (*TIME_FORMATS, *NUMBER_FORMATS)
+    ANY = (Format.FLAG, *TIME_FORMATS, *NUMBER_FORMATS)  # whichever type all its values have
     TEXT = ()
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Of some values of one column."""
+    """The formats that were seen in one column."""
 
     bits: int
 
     @property
-    def forms(self) -> set[Form]:
-        return {form for form in Form if form.bit & self.bits}
+    def formats(self) -> set[Format]:
+        return {format_ for format_ in Format if format_.bit & self.bits}
 
     @property
     def has_clock(self) -> bool:
@@ -61,34 +59,25 @@ class Survey:
         return bool(self.bits & _NEEDS_TRIMMING)
 
 
-def roles_of(needs: Needs, untyped: bool) -> Iterator[tuple[str, Role]]:
-    """Of a column's roles, the last here wins."""
-    # A typed source's text is as it was meant, unless it must be a quantity.
-    of_classes = Role.CLASS_OR_LIST if needs.classes_may_be_lists else Role.CLASS
-    by_role = {Role.TEXT: needs.texts, of_classes: needs.classes} if untyped else {}
-    by_role |= {Role.TIME: needs.times, Role.NUMBER: needs.numbers, Role.IDS: needs.lists}
-    return ((name, role) for role, names in by_role.items() for name in names)
-
-
 def surveyed(df: DataFrame, roles: Mapping[str, Role], null_value: str | None) -> DataFrame:
-    """With each value's bits as `<column>_bits`. The columns have plain names of our own."""
+    """Add each value's format bits as `<column>_bits`. The column names are ours, and need no quoting."""
     derived: dict[str, str] = {}
     for raw, role in roles.items():
         usual, text, judged = f"{raw}_is_usual", f"{raw}_text", f"{raw}_judged"
-        may_be_usual = Form.POINT in role.value and null_value is None
+        may_be_usual = Format.POINT in role.value and null_value is None
         derived[usual] = f"{raw} RLIKE {literal(_USUAL_NUMBER)}" if may_be_usual else "false"
         derived[text] = f"IF({usual}, NULL, {trimmed(raw, null_value)})"
-        derived[judged] = as_judged(text, role)
+        derived[judged] = text_to_match(text, role)
         derived[f"{raw}_bits"] = (
-            f"IF({usual}, {Form.POINT.bit}L, {form_bit(judged, role.value)}"
+            f"IF({usual}, {Format.POINT.bit}L, {format_bit(judged, role.value)}"
             f" | IF(contains({judged}, ':'), {_HAS_CLOCK}L, 0L)"
             f" | IF({raw} <=> {text}, 0L, {_NEEDS_TRIMMING}L))"
         )
     return with_derived(df, len(df.columns), derived)
 
 
-def as_judged(text: str, role: Role) -> str:
-    """The text whose form counts."""
+def text_to_match(text: str, role: Role) -> str:
+    """SQL for the text that the formats are matched against, without NumPy's wrappers."""
     if role is Role.IDS:
         return as_plain_lists(text)
     if role not in (Role.NUMBER, Role.CLASS_OR_LIST):

@@ -1,4 +1,4 @@
-"""Small Excel workbooks. No part of one can be read alone, so the driver reads them whole."""
+"""Reads small Excel workbooks. No part of one can be read alone, so the driver reads them whole."""
 
 from __future__ import annotations
 
@@ -15,15 +15,23 @@ from pyspark.sql import functions as F
 
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.values import as_text
-from spark_eval.readers.files import HEAD_LINES, InputFiles, text_schema
-from spark_eval.readers.formats import require_format
-from spark_eval.readers.layout import TOTAL, CellsByLine, find_layout, is_blank, most_found, totals_error
-from spark_eval.readers.names import distinct, loose, matches
+from spark_eval.readers.files import HEAD_LINES, InputFiles, require_format, text_schema
+from spark_eval.readers.header import (
+    TOTALS_LABEL,
+    CellsByLine,
+    count_wanted_names,
+    distinct_names,
+    find_layout,
+    is_blank,
+    loose_name,
+    matching_names,
+    totals_error,
+)
 from spark_eval.readers.request import FILE, RawTable, ReadRequest
 from spark_eval.spark.arrow import from_arrow
 
-MOST_BYTES = 10 * 2**20
-_MOST_UNPACKED_BYTES = 20 * MOST_BYTES
+MAX_WORKBOOK_BYTES = 10 * 2**20
+_MOST_UNPACKED_BYTES = 20 * MAX_WORKBOOK_BYTES
 
 
 def read_workbooks(files: InputFiles) -> RawTable:
@@ -32,13 +40,13 @@ def read_workbooks(files: InputFiles) -> RawTable:
     size = listed.agg(F.sum("length")).collect()[0][0]
     if not size:
         raise SparkEvalError("it is empty.")
-    if size > MOST_BYTES:
+    if size > MAX_WORKBOOK_BYTES:
         raise _too_large()
     header: list[str] = []
     rows: list[list[str | None]] = []
     for file, content in sorted(listed.select("path", "content").collect()):
         own_header, own_rows = _table(request, _chosen_sheet(request, bytes(content)), file)
-        if header and list(map(loose, own_header)) != list(map(loose, header)):
+        if header and list(map(loose_name, own_header)) != list(map(loose_name, header)):
             raise SparkEvalError(
                 f"the header{request.within(file)} is not {listing(header)}, as in the others."
             )
@@ -46,7 +54,7 @@ def read_workbooks(files: InputFiles) -> RawTable:
         rows += [[*(cell or None for cell in row), file] for row in own_rows]
     if not rows:
         raise SparkEvalError("it has a header but no rows.")
-    names, repeated = distinct(header)
+    names, repeated = distinct_names(header)
     table = pa.table([pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)], [*names, FILE])
     return RawTable(
         from_arrow(request.spark, table, text_schema(table.column_names)), True, repeated=repeated
@@ -54,7 +62,9 @@ def read_workbooks(files: InputFiles) -> RawTable:
 
 
 def _too_large() -> SparkEvalError:
-    return SparkEvalError(f"Excel input is limited to {MOST_BYTES >> 20} MB, so save it as CSV or Parquet.")
+    return SparkEvalError(
+        f"Excel input is limited to {MAX_WORKBOOK_BYTES >> 20} MB, so save it as CSV or Parquet."
+    )
 
 
 def _table(request: ReadRequest, sheet: CellsByLine, file: str) -> tuple[list[str], list[list[str]]]:
@@ -63,7 +73,7 @@ def _table(request: ReadRequest, sheet: CellsByLine, file: str) -> tuple[list[st
     sheet = {line: [row[index] for index in used] for line, row in sheet.items()}
     layout = find_layout(_head(sheet, options.header_row or 0), request.needs.names, options)
     rows = [row for line, row in sheet.items() if line > layout.line and not is_blank(row)]
-    totals = [row for row in rows if re.fullmatch(TOTAL, next(filter(str.strip, row)).strip())]
+    totals = [row for row in rows if re.fullmatch(TOTALS_LABEL, next(filter(str.strip, row)).strip())]
     if options.get("totalsRow") == "drop":
         rows = [row for row in rows if row not in totals]
     elif options.get("totalsRow") is None and totals and totals == rows[-1:]:
@@ -80,15 +90,18 @@ def _chosen_sheet(request: ReadRequest, content: bytes) -> CellsByLine:
     book = _open(request, content, values=True)
     name, key = request.options.get("sheet"), request.options.key("sheet")
     titles = [sheet.title for sheet in book.worksheets]
-    if name is not None and not matches(name, titles):
+    if name is not None and not matching_names(name, titles):
         raise SparkEvalError(f"it has no sheet {name!r} ({key}). Its sheets are {listing(titles)}.")
     visible = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    sheets = {title: _cells(book[title]) for title in (visible if name is None else matches(name, titles))}
+    sheets = {
+        title: _cells(book[title]) for title in (visible if name is None else matching_names(name, titles))
+    }
     sheets = {title: rows for title, rows in sheets.items() if rows}
     if not sheets:
         raise SparkEvalError("it is empty.")
     found = {
-        title: most_found(list(_head(rows).values()), request.needs.names) for title, rows in sheets.items()
+        title: count_wanted_names(list(_head(rows).values()), request.needs.names)
+        for title, rows in sheets.items()
     }
     best = [title for title in sheets if found[title] == max(found.values())]
     if len(best) > 1:
@@ -118,7 +131,7 @@ def _open(request: ReadRequest, content: bytes, values: bool) -> Any:
 
 
 def _require_computed(values: Any, formulas: Any) -> None:
-    """A program that writes a formula often stores no result, which would pass for an empty cell."""
+    """A program that writes a formula often stores no result, and that would look like an empty cell."""
     for row in formulas.iter_rows():
         for cell in row:
             result = values[cell.coordinate] if cell.data_type == "f" else None

@@ -1,1 +1,3 @@
-"""What rows are reduced to: plain data that merges, and the arrays that formulas read from it."""
+"""What the rows are reduced to: plain data that can be merged, and the arrays that metric formulas read from
+it.
+"""

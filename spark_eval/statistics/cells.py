@@ -1,4 +1,4 @@
-"""A cell is the rows of one model that share a group, a bucket and the task's cell keys."""
+"""Cells: one model's rows that share a group, a bucket and the task's cell keys, such as the label."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from spark_eval.statistics.measures import Measure, MeasureParts
 
 GROUP, BUCKET = "group", "bucket"
 COPY = "copy"
-"""A cell key of a task that copies its rows. It is 0 for the row itself, which alone counts as one."""
+"""A cell key for tasks that copy their rows. It is 0 for the original row, and only that counts as a row."""
 
 
 @dataclass(frozen=True)
 class CellMerger:
-    """Which of some finer cells become one: `rows[i]` of them goes into row `into[i]` of `keys`."""
+    """Merges finer cells into coarser ones: finer cell `rows[i]` goes into row `into[i]` of `keys`."""
 
     keys: pa.Table  # GROUP, BUCKET and the task's cell keys, sorted
     rows: Array
@@ -43,7 +43,7 @@ class CellMerger:
 
 
 def of_whole_rows(cells: pa.Table) -> Array | slice:
-    """Picks the cells that count rows, and not a task's copies of them."""
+    """An index that selects the cells of original rows, without a task's copies."""
     return cells[COPY].to_numpy() == 0 if COPY in cells.column_names else slice(None)
 
 
@@ -52,6 +52,6 @@ def parts_of(cells: pa.Table, measure: Measure) -> MeasureParts:
 
 
 def keys_of(cells: pa.Table, measures: Iterable[Measure]) -> pa.Table:
-    """BUCKET and the task's cell keys."""
+    """The columns that identify a cell within its group: BUCKET and the task's cell keys."""
     others = {GROUP, *(column for measure in measures for column in measure.columns)}
     return cells.select([name for name in cells.column_names if name not in others])

@@ -1,4 +1,4 @@
-"""Confusion counts: of one class against the rest, and of every class at once."""
+"""Confusion counts: of one class against the rest, and of all classes at once."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from spark_eval.statistics.arrays import Array, ratio, sum_of_others, with_class_axis
-from spark_eval.statistics.kind import Statistic
 from spark_eval.statistics.measures import Term, Weight
+from spark_eval.statistics.metric_input import MetricInput
 
 Change = Callable[[Array], Array]
 Self = TypeVar("Self", bound="Counts")
@@ -19,7 +19,7 @@ NEGATIVE, POSITIVE = 0, 1
 
 
 @dataclass(frozen=True)
-class Counts(Statistic):
+class Counts(MetricInput):
     """The weighted confusion counts of one class against the rest."""
 
     per_class = True
@@ -65,7 +65,7 @@ class Counts(Statistic):
         return self.map(lambda cells: cells.sum(axis=1))
 
     def without_each_bucket(self: Self) -> Self:
-        # Scaled back to the whole, so that a count's replicates estimate the count.
+        # Scale up to the full sample, so that the replicates of a count estimate the count.
         growth = ratio(self.total.sum(axis=1, keepdims=True), sum_of_others(self.total, axis=1))
         return self.map(lambda cells: sum_of_others(cells, axis=1) * np.nan_to_num(growth))
 
@@ -73,7 +73,10 @@ class Counts(Statistic):
         return unweighted.flagged_by_label(labels)
 
     def flagged_by_label(self, labels: Sequence[int]) -> Array:
-        """By group and class; along the last axis, every bucket of one label and then of the other."""
+        """The flagged weight by group and class.
+
+        The last axis has every bucket of one label, and then of the other.
+        """
         flagged = np.concatenate([self.tp if label == POSITIVE else self.fp for label in labels], axis=1)
         return np.moveaxis(with_class_axis(flagged, 2), 1, -1)
 
@@ -81,7 +84,10 @@ class Counts(Statistic):
         return self.flagged_by_label([NEGATIVE, POSITIVE])
 
     def each_class(self) -> CountsByClass:
-        """The negative class and then the positive one. One's true positives are the other's negatives."""
+        """The counts of the negative class and of the positive one.
+
+        One's true positives are the other's true negatives.
+        """
         return CountsByClass(
             tp=np.stack([self.tn, self.tp], axis=-1),
             fp=np.stack([self.fn, self.fp], axis=-1),
@@ -90,14 +96,17 @@ class Counts(Statistic):
         )
 
     def fewest_buckets_of_a_class(self, predicted_too: bool) -> Array:
-        """By group, of the classes that are true there, or with `predicted_too` also those predicted."""
+        """For each group, the fewest buckets that any class's rows fall in.
+
+        It considers the classes that occur as labels and, with `predicted_too`, those that are predicted.
+        """
         each = self.each_class()
         is_seen = (each.positives + each.flagged if predicted_too else each.positives).any(axis=1)
         return np.where(is_seen, (each.positives > 0).sum(axis=1), np.inf).min(axis=-1, keepdims=True)
 
 
 class CountsByClass(Counts):
-    """Every class against the rest, along a last axis."""
+    """The counts of every class against the rest, along a last axis."""
 
     def tallies_of_all_classes(self) -> Array:
         return self.tp.sum(axis=-1)[:, None]
@@ -107,7 +116,7 @@ class CountsByClass(Counts):
 
 
 @dataclass(frozen=True)
-class ClassCounts(Statistic):
+class ClassCounts(MetricInput):
     """The counts of every class, and the summed cost of the predictions."""
 
     from_counts = True
@@ -121,7 +130,7 @@ class ClassCounts(Statistic):
 
     @property
     def present(self) -> Array:
-        """Which classes are true or predicted."""
+        """A mask of the classes that occur as a label or as a prediction."""
         return self.each.positives + self.each.flagged > 0
 
     @classmethod

@@ -1,8 +1,8 @@
-"""The points of a model's curves. They are thinned, so no metric is ever taken from them."""
+"""The stored points of curves and of gains. Curves are thinned, so no metric is ever computed from them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,11 @@ import pyarrow as pa
 
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import GROUP
+
+GAINS_COLUMNS = ("share", "lowest_score", "rows", "positives")
+"""The columns beside GROUP. `rows` and `positives` are cumulative, from the top score down to `share`."""
+BINS_OVERALL = (*range(1, 21), 25, 50, 100)
+BINS_OF_SLICES = (1, 2, 4, 5, 10, 20)
 
 
 class Curve(NamedTuple):
@@ -42,3 +47,11 @@ def curves_table(curves: Sequence[Curve]) -> pa.Table:
             "y": y[order],
         }
     )
+
+
+def bin_ends(bins: Iterable[int]) -> Array:
+    """The shares of the rows at which bins end, for each of these numbers of equal bins."""
+    return np.unique(np.concatenate([np.arange(1, count + 1) / count for count in bins]))
+
+
+SHARES_OVERALL, SHARES_OF_SLICES = bin_ends(BINS_OVERALL), bin_ends(BINS_OF_SLICES)

@@ -9,9 +9,9 @@ import numpy as np
 
 from spark_eval.base.names import find_name
 from spark_eval.base.times import MICROS_PER_DAY
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.measures import FIRST_TIME, LAST_TIME
 from spark_eval.statistics.rollup import Rollup
+from spark_eval.statistics.statistics import Statistics
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def days_of(statistics: Statistics) -> list[Days]:
 
 
 def periods_of(statistics: Statistics) -> dict[str, list[str]]:
-    """Each dataset's first and last date, or time in UTC. Nothing where no column of times was named."""
+    """Each dataset's first and last date, or time in UTC. Empty if no `time` column was given."""
     if statistics.manifest.time is None:
         return {}
     is_date = statistics.manifest.time_is_date

@@ -1,4 +1,4 @@
-"""The groups that metrics are reported for: each slice of each dataset."""
+"""Groups, for which metrics are reported. A group is one slice of one dataset."""
 
 from __future__ import annotations
 
@@ -21,15 +21,15 @@ DATASET, SLICING = "dataset", "slicing"
 
 
 def values_column(column: SliceColumn) -> str:
-    """Where a table of groups has the text of this slice column."""
+    """The column of the table of groups that holds this slice column's values, as text."""
     return f"slice {column.name}"
 
 
 class Grouping(NamedTuple):
-    """Row `rows[i]` of some table is a part of group `groups[i]`.
+    """Assigns the rows of some table to groups: row `rows[i]` belongs to group `groups[i]`.
 
-    `table` has a row per group, in order of dataset, slicing and values. It holds DATASET, SLICING (a
-    position in the manifest's slicings) and a `values_column` for each slice column.
+    `table` has a row per group, sorted by dataset, slicing and values. Its columns are DATASET, SLICING (an
+    index into the manifest's slicings) and a `values_column` for each slice column.
     """
 
     table: pa.Table
@@ -66,11 +66,14 @@ class Groups:
 
 
 def find_groups(texts: pa.Table, rows_of_slicings: Sequence[Array], manifest: Manifest) -> Grouping:
-    """`texts` has DATASET and each `values_column`. A slicing is made of the rows that are given for it."""
+    """Group the rows of `texts`, which has DATASET and each `values_column`.
+
+    Each slicing uses the rows given for it.
+    """
     dataset = encode(texts[DATASET], dataset_order)
     _require_few_datasets(int(dataset.max()) + 1, manifest)
     codes = {one: encode(texts[values_column(one)], _order_of(one)) for one in manifest.slice_columns}
-    examples, groups = [], []  # by slicing: a row of each group, and each row's group
+    examples, groups = [], []  # for each slicing: one row of each group, and the group of each row
     sizes: list[int] = []
     for slicing, rows in zip(manifest.slicings, rows_of_slicings, strict=True):
         first, group = distinct_combinations([dataset[rows], *(codes[column][rows] for column in slicing)])

@@ -1,4 +1,4 @@
-"""What a set of statistics was asked to measure. Only those with equal manifests merge."""
+"""What an evaluation was asked to measure, as plain data."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from spark_eval.base.classes import Class, ClassSpace
 from spark_eval.statistics.measures import Weight, cost_weight
 
 BUCKETS = 64
-"""How many parts the rows are hashed into, for intervals."""
+"""The rows are hashed into this many buckets. The jackknife leaves out one bucket at a time."""
 
 USUAL_CONFIDENCE = 0.95
 """The level of intervals where a decision needs them, and none is given."""
@@ -26,10 +26,10 @@ def cost_cells(costs: CostTable) -> list[tuple[str, str, float | str]]:
 class SliceColumn:
     name: str  # as the user's table has it
     is_number: bool  # which decides the order of its values
-    spelling: str = "text"  # its values are known by their text, so parts must write them alike
+    spelling: str = "text"  # how its values are cast to text, which identifies them across periods
     collation: str | None = None
-    bins: tuple[str, ...] = ()  # their names, in order, if its rows hold a position among them
-    meaning: str | None = None  # in words, if it is not a column as it stands
+    bins: tuple[str, ...] = ()  # for a binned column, the bins' names; its rows hold an index into these
+    meaning: str | None = None  # for a `Slice`, what it stands for, in words
 
 
 Slicing = tuple[SliceColumn, ...]
@@ -46,13 +46,13 @@ class ClassRules:
 
 @dataclass(frozen=True)
 class Manifest:
-    """A `Spec` after its names were found in a table: plain data, with no column, table or function."""
+    """A `Spec` with its names resolved against a table: plain data, with no Column, DataFrame or function."""
 
     task: str
     label: str
     metrics: dict[str, Weight | None]  # in the order of the tables, each with its weight
     slicings: tuple[Slicing, ...] = ((),)  # the first is the overall one, with no columns
-    weight: Weight | None = None  # of the confusion table and the curves
+    weight: Weight | None = None  # the weight of all rows, which the confusion table and the curves use
     classes: ClassRules = field(default_factory=ClassRules)
     baseline: str | None = None
     dataset_column: str | None = None
@@ -71,12 +71,14 @@ class Manifest:
     curves: bool | str = False
     dropped_roles: tuple[str, ...] = ()
     unmatched: str = "error"
-    negative_class_of_per_row: Class | None = None  # what a user's function was told that it is
-    scales_of_squares: dict[Weight, float] = field(default_factory=dict)  # of weights too extreme to square
-    notes: tuple[str, ...] = ()  # on how columns were read, where that may surprise
-    doubted_outputs: dict[str, str | None] = field(default_factory=dict)  # some of those, with their model
-    is_by_period: bool = False  # then rows may lack a label, and sorted scores leave a summary
-    cluster_is_text: tuple[bool, ...] = ()  # for "7" has another bucket than 7
+    negative_class_of_per_row: Class | None = None  # the negative class that a `per_row` function was given
+    # factors for weights that are too extreme to square
+    scales_of_squares: dict[Weight, float] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # on anything surprising in how columns were read
+    # the notes that put a model's output in doubt
+    doubted_outputs: dict[str, str | None] = field(default_factory=dict)
+    is_by_period: bool = False  # then labels may be null, and the sort keeps a summary of the scores
+    cluster_is_text: tuple[bool, ...] = ()  # this matters, since "7" and 7 hash to different buckets
     training_datasets: tuple[str, ...] = ()  # those that hold the training part of a split
     shared_keys: tuple[tuple[str, ...], ...] = ()  # pairs of datasets that have keys in common
     task_settings: dict[str, str] = field(default_factory=dict)  # as in `Units.settings`
@@ -87,7 +89,7 @@ class Manifest:
 
     @property
     def is_long(self) -> bool:
-        """Whether each model has rows of its own, and not columns."""
+        """Whether the input has a row for each model, as opposed to a column for each."""
         return self.model_column is not None
 
     @property

@@ -1,4 +1,4 @@
-"""What is measured of the rows, and how the measures of two sets of rows become that of both."""
+"""What is added up over the rows, and how the results for two sets of rows combine."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from spark_eval.statistics.arrays import Array, ratio
 
 Rule = Literal["count", "sum", "least", "largest", "bits", "moments", "sorted"]
 MeasureParts = tuple[Array, ...]
-"""A measure's values: one array, or the five of `Moments`."""
+"""A measure's values: one array, or the five arrays of `Moments`."""
 
 EXTREMES: tuple[Rule, Rule] = ("least", "largest")
-# How two values of each rule combine, and the value of no rows.
+# For each rule, the function that combines two values, and the value for no rows.
 COMBINATIONS: dict[Rule, tuple[np.ufunc, float]] = {
     "count": (np.add, 0.0),
     "sum": (np.add, 0.0),
@@ -25,23 +25,23 @@ COMBINATIONS: dict[Rule, tuple[np.ufunc, float]] = {
     "largest": (np.maximum, -np.inf),
     "bits": (np.bitwise_or, 0),
 }
-# What a term's SQL may read of its row's pool, among the rows that have weight: their number, their weight,
-# and the weighted mean of the term's `pooled`. `engine/pools.py` says what a pool is.
+# Placeholders that a term's SQL may use for totals over its row's pool (see `engine/pools.py`): the number of
+# rows that have weight, their weight, and the weighted mean of the term's `pooled`.
 POOL_ROWS, POOL_WEIGHT, POOL_MEAN = "POOL_ROWS", "POOL_WEIGHT", "POOL_MEAN"
 
 
 @dataclass(frozen=True)
 class Term:
-    """A value of each row, and the rule by which rows combine.
+    """An SQL expression that is computed for each row, and the rule by which the rows combine.
 
-    `sql` has the task's fields in braces, such as `abs({residual})`. For "count" it is a condition.
-    `name` and the rule name its columns in the statistics, so two terms of one rule may not share it.
+    `sql` has the task's fields in braces, as in `abs({residual})`. For the rule "count" it is a condition.
+    Its columns in the statistics are named by `name` and `rule`, so that pair must be unique.
     """
 
     name: str
     sql: str
     rule: Rule = "sum"
-    pooled: str | None = field(default=None, kw_only=True)  # SQL too
+    pooled: str | None = field(default=None, kw_only=True)  # the SQL that POOL_MEAN averages
 
     def __post_init__(self) -> None:
         require_choice(f"The rule of the term {self.name}", self.rule, get_args(Rule))
@@ -57,12 +57,13 @@ class Term:
 
 @dataclass(frozen=True)
 class Weight:
-    """A weight, by the name of the user's column."""
+    """A row weight, identified by the name of the user's column."""
 
     column: str
-    only_for: str | None = None  # the metric, for a Column expression, whose name may not be its own
+    # for a Column expression, whose name need not be unique: the metric that uses it
+    only_for: str | None = None
     squared: bool = False
-    times: Weight | None = None  # another, by which it is multiplied
+    times: Weight | None = None  # another weight that it is multiplied by
 
     @property
     def title(self) -> str:
@@ -75,7 +76,7 @@ class Weight:
 
 
 def cost_weight(column: str, actual: str, weight: Weight | None) -> Weight:
-    """A column of costs adds up as a weight does. It is zero but in the rows of that actual class."""
+    """A cost column is summed like a weight. It is zero except in the rows of that actual class."""
     return Weight(column, only_for=f"the costs of class {actual}", times=weight)
 
 
@@ -84,7 +85,7 @@ def squared(weight: Weight | None) -> Weight | None:
 
 
 class Moments(NamedTuple):
-    """What a weighted variance needs, in a form where no large numbers cancel."""
+    """What a weighted variance needs, in a form in which no large numbers cancel."""
 
     weight: Array
     total: Array  # of the weighted values
@@ -104,11 +105,11 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True)
 class Measure:
-    """A term over some rows. With no weight, every row counts once."""
+    """A term with a weight. Without one, every row counts once."""
 
     term: Term
     weight: Weight | None = None
-    centre: float = field(default=0.0, compare=False)  # of moments: what was taken off every value
+    centre: float = field(default=0.0, compare=False)  # for moments: the constant subtracted from every value
 
     @property
     def name(self) -> str:
@@ -117,13 +118,13 @@ class Measure:
 
     @property
     def columns(self) -> list[str]:
-        """Where its parts stand in a table of cells."""
+        """The names of its columns in a table of cells."""
         if self.term.rule == "moments":
             return [f"{self.name}: {part}" for part in Moments._fields]
         return [self.name]
 
     def merge(self, parts: MeasureParts, into: Array, size: int) -> MeasureParts:
-        """Entry `i` of the parts goes into entry `into[i]` of a result with `size` entries."""
+        """Combine by the term's rule: entry `i` of the parts goes into entry `into[i]` of `size` entries."""
         with np.errstate(over="ignore", invalid="ignore"):  # Such values become nulls with a note.
             if self.term.rule == "moments":
                 return _merge_moments(Moments(*parts), into, size)
@@ -134,16 +135,16 @@ ROWS = Term("rows", "true", "count")
 FIRST_TIME = Term("time", "event_time", "least")
 LAST_TIME = Term("time", "event_time", "largest")
 CLUSTER_BITS = Term("clusters", "cluster_bit", "bits")
-# Against the baseline, on the same row.
+# These count the rows on which a model differs from the baseline.
 DIFFERENT_PREDICTIONS = Term("different_predictions", "{prediction_differs}", "count")
 DIFFERENT_SCORES = Term("different_scores", "{score_differs}", "count")
 
 
 def _combine(rule: Rule, values: Array, into: Array, size: int) -> Array:
-    combine, nothing = COMBINATIONS[rule]
+    combine, identity = COMBINATIONS[rule]
     if combine is np.add:
         return np.bincount(into, values, size).astype(float, copy=False)
-    combined = np.full(size, nothing, dtype=values.dtype)
+    combined = np.full(size, identity, dtype=values.dtype)
     combine.at(combined, into, values)
     return combined
 

@@ -1,42 +1,28 @@
-"""merge(): the statistics of several sets of rows become those of all the rows together."""
+"""Merges the statistics of several periods into those of all their rows."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import fields
 
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.names import natural_order
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import GROUP, CellMerger, keys_of, parts_of
-from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.groups import SLICING, find_groups
-from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import Measure, MeasureParts, Moments
+from spark_eval.statistics.statistics import ModelStatistics, Statistics
 
 _CellsOfParts = Sequence[tuple[ModelStatistics, pa.Table, Array]]
 
 
-def merge(first: Statistics, *others: Statistics) -> Statistics:
-    """No row may be in two of the parts. Datasets, slices and classes need not be in every one."""
-    if not others:
-        return first
-    parts, manifest = [first, *others], first.manifest
-    _require_alike("specs", [part.manifest for part in parts])
-    if manifest.pairs_rows and any(part.models.keys() != first.models.keys() for part in others):
-        raise SparkEvalError(
-            "Cannot merge statistics of different models, since they would be compared on different rows. "
-            "Summarize the same models in every part."
-        )
-    return merge_alike(parts)[0]
+def merge_statistics(parts: Sequence[Statistics]) -> tuple[Statistics, list[Array]]:
+    """Merge parts that `Alignment` has given one shape. Also returns the new number of each part's groups.
 
-
-def merge_alike(parts: Sequence[Statistics]) -> tuple[Statistics, list[Array]]:
-    """Parts of one manifest, whatever their models. It also gives the new number of each part's groups."""
+    No row may be in two of the parts. Ranks and curves are not merged here.
+    """
     manifest = parts[0].manifest
     every_group = pa.concat_tables([part.groups for part in parts])
     slicing = every_group[SLICING].to_numpy()
@@ -53,25 +39,17 @@ def merge_alike(parts: Sequence[Statistics]) -> tuple[Statistics, list[Array]]:
     merged = Statistics(
         manifest,
         grouping.table,
-        models={name: _merge_model(name, by_model[name]) for name in names},
+        models={name: _merge_model(by_model[name]) for name in names},
         dropped=dict(sum((Counter(part.dropped) for part in parts), Counter())),
         predicted_classes=tuple(sorted({value for part in parts for value in part.predicted_classes})),
     )
     return merged, new_groups
 
 
-def _merge_model(name: str, parts: list[tuple[ModelStatistics, Array]]) -> ModelStatistics:
+def _merge_model(parts: list[tuple[ModelStatistics, Array]]) -> ModelStatistics:
     """Each part comes with the new number of each of its groups."""
     models = [model for model, _ in parts]
-    if any(model.ranks is not None or model.curves is not None for model in models):
-        raise SparkEvalError(
-            "Curves and metrics that need a sort, such as roc_auc, cannot be merged. "
-            "Leave them out, or evaluate all the rows at once."
-        )
-    _require_alike(f"settings for model {name!r}", [model.settings for model in models])
     settings, measures = models[0].settings, models[0].measures
-    if any(model.measures != measures for model in models):
-        raise SparkEvalError(f"Cannot merge statistics that measure different things of model {name!r}.")
     cells = [(model, model.cells, groups) for model, groups in parts]
     unlabelled = [
         (model, model.unlabelled, groups) for model, groups in parts if model.unlabelled is not None
@@ -92,20 +70,9 @@ def _merge_cells(measures: Sequence[Measure], parts: _CellsOfParts) -> pa.Table:
 
 
 def _about_its_centre(measure: Measure, parts: _CellsOfParts) -> MeasureParts:
-    """The measure's parts in all these cells. Moments that were taken about another centre are moved."""
+    """The measure's values in all these cells. Moments about another centre are shifted to the measure's."""
     each = [parts_of(cells, measure) for _, cells, _ in parts]
     if measure.term.rule == "moments":
         centres = [model.measures[model.measures.index(measure)].centre for model, _, _ in parts]
         each = [Moments(*own).shifted(its - measure.centre) for own, its in zip(each, centres, strict=True)]
     return tuple(map(np.concatenate, zip(*each, strict=True)))
-
-
-def _require_alike(what: str, descriptions: Sequence[Manifest] | Sequence[ModelSettings]) -> None:
-    for other in descriptions[1:]:
-        for name in (one.name for one in fields(other)):
-            ours, theirs = getattr(descriptions[0], name), getattr(other, name)
-            if ours != theirs:
-                raise SparkEvalError(
-                    f"Cannot merge statistics with different {what}: {name} is {ours!r} in one and "
-                    f"{theirs!r} in another. Summarize both with the same keywords and column types."
-                )

@@ -1,16 +1,18 @@
-"""What only sorted rows can tell. It does not add up over rows, so it is kept as finished values."""
+"""The inputs of metrics that need sorted scores: finished values such as AUC, and counts at a cut."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.kind import Statistic, declared
+from spark_eval.statistics.arrays import Array, sum_of_others
+from spark_eval.statistics.counts import Counts
 from spark_eval.statistics.measures import Measure, Term, Weight
+from spark_eval.statistics.metric_input import MetricInput, declared
 from spark_eval.statistics.rollup import Rollup
 
 # Beside cuts, all that the sorted pass can find. Each sorts the task's field `sorted`.
@@ -19,10 +21,11 @@ AVERAGE_PRECISION = Term("average_precision", "{sorted}", "sorted")
 KS = Term("ks", "{sorted}", "sorted")
 MEDIAN = Term("median", "{sorted}", "sorted")
 _ENDS = ("worst", "best")
+CutKind = Literal["top_share", "top_rows", "fpr", "precision", "recall", "area"]
 
 
 @dataclass(frozen=True)
-class Ranks(Statistic):
+class Ranks(MetricInput):
     """NaN where undefined. KS and MEDIAN have no replicates."""
 
     needs_sort = True
@@ -87,3 +90,65 @@ def _end_column(measure: str, end: str) -> str:
 
 def _replicates_column(measure: str) -> str:
     return f"{measure}: replicates"
+
+
+@dataclass(frozen=True)
+class Cut(Term):
+    """A threshold that each group finds for itself, such as the one that flags its top 1%.
+
+    It is placed by the weight of all rows. A metric's own weight only weighs the rows above it. The kind
+    "area" is the mean recall over false positive rates up to `at`, and uses the metric's weight alone.
+    """
+
+    kind: CutKind = "top_share"
+    at: float = 1.0
+
+    @classmethod
+    def of(cls, kind: CutKind, at: float) -> Cut:
+        return cls(f"{kind} {at!r}", "{sorted}", "sorted", kind, at)
+
+    @property
+    def parts(self) -> tuple[Term, ...]:
+        """The terms that `Ranks` holds for this cut."""
+        if self.kind == "area":
+            return (self,)
+        return tuple(Term(f"{cell} at {self.name}", self.sql, self.rule) for cell in ("tp", "fp"))
+
+
+@dataclass(frozen=True)
+class CutCounts(MetricInput):
+    """The confusion counts at a cut, by group. They are NaN where no threshold meets it."""
+
+    needs_sort = True
+
+    above: Ranks
+    cut: Cut
+    positives: Array  # by group and bucket, like the next
+    negatives: Array
+
+    @classmethod
+    def read(cls, rollup: Any, terms: Sequence[Term], weight: Weight | None) -> CutCounts:
+        (cut,) = terms
+        assert isinstance(cut, Cut)
+        rows = rollup.population(weight)
+        return cls(Ranks.read(rollup, cut.parts, weight), cut, rows.positives, rows.negatives)
+
+    def whole(self) -> Counts:
+        return self._counts(self.above, self.positives.sum(axis=1), self.negatives.sum(axis=1))
+
+    def without_each_bucket(self) -> Counts:
+        totals = (sum_of_others(values, axis=1) for values in (self.positives, self.negatives))
+        return self._counts(self.above.without_each_bucket(), *totals)
+
+    def extremes(self) -> list[CutCounts]:
+        return [replace(self, above=above) for above in self.above.extremes()]
+
+    def _counts(self, above: Ranks, positives: Array, negatives: Array) -> Counts:
+        tp, fp = (above[term][..., 0] for term in self.cut.parts)
+        return Counts(tp, fp, rest_of(positives, tp), rest_of(negatives, fp))
+
+
+def rest_of(total: Array, part: Array) -> Array:
+    """`total - part`, with a tiny remainder set to zero: it comes from adding weights in another order."""
+    rest = total - part
+    return np.where(rest <= 1e-13 * total, 0, rest)

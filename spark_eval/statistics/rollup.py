@@ -1,4 +1,4 @@
-"""One model's cells, added up into arrays with an axis of groups and then one of buckets."""
+"""A rollup: one model's cells, added up into arrays by group and bucket."""
 
 from __future__ import annotations
 
@@ -13,17 +13,16 @@ import pyarrow as pa
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import BUCKET, GROUP, of_whole_rows, parts_of
 from spark_eval.statistics.counts import Counts
-from spark_eval.statistics.data import ModelStatistics, Statistics
 from spark_eval.statistics.measures import ROWS, Measure, MeasureParts, Term, Weight
-from spark_eval.statistics.subsets import model_of_groups
+from spark_eval.statistics.statistics import ModelStatistics, Statistics, model_of_groups
 
 AnyRollup = TypeVar("AnyRollup", bound="Rollup")
 NO_CLASS = -1
-"""In `ConfusionCells`, where a row may have several classes."""
+"""Stands for no class in `ConfusionCells`, in tasks where a row may have several classes or none."""
 
 
 class ConfusionCells(NamedTuple):
-    """An entry per group and pair of classes that holds a row. A class is a position in the task's list."""
+    """An entry for each group and pair of classes that has rows. A class is an index into the task's list."""
 
     group: Array
     actual: Array
@@ -47,7 +46,7 @@ class Totals:
 
 @dataclass(eq=False)
 class Rollup:
-    """A task with classes has a subclass, which also knows how its cells give confusion counts."""
+    """A task that has classes uses a subclass, which also turns its cells into confusion counts."""
 
     model: ModelStatistics
     shape: tuple[int, int]  # groups and buckets
@@ -57,7 +56,7 @@ class Rollup:
         return cls(statistics.models[model], (len(statistics.groups), statistics.manifest.buckets), **others)
 
     def of_groups(self: AnyRollup, groups: Array) -> AnyRollup:
-        """Of just these groups, given in order, which are numbered from 0 again."""
+        """The rollup of just these ascending groups, renumbered from 0."""
         if len(groups) == self.shape[0]:
             return self
         counted = replace(self.model, curves=None, gains=None, summary=None)
@@ -66,7 +65,7 @@ class Rollup:
         )
 
     def with_unlabelled(self: AnyRollup) -> AnyRollup:
-        """For a metric that reads no label."""
+        """The rollup with the unlabelled rows included, for a metric that needs no label."""
         if self.model.unlabelled is None:
             return self
         cells = pa.concat_tables([self.model.cells, self.model.unlabelled])
@@ -77,7 +76,7 @@ class Rollup:
         return Measure(term) in self.model.measures
 
     def count(self, term: Term) -> int:
-        """Over all its groups. 0 if it was not measured."""
+        """A term's total over all groups, or 0 if it was not measured."""
         return int(self.total(term).sum()) if self.has(term) else 0
 
     def total(self, term: Term, weight: Weight | None = None) -> Array:
@@ -99,14 +98,16 @@ class Rollup:
         raise TypeError(f"{type(self).__name__} has no classes.")
 
     def different_rows(self, term: Term, labels: Sequence[int], of_pairs: bool) -> Array:
-        """By group, on how many rows that can move a metric this model differs from the baseline.
+        """For each group, the rows on which this model differs from the baseline and that can change a
+        metric.
 
-        `labels` are the binary labels that can move it, and `of_pairs` says that it rests on pairs of rows.
+        `labels` are the binary labels whose rows can change it. `of_pairs` says that the metric compares
+        pairs of rows, as AUC does.
         """
         return self.total(term).sum(axis=1, keepdims=True)
 
     def of_cells(self, term: Term, weight: Weight | None = None) -> Array:
-        """An entry per cell."""
+        """A measure's value in each cell."""
         return parts_of(self.model.cells, Measure(term, weight))[0]
 
     @cached_property

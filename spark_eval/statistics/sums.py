@@ -1,4 +1,4 @@
-"""Terms combined over rows: weighted sums, extremes and variances."""
+"""The input of metrics that are sums over rows: weighted sums, extremes and variances."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from spark_eval.statistics.arrays import Array, combine_others, ratio
-from spark_eval.statistics.kind import Statistic, declared
 from spark_eval.statistics.measures import (
     COMBINATIONS,
     ROWS,
@@ -21,12 +20,15 @@ from spark_eval.statistics.measures import (
     Term,
     Weight,
 )
+from spark_eval.statistics.metric_input import MetricInput, declared
 from spark_eval.statistics.rollup import Rollup
 
 
 @dataclass(frozen=True)
-class Sums(Statistic):
-    """A term of moments is held as its first and second moment about the group's mean, which both add up."""
+class Sums(MetricInput):
+    """A term with the rule "moments" is held as its first and second moments about the group's mean, which
+    add up.
+    """
 
     total: Array  # the weight of the rows
     terms: Mapping[Term, MeasureParts]
@@ -76,7 +78,7 @@ class Sums(Statistic):
 
 
 def _about_the_mean(moments: Moments) -> MeasureParts:
-    """About each group's own mean, neither moment can cancel the other."""
+    """The first and second moments about each group's own mean, where neither can cancel the other."""
     group_mean = np.nan_to_num(ratio(moments.total.sum(axis=1), moments.weight.sum(axis=1)))
     offsets = moments.mean - group_mean[:, None]
     # Rounding in the means must not give a constant a variance.

@@ -14,6 +14,7 @@ import pandas as pd
 
 from spark_eval.base.wording import join_words
 from spark_eval.decisions.selection.decision import headline_of, undecided_among
+from spark_eval.evaluation.schemas import FLAGS
 from spark_eval.metrics.registry import direction_of
 from spark_eval.monitoring.state import PeriodState
 from spark_eval.statistics.counts import Counts
@@ -31,6 +32,8 @@ def upgrade_result(kind: str, stored: Mapping[str, Any], frames: Frames) -> tupl
     plain = copy.deepcopy(dict(stored))
     if kind in ("evaluation", "pooled") and "output_warnings" not in plain:
         _upgrade_evaluation(plain)
+    if kind in ("evaluation", "pooled") and frames["flags"].empty:
+        frames = {**frames, "flags": flags_from_notes(frames)}
     if kind == "selection" and "promote" not in plain:
         _upgrade_selection(plain, frames)
     if kind == "selection" and "explanation" not in plain:
@@ -50,6 +53,20 @@ def _upgrade_evaluation(plain: Plain) -> None:
         for model in settings["models"]
     }
     plain["output_warnings"] = {model: texts for model, texts in by_model.items() if texts}
+
+
+def flags_from_notes(frames: Frames) -> pd.DataFrame:
+    """Earlier runs have no table of flags, and said these things only in their notes, in these words."""
+    phrases = {
+        "heavy_tails": ("metrics", "the errors have heavy tails"),
+        "few_clusters": ("metrics", "clusters: the interval is rough"),
+        "few_disagreements": ("comparison", "the models disagree on fewer than"),
+    }
+    flags = {
+        flag: [phrase in (note or "") for note in frames[table]["note"]]
+        for flag, (table, phrase) in phrases.items()
+    }
+    return FLAGS.from_columns(frames["metrics"].assign(**flags))
 
 
 def _upgrade_selection(plain: Plain, frames: Frames) -> None:

@@ -104,10 +104,10 @@ def open_record(files: StoreFiles, attempt: Attempt) -> Record:
     content = files.read(attempt.path)
     if content is None:
         raise StoreError(f"The record {Root(files.root / attempt.path)} was listed, and is gone. Try again.")
-    return decoded(files, attempt, content)
+    return decode_record(files, attempt, content)
 
 
-def decoded(files: StoreFiles, attempt: Attempt, content: bytes) -> Record:
+def decode_record(files: StoreFiles, attempt: Attempt, content: bytes) -> Record:
     try:
         return decode(content)
     except UnreadableRecord as problem:

@@ -23,7 +23,7 @@ from spark_eval.views.result import Result
 from spark_eval.workers.packed_tables import pack_in_pieces
 from spark_eval.workers.records import Record, as_plain, known_fields
 
-_UNPUBLISHED = ("replicates", "gains")
+_UNPUBLISHED = ("replicates", "gains", "flags")
 _STORED_ONLY_WITH_ROWS = ("confirmation", "gains")
 
 

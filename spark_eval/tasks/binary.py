@@ -13,14 +13,14 @@ from pyspark.sql import DataFrame
 
 from spark_eval.base.classes import Class, words_among
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.metrics.registry import BINARY, BY_CLASS, CLASSIFICATION, Definition
+from spark_eval.metrics.registry import BINARY, BY_CLASS, CLASSIFICATION, MetricDefinition
 from spark_eval.spark.columns import is_text, literal
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, ClassCounts, Counts
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.manifest import ClassRules, Manifest
 from spark_eval.statistics.measures import EXTREMES, ROWS, Measure, Term, Weight
 from spark_eval.statistics.rollup import ConfusionCells, Rollup
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.class_fields import ClassFields
 from spark_eval.tasks.base.class_space import has_dict_of_columns
 from spark_eval.tasks.base.classifier import (
@@ -190,7 +190,7 @@ class Binary(Classifier):
         return {name: [SortedList(is_logit=one.settings.logits)] for name, one in statistics.models.items()}
 
     def suspicions_of_model(
-        self, name: str, rollup: BinaryRollup, manifest: Manifest, metrics: Sequence[Definition]
+        self, name: str, rollup: BinaryRollup, manifest: Manifest, metrics: Sequence[MetricDefinition]
     ) -> Iterable[str | None]:
         reads_threshold = any(metric.reads == "predictions" for metric in metrics)
         return ScoreSuspicions(rollup, manifest, rollup.actual).notes(name, reads_threshold)

@@ -13,13 +13,13 @@ from pyspark.sql import DataFrame
 from spark_eval.base.classes import Class
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.limits import MOST_CLASSES
-from spark_eval.metrics.registry import AVERAGED, BY_CLASS, CLASSIFICATION, MULTICLASS, Definition
+from spark_eval.metrics.registry import AVERAGED, BY_CLASS, CLASSIFICATION, MULTICLASS, MetricDefinition
 from spark_eval.statistics.arrays import Array, distinct_combinations, positions_in, sum_of_others
 from spark_eval.statistics.counts import ClassCounts, CountsByClass
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import ROWS, Measure, Weight
 from spark_eval.statistics.rollup import ConfusionCells, Rollup
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.class_columns import array_of
 from spark_eval.tasks.base.class_fields import ClassFields
 from spark_eval.tasks.base.classifier import (
@@ -166,7 +166,7 @@ class Multiclass(Classifier):
         return rollups
 
     def suspicions_of_model(
-        self, name: str, rollup: MulticlassRollup, manifest: Manifest, metrics: Sequence[Definition]
+        self, name: str, rollup: MulticlassRollup, manifest: Manifest, metrics: Sequence[MetricDefinition]
     ) -> Iterator[str | None]:
         rows, classes = rollup.of_cells(ROWS), list(map(manifest.classes.space.shown, rollup.classes))
         yield from confusion_notes(name, classes, rollup.actual, rollup.predicted, rows)

@@ -11,7 +11,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -249,7 +249,7 @@ def svg_of(figure: Figure, name: str) -> str:
     }
     for text in figure.findobj(Text):  # The user's own settings must not send a report through LaTeX.
         text.set_usetex(False)
-    with rc_context(settings), warnings.catch_warnings():
+    with rc_context(cast(Any, settings)), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The browser's fonts draw the text.
         figure.savefig(image, format="svg")
     # matplotlib's style sheet would apply to the whole page, and every figure numbers its groups alike.

@@ -20,10 +20,10 @@ from spark_eval.engine.sorting.blocks import ScoreBlock, Steps, changes
 from spark_eval.engine.sorting.packing import Arrays
 from spark_eval.intervals.spreads import spread_between
 from spark_eval.metrics.constraints import Constraint
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, Counts
-from spark_eval.statistics.cuts import rest_of
+from spark_eval.statistics.ranks import rest_of
 
 UNDEFINED_SHORTFALL = 1e3  # for an undefined value: further from the bound than any rate can be
 
@@ -35,7 +35,7 @@ FlaggedWeights = Callable[[int], tuple[Array, Array]]
 class ThresholdMetric:
     """A metric as a function of the counts at a threshold."""
 
-    definition: Definition
+    definition: MetricDefinition
     weighting: int
     costs: tuple[float, ...]
     column_costs: Sequence[tuple[int, int, int]]  # the actual and the predicted class, and a weighting

@@ -76,18 +76,13 @@ def test_lists_that_are_classes_of_their_own_stay_text(evaluated, tmp_path):
     assert evaluated(tmp_path / "sets.csv", "--task", "multiclass").value("recall", class_="[1 1 0]") == 1
 
 
-def test_half_precision_in_parquet(spark, cli, evaluated, tmp_path):
+def test_half_precision_in_parquet_is_refused(cli, tmp_path):
     scores = np.array([0.9, 6e-8, 0.4, -0.0], dtype=np.float16)
     pairs = list(np.column_stack([1 - scores, scores]))
     pd.DataFrame({"label": [1, 0, 1, 0], "s": scores, "pair": pairs}).to_parquet(tmp_path / "rows.parquet")
     words = [tmp_path / "rows.parquet", "--task", "binary", "--scores", "s", "pair", "--metrics", "brier"]
-    if spark.version.startswith("3."):  # Its Parquet library does not know the type.
-        done = cli("evaluate", *words)
-        assert (done.status, "as in 's', 'pair'. Save them as float32" in done.err) == (2, True)
-        return
-    result = evaluated(*words)
-    brier = np.mean(([1, 0, 1, 0] - scores.astype(float)) ** 2)
-    assert list(result.to_pandas()["brier"]) == pytest.approx([brier] * 2, rel=1e-14)
+    done = cli("evaluate", *words)
+    assert (done.status, "as in 's', 'pair'. Save them as float32" in done.err) == (2, True)
     (tmp_path / "parts").mkdir()
     (tmp_path / "rows.parquet").rename(tmp_path / "parts" / "b.parquet")
     (tmp_path / "parts" / "a.parquet").write_bytes(b"PAR1" + bytes(20_000))

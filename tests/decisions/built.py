@@ -1,7 +1,7 @@
 """Evaluations made from chosen numbers, so that decisions can be tested without Spark."""
 
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.schemas import EVALUATION_SCHEMAS, EvaluationSettings
+from spark_eval.evaluation.schemas import EVALUATION_SCHEMAS, FLAGS, EvaluationSettings
 from spark_eval.evaluation.slices import slice_name
 from spark_eval.metrics.registry import direction_of
 
@@ -42,6 +42,7 @@ def evaluation(values, cells=(), spark=None, **settings):
     ]
     rows = {"metrics": values, "confusion": cells, "comparison": paired}
     frames = {name: layout.from_rows(rows.get(name, ())) for name, layout in EVALUATION_SCHEMAS.items()}
+    frames["flags"] = FLAGS.from_rows({flag: False for flag in FLAGS.kinds} | row for row in values)
     return Evaluation(EvaluationSettings(**defaults | settings), frames, spark=spark)
 
 

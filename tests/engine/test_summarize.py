@@ -12,9 +12,8 @@ import spark_eval as se
 from spark_eval.engine import scan
 from spark_eval.engine.summarize import summarize
 from spark_eval.evaluation.tabulate import tabulate
-from spark_eval.statistics.merge import merge
 from spark_eval.tasks.base.spec import Spec
-from tests.support import assert_same_evaluation, frame, spark_jobs
+from tests.support import assert_same_evaluation, difference_between, frame, merged_as_periods, spark_jobs
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +64,9 @@ def test_long_input_merges_though_a_part_lacks_a_model_and_the_negative_class(sp
         "m": ["v10", "v10", "v2", "v10"],
     }
     df, spec = frame(spark, rows, at=range(4)), Spec("binary", positive="spam", model_column="m")
-    merged = tabulate(merge(summarize(df.where("at < 2"), spec), summarize(df.where("at >= 2"), spec)))
+    merged = tabulate(
+        merged_as_periods(summarize(df.where("at < 2"), spec), summarize(df.where("at >= 2"), spec))
+    )
     assert (merged.settings.models, merged.settings.classes) == (["v2", "v10"], ["ham", "spam"])
     assert [merged.value("recall", model) for model in ("v2", "v10")] == [0, 1]
 
@@ -81,26 +82,24 @@ TOLD_HAM = se.Metric("ham", "lower", per_row=lambda label, predicted: predicted 
 MAIL = {"task": "binary", "label": "y", "positive": "spam", "scores": "s", "metrics": [TOLD_HAM]}
 
 
-@pytest.mark.parametrize(
-    ("first", "second", "keywords", "message"),
-    [
-        ("1 AS g", "1D AS g", {"slices": ["g"]}, "slicings is .*whole number.*double"),
-        ("1 AS g", "1D AS g", {"dataset_column": "g"}, "dataset_spelling"),
-        ("'spam' AS y", "'ham' AS y", MAIL, "per_row is 'other' in one and 'ham' in another"),
-        (
-            "array(0.5, 0.5) AS v",
-            "array(0.5, 0.25, 0.25) AS v",
-            {"task": "multiclass", "scores": "v"},
-            "2 entries in some rows and 3 in others",
-        ),
-    ],
-    ids=["slices", "datasets", "negative class", "vectors"],
-)
-def test_parts_that_would_merge_into_wrong_numbers_are_refused(spark, first, second, keywords, message):
+def summaries(spark, first, second, **keywords):
     spec = Spec(**{"task": "binary", "scores": "s"} | keywords)
-    parts = [spark.range(2).selectExpr("id AS label", "id / 2 AS s", own) for own in (first, second)]
-    with pytest.raises(se.SparkEvalError, match=message):
-        tabulate(merge(*(summarize(part, spec) for part in parts)), spec.custom_metrics)
+    return [
+        summarize(spark.range(2).selectExpr("id AS label", "id / 2 AS s", sql), spec)
+        for sql in (first, second)
+    ]
+
+
+def test_parts_that_would_merge_into_wrong_numbers_are_refused(spark):
+    slices = summaries(spark, "1 AS g", "1D AS g", slices=["g"])
+    assert "slice 'g' is 'double' here, and 'whole number'" in difference_between(*slices)
+    negatives = summaries(spark, "'spam' AS y", "'ham' AS y", **MAIL)
+    assert "per_row is given (classes) is 'ham' here, and 'other'" in difference_between(*negatives)
+    vectors = summaries(
+        spark, "array(0.5, 0.5) AS v", "array(0.5, 0.25, 0.25) AS v", task="multiclass", scores="v"
+    )
+    with pytest.raises(se.SparkEvalError, match="2 entries in some rows and 3 in others"):
+        tabulate(merged_as_periods(*vectors))
 
 
 def test_with_classes_a_part_of_only_positives_knows_the_negative_class(spark):
@@ -108,5 +107,5 @@ def test_with_classes_a_part_of_only_positives_knows_the_negative_class(spark):
         frame(spark, y=["spam", "spam", "ham", "ham"], s=[0.9, 0.1, 0.2, 0.3]),
         Spec(classes=["ham", "spam"], **MAIL),
     )
-    merged = merge(*(summarize(df.where(F.col("y") == label), spec) for label in ("spam", "ham")))
+    merged = merged_as_periods(*(summarize(df.where(F.col("y") == label), spec) for label in ("spam", "ham")))
     assert tabulate(merged, [TOLD_HAM]).value("ham") == 3 / 4

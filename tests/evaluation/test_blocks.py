@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.statistics import blocks
+from spark_eval.statistics import statistics as blocks
 from tests.support import assert_same_evaluation
 
 COUNT = 600

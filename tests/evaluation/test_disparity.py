@@ -8,8 +8,8 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import spark_eval as se
-from spark_eval.intervals.spreads import Bounded, spread
-from spark_eval.intervals.widening import Level, widened
+from spark_eval.intervals.bounds import IntervalMethod, widened
+from spark_eval.intervals.spreads import Intervals, spread
 from spark_eval.metrics.registry import find_metric
 from tests.decisions.built import evaluation, value
 
@@ -75,7 +75,7 @@ def test_two_groups_have_newcombes_interval():
 def test_equal_groups_show_a_ratio_far_from_one_which_the_interval_still_holds(groups):
     hits = np.random.default_rng(0).binomial(200, 0.1, (300, groups))
     table = np.array([wilson(count, 200) for count in range(60)])
-    own, level = Bounded(*np.moveaxis(table[hits], -1, 0)), Level(0.95, find_metric("error"))
+    own, level = Intervals(*np.moveaxis(table[hits], -1, 0)), IntervalMethod(0.95, find_metric("error"))
     ratio, gap = (spread(kind, own, np.full(groups, 200), level) for kind in ("ratio", "gap"))
     assert (ratio.value < 0.8).mean() > 0.95
     assert (ratio.upper == 1).mean() > 0.93
@@ -84,7 +84,7 @@ def test_equal_groups_show_a_ratio_far_from_one_which_the_interval_still_holds(g
 
 def test_widened_shares_are_close_to_clopper_and_pearsons_and_never_narrower():
     share, *bounds = wilson(4, 50)
-    found = widened(np.array(share), bounds, 50_000, 100, Level(0.95, find_metric("recall")))
+    found = widened(np.array(share), bounds, 50_000, 100, IntervalMethod(0.95, find_metric("recall")))
     exact = stats.binomtest(4, 50).proportion_ci(1 - 0.05 / 100)
     assert found[0] <= exact.low < exact.high <= found[1]
     assert found == pytest.approx(exact, abs=0.015)

@@ -11,9 +11,8 @@ from sklearn.dummy import DummyClassifier
 import spark_eval as se
 from spark_eval.engine.summarize import summarize
 from spark_eval.evaluation.tabulate import tabulate
-from spark_eval.statistics.merge import merge
 from spark_eval.tasks.base.spec import Spec
-from tests.support import frame, with_settings
+from tests.support import frame, merged_as_periods, with_settings
 
 TIME_ZONE = "spark.sql.session.timeZone"
 
@@ -119,7 +118,7 @@ def test_r2_keeps_its_digits_far_from_zero(spark, offset):
     assert result.value("r2") == pytest.approx(expected, rel=1e-11)
     assert se.residuals(df, weight="w").first().r2 == pytest.approx(expected, rel=1e-9)
     parts = [summarize(df.where(f"g = {part}"), Spec("regression", weight="w")) for part in (0, 1)]
-    assert tabulate(merge(*parts)).value("r2") == pytest.approx(expected, rel=1e-11)
+    assert tabulate(merged_as_periods(*parts)).value("r2") == pytest.approx(expected, rel=1e-11)
 
 
 def test_times_of_day_in_text_are_no_dates(spark):

@@ -8,9 +8,8 @@ from scipy import stats
 from sklearn import metrics as sk
 
 import spark_eval as se
-from spark_eval.intervals.bounds import wilson
-from spark_eval.intervals.jackknife import standard_error
-from spark_eval.intervals.paired import holm
+from spark_eval.intervals.bounds import wilson_interval
+from spark_eval.intervals.jackknife import holm, standard_error
 from spark_eval.statistics.arrays import sum_of_others
 from tests.support import frame
 
@@ -174,7 +173,7 @@ def test_the_jackknife_of_a_mean_is_its_standard_error():
 @pytest.mark.parametrize(("hits", "trials"), [(0, 7), (3, 10), (50, 50)])
 def test_with_no_spread_to_go_by_the_interval_is_wilsons(hits, trials):
     share = np.array(hits / trials)
-    found = wilson(share, np.full(64, share), EVERY_BUCKET, np.array(trials), np.array(np.inf), 0.9)
+    found = wilson_interval(share, np.full(64, share), EVERY_BUCKET, np.array(trials), np.array(np.inf), 0.9)
     assert found == approx(np.array(stats.binomtest(hits, trials).proportion_ci(0.9, method="wilson")))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from spark_eval.evaluation.tabulate import tabulate
-from spark_eval.metrics.directions import merit, merit_bounds, rank_by_merit
+from spark_eval.metrics.directions import goodness, goodness_bounds, rank_by_goodness
 from spark_eval.tasks.base.spec import Spec
 from tests.evaluation import oracle
 from tests.statistics.built import TASKS, metrics_of_predictions, random_rows, statistics
@@ -34,10 +34,10 @@ def test_metrics_of_predictions_are_scikit_learns(task, seed):
 
 def test_values_that_are_the_same_share_the_better_rank():
     values = np.array([0.1 + 0.2, np.nan, 0.3, -0.1, np.inf, np.inf])
-    np.testing.assert_array_equal(rank_by_merit(merit(values, "higher")), [3, np.nan, 3, 5, 1, 1])
-    np.testing.assert_array_equal(rank_by_merit(merit(values, "zero")), [2, np.nan, 2, 1, 4, 4])
+    np.testing.assert_array_equal(rank_by_goodness(goodness(values, "higher")), [3, np.nan, 3, 5, 1, 1])
+    np.testing.assert_array_equal(rank_by_goodness(goodness(values, "zero")), [2, np.nan, 2, 1, 4, 4])
 
 
 def test_an_interval_around_zero_holds_the_best_value():
-    least, most = merit_bounds(np.array([-1.0, 2]), np.array([3.0, 5]), "zero")
+    least, most = goodness_bounds(np.array([-1.0, 2]), np.array([3.0, 5]), "zero")
     assert (least.tolist(), most.tolist()) == ([-3, -5], [0, -2])

@@ -10,12 +10,11 @@ import spark_eval as se
 from spark_eval.engine.summarize import summarize
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.metrics.registry import direction_of
-from spark_eval.statistics.merge import merge
 from spark_eval.statistics.ranks import KS, ROC_AUC, Ranks
 from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.task import task_named, task_names
 from tests.statistics.built import every_metric
-from tests.support import assert_same_evaluation, frame
+from tests.support import assert_same_evaluation, frame, merged_as_periods
 
 
 def table(task):
@@ -124,7 +123,7 @@ def test_merging_the_statistics_of_a_partition_gives_those_of_the_whole(spark, t
     spec = Spec(metrics=[*metrics, *custom], **keywords)
     values = [row[0] for row in df.selectExpr(part).distinct().collect()]
     assert len(values) == 3
-    merged = merge(*(summarize(df.where(f"{part} = {value}"), spec) for value in values))
+    merged = merged_as_periods(*(summarize(df.where(f"{part} = {value}"), spec) for value in values))
     assert_same_evaluation(tabulate(merged, custom), tabulate(summarize(df, spec), custom))
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import spark_eval as se
 from spark_eval.evaluation.schemas import GAINS
-from spark_eval.statistics.gains import SHARES_OVERALL
+from spark_eval.statistics.curves import SHARES_OVERALL
 from tests.decisions.built import place
 from tests.reporting.examples import (
     ODD_NAMES,

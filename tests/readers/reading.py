@@ -3,8 +3,8 @@
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.readers import read_table
-from spark_eval.readers.source import InputSource, Needs
+from spark_eval.readers.read_table import read_table
+from spark_eval.readers.request import InputSource, Needs
 
 
 def saved(folder, content, name="t.csv", encoding="utf-8"):

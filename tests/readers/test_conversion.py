@@ -6,9 +6,8 @@ import pytest
 
 from spark_eval import SparkEvalError
 from spark_eval.readers.options import Options
-from spark_eval.readers.request import RawTable, ReadRequest
-from spark_eval.readers.shaping import shaped
-from spark_eval.readers.source import InputSource, Needs
+from spark_eval.readers.request import InputSource, Needs, RawTable, ReadRequest
+from spark_eval.readers.shaping import with_needed_columns
 from tests.readers.reading import columns, read, refusal, saved
 from tests.support import frame
 
@@ -47,7 +46,7 @@ TIMES = {
 def converted(spark, cells, options=None, **needs):
     source = InputSource("t.csv", options=options or {})
     request = ReadRequest(spark, source, Needs(**needs), "input", Options(source.options, "input"))
-    df = shaped(request, RawTable(frame(spark, cells), untyped=True))
+    df = with_needed_columns(request, RawTable(frame(spark, cells), untyped=True))
     # The session's clock, whatever the zone of this machine.
     shown = [df[name].cast("timestamp_ntz") if kind == "timestamp" else name for name, kind in df.dtypes]
     return columns(df.select(*shown))

@@ -3,8 +3,8 @@ import traceback
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.readers import read_table
-from spark_eval.readers.source import InputSource, Needs, redact
+from spark_eval.readers.read_table import read_table
+from spark_eval.readers.request import InputSource, Needs, redact
 
 SECRET = "s3cr/et@+1"
 

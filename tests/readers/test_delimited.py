@@ -67,9 +67,9 @@ def test_any_text_survives_in_other_columns_even_beyond_the_head(spark, tmp_path
 
 def test_a_quoted_break_is_seen_even_where_both_halves_look_like_rows(spark, tmp_path):
     path = saved(tmp_path, "y,p,note\n" + FILLER + '0,0.1,"café\n0,0.2,b"\n', encoding="cp1252")
-    assert columns(read(spark, path, classes=["y"], texts=["note"]).where("y = 0"))["note"] == [
-        "café\n0,0.2,b"
-    ]
+    assert columns(
+        read(spark, path, {"encoding": "windows-1252"}, classes=["y"], texts=["note"]).where("y = 0")
+    )["note"] == ["café\n0,0.2,b"]
 
 
 @pytest.mark.parametrize(
@@ -129,21 +129,20 @@ def test_names_stay_text_and_a_repeated_one_matters_only_when_used(spark, tmp_pa
     assert "several columns named 'n'" in refusal(spark, path, texts=["n"])
 
 
-@pytest.mark.parametrize("encoding", ["utf-32-le", "utf-32-be"])
-def test_utf_32_is_read(spark, tmp_path, encoding):
-    path = saved(tmp_path, "\ufeffy,city\r\n1,Sœst €\r\n0,東京\r\n", encoding=encoding)
-    assert columns(read(spark, path, classes=["y"], texts=["city"])) == {
-        "y": [1, 0],
-        "city": ["Sœst €", "東京"],
-    }
-    unmarked = saved(tmp_path, "y,city\n1,a\n", "unmarked.csv", encoding)
-    assert "UTF-32 only with a byte-order mark" in refusal(spark, unmarked, classes=["y"])
+def test_utf_32_is_refused(spark, tmp_path):
+    path = saved(tmp_path, "y,city\r\n1,Sœst €\r\n0,東京\r\n", encoding="utf-32")
+    assert "not all UTF-8, UTF-16 or windows-1252. Save it as UTF-8" in refusal(spark, path, classes=["y"])
 
 
 @pytest.mark.parametrize("between", ["", FILLER], ids=["in the head", "beyond it"])
-def test_a_file_may_mix_utf_8_with_windows_1252(spark, tmp_path, between):
+def test_a_mixture_of_utf_8_and_windows_1252_is_refused(spark, tmp_path, between):
     path = saved(tmp_path, f"y,p,city\n0,0.5,Sœst €\n{between}".encode() + "0,0.5,Zürich\n".encode("cp1252"))
-    assert columns(read(spark, path, classes=["y"], texts=["city"]).where("y = 0"))["city"] == [
-        "Sœst €",
-        "Zürich",
-    ]
+    assert "set input.options.encoding to the one encoding" in refusal(
+        spark, path, classes=["y"], texts=["city"]
+    )
+
+
+def test_a_replacement_character_that_the_file_really_holds_is_text(spark, tmp_path):
+    assert columns(read(spark, saved(tmp_path, "y,city\n1,Z\ufffdrich\n"), texts=["city"])) == {
+        "city": ["Z\ufffdrich"]
+    }

@@ -10,7 +10,7 @@ import pytest
 
 from spark_eval import SparkEvalError
 from spark_eval.readers import columnar, read_table
-from spark_eval.readers.source import InputSource, Needs
+from spark_eval.readers.request import InputSource, Needs
 from tests.readers.reading import columns, read, refusal, saved
 from tests.support import frame, spark_jobs
 

@@ -1,7 +1,7 @@
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.readers.layout import find_delimiter, find_layout
+from spark_eval.readers.header import find_delimiter, find_layout
 from spark_eval.readers.options import Options
 
 

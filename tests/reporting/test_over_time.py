@@ -11,7 +11,7 @@ import spark_eval as se
 from benchmarks.simulated_periods import Day, simulated_periods
 from spark_eval.monitoring.charts import Timeline
 from spark_eval.monitoring.health import _constraint_plot
-from spark_eval.statistics.distributions import Distribution
+from spark_eval.statistics.sketches import Distribution
 from tests.monitoring.test_monitor import EMPTY, day, periods
 
 HOSTILE = "<script>$x$</script>"

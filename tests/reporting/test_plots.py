@@ -72,11 +72,11 @@ def test_a_constraint_is_plotted_at_its_worst_slice():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_the_front_is_the_points_that_none_dominates(seed):
-    room, merits = np.random.default_rng(seed).integers(0, 6, (2, 15)).astype(float)
-    points = set(zip(room, merits, strict=True))
+    room, goodness_values = np.random.default_rng(seed).integers(0, 6, (2, 15)).astype(float)
+    points = set(zip(room, goodness_values, strict=True))
     expected = {p for p in points if not any(q != p and q[0] >= p[0] and q[1] >= p[1] for q in points)}
-    room, merits = np.append(room, [np.nan, 9]), np.append(merits, [9, np.nan])
-    assert {(room[at], merits[at]) for at in pareto_front(room, merits)} == expected
+    room, goodness_values = np.append(room, [np.nan, 9]), np.append(goodness_values, [9, np.nan])
+    assert {(room[at], goodness_values[at]) for at in pareto_front(room, goodness_values)} == expected
 
 
 @pytest.mark.parametrize("kind", ["leaderboard", "constraints", "slices", "confusion", "roc", "gaps"])

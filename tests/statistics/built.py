@@ -8,10 +8,10 @@ import pyarrow as pa
 from scipy.special import xlog1py
 
 from spark_eval.statistics.cells import BUCKET, CellMerger
-from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
 from spark_eval.statistics.groups import DATASET, find_groups, values_column
 from spark_eval.statistics.manifest import ClassRules, Manifest, SliceColumn
 from spark_eval.statistics.measures import ROWS, Measure, Weight, squared
+from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics
 from spark_eval.tasks.base.task import task_named
 
 TASKS = ("binary", "multiclass", "regression")  # whose terms are of one label and one prediction

@@ -3,19 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from pytest import approx
 
 from spark_eval import SparkEvalError
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.statistics.arrays import distinct_combinations
-from spark_eval.statistics.data import ModelSettings
 from spark_eval.statistics.measures import Measure, Moments, Term
-from spark_eval.statistics.merge import merge
+from spark_eval.statistics.statistics import ModelSettings
 from spark_eval.statistics.sums import Sums
 from tests.statistics.built import TASKS, metrics_of_predictions, of_single_rows, random_rows, statistics
-from tests.support import assert_same_evaluation
+from tests.support import assert_same_evaluation, difference_between, merged_as_periods
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -32,8 +30,8 @@ def test_any_partition_in_any_order_and_nesting_gives_the_whole(task, seed):
     part[0] = -9
     first, *others = rng.permutation([of(own) for _, own in rows.groupby(part)])
     whole = tabulate(of(rows))
-    assert_same_evaluation(tabulate(merge(first, *others)), whole)
-    assert_same_evaluation(tabulate(merge(merge(*others), first)), whole)
+    assert_same_evaluation(tabulate(merged_as_periods(first, *others)), whole)
+    assert_same_evaluation(tabulate(merged_as_periods(merge(*others), first)), whole)
 
 
 def test_a_variance_survives_a_large_offset():
@@ -75,7 +73,9 @@ def test_unpaired_models_go_by_name_and_count_only_the_parts_that_have_them():
     late = ROWS[20:]
     first, second = binary(ROWS[:20], model_column="m"), binary(late, model_column="m")
     both = replace(second, models={"new": second.models["m"], "m": second.models["m"]})
-    result = tabulate(merge(replace(first, dropped={"a": 1}), replace(both, dropped={"a": 2, "b": 5})))
+    result = tabulate(
+        merged_as_periods(replace(first, dropped={"a": 1}), replace(both, dropped={"a": 2, "b": 5}))
+    )
     assert (result.settings.models, result.dropped) == (["m", "new"], {"a": 3, "b": 5})
     assert "different numbers of rows" in result.notes[0]
     for model, rows in (("m", ROWS), ("new", late)):
@@ -89,26 +89,27 @@ def test_unpaired_models_go_by_name_and_count_only_the_parts_that_have_them():
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (binary(seed=1), "different specs: seed is 0 in one and 1 in another"),
-        (statistics("binary", ["f1"], ROWS), "different specs: metrics is"),
+        (binary(seed=1), "The seed is 1 here, and 0 in the store."),
         (
             with_model(binary(), settings=ModelSettings(threshold=0.3)),
-            "model 'm': threshold is None in one and 0.3",
+            "threshold of model 'm' is 0.3 here, and None",
         ),
-        (binary(model="other"), "different models, since they would be compared on different rows"),
-        (with_model(binary(), measures=()), "measure different things of model 'm'"),
-        (with_model(binary(), ranks=pa.table({})), "need a sort, such as roc_auc, cannot be merged"),
-        (with_model(binary(), curves=pa.table({})), "Curves .* cannot be merged"),
     ],
-    ids=["seed", "metrics", "threshold", "models", "measures", "ranks", "curves"],
+    ids=["seed", "threshold"],
 )
-def test_unlike_statistics_are_refused(other, message):
-    with pytest.raises(SparkEvalError, match=message):
-        merge(binary(), other)
+def test_periods_that_measure_unlike_things_are_refused(other, message):
+    assert message in difference_between(binary(), other)
+
+
+def test_periods_may_differ_in_their_metrics_and_models():
+    others = [statistics("binary", ["f1"], ROWS), binary(model="other")]
+    assert [difference_between(binary(), other) for other in others] == [None, None]
+    merged = merged_as_periods(binary(), *others)
+    assert (set(merged.manifest.metrics), set(merged.models)) == ({"accuracy", "f1"}, {"m", "other"})
 
 
 def test_parts_that_are_binary_alone_but_not_together_are_refused():
     with pytest.raises(SparkEvalError, match="3 classes"):
-        tabulate(merge(binary(), binary(ROWS.assign(y=ROWS["y"] * 2 - 1))))
+        tabulate(merged_as_periods(binary(), binary(ROWS.assign(y=ROWS["y"] * 2 - 1))))
     with pytest.raises(SparkEvalError, match="a third class"):
-        tabulate(merge(binary(), replace(binary(ROWS[ROWS["y"] == 1]), predicted_classes=(7,))))
+        tabulate(merged_as_periods(binary(), replace(binary(ROWS[ROWS["y"] == 1]), predicted_classes=(7,))))

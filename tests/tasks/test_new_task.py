@@ -16,14 +16,13 @@ from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.metrics import registry, regression
 from spark_eval.metrics.directions import HIGHER, LOWER
 from spark_eval.statistics.measures import Term
-from spark_eval.statistics.merge import merge
 from spark_eval.statistics.ranks import MEDIAN, Ranks
 from spark_eval.statistics.sums import Sums
 from spark_eval.tasks.base import task as tasks
 from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.units import Units
 from tests.reporting.examples import parsed, section, text
-from tests.support import frame
+from tests.support import frame, merged_as_periods
 
 MISS = Term("basket_miss", "abs({gap})")
 CLOSE = Term("basket_is_close", "abs({gap}) <= 2", "count")
@@ -150,7 +149,7 @@ def test_it_is_stored_and_reported(spark, result, tmp_path, capsys):
 
 def test_its_statistics_merge(df, result):
     parts = [summarize(df.where(f"basket % 2 = {rest}"), Spec(**KEYWORDS)) for rest in (0, 1)]
-    merged = tabulate(merge(*parts))
+    merged = tabulate(merged_as_periods(*parts))
     assert merged.interval("basket_miss", "new") == approx(result.interval("basket_miss", "new"))
 
 

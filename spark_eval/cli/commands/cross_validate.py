@@ -21,7 +21,7 @@ from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
 from spark_eval.cross_validation.scoring import require_fittable
-from spark_eval.readers.source import Needs
+from spark_eval.readers.request import Needs
 from spark_eval.store.run import as_run
 
 _SECTION = "cross_validate"

@@ -20,7 +20,7 @@ from spark_eval.cli.config.sections import RunJob
 from spark_eval.cli.console import DONE, NO_WINNER, Console
 from spark_eval.cli.session import Session
 from spark_eval.decisions.selection.decision import SETTLED
-from spark_eval.readers.source import InputSource
+from spark_eval.readers.request import InputSource
 from spark_eval.spark.progress import stage
 from spark_eval.store import catalog
 from spark_eval.store.arrow_files import ArrowFiles

@@ -23,8 +23,8 @@ from spark_eval.cli.config.sections import EvaluateJob
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
-from spark_eval.readers import read_table
-from spark_eval.readers.source import InputSource, Needs
+from spark_eval.readers.read_table import read_table
+from spark_eval.readers.request import InputSource, Needs
 from spark_eval.spark.arrow import from_arrow
 from spark_eval.spark.sessions import in_callers_job_group
 

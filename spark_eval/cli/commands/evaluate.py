@@ -44,7 +44,7 @@ from spark_eval.error_analysis.losses import checked_metric
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.metrics.custom import Metric
 from spark_eval.metrics.grammar import parse_metric
-from spark_eval.readers.source import Needs
+from spark_eval.readers.request import Needs
 from spark_eval.store.run import Run, as_run
 from spark_eval.tasks.base.spec import Spec
 from spark_eval.tasks.base.task import task_named, units_of

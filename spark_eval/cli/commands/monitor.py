@@ -43,7 +43,7 @@ from spark_eval.monitoring.charts import MAX_PERIODS_DRAWN, Timeline
 from spark_eval.monitoring.constraint_monitor import needs_reference
 from spark_eval.monitoring.evaluate_periods import label_times
 from spark_eval.monitoring.tables import periods_overview
-from spark_eval.readers.source import Needs
+from spark_eval.readers.request import Needs
 from spark_eval.spark.columns import quoted
 from spark_eval.spark.progress import stage
 from spark_eval.spark.sessions import session_zone

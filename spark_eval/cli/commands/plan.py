@@ -19,7 +19,7 @@ from spark_eval.evaluation.goal import MAXIMIZE, MINIMIZE, Goal, baseline_needed
 from spark_eval.metrics.constraints import Constraint
 from spark_eval.metrics.custom import Metric
 from spark_eval.metrics.grammar import parse_constraint
-from spark_eval.metrics.registry import Definition, find_metric
+from spark_eval.metrics.registry import MetricDefinition, find_metric
 from spark_eval.monitoring.constraint_monitor import is_on_drift, is_on_metric
 from spark_eval.statistics.manifest import USUAL_CONFIDENCE
 from spark_eval.tasks.base.slices import Slice
@@ -66,7 +66,7 @@ class JobPlan:
         return keywords
 
     @property
-    def definitions(self) -> list[Definition]:
+    def definitions(self) -> list[MetricDefinition]:
         """Those of the metrics that were named, as opposed to the task's defaults."""
         named = [metric for metric in self.metrics if metric != DEFAULT_METRICS]
         return [self.task.metric(one) if isinstance(one, str) else one.definition() for one in named]

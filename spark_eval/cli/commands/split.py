@@ -19,7 +19,7 @@ from spark_eval.cli.config.sections import SplitJob, SplitOutputSection, SplitSe
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import DONE, Console
 from spark_eval.cli.session import Session
-from spark_eval.readers.source import Needs
+from spark_eval.readers.request import Needs
 from spark_eval.store.splits.folder import SplitFolder
 from spark_eval.store.splits.summary import summary_table
 from spark_eval.store.splits.writing import split_and_write

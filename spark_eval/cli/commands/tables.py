@@ -15,9 +15,9 @@ from spark_eval.cli.config.sections import EvaluateJob, InputSection, MonitorJob
 from spark_eval.cli.session import Session
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.metrics.custom import Metric
-from spark_eval.readers import read_table, require_working_filter
-from spark_eval.readers.names import matches
-from spark_eval.readers.source import Needs, redact
+from spark_eval.readers.header import matching_names
+from spark_eval.readers.read_table import read_table, require_working_filter
+from spark_eval.readers.request import Needs, redact
 from spark_eval.spark.columns import column, find_field, has_column, is_text
 from spark_eval.spark.progress import stage
 from spark_eval.statistics.manifest import cost_cells
@@ -45,7 +45,11 @@ def read_input(
     is_unsure = source.path is not None and source.format in (None, "parquet") and check_split()
     if optional:
         columns = raw_schema(session, section, name).names
-        absent = {n for n in optional if not (matches(n, columns) or matches(n.partition(".")[0], columns))}
+        absent = {
+            n
+            for n in optional
+            if not (matching_names(n, columns) or matching_names(n.partition(".")[0], columns))
+        }
         needs = without(needs, absent)
     rows = read_table(spark, source, needs, name)
     # The check is repeated only now, since the reader has a better error for a bad path. It is only a

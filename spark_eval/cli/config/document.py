@@ -15,7 +15,7 @@ from typing import Any
 import yaml
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.readers.encodings import decode_text, encoding_of
+from spark_eval.readers.encodings import detect_encoding
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -66,7 +66,9 @@ def parse_document(content: bytes, name: str) -> Document:
     if len(content) > MAX_BYTES:
         raise SparkEvalError(f"{name} is larger than {MAX_BYTES:,} bytes. Is it the data, not the config?")
     document = Document()
-    text = _without_tabs(decode_text(content, encoding_of(content)), name)
+    if (encoding := detect_encoding(content)) is None:
+        raise SparkEvalError(f"{name} is not text in UTF-8, UTF-16 or windows-1252. Save it as UTF-8.")
+    text = _without_tabs(content.decode(encoding).lstrip("\ufeff"), name)
     values = _parse(text, lambda line: f"{name}, line {line + 1}", document.origins)
     if not isinstance(values, dict):
         raise SparkEvalError(f"{name} must hold sections such as 'input:' and 'evaluate:', with their keys.")

@@ -25,7 +25,7 @@ from spark_eval.cli.config.fields import (
     optional,
     section_of_spec,
 )
-from spark_eval.readers.source import InputSource
+from spark_eval.readers.request import InputSource
 from spark_eval.store.writing import IfExists
 from spark_eval.tasks.base.spec import KEYWORDS
 

@@ -24,7 +24,7 @@ from spark_eval.decisions.user_tables import is_table, names_in, number_or_null,
 from spark_eval.evaluation.metric_values import EvaluatedDataset
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.metrics.constraints import Scope
-from spark_eval.metrics.directions import merit, merit_bounds
+from spark_eval.metrics.directions import goodness, goodness_bounds
 from spark_eval.metrics.grammar import parse_metric
 from spark_eval.metrics.registry import direction_of
 from spark_eval.spark.columns import is_spark_frame
@@ -152,10 +152,10 @@ def _gap(settings: DiagnosisSettings, points: Mapping[str, StageValue], previous
     The datasets are independent, so the widths of their intervals add in quadrature, on each side separately.
     """
     values, lower, upper = np.array([points[previous], points[stage]]).T
-    merits = merit(values, settings.direction)
-    least, most = merit_bounds(lower, upper, settings.direction)
-    down, up = merits - least, most - merits
-    gap = 0.0 if is_close(*merits) else merits[0] - merits[1]
+    goodness_values = goodness(values, settings.direction)
+    least, most = goodness_bounds(lower, upper, settings.direction)
+    down, up = goodness_values - least, most - goodness_values
+    gap = 0.0 if is_close(*goodness_values) else goodness_values[0] - goodness_values[1]
     return {
         "stage": stage,
         "gap": gap,

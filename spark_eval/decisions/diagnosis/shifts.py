@@ -15,7 +15,7 @@ from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import overall_rows
 from spark_eval.metrics.constraints import Scope
 from spark_eval.metrics.directions import HIGHER, ZERO
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.statistics.arrays import ratio, sum_of_others
 from spark_eval.statistics.counts import ClassCounts, CountsByClass
 from spark_eval.tasks.base.task import task_named
@@ -141,7 +141,7 @@ class DatasetPair:
         return -change if lower_is_worse else change, None
 
 
-def _metric_of_matrices(definition: Definition, matrices: np.ndarray, class_: int | None) -> np.ndarray:
+def _metric_of_matrices(definition: MetricDefinition, matrices: np.ndarray, class_: int | None) -> np.ndarray:
     """The metric of confusion matrices whose last two axes are the actual and the predicted class."""
     tp = np.diagonal(matrices, axis1=-2, axis2=-1)
     fn, fp = matrices.sum(axis=-1) - tp, matrices.sum(axis=-2) - tp

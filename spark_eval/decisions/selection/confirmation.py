@@ -141,7 +141,7 @@ def unconfirmed_lead(winner: str, baseline: str | None, objective: Objective, da
         return ""
     winner_row, baseline_row = models.index(winner), models.index(baseline)
     gain, least = (
-        objective.merits[winner_row] - objective.merits[baseline_row],
+        objective.goodness_values[winner_row] - objective.goodness_values[baseline_row],
         objective.gain_bounds(baseline_row)[0][winner_row],
     )
     if least > 0 or np.isnan(gain):

@@ -19,7 +19,7 @@ from spark_eval.decisions.selection.decision import Verdict
 from spark_eval.decisions.selection.ranking import Ranking
 from spark_eval.evaluation.metric_values import MetricSource, Objective
 from spark_eval.metrics.constraints import Constraint
-from spark_eval.metrics.directions import HIGHER, LOWER, merit, merit_bounds
+from spark_eval.metrics.directions import HIGHER, LOWER, goodness, goodness_bounds
 
 _NO_INTERVALS = "The result has no intervals. For a test, evaluate with confidence=0.95."
 _ADD_A_CONSTRAINT = "Add a constraint on a metric that says what is good enough"
@@ -116,8 +116,10 @@ class ShippingEvidence:
             objective.metric_values,
         )
         if tuned is None:  # No threshold of the baseline's was shown to qualify, so there is no paired test.
-            least, _ = merit_bounds(metric_values.lower[:, 0], metric_values.upper[:, 0], objective.direction)
-            is_beaten = least[self.winner] > merit(np.array(best), objective.direction)
+            least, _ = goodness_bounds(
+                metric_values.lower[:, 0], metric_values.upper[:, 0], objective.direction
+            )
+            is_beaten = least[self.winner] > goodness(np.array(best), objective.direction)
         else:
             least, _ = objective.gain_bounds(baseline)
             is_beaten = least[self.winner] > abs(best - tuned)

@@ -96,5 +96,5 @@ def _merits(result: Any, metric: str, dataset: Any) -> tuple[str, dict[str, floa
             f"It is not known whether a higher or a lower {metric!r} is better. "
             "Use a built-in metric's name, or evaluate it as an se.Metric with a direction."
         )
-    merits = Objective(source, scope, direction).merits.tolist()
-    return candidates.dataset, dict(zip(source.models, merits, strict=True))
+    goodness_values = Objective(source, scope, direction).goodness_values.tolist()
+    return candidates.dataset, dict(zip(source.models, goodness_values, strict=True))

@@ -12,7 +12,7 @@ from spark_eval.base.wording import format_distinct, format_interval, format_num
 from spark_eval.decisions.checks import ConstraintCheck
 from spark_eval.decisions.selection.decision import SELECTION, SelectionSettings
 from spark_eval.evaluation.metric_values import Objective
-from spark_eval.metrics.directions import rank_by_merit
+from spark_eval.metrics.directions import rank_by_goodness
 
 _MOST_NAMED = 6
 
@@ -29,7 +29,7 @@ class Ranking:
         self.feasible = np.all([~np.isnan(objective.values), *(check.passed for check in checks)], axis=0)
         has_failed = [check.failed for check in checks]
         self.undecided = ~np.any([self.feasible, np.isnan(objective.values), *has_failed], axis=0)
-        self.rank = rank_by_merit(np.where(self.feasible, objective.merits, np.nan))
+        self.rank = rank_by_goodness(np.where(self.feasible, objective.goodness_values, np.nan))
         feasible = np.flatnonzero(self.feasible).tolist()
         self.qualified = sorted(feasible, key=lambda model: (self.rank[model], model != self.baseline))
         self.winner = self._find_winner()
@@ -57,8 +57,10 @@ class Ranking:
         return [model for model in self._runners_up if least[model] <= 0 <= most[model]]
 
     def frame(self) -> pd.DataFrame:
-        merits = np.where(np.isnan(self.objective.merits), -np.inf, self.objective.merits)
-        rest = sorted(np.flatnonzero(~self.feasible).tolist(), key=lambda model: -merits[model])
+        goodness_values = np.where(
+            np.isnan(self.objective.goodness_values), -np.inf, self.objective.goodness_values
+        )
+        rest = sorted(np.flatnonzero(~self.feasible).tolist(), key=lambda model: -goodness_values[model])
         rest = [model for model in rest if model != self.winner]
         pareto = self._pareto()
         return SELECTION.from_rows(
@@ -135,8 +137,8 @@ class Ranking:
         return needed > 0 if is_at_minimum else bool(gain > needed)
 
     def _gain(self, model: int) -> float:
-        merits = self.objective.merits
-        return float(merits[model]) - float(merits[self.baseline])
+        goodness_values = self.objective.goodness_values
+        return float(goodness_values[model]) - float(goodness_values[self.baseline])
 
     @cached_property
     def _gain_bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -147,8 +149,10 @@ class Ranking:
         """For each model, whether no other is as good on the objective and every constraint, and better on
         one.
         """
-        merits = np.where(np.isnan(self.objective.merits), -np.inf, self.objective.merits)
-        points = np.column_stack([merits, *(check.worst_margin for check in self.checks)])
+        goodness_values = np.where(
+            np.isnan(self.objective.goodness_values), -np.inf, self.objective.goodness_values
+        )
+        points = np.column_stack([goodness_values, *(check.worst_margin for check in self.checks)])
         front = []
         for point, value in zip(points, self.objective.values, strict=True):
             equal = is_close(points, point)

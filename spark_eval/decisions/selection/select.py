@@ -176,7 +176,7 @@ def _build_selection(
     on_choice = join_words(
         f"It was chosen on {settings.dataset}." if is_held_back else cause, ranking.reason()
     )
-    unbounded = [f"'{check.constraint}'" for check in ranking.checks if check.rules != rules]
+    unbounded = [f"'{check.constraint}'" for check in ranking.checks if check.is_by_value]
     by_value = text_if(
         unbounded, f"No interval exists for {join_and(unbounded)}, so the value decides there."
     )
@@ -291,4 +291,4 @@ def _remarks(ranking: Ranking) -> list[str]:
 
 
 def _goes_by_size(source: MetricSource, metric: str) -> bool:
-    return isinstance(source, EvaluatedDataset) and source.result.settings.goes_by_size(metric)
+    return isinstance(source, EvaluatedDataset) and source.result.settings.depends_on_size(metric)

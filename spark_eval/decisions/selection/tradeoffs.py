@@ -9,7 +9,7 @@ import pandas as pd
 
 from spark_eval.evaluation.views.view import Leaderboard
 from spark_eval.metrics.constraints import Constraint
-from spark_eval.metrics.directions import merit
+from spark_eval.metrics.directions import goodness
 from spark_eval.metrics.grammar import parse_constraints
 from spark_eval.views import canvas
 from spark_eval.views.canvas import FAINT, MUTED, OTHER, LegendEntry, MplStyle
@@ -44,11 +44,13 @@ def constraints_chart(subject_to: list[str], checks: pd.DataFrame, leaderboard: 
     return figure
 
 
-def pareto_front(room: np.ndarray, merits: np.ndarray) -> list[int]:
+def pareto_front(room: np.ndarray, goodness_values: np.ndarray) -> list[int]:
     """The indices of the points that no other point dominates, from the most room to the least."""
     front: list[int] = []
-    for point in np.lexsort((-merits, -room)).tolist():
-        if np.isfinite(room[point] + merits[point]) and (not front or merits[point] > merits[front[-1]]):
+    for point in np.lexsort((-goodness_values, -room)).tolist():
+        if np.isfinite(room[point] + goodness_values[point]) and (
+            not front or goodness_values[point] > goodness_values[front[-1]]
+        ):
             front.append(point)
     return front
 
@@ -57,7 +59,7 @@ def _draw_tradeoff(axes: Axes, constraint: Constraint, rows: pd.DataFrame, leade
     # A relative bound differs by slice, so each value is plotted relative to its own bound.
     x = (rows["value"] - (rows["bound"] - constraint.number) * constraint.is_relative).to_numpy()
     y, styles = leaderboard.table["value"].to_numpy(), leaderboard.styles
-    front = pareto_front(constraint.margin_to(x, constraint.number), merit(y, leaderboard.direction))
+    front = pareto_front(constraint.margin_to(x, constraint.number), goodness(y, leaderboard.direction))
     axes.plot(x[front], y[front], drawstyle="steps-post", **_FRONT)
     for at, model in reversed(list(enumerate(leaderboard.models))):
         size = 10 if at == 0 and leaderboard.table["feasible"].iloc[0] else 7.5

@@ -21,7 +21,7 @@ from spark_eval.evaluation.views.overview import overall_in_order, overview_head
 from spark_eval.evaluation.views.slices import ranked_slices
 from spark_eval.evaluation.views.view import MAX_MODELS_SHOWN, EvaluationView, Leaderboard
 from spark_eval.metrics.constraints import Constraint
-from spark_eval.metrics.directions import HIGHER, LOWER, ZERO, merit
+from spark_eval.metrics.directions import HIGHER, LOWER, ZERO, goodness
 from spark_eval.metrics.grammar import parse_constraints
 from spark_eval.metrics.registry import direction_of
 from spark_eval.views.blocks import (
@@ -237,12 +237,12 @@ def cost_of_constraints(selection: Decision, view: EvaluationView) -> str:
     """A sentence on the best model that the constraints rule out, if it would have won."""
     leaderboard = view.leaderboard
     values, is_out = leaderboard.table["value"], ~leaderboard.table["feasible"].to_numpy()
-    merits = merit(values.to_numpy(), leaderboard.direction)
-    ahead = np.flatnonzero(is_out & (merits > merits[0]))
+    goodness_values = goodness(values.to_numpy(), leaderboard.direction)
+    ahead = np.flatnonzero(is_out & (goodness_values > goodness_values[0]))
     if not len(ahead):
         return ""
     undecided = selection.undecided
-    best, scale = ahead[merits[ahead].argmax()], NumberFormat.of(values)
+    best, scale = ahead[goodness_values[ahead].argmax()], NumberFormat.of(values)
     return (
         f"{leaderboard.models[best]} has a better {leaderboard.name} ({scale.number(values.iloc[best])}), "
         f"but is {'undecided' if leaderboard.models[best] in undecided else 'ruled out'}."

@@ -24,10 +24,10 @@ from spark_eval.engine.sorting.sorted_input import SortedInput, SortedWork
 from spark_eval.evaluation.differences import paired_test_with_notes
 from spark_eval.evaluation.estimator import Disagreement, Estimator
 from spark_eval.evaluation.metric_values import Differences, MetricValues
+from spark_eval.intervals.bounds import IntervalMethod, widened_difference
 from spark_eval.intervals.estimate import Estimate
-from spark_eval.intervals.paired import least_disagreements
-from spark_eval.intervals.spreads import Bounded
-from spark_eval.intervals.widening import Level, widened_difference
+from spark_eval.intervals.jackknife import least_disagreements
+from spark_eval.intervals.spreads import Intervals
 from spark_eval.metrics.constraints import Scope
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, Counts
@@ -244,7 +244,7 @@ class _CandidateMetrics:
             np.concatenate([self._by_group(getattr(estimate, name)) for estimate, _ in self._estimates])[
                 :, columns
             ]
-            for name in Bounded._fields
+            for name in Intervals._fields
         )
         rows = self._rows.sum(axis=1)[columns]
         return MetricValues(
@@ -299,11 +299,11 @@ class _CandidateMetrics:
         return self.candidates.estimator.rollup.total(ROWS)[: len(self.candidates.groups)]
 
     @property
-    def _level(self) -> Level:
+    def _level(self) -> IntervalMethod:
         setup = self.candidates.setup
         filled = int((self._rows[np.searchsorted(self.candidates.groups, setup.search.overall)] > 0).sum())
         definition = setup.metrics[self.placed.constraint.metric].definition
-        return Level(float(setup.manifest.confidence or 0), definition, filled)
+        return IntervalMethod(float(setup.manifest.confidence or 0), definition, filled)
 
     def _by_group(self, values: Array) -> Array:
         return values.reshape(-1, len(self.candidates.groups))

@@ -14,14 +14,13 @@ from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.evaluation.estimator import Estimator
 from spark_eval.evaluation.goal import MAXIMIZE, Goal
 from spark_eval.evaluation.slices import find_slicing, slice_name, slices_where
-from spark_eval.intervals.population import margin
+from spark_eval.intervals.population import row_total
 from spark_eval.intervals.spreads import spread_between
 from spark_eval.metrics.constraints import Constraint, Scope
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.blocks import group_blocks
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.groups import Groups
+from spark_eval.statistics.statistics import Statistics, group_blocks
 from spark_eval.tasks.base.classifier import ClassRollup
 from spark_eval.workers.threshold_search import PlacedConstraint, ThresholdMetric, ThresholdSearch
 
@@ -127,7 +126,7 @@ class SearchSetup:
         concerned[concerned] = slices_where(columns, self.groups.values[concerned], scope.where)
         return slicing, concerned
 
-    def _support(self, definition: Definition) -> Array:
+    def _support(self, definition: MetricDefinition) -> Array:
         """What min_support counts in each group.
 
         In long input the models may differ, and the largest counts.
@@ -137,5 +136,5 @@ class SearchSetup:
         support = np.zeros(len(self.groups))
         for block in self.blocks:
             populations = (one.rollup.of_groups(block).population(None) for one in estimators)
-            support[block] = np.max([margin(definition, own, kind)[:, 0] for own in populations], axis=0)
+            support[block] = np.max([row_total(definition, own, kind)[:, 0] for own in populations], axis=0)
         return support

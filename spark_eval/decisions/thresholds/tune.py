@@ -29,13 +29,13 @@ from spark_eval.engine.summarize import with_later_passes
 from spark_eval.evaluation.goal import Goal, GoalSettings
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.tabulate import tabulate, thresholds_of
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.spark.columns import Names
 from spark_eval.spark.fingerprints import require_same_rows
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.progress import with_progress
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.manifest import USUAL_CONFIDENCE
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.models import by_model
 from spark_eval.tasks.base.spec import (
     ClassLists,
@@ -310,7 +310,7 @@ def _spec_for(goal: Goal, spec: Spec) -> Spec:
     return replace(spec, metrics=metrics, slices=goal.with_slicings(spec.slicings))
 
 
-def _built_in(task: Task, name: str) -> Definition:
+def _built_in(task: Task, name: str) -> MetricDefinition:
     try:
         return task.metric(name)
     except SparkEvalError as error:

@@ -14,7 +14,7 @@ from spark_eval.engine.sorting.blocks import ScoreBlock, Steps, changes, summed_
 from spark_eval.engine.sorting.cut_sums import CutSet, Offers, area_of_steps, best_offers
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
-from spark_eval.statistics.cuts import Cut
+from spark_eval.statistics.ranks import Cut
 
 _REACH = 2.0  # of that stretch, to either side, in standard errors
 

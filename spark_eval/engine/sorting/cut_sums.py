@@ -13,7 +13,7 @@ import numpy as np
 from spark_eval.engine.sorting.blocks import Steps, changes
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
-from spark_eval.statistics.cuts import Cut
+from spark_eval.statistics.ranks import Cut
 
 _NOISE = 1e-9  # relative: a running sum of weights may end this far from their total
 
@@ -33,7 +33,7 @@ class Offers(NamedTuple):
     group: Array
     cut_set: Array
     cut: Array
-    merit: Array
+    goodness: Array
     score: Array
     fraction: Array  # of the step at that score which lies above the cut
     tp: Array
@@ -47,10 +47,10 @@ def offers_of(
     tables, named = [], [np.zeros(0, dtype=int)]
     for position, cut in enumerate(cut_set.cuts):
         if cut.kind == "area":
-            at, (merit, fraction, fp) = placed.starts, np.zeros((3, len(placed.starts)))
+            at, (goodness, fraction, fp) = placed.starts, np.zeros((3, len(placed.starts)))
             tp = _areas(cut, placed, totals)
         else:
-            at, merit, fraction = _best_steps(cut, placed, totals)
+            at, goodness, fraction = _best_steps(cut, placed, totals)
             tp = valued.tp[at] - (1 - fraction) * valued.positives[at]
             fp = valued.fp[at] - (1 - fraction) * valued.negatives[at]
             if cut.kind == "fpr":
@@ -58,14 +58,14 @@ def offers_of(
             named.append(at)
         numbers = np.full(len(at), number), np.full(len(at), position)
         tables.append(
-            np.column_stack(Offers(placed.group[at], *numbers, merit, placed.score[at], fraction, tp, fp))
+            np.column_stack(Offers(placed.group[at], *numbers, goodness, placed.score[at], fraction, tp, fp))
         )
     return np.concatenate(tables), np.concatenate(named)
 
 
 def best_offers(offers: Offers) -> Offers:
     """Of offers for one cut, each group's best. Among equals, the highest score wins."""
-    order = np.lexsort((-offers.score, -offers.merit, offers.group))
+    order = np.lexsort((-offers.score, -offers.goodness, offers.group))
     best = order[changes(offers.group[order])]
     return Offers(*(column[best] for column in offers))
 
@@ -82,12 +82,12 @@ def _best_steps(cut: Cut, placed: Steps, totals: Array) -> tuple[Array, Array, A
     if cut.kind == "recall":
         least = np.where(totals[:, POSITIVE] > 0, cut.at * totals[:, POSITIVE] * (1 - _NOISE), np.inf)
         at = np.flatnonzero((placed.tp >= _per_step(least, placed)) & (placed.positives > 0))
-        merit = placed.tp[at] / (placed.tp[at] + placed.fp[at])
+        goodness = placed.tp[at] / (placed.tp[at] + placed.fp[at])
         starts = np.flatnonzero(changes(placed.group[at]))
-        best = np.repeat(np.maximum.reduceat(merit, starts), np.diff(starts, append=len(at)))
-        at, merit = at[merit == best], merit[merit == best]
+        best = np.repeat(np.maximum.reduceat(goodness, starts), np.diff(starts, append=len(at)))
+        at, goodness = at[goodness == best], goodness[goodness == best]
         first = changes(placed.group[at])
-        return at[first], merit[first], np.ones(first.sum())
+        return at[first], goodness[first], np.ones(first.sum())
     if cut.kind == "fpr":
         meets = placed.fp <= _per_step(cut.at * totals[:, NEGATIVE] * (1 + _NOISE), placed)
     else:

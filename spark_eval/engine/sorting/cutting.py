@@ -12,10 +12,9 @@ from spark_eval.engine.sorting.cut_sums import CutSet, Offers, best_offers
 from spark_eval.engine.sorting.packing import Arrays
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import GROUP
-from spark_eval.statistics.cuts import Cut
-from spark_eval.statistics.gains import GAINS_COLUMNS
+from spark_eval.statistics.curves import GAINS_COLUMNS
 from spark_eval.statistics.measures import Term
-from spark_eval.statistics.ranks import Ranks
+from spark_eval.statistics.ranks import Cut, Ranks
 
 
 def cut_sets_of(terms: Mapping[int, Sequence[Term]], of_rows: int) -> tuple[CutSet, ...]:

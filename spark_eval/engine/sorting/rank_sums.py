@@ -20,7 +20,7 @@ from spark_eval.engine.sorting.packing import Arrays
 from spark_eval.metrics.losses import CALIBRATION_BINS, inner_bin_edges
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
-from spark_eval.statistics.gains import SHARES_OF_SLICES, SHARES_OVERALL
+from spark_eval.statistics.curves import SHARES_OF_SLICES, SHARES_OVERALL
 from spark_eval.statistics.measures import Term
 from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC
 

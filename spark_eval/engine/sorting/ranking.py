@@ -29,11 +29,10 @@ from spark_eval.engine.sorting.summarizing import rank_summary, require_small_su
 from spark_eval.metrics.losses import CALIBRATION_BINS
 from spark_eval.statistics.arrays import Array, distinct_combinations, ratio
 from spark_eval.statistics.curves import Curve
-from spark_eval.statistics.cuts import Cut
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import Term, Weight
-from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, Ranks, ranks_table
-from spark_eval.statistics.summaries import RankSummary
+from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, Cut, Ranks, ranks_table
+from spark_eval.statistics.sketches import RankSummary
 from spark_eval.tasks.base.curve_sets import SCORE_CURVES
 from spark_eval.tasks.base.task import task_named
 

@@ -15,10 +15,10 @@ from spark_eval.engine.sorting.packing import Arrays
 from spark_eval.engine.sorting.sorted_input import SortedInput
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import GROUP
-from spark_eval.statistics.cuts import rest_of
 from spark_eval.statistics.manifest import BUCKETS
 from spark_eval.statistics.measures import Weight
-from spark_eval.statistics.summaries import (
+from spark_eval.statistics.ranks import rest_of
+from spark_eval.statistics.sketches import (
     BIN,
     BY_BUCKET,
     BY_BUCKET_TYPE,

@@ -21,7 +21,7 @@ from spark_eval.evaluation.views.view import (
     EvaluationView,
     Leaderboard,
 )
-from spark_eval.metrics.directions import BETTER, NEITHER, ZERO, merit
+from spark_eval.metrics.directions import BETTER, NEITHER, ZERO, goodness
 from spark_eval.views import canvas
 from spark_eval.views.blocks import (
     Block,
@@ -214,9 +214,9 @@ def _ranked_column(
     head: str, rows: pd.DataFrame, models: list[str], direction: str, precise: bool = True
 ) -> TableColumn:
     """The values of these models, with the best of all models marked if it is among them."""
-    best = np.fmax.reduce(merit(rows["value"].to_numpy(), direction), initial=np.nan)
+    best = np.fmax.reduce(goodness(rows["value"].to_numpy(), direction), initial=np.nan)
     rows = rows.set_index("model").reindex(models)
-    is_best = is_close(merit(rows["value"].to_numpy(), direction), best) & (
+    is_best = is_close(goodness(rows["value"].to_numpy(), direction), best) & (
         len(rows) > 1 and direction != NEITHER
     )
     cells = zip(estimate_column(head, rows, precise=precise).cells, is_best, strict=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from spark_eval.base.errors import counted
@@ -15,8 +14,7 @@ from spark_eval.evaluation.tables import EvaluationTables
 from spark_eval.evaluation.views.page import notes_on_values
 from spark_eval.evaluation.views.slices import in_natural_order
 from spark_eval.evaluation.views.view import MAX_DATASETS_SHOWN, MAX_MODELS_SHOWN
-from spark_eval.intervals.estimate import FEW_CLUSTERS, HEAVY_TAILS
-from spark_eval.metrics.directions import NEITHER, merit
+from spark_eval.metrics.directions import NEITHER, goodness
 from spark_eval.tasks.base.task import task_named
 from spark_eval.views.blocks import (
     Block,
@@ -78,8 +76,9 @@ def overview_heading(result: EvaluationTables, rows: pd.DataFrame) -> str:
 
 def overview_notes(result: EvaluationTables, rows: pd.DataFrame) -> Notes:
     """Dropped rows, why a shown value is null or its interval unsound, and the result's own notes."""
-    is_unsound = [HEAVY_TAILS in (note or "") or FEW_CLUSTERS in (note or "") for note in rows["note"]]
-    noted = rows[rows["value"].isna() | np.array(is_unsound, dtype=bool)]
+    is_unsound = result._flag("heavy_tails", rows) | result._flag("few_clusters", rows)
+    lacks_interval = rows["lower"].isna() & bool(result.settings.cluster)
+    noted = rows[rows["value"].isna() | is_unsound | lacks_interval]
     dropped = dropped_rows(result.dropped, task_named(result.settings.task).unit[1])
     return Notes([*dropped, *notes_on_values(noted), *result.notes])
 
@@ -143,7 +142,7 @@ def _by_slice(result: EvaluationTables, dataset: str) -> Table | None:
         which = "lowest" if directions[metric] == NEITHER else "weakest"
         title += f": the {which} {_MAX_SLICES} of {len(slices):,}"
         slices = slices.iloc[
-            merit(slices["mean"].to_numpy(), directions[metric]).argsort(kind="stable")[:_MAX_SLICES]
+            goodness(slices["mean"].to_numpy(), directions[metric]).argsort(kind="stable")[:_MAX_SLICES]
         ]
         slices = in_natural_order(slices, result.settings)
     models = result.settings.models

@@ -12,12 +12,12 @@ from spark_eval.base.errors import counted
 from spark_eval.base.names import spelled_as
 from spark_eval.base.wording import join_and, join_words, text_if
 from spark_eval.evaluation.schemas import EvaluationSettings
-from spark_eval.evaluation.slice_tests import has_few_clusters, level_of
+from spark_eval.evaluation.slice_tests import level_of
 from spark_eval.evaluation.slices import find_slicing, is_overall
 from spark_eval.evaluation.tables import worst_slices_frame
 from spark_eval.evaluation.views.view import EvaluationView
-from spark_eval.intervals.widening import widened_difference
-from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER, merit, merit_bounds
+from spark_eval.intervals.bounds import widened_difference
+from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER, goodness, goodness_bounds
 from spark_eval.metrics.grammar import parse_constraints
 from spark_eval.views import canvas
 from spark_eval.views.blocks import (
@@ -65,7 +65,7 @@ def ranked_slices(view: EvaluationView) -> pd.DataFrame:
         untested=~np.isnan(order) & rows["lower"].isna(),
         baseline=_baseline_values(view, rows),
     )
-    return rows.iloc[np.lexsort((merit(rows["value"].to_numpy(), direction), order))]
+    return rows.iloc[np.lexsort((goodness(rows["value"].to_numpy(), direction), order))]
 
 
 def in_natural_order(rows: pd.DataFrame, settings: EvaluationSettings) -> pd.DataFrame:
@@ -93,8 +93,8 @@ def slices_behind_baseline(view: EvaluationView) -> pd.DataFrame:
         return rows.iloc[:0]
     lower, upper, sizes = (rows[name].to_numpy(dtype=float) for name in ("lower", "upper", "rows"))
     lower, upper = widened_difference(lower, upper, sizes, rows["lower"].count(), level)
-    good_end = merit_bounds(lower, upper, view.direction)[1]
-    is_worse = (good_end < 0) & ~has_few_clusters(measured)
+    good_end = goodness_bounds(lower, upper, view.direction)[1]
+    is_worse = (good_end < 0) & ~evaluation._flag("few_clusters", rows)
     return rows[is_worse].iloc[np.argsort(good_end[is_worse], kind="stable")]
 
 
@@ -206,7 +206,7 @@ def disparity_section(view: EvaluationView) -> Section | None:
     """The gaps between groups that a constraint bounds, or else those of the shown metric in small slicings."""
     evaluation, scope = view.evaluation, view.scope
     wanted = list(dict.fromkeys(_constrained_gaps(view)))[:_MAX_CONSTRAINED]
-    if not wanted and not evaluation.settings.goes_by_size(scope.metric):
+    if not wanted and not evaluation.settings.depends_on_size(scope.metric):
         rows = view.of_metric(evaluation.rows(scope.metric, view.model, view.dataset))
         sizes = rows["slice_columns"].value_counts(sort=False)
         small = [

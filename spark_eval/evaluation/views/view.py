@@ -20,7 +20,7 @@ from spark_eval.evaluation.metric_values import EvaluatedDataset
 from spark_eval.evaluation.slices import overall_rows
 from spark_eval.evaluation.tables import EvaluationTables
 from spark_eval.metrics.constraints import Scope
-from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER, merit
+from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER, goodness
 from spark_eval.metrics.grammar import parse_metric
 from spark_eval.tasks.base.task import Task, task_named
 from spark_eval.views import canvas
@@ -206,7 +206,7 @@ class EvaluationView:
         table = self.of_metric(self.scores).set_index("model")[["value", "lower", "upper"]]
         if self.chosen is None:
             table = table.reindex(settings.models).assign(feasible=True)
-            order = np.argsort(-merit(table["value"].to_numpy(), self.direction), kind="stable")
+            order = np.argsort(-goodness(table["value"].to_numpy(), self.direction), kind="stable")
             has_leader = bool(table["value"].notna().any())
             return Leaderboard(
                 self.metric_name, self.direction, table.iloc[order], settings.baseline, has_leader
@@ -231,7 +231,7 @@ class EvaluationView:
     @property
     def has_worse_slices(self) -> bool:
         """Whether it makes sense to call a slice worse than overall on the shown metric."""
-        return self.direction != NEITHER and not self.evaluation.settings.goes_by_size(self.scope.metric)
+        return self.direction != NEITHER and not self.evaluation.settings.depends_on_size(self.scope.metric)
 
     @cached_property
     def models_with_gains(self) -> list[str]:

@@ -15,12 +15,10 @@ from spark_eval.base.errors import SparkEvalError
 from spark_eval.evaluation.schemas import METRICS
 from spark_eval.monitoring.state import PeriodState, StoredMetric
 from spark_eval.spark.table_schema import TableSchema
-from spark_eval.statistics.data import ModelSettings, ModelStatistics, Statistics
-from spark_eval.statistics.distributions import Distribution, Distributions
 from spark_eval.statistics.manifest import ClassRules, Manifest, SliceColumn
 from spark_eval.statistics.measures import Measure, Term, Weight
-from spark_eval.statistics.row_sketches import RowSketch
-from spark_eval.statistics.summaries import RankSummary
+from spark_eval.statistics.sketches import Distribution, Distributions, RankSummary, RowSketch
+from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics
 from spark_eval.store.migrations import upgrade_period
 from spark_eval.store.periods.layout import PLAIN_TABLE
 from spark_eval.workers.packed_tables import pack_in_pieces, split_into_blocks, unpack

@@ -18,7 +18,7 @@ from spark_eval.store.layout import RECORDS, Attempt, newest_per_run
 from spark_eval.store.periods.layout import SETTINGS, month_folders, number_of, period_attempts
 from spark_eval.store.periods.period_record import period_from_record
 from spark_eval.store.periods.settings import calendar_of, stored_settings
-from spark_eval.store.reading import BadRecord, decoded, open_record, with_pieces
+from spark_eval.store.reading import BadRecord, decode_record, open_record, with_pieces
 
 # records per job: the driver gets little at a time, and Spark can list this many without a job
 _READ_AT_ONCE = 32
@@ -135,7 +135,7 @@ def _states(files: SparkFiles, numbers: dict[Attempt, int]) -> dict[Attempt, Per
 
     def state(attempt: Attempt) -> PeriodState:
         content = contents.get(attempt.path)
-        record = open_record(files, attempt) if content is None else decoded(files, attempt, content)
+        record = open_record(files, attempt) if content is None else decode_record(files, attempt, content)
         return period_from_record(with_pieces(files, attempt, record, record.pieces), numbers[attempt])
 
     return dict(zip(numbers, files.each(state, numbers), strict=True))

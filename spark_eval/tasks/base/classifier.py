@@ -13,14 +13,14 @@ import numpy as np
 from spark_eval.base.classes import Class, ClassSpace
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.names import look_alike_note
-from spark_eval.metrics.registry import Definition
+from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.spark.columns import literal
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import ClassCounts, Counts
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.manifest import ClassRules, Manifest, cost_cells
 from spark_eval.statistics.measures import EXTREMES, ROWS, Measure, Term, Weight, cost_weight
 from spark_eval.statistics.rollup import ConfusionCells, Rollup
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.class_fields import ClassFields
 from spark_eval.tasks.base.curve_sets import SCORE_CURVES
 from spark_eval.tasks.base.inputs import Fields
@@ -129,7 +129,7 @@ class Classifier(Task, ABC):
         }
 
     def suspicions(
-        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
+        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
     ) -> list[Suspicion]:
         manifest, space = statistics.manifest, statistics.manifest.classes.space
         found = [Suspicion(numeric_names_note(manifest.label, space))]
@@ -150,7 +150,7 @@ class Classifier(Task, ABC):
 
     @abstractmethod
     def suspicions_of_model(
-        self, name: str, rollup: Any, manifest: Manifest, metrics: Sequence[Definition]
+        self, name: str, rollup: Any, manifest: Manifest, metrics: Sequence[MetricDefinition]
     ) -> Iterable[str | None]:
         """`rollup` is of the task's `rollup_class`, and of the overall groups alone."""
 

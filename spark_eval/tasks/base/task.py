@@ -11,13 +11,12 @@ from pyspark.sql import DataFrame
 
 from spark_eval.base.classes import Class
 from spark_eval.base.errors import SparkEvalError, require_choice
-from spark_eval.metrics.hints import unknown_metric
-from spark_eval.metrics.registry import Definition, find_metric, names_in_sets
+from spark_eval.metrics.registry import MetricDefinition, find_metric, names_in_sets, unknown_metric
 from spark_eval.spark.frames import spark_frame
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.manifest import ClassRules
 from spark_eval.statistics.measures import Measure, Weight, field_names
 from spark_eval.statistics.rollup import Rollup
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.curve_sets import NO_CURVES, CurveSet
 from spark_eval.tasks.base.inputs import Fields, InputColumn, SourceColumns
 from spark_eval.tasks.base.models import Model
@@ -45,7 +44,7 @@ class TaskInputs:
     models: list[Model]
     spec: Spec  # as it applies to the units
     needs_probabilities: str | None  # a metric that was asked for by name and needs them
-    metrics: Sequence[Definition] = ()
+    metrics: Sequence[MetricDefinition] = ()
 
     @property
     def fields_read(self) -> list[str]:
@@ -132,7 +131,7 @@ class Task(ABC):
     def metric_names(self) -> list[str]:
         return names_in_sets(self.metric_sets)
 
-    def metric(self, name: str) -> Definition:
+    def metric(self, name: str) -> MetricDefinition:
         if definition := find_metric(name, self.metric_sets):
             return definition
         error = unknown_metric(f"{self.name} metric", name, self.metric_names)
@@ -238,7 +237,7 @@ class Task(ABC):
         return []
 
     def suspicions(
-        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
+        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
     ) -> list[Suspicion]:
         """Signs that the input was not what it was taken for. Each names its fix.
 

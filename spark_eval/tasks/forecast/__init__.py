@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.names import spelled_as
 from spark_eval.metrics.forecast import SCALED, UNSCALED
-from spark_eval.metrics.registry import FORECAST, REGRESSION, Definition
-from spark_eval.statistics.data import Statistics
+from spark_eval.metrics.registry import FORECAST, REGRESSION, MetricDefinition
 from spark_eval.statistics.measures import ROWS, Measure, Weight
 from spark_eval.statistics.rollup import Rollup
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.models import Model
 from spark_eval.tasks.base.roles import ColumnRoles
@@ -90,7 +90,7 @@ class Forecast(Regression):
         return [Measure(quantiles.CROSSED)]
 
     def suspicions(
-        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
+        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
     ) -> list[Suspicion]:
         return [
             Suspicion(f"{note} Check which column is which quantile.", model)

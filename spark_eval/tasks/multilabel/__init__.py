@@ -14,14 +14,14 @@ from spark_eval.base.classes import Class, ClassSpace
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.limits import MOST_CLASSES
 from spark_eval.base.names import look_alike_note
-from spark_eval.metrics.registry import AVERAGED, BY_CLASS, MULTILABEL, Definition
+from spark_eval.metrics.registry import AVERAGED, BY_CLASS, MULTILABEL, MetricDefinition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import COPY
 from spark_eval.statistics.counts import ClassCounts, Counts
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.manifest import ClassRules
 from spark_eval.statistics.measures import ROWS, Measure, Term, Weight
 from spark_eval.statistics.rollup import Rollup
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.class_columns import array_of
 from spark_eval.tasks.base.classifier import (
     SIZES,
@@ -78,7 +78,7 @@ class Multilabel(Task):
     has_lists = True
     can_be_fitted = False
 
-    def metric(self, name: str) -> Definition:
+    def metric(self, name: str) -> MetricDefinition:
         """A row has several classes, so a share of all classes may tell more than one trial."""
         found = super().metric(name)
         if found.needs is ClassCounts and found.interval == "share":
@@ -180,7 +180,7 @@ class Multilabel(Task):
         return {model: SetRollup.of(statistics, model, classes=classes) for model in statistics.models}
 
     def suspicions(
-        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
+        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
     ) -> list[Suspicion]:
         space = statistics.manifest.classes.space
         found = [

@@ -9,12 +9,12 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError, counted
-from spark_eval.metrics.registry import RANKING, Definition
+from spark_eval.metrics.registry import RANKING, MetricDefinition
 from spark_eval.metrics.top_k import kind_and_k
 from spark_eval.spark.columns import has_column
-from spark_eval.statistics.data import Statistics
 from spark_eval.statistics.measures import ROWS, Measure, Term, Weight
 from spark_eval.statistics.rollup import Rollup
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.base.inputs import Fields
 from spark_eval.tasks.base.roles import ColumnRoles
 from spark_eval.tasks.base.short_lists import MOST_MODELS_SPELLED
@@ -133,7 +133,7 @@ class TopK(Task):
         return statistics
 
     def suspicions(
-        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[Definition]
+        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
     ) -> list[Suspicion]:
         found = []
         if recurring := max(rollup.count(_RECURRING) for rollup in rollups.values()):

@@ -11,7 +11,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_curve
 
 import spark_eval as se
-from spark_eval.intervals.estimate import HEAVY_TAILS
 from spark_eval.store.run import run_from_record
 from tests.decisions.built import evaluation, value
 from tests.support import record_of
@@ -230,7 +229,7 @@ def test_the_report_says_what_test_did_and_did_not_confirm():
 
 @pytest.mark.parametrize(("bound", "verdict"), [(5.4, "not_enough_evidence"), (11, "ship")])
 def test_a_loss_with_heavy_tails_must_clear_its_bound_twice_over(bound, verdict):
-    rows = [value("m", "rmse", 5.0, interval=(4.7, 5.3), note=HEAVY_TAILS)]
+    rows = [value("m", "rmse", 5.0, interval=(4.7, 5.3), heavy_tails=True)]
     choice = se.select(
         evaluation(rows, task="regression", confidence=0.95), minimize="rmse", subject_to=f"rmse <= {bound}"
     )

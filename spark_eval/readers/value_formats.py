@@ -1,4 +1,4 @@
-"""How numbers, classes and times are spelled in text, as SQL that tells a value's form or converts it."""
+"""The formats in which numbers, classes and times appear as text, with SQL that recognizes and converts them."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ _ZONE = r"(?: ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?"
 _CLOCK = rf"(?:(?:T|,? +)\d{{1,2}}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:{_GAP}?(?i:[ap]m)|{_ZONE}))?"
 
 
-class Form(Enum):
-    """The candidate formats, as regular expressions. Of those tried, a value has the first that fits."""
+class Format(Enum):
+    """Each format is a regular expression. Among those that are tried, a value has the first that matches."""
 
     POINT = rf"(?!{_LEADING}\.\d{{3}}$)(?:{_DIGITS}\.{_DECIMALS}|[-+]?\d+\.{_EXPONENT})"
     WHOLE = rf"[-+]?{_WHOLE}"
@@ -83,33 +83,38 @@ class Form(Enum):
 
     @property
     def bit(self) -> int:
-        return 1 << list(Form).index(self)
+        return 1 << list(Format).index(self)
 
     def fits(self, text: str) -> str:
         fits = _matches(text, self.value)
-        return f"{fits} AND try_cast({text} AS TIMESTAMP) IS NOT NULL" if self is Form.ISO else fits
+        return f"{fits} AND try_cast({text} AS TIMESTAMP) IS NOT NULL" if self is Format.ISO else fits
 
 
-def _from_to(first: Form, last: Form) -> list[Form]:
-    return [form for form in Form if first.bit <= form.bit <= last.bit]
+def _from_to(first: Format, last: Format) -> list[Format]:
+    return [format_ for format_ in Format if first.bit <= format_.bit <= last.bit]
 
 
-NUMBER_FORMS = _from_to(Form.POINT, Form.POINT_GROUPS)
-NESTED_FORMS = _from_to(Form.LIST, Form.RECORDS)
-LISTED_CLASS_FORMS = _from_to(Form.ONE_TEXT, Form.ZEROS_AND_ONES)
-ID_FORMS = [*_from_to(Form.NO_IDS, Form.WHOLE_MAP), Form.MAP, Form.PAIRS, Form.IDS]
-CLASS_FORMS = [Form.WHOLE, *_from_to(Form.FLAG, Form.SHEET_ERROR)]
-TIME_FORMS = _from_to(Form.ISO, Form.MONTH_NAME)
+NUMBER_FORMATS = _from_to(Format.POINT, Format.POINT_GROUPS)
+NESTED_FORMATS = _from_to(Format.LIST, Format.RECORDS)
+LISTED_CLASS_FORMATS = _from_to(Format.ONE_TEXT, Format.ZEROS_AND_ONES)
+ID_FORMATS = [*_from_to(Format.NO_IDS, Format.WHOLE_MAP), Format.MAP, Format.PAIRS, Format.IDS]
+CLASS_FORMATS = [Format.WHOLE, *_from_to(Format.FLAG, Format.SHEET_ERROR)]
+TIME_FORMATS = _from_to(Format.ISO, Format.MONTH_NAME)
 
 
-def form_bit(text: str, forms: Iterable[Form]) -> str:
-    """SQL for the bit of a value's form, which is MISSING or OTHER if none of these fits; 0 for null."""
-    branches = " ".join(f"WHEN {form.fits(text)} THEN {form.bit}" for form in [*forms, Form.MISSING])
-    return f"(CASE WHEN {text} IS NULL THEN 0 {branches} ELSE {Form.OTHER.bit} END)"
+def format_bit(text: str, formats: Iterable[Format]) -> str:
+    """SQL for the bit of a value's format.
+
+    It is MISSING or OTHER if none of these matches, and 0 for null.
+    """
+    branches = " ".join(
+        f"WHEN {format_.fits(text)} THEN {format_.bit}" for format_ in [*formats, Format.MISSING]
+    )
+    return f"(CASE WHEN {text} IS NULL THEN 0 {branches} ELSE {Format.OTHER.bit} END)"
 
 
 def trimmed(value: str, null_value: str | None) -> str:
-    """The text without spaces around it, and null when nothing is left."""
+    """SQL for the text without surrounding spaces, and null if nothing is left."""
     # Trimming a set of characters is slow, and few values need it. Bytes compare without being decoded.
     start, end = f"CAST({value} AS BINARY)", f"substring(CAST({value} AS BINARY), -1)"
     is_bare = " AND ".join(f"{side} >= X'21' AND {side} < X'7F'" for side in (start, end))
@@ -117,36 +122,36 @@ def trimmed(value: str, null_value: str | None) -> str:
     return text if null_value is None else f"nullif({text}, {literal(null_value.strip())})"
 
 
-def number_sql(text: str, forms: set[Form], mark: str) -> str:
-    """Null for what is missing. Every other value has been seen to have one of `forms`."""
-    if forms - {Form.MISSING} == {Form.WHOLE}:
+def number_sql(text: str, formats: set[Format], mark: str) -> str:
+    """SQL for the number. Every value is known to be missing, which gives null, or to have one of `formats`."""
+    if formats - {Format.MISSING} == {Format.WHOLE}:
         return f"try_cast({text} AS BIGINT)"
     if mark == ",":
         text = f"replace(replace({text}, '.', ''), ',', '.')"
-    elif forms & {Form.COMMA_GROUPS, Form.COMMA_OR_GROUP}:
+    elif formats & {Format.COMMA_GROUPS, Format.COMMA_OR_GROUP}:
         text = f"replace({text}, ',', '')"
     plain = replace_sql(replace_sql(replace_sql(text, _GAP, ""), "\u2212", "-"), "%", "e-2")
     number = f"coalesce(try_cast({text} AS DOUBLE), try_cast({plain} AS DOUBLE))"
-    return f"nanvl({number}, NULL)" if Form.MISSING in forms else number
+    return f"nanvl({number}, NULL)" if Format.MISSING in formats else number
 
 
-def class_number_sql(text: str, forms: set[Form]) -> str:
-    if Form.FLAG in forms:
+def class_number_sql(text: str, formats: set[Format]) -> str:
+    if Format.FLAG in formats:
         text = _flags_as_numbers(text)
-    if Form.FRACTION in forms:
+    if Format.FRACTION in formats:
         return f"nanvl(try_cast(replace({text}, ',', '.') AS DOUBLE), NULL)"
-    if Form.WHOLE_WITH_ZEROS in forms:
+    if Format.WHOLE_WITH_ZEROS in formats:
         text = f"try_cast(replace({text}, ',', '.') AS DECIMAL(38, 18))"
     return f"try_cast({text} AS BIGINT)"
 
 
-def class_text_sql(text: str, forms: set[Form]) -> str:
-    """Text labels, among which TRUE, true, 1.0 and 1 still have one spelling."""
-    if Form.WHOLE_WITH_ZEROS in forms:
+def class_text_sql(text: str, formats: set[Format]) -> str:
+    """SQL for text labels, in which TRUE and true, or 1.0 and 1, still get one spelling."""
+    if Format.WHOLE_WITH_ZEROS in formats:
         text = replace_sql(text, rf"^(-?{_WHOLE})\.0+$", "$1")
-    if Form.FLAG not in forms:
+    if Format.FLAG not in formats:
         return text
-    if forms & {Form.WHOLE, Form.WHOLE_WITH_ZEROS}:
+    if formats & {Format.WHOLE, Format.WHOLE_WITH_ZEROS}:
         return _flags_as_numbers(text)
     return f"IF(lower({text}) IN ('true', 'false'), lower({text}), {text})"
 
@@ -155,13 +160,13 @@ def _flags_as_numbers(text: str) -> str:
     return f"CASE lower({text}) WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END"
 
 
-def time_sql(text: str, forms: set[Form], order: str, has_clock: bool) -> str:
-    """A timestamp, or a date if no value has a time of day. Null for a day that does not exist."""
+def time_sql(text: str, formats: set[Format], order: str, has_clock: bool) -> str:
+    """SQL for a timestamp, or for a date if no value has a time of day. A day that does not exist is null."""
     kind = "TIMESTAMP" if has_clock else "DATE"
-    if forms <= {Form.ISO, Form.MISSING}:
+    if formats <= {Format.ISO, Format.MISSING}:
         return f"try_cast({text} AS {kind})"
     iso = text
-    if Form.MONTH_NAME in forms:
+    if Format.MONTH_NAME in formats:
         name = f"lower(regexp_extract({text}, {literal(f'(?i)({_MONTHS})')}, 1))"
         month = f"CAST((instr('{_MONTHS}', {name}) + 3) DIV 4 AS STRING)"
         iso = replace_sql(iso, rf"^{_MONTH} (\d\d?),?", "$1 jan")
@@ -170,7 +175,7 @@ def time_sql(text: str, forms: set[Form], order: str, has_clock: bool) -> str:
     iso = replace_sql(iso, r"^(\d{4})[/.](\d\d?)[/.]", "$1-$2-")
     year_first = {"dmy": "$3~$2~$1", "mdy": "$3~$1~$2", "ymd": "$1~$2~$3"}[order]
     iso = replace_sql(iso, r"^(\d\d?)[-/.](\d\d?)[-/.](\d+)", year_first)
-    if forms & {Form.SHORT_YEAR, Form.MONTH_NAME}:
+    if formats & {Format.SHORT_YEAR, Format.MONTH_NAME}:
         iso = replace_sql(replace_sql(iso, r"^(69|[7-9]\d)~", "19$1~"), r"^(\d\d)~", "20$1~")
     iso = f"replace({iso}, '~', '-')"
     if kind == "DATE":

@@ -1,26 +1,64 @@
-"""Where the table is among the first rows of a CSV file or a sheet. No Spark here."""
+"""Finds the delimiter and the header among the first rows of a CSV file or a sheet, and matches column names."""
 
 from __future__ import annotations
 
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.readers.names import loose
 from spark_eval.readers.options import Options
+from spark_eval.spark.columns import name_folding
 
+_INVISIBLE = re.compile("[\ufeff\u200b\0]")
 CellsByLine = dict[int, list[str]]
 """Cells by line number."""
-
-TOTAL = r"(?i:(?:grand |sub)?totals?|sum|summe|gesamt(?:ergebnis)?|totale|totaal|total général):?"
+TOTALS_LABEL = r"(?i:(?:grand |sub)?totals?|sum|summe|gesamt(?:ergebnis)?|totale|totaal|total général):?"
 _DELIMITERS = ",;\t|"
 _NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*\s*")
 _QUOTED_WORDS = re.compile(r'"[^"\n]*"(?: "[^"\n]*")+\r?\n')  # the header of R's write.table
 _STAND_IN = "\x1f"
+
+
+def tidy_name(name: str) -> str:
+    return " ".join(_INVISIBLE.sub("", name).split())
+
+
+def loose_name(name: str) -> str:
+    """A name without its letter case, spaces and underscores."""
+    return re.sub("[ _]", "", tidy_name(unicodedata.normalize("NFKC", name)).casefold())
+
+
+def matching_names(name: str, names: Sequence[str]) -> list[str]:
+    """The `names` that `name` refers to: exactly, or ignoring case, or else ignoring spaces and underscores
+    too.
+    """
+    for form in (str, lambda text: tidy_name(text).casefold(), loose_name):
+        if found := [other for other in names if form(other) == form(name)]:
+            return found
+    return []
+
+
+def distinct_names(header: Iterable[str]) -> tuple[list[str], frozenset[str]]:
+    """A name for each column that Spark can tell from the others, and the set of names that were repeated."""
+    names = [tidy_name(cell) or f"_c{index}" for index, cell in enumerate(header)]
+    fold = name_folding(names)
+    taken = set(map(fold, names))
+    first: dict[str, str] = {}
+    repeated = set()
+    for index, name in enumerate(names):
+        if fold(name) not in first:
+            first[fold(name)] = name
+            continue
+        repeated.add(first[fold(name)])
+        while fold(names[index]) in taken:
+            names[index] += f"_{index}"
+        taken.add(fold(names[index]))
+    return names, frozenset(repeated)
 
 
 @dataclass(frozen=True)
@@ -34,7 +72,7 @@ class HeaderLayout:
 
 
 def find_delimiter(text: str, wanted: Sequence[str], options: Options) -> tuple[str, CellsByLine]:
-    """The delimiter that shows most of the wanted columns, and then gives the most even rows."""
+    """The delimiter that reveals most of the wanted columns. Ties go to the one with the most even rows."""
     declared = re.match(r'"?sep=(.)"?[,;\t]*\r?\n', text, re.IGNORECASE)
     given = options.delimiter or (declared and declared[1])
     candidates = [given] if given else [*_DELIMITERS, " "] if _QUOTED_WORDS.match(text) else _DELIMITERS
@@ -44,7 +82,7 @@ def find_delimiter(text: str, wanted: Sequence[str], options: Options) -> tuple[
         rows = [row for row in tables[delimiter].values() if not is_blank(row)]
         width, count = _usual_width(rows)
         # Decimal commas cut the rows of a semicolon file evenly too, but not its header.
-        return most_found(rows, wanted), width > 1, count == len(rows), count
+        return count_wanted_names(rows, wanted), width > 1, count == len(rows), count
 
     best = max(tables, key=fit)
     return best, tables[best]
@@ -93,7 +131,7 @@ def find_layout(rows: CellsByLine, wanted: Sequence[str], options: Options) -> H
 
 
 def with_row_names(layout: HeaderLayout, rows: CellsByLine, text: str, delimiter: str) -> HeaderLayout:
-    """R's write.table starts every row with a name of its own, for which the header has no cell."""
+    """Add a blank header cell for the row names that R's write.table puts at the start of each row."""
     below = [row for number, row in rows.items() if number > layout.line and not is_blank(row)]
     whole = below[:-1] or below  # The head may end within a row.
     if not (layout.line and whole) or any(len(row) != len(layout.header) + 1 for row in whole):
@@ -105,10 +143,10 @@ def with_row_names(layout: HeaderLayout, rows: CellsByLine, text: str, delimiter
     return replace(layout, header=["", *layout.header])
 
 
-def most_found(rows: Sequence[list[str]], wanted: Sequence[str]) -> int:
+def count_wanted_names(rows: Sequence[list[str]], wanted: Sequence[str]) -> int:
     """How many of the wanted names the best of these rows holds."""
-    names = {loose(name) for name in wanted}
-    return max((len(names.intersection(map(loose, row))) for row in rows), default=0) if names else 0
+    names = {loose_name(name) for name in wanted}
+    return max((len(names.intersection(map(loose_name, row))) for row in rows), default=0) if names else 0
 
 
 def is_blank(row: Sequence[str]) -> bool:
@@ -125,7 +163,7 @@ def _header_line(rows: CellsByLine, wanted: Sequence[str], options: Options) -> 
     width, _ = _usual_width([_without_blank_end(row) for row in rows.values()])
 
     def fit(line: int) -> tuple[int, bool]:
-        return most_found([rows[line]], wanted), len(_without_blank_end(rows[line])) >= width
+        return count_wanted_names([rows[line]], wanted), len(_without_blank_end(rows[line])) >= width
 
     first = next(iter(rows))
     best = max(rows, key=fit)
@@ -134,7 +172,8 @@ def _header_line(rows: CellsByLine, wanted: Sequence[str], options: Options) -> 
     for line, row in rows.items():
         if line < best and len(row) >= width > 1 and all(row[:width]) and any(map(_NUMBER.fullmatch, row)):
             if fit(best)[0] <= 1 < len(wanted):
-                return first  # A value that happens to equal a name. The missing column is the news.
+                # This is a value that happens to equal a name. The missing column is reported later.
+                return first
             raise SparkEvalError(
                 f"line {line} looks like data, but the header is on line {best}. Move the header to the "
                 f"top, or set {options.key('headerRow')} to {best} to skip what is above it."

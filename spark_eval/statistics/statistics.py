@@ -1,0 +1,161 @@
+"""`Statistics`: everything that is kept of the rows. It is plain data, and needs no Spark session."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spark_eval.base.classes import Class
+from spark_eval.statistics.arrays import Array, ranges
+from spark_eval.statistics.cells import GROUP, of_whole_rows, parts_of
+from spark_eval.statistics.groups import DATASET, SLICING
+from spark_eval.statistics.manifest import Manifest
+from spark_eval.statistics.measures import ROWS, Measure
+from spark_eval.statistics.sketches import RankSummary
+
+# in one array of a block, over all models; a metric needs about 30 such arrays at once
+_BLOCK_ENTRIES = 1_000_000
+_MIN_BLOCK_ENTRIES_PER_MODEL = 8_192  # with fewer, Python's own overhead dominates
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """How one model's columns were read."""
+
+    has_scores: bool = False
+    decides: bool = True  # whether it makes predictions, which a classifier with no threshold does not
+    threshold: float | None = None
+    classes: tuple[Class, ...] = ()  # the class of each score, if the user or the metadata names them
+    logits: bool = False
+    # it has the default threshold of 0.5, since its scores look like probabilities
+    cuts_at_a_half: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class ModelStatistics:
+    """`ranks`, `curves`, `gains` and `summary` come from later passes, if there are any."""
+
+    settings: ModelSettings
+    measures: tuple[Measure, ...]
+    cells: pa.Table  # GROUP, BUCKET, the task's cell keys, and each measure's columns
+    ranks: pa.Table | None = None
+    curves: pa.Table | None = None
+    gains: pa.Table | None = None
+    unlabelled: pa.Table | None = None  # for periods: like `cells`, for the rows whose label is null
+    summary: RankSummary | None = None
+    days: tuple[float, ...] | None = None  # of each dataset, if the model was there for only some of them
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    manifest: Manifest
+    groups: pa.Table  # as `Grouping.table`; the models' tables refer to its rows by number
+    models: dict[str, ModelStatistics]  # by name, in the order of the tables
+    dropped: dict[str, int] = field(default_factory=dict)  # rows left out, by cause
+    predicted_classes: tuple[Class, ...] = ()  # the predicted classes, if the prediction is not a cell key
+
+    @property
+    def overall(self) -> Array:
+        """The overall group of each dataset."""
+        return np.flatnonzero(self.groups[SLICING].to_numpy() == 0)
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(self.groups[DATASET].unique().to_pylist())
+
+
+def of_groups(statistics: Statistics, groups: Array) -> Statistics:
+    """The statistics of just these ascending groups, renumbered from 0.
+
+    A model with no row in them is left out.
+    """
+    count = len(statistics.groups)
+    if len(groups) == count:
+        return statistics
+    models = {name: model_of_groups(model, groups, count) for name, model in statistics.models.items()}
+    present = {
+        name: model for name, model in models.items() if len(model.cells) or model.unlabelled is not None
+    }
+    return replace(statistics, groups=statistics.groups.take(groups), models=present)
+
+
+def model_of_groups(model: ModelStatistics, groups: Array, of_all: int) -> ModelStatistics:
+    subset = with_tables(model, lambda table: _rows_of(table, groups))
+    ranks, unlabelled = model.ranks, subset.unlabelled
+    if ranks is not None:
+        classes = len(ranks) // of_all
+        ranks = ranks.take(ranges(groups * classes, (groups + 1) * classes))
+    return replace(
+        subset, ranks=ranks, unlabelled=unlabelled if unlabelled is not None and len(unlabelled) else None
+    )
+
+
+def with_tables(model: ModelStatistics, change: Callable[[pa.Table], pa.Table]) -> ModelStatistics:
+    """Apply `change` to each of a model's tables that is sorted by GROUP."""
+
+    def changed(table: pa.Table | None) -> pa.Table | None:
+        return None if table is None else change(table)
+
+    summary = model.summary
+    return replace(
+        model,
+        cells=change(model.cells),
+        unlabelled=changed(model.unlabelled),
+        curves=changed(model.curves),
+        gains=changed(model.gains),
+        summary=summary and summary._replace(knots=change(summary.knots), bins=changed(summary.bins)),
+    )
+
+
+def with_groups(table: pa.Table, groups: Array) -> pa.Table:
+    position = table.column_names.index(GROUP)
+    return table.set_column(position, GROUP, pa.array(groups, table.schema.field(position).type))
+
+
+def _rows_of(table: pa.Table, groups: Array) -> pa.Table:
+    """The rows of these groups, with the groups renumbered from 0."""
+    own = table[GROUP].to_numpy()
+    starts, ends = (np.searchsorted(own, groups.astype(own.dtype), side) for side in ("left", "right"))
+    are_neighbours = (starts[1:] == ends[:-1]).all()
+    rows = (
+        table.slice(starts[0], ends[-1] - starts[0]) if are_neighbours else table.take(ranges(starts, ends))
+    )
+    return with_groups(rows, np.repeat(np.arange(len(groups)), ends - starts))
+
+
+def group_blocks(statistics: Statistics, entries_of_group: int) -> list[Array]:
+    """Divide the groups into blocks, so that arrays by group, bucket and class stay small.
+
+    The first block has all the overall groups.
+    """
+    size = max(
+        1, max(_BLOCK_ENTRIES // len(statistics.models), _MIN_BLOCK_ENTRIES_PER_MODEL) // entries_of_group
+    )
+    is_slice = statistics.groups[SLICING].to_numpy() != 0
+    starts = range(max(size, len(statistics.overall)), len(is_slice), size)
+    return [np.sort(block) for block in np.split(np.argsort(is_slice, kind="stable"), starts)]
+
+
+class RowCounts(NamedTuple):
+    all: Array
+    labelled: Array
+
+
+def count_rows(statistics: Statistics, model: str) -> RowCounts:
+    """The number of rows, and of labelled rows, in each group."""
+
+    def by_group(cells: pa.Table | None) -> Array:
+        if cells is None:
+            return np.zeros(len(statistics.groups), dtype=np.int64)
+        (rows,), originals = parts_of(cells, Measure(ROWS)), of_whole_rows(cells)
+        return np.bincount(
+            cells[GROUP].to_numpy()[originals], rows[originals], len(statistics.groups)
+        ).astype(np.int64)
+
+    model_statistics = statistics.models[model]
+    labelled = by_group(model_statistics.cells)
+    return RowCounts(labelled + by_group(model_statistics.unlabelled), labelled)
