@@ -16,12 +16,11 @@ from scipy.special import expit, ndtr
 from sklearn import metrics as sk
 
 from benchmarks.sorting import one_block
-from spark_eval.engine.sorting import rank_sums
-from spark_eval.engine.sorting.ranking import finish, request_for
 from spark_eval.evaluation.differences import paired_test_with_notes
 from spark_eval.intervals.estimate import Estimate, estimate
 from spark_eval.intervals.population import Population
 from spark_eval.metrics.registry import MetricDefinition, find_metric
+from spark_eval.ranks.ranker import finish, request_for
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import Counts
 from spark_eval.statistics.manifest import BUCKETS
@@ -29,6 +28,7 @@ from spark_eval.statistics.measures import Term
 from spark_eval.statistics.metric_input import MetricInput
 from spark_eval.statistics.ranks import Cut, CutCounts, Ranks
 from spark_eval.statistics.sums import Sums
+from spark_eval.workers import rank_sums
 
 CONFIDENCE = 0.95
 BINARY = ["accuracy", "precision", "recall", "f1", "roc_auc", "average_precision", "log_loss"]

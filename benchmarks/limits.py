@@ -24,7 +24,7 @@ from sklearn.linear_model import LogisticRegression
 import spark_eval as se
 from benchmarks.harness import generated, ratio, session, timed, timed_in_turns
 from benchmarks.memory import peak_bytes, watch_workers
-from spark_eval.engine.sorting import score_ranges
+from spark_eval.ranks import score_ranges
 from spark_eval.store import catalog
 
 GB = 2**30

@@ -8,16 +8,15 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import types as T
 
+from spark_eval.columns.source import InputColumn
 from spark_eval.error_analysis.conditions import Condition, Rule
-from spark_eval.error_analysis.features import Feature, features_of
-from spark_eval.error_analysis.grid import binned
+from spark_eval.error_analysis.features import Feature, binned, features_of
+from spark_eval.error_analysis.find_slices import visible_fault
 from spark_eval.error_analysis.held_out import CandidateSums, verdicts
 from spark_eval.error_analysis.search import candidates
-from spark_eval.error_analysis.statements import visible_fault
-from spark_eval.error_analysis.strength import SampledLosses, Yardstick
+from spark_eval.error_analysis.strength import SampledLosses, SliceScorer
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.manifest import BUCKETS
-from spark_eval.tasks.base.inputs import InputColumn
 
 LEVELS = (2, 3, 5, 8, 12, 20, 50, 200)
 NUMBERS = 12
@@ -86,8 +85,11 @@ def searched(table: SimulatedTable, rng: np.random.Generator, depth: int = 3) ->
     cluster = units if table.is_clustered else None
     sample = SampledLosses(table.loss[seen], stands_for, stands_for, cluster, table.is_paired)
     proposed = candidates(features, sample, depth, MIN_SUPPORT, 15)
-    rules, companies = [one.rule for one in proposed], [(one.lenders, one.company) for one in proposed]
-    yardstick = Yardstick.of(sample, np.ones(len(seen), dtype=bool), 0)
+    rules, companies = (
+        [one.rule for one in proposed],
+        [(one.confounders, one.usual_overlap) for one in proposed],
+    )
+    yardstick = SliceScorer.of(sample, np.ones(len(seen), dtype=bool), 0)
     visible = visible_fault(yardstick, len(bucket), MIN_SUPPORT, int(units.max()) + 1)
     if not rules:
         return Found([], [], np.zeros((2, 0)), visible)
@@ -118,8 +120,8 @@ def sums_of(
 ) -> CandidateSums:
     bits = sum(inside * 2**at for at, inside in enumerate(members))
     cells = [
-        (2 * inside + ((bits & lenders) != company)) * (BUCKETS + 1) + bucket
-        for inside, (lenders, company) in zip(members, companies, strict=True)
+        (2 * inside + ((bits & confounders) != usual_overlap)) * (BUCKETS + 1) + bucket
+        for inside, (confounders, usual_overlap) in zip(members, companies, strict=True)
     ]
 
     def added(amounts: Array | None) -> Array:

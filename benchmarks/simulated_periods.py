@@ -13,11 +13,10 @@ import spark_eval as se
 from benchmarks.sorting import one_block
 from spark_eval.base.calendars import Calendar
 from spark_eval.engine.metric_choice import metrics_of
-from spark_eval.engine.sorting import rank_sums
-from spark_eval.engine.sorting.ranking import RankQuestion
-from spark_eval.engine.sorting.summarizing import rank_summary
 from spark_eval.monitoring.shared_settings import shared_settings_of_call
 from spark_eval.monitoring.state import PeriodState
+from spark_eval.ranks.ranker import RankNeeds
+from spark_eval.ranks.summaries import rank_summary
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import BUCKET, CellMerger
 from spark_eval.statistics.groups import DATASET, Grouping, find_groups, values_column
@@ -25,6 +24,7 @@ from spark_eval.statistics.manifest import ClassRules, Manifest, SliceColumn
 from spark_eval.statistics.measures import ROWS, Measure
 from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics
 from spark_eval.tasks.binary import FLAGGED
+from spark_eval.workers import rank_sums
 
 CALENDAR, SLICE, MODEL = Calendar("day", "UTC"), SliceColumn("g", is_number=True), "m"
 FIRST = CALENDAR.number_named("2024-06-01")
@@ -77,14 +77,14 @@ def _statistics(number: int, day: Day, manifest: Manifest) -> Statistics:
     has_label = day.label[grouping.rows] >= 0
     model = ModelStatistics(ModelSettings(has_scores=True, threshold=0.5), tuple(values), cells(has_label))
     model = replace(model, unlabelled=None if has_label.all() else cells(~has_label))
-    asked = RankQuestion.of(manifest, metrics_of(manifest), with_curves=False)
+    asked = RankNeeds.of(manifest, metrics_of(manifest), with_curves=False)
     if asked.terms and has_label.any():
         model = _with_ranks(model, asked, day, bucket, grouping)
     return Statistics(manifest, grouping.table, {MODEL: model})
 
 
 def _with_ranks(
-    model: ModelStatistics, asked: RankQuestion, day: Day, bucket: Array, grouping: Grouping
+    model: ModelStatistics, asked: RankNeeds, day: Day, bucket: Array, grouping: Grouping
 ) -> ModelStatistics:
     groups, of_rows, kept = len(grouping.table), grouping.groups.reshape(-1, len(day.label)), day.label >= 0
     request = asked.request(int(kept.sum()), 1)
@@ -93,7 +93,7 @@ def _with_ranks(
     if request.buckets > 1:
         parts = [rank_sums.with_jackknife(request, [part]) for part in parts]
     by_class = {0: rank_sums.joined(parts)}
-    found = asked.answer(request, by_class, groups, [None])
+    found = asked.results_of(request, by_class, groups, [None])
     return replace(
         model, ranks=found.ranks, gains=found.gains, summary=rank_summary(by_class, [None], [None])
     )

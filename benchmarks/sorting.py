@@ -6,17 +6,17 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from spark_eval.engine.sorting.blocks import ScoreBlock
-from spark_eval.engine.sorting.packing import Lookup, Packing, ScoreList, pieces_of, to_bytes
 from spark_eval.statistics.arrays import Array
+from spark_eval.workers.packing import GroupLookup, ScoreList, SortPlan, pieces_of, to_bytes
+from spark_eval.workers.score_blocks import ScoreBlock
 
 
 def one_block(columns: Mapping[str, Array], groups_by_slicing: Iterable[Array], groups: int) -> ScoreBlock:
     """`columns` are `score`, `label`, `bucket` and perhaps `weight`."""
     in_slicings = {f"group_{slicing}": own for slicing, own in enumerate(groups_by_slicing)}
     table = to_bytes(dict.fromkeys(("codes", "groups"), np.arange(groups)))
-    lookups = [Lookup(name, table) for name in in_slicings]
+    lookups = [GroupLookup(name, table) for name in in_slicings]
     weight = "weight" if "weight" in columns else None
-    packing = Packing([ScoreList("score")], groups, lookups, [weight], "label", with_buckets=True)
+    packing = SortPlan([ScoreList("score")], groups, lookups, [weight], "label", with_buckets=True)
     (pieces,) = pieces_of(packing, {**columns, **in_slicings})
     return ScoreBlock(packing, 0, 0, list(pieces.values()))

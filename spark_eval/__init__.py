@@ -40,6 +40,7 @@ from spark_eval.monitoring.evaluate_periods import evaluate_periods
 from spark_eval.monitoring.health import Health
 from spark_eval.monitoring.monitor import monitor
 from spark_eval.monitoring.periods import Periods
+from spark_eval.spec.slices import Slice
 from spark_eval.splits.audit.checks import audit_split
 from spark_eval.splits.audit.split_audit import SplitAudit
 from spark_eval.splits.random_splits import kfold, leave_one_out, split
@@ -51,7 +52,6 @@ from spark_eval.store.periods.writing import write_periods
 from spark_eval.store.reading import read_decision, read_history, read_results
 from spark_eval.store.run import Run
 from spark_eval.store.writing import check_destination, write_results
-from spark_eval.tasks.base.slices import Slice
 from spark_eval.version import __version__
 from spark_eval.views.report import report
 

@@ -7,7 +7,7 @@ import pytest
 
 import spark_eval as se
 from spark_eval.metrics import registry
-from spark_eval.tasks.base.task import task_named, task_names
+from spark_eval.tasks.task import task_named, task_names
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

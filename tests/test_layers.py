@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import spark_eval as se
-from spark_eval.tasks.base.task import task_names
+from spark_eval.tasks.task import task_names
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "spark_eval"
@@ -64,7 +64,7 @@ def test_no_modules_import_each_other_in_a_circle():
     order = graphlib.TopologicalSorter()
     for module, imported in OWN_IMPORTS - {DISPLAY_HOOK}:
         order.add(module, imported)
-    assert "spark_eval.engine.summarize" in order.static_order()  # which raises for a circle
+    assert "spark_eval.evaluation.summarize" in order.static_order()  # which raises for a circle
 
 
 @pytest.mark.parametrize("layer", ["statistics", "metrics", "intervals"])

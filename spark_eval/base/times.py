@@ -16,8 +16,6 @@ from spark_eval.base.values import is_finite_number
 MICROS_PER_HOUR = 3_600_000_000
 MICROS_PER_DAY = 24 * MICROS_PER_HOUR
 
-ZONE_IN_TEXT = ":[0-9.,]+ *(?![AaPp][Mm]$)[-+A-Za-z]"
-"""A pattern that finds an offset or a zone's name after a time of day."""
 
 _MICROS = {"microsecond": 1, "millisecond": 10**3, "second": 10**6, "minute": 60 * 10**6}
 _MICROS |= {"hour": MICROS_PER_HOUR, "day": MICROS_PER_DAY, "week": 7 * MICROS_PER_DAY}
@@ -64,12 +62,6 @@ def months_later(clock: dt.datetime, months: int) -> dt.datetime:
     if not dt.MINYEAR <= year <= dt.MAXYEAR:
         raise OverflowError("date value out of range")
     return clock.replace(year, month + 1, min(clock.day, calendar.monthrange(year, month + 1)[1]))
-
-
-def floor_sql(sql: str, divisor: int) -> str:
-    """SQL for floor division. `div` rounds toward zero, so times before 1970 are first shifted past it."""
-    shift = 10**17 // divisor
-    return f"(({sql} + {shift * divisor}L) div {divisor}L - {shift}L)"
 
 
 def parse_moment(value: Any, subject: str) -> dt.datetime:

@@ -16,7 +16,7 @@ from spark_eval.spark.columns import Names, column, find_field, is_spark_frame, 
 from spark_eval.spark.hashing import value_hash
 from spark_eval.spark.metadata import OVERSAMPLED, marked_columns
 from spark_eval.splits.leak_guards import require_stable_columns, synthetic_columns
-from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
+from spark_eval.splits.lookup import LOOKED_UP, with_lookup, with_sql
 from spark_eval.splits.random_splits import MOST_LEFT_OUT, kfold, leave_one_out
 from spark_eval.splits.strata import Bins, scalar_field
 
@@ -87,11 +87,11 @@ def folds_are_drawn(folds: Any) -> bool:
 
 
 def require_whole_clusters(folds: Folds, cluster: list[str], group: list[str]) -> None:
-    """Pairs are exempt, since folds by time rightly meet the same users again."""
+    """Refuse folds that divide a cluster. Pairs are exempt, since folds by time rightly meet a user again."""
     if not cluster or folds.pairs is not None or (group and set(group) <= set(cluster)):
         return
     by_cluster = folds.tested.groupBy(*map(column, cluster))
-    if split := by_cluster.agg(F.expr(f"min({FOLD}) < max({FOLD}) AS {FOUND}")).where(FOUND).count():
+    if split := by_cluster.agg(F.expr(f"min({FOLD}) < max({FOLD}) AS {LOOKED_UP}")).where(LOOKED_UP).count():
         raise SparkEvalError(
             f"{counted(split, 'cluster')} of {listing(cluster)} are in several folds, so a model would be "
             "tested on clusters that it was fitted on. Draw the folds with group= set to those columns, or "
@@ -143,8 +143,11 @@ def _from_column(df: DataFrame, name: str, leaves_one_out: bool = False) -> Fold
         )
     index = quoted(field.name)
     if names != [str(fold) for fold in range(len(names))]:
-        df, index = with_lookup(df, hashed, np.array(hashes), np.arange(len(names))[:, None]), f"{FOUND}[0]"
-    tested = with_sql(df, {FOLD: f"CAST({index} AS INT)"}).drop(FOUND)
+        df, index = (
+            with_lookup(df, hashed, np.array(hashes), np.arange(len(names))[:, None]),
+            f"{LOOKED_UP}[0]",
+        )
+    tested = with_sql(df, {FOLD: f"CAST({index} AS INT)"}).drop(LOOKED_UP)
     return Folds(field.name, names, sizes, tested, leaves_one_out=leaves_one_out or max(sizes) == 1)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
-from spark_eval.cross_validation.fitting import run_all
+from spark_eval.cross_validation.estimators import run_all
 from spark_eval.cross_validation.folds import FOLD, Folds, require_few_folds, union
 from spark_eval.cross_validation.scikit import ScikitModel
 from spark_eval.cross_validation.spark_ml import SparkModel

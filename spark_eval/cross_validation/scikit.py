@@ -18,10 +18,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.cross_validation.fitting import failed_fit, prediction_column, score_column
+from spark_eval.cross_validation.estimators import Target, failed_fit, prediction_column, score_column
 from spark_eval.cross_validation.folds import FOLD, Folds
-from spark_eval.cross_validation.scikit_task import NOT_TESTED, SCHEMA, FitTask
-from spark_eval.cross_validation.target import Target
 from spark_eval.spark.columns import Names, column, quoted, wrong_type
 from spark_eval.spark.exceptions import explaining_size_limits
 from spark_eval.spark.fingerprints import changed_table
@@ -29,6 +27,7 @@ from spark_eval.spark.hashing import value_hash
 from spark_eval.spark.sessions import ship_worker_code
 from spark_eval.splits.features import feature_fields, is_packed, unpacked
 from spark_eval.splits.lookup import local_table, with_sql
+from spark_eval.workers.scikit_fit import NOT_TESTED, SCHEMA, FitTask
 
 MOST_ROWS = 1_000_000
 MOST_VALUES = 50_000_000  # rows times features, held by a task
@@ -75,7 +74,9 @@ class Inputs:
 
     @property
     def id_sql(self) -> str:
-        """Rows of equal features in one fold get one prediction, so this can stand in for a key."""
+        """SQL for an id that joins a prediction to its rows: equal features in one fold get the same
+        prediction.
+        """
         features = [(quoted(field.name), field.dataType) for field in self.features]
         return value_hash([(FOLD, T.IntegerType()), *features], 0)
 
@@ -174,7 +175,9 @@ def _plain(field: T.StructField) -> Any:
 
 
 def _as_table(like: DataFrame, ids: np.ndarray, outputs: np.ndarray) -> DataFrame:
-    """Sent in chunks and unpacked by Spark, which handles a local table of many rows slowly."""
+    """The outputs as a Spark table. They are sent in chunks, since Spark is slow on a local table of many
+    rows.
+    """
     chunks = np.append(np.arange(0, len(ids), _ROWS_PER_CHUNK), len(ids)).astype(np.int32)
     rows = pa.ListArray.from_arrays(
         np.arange(0, outputs.size + 1, outputs.shape[1], dtype=np.int32), outputs.ravel()

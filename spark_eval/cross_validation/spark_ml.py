@@ -10,8 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.cross_validation.fitting import failed_fit, prediction_column, score_column
-from spark_eval.cross_validation.target import Target
+from spark_eval.cross_validation.estimators import Target, failed_fit, prediction_column, score_column
 from spark_eval.spark.columns import Names, column, find_field, has_column, is_vector, literal, quoted
 from spark_eval.spark.exceptions import root_cause
 from spark_eval.spark.metadata import names_in_metadata

@@ -1,14 +1,27 @@
-"""The Spark aggregates that give a measure, and the measure's parts from their results."""
+"""The SQL aggregates that compute a measure, and how their results become arrays."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
+from pyspark.sql import DataFrame
 
+from spark_eval.columns.source import Fields
 from spark_eval.spark.columns import literal
-from spark_eval.statistics.measures import COMBINATIONS, EXTREMES, ROWS, MeasureParts, Rule, Term
-from spark_eval.tasks.base.inputs import Fields
+from spark_eval.statistics.measures import (
+    COMBINATIONS,
+    EXTREMES,
+    POOL_MEAN,
+    POOL_ROWS,
+    POOL_WEIGHT,
+    ROWS,
+    MeasureParts,
+    Rule,
+    Term,
+)
 
 COUNT = "count(1)"
 
@@ -18,7 +31,7 @@ def total_sql(weight: str | None) -> str:
 
 
 def aggregates_of(term: Term, fields: Fields, weight: str | None, centre: float = 0.0) -> list[str]:
-    """`weight` is SQL too. None counts every row once."""
+    """The SQL aggregates for one term. `weight` is SQL too, and None counts every row once."""
     if term == ROWS:
         return [total_sql(weight)]
     sql = term.of_model(fields)
@@ -51,7 +64,7 @@ def aggregates_of(term: Term, fields: Fields, weight: str | None, centre: float 
 
 
 def as_parts(term: Term, columns: Sequence[pa.ChunkedArray]) -> MeasureParts:
-    """From the results of `aggregates_of`, which are null where no row has weight."""
+    """Convert the results of `aggregates_of`, which are null where no row has weight, to NumPy."""
     if term.rule == "bits":
         return (columns[0].to_numpy(),)
     rules: list[Rule] = ["sum", "sum", "sum", *EXTREMES] if term.rule == "moments" else [term.rule]
@@ -59,3 +72,33 @@ def as_parts(term: Term, columns: Sequence[pa.ChunkedArray]) -> MeasureParts:
         column.cast(pa.float64(), safe=False).fill_null(COMBINATIONS[rule][1]).to_numpy()
         for column, rule in zip(columns, rules, strict=True)
     )
+
+
+_WINDOW = "{window}"
+
+
+def without_window_values(term: Term, fields: Fields, weight: str | None) -> tuple[Term, dict[str, str]]:
+    """Replace a pooled term's totals with column names, and return those columns' SQL too.
+
+    A pooled term, such as that of mase, reads totals over the rows that share a series, model, dataset and
+    slice.
+    """
+    if not term.is_pooled:
+        return term, {}
+    counted = "1D" if weight is None else f"IF({weight} > 0, {weight}, NULL)"
+    values = {POOL_ROWS: f"count({counted}) OVER {_WINDOW}", POOL_WEIGHT: f"sum({counted}) OVER {_WINDOW}"}
+    if term.pooled is not None:
+        own = Term(term.name, term.pooled).of_model(fields)
+        values[POOL_MEAN] = f"sum({counted} * {own}) OVER {_WINDOW} / {values[POOL_WEIGHT]}"
+    sql, columns = term.sql, {}
+    for word, value in values.items():
+        if word in sql:
+            name = f"pool_{hashlib.sha256(value.encode()).hexdigest()[:16]}"
+            sql, columns[name] = sql.replace(word, name), value
+    return replace(term, sql=sql, pooled=None), columns
+
+
+def with_window_values(df: DataFrame, columns: Mapping[str, str], shared: Sequence[str]) -> DataFrame:
+    """Add the columns that `without_window_values` named, as windows over the `shared` columns."""
+    window = f"(PARTITION BY {', '.join(shared)})"
+    return df.selectExpr("*", *(f"{sql.replace(_WINDOW, window)} AS {name}" for name, sql in columns.items()))

@@ -12,17 +12,17 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.engine.plan import Plan, further_columns
+from spark_eval.engine.plan import Plan, extra_columns
 from spark_eval.engine.rows import Rows
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.spark.columns import is_column, is_number
 from spark_eval.spark.exceptions import SPARK_ERRORS, is_about_a_value, root_cause
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.measures import field_names
-from spark_eval.tasks.base.spec import Spec
 
 
 def with_custom_terms(plan: Plan) -> Rows:
-    """The plan's rows, with a field for each such metric."""
+    """The plan's rows, with a field for each custom per-row metric."""
     rows = plan.rows
     custom = [metric.definition for metric in plan.metrics if metric.definition.per_row]
     if not custom:
@@ -31,10 +31,10 @@ def with_custom_terms(plan: Plan) -> Rows:
     fields, df = [dict(own) for own in rows.fields], rows.df
     for definition in custom:
         (name,) = field_names(definition.terms[0])
-        added, further = [], further_columns(plan.inputs.source, definition)
+        added, further = [], extra_columns(plan.inputs.source, definition)
         for model, (own, predicted) in enumerate(zip(fields, arguments.predictions, strict=True)):
             second = own["score"] if definition.reads == "scores" else predicted
-            added.append(_applied(definition, arguments.label, second, further).alias(f"{name}_{model}"))
+            added.append(_call_per_row(definition, arguments.label, second, further).alias(f"{name}_{model}"))
             own[name] = f"double({name}_{model})"
         df = _with_numbers(df, added, definition.name)
     manifest = replace(rows.manifest, negative_class_of_per_row=arguments.negative_class)
@@ -42,8 +42,8 @@ def with_custom_terms(plan: Plan) -> Rows:
 
 
 @contextmanager
-def blaming_user_columns(spec: Spec) -> Iterator[None]:
-    """A user's own Column may fail on some row, as a division by zero does in ANSI mode."""
+def explaining_user_sql_errors(spec: Spec) -> Iterator[None]:
+    """Turn Spark's failure on a row, such as a division by zero, into an error that names the user's SQL."""
     weights = [*spec.weight.values()] if isinstance(spec.weight, Mapping) else [spec.weight]
     weights += [metric.weight for metric in spec.custom_metrics]
     suspects = [f"per_row of metric {one.name!r}" for one in spec.custom_metrics if one.per_row is not None]
@@ -60,7 +60,9 @@ def blaming_user_columns(spec: Spec) -> Iterator[None]:
         ) from None
 
 
-def _applied(definition: MetricDefinition, label: str, second: str, further: Mapping[str, str]) -> Column:
+def _call_per_row(
+    definition: MetricDefinition, label: str, second: str, further: Mapping[str, str]
+) -> Column:
     assert definition.per_row is not None
     keywords = {name: F.expr(sql) for name, sql in further.items()}
     try:
@@ -72,7 +74,7 @@ def _applied(definition: MetricDefinition, label: str, second: str, further: Map
         ) from error
     if not is_column(value):
         raise SparkEvalError(f"per_row of metric {definition.name!r} must return a Column, not {value!r}.")
-    return F.when(F.expr("fault = 0"), value)
+    return F.when(F.expr("failed_check = 0"), value)
 
 
 def _with_numbers(df: DataFrame, columns: list[Column], metric: str) -> DataFrame:

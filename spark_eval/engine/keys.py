@@ -12,19 +12,22 @@ from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.stages import STAGE_NAMES
-from spark_eval.engine.group_names import dataset_text
+from spark_eval.columns.source import SourceColumns
 from spark_eval.engine.period_columns import PERIOD
+from spark_eval.engine.rows import dataset_text
 from spark_eval.spark.columns import find_field, has_column, literal
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.text_columns import collated, collation_of, collation_of_key
-from spark_eval.tasks.base.inputs import SourceColumns
-from spark_eval.tasks.base.units import Units
+from spark_eval.tasks.traits import Units
 
 MOST_SUSPECTS = 1_000
 
 
 def check_keys(units: Units) -> tuple[tuple[str, ...], ...]:
-    """Gives the pairs of datasets that share keys. Its own narrow pass spares the others a shuffle."""
+    """Refuse null and repeated keys, and return the pairs of datasets that share keys.
+
+    This is a narrow pass of its own, so that the main pass needs no shuffle by key.
+    """
     df, spec = units.df if units.keyed is None else units.keyed, units.spec
     collations: list[str | None] = [None] * len(spec.keys)
     if spec.truth is not None:
@@ -87,7 +90,7 @@ class _KeyedRows(NamedTuple):
         return cls(source.select(), parts, is_null, parts[whole[-1]] if whole else None, not any(collations))
 
     def suspects(self) -> DataFrame | None:
-        """Rows among which are all whose key is null or repeats. None if there is surely no such key."""
+        """Rows that include all whose key is null or repeats. None if there is certainly no such key."""
         if self.number is not None:
             return None if _are_unique(self.df, self.parts, self.is_null, self.number) else self.df
         if not self.can_be_hashed:
@@ -107,7 +110,7 @@ def _require_unique(
     table: str,
     advice: str,
 ) -> None:
-    """Where rows are matched up by their keys, `collations` say which keys match."""
+    """Raise if a key is null, or repeats within the `scope` columns. `collations` say which keys are equal."""
     keyed = _KeyedRows.of(df, keys, collations, scope)
     rows, parts, is_null = keyed.suspects(), keyed.parts, keyed.is_null
     if rows is None:
@@ -129,7 +132,7 @@ def _require_unique(
 
 
 def _are_unique(df: DataFrame, parts: Sequence[str], is_null: str, number: str) -> bool:
-    """One part is a whole number. 64 neighbours share a group, a bit each, so running ids shuffle little."""
+    """Check a key that has an integer column with a bitmap: 64 consecutive ids share one shuffled row."""
     others = [part for part in dict.fromkeys(parts) if part != number]
     bits = f"bit_or(IF({is_null}, 0L, shiftleft(1L, int({number} & 63))))"
     groups = df.groupBy(F.expr(f"shiftright(bigint({number}), 6)"), *others)
@@ -141,7 +144,7 @@ def _hash_sql(parts: Sequence[str]) -> str:
 
 
 def _repeated_hashes(df: DataFrame, hashed: str) -> list[Any]:
-    """With None if a key is null. Among billions of keys a few hashes meet by chance, so none is proof."""
+    """The hashes that occur twice, and None if a key is null. Hashes can collide, so this is no proof."""
     # Shuffled first, since counting before the shuffle would merge nothing.
     counts = df.selectExpr(f"{hashed} AS hash").repartition("hash").groupBy("hash").count()
     suspects = counts.where("count > 1 OR hash IS NULL").select("hash")

@@ -1,4 +1,4 @@
-"""The main pass: every statistic that merges, and what later passes need to find the same rows again."""
+"""The main pass: one scan for all counts and sums, and for what later passes need to find the same rows."""
 
 from __future__ import annotations
 
@@ -12,23 +12,30 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from spark_eval.base.errors import SparkEvalError
+from spark_eval.columns.source import Fields
 from spark_eval.engine.aggregates import COUNT
-from spark_eval.engine.cells import cells_of_models, groups_of
-from spark_eval.engine.custom_terms import blaming_user_columns, with_custom_terms
-from spark_eval.engine.draws import Draws, columns_to_draw
+from spark_eval.engine.custom_terms import explaining_user_sql_errors, with_custom_terms
 from spark_eval.engine.keys import check_keys
+from spark_eval.engine.metric_choice import require_small_result
 from spark_eval.engine.period_columns import PeriodSpec
 from spark_eval.engine.plan import Plan, make_plan
-from spark_eval.engine.quantile_bins import find_quantile_edges
-from spark_eval.engine.result_size import require_small_result
-from spark_eval.engine.row_checks import DISTINCT_KEYS, count_by_dataset, count_dropped, kept_faults
+from spark_eval.engine.row_checks import (
+    DISTINCT_KEYS,
+    centre_topic,
+    count_by_dataset,
+    count_dropped,
+    kept_check_numbers,
+    learn_from,
+)
 from spark_eval.engine.row_sketches import sketch_aggregates, sketches_in
 from spark_eval.engine.rows import Rows
-from spark_eval.engine.scan import Scan, scan_rows
-from spark_eval.engine.second_look import centre_topic, learn_from
+from spark_eval.engine.scan import Scan, cells_of_models, groups_of, scan_rows
+from spark_eval.engine.score_sample import ScoreSample, columns_to_sample
+from spark_eval.engine.slice_columns import find_quantile_edges
 from spark_eval.engine.training_rows import training_datasets
 from spark_eval.spark.fingerprints import Fingerprint
 from spark_eval.spark.progress import begin_pass
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.arrays import Array, positions_in
 from spark_eval.statistics.groups import DATASET, SLICING, Grouping
 from spark_eval.statistics.measures import (
@@ -44,10 +51,8 @@ from spark_eval.statistics.measures import (
 )
 from spark_eval.statistics.sketches import RowSketch
 from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics
-from spark_eval.tasks.base.inputs import Fields
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.task import units_of
-from spark_eval.tasks.base.units import Units
+from spark_eval.tasks.task import units_of
+from spark_eval.tasks.traits import Units
 
 _CHECKSUM = "sum(checksum)"
 
@@ -61,7 +66,7 @@ class GroupHashes(NamedTuple):
 
 @dataclass(frozen=True)
 class MainPass:
-    """`fingerprints` and `group_hashes` are empty unless another pass was announced."""
+    """The result of the main pass. `fingerprints` and `group_hashes` are filled only if a later pass follows."""
 
     plan: Plan
     rows: Rows  # only the valid ones
@@ -70,7 +75,7 @@ class MainPass:
     group_hashes: list[GroupHashes] = field(default_factory=list)  # by slicing
     dropped_by_dataset: dict[str, dict[str, int]] = field(default_factory=dict)  # only by period
     sketches: dict[str, RowSketch] = field(default_factory=dict)  # the same
-    draws: Draws | None = None
+    score_sample: ScoreSample | None = None
     with_unlabelled: MainPass | None = None  # for drift: the same, with those rows too
 
     @property
@@ -78,7 +83,7 @@ class MainPass:
         return Fingerprint.total(self.fingerprints.values())
 
     def fingerprint_of(self, dataset: str | None) -> Fingerprint:
-        """None stands for all."""
+        """The fingerprint of one dataset, or with None of all."""
         return self.fingerprint if dataset is None else self.fingerprints[dataset]
 
 
@@ -88,10 +93,10 @@ def run_main_pass(
     reads_again: bool = False,
     earlier: MainPass | None = None,
 ) -> MainPass:
-    """`reads_again` announces a pass beyond those that the spec's own metrics and curves need.
+    """Check the table and compute its statistics.
 
-    What an `earlier` pass over the same table has checked and learned is not looked for again.
-
+    `reads_again` says that the caller will make a pass beyond those that the spec's metrics and curves need.
+    The checks of an `earlier` pass over the same table are not repeated.
     """
     units = units_of(df, spec)
     plan = make_plan(units, earlier.plan.inputs.source.learned if earlier else None)
@@ -108,6 +113,7 @@ def run_main_pass(
 
 
 def _pass_over(units: Units, plan: Plan, reads_again: bool) -> MainPass:
+    """Scan the rows. If an assumption of the plan fails, make a new plan and scan again."""
     spec = units.spec
     if edges := find_quantile_edges(plan.inputs.source, spec):
         plan = make_plan(units, {**plan.inputs.source.learned, **edges})
@@ -122,15 +128,15 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool) -> MainPass:
         extras.append(DISTINCT_KEYS)
     if isinstance(spec, PeriodSpec):
         extras += chain(*sketch_aggregates(rows.manifest, spec))
-    drawn = columns_to_draw(rows, plan.task) if reads_again else []
-    with blaming_user_columns(spec):
-        scan = scan_rows(rows, plan.task, measures, extras, reads_again, drawn)
-    if news := learn_from(scan, source.assumptions, measures):
-        return _pass_over(units, make_plan(units, {**source.learned, **news}), reads_again)
+    sampled = columns_to_sample(rows, plan.task) if reads_again else []
+    with explaining_user_sql_errors(spec):
+        scan = scan_rows(rows, plan.task, measures, extras, reads_again, sampled)
+    if learned := learn_from(scan, source.assumptions, measures):
+        return _pass_over(units, make_plan(units, {**source.learned, **learned}), reads_again)
     dropped = count_dropped(scan, plan.checks)
     dropped_by_dataset = count_by_dataset(scan, plan.checks) if dropped and rows.manifest.is_by_period else {}
-    scan = scan.where(np.isin(scan.key("fault"), kept_faults(plan.checks)))
-    grouping, is_valid = groups_of(scan), scan.key("fault") == 0
+    scan = scan.where(np.isin(scan.key("failed_check"), kept_check_numbers(plan.checks)))
+    grouping, is_valid = groups_of(scan), scan.key("failed_check") == 0
     statistics = Statistics(rows.manifest, grouping.table, _models(plan, scan, grouping, measures), dropped)
     valid = rows.valid
     statistics = plan.task.checked(statistics, plan.inputs, rows.fields, valid)
@@ -143,12 +149,14 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool) -> MainPass:
         return main
     main = replace(main, group_hashes=_group_hashes(scan, grouping))
     if plan.drift:
-        kept = rows.with_faults(kept_faults(plan.checks))
+        kept = rows.with_failed_checks(kept_check_numbers(plan.checks))
         every_row = replace(main, rows=replace(rows, df=kept), fingerprints=_fingerprints(scan))
         main = replace(main, with_unlabelled=every_row)
     scan = scan.where(is_valid)
     return replace(
-        main, fingerprints=_fingerprints(scan), draws=Draws.in_scan(scan, drawn) if drawn else None
+        main,
+        fingerprints=_fingerprints(scan),
+        score_sample=ScoreSample.in_scan(scan, sampled) if sampled else None,
     )
 
 
@@ -159,7 +167,7 @@ def _models(
         own = grouping if keep.all() else Grouping(grouping.table, grouping.rows[keep], grouping.groups[keep])
         return cells_of_models(scan, own, plan.task.cell_keys, measures)
 
-    is_valid = (scan.key("fault") == 0)[grouping.rows]
+    is_valid = (scan.key("failed_check") == 0)[grouping.rows]
     unlabelled = [None] * len(measures) if is_valid.all() else cells_where(~is_valid)
     return {
         name: ModelStatistics(settings, tuple(own_measures), cells, unlabelled=others)
@@ -178,7 +186,7 @@ def _has_metric_that_sorts(plan: Plan) -> bool:
 
 
 def _with_disagreements(plan: Plan, rows: Rows) -> Rows:
-    """Side by side, the rows on which a model differs from the baseline can be counted exactly."""
+    """In wide input, add the fields that count the rows on which each model differs from the baseline."""
     manifest, decision = rows.manifest, plan.task.decision_field
     if manifest.baseline is None or manifest.is_long or manifest.buckets == 1 or plan.task.has_lists:
         return rows
@@ -192,7 +200,7 @@ def _with_disagreements(plan: Plan, rows: Rows) -> Rows:
 
 
 def _measures_of_models(plan: Plan, fields: Sequence[Fields]) -> list[list[Measure]]:
-    """A model goes without a measure if it lacks one of its fields."""
+    """The measures to compute for each model. A model skips those whose fields it lacks."""
     manifest = plan.rows.manifest
     weights = [None, manifest.weight, *manifest.metrics.values()]
     if manifest.buckets > 1:
@@ -244,15 +252,15 @@ def _fingerprints(scan: Scan) -> dict[str, Fingerprint]:
 def _group_hashes(scan: Scan, grouping: Grouping) -> list[GroupHashes]:
     slicing_of_row = grouping.table[SLICING].to_numpy()[grouping.groups]
     found = []
-    for slicing in range(len(scan.grain_of_slicing)):
+    for slicing in range(len(scan.grouping_set_of_slicing)):
         own = slicing_of_row == slicing
         groups, of_rows = grouping.groups[own], scan.key(f"hash_{slicing}")[grouping.rows[own]]
         hashes, first, index = np.unique(of_rows, return_index=True, return_inverse=True)
         if (groups[first][index] != groups).any():
-            raise same_hash()
+            raise hash_collision()
         found.append(GroupHashes(hashes, groups[first]))
     return found
 
 
-def same_hash() -> SparkEvalError:
+def hash_collision() -> SparkEvalError:
     return SparkEvalError("Two slices have the same hash. Change the order or type of their columns.")

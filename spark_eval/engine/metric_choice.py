@@ -1,4 +1,4 @@
-"""Which metrics to compute."""
+"""Which metrics a call computes, and the limit on the size of their result."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import MOST_VALUES
 from spark_eval.metrics.custom import EVERY_TASK, Metric
 from spark_eval.metrics.registry import MetricDefinition
+from spark_eval.spec.models import Model
+from spark_eval.spec.spec import DEFAULT_METRICS, Spec
 from spark_eval.statistics.manifest import CostTable, Manifest
 from spark_eval.statistics.measures import Weight
-from spark_eval.tasks.base.models import Model
-from spark_eval.tasks.base.spec import DEFAULT_METRICS, Spec
-from spark_eval.tasks.base.task import Task, task_named
+from spark_eval.statistics.statistics import Statistics
+from spark_eval.tasks.task import Task, task_named
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def choose_metrics(task: Task, spec: Spec, models: Sequence[Model]) -> list[Chos
 
 
 def metrics_of(manifest: Manifest, custom: Iterable[Metric] = ()) -> list[ChosenMetric]:
-    """Those that statistics were gathered for. `custom` brings the formulas that are the user's own."""
+    """The metrics that a manifest lists. `custom` supplies the formulas of the user's own metrics."""
     task, own = task_named(manifest.task), {metric.name: metric.definition() for metric in custom}
     return [
         ChosenMetric(_given_costs(own.get(name) or task.metric(name), manifest.costs), weight=weight)
@@ -56,7 +58,7 @@ def metrics_of(manifest: Manifest, custom: Iterable[Metric] = ()) -> list[Chosen
 
 
 def _given_costs(definition: MetricDefinition, costs: CostTable) -> MetricDefinition:
-    """With a reward among the costs, as a column may hold, their mean has no logarithm."""
+    """Use a plain interval for costs that may be negative, since their mean then has no logarithm."""
     may_reward = any(isinstance(cost, str) or cost < 0 for row in costs.values() for cost in row.values())
     return replace(definition, interval="plain") if definition.reads_costs and may_reward else definition
 
@@ -85,3 +87,36 @@ def _require_inputs(definition: MetricDefinition, spec: Spec, models: Sequence[M
                 f"{definition.name} needs scores, but model {model.name!r} has only hard predictions. "
                 "Give its scores with scores=."
             )
+
+
+_MOST_POINTS = 270  # of one model's curves for one slice and class
+
+
+def classes_measured(statistics: Statistics) -> list[str | None]:
+    """The classes for which a per-class metric has a value, or [None] if the task has one value."""
+    task = task_named(statistics.manifest.task)
+    return [*task.class_names(statistics)] if task.measures_each_class else [None]
+
+
+def require_small_result(statistics: Statistics, metrics: Sequence[ChosenMetric]) -> None:
+    """Refuse a result that the driver could not hold, before the passes that would compute it."""
+    manifest, classes = statistics.manifest, len(classes_measured(statistics))
+    models, slices = len(statistics.models), len(statistics.groups)
+    per_slice = sum(classes if metric.definition.needs.per_class else 1 for metric in metrics)
+    if models * slices * per_slice > MOST_VALUES:
+        raise SparkEvalError(
+            f"{models:,} models, {slices:,} slices and {per_slice:,} values for each are more "
+            f"than the {MOST_VALUES:,} values that a result may hold. Ask for fewer at a time."
+        )
+    if slices * classes * manifest.buckets > MOST_VALUES:
+        raise SparkEvalError(
+            f"{slices:,} slices, {classes:,} classes and {manifest.buckets} buckets for intervals are more "
+            f"than {MOST_VALUES:,} counts. Ask for fewer slices, or leave out confidence."
+        )
+    curve_sets = models * classes * (slices if manifest.curves == "slices" else len(statistics.datasets))
+    if manifest.curves and curve_sets * _MOST_POINTS > MOST_VALUES:
+        raise SparkEvalError(
+            f"curves would draw {curve_sets:,} sets of curves, one for each model, slice and class; the "
+            f"limit is {MOST_VALUES // _MOST_POINTS:,}. Leave curves out, or ask for fewer of those "
+            "at a time."
+        )

@@ -1,7 +1,8 @@
-"""Rows by period: which period a row is in, whether it has a label yet, and its columns for drift."""
+"""The columns that an evaluation by period adds: each row's period, missing labels, and drift columns."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from typing import Any, ClassVar, NamedTuple
@@ -12,27 +13,39 @@ from pyspark.sql import types as T
 
 from spark_eval.base.calendars import DAYS_BEFORE_THURSDAY, Calendar
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.times import MICROS_PER_DAY, MICROS_PER_HOUR, ZONE_IN_TEXT, floor_sql, micros_of
+from spark_eval.base.times import MICROS_PER_DAY, MICROS_PER_HOUR, micros_of
 from spark_eval.base.values import as_number, as_text
+from spark_eval.columns.source import (
+    Fields,
+    InputColumn,
+    Priority,
+    RowCheck,
+    SourceColumns,
+    field_of_row_model,
+)
 from spark_eval.spark.columns import (
     ADDED,
     column,
     find_field,
     has_column,
+    is_number,
     is_text,
     literal,
     quoted,
     wrong_type,
 )
-from spark_eval.spark.hashing import FLOATS, TIMES, epoch_micros
-from spark_eval.tasks.base.inputs import Priority, RowCheck, SourceColumns
-from spark_eval.tasks.base.spec import Spec
+from spark_eval.spark.hashing import FLOATS
+from spark_eval.spark.times import epoch_micros, floor_sql, has_zone, parse_time, require_time
+from spark_eval.spec.spec import Spec
+from spark_eval.tasks.task import TaskInputs, task_for
 
 PERIOD, IS_IMPUTED, _IS_SERVED = f"{ADDED}period", f"{ADDED}is_imputed", f"{ADDED}is_served"
 _EARLIEST = datetime(1000, 1, 1, tzinfo=timezone.utc)
 
 
-class TimeFault(NamedTuple):
+class TimeCheck(NamedTuple):
+    """A condition that marks a row whose time is invalid."""
+
     condition: str  # SQL on the user's own columns
     subject: str
     fix: str
@@ -40,11 +53,11 @@ class TimeFault(NamedTuple):
 
 @dataclass(frozen=True)
 class PeriodSpec(Spec):
-    """Its `dataset_column` holds each row's period, as a number of the calendar."""
+    """A spec whose `dataset_column` holds the number of each row's period."""
 
     is_by_period: ClassVar[bool] = True
     may_hold_training_rows: ClassVar[bool] = False
-    time_faults: tuple[TimeFault, ...] = ()
+    time_checks: tuple[TimeCheck, ...] = ()
     missing_label: Any = None
     first_provisional: int = 0  # the number of the first period whose labels may still come
     drift: tuple[str, ...] = ()
@@ -54,26 +67,25 @@ class PeriodSpec(Spec):
 class PeriodRows:
     df: DataFrame
     column: str  # the one that was added
-    faults: tuple[TimeFault, ...]
+    checks: tuple[TimeCheck, ...]
     has_dates: bool
 
 
 def rows_by_period(
     df: DataFrame, time: str, calendar: Calendar, bounds: tuple[int | None, int | None], partition: str | None
 ) -> PeriodRows:
-    """Those within the bounds, with their period. Rows that have no period stay, to be refused."""
+    """Keep the rows within `bounds`, and add their period. Rows with no period stay, so that they are
+    refused.
+    """
     given = find_field(df.schema, time, "time")
     is_date = isinstance(given.dataType, T.DateType)
-    if not (is_text(given.dataType) or isinstance(given.dataType, TIMES)):
-        raise wrong_type(given, "time", "a timestamp or a date", "Convert it, as with timestamp_seconds.")
-    if is_date and calendar.every == "hour":
-        raise wrong_type(given, "time", "a timestamp, to have hours", "Use every='day'.")
+    require_time(given, "time", needs_hours=calendar.every == "hour")
     number, subject = _number_sql(given, calendar), f"Column {given.name!r} (time)"
     fix = "Write times like 2024-01-31 or 2024-01-31 09:30:00+01:00, or filter those rows out."
-    faults = [TimeFault(f"{number} IS NULL", f"{subject} is null or no time", fix)]
+    checks = [TimeCheck(f"{number} IS NULL", f"{subject} is null or no time", fix)]
     if is_text(given.dataType) and calendar.every == "hour":
         lacks_clock = f"NOT contains({quoted(given.name)}, ':')"
-        faults.append(TimeFault(lacks_clock, f"{subject} has no time of day", "Use every='day'."))
+        checks.append(TimeCheck(lacks_clock, f"{subject} has no time of day", "Use every='day'."))
     kept = _within(given, number, calendar, bounds)
     if partition is not None:
         day = _partition_day(df.schema, partition)
@@ -81,38 +93,41 @@ def rows_by_period(
         fix = (
             f"partition must hold the date of {given.name!r} in {calendar.time_zone}. Otherwise leave it out."
         )
-        faults.append(TimeFault(differs, f"Column {partition!r} (partition) is not the row's day", fix))
+        checks.append(TimeCheck(differs, f"Column {partition!r} (partition) is not the row's day", fix))
         kept = f"({_on_days(day, calendar, bounds)}) AND ({kept} OR {differs})"
     name = PERIOD
     while has_column(df.schema, name):
         name += "_"
-    return PeriodRows(df.where(kept).selectExpr("*", f"{number} AS {name}"), name, tuple(faults), is_date)
+    return PeriodRows(df.where(kept).selectExpr("*", f"{number} AS {name}"), name, tuple(checks), is_date)
 
 
 def with_time_limits(rows: PeriodRows, time: str, calendar: Calendar, latest: datetime | None) -> PeriodRows:
-    """A placeholder such as 9999-12-31 would become the latest period, which is the one that is judged."""
+    """Add checks against impossible times: a placeholder such as 9999-12-31 would become the latest period."""
     period, subject = quoted(rows.column), f"Column {time!r} (time)"
     fix = "Correct those times, or leave their rows out with since= and until=."
-    faults = [
-        TimeFault(f"{period} < {calendar.number_at(_EARLIEST)}", f"{subject} is before the year 1000", fix)
+    checks = [
+        TimeCheck(f"{period} < {calendar.number_at(_EARLIEST)}", f"{subject} is before the year 1000", fix)
     ]
     if latest is not None:
-        faults.append(
-            TimeFault(f"{period} > {calendar.number_at(latest)}", f"{subject} is in the future", fix)
+        checks.append(
+            TimeCheck(f"{period} > {calendar.number_at(latest)}", f"{subject} is in the future", fix)
         )
-    return replace(rows, faults=(*rows.faults, *faults))
+    return replace(rows, checks=(*rows.checks, *checks))
 
 
 def with_periods_of_truth(
     rows: PeriodRows, truth: DataFrame, time: str, calendar: Calendar
 ) -> tuple[PeriodRows, DataFrame]:
-    """Only in periods that have predictions: in others, zeros would replace what a store holds."""
+    """Give `truth` its periods, and keep only those that have predictions.
+
+    In the others every query would score zero, and that would replace what a store holds.
+    """
     own = rows_by_period(truth, time, calendar, (None, None), None)
     truth, period = own.df.withColumnRenamed(own.column, rows.column), column(rows.column)
     served = truth.join(rows.df.select(period).distinct(), rows.column, "left_semi")
-    faults = [one._replace(condition=f"{_IS_SERVED} AND {one.condition}") for one in rows.faults]
-    faults.append(own.faults[0]._replace(condition=f"{quoted(rows.column)} IS NULL"))
-    marked = replace(rows, df=rows.df.selectExpr("*", f"true AS {_IS_SERVED}"), faults=tuple(faults))
+    checks = [one._replace(condition=f"{_IS_SERVED} AND {one.condition}") for one in rows.checks]
+    checks.append(own.checks[0]._replace(condition=f"{quoted(rows.column)} IS NULL"))
+    marked = replace(rows, df=rows.df.selectExpr("*", f"true AS {_IS_SERVED}"), checks=tuple(checks))
     return marked, served.unionByName(truth.where(period.isNull()))
 
 
@@ -124,15 +139,13 @@ def first_reaching(rows: PeriodRows, time: str, calendar: Calendar, number: int)
 
 
 def _number_sql(given: T.StructField, calendar: Calendar) -> str:
-    """As `Calendar.number_at`. A time with no zone is read on the calendar's clocks."""
+    """SQL for `Calendar.number_at`. A time with no zone is read in the calendar's zone."""
     sql, kind = quoted(given.name), given.dataType
     if not is_text(kind):
         return _number_of(sql, kind, calendar)
-    zoned, plain = (
-        _number_of(f"try_cast({sql} AS {name})", one, calendar)
-        for name, one in (("TIMESTAMP_LTZ", T.TimestampType()), ("TIMESTAMP_NTZ", T.TimestampNTZType()))
-    )
-    return f"IF({sql} RLIKE {literal(ZONE_IN_TEXT)}, {zoned}, {plain})"
+    zoned = _number_of(parse_time(sql, "TIMESTAMP_LTZ"), T.TimestampType(), calendar)
+    plain = _number_of(parse_time(sql, "TIMESTAMP_NTZ"), T.TimestampNTZType(), calendar)
+    return f"IF({has_zone(sql)}, {zoned}, {plain})"
 
 
 def _number_of(sql: str, kind: T.DataType, calendar: Calendar) -> str:
@@ -151,7 +164,7 @@ def _number_of(sql: str, kind: T.DataType, calendar: Calendar) -> str:
 
 
 def _shifted(micros: str, calendar: Calendar, to_utc: bool) -> str:
-    """Between UTC and the zone's wall clock, whatever the session's own zone."""
+    """Convert between UTC and the calendar's wall clock, whatever the session's time zone is."""
     if (offset := calendar.fixed_offset) is not None:
         return f"{micros} + {literal(-offset if to_utc else offset)}"
     function = "to_utc_timestamp" if to_utc else "from_utc_timestamp"
@@ -161,7 +174,9 @@ def _shifted(micros: str, calendar: Calendar, to_utc: bool) -> str:
 def _within(
     given: T.StructField, number: str, calendar: Calendar, bounds: tuple[int | None, int | None]
 ) -> str:
-    """Where it can be, a test on the bare column, which Spark pushes down to files and partitions."""
+    """SQL for whether a row is within the bounds. It tests the bare column if it can, which Spark pushes
+    down.
+    """
     sql, kind = quoted(given.name), given.dataType
     if is_text(kind):
         return _between(number, [None if one is None else literal(one) for one in bounds])
@@ -186,7 +201,7 @@ def _partition_day(schema: T.StructType, partition: str) -> str:
     given = find_field(schema, partition, "partition")
     if not (is_text(given.dataType) or isinstance(given.dataType, T.DateType)):
         raise wrong_type(given, "partition", "a date, or text such as 2024-01-31", "Or leave partition out.")
-    return f"unix_date(try_cast({quoted(given.name)} AS DATE))"
+    return f"unix_date({parse_time(quoted(given.name), 'DATE')})"
 
 
 def _on_days(day: str, calendar: Calendar, bounds: tuple[int | None, int | None]) -> str:
@@ -200,7 +215,7 @@ def _on_days(day: str, calendar: Calendar, bounds: tuple[int | None, int | None]
 
 
 def with_missing_label(df: DataFrame, spec: PeriodSpec) -> DataFrame:
-    """The rows of final periods that have no label get that one."""
+    """Fill in `missing_label` for the unlabelled rows of final periods."""
     if spec.missing_label is None:
         return df
     label = find_field(df.schema, spec.label, "label")
@@ -235,13 +250,13 @@ def _is_absent(sql: str, kind: T.DataType) -> str:
 
 
 def add_time_checks(source: SourceColumns, spec: PeriodSpec) -> None:
-    for fault in spec.time_faults:
-        condition = source.take_expression(F.expr(fault.condition), "time").sql
-        source.checks.append(RowCheck(condition, fault.subject, fault.fix, Priority.STRUCTURE))
+    for check in spec.time_checks:
+        condition = source.take_expression(F.expr(check.condition), "time").sql
+        source.checks.append(RowCheck(condition, check.subject, check.fix, Priority.STRUCTURE))
 
 
 def allow_unlabelled(source: SourceColumns, spec: PeriodSpec) -> None:
-    """A row with no label is exempt from the checks that need one. If it passes the rest, it is set aside."""
+    """Exempt unlabelled rows from the checks that need a label, and mark them with a last check of their own."""
     label = source.take(spec.label, "label")
     is_absent = source.derive(_is_absent(label.sql, label.type), "is_unlabelled")
     source.checks[:] = [
@@ -249,3 +264,53 @@ def allow_unlabelled(source: SourceColumns, spec: PeriodSpec) -> None:
         for check in source.checks
     ]
     source.checks.append(RowCheck(is_absent, f"{label} is null", "", Priority.UNLABELLED))
+
+
+NULL_NUMBER = float("inf")
+_LARGEST = 1e308
+_LONGEST_TEXT = 100
+
+
+class DriftColumn(NamedTuple):
+    name: str
+    sql: str  # a finite double or NULL_NUMBER; or else text, which may be null
+    is_number: bool
+
+
+def derive_drift(inputs: TaskInputs, fields: Sequence[Fields], names: Sequence[str]) -> list[DriftColumn]:
+    """Derive the columns that are monitored for drift."""
+    found = [_drift_column(inputs, fields, name) for name in names]
+    return list({one.name: one._replace(sql=inputs.source.derive(one.sql)) for one in found}.values())
+
+
+def _drift_column(inputs: TaskInputs, fields: Sequence[Fields], name: str) -> DriftColumn:
+    """Resolve a name in `drift`. A model's name, or its column of score vectors, means that model's score."""
+    source, task = inputs.source, task_for(inputs.spec)
+    scores = [{"watched": sql} if (sql := task.drift_score(own)) else {} for own in fields]
+    by_name = {model.name: own for model, own in zip(inputs.models, scores, strict=True) if own}
+    if name in by_name and not has_column(source.schema, name) and inputs.spec.model_column is None:
+        return _of_number(name, by_name[name]["watched"])
+    given = source.take(name, "drift")
+    if is_number(given.type):
+        return _of_number(given.name, given.as_double())
+    if is_text(given.type) or isinstance(given.type, T.BooleanType | T.NullType):
+        return _of_category(given)
+    for model, own in zip(inputs.models, scores, strict=True):
+        if own and model.score is not None and model.score.sql == given.sql:
+            is_long = inputs.spec.model_column is not None
+            return _of_number(
+                given.name, field_of_row_model(scores, "watched") if is_long else own["watched"]
+            )
+    fix = "Derive such a column from it first, such as its hour of the day or its length."
+    raise wrong_type(given.field, "drift", "a number, text, a boolean or a model's scores", fix)
+
+
+def _of_number(name: str, sql: str) -> DriftColumn:
+    finite = f"least(greatest({sql}, {literal(-_LARGEST)}), {literal(_LARGEST)})"
+    return DriftColumn(name, f"IF({sql} IS NULL OR isnan({sql}), {literal(NULL_NUMBER)}, {finite})", True)
+
+
+def _of_category(given: InputColumn) -> DriftColumn:
+    text = f"CAST({given.as_unit()} AS STRING)"
+    shortened = f"concat(substr({text}, 1, {_LONGEST_TEXT}), hex(xxhash64({text})))"
+    return DriftColumn(given.name, f"IF(length({text}) > {_LONGEST_TEXT}, {shortened}, {text})", False)

@@ -1,4 +1,4 @@
-"""From the user's table and keywords to the rows that every pass reads. Schema errors are raised here."""
+"""Turns the user's table and keywords into the rows that every pass reads. Schema errors are raised here."""
 
 from __future__ import annotations
 
@@ -11,29 +11,39 @@ from pyspark.sql import types as T
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.names import find_name
 from spark_eval.base.values import as_text
-from spark_eval.engine import long_input, row_checks
-from spark_eval.engine.drift_columns import DriftColumn, derive_drift
-from spark_eval.engine.event_times import derive_time
+from spark_eval.columns.assumptions import Learned
+from spark_eval.columns.event_times import derive_time
+from spark_eval.columns.source import Fields, InputColumn, RowCheck, SourceColumns
+from spark_eval.engine import row_checks
+from spark_eval.engine.matching import (
+    derive_model,
+    drop_for_every_model,
+    labelled_source,
+    with_columns_of_key,
+)
 from spark_eval.engine.metric_choice import ChosenMetric, choose_metrics
-from spark_eval.engine.period_columns import PeriodSpec, add_time_checks, allow_unlabelled
+from spark_eval.engine.period_columns import (
+    DriftColumn,
+    PeriodSpec,
+    add_time_checks,
+    allow_unlabelled,
+    derive_drift,
+)
 from spark_eval.engine.row_sketches import derive_sketched_columns
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.slice_columns import derive_slices
-from spark_eval.engine.truth import labelled_source
 from spark_eval.engine.weights import Weights
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.spark.columns import is_text
 from spark_eval.spark.fingerprints import row_checksum
 from spark_eval.spark.hashing import present_hash
 from spark_eval.spark.text_columns import collated, collation_of
+from spark_eval.spec.models import Model, find_models
+from spark_eval.spec.spec import Spec, dropped_roles
 from spark_eval.statistics.manifest import BUCKETS, Manifest
 from spark_eval.statistics.measures import field_names
-from spark_eval.tasks.base.assumptions import Learned
-from spark_eval.tasks.base.inputs import Fields, InputColumn, RowCheck, SourceColumns
-from spark_eval.tasks.base.models import Model, find_models
-from spark_eval.tasks.base.spec import Spec, dropped_roles
-from spark_eval.tasks.base.task import Task, TaskInputs, task_for
-from spark_eval.tasks.base.units import Units
+from spark_eval.tasks.task import Task, TaskInputs, task_for
+from spark_eval.tasks.traits import Units
 
 
 @dataclass(frozen=True)
@@ -42,16 +52,17 @@ class Plan:
     inputs: TaskInputs
     rows: Rows
     metrics: list[ChosenMetric]
-    checks: list[RowCheck]  # check n has the fault number n + 1
+    checks: list[RowCheck]  # check n sets `failed_check` to n + 1
     drift: list[DriftColumn]
     key: list[str]  # the columns of `rows` that hold it
     further: list[InputColumn]  # from `Spec.take_further`
 
 
 def make_plan(units: Units, learned: Learned | None = None) -> Plan:
-    """`learned` is what earlier scans found of the units.
+    """Resolve the columns, the models and the metrics. `learned` corrects assumptions that an earlier scan
+    refuted.
 
-    Only two things are read here: the models' names in long input, and the first keys of a map of scores.
+    This reads almost no data: only the models' names in long input, and the first keys of a map of scores.
     """
     spec = units.spec
     task, source = task_for(spec), labelled_source(units, learned or {})
@@ -66,8 +77,8 @@ def make_plan(units: Units, learned: Learned | None = None) -> Plan:
     dataset = _derive_identity(source, [spec.dataset_column], "dataset_column", "dataset")
     cluster = _derive_identity(source, spec.clusters, "cluster")
     key = [source.derive(source.take(name, "key").as_unit()) for name in spec.keys]
-    as_given = _as_given(spec)
-    time_is_date = as_given.time is not None and derive_time(source, as_given.time)
+    from_spec = _manifest_from_spec(spec)
+    time_is_date = from_spec.time is not None and derive_time(source, from_spec.time)
 
     models = find_models(
         units.df, source, spec, "scores" in task.keywords, task.measures_each_class, task.has_classes
@@ -83,9 +94,9 @@ def make_plan(units: Units, learned: Learned | None = None) -> Plan:
     _require_fields(task, metrics, models, fields)
     metrics, weight = weights.assign(metrics, spec)
     for metric in metrics:
-        further_columns(source, metric.definition)
+        extra_columns(source, metric.definition)
     manifest = replace(
-        as_given,
+        from_spec,
         label=label.name,
         metrics={metric.name: metric.weight for metric in metrics},
         slicings=slicings,
@@ -109,31 +120,34 @@ def make_plan(units: Units, learned: Learned | None = None) -> Plan:
     checksummed = ["label", *dataset, *slice_sql.values(), *weights.columns.values()]
     checksummed += [own.get("score") or own["predicted"] for own in fields]
     if manifest.is_long:
-        long_input.derive_model(source, spec, models)
+        derive_model(source, spec, models)
         checksummed.append("model")
     drift = []
     if isinstance(spec, PeriodSpec):
         allow_unlabelled(source, spec)
         derive_sketched_columns(source, spec)
         drift = derive_drift(inputs, fields, spec.drift)
-    further = spec.take_further(source)
+    further = spec.take_extra_columns(source)
     checks = row_checks.in_order(source.checks, len(models) if manifest.is_long else 0)
-    added = [f"{row_checks.fault_sql(checks)} AS fault", f"{row_checksum(checksummed)} AS checksum"]
+    added = [
+        f"{row_checks.failed_check_sql(checks)} AS failed_check",
+        f"{row_checksum(checksummed)} AS checksum",
+    ]
     if manifest.buckets > 1:
         hashed = zip(cluster or key, spec.clusters or spec.keys, strict=True)
         units_of_buckets = [(sql, source.take(name, "key").unit_type) for sql, name in hashed]
         added += _bucket_columns(manifest.seed, units_of_buckets, bool(cluster))
     if manifest.is_long and key:
         unit = [*key, *(collated(sql, manifest.dataset_collation) for sql in dataset)]
-        df = long_input.with_columns_of_key(source.select(), unit).selectExpr("*", *added)
-        df = long_input.drop_for_every_model(df, checks, unit)
+        df = with_columns_of_key(source.select(), unit).selectExpr("*", *added)
+        df = drop_for_every_model(df, checks, unit)
     else:
         df = source.select().selectExpr("*", *added)
     rows = Rows(df, manifest, fields, slice_sql, weights.columns, pool)
     return Plan(task, inputs, rows, metrics, checks, drift, key, further)
 
 
-def _as_given(spec: Spec) -> Manifest:
+def _manifest_from_spec(spec: Spec) -> Manifest:
     """The part of the manifest that needs no look at the table."""
     days: Any = spec.days
     if isinstance(days, Mapping):
@@ -161,7 +175,7 @@ def _as_given(spec: Spec) -> Manifest:
     )
 
 
-def further_columns(source: SourceColumns, definition: MetricDefinition) -> dict[str, str]:
+def extra_columns(source: SourceColumns, definition: MetricDefinition) -> dict[str, str]:
     """The SQL of each column that a custom metric's function gets by name."""
     return {name: source.take(name, f"columns of {definition.name!r}").sql for name in definition.columns}
 
@@ -182,7 +196,7 @@ def _derive_identity(
 def _require_fields(
     task: Task, metrics: Sequence[ChosenMetric], models: Sequence[Model], fields: Sequence[Fields]
 ) -> None:
-    """A task that lacks a field is told now, and not by a missing column after the scan."""
+    """Raise now if a task does not supply a field that a metric needs, and not after the scan."""
     for model, own in zip(models, fields, strict=True):
         needed = {} if "score" in own else {"predicted": "every model"}
         for definition in (metric.definition for metric in metrics if not metric.definition.per_row):
@@ -200,6 +214,7 @@ def _first_to_need_probabilities(metrics: Sequence[ChosenMetric]) -> str | None:
 
 
 def _bucket_columns(seed: int, unit: list[tuple[str, T.DataType]], is_cluster: bool) -> list[str]:
+    """The SQL that hashes each row into a bucket for the jackknife: by its cluster, its key or its position."""
     # Never the row's content: equal rows would share a bucket and look like a cluster.
     hashed = present_hash(unit or [("monotonically_increasing_id()", T.LongType())], seed)
     columns = [f"tinyint({hashed} & {BUCKETS - 1}) AS bucket"]

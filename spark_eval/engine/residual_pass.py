@@ -25,7 +25,7 @@ _HISTOGRAM = 0  # its position among the two binnings
 
 @dataclass(frozen=True)
 class ResidualBins:
-    """One scale for all models, so that their histograms can be laid over each other."""
+    """The bins, which all models share so that their histograms can be compared."""
 
     lowest: float  # where the histogram starts
     width: float
@@ -46,7 +46,7 @@ class ResidualBins:
 
     @property
     def sql(self) -> list[str]:
-        """A row's bin in the histogram, and along the predictions."""
+        """SQL for a row's bin in the histogram, and for its bin along the predictions."""
         position = f"(own_residual - {literal(self.lowest)}) / {literal(self.width)}"
         return [
             f"int(greatest(least({position}, {HISTOGRAM_BINS - 1}), 0))",

@@ -1,10 +1,11 @@
-"""Each period's `RowSketch`, from a few more aggregates in the main pass."""
+"""Computes each period's `RowSketch`, which tells later whether a new write would lose rows."""
 
 from __future__ import annotations
 
 import numpy as np
 import pyarrow as pa
 
+from spark_eval.columns.source import SourceColumns
 from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.period_columns import IS_IMPUTED, PeriodSpec
 from spark_eval.engine.scan import Scan
@@ -14,7 +15,6 @@ from spark_eval.statistics.cells import BUCKET
 from spark_eval.statistics.groups import DATASET
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.sketches import NO_HASH, RowSketch
-from spark_eval.tasks.base.inputs import SourceColumns
 
 _HASHES_OF_A_BUCKET, _HASHES_WITHOUT_BUCKETS = 2, 12
 
@@ -28,7 +28,10 @@ def derive_sketched_columns(source: SourceColumns, spec: PeriodSpec) -> None:
 
 
 def sketch_aggregates(manifest: Manifest, spec: PeriodSpec) -> tuple[list[str], list[str]]:
-    """Of a cell's rows, and of those whose label is not imputed. Stored sketches rest on these hashes."""
+    """The aggregates for all rows, and for those whose label is not imputed.
+
+    Stored sketches depend on these hashes, so they must never change.
+    """
 
     def aggregates(count: str, key: str) -> list[str]:
         hashes = _HASHES_OF_A_BUCKET if manifest.buckets > 1 else _HASHES_WITHOUT_BUCKETS
@@ -44,7 +47,7 @@ def sketch_aggregates(manifest: Manifest, spec: PeriodSpec) -> tuple[list[str], 
 
 
 def sketches_in(scan: Scan, source: SourceColumns, spec: PeriodSpec) -> dict[str, RowSketch]:
-    """By dataset. The scan holds the valid and the unlabelled rows."""
+    """Each dataset's sketch, from a scan that holds the valid and the unlabelled rows."""
     once, manifest = scan.each_row_once(), scan.rows.manifest
     datasets, buckets = once.table[DATASET].unique().to_pylist(), manifest.buckets if manifest.key else 1
     slots = positions_in(once.table[DATASET], datasets) * buckets + once.key(BUCKET) % buckets
@@ -61,7 +64,7 @@ def sketches_in(scan: Scan, source: SourceColumns, spec: PeriodSpec) -> dict[str
     of_rows, of_labelled = sketch_aggregates(manifest, spec)
     rows, labelled = (
         tables(of_rows, np.ones(len(slots), dtype=bool)),
-        tables(of_labelled, once.key("fault") == 0),
+        tables(of_labelled, once.key("failed_check") == 0),
     )
     key = tuple(name.lower() for name in manifest.key)
     spellings = [source.take(name, "key").spelling for name in spec.clusters or spec.keys]

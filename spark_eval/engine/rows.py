@@ -1,27 +1,28 @@
-"""The form in which every pass reads the user's table."""
+"""`Rows`: the user's table in the form that every pass reads, and the text by which groups are named."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from pyspark.sql import DataFrame
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from spark_eval.engine.group_names import text_sql
+from spark_eval.columns.source import Fields, SourceColumns, field_of_row_model
 from spark_eval.spark.columns import literal
-from spark_eval.spark.text_columns import collated
+from spark_eval.spark.text_columns import collated, respelled_by_collation
+from spark_eval.statistics.groups import ONLY_DATASET
 from spark_eval.statistics.manifest import Manifest, SliceColumn
 from spark_eval.statistics.measures import Weight
-from spark_eval.tasks.base.inputs import Fields, of_own_model
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`df` has a row per unit, under names of our own.
+    """`df` has one row per unit, with internal column names.
 
-    It always has `label`, `checksum`, and `fault`, which is 0 for a valid row. Where they apply, it has
-    `dataset`, `model` (a position, in long input), `bucket`, `cluster_bit` and `event_time`.
+    It always has `label`, `checksum` and `failed_check`, which is 0 for a valid row. Where they apply, it has
+    `dataset`, `model` (an index, in long input), `bucket`, `cluster_bit` and `event_time`.
     """
 
     df: DataFrame
@@ -33,12 +34,16 @@ class Rows:
 
     @property
     def valid(self) -> DataFrame:
-        return self.with_faults([0])
+        return self.with_failed_checks([0])
 
-    def with_faults(self, numbers: Sequence[int]) -> DataFrame:
-        """Spark would rewrite a plain filter in terms of the inputs, which can take half a minute."""
-        kept = f"explode(IF(fault IN ({', '.join(map(str, numbers))}), array(fault), NULL))"
-        return self.df.withColumn("fault", F.expr(kept))
+    def with_failed_checks(self, numbers: Sequence[int]) -> DataFrame:
+        """The rows whose `failed_check` is one of these numbers.
+
+        It filters with `explode`, since Spark can take half a minute to push a plain filter down to the
+        inputs.
+        """
+        kept = f"explode(IF(failed_check IN ({', '.join(map(str, numbers))}), array(failed_check), NULL))"
+        return self.df.withColumn("failed_check", F.expr(kept))
 
     @property
     def dataset_sql(self) -> list[str]:
@@ -59,8 +64,8 @@ class Rows:
         return f"{column} * {column}" if weight.squared else column
 
     def field_sql(self, model: int, name: str) -> str:
-        """In long input, that of whichever model a row belongs to."""
-        return of_own_model(self.fields, name) if self.manifest.is_long else self.fields[model][name]
+        """The SQL of a model's field. In long input, it is the field of the model that each row belongs to."""
+        return field_of_row_model(self.fields, name) if self.manifest.is_long else self.fields[model][name]
 
     def group_hash(self, slicing: int) -> str | None:
         """SQL that tells a slicing's groups apart; None if it has just one."""
@@ -72,7 +77,7 @@ class Rows:
     def one_per_model(self, names: Sequence[str]) -> DataFrame:
         """A row per unit and model, with `model` and each of these fields as `own_<name>`."""
         if self.manifest.is_long or len(self.fields) == 1:
-            own = [f"{of_own_model(self.fields, name)} AS own_{name}" for name in names]
+            own = [f"{field_of_row_model(self.fields, name)} AS own_{name}" for name in names]
             return self.df.selectExpr("*", *own, *([] if self.manifest.is_long else ["0 AS model"]))
         structs = [
             ", ".join([f"'model', {model}", *(f"'own_{name}', {own.get(name, 'NULL')}" for name in names)])
@@ -81,3 +86,43 @@ class Rows:
         return self.df.selectExpr(
             "*", f"inline(array({', '.join(f'named_struct({one})' for one in structs)}))"
         )
+
+
+_CLOCK_CHANGES = (30, 60, 120)  # in minutes
+_DATE_FORMATS = {"month": "yyyy-MM", "quarter": "yyyy-'Q'Q", "year": "yyyy"}
+
+
+def text_sql(sql: str, spelling: str | None, bins: Sequence[str] = ()) -> str:
+    """SQL for the text that names a slice value or a dataset. Different values get different texts.
+
+    In the hour that comes twice when the clocks go back, a time therefore has its offset from UTC too.
+    """
+    if bins:
+        return f"get(array({', '.join(map(literal, bins))}), {sql})"
+    if spelling in _DATE_FORMATS:
+        return f"date_format({sql}, {literal(_DATE_FORMATS[spelling])})"
+    text = f"CAST({sql} AS STRING)"
+    if spelling != "timestamp":
+        return text
+    shifts = [f"{sign} INTERVAL {minutes} MINUTES" for minutes in _CLOCK_CHANGES for sign in "+-"]
+    twins = ", ".join(f"CAST({sql} {shift} AS STRING)" for shift in shifts)
+    offset = f"replace(date_format({sql}, 'XXX'), 'Z', '+00:00')"
+    return f"IF({text} IN ({twins}), concat({text}, {offset}), {text})"
+
+
+def dataset_text(source: SourceColumns, dataset_column: str | None) -> str:
+    """SQL for each row's dataset, as the tables name it."""
+    if dataset_column is None:
+        return literal(ONLY_DATASET)
+    given = source.take(dataset_column, "dataset_column")
+    return text_sql(source.derive(given.as_identity()), given.spelling)
+
+
+def with_one_spelling(spark: SparkSession, table: pa.Table, name: str, collation: str) -> pa.Table:
+    """Replace texts that are equal under the column's collation with the first of them."""
+    texts = sorted(table[name].unique().drop_null().to_pylist())
+    respelled = respelled_by_collation(spark, texts, collation)
+    if not respelled:
+        return table
+    values = pa.array([respelled.get(text, text) for text in table[name].to_pylist()], pa.string())
+    return table.set_column(table.column_names.index(name), name, values)

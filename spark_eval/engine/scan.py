@@ -1,8 +1,9 @@
-"""The one aggregate of the main pass: at the finest grain, for all models and slicings at once."""
+"""The one Spark aggregate of the main pass, for all models and slicings, and how its rows become cells."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,44 +13,46 @@ from pyspark.sql import functions as F
 
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.limits import FEWER_SLICES, MOST_CELLS, MOST_NUMBERS
-from spark_eval.engine.aggregates import aggregates_of
-from spark_eval.engine.group_names import text_sql, with_one_spelling
-from spark_eval.engine.pools import unpooled, with_pools
-from spark_eval.engine.rows import Rows
+from spark_eval.columns.source import Fields
+from spark_eval.engine.aggregates import aggregates_of, as_parts, with_window_values, without_window_values
+from spark_eval.engine.rows import Rows, text_sql, with_one_spelling
 from spark_eval.spark.arrow import collect_arrow
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.cells import BUCKET, COPY
-from spark_eval.statistics.groups import DATASET, ONLY_DATASET, values_column
+from spark_eval.statistics.cells import BUCKET, COPY, CellMerger
+from spark_eval.statistics.groups import DATASET, ONLY_DATASET, Grouping, find_groups, values_column
 from spark_eval.statistics.manifest import SliceColumn, Slicing
-from spark_eval.statistics.measures import Measure, field_names
-from spark_eval.tasks.base.inputs import Fields
-from spark_eval.tasks.base.task import Task
+from spark_eval.statistics.measures import Measure, MeasureParts, field_names
+from spark_eval.tasks.task import Task
 
-Grain = frozenset[SliceColumn]
-"""Slice columns that are crossed. Each slicing is a part of some grain, and each grain holds every row."""
+GroupingSet = frozenset[SliceColumn]
+"""Slice columns that the scan groups by together. Each slicing is a subset of some grouping set."""
 # Past this many cells, crossing slicings costs more than a second scan that keeps them apart.
 MOST_CROSSED_CELLS = 500_000
-# Buckets make many cells, and past this many sums their scan is so slow that counting them first adds little.
+# Buckets make many cells. With more sums than this, the scan is so slow that it pays to count the cells
+# first.
 MOST_SUMS_UNCOUNTED = 100
 _CELLS = "cells"
-_LOT = "xxhash64(monotonically_increasing_id(), 1) AS lot"
-# Where there would be only a cell or two to draw from, each stretch of 65,536 rows gets its own.
-_STRETCH = "pmod(shiftright(monotonically_increasing_id(), 16), 8191) AS stretch"
+_RANDOM = "xxhash64(monotonically_increasing_id(), 1) AS random_order"
+# Without slices there are too few cells to sample from, so each block of 65,536 rows gets its own.
+_ROW_BLOCK = "pmod(shiftright(monotonically_increasing_id(), 16), 8191) AS row_block"
 
 
 @dataclass(frozen=True)
 class Scan:
-    """What Spark sent: a row per grain, fault, dataset, slice values, bucket, cell keys and perhaps model."""
+    """The aggregate's result: a row per grouping set, failed check, dataset, slice, bucket and cell key.
+
+    If `by_model`, it is grouped by model too. Otherwise each model has its own columns.
+    """
 
     table: pa.Table
     rows: Rows
-    grain_of_slicing: list[int]
+    grouping_set_of_slicing: list[int]
     by_model: bool
     fields: list[Fields]  # each model's, as the aggregates saw them
-    columns: dict[str, str]  # by an aggregate's SQL
+    columns: dict[str, str]  # the result column of each aggregate, by its SQL
 
     def key(self, name: str) -> Array:
-        """A whole-number key; zeros if the pass did not need it."""
+        """An integer column that was grouped by, or zeros if the scan did not need it."""
         if name not in self.table.column_names:
             return np.zeros(len(self.table), dtype=np.int64)
         return self.table[name].fill_null(0).to_numpy().astype(np.int64, copy=False)
@@ -64,13 +67,15 @@ class Scan:
         return self if keep.all() else replace(self, table=self.table.filter(pa.array(keep)))
 
     def each_row_once(self) -> Scan:
-        """Without the copies that further grains, models and the task made."""
-        is_first = (self.key("grain") == 0) & (self.key(COPY) == 0)
+        """The cells that count each input row exactly once, without the copies for other grouping sets or
+        models.
+        """
+        is_first = (self.key("grouping_set") == 0) & (self.key(COPY) == 0)
         return self.where(is_first & (self.rows.manifest.is_long | (self.key("model") == 0)))
 
 
-def draw_sql(column: str) -> str:
-    return f"double(max_by({column}, lot))"
+def sample_sql(column: str) -> str:
+    return f"double(max_by({column}, random_order))"
 
 
 def scan_rows(
@@ -79,11 +84,12 @@ def scan_rows(
     measures: Sequence[Sequence[Measure]],
     extras: Sequence[str],
     with_hashes: bool,
-    drawn: Sequence[str] = (),
+    sampled: Sequence[str] = (),
 ) -> Scan:
-    """`measures` are each model's, and `extras` further aggregates. Each cell draws a value of all `drawn`.
+    """Run the aggregate. `measures` has a list for each model, and `extras` are further aggregates.
 
-    `with_hashes` adds `hash_<slicing>`, by which a later pass finds each row's groups.
+    Each cell samples one value of each column in `sampled`. `with_hashes` adds the columns `hash_<slicing>`,
+    by which a later pass finds each row's groups.
     """
     df, fields, keys = _with_keys(rows, task, measures)
     aggregates: list[str] = []
@@ -91,13 +97,13 @@ def scan_rows(
     for own, own_measures in zip(fields, measures, strict=True):
         for measure in own_measures:
             aggregates += _aggregates(rows, measure, own)
-            pools |= unpooled(measure.term, own, rows.weight_sql(measure.weight))[1]
+            pools |= without_window_values(measure.term, own, rows.weight_sql(measure.weight))[1]
     columns = {sql: f"result_{i}" for i, sql in enumerate(dict.fromkeys([*aggregates, *extras]))}
     most_cells = min(MOST_CELLS, MOST_NUMBERS // len(columns))
     slicings = rows.manifest.slicings
     # Buckets and pairs of classes multiply the cells, which leaves less room for crossing.
-    crossed = _grains(slicings, 2 if rows.manifest.buckets > 1 or len(task.cell_keys) > 1 else 3)
-    apart = _grains(slicings, 0)
+    crossed = _grouping_sets(slicings, 2 if rows.manifest.buckets > 1 or len(task.cell_keys) > 1 else 3)
+    apart = _grouping_sets(slicings, 0)
     if pools:  # A pool lies within one slice, so no slicing can be added up from a finer one.
         crossed = apart = list(map(frozenset, slicings))
     attempts = [(apart, most_cells)]
@@ -107,36 +113,42 @@ def scan_rows(
         attempts.insert(len(crossed) > 1, (crossed, min(most_cells, MOST_CROSSED_CELLS)))
     may_be_many = bool(rows.slice_sql or rows.dataset_sql) or len(task.cell_keys) > 1
     counts_first = may_be_many and rows.manifest.buckets > 1 and len(columns) > MOST_SUMS_UNCOUNTED
-    if drawn:
-        df = df.selectExpr("*", _LOT, _STRETCH)
-        columns |= {draw_sql(sql): f"draw_{i}" for i, sql in enumerate(drawn)}
+    if sampled:
+        df = df.selectExpr("*", _RANDOM, _ROW_BLOCK)
+        columns |= {sample_sql(sql): f"sample_{i}" for i, sql in enumerate(sampled)}
         if not (may_be_many or pools or BUCKET in keys or "model" in keys):
-            keys = [*keys, "stretch"]
-    for grains, cap in attempts:
-        if counts_first and _fewest_cells(rows, df, grains, keys) > cap:
+            keys = [*keys, "row_block"]
+    for grouping_sets, cap in attempts:
+        if counts_first and _fewest_cells(rows, df, grouping_sets, keys) > cap:
             continue
-        cells = _grouped(rows, df, grains, keys, columns, pools).limit(cap + 1)
-        table = _collected(rows, _all_or_one(cells, cap) if may_be_many else cells, with_hashes)
+        cells = _grouped(rows, df, grouping_sets, keys, columns, pools).limit(cap + 1)
+        table = _collected(rows, _with_cell_count(cells, cap) if may_be_many else cells, with_hashes)
         if _count_of(table) <= cap:
-            homes = [_home(frozenset(one), grains) for one in slicings]
-            return Scan(table.combine_chunks(), rows, homes, "model" in keys, fields, columns)
+            covering = [_covering_set(frozenset(one), grouping_sets) for one in slicings]
+            return Scan(table.combine_chunks(), rows, covering, "model" in keys, fields, columns)
     raise _too_many_cells(rows, task, df, most_cells)
 
 
 def _aggregates(rows: Rows, measure: Measure, fields: Fields) -> list[str]:
     weight = rows.weight_sql(measure.weight)
-    return aggregates_of(unpooled(measure.term, fields, weight)[0], fields, weight, measure.centre)
+    return aggregates_of(
+        without_window_values(measure.term, fields, weight)[0], fields, weight, measure.centre
+    )
 
 
-def _home(slicing: Grain, grains: list[Grain]) -> int:
-    return grains.index(slicing) if slicing in grains else [grain >= slicing for grain in grains].index(True)
+def _covering_set(slicing: GroupingSet, grouping_sets: list[GroupingSet]) -> int:
+    return (
+        grouping_sets.index(slicing)
+        if slicing in grouping_sets
+        else [grouping_set >= slicing for grouping_set in grouping_sets].index(True)
+    )
 
 
 def _with_keys(
     rows: Rows, task: Task, measures: Sequence[Sequence[Measure]]
 ) -> tuple[DataFrame, list[Fields], list[str]]:
     """The rows to group, each model's fields in them, and the keys other than the slices."""
-    keys = ["fault", *rows.dataset_sql, *task.cell_keys]
+    keys = ["failed_check", *rows.dataset_sql, *task.cell_keys]
     if rows.manifest.buckets > 1:
         keys.append(BUCKET)
     own_keys = [key for key in task.cell_keys if any(own.get(key, key) != key for own in rows.fields)]
@@ -150,56 +162,65 @@ def _with_keys(
         df = df.withColumns({key: F.col(f"own_{key}") for key in own_keys})
     shared = [{name: f"own_{name}" for name in names} for _ in rows.fields]
     df = task.copies(df, shared[0])
-    # A lone model keeps its own names, so that a measure and an assumption can share an aggregate.
+    # A single model keeps its own SQL, so that a measure and an assumption can share an aggregate.
     is_alone = len(rows.fields) == 1 and not rows.manifest.is_long
     return df, rows.fields if is_alone else shared, [*keys, "model"]
 
 
-def _grains(slicings: Sequence[Slicing], most_columns: int) -> list[Grain]:
-    grains: list[Grain] = []
+def _grouping_sets(slicings: Sequence[Slicing], most_columns: int) -> list[GroupingSet]:
+    """Pack the slicings into few grouping sets of at most `most_columns` columns, or a slicing's own number."""
+    grouping_sets: list[GroupingSet] = []
     for slicing in sorted(map(frozenset, slicings), key=len, reverse=True):
-        if any(grain >= slicing for grain in grains):
+        if any(grouping_set >= slicing for grouping_set in grouping_sets):
             continue
-        roomy = [i for i, grain in enumerate(grains) if len(grain | slicing) <= most_columns]
-        if roomy:
-            grains[roomy[0]] |= slicing
+        with_room = [
+            i for i, grouping_set in enumerate(grouping_sets) if len(grouping_set | slicing) <= most_columns
+        ]
+        if with_room:
+            grouping_sets[with_room[0]] |= slicing
         else:
-            grains.append(slicing)
-    return grains
+            grouping_sets.append(slicing)
+    return grouping_sets
 
 
 def _grouped(
     rows: Rows,
     df: DataFrame,
-    grains: list[Grain],
+    grouping_sets: list[GroupingSet],
     keys: list[str],
     columns: dict[str, str],
     pools: dict[str, str],
 ) -> DataFrame:
     slices = list(rows.slice_sql.values())
-    if len(grains) > 1:
-        # A copy of the row per grain, so that the grains' sizes add and never multiply.
-        df = df.selectExpr("*", f"explode(array({', '.join(map(str, range(len(grains))))})) AS grain")
+    if len(grouping_sets) > 1:
+        # One copy of the row per grouping set, so that the sets' sizes add up and do not multiply.
+        df = df.selectExpr(
+            "*", f"explode(array({', '.join(map(str, range(len(grouping_sets))))})) AS grouping_set"
+        )
         blanked = []
         for column, sql in rows.slice_sql.items():
-            homes = ", ".join(str(i) for i, grain in enumerate(grains) if column in grain)
-            blanked.append(f"IF(grain IN ({homes}), {sql}, NULL) AS {sql}")
+            covering = ", ".join(
+                str(i) for i, grouping_set in enumerate(grouping_sets) if column in grouping_set
+            )
+            blanked.append(f"IF(grouping_set IN ({covering}), {sql}, NULL) AS {sql}")
         df = df.selectExpr(*(name for name in df.columns if name not in slices), *blanked)
-        keys = [*keys, "grain"]
+        keys = [*keys, "grouping_set"]
     if pools:
-        df = with_pools(df, pools, [*rows.pool, *(key for key in keys if key != BUCKET), *slices])
+        df = with_window_values(df, pools, [*rows.pool, *(key for key in keys if key != BUCKET), *slices])
     return df.groupBy(*keys, *slices).agg(*(F.expr(f"{sql} AS {name}") for sql, name in columns.items()))
 
 
-def _fewest_cells(rows: Rows, df: DataFrame, grains: list[Grain], keys: list[str]) -> int:
-    """Faults are left out, since only they need every model's column."""
+def _fewest_cells(rows: Rows, df: DataFrame, grouping_sets: list[GroupingSet], keys: list[str]) -> int:
+    """A lower bound on the number of cells. It ignores failed checks, which would need every model's column."""
     return _grouped(
-        rows, df, grains, [key for key in keys if key != "fault"], {"count(1)": "units"}, {}
+        rows, df, grouping_sets, [key for key in keys if key != "failed_check"], {"count(1)": "units"}, {}
     ).count()
 
 
-def _all_or_one(cells: DataFrame, most: int) -> DataFrame:
-    """With their number as _CELLS, for cells that may be many. If they are too many, just one is kept."""
+def _with_cell_count(cells: DataFrame, most: int) -> DataFrame:
+    """Add the number of cells as a column. If there are more than `most`, keep only one, to carry that
+    number.
+    """
     # After a limit that binds, all rows are in one partition. Naming it spares the log a warning.
     counted = cells.selectExpr("*", f"count(1) OVER (PARTITION BY spark_partition_id()) AS {_CELLS}")
     kept = counted.where(f"{_CELLS} <= {most} OR monotonically_increasing_id() = 0")
@@ -208,13 +229,13 @@ def _all_or_one(cells: DataFrame, most: int) -> DataFrame:
 
 
 def _count_of(cells: pa.Table) -> int:
-    """Spark drops a limit that it finds cannot bind, and then _CELLS counts only a partition's."""
+    """The number of cells. Spark drops a limit that cannot bind, and then _CELLS counts only one partition."""
     counted = cells[_CELLS][0].as_py() if len(cells) and _CELLS in cells.column_names else 0
     return max(int(counted), len(cells))
 
 
 def _collected(rows: Rows, grouped: DataFrame, with_hashes: bool) -> pa.Table:
-    """With the dataset and the slice values as text, under the names that a table of groups has."""
+    """Collect the cells, with the dataset and the slice values as text."""
     manifest = rows.manifest
     names = {sql: values_column(column) for column, sql in rows.slice_sql.items()}
     names |= dict.fromkeys(rows.dataset_sql, DATASET)
@@ -251,3 +272,45 @@ def _too_many_cells(rows: Rows, task: Task, df: DataFrame, most: int) -> SparkEv
         f"{suspect} gives about {count:,} different values, and the statistics would have more than "
         f"{most:,} cells. {fix}"
     )
+
+
+def groups_of(scan: Scan) -> Grouping:
+    """Find the groups (slices of datasets), and which of the scan's rows belong to each."""
+    grouping_set = scan.key("grouping_set")
+    rows_of_slicings = [np.flatnonzero(grouping_set == home) for home in scan.grouping_set_of_slicing]
+    return find_groups(scan.table, rows_of_slicings, scan.rows.manifest)
+
+
+def cells_of_models(
+    scan: Scan, grouping: Grouping, cell_keys: Iterable[str], measures: Sequence[Sequence[Measure]]
+) -> Iterator[pa.Table]:
+    """Yield each model's cells by group and bucket. In wide input, the models share their key columns in
+    memory.
+    """
+    keys = pa.table({BUCKET: scan.key(BUCKET), **{name: scan.table[name] for name in cell_keys}})
+    scanned: dict[tuple[str, ...], MeasureParts] = {}
+    merged: dict[tuple[str, ...], MeasureParts] = {}
+    for model, merger in enumerate(_mergers(scan, grouping, keys)):
+        if scan.by_model:
+            merged.clear()
+        own = {}
+        for measure in measures[model]:
+            sql = tuple(scan.aggregates(measure, model))
+            if sql not in merged:
+                parts = scanned.get(sql) or as_parts(measure.term, [scan.result(one) for one in sql])
+                merged[sql] = merger.merge(measure, parts)
+                if scan.by_model:  # Every model reads the same columns.
+                    scanned[sql] = parts
+            own[measure] = merged[sql]
+        yield merger.table(own)
+
+
+def _mergers(scan: Scan, grouping: Grouping, keys: pa.Table) -> Iterator[CellMerger]:
+    models = len(scan.fields)
+    if not scan.by_model:
+        yield from itertools.repeat(CellMerger.of(keys, grouping.rows, grouping.groups), models)
+        return
+    model = scan.key("model")[grouping.rows]
+    ends = np.cumsum(np.bincount(model, minlength=models))
+    for own in np.split(np.argsort(model, kind="stable"), ends[:-1]):
+        yield CellMerger.of(keys, grouping.rows[own], grouping.groups[own])

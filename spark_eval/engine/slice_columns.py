@@ -1,38 +1,43 @@
-"""The slice columns of a plan: the table's own, and those that a `Slice` makes."""
+"""The columns to slice by: the table's own, and the bins, periods and expressions of a `Slice`."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from decimal import ROUND_FLOOR, Decimal
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.engine.quantile_bins import edges_topic
+from spark_eval.columns.assumptions import Learned, Topic
+from spark_eval.columns.source import InputColumn, RowCheck, SourceColumns, not_finite
+from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import is_number, is_text, literal, same_name, wrong_type
 from spark_eval.spark.exceptions import SPARK_ERRORS, root_cause
-from spark_eval.spark.hashing import TIMES
+from spark_eval.spark.progress import begin_pass
 from spark_eval.spark.text_columns import collation_of
+from spark_eval.spark.times import TIMES, parse_time, require_time
+from spark_eval.spec.slices import Slice
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.manifest import SliceColumn, Slicing
-from spark_eval.tasks.base.inputs import InputColumn, RowCheck, SourceColumns
-from spark_eval.tasks.base.slices import Slice
-from spark_eval.tasks.base.spec import Spec
 
 Derived = tuple[SliceColumn, str]
 """A slice column and its SQL."""
 
 
 def derive_slices(source: SourceColumns, spec: Spec) -> tuple[tuple[Slicing, ...], dict[SliceColumn, str]]:
-    """The slicings, each once and the overall one first, and the SQL of their columns."""
+    """The distinct slicings, with the overall one first, and the SQL of their columns."""
     parts = dict.fromkeys(part for slicing in spec.slicings for part in slicing)
     derived = {part: _derive(source, Slice(part) if isinstance(part, str) else part) for part in parts}
     slice_sql: dict[SliceColumn, str] = {}
     for column, sql in derived.values():
         if column not in slice_sql:
-            _require_own_name(column, list(slice_sql))
+            _require_unique_name(column, list(slice_sql))
             slice_sql[column] = source.derive(sql, f"slice_{len(slice_sql)}")
     slicings: dict[frozenset[SliceColumn], Slicing] = {frozenset(): ()}
     for slicing in spec.slicings:
@@ -41,7 +46,7 @@ def derive_slices(source: SourceColumns, spec: Spec) -> tuple[tuple[Slicing, ...
     return tuple(slicings.values()), slice_sql
 
 
-def _require_own_name(column: SliceColumn, others: Sequence[SliceColumn]) -> None:
+def _require_unique_name(column: SliceColumn, others: Sequence[SliceColumn]) -> None:
     if any(same_name(column.name, other.name) for other in others):
         raise SparkEvalError(
             f"Two different slices are called {column.name!r}. Give one another name, as in "
@@ -51,7 +56,7 @@ def _require_own_name(column: SliceColumn, others: Sequence[SliceColumn]) -> Non
 
 def _derive(source: SourceColumns, part: Slice) -> Derived:
     if part.sql is not None:
-        column, sql = _as_it_stands(_expression(source, part))
+        column, sql = _plain_column(_expression(source, part))
         return replace(column, name=part.title, meaning=part.sql), sql
     given = source.take(part.column, "slices")
     if part.bins is not None:
@@ -59,11 +64,11 @@ def _derive(source: SourceColumns, part: Slice) -> Derived:
     elif part.every is not None:
         column, sql = _by_period(source, given, part.every)
     else:
-        column, sql = _as_it_stands(given)
+        column, sql = _plain_column(given)
     return replace(column, name=part.name or given.name), sql
 
 
-def _as_it_stands(given: InputColumn) -> Derived:
+def _plain_column(given: InputColumn) -> Derived:
     column = SliceColumn(given.name, is_number(given.type), given.spelling, collation_of(given.type))
     return column, given.as_identity()
 
@@ -82,7 +87,7 @@ def _expression(source: SourceColumns, part: Slice) -> InputColumn:
 
 
 def _binned(source: SourceColumns, given: InputColumn, part: Slice) -> Derived:
-    """Its rows hold their bin's position. NaN goes with null, where Spark would put it in the top bin."""
+    """A column with the index of each row's bin. NaN counts as null, though Spark sorts it above all numbers."""
     if not is_number(given.type):
         fix = (
             "For periods of time, use every= instead." if isinstance(given.type, TIMES) else "Cast it first."
@@ -102,13 +107,13 @@ def _binned(source: SourceColumns, given: InputColumn, part: Slice) -> Derived:
 
 
 def _in_type_of(given: InputColumn, edge: float) -> str:
-    """A float32 value of 0.7 is below the double 0.7, but the user sees the same number."""
+    """An edge in the column's precision: a float32 value of 0.7 is below the double 0.7."""
     with np.errstate(over="ignore"):
         return literal(float(np.float32(edge)) if isinstance(given.type, T.FloatType) else edge)
 
 
 def _position(sql: str, edges: Sequence[str], first: int = 0) -> str:
-    """How many of the edges are at or below the value, by halving."""
+    """SQL for the number of edges at or below the value, as a binary search."""
     if not edges:
         return str(first)
     half = len(edges) // 2
@@ -124,25 +129,105 @@ def _bin_names(edges: Sequence[float]) -> tuple[str, ...]:
 
 
 def _by_period(source: SourceColumns, given: InputColumn, every: str) -> Derived:
-    """Its rows hold their period's start."""
+    """A column with the start of each row's period."""
+    require_time(given.field, "slices", needs_hours=every == "hour")
     time = given.sql
     if is_text(given.type):
-        time = source.derive(f"try_cast({given.sql} AS TIMESTAMP)")
+        time = source.derive(parse_time(given.sql))
         fix = "Write it like 2024-01-31 or 2024-01-31 09:30, or convert it with to_timestamp."
         source.checks.append(
             RowCheck(f"{time} IS NULL AND {given.sql} IS NOT NULL", f"{given} is no time", fix)
         )
-    elif not isinstance(given.type, TIMES):
-        raise wrong_type(
-            given.field, "slices", "a timestamp or a date", "Convert it, as with timestamp_seconds."
-        )
     spelling, sql = every, f"CAST({time} AS DATE)"
     if every == "hour":
-        if isinstance(given.type, T.DateType):
-            raise wrong_type(given.field, "slices", "a timestamp, to have hours", "Use every='day'.")
         spelling, sql = "timestamp", f"date_trunc('hour', {time})"
         if isinstance(given.type, T.TimestampNTZType):  # date_trunc would put it in the session's zone
             spelling, sql = every, f"concat(substr(CAST({time} AS STRING), 1, 13), ':00:00')"
     elif every != "day":
         sql = f"trunc({sql}, '{every}')"
     return SliceColumn(given.name, False, spelling, meaning=f"{given.name} by {every}"), sql
+
+
+_DIGITS = 4  # values are counted by so many of their first digits
+_TOLERANCE = 0.1  # of a bin's size: how far an edge may be from its quantile for want of digits
+_MOST_PASSES = 5  # each tells four more digits apart, and a double has 17
+
+
+def edges_topic(part: Slice) -> Topic:
+    return ("edges", f"{part.bins} of {part.column}")
+
+
+def find_quantile_edges(source: SourceColumns, spec: Spec) -> Learned:
+    """Find round edges for bins of about equal size, for all slices at once.
+
+    The edges come from counts by leading digits, so the partitioning cannot move them. That takes one pass,
+    unless the values differ only in late digits, as times in seconds do.
+    """
+    pending = [one for one in spec.derived_slices if isinstance(one.bins, int)]
+    pending = [one for one in pending if edges_topic(one) not in source.learned]
+    centres, found = dict.fromkeys(pending, 0.0), {}
+    for remaining in reversed(range(_MOST_PASSES)):
+        if not centres:
+            break
+        begin_pass("Finding the quantiles")
+        counted = _counted(source, centres)
+        for position, part in enumerate(list(centres)):
+            cells = counted[counted["pos"] == position].sort_values("least")
+            bins = int(part.bins)  # type: ignore[arg-type]
+            crowded = cells[(cells["least"] < cells["largest"]) & _holds_an_edge(cells["rows"], bins)]
+            if remaining and (crowded["rows"] > max(_TOLERANCE * cells["rows"].sum() / bins, 1)).any():
+                centres[part] = float(crowded.sort_values("rows")["least"].iloc[-1])
+            else:
+                is_single = isinstance(source.take(part.column, "slices").type, T.FloatType)
+                found[edges_topic(part)] = _edges(cells, bins, is_single)
+                del centres[part]
+    return found
+
+
+def _counted(source: SourceColumns, centres: dict[Slice, float]) -> pd.DataFrame:
+    """Count each column's values by their leading digits, with the `least` and `largest` value of each cell."""
+    values = ", ".join(source.take(part.column, "slices").as_double() for part in centres)
+    rows = source.select().selectExpr(f"posexplode(array({values}))").where(f"NOT {not_finite('col')}")
+    # Multiplying by an exact power of ten keeps 0.3 at 3000, where dividing by 0.0001 would not.
+    digits = "floor(IF(exponent < 0, distance * power, distance / power))"
+    rows = (
+        rows.selectExpr("*", f"col - array({', '.join(map(literal, centres.values()))})[pos] AS distance")
+        .selectExpr("*", f"int(floor(log10(greatest(abs(distance), 1e-300D)))) - {_DIGITS - 1} AS exponent")
+        .selectExpr("*", "pow(10, abs(exponent)) AS power")
+    )
+    cells = rows.groupBy("pos", "exponent", F.expr(f"{digits} AS digits")).agg(
+        F.count(F.lit(1)).alias("rows"), F.min("col").alias("least"), F.max("col").alias("largest")
+    )
+    return collect_arrow(cells.drop("exponent", "digits")).to_pandas()
+
+
+def _holds_an_edge(rows: pd.Series, bins: int) -> pd.Series:
+    after = rows.cumsum() * bins / rows.sum()
+    return np.ceil(after) - 1 > np.floor(after - rows * bins / rows.sum())
+
+
+def _edges(cells: pd.DataFrame, bins: int, is_single: bool) -> tuple[float, ...]:
+    """Put each edge in the gap between cells that is nearest its quantile, so that equal values stay
+    together.
+    """
+    below = cells["rows"].cumsum().to_numpy()
+    if len(below) < 2:
+        return ()
+    ranks = np.arange(1, bins) * below[-1] / bins
+    gaps = np.unique(np.searchsorted((below[:-2] + below[1:-1]) / 2, ranks))
+    ends = [cells["largest"].to_numpy()[gaps], cells["least"].to_numpy()[gaps + 1]]
+    if is_single:  # as the user sees them
+        ends = [values.astype(np.float32).astype(str).astype(float) for values in ends]
+    return tuple(_roundest(float(low), float(high)) for low, high in zip(*ends, strict=True))
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number with the fewest digits that is above `low` and at most `high`."""
+    if low < 0 <= high:
+        return 0.0
+    exact = Decimal(repr(high))
+    for exponent in range(math.floor(math.log10(abs(high))), int(exact.as_tuple().exponent), -1):
+        rounded = float(exact.quantize(Decimal(1).scaleb(exponent), ROUND_FLOOR))
+        if rounded > low:
+            return rounded
+    return high

@@ -1,4 +1,4 @@
-"""Which datasets hold the training part of a split. A pass of its own reads just the split's column."""
+"""Finds the datasets that hold the training part of a split, in a pass over the split's column alone."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from pyspark.sql import functions as F
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.limits import MOST_DATASETS
 from spark_eval.base.stages import STAGE_NAMES, TRAIN
-from spark_eval.engine.group_names import dataset_text
+from spark_eval.columns.source import SourceColumns
+from spark_eval.engine.rows import dataset_text
 from spark_eval.spark.columns import column, find_field, has_column, literal, name_list, same_name
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.metadata import (
@@ -20,12 +21,11 @@ from spark_eval.spark.metadata import (
     with_training_folder,
 )
 from spark_eval.spark.text_columns import join_key
-from spark_eval.tasks.base.inputs import SourceColumns
-from spark_eval.tasks.base.spec import Spec
+from spark_eval.spec.spec import Spec
 
 
 def training_datasets(df: DataFrame, spec: Spec) -> tuple[str, ...]:
-    """A dataset that pools the training part of one of our own splits with a held-out part is refused."""
+    """The datasets that hold training rows. Raises if one mixes them with held-out rows of the same split."""
     if not spec.may_hold_training_rows:
         return ()
     rows = _with_split_of_truth(with_training_folder(df), spec)
@@ -59,7 +59,7 @@ def training_datasets(df: DataFrame, spec: Spec) -> tuple[str, ...]:
 
 
 def _with_split_of_truth(df: DataFrame, spec: Spec) -> DataFrame:
-    """The labels may come with the split's column, and the predictions without."""
+    """Join the split's column from `truth`, if only that table has it."""
     truth = None if spec.truth is None else spark_frame(spec.truth, "truth")
     if truth is None or split_columns(df.schema) or not split_columns(truth.schema):
         return df

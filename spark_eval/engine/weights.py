@@ -8,25 +8,25 @@ from functools import partial
 from typing import Any
 
 from spark_eval.base.errors import SparkEvalError
+from spark_eval.columns.assumptions import Assumption, ScanFacts
+from spark_eval.columns.source import RowCheck, SourceColumns, not_finite
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.metrics.registry import unknown_metric
 from spark_eval.spark.columns import is_column, literal
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import Weight, cost_weight
-from spark_eval.tasks.base.assumptions import Assumption, Evidence
-from spark_eval.tasks.base.inputs import RowCheck, SourceColumns, not_finite
-from spark_eval.tasks.base.spec import Spec
 
 
 class Weights:
-    """Takes the weights that a call names from the user's table, with their checks."""
+    """Reads the weight and cost columns that a call names, and adds their checks."""
 
     def __init__(self, source: SourceColumns, may_lack_labels: bool = False) -> None:
         self.source, self.may_lack_labels = source, may_lack_labels
         self.columns: dict[Weight, str] = {}
 
     def take(self, given: Any, metric: str | None = None, times: Weight | None = None) -> Weight:
-        """From a column's name, or a Column. A row that has no label needs no weight."""
+        """Register a weight, given as a column name or a Column. An unlabelled row needs no weight."""
         if is_column(given):
             found = self.source.take_expression(given, "weight")
             weight = Weight(found.name, only_for=metric, times=times)
@@ -45,7 +45,9 @@ class Weights:
         return weight
 
     def take_costs(self, manifest: Manifest, metrics: Sequence[ChosenMetric]) -> None:
-        """A cost may be negative, and may be null in the rows of other classes."""
+        """Register the columns of costs. A cost may be negative, and may be null in the rows of other
+        classes.
+        """
         for metric in (metric for metric in metrics if metric.definition.reads_costs):
             for actual, _, column in manifest.cost_columns:
                 found = self.source.take(column, "costs")
@@ -59,10 +61,12 @@ class Weights:
         self.columns[weight] = sql if times is None else self.source.derive(f"{sql} * {self.columns[times]}")
 
     def scales_of_squares(self, are_squared: bool) -> dict[Weight, float]:
-        """Intervals square the weights. Where that leaves a double's range, they are scaled first."""
+        """The factors by which extreme weights are scaled, so that their squares for intervals do not
+        overflow.
+        """
         scales = {}
         for weight, sql in self.columns.items() if are_squared else ():
-            topic, valid = ("scale", str(weight)), f"IF(fault = 0, {sql}, NULL)"
+            topic, valid = ("scale", str(weight)), f"IF(failed_check = 0, {sql}, NULL)"
             if topic in self.source.learned:
                 scales[weight] = self.source.learned[topic]
             else:
@@ -70,7 +74,7 @@ class Weights:
         return scales
 
     def assign(self, metrics: list[ChosenMetric], spec: Spec) -> tuple[list[ChosenMetric], Weight | None]:
-        """The metrics with their weights, and the weight of the rows themselves."""
+        """Give each metric its weight, and return the weight of the rows themselves too."""
         is_by_metric = isinstance(spec.weight, Mapping)
         plain = None if spec.weight is None or is_by_metric else self.take(spec.weight)
         by_name = {
@@ -93,6 +97,6 @@ class Weights:
         return list(by_name.values()), plain
 
 
-def _scale(weight: str, evidence: Evidence) -> float | None:
+def _scale(weight: str, evidence: ScanFacts) -> float | None:
     largest = evidence.largest(weight) or 1.0
     return 2.0**-600 if largest > 1e100 else 2.0**600 if largest < 1e-100 else None

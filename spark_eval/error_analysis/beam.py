@@ -1,16 +1,17 @@
-"""A beam search for the one strongest slice among the sampled rows that remain."""
+"""A beam search for the strongest slice among the sampled rows that remain. A rule is a slice's conditions."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
 
 from spark_eval.error_analysis.conditions import CUTS, Condition, Rule, in_reading_order, rows_meeting
-from spark_eval.error_analysis.cuts import refined
-from spark_eval.error_analysis.grid import Binned
-from spark_eval.error_analysis.strength import Yardstick
+from spark_eval.error_analysis.features import BinnedFeature, Kind, can_be_written
+from spark_eval.error_analysis.strength import SliceScorer
 from spark_eval.statistics.arrays import Array
 
 _BEAM = 20
@@ -24,14 +25,14 @@ class RatedRule(NamedTuple):
     strength: float
 
     @property
-    def worth(self) -> float:
+    def penalized_strength(self) -> float:
         return self.strength - _COST_OF_A_CONDITION * len(self.rule)
 
 
-class Menu:
-    """Every condition on the bins' edges. Each holds in a run of its feature's bins."""
+class ConditionIndex:
+    """Every condition on the edges of the features' bins, each with the run of bins in which it holds."""
 
-    def __init__(self, features: Sequence[Binned]) -> None:
+    def __init__(self, features: Sequence[BinnedFeature]) -> None:
         self.features = features
         self.conditions: list[Condition] = []
         runs, families, offset = [], [], 0
@@ -45,17 +46,19 @@ class Menu:
         self.starts, self.stops = np.array(runs, dtype=np.int64).reshape(-1, 2).T
         self.families = np.array([*families, len(runs)])
 
-    def extensions(self, rule: Rule, yardstick: Yardstick, most: int) -> list[RatedRule]:
-        """The rule with one more condition, the strongest first. Of each family, only the best."""
-        rows = np.flatnonzero(rows_meeting(rule, yardstick.remaining))
-        weight, excess, stands_for = yardstick.amounts.take(rows, axis=1)
+    def extensions(self, rule: Rule, scorer: SliceScorer, most: int) -> list[RatedRule]:
+        """The rule with one more condition, the strongest first. Each family of conditions gives only its
+        best.
+        """
+        rows = np.flatnonzero(rows_meeting(rule, scorer.remaining))
+        weight, excess, stands_for = scorer.amounts.take(rows, axis=1)
         running = []
         for feature in self.features:
             bins = feature.bins.take(rows).astype(np.intp) + 1
             sums = [np.bincount(bins, amount, feature.size + 1) for amount in (weight, excess, stands_for)]
             running.append(np.cumsum(sums, axis=1))
         below = np.concatenate(running, axis=1)
-        strengths = yardstick.strengths(below[:, self.stops] - below[:, self.starts])
+        strengths = scorer.strengths(below[:, self.stops] - below[:, self.starts])
         order = np.argsort(-np.maximum.reduceat(strengths, self.families[:-1]), kind="stable")[:most]
         best = [
             self.families[at] + strengths[self.families[at] : self.families[at + 1]].argmax() for at in order
@@ -63,21 +66,26 @@ class Menu:
         return [RatedRule((*rule, self.conditions[at]), strengths[at]) for at in best if strengths[at] > 0]
 
 
-def strongest_rule(menu: Menu, yardstick: Yardstick, as_given: Yardstick, depth: int) -> RatedRule | None:
-    """A condition must add something by both yardsticks. `as_given` has earlier slices' gaps left in.
+def strongest_rule(
+    conditions: ConditionIndex, scorer: SliceScorer, unadjusted: SliceScorer, depth: int
+) -> RatedRule | None:
+    """The strongest rule, without conditions that add nothing under either scorer.
 
-    A rule of which nothing is left without its idle conditions comes whole, with a strength of zero.
+    `unadjusted` still has the gaps of earlier slices in its losses. If no condition is left, the rule is
+    returned whole, with a strength of zero.
     """
-    best = _beam_search(menu, yardstick, depth) if menu.conditions and yardstick.has_spread else None
+    best = _beam_search(conditions, scorer, depth) if conditions.conditions and scorer.has_spread else None
     if best is None:
         return None
-    rule = in_reading_order(_tidied(_improved(best, menu, yardstick), yardstick, as_given))
-    strength = yardstick.strength(rows_meeting(rule, yardstick.remaining))
+    rule = in_reading_order(_pruned(_improved(best, conditions, scorer), scorer, unadjusted))
+    strength = scorer.strength(rows_meeting(rule, scorer.remaining))
     return RatedRule(rule if strength else best.rule, strength)
 
 
-def _conditions_on(feature: Binned) -> dict[tuple[int, int], Condition]:
-    """By the run of bins, from its first to past its last. Of two for one run, the plainer is kept."""
+def _conditions_on(feature: BinnedFeature) -> dict[tuple[int, int], Condition]:
+    """A feature's conditions, by their (first bin, last bin + 1). Of two with the same bins, the simpler is
+    kept.
+    """
     missing, edges = feature.size - 1, list(enumerate(feature.edges.tolist(), start=1))
     common = set(feature.common.tolist())
     found = [((at, at + 1), Condition(feature, "=", edge)) for at, edge in edges if edge in common]
@@ -95,57 +103,106 @@ def _conditions_on(feature: Binned) -> dict[tuple[int, int], Condition]:
 
 
 def _family(condition: Condition) -> Condition:
-    """The cuts of one feature in one direction are nearly the same slice."""
+    """A key that the cuts of one feature in one direction share, since they give nearly the same slice."""
     return condition._replace(value=0.0) if condition.operator in CUTS else condition
 
 
-def _beam_search(menu: Menu, yardstick: Yardstick, depth: int) -> RatedRule | None:
+def _beam_search(conditions: ConditionIndex, scorer: SliceScorer, depth: int) -> RatedRule | None:
     beam, leaders = [RatedRule((), -_LEAST_GAIN)], []
     for _ in range(depth):
         longer = [
             child
             for parent in beam
-            for child in menu.extensions(parent.rule, yardstick, _BEAM)
+            for child in conditions.extensions(parent.rule, scorer, _BEAM)
             if child.strength > parent.strength + _LEAST_GAIN
         ]
-        unlike: dict[frozenset[Condition], RatedRule] = {}
+        distinct: dict[frozenset[Condition], RatedRule] = {}
         for child in sorted(longer, key=lambda child: -child.strength):
-            unlike.setdefault(frozenset(map(_family, child.rule)), child)
-        beam = list(unlike.values())[:_BEAM]
+            distinct.setdefault(frozenset(map(_family, child.rule)), child)
+        beam = list(distinct.values())[:_BEAM]
         leaders += beam[:1]
-    return max(leaders, key=lambda leader: leader.worth, default=None)
+    return max(leaders, key=lambda leader: leader.penalized_strength, default=None)
 
 
-def _improved(best: RatedRule, menu: Menu, yardstick: Yardstick) -> Rule:
-    """Each condition is chosen again, given the others, since an early one was chosen without them."""
+def _improved(best: RatedRule, conditions: ConditionIndex, scorer: SliceScorer) -> Rule:
+    """Choose each condition again, given the others, since the early ones were chosen without them."""
     for _ in range(2 * len(best.rule) if len(best.rule) > 1 else 0):
         same_again = RatedRule((*best.rule[1:], best.rule[0]), best.strength)
-        rivals = menu.extensions(best.rule[1:], yardstick, 1)
+        rivals = conditions.extensions(best.rule[1:], scorer, 1)
         best = max([same_again, *rivals], key=lambda rival: rival.strength)
     return best.rule
 
 
-def _tidied(rule: Rule, yardstick: Yardstick, as_given: Yardstick) -> Rule:
-    """With its cuts in place, and without the conditions that add nothing."""
+def _pruned(rule: Rule, scorer: SliceScorer, unadjusted: SliceScorer) -> Rule:
+    """The rule with its cuts refined, and without the conditions that add nothing."""
     while True:
         for at, condition in enumerate(rule):
             if condition.operator in CUTS:
-                others = rows_meeting(_without(rule, at), yardstick.remaining)
-                rule = (*rule[:at], refined(condition, others, yardstick), *rule[at + 1 :])
+                others = rows_meeting(_without(rule, at), scorer.remaining)
+                rule = (*rule[:at], refined(condition, others, scorer), *rule[at + 1 :])
         if len(rule) == 1:
             return rule
-        contrasts = list(_contrasts(rule, yardstick.remaining, {yardstick, as_given}))
+        contrasts = list(_contrasts(rule, scorer.remaining, {scorer, unadjusted}))
         if min(contrasts) >= _LEAST_CONTRAST:
             return rule
         rule = _without(rule, int(np.argmin(contrasts)))
 
 
-def _contrasts(rule: Rule, remaining: Array, yardsticks: set[Yardstick]) -> Iterator[float]:
+def _contrasts(rule: Rule, remaining: Array, scorers: set[SliceScorer]) -> Iterator[float]:
     rows = rows_meeting(rule, remaining)
     for at in range(len(rule)):
         others = rows_meeting(_without(rule, at), remaining)
-        yield min(yardstick.contrast(rows, others) for yardstick in yardsticks)
+        yield min(scorer.contrast(rows, others) for scorer in scorers)
 
 
 def _without(rule: Rule, at: int) -> Rule:
     return (*rule[:at], *rule[at + 1 :])
+
+
+# How much strength a round number may cost, as a function of the slice's strength. It stays near what noise
+# would change, so that the rows left out cannot make a finding of their own.
+_STRENGTHS, _MAY_COST = (0, 30, 300, 1_000), (0, 3, 3, 10)
+_DIGITS = 15
+_TIME_STEPS = ("Y", "M", "D", "h", "10m", "m", "s", "ms")
+
+
+def refined(cut: Condition, others: Array, scorer: SliceScorer) -> Condition:
+    """Move a cut from a bin's edge to its best place, and then to a round number nearby.
+
+    `others` marks the rows that meet the slice's other conditions.
+    """
+    rows = np.flatnonzero(others & ~np.isnan(cut.on.values))
+    rows = rows[np.argsort(cut.on.values[rows])]
+    values = cut.on.values[rows]
+    below = np.pad(np.cumsum(scorer.amounts[:, rows], axis=1), ((0, 0), (1, 0)))
+    sums = below if cut.operator == "<" else below[:, -1:] - below
+
+    def strengths(cuts: Array) -> Array:
+        return scorer.strengths(sums[:, np.searchsorted(values, cuts)])
+
+    places = np.append(values[can_be_written(cut.on.feature, values)], cut.value)
+    found = strengths(places)
+    if not found.any():
+        return cut
+    best = float(places[found.argmax()])
+    enough = found.max() - np.interp(found.max(), _STRENGTHS, _MAY_COST)
+    for pair in _round_neighbours(best, cut.on.feature.kind):
+        of_pair = strengths(np.array(pair)) * can_be_written(cut.on.feature, np.array(pair))
+        if of_pair.max() >= enough:
+            return cut._replace(value=pair[of_pair.argmax()])
+    return cut._replace(value=best)
+
+
+def _round_neighbours(value: float, kind: Kind) -> Iterator[list[float]]:
+    """The round values on either side, the roundest first. Hours and weekdays are round as they are."""
+    if kind in ("date", "time"):
+        for step in _TIME_STEPS[: 3 if kind == "date" else None]:
+            start = np.datetime64(round(value * 1e6), "us").astype(f"datetime64[{step}]")
+            yield [float(end.astype("datetime64[us]").astype(np.int64) / 1e6) for end in (start, start + 1)]
+    elif kind in ("whole", "number") and value:
+        top = math.floor(math.log10(abs(value))) + 1
+        for step_size in (Decimal(f"{m}e{e}") for e in range(top, top - _DIGITS, -1) for m in (1, 0.5)):
+            if kind == "whole" and step_size < 1:
+                return
+            steps = math.floor(Decimal(value) / step_size)
+            yield [float(n * step_size) for n in (steps, steps + 1)]

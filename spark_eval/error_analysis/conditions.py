@@ -1,4 +1,4 @@
-"""A condition on one feature: on the sample, as SQL and in words."""
+"""A condition on one feature, such as `age >= 60`: tested on the sample, written as SQL and in words."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from spark_eval.error_analysis.grid import Binned
+from spark_eval.error_analysis.features import BinnedFeature
 from spark_eval.spark.columns import quoted
 from spark_eval.statistics.arrays import Array
 
@@ -19,12 +19,12 @@ _COMPARISONS = {"=": np.equal, ">=": np.greater_equal, "<": np.less}
 class Condition(NamedTuple):
     """NaN counts as missing, and a missing value meets no comparison."""
 
-    on: Binned
+    on: BinnedFeature
     operator: Operator
     value: float = 0.0
 
     def holds(self) -> Array:
-        """By sampled row."""
+        """A mask of the sampled rows that meet the condition."""
         if self.operator in _COMPARISONS:
             return _COMPARISONS[self.operator](self.on.values, self.value)
         return np.isnan(self.on.values) == (self.operator == "is missing")
@@ -60,7 +60,7 @@ def rows_meeting(rule: Sequence[Condition], among: Array) -> Array:
 
 
 def in_reading_order(rule: Sequence[Condition]) -> Rule:
-    """Names first, and a range from its lower end."""
+    """Sort the conditions: categories first, and a range's lower end before its upper."""
     return tuple(
         sorted(rule, key=lambda one: (one.operator in CUTS, one.on.feature.title, one.operator == "<"))
     )
@@ -75,5 +75,5 @@ def rule_for_users(rule: Rule) -> str:
 
 
 def rule_for_plan(rule: Rule) -> str:
-    """The same SQL, on the plan's names for the columns."""
+    """Like `rule_for_users`, but with the plan's internal column names."""
     return " AND ".join(one.sql(one.on.feature.column.sql) for one in rule)

@@ -1,4 +1,6 @@
-"""A look at the features that nobody named: those that cannot be searched, and those that would mislead."""
+"""Checks the default features: some cannot be searched, some identify people, and some only restate the
+label.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_eval.base.errors import listing
-from spark_eval.error_analysis.grid import Binned, bins_of, edges_of
+from spark_eval.error_analysis.features import BinnedFeature, bins_of, edges_of
 from spark_eval.error_analysis.sampling import Sample
 from spark_eval.statistics.arrays import Array
 
@@ -25,8 +27,8 @@ _PERSONAL_NAME = re.compile(
 _EMAIL = re.compile(r"\w@\w[\w-]*\.\w")
 
 
-def searchable(features: Sequence[Binned], are_default: bool) -> tuple[list[Binned], list[str]]:
-    """Those to search, and notes on the others. A named feature stays, since its nulls may tell."""
+def searchable(features: Sequence[BinnedFeature], are_default: bool) -> tuple[list[BinnedFeature], list[str]]:
+    """The features to search, and notes on the others. A named one stays, since its nulls may mark a slice."""
     personal = [one for one in features if are_default and _identifies_people(one)]
     features = [one for one in features if one not in personal]
     columns = [one for one in features if not one.feature.is_part]
@@ -47,7 +49,7 @@ def searchable(features: Sequence[Binned], are_default: bool) -> tuple[list[Binn
     return [one for one in features if not (one.is_constant or one in skipped)], notes
 
 
-def _identifies_people(binned: Binned) -> bool:
+def _identifies_people(binned: BinnedFeature) -> bool:
     """By its name, or because a value that a finding could quote is an e-mail address."""
     if binned.feature.kind not in ("text", "whole", "number") or binned.is_id_like:
         return False
@@ -56,8 +58,8 @@ def _identifies_people(binned: Binned) -> bool:
     return is_named_so or any(_EMAIL.search(str(level)) for level in binned.levels or ())
 
 
-def restatements(features: Sequence[Binned], sample: Sample, label_is_class: bool) -> Iterator[str]:
-    """Slices of such a feature hold the errors by definition, and say nothing of their cause."""
+def restatements(features: Sequence[BinnedFeature], sample: Sample, label_is_class: bool) -> Iterator[str]:
+    """Warn of features that nearly equal the label, the prediction or the loss. Their slices explain nothing."""
     columns = {**sample.outcomes, "loss": pa.chunked_array([sample.losses.loss])}
     targets = {
         f"the {name}": _in_bins(column, label_is_class and name in ("label", "prediction"))
@@ -74,7 +76,7 @@ def restatements(features: Sequence[Binned], sample: Sample, label_is_class: boo
             )
 
 
-def _names(features: Sequence[Binned]) -> str:
+def _names(features: Sequence[BinnedFeature]) -> str:
     return listing(one.feature.title for one in features)
 
 
@@ -88,7 +90,7 @@ def _in_bins(column: pa.ChunkedArray, is_class: bool) -> tuple[Array, bool]:
 
 
 def _go_together(first: tuple[Array, bool], second: tuple[Array, bool]) -> bool:
-    """Whether either nearly decides the other."""
+    """Whether either of two binned columns nearly determines the other."""
     codes = [np.cumsum(np.bincount(bins) > 0)[bins] - 1 for bins, _ in (first, second)]
     shape = [int(own.max()) + 1 for own in codes]
     table = np.bincount(codes[0] * shape[1] + codes[1], minlength=shape[0] * shape[1]).reshape(shape)
@@ -96,7 +98,11 @@ def _go_together(first: tuple[Array, bool], second: tuple[Array, bool]) -> bool:
 
 
 def _rows_decide_columns(table: Array, are_ordered: bool) -> bool:
-    """By the variance of the ranks, or for few or unordered values by Goodman and Kruskal's tau."""
+    """Whether a contingency table's rows nearly determine its columns.
+
+    It goes by the explained variance of the ranks, or for few or unordered values by Goodman and Kruskal's
+    tau.
+    """
     sizes, totals, count = table.sum(axis=1), table.sum(axis=0), int(table.sum())
     are_few = len(totals) <= _FEW_VALUES
     if are_ordered and not are_few:

@@ -1,4 +1,4 @@
-"""The columns that a search may cut, and how each kind is sampled and written in a condition."""
+"""The columns that a search may cut: how each kind is sampled, binned and written in a condition."""
 
 from __future__ import annotations
 
@@ -8,15 +8,19 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.limits import MOST_FEATURES
 from spark_eval.base.values import as_text
+from spark_eval.columns.source import InputColumn, SourceColumns
 from spark_eval.spark.columns import is_number, is_text, literal, wrong_type
-from spark_eval.spark.hashing import FLOATS, TIMES, epoch_micros
+from spark_eval.spark.hashing import FLOATS
 from spark_eval.spark.text_columns import collation_of
-from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
+from spark_eval.spark.times import TIMES, epoch_micros
+from spark_eval.statistics.arrays import Array
 
 Kind = Literal["whole", "number", "text", "flag", "date", "time", "hour", "weekday"]
 LONGEST_TEXT = 200  # in bytes. A longer value is no category, and stays off the driver.
@@ -54,7 +58,9 @@ class Feature:
 
     @property
     def sampled_sql(self) -> str:
-        """Times become seconds on the session's clock, which is how a condition's text is read."""
+        """SQL for the sampled value. Times become seconds on the session's clock, as a condition's text is
+        read.
+        """
         given, sql = self.column, self.column.sql
         if self.kind == "text":
             text = f"CAST({sql} AS STRING)" if collation_of(given.type) is None else given.as_unit()
@@ -124,9 +130,116 @@ def _speaks_for_itself(text: str) -> bool:
 
 
 def _readable_text(text: str) -> str:
-    """As SQL that people can read and paste, unlike `literal`."""
+    """A text as SQL that people can read and paste, which the output of `literal` is not."""
     if not _SPECIAL.sub("", text).isprintable():
         return literal(text)
     pieces = enumerate(_SPECIAL.split(text))
     sql = [f"chr({ord(piece)})" if at % 2 else f"'{piece}'" for at, piece in pieces if piece] or ["''"]
     return sql[0] if len(sql) == 1 else f"concat({', '.join(sql)})"
+
+
+MOST_LEVELS = 1_000  # values of one feature that are tried one by one
+_FEWEST_OF_A_LEVEL = 10  # sampled rows
+_TAIL = np.array([0.002, 0.005, 0.01, 0.02, 0.035])
+_QUANTILES = np.concatenate([_TAIL, np.arange(1, 20) / 20, 1 - _TAIL[::-1]])
+_RARE = -1.0
+_EXACT_IN_A_DOUBLE = 2**53
+_UNIQUE_SHARE = 0.999
+_FIRST_TIME, _LAST_TIME = (np.datetime64(day, "s").astype(float) for day in ("0001-01-01", "10000-01-01"))
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedFeature:
+    """Bin 0 lies below the first edge, bin i starts at edge i - 1, and the last bin is for missing values."""
+
+    feature: Feature
+    values: Array  # NaN where missing. Without an order: a position in `levels`, or -1 for a rare value
+    edges: Array
+    common: Array  # the values that have a bin to themselves
+    bins: Array  # by row
+    distinct: int  # values, apart from missing ones
+    levels: Sequence[Any] | None = None  # only if the values have no order
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 2
+
+    @property
+    def present(self) -> int:
+        return int(np.count_nonzero(self.bins != self.size - 1))
+
+    @property
+    def is_constant(self) -> bool:
+        return self.distinct + (self.present < len(self.bins)) < 2
+
+    @property
+    def is_id_like(self) -> bool:
+        is_unique = self.feature.kind == "whole" and self.distinct > _UNIQUE_SHARE * self.present
+        return not len(self.common) and (is_unique or self.feature.kind == "text")
+
+    def value_of(self, number: float) -> Any:
+        return number if self.levels is None else self.levels[int(number)]
+
+
+def binned(feature: Feature, column: pa.ChunkedArray) -> BinnedFeature:
+    if feature.kind in ("text", "flag") or _holds_long_codes(column):
+        return _by_level(feature, column)
+    values = column.cast(pa.float64(), safe=False).to_numpy() + 0.0
+    edges, common, distinct = edges_of(values)
+    edges, common = (own[can_be_written(feature, own)] for own in (edges, common))
+    return BinnedFeature(feature, values, edges, common, bins_of(values, edges), distinct)
+
+
+def can_be_written(feature: Feature, values: Array) -> Array:
+    """A mask of the values that a condition can hold: not infinity, nor a year of more than four digits."""
+    is_time = feature.kind in ("date", "time")
+    return (values >= _FIRST_TIME) & (values < _LAST_TIME) if is_time else np.isfinite(values)
+
+
+def edges_of(values: Array) -> tuple[Array, Array, int]:
+    """The edges, the common values, and the number of distinct ones."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if not len(distinct):
+        return distinct, distinct, 0
+    common = _commonest(counts)
+    at_quantiles = np.searchsorted(np.cumsum(counts), _QUANTILES * counts.sum(), side="right")
+    places = np.unique(np.concatenate([at_quantiles, common, common + 1]))
+    edges = distinct[places[places < len(distinct)]]
+    # Above the largest finite value lies only infinity, which a bin for one value must not hold.
+    is_finite = np.isfinite(np.append(distinct, 0))
+    common = common[is_finite[common] & is_finite[common + 1]]
+    return edges[np.isfinite(edges)], distinct[common], len(distinct)
+
+
+def bins_of(values: Array, edges: Array) -> Array:
+    bins = np.searchsorted(edges, values, side="right").astype(np.uint16)
+    bins[np.isnan(values)] = len(edges) + 1
+    return bins
+
+
+def _by_level(feature: Feature, column: pa.ChunkedArray) -> BinnedFeature:
+    encoded = pa.concat_arrays(column.chunks).dictionary_encode()
+    codes = encoded.indices.fill_null(len(encoded.dictionary)).to_numpy()
+    common = _commonest(np.bincount(codes, minlength=len(encoded.dictionary) + 1)[:-1])
+    named = zip(encoded.dictionary.take(common).to_pylist(), common, strict=True)
+    kept = sorted((level, code) for level, code in named if level != TOO_LONG)
+    places, numbers = np.arange(len(kept), dtype=float), np.full(len(encoded.dictionary) + 1, _RARE)
+    numbers[[code for _, code in kept]], numbers[-1] = places, np.nan
+    bins, levels = bins_of(numbers, places)[codes], [level for level, _ in kept]
+    has_long = len(kept) < len(common)  # Their stand-in hides how many values there are.
+    return BinnedFeature(
+        feature, numbers[codes], places, places, bins, len(encoded.dictionary) + has_long, levels
+    )
+
+
+def _commonest(counts: Array) -> Array:
+    common = np.flatnonzero(counts >= _FEWEST_OF_A_LEVEL)
+    return np.sort(common[np.argsort(-counts[common], kind="stable")[:MOST_LEVELS]])
+
+
+def _holds_long_codes(column: pa.ChunkedArray) -> bool:
+    """Whether a column has repeating integers that a double would round, as hashed names do."""
+    if not pa.types.is_int64(column.type):
+        return False
+    largest = max(abs(end or 0) for end in pc.min_max(column).as_py().values())
+    return largest > _EXACT_IN_A_DOUBLE and len(column.unique()) < len(column) / _FEWEST_OF_A_LEVEL

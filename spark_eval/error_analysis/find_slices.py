@@ -1,37 +1,40 @@
-"""find_slices()."""
+"""find_slices(): search half of the rows for slices where a model does worse, and test them on the other
+half.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from spark_eval.base.arguments import require_min_support, whole_number
 from spark_eval.base.errors import SparkEvalError, counted, warn
 from spark_eval.base.limits import MOST_DEPTH, MOST_FINDINGS
-from spark_eval.base.wording import dropped_rows
-from spark_eval.engine.custom_terms import blaming_user_columns
+from spark_eval.base.wording import dropped_rows, format_distinct, format_number
+from spark_eval.columns.source import InputColumn, SourceColumns
+from spark_eval.engine.custom_terms import explaining_user_sql_errors
 from spark_eval.error_analysis.conditions import rule_for_users, rule_in_words
 from spark_eval.error_analysis.default_features import restatements, searchable
 from spark_eval.error_analysis.features import NothingToSearch, features_of, take_features
 from spark_eval.error_analysis.findings import FINDINGS, Findings, FindingsSettings
-from spark_eval.error_analysis.held_out import verdicts
+from spark_eval.error_analysis.held_out import measure, verdicts
 from spark_eval.error_analysis.losses import RowLosses, checked_metric, row_losses
-from spark_eval.error_analysis.measuring import measure
 from spark_eval.error_analysis.sampling import Sample, draw_sample
 from spark_eval.error_analysis.search import ProposedSlice, candidates
-from spark_eval.error_analysis.statements import answer, time_zone_note, visible_fault
-from spark_eval.error_analysis.strength import Yardstick
+from spark_eval.error_analysis.strength import SliceScorer
 from spark_eval.intervals.estimate import FEW_UNITS
 from spark_eval.metrics.custom import Metric
-from spark_eval.spark.columns import Names, name_list
+from spark_eval.spark.columns import Names, name_list, quoted
 from spark_eval.spark.progress import begin_pass, stage, with_progress
-from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
-from spark_eval.tasks.base.spec import (
+from spark_eval.spark.sessions import session_zone
+from spark_eval.spec.spec import (
     ClassLists,
     Costs,
     Invalid,
@@ -42,7 +45,7 @@ from spark_eval.tasks.base.spec import (
     Spec,
     Thresholds,
 )
-from spark_eval.tasks.base.task import task_for, task_frame
+from spark_eval.tasks.task import task_for, task_frame
 
 FEWEST_ROWS = 200
 _USUAL_TOP, _SPARE_CANDIDATES = 10, 5
@@ -53,7 +56,7 @@ class SearchSpec(Spec):
     is_always_tested: ClassVar[bool] = True
     features: Names = None
 
-    def take_further(self, source: SourceColumns) -> list[InputColumn]:
+    def take_extra_columns(self, source: SourceColumns) -> list[InputColumn]:
         return take_features(source, None if self.features is None else name_list(self.features, "features"))
 
 
@@ -132,7 +135,7 @@ def find_slices(
         >>> found.to_pandas()[["slice", "rows", "value", "rest"]].values.tolist()
         [['hour >= 18', 1200, 0.4, 0.0]]
     """
-    spec = SearchSpec.among(locals())
+    spec = SearchSpec.from_arguments(locals())
     df, metric = task_frame(df, spec), checked_metric(task_for(spec), metric)
     depth, top = whole_number("depth", depth, 1, MOST_DEPTH), whole_number("top", top, 1, MOST_FINDINGS)
     min_support = require_min_support(min_support)
@@ -150,7 +153,7 @@ def find_slices(
     _require_rows(losses.rows, min_support)
 
     plan, manifest = losses.main.plan, losses.main.rows.manifest
-    with blaming_user_columns(spec):
+    with explaining_user_sql_errors(spec):
         sample = draw_sample(losses, features_of(plan.further))
     units = _units_searched(sample, manifest.cluster)
     usable, notes = searchable(sample.features, features is None)
@@ -168,8 +171,8 @@ def find_slices(
     if len(table) > top:
         notes.append(f"top leaves out {counted(len(table) - top, 'more finding')}.")
 
-    noise = Yardstick.of(sample.losses, np.ones(sample.fingerprint.rows, dtype=bool), 0)
-    visible = visible_fault(noise, losses.rows, fewest_rows, units, losses.largest_gap)
+    noise = SliceScorer.of(sample.losses, np.ones(sample.fingerprint.rows, dtype=bool), 0)
+    visible = detectable_gap(noise, losses.rows, fewest_rows, units, losses.largest_gap)
     evaluated, reads_decisions = losses.evaluation.settings, losses.definition.reads == "predictions"
     settings = FindingsSettings(
         metric=losses.definition.name,
@@ -192,7 +195,7 @@ def find_slices(
     return Findings(
         settings,
         {"findings": table.head(top)},
-        reason=answer(losses, len(table), visible, noise.has_spread),
+        reason=_summary_text(losses, len(table), visible, noise.has_spread),
         rows=losses.rows,
         searched=sample.fingerprint.rows,
         candidates=len(proposed),
@@ -232,7 +235,7 @@ def _units_searched(sample: Sample, cluster: Sequence[str]) -> int:
 def _tested(
     losses: RowLosses, sample: Sample, proposed: Sequence[ProposedSlice], min_support: int, confidence: float
 ) -> pd.DataFrame:
-    """The candidates that hold, the costliest first."""
+    """The candidates that pass the test, the costliest first."""
     if not proposed:
         return FINDINGS.from_rows()
     begin_pass(f"Testing {counted(len(proposed), 'candidate')}")
@@ -241,3 +244,55 @@ def _tested(
     names = {"slice": list(map(rule_in_words, rules)), "condition": list(map(rule_for_users, rules))}
     table = FINDINGS.from_columns({**names, **found})[found["holds"]]
     return table.sort_values("excess", ascending=False, kind="stable", ignore_index=True)
+
+
+# The strength from which nearly nine in ten slices of three conditions are found, in benchmarks.findings.
+_VISIBLE_STRENGTH = 45.0
+_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+
+
+def detectable_gap(
+    scorer: SliceScorer, rows: int, fewest_rows: float, units: int, most_gap: float = math.inf
+) -> tuple[float, float] | None:
+    """A share of the rows, and about the smallest gap that the search would find in a slice of that size."""
+    # Well above the least that can be tested, since it is chance how a slice's units fall.
+    shares = [share for share in _SHARES if share * rows >= 1.5 * fewest_rows and share * units >= 50]
+    gaps = ((share, scorer.gap_for(_VISIBLE_STRENGTH, share)) for share in shares if scorer.has_spread)
+    return next((share_and_gap for share_and_gap in gaps if share_and_gap[1] <= most_gap), None)
+
+
+def _summary_text(
+    losses: RowLosses, found: int, visible: tuple[float, float] | None, has_spread: bool
+) -> str:
+    metric, model, against = losses.definition.name, losses.model, losses.against
+    than = "elsewhere" if against is None else f"that of {against}"
+    parts = []
+    if against is not None and losses.mean_loss > 0:
+        own, other = format_distinct(losses.overall(model), losses.overall(against))
+        parts.append(f"Overall, the {metric} of {model} is {own}, against {other} for {against}.")
+        than += " by more than elsewhere"
+    claim = f"the {metric} of {model} is worse than {than}"
+    if found:
+        parts.append(f"In {counted(found, 'slice')}, {claim}, also on rows that the search did not see.")
+        return " ".join([*parts, "Smaller faults may have been missed."])
+    parts.append(f"No slice was found in which {claim}.")
+    if not has_spread:
+        parts.append("The rows that were searched all have about the same loss.")
+    elif visible is None:
+        parts.append("With so few rows or clusters, even a large fault could be missed.")
+    else:
+        share, gap = visible
+        parts.append(
+            f"A gap of about {format_number(float(f'{gap:.2g}'))} in {share:.0%} of the rows would probably have "
+            "been found, if the features mark those rows. A smaller fault may not."
+        )
+    return " ".join(parts)
+
+
+def time_zone_note(losses: RowLosses, conditions: Iterable[str]) -> list[str]:
+    """A note if some condition depends on the session's time zone."""
+    sql, columns = " ".join(conditions), losses.main.plan.further
+    if not any(given.type == T.TimestampType() and quoted(given.name) in sql for given in columns):
+        return []
+    zone = session_zone(losses.df.sparkSession)
+    return [f"Times are in {zone}. In a session with another zone, a condition on one selects other rows."]

@@ -13,7 +13,7 @@ from spark_eval.base.errors import SparkEvalError, counted, require_choice
 from spark_eval.base.wording import format_confidence, format_number, join_and, text_if
 from spark_eval.evaluation.views.view import AttachedResult, EvaluationView
 from spark_eval.spark.table_schema import TableSchema
-from spark_eval.tasks.base.slices import Slice
+from spark_eval.spec.slices import Slice
 from spark_eval.views import canvas
 from spark_eval.views.blocks import (
     Block,

@@ -1,4 +1,4 @@
-"""Each row's loss. The main pass of an evaluation comes first, so the rows are checked and read alike."""
+"""Each row's loss. A main pass runs first, so that the rows are checked and read as in `evaluate`."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from pyspark.sql import DataFrame
 
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.names import find_name, one_of
+from spark_eval.columns.source import Fields
 from spark_eval.engine.main_pass import MainPass, run_main_pass
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.metrics.custom import Metric
 from spark_eval.metrics.directions import HIGHER, LOWER
 from spark_eval.metrics.registry import MetricDefinition, find_metric
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.measures import Term, field_names
-from spark_eval.tasks.base.inputs import Fields
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.task import Task
+from spark_eval.tasks.task import Task
 
 _CUSTOM = "se.Metric(name, 'lower', per_row=...)"
 
@@ -60,12 +60,12 @@ class RowLosses:
 
     @property
     def largest_gap(self) -> float:
-        """That a slice could have."""
+        """The largest gap that a slice could have."""
         return 1 - max(self.mean_loss, 0) if self.definition.interval == "share" else math.inf
 
     @property
     def own_loss_sql(self) -> str:
-        """Whatever the other model does."""
+        """SQL for the model's loss by itself, even with `against`."""
         return f"{self.sign} * (value - {_best_value(self.definition)!r}D)"
 
     @property
@@ -77,7 +77,7 @@ class RowLosses:
 
 
 def checked_metric(task: Task, metric: str | Metric | None) -> str | Metric:
-    """By default, the task's."""
+    """The metric, by default the task's. Raises unless it is a mean over rows."""
     if metric is None and not task.row_losses:
         raise SparkEvalError(f"task={task.name!r} has no usual loss of a row. Name one with metric=.")
     metric = task.row_losses[0] if metric is None else metric
@@ -102,7 +102,7 @@ def row_losses(
     against: Any,
     dataset: Any,
 ) -> RowLosses:
-    """By the first of these metrics of the spec's that is defined."""
+    """Each row's loss under the first of `metrics` that is defined."""
     if against is not None and spec.model_column is not None and not spec.keys:
         raise SparkEvalError("With model_column, against needs key=, to pair the two models' rows.")
     if dataset is not None and spec.dataset_column is None:
@@ -169,7 +169,7 @@ def _paired(own: DataFrame, other: DataFrame, key: Sequence[str]) -> DataFrame:
 
 
 def _best_value(definition: MetricDefinition) -> float:
-    """That of a row with no loss."""
+    """The metric's value for a row with no loss."""
     least, most = definition.limits or ((0.0, 1.0) if definition.interval == "share" else (0.0, 0.0))
     best = most if definition.direction == HIGHER else least
     return best if math.isfinite(best) else 0.0

@@ -1,4 +1,4 @@
-"""Parts the rows into those that are searched and those that test, and samples the first by their loss."""
+"""Splits the rows into a half to search and a half to test on, and samples the first by its losses."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.error_analysis.features import Feature
-from spark_eval.error_analysis.grid import Binned, binned
+from spark_eval.error_analysis.features import BinnedFeature, Feature, binned
 from spark_eval.error_analysis.losses import RowLosses
 from spark_eval.error_analysis.strength import SampledLosses
 from spark_eval.spark.arrow import collect_arrow
@@ -32,7 +31,7 @@ _FAVOURED = 0.5  # of the sample is drawn in proportion to the loss
 @dataclass(frozen=True, eq=False)
 class Sample:
     df: DataFrame  # all rows, with `unit_hash`, `row_hash` and `is_sampled`
-    features: list[Binned]
+    features: list[BinnedFeature]
     losses: SampledLosses
     outcomes: dict[str, pa.ChunkedArray]  # of "label", "score" and "prediction", those that are single values
     fingerprint: Fingerprint
@@ -45,7 +44,7 @@ def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
     df = _with_hashes(losses).selectExpr("*", f"unit_hash < 0 AND {draw} AS is_sampled")
     task = losses.main.plan.task
     own = ["row_hash", "unit_hash", "loss", "weight", f"{chance} AS chance"]
-    score, decision = task.watched_score(losses.fields), losses.fields[task.decision_field]
+    score, decision = task.drift_score(losses.fields), losses.fields[task.decision_field]
     outcomes = {} if task.has_lists else {"label": "label", "score": score, "prediction": decision}
     own += [f"{sql} AS {name}" for name, sql in outcomes.items() if sql]
     columns = [f"{feature.sampled_sql} AS feature_{at}" for at, feature in enumerate(features)]
@@ -75,7 +74,7 @@ def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
 
 
 def _chance_sql(losses: RowLosses, size: int) -> str:
-    """That a row of the searched half is sampled. Where losses are rare, it is those rows that tell."""
+    """SQL for the probability that a searched row is sampled. It favours rows with a loss, which may be rare."""
     if losses.rows <= 2 * size:
         return "1D"
     begin_pass("Weighing the rows")

@@ -1,4 +1,7 @@
-"""How far some sampled rows stand out, as a log-likelihood ratio. It guides the search and proves nothing."""
+"""Scores how much worse a slice of the sample is, as a log-likelihood ratio, called its strength.
+
+The strength only guides the search. The test on held-out rows decides what is reported.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +11,14 @@ import numpy as np
 
 from spark_eval.statistics.arrays import Array, ratio
 
-_TAMED_SHARE = 0.001
+_OUTLIER_SHARE = 0.001
 _LEAST_SKEW = 1e-3  # in standard deviations, where the formula is the normal one but for rounding
 _LARGEST_SHARE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
 class SampledLosses:
-    """By sampled row. A higher loss is worse."""
+    """The loss and the weight of each sampled row. A higher loss is worse."""
 
     loss: Array
     weight: Array  # the user's, times `stands_for`
@@ -25,8 +28,8 @@ class SampledLosses:
 
 
 @dataclass(frozen=True, eq=False)
-class Yardstick:
-    """The rows that are still searched, and the noise among them."""
+class SliceScorer:
+    """Scores slices of the rows that are still searched, against the noise among those rows."""
 
     remaining: Array
     amounts: Array  # by row: its weight, its weighted loss above the centre, and the rows it stands for
@@ -39,8 +42,8 @@ class Yardstick:
     unit: float  # of the loss, in which all this is measured
 
     @classmethod
-    def of(cls, sample: SampledLosses, remaining: Array, fewest_rows: float) -> Yardstick:
-        (loss, unit), (weight, _) = _tamed(sample.loss), _tamed(sample.weight)
+    def of(cls, sample: SampledLosses, remaining: Array, fewest_rows: float) -> SliceScorer:
+        (loss, unit), (weight, _) = _compress_outliers(sample.loss), _compress_outliers(sample.weight)
         weight = weight * remaining
         total = float(weight.sum()) or 1.0
         mean = float((weight * loss).sum()) / total
@@ -61,9 +64,11 @@ class Yardstick:
         return self.variance > 1e-24
 
     def strengths(self, sums: Array) -> Array:
-        """From the `amounts` added up, along the first axis. Zero for a slice that is no candidate.
+        """The strength of each slice, from its sums of `amounts`. It is zero for a slice that is no
+        candidate.
 
-        It is Bennett's exponent, which does not overrate a few rows with rare losses as a z-score would.
+        It is the exponent in Bennett's inequality, which does not overrate a few rows with rare losses as a
+        z-score would.
         """
         weight, excess, rows = sums
         share = weight / self.total
@@ -80,10 +85,10 @@ class Yardstick:
         """By how many standard errors the inner rows are worse than the other outer ones."""
         weight, excess, _ = self.amounts.compress(outer, axis=1)
         side = inner[outer] - ratio(weight[inner[outer]].sum(), weight.sum())
-        pulls = side * (excess - weight * ratio(excess.sum(), weight.sum()))
+        influences = side * (excess - weight * ratio(excess.sum(), weight.sum()))
         if self.cluster is not None:
-            pulls = np.bincount(self.cluster[outer], pulls)
-        return float(np.nan_to_num(ratio(pulls.sum(), np.sqrt((pulls * pulls).sum()))))
+            influences = np.bincount(self.cluster[outer], influences)
+        return float(np.nan_to_num(ratio(influences.sum(), np.sqrt((influences * influences).sum()))))
 
     def gap_for(self, strength: float, share: float) -> float:
         """How much worse a slice of this share must be to have that strength, in the loss's own units."""
@@ -96,9 +101,9 @@ class Yardstick:
         return float(np.interp(strength * inflation, found, gaps)) * self.unit
 
 
-def _tamed(values: Array) -> tuple[Array, float]:
-    """In units of a very high value, beyond which they grow only as the logarithm; and that unit."""
+def _compress_outliers(values: Array) -> tuple[Array, float]:
+    """Scale the values by their 99.9th percentile, with logarithmic growth beyond it. Returns that unit too."""
     sizes = np.abs(values[values != 0])
-    limit = float(np.quantile(sizes, 1 - _TAMED_SHARE, method="lower")) if len(sizes) else 1.0
+    limit = float(np.quantile(sizes, 1 - _OUTLIER_SHARE, method="lower")) if len(sizes) else 1.0
     beyond = np.log(np.maximum(np.abs(values), limit)) - np.log(limit)
     return np.clip(values, -limit, limit) / limit + np.sign(values) * beyond, limit

@@ -1,4 +1,4 @@
-"""worst_rows()."""
+"""worst_rows(): the rows with the highest loss."""
 
 from __future__ import annotations
 
@@ -11,15 +11,15 @@ from pyspark.sql import functions as F
 from spark_eval.base.arguments import whole_number
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.limits import MOST_WORST_ROWS
+from spark_eval.columns.source import InputColumn, SourceColumns
 from spark_eval.error_analysis.losses import checked_metric, row_losses
 from spark_eval.metrics.custom import Metric
 from spark_eval.spark.columns import Names, column, find_field, is_column, require_new_column, users_columns
 from spark_eval.spark.exceptions import SPARK_ERRORS, root_cause
 from spark_eval.spark.hashing import value_hash
 from spark_eval.spark.progress import with_progress
-from spark_eval.tasks.base.inputs import InputColumn, SourceColumns
-from spark_eval.tasks.base.slices import Slice
-from spark_eval.tasks.base.spec import (
+from spark_eval.spec.slices import Slice
+from spark_eval.spec.spec import (
     DEFAULT_METRICS,
     ClassLists,
     Costs,
@@ -31,7 +31,7 @@ from spark_eval.tasks.base.spec import (
     Spec,
     Thresholds,
 )
-from spark_eval.tasks.base.task import task_for, task_frame
+from spark_eval.tasks.task import task_for, task_frame
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class RowsSpec(Spec):
     where: str | Column | Slice | None = None
     output_column: str = "loss"
 
-    def take_further(self, source: SourceColumns) -> list[InputColumn]:
-        """The whole row, and whether it is wanted."""
+    def take_extra_columns(self, source: SourceColumns) -> list[InputColumn]:
+        """The whole row as a struct, and whether it meets `where`."""
         require_new_column(source.schema, self.output_column)
         row = F.struct(
             *(column(find_field(source.schema, name, "df").name) for name in users_columns(source.schema))
@@ -115,7 +115,7 @@ def worst_rows(
         >>> [(row["id"], round(row["loss"], 2)) for row in rows.collect()][0]
         (4, 1.2)
     """
-    spec = RowsSpec.among(locals())
+    spec = RowsSpec.from_arguments(locals())
     df, own_task, top = task_frame(df, spec), task_for(spec), whole_number("top", top, 1, MOST_WORST_ROWS)
     named = checked_metric(own_task, metric)
     if metric is None:  # Among the default metrics, a log loss of other scores is undefined and no error.

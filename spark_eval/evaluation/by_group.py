@@ -1,4 +1,4 @@
-"""Lazy transformations, for more groups than a driver could hold."""
+"""confusion_matrix() and residuals(): lazy tables, for more groups than the driver could hold."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from pyspark.sql import types as T
 
 from spark_eval.base.classes import UNKNOWN, Class, ClassSpace, words_among
 from spark_eval.base.errors import SparkEvalError
+from spark_eval.columns.classes import number_in, read_class, single_value
+from spark_eval.columns.lists import number_of
+from spark_eval.columns.source import InputColumn, Priority, RowCheck, SourceColumns
 from spark_eval.engine.aggregates import COUNT, aggregates_of, total_sql
 from spark_eval.engine.weights import Weights
 from spark_eval.metrics.regression import ABSOLUTE, LABEL_SPREAD, LARGEST, RESIDUAL, SQUARED
@@ -19,10 +22,7 @@ from spark_eval.spark.columns import Names, is_text, literal, name_list, same_na
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.metadata import indices_differ, names_in_metadata
 from spark_eval.spark.text_columns import collated, collation_of, is_padded
-from spark_eval.tasks.base.class_columns import number_in, read_class, single_value
-from spark_eval.tasks.base.inputs import InputColumn, Priority, RowCheck, SourceColumns
-from spark_eval.tasks.base.list_columns import number_of
-from spark_eval.tasks.base.spec import Invalid, dropped_roles
+from spark_eval.spec.spec import Invalid, dropped_roles
 
 _GRID = 2.0**20
 _MAY_BE_NUMBER = r"(?i)^\s*(?:[-+.\d][-+.\de]*|true|false)\s*$"
@@ -100,7 +100,7 @@ def _order(given: InputColumn, space: ClassSpace) -> list[Class] | None:
 
 
 def _spelled_as_labels(rows: DataFrame) -> DataFrame:
-    """A prediction of "1" is the label "1.0", where the labels spell that number in only one way."""
+    """Write a prediction of "1" as the label "1.0", if the labels write that number in only one way."""
     # Casting a word to a number is slow, so words are spared it.
     actual, predicted = (
         f"IF({text} RLIKE {literal(_MAY_BE_NUMBER)}, {number_in(text)}, NULL)"
@@ -190,6 +190,7 @@ def _spread_of_label(label: str, weights: str | None) -> tuple[str, str]:
 def _start(
     df: DataFrame, by: Names, weight: Any, invalid: Invalid
 ) -> tuple[SourceColumns, list[InputColumn], str | None]:
+    """The table's source, the columns to group by, and the SQL of the weight."""
     source = SourceColumns(spark_frame(df), dropped_roles(invalid))
     groups = list(
         {given.sql: given for given in (source.take(n, "by") for n in name_list(by, "by"))}.values()

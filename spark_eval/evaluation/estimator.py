@@ -30,7 +30,7 @@ from spark_eval.statistics.metric_input import MetricInput
 from spark_eval.statistics.ranks import CutCounts
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.statistics import Statistics
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 NO_LABELS = "no row has a label"
 MERGED = "merged from periods"
@@ -39,7 +39,7 @@ _LABELS_OF_MARGIN = {"positives": [POSITIVE], "negatives": [NEGATIVE]}
 
 
 def weight_note(metric: ChosenMetric, manifest: Manifest) -> str | None:
-    """For a metric whose value the confusion table beside it would seem to contradict."""
+    """A note for a metric with its own weight, whose value would seem to contradict the confusion table."""
     weight = metric.weight
     return None if weight is None or weight == manifest.weight else f"weighted by {weight.title}"
 
@@ -47,7 +47,7 @@ def weight_note(metric: ChosenMetric, manifest: Manifest) -> str | None:
 def _note_merged_ranks(
     found: Estimate, metric: ChosenMetric, statistic: MetricInput, manifest: Manifest
 ) -> None:
-    """How far a value that was merged from summaries can be from the exact one."""
+    """Add a note on how far a value that was merged from periods can be from the exact one."""
     with np.errstate(invalid="ignore"):
         ends = [with_class_axis(metric.definition.formula(one.whole()), 1) for one in statistic.extremes()]
     if not ends:
@@ -76,7 +76,7 @@ def _own_days(rollup: Rollup, days: list[Days]) -> list[Days]:
 
 @dataclass(frozen=True)
 class Disagreement:
-    """What shows on how many rows a model differs from another, by group and class."""
+    """The evidence, by group and class, for how many rows a model decides differently from another."""
 
     tallies: Array  # with a last axis that has an entry or two for each bucket
     count_rows: bool  # if not, they are sums, which only tell whether a bucket differs
@@ -86,6 +86,8 @@ class Disagreement:
 
 @dataclass(frozen=True)
 class Estimator:
+    """Computes one model's metrics, with their intervals, from its rollup."""
+
     manifest: Manifest
     rollup: Rollup
     days: list[Days]  # of each dataset
@@ -106,12 +108,12 @@ class Estimator:
         return replace(self, rollup=self.rollup.of_groups(groups), dataset=self.dataset[groups])
 
     def estimate(self, metric: ChosenMetric) -> tuple[Estimate, Disagreement | None]:
-        """The second is None where there are no intervals, and so no paired test."""
+        """The metric's estimate, and the input of its paired test, which is None without intervals."""
         definition = metric.definition
         if not definition.needs_labels and self.rollup.model.unlabelled is not None:
             return self._of_all_rows(metric)
-        if obstacle := self._obstacle(definition):
-            return Estimate.missing(row_total(definition, self.rollup.population(None)), obstacle), None
+        if reason := self._why_unavailable(definition):
+            return Estimate.missing(row_total(definition, self.rollup.population(None)), reason), None
         statistic = definition.needs.read(self.rollup, definition.terms, metric.weight)
         population = self._population(metric.weight)
         found = estimate(definition, statistic, population, self.manifest.confidence)
@@ -123,7 +125,7 @@ class Estimator:
         if definition.reads == "probabilities":
             has_weight = row_total(definition, population.weights, "total") > 0
             is_lacking = (np.isnan(found.value) & has_weight).any(axis=1)
-            if self._void_without_probabilities(found, metric.name, is_lacking).all():
+            if self._null_without_probabilities(found, metric.name, is_lacking).all():
                 return replace(found, replicates=None), None
         _note_merged_ranks(found, metric, statistic, self.manifest)
         if note := weight_note(metric, self.manifest):
@@ -133,7 +135,9 @@ class Estimator:
         return found, self._disagreement(definition, statistic, found.value, found.replicates)
 
     def _of_all_rows(self, metric: ChosenMetric) -> tuple[Estimate, Disagreement | None]:
-        """Where only the labelled rows have weights, all rows count alike, since none needs standing for."""
+        """Estimate a metric that needs no label on all rows. If only labelled rows have weights, it is
+        unweighted.
+        """
         whole = replace(self, rollup=self.rollup.with_unlabelled())
         found, disagreement = whole.estimate(metric)
         rows, weight = (
@@ -147,18 +151,20 @@ class Estimator:
                     values[is_unweighted] = getattr(plain, name)[is_unweighted]
         return found, disagreement
 
-    def _void_without_probabilities(self, found: Estimate, metric: str, is_lacking: Array) -> Array:
-        """Gives the groups that it concerns: all, except that a period does not depend on the others."""
+    def _null_without_probabilities(self, found: Estimate, metric: str, is_lacking: Array) -> Array:
+        """Set the metric to null where scores are no probabilities: in all groups, or in that period's.
+        Returns the mask.
+        """
         datasets = self.lacking_probabilities.setdefault(metric, set())
         datasets.update(self.dataset[is_lacking].tolist())
-        is_void = np.isin(self.dataset, list(datasets)) | (bool(datasets) and not self.manifest.is_by_period)
+        is_null = np.isin(self.dataset, list(datasets)) | (bool(datasets) and not self.manifest.is_by_period)
         for values in (found.value, found.lower, found.upper, found.replicates):
             if values is not None:
-                values[is_void] = np.nan
-        found.note[is_void] = "the scores are not probabilities between 0 and 1"
-        return is_void
+                values[is_null] = np.nan
+        found.note[is_null] = "the scores are not probabilities between 0 and 1"
+        return is_null
 
-    def _obstacle(self, definition: MetricDefinition) -> str | None:
+    def _why_unavailable(self, definition: MetricDefinition) -> str | None:
         settings = self.rollup.model.settings
         if definition.reads == "predictions":
             return None if settings.decides else "the model has no threshold"

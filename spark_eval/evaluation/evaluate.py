@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from pyspark.sql import DataFrame
 
-from spark_eval.engine.summarize import summarize
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.summarize import summarize
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.spark.columns import Names
 from spark_eval.spark.progress import with_progress
-from spark_eval.tasks.base.spec import (
+from spark_eval.spec.spec import (
     ClassLists,
     Costs,
     Curves,
@@ -26,7 +26,7 @@ from spark_eval.tasks.base.spec import (
     Spec,
     Thresholds,
 )
-from spark_eval.tasks.base.task import task_frame
+from spark_eval.tasks.task import task_frame
 
 
 @with_progress
@@ -125,7 +125,7 @@ def evaluate(
         >>> result.value("recall", "new"), result.value("recall", "new", where={"country": "DE"})
         (0.75, 1.0)
     """
-    spec = Spec.among(locals())
+    spec = Spec.from_arguments(locals())
     return evaluate_spec(task_frame(df, spec), spec)
 
 

@@ -14,8 +14,8 @@ from spark_eval.metrics.constraints import Constraint, Scope
 from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER
 from spark_eval.metrics.grammar import parse_constraints, parse_metric
 from spark_eval.spark.columns import name_folding
+from spark_eval.spec.slices import Slice, title_of
 from spark_eval.statistics.groups import ONLY_DATASET
-from spark_eval.tasks.base.slices import Slice, title_of
 
 MAXIMIZE, MINIMIZE = "maximize", "minimize"
 MEAN, POOLED = "mean", "pooled"

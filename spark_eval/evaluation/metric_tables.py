@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from spark_eval.base.values import object_array, repeated
-from spark_eval.engine.metric_choice import ChosenMetric
-from spark_eval.engine.result_size import classes_measured
+from spark_eval.engine.metric_choice import ChosenMetric, classes_measured
 from spark_eval.evaluation.differences import FEW_DISAGREEMENTS, NEEDS_KEY, NO_TEST, paired_test_with_notes
 from spark_eval.evaluation.estimator import Disagreement, Estimator, weight_note
 from spark_eval.evaluation.schemas import COMPARISON, FLAGS, METRICS, REPLICATES

@@ -21,7 +21,7 @@ from spark_eval.intervals.spreads import Intervals
 from spark_eval.metrics.constraints import Scope
 from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER, ZERO, goodness, goodness_bounds
 from spark_eval.statistics.arrays import Array, ratio
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 
 @dataclass(frozen=True)

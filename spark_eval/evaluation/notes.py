@@ -1,4 +1,4 @@
-"""Remarks on a whole evaluation: what looks wrong, and what is only good to know."""
+"""The warnings and the notes on a whole evaluation."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from spark_eval.statistics.groups import values_column
 from spark_eval.statistics.measures import ROWS
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.statistics import Statistics
-from spark_eval.tasks.base.task import Suspicion, task_named
+from spark_eval.tasks.task import InputWarning, task_named
 
 
 class Warnings(NamedTuple):
@@ -27,12 +27,12 @@ class Warnings(NamedTuple):
 def warnings_on(
     statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[ChosenMetric]
 ) -> Warnings:
-    """`rollups`, here and in `remarks`, are of the overall groups alone."""
+    """Collect the warnings. `rollups` hold the overall groups only, here and in `remarks`."""
     manifest, definitions = statistics.manifest, [metric.definition for metric in metrics]
     with np.errstate(all="ignore"):  # What is undefined gives no note.
-        suspicions = task_named(manifest.task).suspicions(statistics, rollups, definitions)
-    suspicions = [*suspicions, Suspicion(_few_scores_note(statistics, rollups))]
-    doubts = manifest.doubted_outputs | {text: model for text, model in suspicions if text}
+        input_warnings = task_named(manifest.task).input_warnings(statistics, rollups, definitions)
+    input_warnings = [*input_warnings, InputWarning(_few_scores_note(statistics, rollups))]
+    doubts = manifest.doubted_outputs | {text: model for text, model in input_warnings if text}
     by_model: dict[str, list[str]] = {}
     for text, concerned in doubts.items():
         for model in rollups if concerned is None else [concerned]:
@@ -63,7 +63,7 @@ def _look_alike_notes(statistics: Statistics) -> list[str]:
 
 
 def _few_scores_note(statistics: Statistics, rollups: Mapping[str, Rollup]) -> str | None:
-    """Labels may well be missing from most rows. If scores are, they were probably misread."""
+    """Warn if most rows were dropped for their scores, which probably means that those were misread."""
     dropped = sum(count for cause, count in statistics.dropped.items() if cause.startswith("invalid score"))
     kept = max(int(rollup.total(ROWS).sum()) for rollup in rollups.values())
     if dropped <= kept:

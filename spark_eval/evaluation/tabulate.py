@@ -11,8 +11,7 @@ from pyspark.sql import SparkSession
 
 from spark_eval.base.errors import warn
 from spark_eval.base.values import object_array
-from spark_eval.engine.metric_choice import ChosenMetric, metrics_of
-from spark_eval.engine.result_size import require_small_result
+from spark_eval.engine.metric_choice import ChosenMetric, metrics_of, require_small_result
 from spark_eval.evaluation.estimator import Estimator
 from spark_eval.evaluation.metric_tables import metric_tables
 from spark_eval.evaluation.notes import remarks, warnings_on
@@ -28,7 +27,7 @@ from spark_eval.statistics.groups import Groups
 from spark_eval.statistics.measures import Weight
 from spark_eval.statistics.rollup import ConfusionCells, Rollup
 from spark_eval.statistics.statistics import Statistics, group_blocks
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 from spark_eval.version import __version__
 
 
@@ -38,10 +37,10 @@ def tabulate(
     spark: SparkSession | None = None,
     warns: bool = True,
 ) -> Evaluation:
-    """`custom` are the user's own metrics, whose formulas plain data cannot hold.
+    """Compute every table of an evaluation.
 
-    `spark` is the session that the result's tables are made in, once they are asked for. What looks wrong
-    is always among the notes, and with `warns` it is a warning too.
+    `custom` are the user's own metrics, whose formulas the statistics cannot hold. `spark` is the session for
+    the result's Spark tables. Warnings are always among the notes, and with `warns` they are also emitted.
     """
     manifest = statistics.manifest
     metrics, groups = metrics_of(manifest, custom), Groups.of(statistics.groups, manifest)
@@ -63,7 +62,7 @@ def tabulate(
 
 
 def suspect_notes(statistics: Statistics, custom: Sequence[Metric]) -> list[str]:
-    """What `tabulate` would warn of."""
+    """The warnings that `tabulate` would give."""
     rollups = task_named(statistics.manifest.task).rollups(statistics)
     overall = {model: rollup.of_groups(statistics.overall) for model, rollup in rollups.items()}
     return warnings_on(statistics, overall, metrics_of(statistics.manifest, custom)).texts

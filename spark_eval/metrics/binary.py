@@ -14,7 +14,7 @@ from spark_eval.statistics.counts import Counts
 NO_POSITIVE = "no row is positive"
 NO_NEGATIVE = "no row is negative"
 _SHARE = {"needs": Counts, "interval": "share"}
-_COUNT = {"needs": Counts, "interval": "count", "weighted": False, "goes_by_size": True}
+_COUNT = {"needs": Counts, "interval": "count", "weighted": False, "depends_on_size": True}
 _F_SCORE: dict[str, Any] = {
     "needs": Counts,
     "interval": "f_score",

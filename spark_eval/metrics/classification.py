@@ -34,7 +34,7 @@ def balanced_accuracy(counts: ClassCounts) -> Array:
 
 
 def _near_one(counts: ClassCounts) -> Counts:
-    """Scaled by a power of two, which is exact, so that no product of weights overflows or vanishes."""
+    """The counts scaled to about 1 by a power of two, which is exact, so that no product overflows."""
     _, exponent = np.frexp(counts.total)
     return counts.each.map(lambda cells: np.ldexp(cells, -exponent[..., None]))
 
@@ -68,6 +68,7 @@ def expected_cost(counts: ClassCounts) -> Array:
 
 
 def average(per_class: PerClass, counts: ClassCounts, weights: Array) -> Array:
+    """The weighted mean of a per-class metric, in which an undefined value counts as 0."""
     return ratio((np.nan_to_num(per_class(counts.each)) * weights).sum(axis=-1), weights.sum(axis=-1))
 
 
@@ -112,6 +113,7 @@ def f1_weighted(counts: ClassCounts) -> Array:
 
 
 def pooled(counts: ClassCounts) -> Counts:
+    """The counts summed over all classes, for micro averages."""
     return counts.each.map(lambda cells: cells.sum(axis=-1))
 
 

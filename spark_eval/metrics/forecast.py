@@ -12,15 +12,16 @@ from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.measures import POOL_MEAN, POOL_ROWS, POOL_WEIGHT, Term
 from spark_eval.statistics.sums import Sums
 
-# A pool is the rows of one series and cutoff. Each row holds a part of its pool's value, and the scales are
-# null where they are zero or unknown.
+# These terms are pooled over the rows of one series and cutoff: each row holds its share of the series's
+# value. The scales are null where they are zero or unknown.
 SCALED = Term("scaled_series", f"IF({{absolute_scale}} IS NULL, 0D, 1 / {POOL_ROWS})")
 UNSCALED = Term("unscaled_series", f"IF({{absolute_scale}} IS NULL, 1 / {POOL_WEIGHT}, 0D)")
 _ABSOLUTE = Term(
     "scaled_absolute_residual", f"coalesce(abs({{residual}}) / {{absolute_scale}}, 0D) / {POOL_ROWS}"
 )
 _SQUARE = "{residual} * {residual} / {squared_scale}"
-# The parts add up to the root of the mean, and each is its row's pull on that root, for the jackknife.
+# The rows' shares add up to the root of the mean. Each is its row's influence on that root, for the
+# jackknife.
 _ROOT = Term(
     "scaled_root",
     f"IF({POOL_MEAN} > 0, ({POOL_MEAN} + {_SQUARE}) / (2 * sqrt({POOL_MEAN}) * {POOL_ROWS}), 0D)",
@@ -86,14 +87,15 @@ def ends_of(level: Decimal) -> tuple[float, float]:
 
 
 def quantile_field(quantile: float) -> str:
+    """The name of the field that holds a quantile, such as quantile_0_9."""
     return _QUANTILE + f"{Decimal(repr(quantile)):f}".replace(".", "_")
 
 
 def quantile_of(field: str) -> float | None:
-    """The other way. None for another field."""
+    """The inverse of `quantile_field`. None for any other field."""
     return float(field.removeprefix(_QUANTILE).replace("_", ".")) if field.startswith(_QUANTILE) else None
 
 
 def nominal_coverage(name: str) -> float | None:
-    """What a metric of coverage should be. None for another metric's name."""
+    """The value that a coverage metric should have. None for any other metric."""
     return float(name.removeprefix("coverage_")) if name.startswith("coverage_") else None

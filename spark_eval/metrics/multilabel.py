@@ -1,4 +1,4 @@
-"""Metrics of rows that have a set of classes, beside those that it shares with multiclass."""
+"""The multilabel metrics, apart from those that multiclass has too."""
 
 from __future__ import annotations
 

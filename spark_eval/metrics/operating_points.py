@@ -1,4 +1,4 @@
-"""Metrics at a cut that each group finds for itself. The engine's sorted pass finds the cuts."""
+"""Metrics at a threshold that each group finds for itself (a cut), such as the precision in its top 1%."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _positives(counts: Counts) -> Array:
 
 
 def _positives_beside_a_budget(counts: Counts) -> Array:
-    """With the number flagged fixed too, recall varies less than a share of the positives would."""
+    """The effective number of trials for recall when the number of flagged rows is fixed too."""
     return counts.positives * (1 + np.nan_to_num(recall(counts)) * counts.fn / (counts.fp + 2))
 
 

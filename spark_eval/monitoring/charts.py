@@ -23,7 +23,7 @@ from spark_eval.metrics.registry import unknown_metric
 from spark_eval.monitoring.evaluate_windows import evaluate_windows
 from spark_eval.monitoring.state import Window
 from spark_eval.monitoring.windows import PeriodSeries, periods_frame, window_at, windows_of
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 from spark_eval.views import canvas
 from spark_eval.views.canvas import FAINT, GRID, INK, MUTED, ORANGE, STYLES, LegendEntry, MplStyle
 

@@ -17,7 +17,7 @@ from spark_eval.statistics.arrays import Array, with_class_axis
 from spark_eval.statistics.counts import Counts
 from spark_eval.statistics.groups import SLICING, values_column
 from spark_eval.statistics.statistics import count_rows
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 SliceValues = tuple[str | None, ...]
 

@@ -14,7 +14,6 @@ from spark_eval.base.calendars import Calendar, Every, Moment
 from spark_eval.base.errors import EmptyTable, SparkEvalError, warn
 from spark_eval.base.limits import MOST_DATASETS
 from spark_eval.base.times import parse_duration, parse_moment
-from spark_eval.engine.drift_pass import distributions_of
 from spark_eval.engine.main_pass import MainPass, run_main_pass
 from spark_eval.engine.period_columns import (
     PeriodSpec,
@@ -23,8 +22,9 @@ from spark_eval.engine.period_columns import (
     with_periods_of_truth,
     with_time_limits,
 )
-from spark_eval.engine.summarize import with_later_passes
+from spark_eval.evaluation.summarize import with_later_passes
 from spark_eval.evaluation.tabulate import suspect_notes
+from spark_eval.monitoring.drift_pass import distributions_of
 from spark_eval.monitoring.periods import Periods
 from spark_eval.monitoring.shared_settings import (
     model_keywords_of,
@@ -36,8 +36,7 @@ from spark_eval.spark.columns import Names, has_column, name_list
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.progress import with_progress
 from spark_eval.spark.sessions import session_zone
-from spark_eval.statistics.statistics import Statistics, of_groups
-from spark_eval.tasks.base.spec import (
+from spark_eval.spec.spec import (
     ClassLists,
     Costs,
     Curves,
@@ -51,7 +50,8 @@ from spark_eval.tasks.base.spec import (
     Spec,
     Thresholds,
 )
-from spark_eval.tasks.base.task import task_for, task_named
+from spark_eval.statistics.statistics import Statistics, of_groups
+from spark_eval.tasks.task import task_for, task_named
 
 _FURTHEST_FORECAST = timedelta(days=3653)
 
@@ -138,7 +138,7 @@ def evaluate_periods(
         >>> days.evaluation.value("recall", dataset="2024-06-01"), days.between().value("recall")
         (0.5, 0.75)
     """
-    spec = Spec.among(locals())
+    spec = Spec.from_arguments(locals())
     task_type, model_keywords = task_for(spec), model_keywords_of(vars(spec))
     spec = task_type.with_usual_columns(spec, list(map(str, getattr(df, "columns", ()))))
     clocks = [str(time), str(spec.cutoff)]
@@ -167,7 +167,7 @@ def evaluate_periods(
             final_before = calendar.start(waiting)
     by_period = PeriodSpec(
         **vars(replace(spec, dataset_column=rows.column)),
-        time_faults=rows.faults,
+        time_checks=rows.checks,
         missing_label=missing_label,
         first_provisional=calendar.number_at(final_before),
         drift=tuple(name_list(drift, "drift")),

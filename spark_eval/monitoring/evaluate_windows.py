@@ -27,7 +27,7 @@ from spark_eval.monitoring.window_ranks import PlacedPart, with_ranks
 from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.merge import merge_statistics
 from spark_eval.statistics.statistics import ModelStatistics, Statistics, with_groups
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 
 def evaluate_windows(

@@ -43,7 +43,7 @@ from spark_eval.monitoring.selective_labels import (
 from spark_eval.monitoring.state import Window
 from spark_eval.monitoring.stoppages import LOOKBACK, Stoppages
 from spark_eval.monitoring.windows import window_between
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 _FEWEST_ROWS_TO_FAIL = 100  # without an interval, fewer rows never fail, so that a quiet day raises no alarm
 

@@ -18,7 +18,7 @@ from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.cells import GROUP, parts_of
 from spark_eval.statistics.counts import Counts
 from spark_eval.statistics.measures import ROWS, Measure, Weight
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 BIASED = "the labelled rows are no fair sample"
 FIX = (

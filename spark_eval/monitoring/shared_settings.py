@@ -11,11 +11,11 @@ import numpy as np
 from spark_eval.base.calendars import Calendar
 from spark_eval.base.values import as_number, as_text
 from spark_eval.monitoring.state import MISSING_LABEL, SharedSettings, StoredMetric
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.manifest import Manifest, SliceColumn
 from spark_eval.statistics.sketches import Distributions
 from spark_eval.statistics.statistics import ModelSettings, Statistics
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 EVERY, TIME_ZONE, TIME = "period length (every)", "time zone (time_zone)", "time column (time)"
 _MODEL_KEYWORDS = ("predictions", "scores", "logits", "classes", "threshold", "quantiles", "baseline")

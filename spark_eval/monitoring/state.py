@@ -14,7 +14,7 @@ from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.sketches import Distributions, RowSketch
 from spark_eval.statistics.statistics import Statistics, count_rows
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 SharedSettings = Mapping[str, Any]
 """What was measured and how, as plain data. Two periods are compatible unless a key of both differs."""

@@ -16,7 +16,7 @@ from spark_eval.intervals.estimate import FEWEST_EXPECTED
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.monitoring.context import CountsOverTime, MonitorContext
 from spark_eval.statistics.arrays import Array
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 LOOKBACK = 28  # the usual rate is taken from this many periods, up to the last that had any event
 _BY_CHANCE = 0.001

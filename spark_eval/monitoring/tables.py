@@ -17,7 +17,7 @@ from spark_eval.monitoring.missing import has_intervals
 from spark_eval.monitoring.shared_settings import TIME
 from spark_eval.monitoring.state import Window
 from spark_eval.monitoring.windows import periods_frame, windows_of
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 from spark_eval.views.blocks import (
     About,
     Opening,

@@ -10,21 +10,20 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.engine.metric_choice import ChosenMetric
-from spark_eval.engine.result_size import classes_measured
-from spark_eval.engine.sorting.packing import Arrays
-from spark_eval.engine.sorting.rank_sums import RankRequest, joined
-from spark_eval.engine.sorting.ranking import RankQuestion
+from spark_eval.engine.metric_choice import ChosenMetric, classes_measured
 from spark_eval.ranks.merged_scores import Arrangement
 from spark_eval.ranks.merged_tables import ListSummary, MergedList, lists_of
+from spark_eval.ranks.ranker import RankNeeds
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.curves import curves_table
 from spark_eval.statistics.groups import SLICING
 from spark_eval.statistics.ranks import ranks_table
 from spark_eval.statistics.statistics import ModelStatistics, Statistics, count_rows, with_groups
-from spark_eval.tasks.base.curve_sets import SCORE_CURVES
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
+from spark_eval.tasks.traits import SCORE_CURVES
+from spark_eval.workers.packing import Arrays
+from spark_eval.workers.rank_sums import RankRequest, concatenate_tables
 
 _MERGED_AT_ONCE = 2  # lists: numpy works outside Python's lock, but each list takes memory while it is merged
 
@@ -42,7 +41,7 @@ def with_ranks(
 ) -> Statistics:
     manifest = statistics.manifest
     with_curves = bool(manifest.curves) and task_named(manifest.task).curves is SCORE_CURVES
-    asked = RankQuestion.of(manifest, metrics, with_curves)
+    asked = RankNeeds.of(manifest, metrics, with_curves)
     if not (asked.terms or manifest.curves):
         return statistics
     models = {name: _of_model(statistics, asked, name, windows) for name in statistics.models}
@@ -50,7 +49,7 @@ def with_ranks(
 
 
 def _of_model(
-    statistics: Statistics, asked: RankQuestion, name: str, windows: Sequence[Sequence[PlacedPart]]
+    statistics: Statistics, asked: RankNeeds, name: str, windows: Sequence[Sequence[PlacedPart]]
 ) -> ModelStatistics:
     model, classes = statistics.models[name], classes_measured(statistics)
     rows = int(count_rows(statistics, name).labelled.max())
@@ -77,8 +76,10 @@ def _of_model(
                 for (group, class_), arranged in zip(lists, merged, strict=True):
                     for way, own in arranged.items():
                         tables[way].setdefault(classes.index(class_), []).append(_in_group(own, group))
-    by_class = {way: {at: joined(parts) for at, parts in own.items()} for way, own in tables.items()}
-    found = asked.answer(request, by_class["likely"], len(statistics.groups), classes)
+    by_class = {
+        way: {at: concatenate_tables(parts) for at, parts in own.items()} for way, own in tables.items()
+    }
+    found = asked.results_of(request, by_class["likely"], len(statistics.groups), classes)
     ranks = None
     if asked.terms:
         ranks = _with_exact(
@@ -97,7 +98,7 @@ def _of_model(
 
 
 def _lists(
-    parts: Sequence[PlacedPart], model: str, asked: RankQuestion
+    parts: Sequence[PlacedPart], model: str, asked: RankNeeds
 ) -> dict[tuple[int, str | None], list[ListSummary]]:
     lists: dict[tuple[int, str | None], list[ListSummary]] = {}
     for part in parts:
@@ -114,7 +115,7 @@ def _in_group(tables: Arrays, group: int) -> Arrays:
 
 
 def _merged_ranks(
-    asked: RankQuestion,
+    asked: RankNeeds,
     request: RankRequest,
     by_class: dict[Arrangement, dict[int, Arrays]],
     groups: int,

@@ -1,1 +1,1 @@
-"""Metrics that depend on the order of the scores, such as AUC: exact for one table, and merged for periods."""
+"""Metrics that need sorted scores, such as AUC: exact for one table, and merged for periods."""

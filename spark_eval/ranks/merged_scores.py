@@ -1,4 +1,7 @@
-"""The knots of several periods become one sorted list, with the extremes that the true one lies between."""
+"""Merges the knots of several periods into one sorted list, with bounds on the error of its metrics.
+
+A period keeps the exact weight at each knot, but only the total weight in the gap between two knots.
+"""
 
 from __future__ import annotations
 
@@ -8,12 +11,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from spark_eval.engine.sorting.blocks import Steps
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
+from spark_eval.workers.rank_sums import weighted_precisions
+from spark_eval.workers.score_blocks import RocSteps
 
 Arrangement = Literal["likely", "worst", "best"]
-"""Where a gap's weight goes: evenly; negatives to its top and positives to its bottom; or the reverse."""
+"""Where the weight in a gap is assumed to be: spread evenly, with negatives first, or with positives first.
+"""
 SLOTS = 3
 """The steps for each score of the merged list: two for the space above it, and its own."""
 # Within one space, the share of the positives that lie above a negative.
@@ -22,7 +27,7 @@ _TINY = np.finfo(float).tiny
 
 
 class KnotWeights(NamedTuple):
-    """Under one weighting, with an entry per knot. The first two are by label too."""
+    """The weights under one weighting, with an entry per knot. `at` and `in_gap` are by label too."""
 
     at: Array
     in_gap: Array
@@ -31,7 +36,7 @@ class KnotWeights(NamedTuple):
 
 @dataclass(frozen=True)
 class MergedScores:
-    """A gap's weight is spread over the other periods' knots in it, so no scale of the scores is assumed."""
+    """A gap's weight is spread over the other periods' knots within it, so the scores may have any scale."""
 
     scores: Array  # of all periods, from the highest down
     place: Array  # each knot's among them
@@ -40,7 +45,9 @@ class MergedScores:
 
     @classmethod
     def of(cls, scores: Array, firsts: Array, weights: list[KnotWeights]) -> MergedScores:
-        """The periods' knots follow each other, and begin at `firsts`."""
+        """`scores` holds the knots of all periods, one period after another. `firsts` has each period's
+        first.
+        """
         falling, place = np.unique(-scores, return_inverse=True)
         top = np.roll(place, 1) + 1
         top[firsts] = place[firsts]
@@ -52,7 +59,8 @@ class MergedScores:
         return np.array([[own.at.sum(axis=1) + own.in_gap.sum(axis=1)] for own in self.weights])
 
     @cached_property
-    def atoms(self) -> list[Array]:
+    def point_masses(self) -> list[Array]:
+        """For each weighting, the weight exactly at each score, by label."""
         return [self._at(self.place, own.at) for own in self.weights]
 
     def spaces(self, weighting: int, arrangement: Arrangement) -> Array:
@@ -67,24 +75,27 @@ class MergedScores:
 
     def areas(self, weighting: int) -> dict[Arrangement, tuple[float, float]]:
         """The sums that AUC and average precision are made from, as in a `RangeSummary`."""
-        atoms, positives = self.atoms[weighting], max(self.totals[weighting, 0, POSITIVE], _TINY)
+        point_masses, positives = (
+            self.point_masses[weighting],
+            max(self.totals[weighting, 0, POSITIVE], _TINY),
+        )
         spaces = {way: self.spaces(weighting, way) for way in _POSITIVES_FIRST}
-        through = {way: np.cumsum(atoms + own, axis=1) for way, own in spaces.items()}
+        through = {way: np.cumsum(point_masses + own, axis=1) for way, own in spaces.items()}
         precisions = self._extreme_precisions(weighting, through["worst"], through["best"])
         precisions["likely"] = self._likely_precisions(weighting, spaces["likely"], through["likely"])
         found = {}
         for way, first in _POSITIVES_FIRST.items():
-            before_score = through[way][POSITIVE] - atoms[POSITIVE]
-            at_scores = (before_score + atoms[POSITIVE] / 2) / positives
+            before_score = through[way][POSITIVE] - point_masses[POSITIVE]
+            at_scores = (before_score + point_masses[POSITIVE] / 2) / positives
             in_spaces = (before_score - (1 - first) * spaces[way][POSITIVE]) / positives
-            ordered_pairs = _dot(atoms[NEGATIVE], at_scores) + _dot(spaces[way][NEGATIVE], in_spaces)
+            ordered_pairs = _dot(point_masses[NEGATIVE], at_scores) + _dot(spaces[way][NEGATIVE], in_spaces)
             found[way] = ordered_pairs, precisions[way]
         return found
 
     def _likely_precisions(self, weighting: int, spaces: Array, through: Array) -> float:
         """A positive has the precision at the end of its tie, which on average is half a tie further down."""
-        own, atoms = self.weights[weighting], self.atoms[weighting]
-        in_spaces, at_scores = through - atoms - spaces / 2, through
+        own, point_masses = self.weights[weighting], self.point_masses[weighting]
+        in_spaces, at_scores = through - point_masses - spaces / 2, through
         if own.tied.any():
             half_a_tie = (
                 own.in_gap
@@ -93,25 +104,29 @@ class MergedScores:
             )
             in_spaces = in_spaces + self._over(self.top, self.place + 1, half_a_tie)
             at_scores = at_scores + self._over(self.top, self.place, half_a_tie)
-        return _precisions(spaces[POSITIVE], *in_spaces) + _precisions(atoms[POSITIVE], *at_scores)
+        return _sum_of_precisions(spaces[POSITIVE], *in_spaces) + _sum_of_precisions(
+            point_masses[POSITIVE], *at_scores
+        )
 
     def _extreme_precisions(self, weighting: int, worst: Array, best: Array) -> dict[str, float]:
         """Average precision can fall as a positive rises, so each positive is bounded by itself."""
-        own, atoms = self.weights[weighting], self.atoms[weighting]
-        at, in_gap, above = atoms[POSITIVE], own.in_gap[POSITIVE], np.maximum(self.top - 1, 0)
+        own, point_masses = self.weights[weighting], self.point_masses[weighting]
+        at, in_gap, above = point_masses[POSITIVE], own.in_gap[POSITIVE], np.maximum(self.top - 1, 0)
         # By label, the least weight above a gap and the most down to its end.
         least = best[NEGATIVE, above], worst[POSITIVE, above]
-        most = (worst[NEGATIVE] - atoms[NEGATIVE])[self.place], (best[POSITIVE] - at)[self.place]
+        most = (worst[NEGATIVE] - point_masses[NEGATIVE])[self.place], (best[POSITIVE] - at)[self.place]
         return {
-            "worst": _precisions(at, *worst) + _precisions(in_gap, most[NEGATIVE], least[POSITIVE]),
-            "best": _precisions(at, *best) + _precisions(in_gap, least[NEGATIVE], most[POSITIVE]),
+            "worst": _sum_of_precisions(at, *worst)
+            + _sum_of_precisions(in_gap, most[NEGATIVE], least[POSITIVE]),
+            "best": _sum_of_precisions(at, *best)
+            + _sum_of_precisions(in_gap, least[NEGATIVE], most[POSITIVE]),
         }
 
-    def steps(self, arrangement: Arrangement) -> tuple[list[Steps], Array]:
-        """By weighting, as one group's; and the slot of each step. Slots with no weight are left out."""
+    def steps(self, arrangement: Arrangement) -> tuple[list[RocSteps], Array]:
+        """The ROC steps for each weighting, and the slot of each step. Slots with no weight are left out."""
         slots = np.zeros((len(self.weights), 2, len(self.scores), SLOTS))
         for weighting, own in enumerate(slots):
-            own[..., -1], spaces = self.atoms[weighting], self.spaces(weighting, arrangement)
+            own[..., -1], spaces = self.point_masses[weighting], self.spaces(weighting, arrangement)
             own[NEGATIVE, :, int(arrangement == "best")] = spaces[NEGATIVE]
             own[POSITIVE, :, int(arrangement == "worst")] = spaces[POSITIVE]
         higher = np.concatenate([self.scores[:1], self.scores[:-1]])
@@ -137,16 +152,17 @@ class MergedScores:
         return np.array(added)
 
 
-def _precisions(positives: Array, fp: Array, tp: Array) -> float:
-    """Their sum over these positives."""
-    return _dot(positives, tp / np.maximum(tp + fp, _TINY))
+def _sum_of_precisions(positives: Array, fp: Array, tp: Array) -> float:
+    return float(weighted_precisions(positives, tp, fp).sum())
 
 
 def _dot(first: Array, second: Array) -> float:
-    """After `@`, BLAS's threads would spin on the cores that merge other lists."""
+    """A dot product without `@`, after which BLAS's threads would spin on the cores that merge other lists."""
     return float((first * second).sum())
 
 
-def _steps(scores: Array, negatives: Array, positives: Array) -> Steps:
+def _steps(scores: Array, negatives: Array, positives: Array) -> RocSteps:
     group, tp, fp = np.zeros(len(scores), dtype=int), np.cumsum(positives), np.cumsum(negatives)
-    return Steps(group, scores, positives, negatives, tp, fp, group[:1], slice(None), np.arange(len(scores)))
+    return RocSteps(
+        group, scores, positives, negatives, tp, fp, group[:1], slice(None), np.arange(len(scores))
+    )

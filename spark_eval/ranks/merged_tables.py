@@ -1,4 +1,4 @@
-"""One group's merged scores give the tables that the blocks of a sorted pass would have sent."""
+"""Computes, from one group's merged scores, the same tables that the blocks of a sorted pass would give."""
 
 from __future__ import annotations
 
@@ -10,20 +10,6 @@ from typing import NamedTuple, get_args
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.engine.sorting.blocks import Steps, changes
-from spark_eval.engine.sorting.cut_replicates import replicates_at_cuts, segment_starts
-from spark_eval.engine.sorting.cut_sums import Offers
-from spark_eval.engine.sorting.packing import Arrays
-from spark_eval.engine.sorting.rank_sums import (
-    BINS,
-    RangeSummary,
-    RankRequest,
-    joined,
-    levels,
-    shifts_of_areas,
-    tables_of_steps,
-    views_of_steps,
-)
 from spark_eval.ranks.merged_scores import SLOTS, Arrangement, KnotWeights, MergedScores
 from spark_eval.statistics.arrays import Array, positions_in
 from spark_eval.statistics.cells import GROUP
@@ -42,9 +28,21 @@ from spark_eval.statistics.sketches import (
     knot_column,
     weight_name,
 )
+from spark_eval.workers.cuts import CutCandidates, Segments, replicates_at_cuts, segment_starts
+from spark_eval.workers.packing import Arrays
+from spark_eval.workers.rank_sums import (
+    BINS,
+    RangeSummary,
+    RankRequest,
+    concatenate_tables,
+    curve_tables,
+    levels,
+    metric_sums,
+    shifts_of_areas,
+)
+from spark_eval.workers.score_blocks import RocSteps, changes
 
 _AREAS = frozenset({ROC_AUC, AVERAGE_PRECISION})
-_OFFERED_SCORE = Offers._fields.index("score")
 
 
 class ListSummary(NamedTuple):
@@ -126,24 +124,24 @@ class MergedList:
         others = replace(self.request, terms=self.request.terms - _AREAS)
         for arrangement in get_args(Arrangement):
             parts = [self._of_areas(at, *own[arrangement]) for at, own in areas.items()]
-            named: list[Array] = []
+            cut_steps: list[Array] = []
             if others.terms or others.cut_sets:
                 steps = self._likely[0] if arrangement == "likely" else merged.steps(arrangement)[0]
-                parts += tables_of_steps(others, steps.__getitem__, merged.totals, named)
+                parts += metric_sums(others, steps.__getitem__, merged.totals, cut_steps)
             if arrangement == "likely":
-                parts += views_of_steps(
+                parts += curve_tables(
                     self.request, lambda at: self._likely[0][at], merged.totals, slicing, is_logit
                 )
                 if self.request.buckets > 1:
-                    parts += [*map(self._shifts, areas), *self._at_cuts(joined(parts), named)]
-            found[arrangement] = joined(parts)
+                    parts += [*map(self._shifts, areas), *self._at_cuts(concatenate_tables(parts), cut_steps)]
+            found[arrangement] = concatenate_tables(parts)
         return found
 
     def _part(self, weighting: int, part: str) -> Array:
         return np.concatenate([own.parts[weighting][part] for own in self.periods])
 
     @cached_property
-    def _likely(self) -> tuple[list[Steps], Array]:
+    def _likely(self) -> tuple[list[RocSteps], Array]:
         return self.merged.steps("likely")
 
     def _of_areas(self, weighting: int, ordered_pairs: float, precisions: float) -> Arrays:
@@ -158,12 +156,12 @@ class MergedList:
         counts = self._by_bucket(weighting, np.flatnonzero(changes(self._levels(weighting))))
         return {"shifts": np.array([[0, weighting, *shifts_of_areas(np.moveaxis(counts, 0, -1))]])}
 
-    def _at_cuts(self, tables: Arrays, named: Sequence[Array]) -> list[Arrays]:
-        """The cuts are found again among segments, whose places stand in for their scores."""
+    def _at_cuts(self, tables: Arrays, cut_steps: Sequence[Array]) -> list[Arrays]:
+        """The jackknife at the cuts. The segments' indices stand in for their scores."""
         if not self.request.cut_sets:
             return []
-        segments, offers = [], tables["offers"].copy()
-        for number, (cut_set, steps) in enumerate(zip(self.request.cut_sets, named, strict=True)):
+        segments, candidates = [], CutCandidates(*tables["candidates"].copy().T)
+        for number, (cut_set, steps) in enumerate(zip(self.request.cut_sets, cut_steps, strict=True)):
             starts = segment_starts(changes(self._levels(cut_set.placing)), steps)
             placed, valued = (
                 self._by_bucket(at, starts).reshape(len(starts), -1)
@@ -174,20 +172,18 @@ class MergedList:
                 np.column_stack([0 * run, 0 * run + number, -run, kind, placed.ravel(), valued.ravel()])
             )
             is_area = np.array([cut.kind == "area" for cut in cut_set.cuts])
-            own = np.flatnonzero(offers[:, 1] == number)
-            offers[own[~is_area[offers[own, 2].astype(int)]], _OFFERED_SCORE] = -np.searchsorted(
-                starts, steps
-            )
+            is_at_step = candidates.cut_set == number
+            is_at_step[is_at_step] = ~is_area[candidates.cut[is_at_step].astype(int)]
+            candidates.score[is_at_step] = -np.searchsorted(starts, steps)
+        all_segments = Segments(*np.concatenate(segments).T)
         return [
-            {
-                "cut_replicates": replicates_at_cuts(
-                    self.request.cut_sets, np.concatenate(segments), offers, BUCKETS
-                )
-            }
+            {"cut_replicates": replicates_at_cuts(self.request.cut_sets, all_segments, candidates, BUCKETS)}
         ]
 
     def _by_bucket(self, weighting: int, starts: Array) -> Array:
-        """The weight by run of steps, label and bucket. Within a period's bin, the buckets share it alike."""
+        """The weight by run of steps, label and bucket. Within a period's bin, all steps have the same mix of
+        buckets.
+        """
         from scipy.sparse import csr_matrix
 
         merged, own = self.merged, self.merged.weights[weighting]

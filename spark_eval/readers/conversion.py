@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.times import ZONE_IN_TEXT
 from spark_eval.readers.dialect import excerpt
 from spark_eval.readers.nested_text import (
     MAP_FORMATS,
@@ -39,6 +38,7 @@ from spark_eval.readers.value_formats import (
 )
 from spark_eval.spark.columns import literal, quoted
 from spark_eval.spark.exceptions import SPARK_ERRORS, without_logged_traces
+from spark_eval.spark.times import has_zone
 
 _OF_CLASSES = (Role.CLASS, Role.CLASS_OR_LIST)
 _WORDS = {Format.OTHER, Format.SPARSE, *LISTED_CLASS_FORMATS}
@@ -220,7 +220,7 @@ class _Converter:
         if (zone := self.request.needs.time_zone) is None:
             return time
         moved = f"to_utc_timestamp(from_utc_timestamp({time}, current_timezone()), {literal(zone)})"
-        return f"IF({column.text} RLIKE {literal(ZONE_IN_TEXT)}, {time}, {moved})"
+        return f"IF({has_zone(column.text)}, {time}, {moved})"
 
     def _date_order(self, column: _TextColumn) -> str:
         key = self.options.key("dateOrder")

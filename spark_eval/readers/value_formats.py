@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from enum import Enum
 
 from spark_eval.spark.columns import literal
+from spark_eval.spark.times import parse_time
 
 _SPACES = " \t\r\n\u00a0\u202f\ufeff\0"
 _GAP = "[ \u00a0\u202f\u2009'\u2019]"
@@ -87,7 +88,7 @@ class Format(Enum):
 
     def fits(self, text: str) -> str:
         fits = _matches(text, self.value)
-        return f"{fits} AND try_cast({text} AS TIMESTAMP) IS NOT NULL" if self is Format.ISO else fits
+        return f"{fits} AND {parse_time(text)} IS NOT NULL" if self is Format.ISO else fits
 
 
 def _from_to(first: Format, last: Format) -> list[Format]:
@@ -179,13 +180,13 @@ def time_sql(text: str, formats: set[Format], order: str, has_clock: bool) -> st
         iso = replace_sql(replace_sql(iso, r"^(69|[7-9]\d)~", "19$1~"), r"^(\d\d)~", "20$1~")
     iso = f"replace({iso}, '~', '-')"
     if kind == "DATE":
-        return f"try_cast({iso} AS DATE)"
+        return parse_time(iso, "DATE")
     iso = replace_sql(iso, r"(?:T|,? +)(?=\d\d?:)", " ")
     iso = replace_sql(replace_sql(iso, r"( \d\d?:\d\d)(?![:\d])", "$1:00"), ",", ".")
     twelve_hour = replace_sql(f"upper({iso})", f"{_GAP}?([AP]M)$", " $1")
     return (
         f"IF({_matches(text, '(?i).*[ap]m')}, try_to_timestamp({twelve_hour}, 'y-M-d h:m:s[.SSSSSS] a'), "
-        f"try_cast({iso} AS TIMESTAMP))"
+        f"{parse_time(iso)})"
     )
 
 

@@ -13,11 +13,10 @@ from collections.abc import Sequence
 from pyspark.sql import types as T
 
 from spark_eval.base.arguments import whole_number
-from spark_eval.base.times import MICROS_PER_DAY
 from spark_eval.spark.columns import Names, find_field, is_text, literal, name_list, quoted, wrong_type
+from spark_eval.spark.times import TIMES, epoch_micros
 
 FLOATS = T.FloatType | T.DoubleType
-TIMES = T.DateType | T.TimestampType | T.TimestampNTZType
 _EXACT = T.IntegralType | T.DecimalType | T.BooleanType | T.BinaryType | TIMES
 
 
@@ -64,17 +63,6 @@ def content_hash(schema: T.StructType, salted: int) -> str:
     names = sorted(schema.names, key=lambda name: (name.lower(), name))
     ordered = [find_field(schema, name, "hashed, as there is no key") for name in names]
     return value_hash([(quoted(field.name), field.dataType) for field in ordered], salted)
-
-
-def epoch_micros(sql: str, kind: T.DataType) -> str:
-    """SQL for microseconds since 1970. Dates and naive timestamps are read as UTC, which skips no hour."""
-    if isinstance(kind, T.TimestampType):
-        return f"unix_micros({sql})"
-    midnight = f"unix_date(CAST({sql} AS DATE)) * {MICROS_PER_DAY}L"
-    if isinstance(kind, T.DateType):
-        return f"({midnight})"
-    seconds = f"CAST(extract(SECOND FROM {sql}) * 1000000 AS BIGINT)"
-    return f"({midnight} + (hour({sql}) * 60 + minute({sql})) * 60000000L + {seconds})"
 
 
 def _nullable_forms(sql: str, kind: T.DataType, depth: int) -> str:

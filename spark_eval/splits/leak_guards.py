@@ -1,4 +1,4 @@
-"""Tables that are refused, since a split of them would put the same rows in training and in test."""
+"""Refuses tables whose split would put the same rows in both training and test."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _EXPLAINING = threading.Lock()  # `explain` prints, and all threads share the st
 
 
 def synthetic_columns(df: DataFrame) -> dict[str, Any]:
-    """Those that mark SMOTE's rows, each with the keywords that made them."""
+    """The columns that mark SMOTE's rows, each with the keywords that made those rows."""
     marked = marked_columns(df.schema, SYNTHETIC)
     if not marked and marked_columns(df.schema, HAS_SYNTHETIC):
         raise SparkEvalError(
@@ -53,7 +53,10 @@ def refuse_synthetic_rows(df: DataFrame) -> None:
 
 
 def require_stable_columns(df: DataFrame, fields: Sequence[T.StructField], role: str | None) -> None:
-    """A split is lazy, so a row changes its part if these columns change. No `role` means whole rows."""
+    """Refuse columns that can change between two readings, such as those from rand().
+
+    A split is lazy, so a row would then change its part. A `role` of None means that whole rows are hashed.
+    """
     names = list(dict.fromkeys(field.name for field in fields))
     cause = _cause_of_change(df, names, allows_seeded_draws=role is None) if names else None
     if cause is None:
@@ -71,7 +74,11 @@ def require_stable_columns(df: DataFrame, fields: Sequence[T.StructField], role:
 
 
 def _cause_of_change(df: DataFrame, names: list[str], allows_seeded_draws: bool) -> str | None:
-    """The analyzed plan names the clock, but cuts long lists short. The physical one does the opposite."""
+    """Why these columns may change between two readings, or None.
+
+    It reads two of Spark's plans. The analyzed plan shows calls such as now(), but cuts long lists short. The
+    physical plan is complete, but has replaced those calls with constants.
+    """
     rows = df.select(*map(column, names))
     analyzed, _, optimized = _plan(rows, "extended").partition("== Analyzed")[2].partition("== Optimized")
     if _UDF.search(optimized) and _readings_differ(rows):  # No plan shows what a user's function does.
@@ -136,7 +143,7 @@ def _last_expression(listed: str) -> str:
 
 
 def _count_current_times(plan: str) -> int:
-    """The optimizer turns the clock into constants: today's date in some time zone, or seconds since 1970."""
+    """The number of constants in a plan that look like today's date or the current time."""
     now = time.time()
     moments = (now - 3600 * _HOURS_BEHIND_UTC, now, now + 3600 * _HOURS_AHEAD_OF_UTC)
     days = {datetime.fromtimestamp(moment, timezone.utc).date().isoformat() for moment in moments}

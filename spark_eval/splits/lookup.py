@@ -11,7 +11,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from spark_eval.spark.arrow import from_arrow
 from spark_eval.spark.columns import literal, quoted
 
-FOUND = "__se_found"
+LOOKED_UP = "__se_found"
 _KEY, _START = "__se_lookup_key", "__se_lookup_start"
 _MOST_BRANCHES = 4
 _MOST_INLINE = 10_000
@@ -40,12 +40,12 @@ def with_lookup(df: DataFrame, key: str, keys: np.ndarray, values: np.ndarray) -
     width = values.shape[1]
     if values.size > _MOST_INLINE:
         rows = pa.ListArray.from_arrays(np.arange(0, values.size + 1, width, dtype=np.int32), values.ravel())
-        table = local_table(df, {_KEY: keys, FOUND: rows}).hint("broadcast")
+        table = local_table(df, {_KEY: keys, LOOKED_UP: rows}).hint("broadcast")
         return df.join(table, F.expr(f"({key}) = {_KEY}"), "left").drop(_KEY)
     if len(keys) <= _MOST_BRANCHES:
         pairs = zip(keys.tolist(), values, strict=True)
         branches = " ".join(f"WHEN {literal(one)} THEN {array_sql(row)}" for one, row in pairs)
-        return with_sql(df, {FOUND: f"CASE {key} {branches} END"})
+        return with_sql(df, {LOOKED_UP: f"CASE {key} {branches} END"})
     # A hash table in constants, since Spark searches a map from its start, and a join costs a job.
     mask = 2 ** len(keys).bit_length() - 1
     order = np.argsort(keys & mask)
@@ -55,4 +55,4 @@ def with_lookup(df: DataFrame, key: str, keys: np.ndarray, values: np.ndarray) -
     offsets = f"array(NULL, {', '.join(map(str, range(sizes.max())))})"
     place = f"{_START} + {offsets}[CAST(array_position({bucket}, {key}) AS INT)]"
     row = f"slice({array_sql(values[order])}, CAST(({place}) * {width} + 1 AS INT), {width})"
-    return with_sql(with_sql(df, {_START: start}), {FOUND: row}).drop(_START)
+    return with_sql(with_sql(df, {_START: start}), {LOOKED_UP: row}).drop(_START)

@@ -21,10 +21,10 @@ from spark_eval.splits.assignment import (
     SplitUnits,
     assign_by_hash_alone,
     assign_exactly,
+    refuse_repeats,
     warn_of_small_strata,
 )
-from spark_eval.splits.cutoffs import refuse_repeats
-from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
+from spark_eval.splits.lookup import LOOKED_UP, with_lookup, with_sql
 from spark_eval.splits.shares import MOST_PARTS, Parts, read_parts
 from spark_eval.splits.strata import Bins, find_strata
 
@@ -191,7 +191,7 @@ def leave_one_out(
         raise SparkEvalError(f"Leave-one-out needs at least 2 {units.noun}s, but the table has {len(found)}.")
     hashes = np.array([hashed for hashed, _ in found])
     rows = with_lookup(units.df, units.hash_sql, hashes, np.arange(len(found))[:, None])
-    rows = with_sql(rows, {output_column: f"CAST({FOUND}[0] AS INT)"}).drop(FOUND, FOLDED)
+    rows = with_sql(rows, {output_column: f"CAST({LOOKED_UP}[0] AS INT)"}).drop(LOOKED_UP, FOLDED)
     return with_mark(rows, output_column, {FOLDS: True})
 
 

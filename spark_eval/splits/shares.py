@@ -1,4 +1,4 @@
-"""From shares to whole numbers of rows. Stored splits rest on this too: its output must never change."""
+"""Turns shares into whole numbers of rows. Users' splits depend on it, so its output must never change."""
 
 from __future__ import annotations
 
@@ -91,11 +91,11 @@ def allocate(sizes: Sequence[int], shares: Sequence[Fraction]) -> np.ndarray:
         fractional.append([rest > 0 for rest in rests])
         raised.append(extra)
     rounded_up = np.array(raised)
-    _checked(rounded_up, np.array(fractional), owed, unit)
+    _fix_totals(rounded_up, np.array(fractional), owed, unit)
     return np.array(floors, dtype=np.int64) + rounded_up
 
 
-def _checked(rounded_up: np.ndarray, fractional: np.ndarray, owed: list[int], unit: int) -> None:
+def _fix_totals(rounded_up: np.ndarray, fractional: np.ndarray, owed: list[int], unit: int) -> None:
     """Pass spare rows between parts until no total is a whole row off.
 
     Such a rounding always exists (Baranyai's lemma), so a chain of exchanges always leads to it.

@@ -119,6 +119,7 @@ def _finite(field: T.StructField) -> str:
 
 
 def _profiles(df: DataFrame, fields: list[T.StructField]) -> Sequence[Row]:
+    """Each column's number of finite values, their extremes, and whether any has a fraction."""
     if not fields:
         return []
     profiles = [

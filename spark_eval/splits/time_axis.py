@@ -17,8 +17,8 @@ from spark_eval.base.errors import SparkEvalError, empty_table, listing
 from spark_eval.base.times import MICROS_PER_DAY, Duration, micros_of, parse_duration, parse_moment
 from spark_eval.base.values import is_finite_number
 from spark_eval.spark.columns import find_field, is_number, literal, quoted, wrong_type
-from spark_eval.spark.hashing import TIMES, epoch_micros
 from spark_eval.spark.sessions import session_zone
+from spark_eval.spark.times import TIMES, epoch_micros
 from spark_eval.splits.quantiles import values_at
 
 DurationLike = str | dt.timedelta | float | None
@@ -61,13 +61,13 @@ class TimeAxis:
         return parse_duration(value, keyword)
 
     def before(self, position: float, duration: float | Duration) -> float:
-        """Months go by the calendar, and a day has 24 hours."""
+        """The position that is `duration` earlier. Months follow the calendar, and a day has 24 hours."""
         if not isinstance(duration, Duration):
             return position - duration
         return self.moved(position, Duration(duration.months, 0), -1) - duration.micros
 
     def moved(self, position: float, duration: float | Duration, times: int) -> float:
-        """Months and days go by the calendar."""
+        """The position that is `times` durations later. Months and days follow the calendar."""
         if not isinstance(duration, Duration):
             return position + times * duration
         if not any(duration):
@@ -80,7 +80,7 @@ class TimeAxis:
             ) from None
 
     def end_after(self, last: float, horizon: float | Duration) -> float:
-        """The first position after the last time. Months that end on a last day end with that day."""
+        """The first position after the last time. For a horizon in months, a month's last day counts whole."""
         kind = self.field.dataType
         if isinstance(horizon, Duration) and horizon.months:
             days = self._calendar
@@ -134,7 +134,7 @@ class TimeAxis:
         return values_at(self.df, position_sql(self.field), low, high, ranks)
 
     def within(self, span: Span) -> str:
-        """A test on the bare column, which Spark can push down to files and partitions."""
+        """SQL for whether a row is in the span. It tests the bare column, which Spark can push down."""
         tests = [
             f"{quoted(self.field.name)} {operator} {self._literal(bound)}"
             for operator, bound in zip((">=", "<"), span, strict=True)

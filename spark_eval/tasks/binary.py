@@ -13,34 +13,35 @@ from pyspark.sql import DataFrame
 
 from spark_eval.base.classes import Class, words_among
 from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.values import as_number
+from spark_eval.columns.assumptions import Assumption, ScanFacts
+from spark_eval.columns.source import Fields, InputColumn, RowCheck, field_of_row_model, not_finite
+from spark_eval.columns.vectors import sigmoid
 from spark_eval.metrics.registry import BINARY, BY_CLASS, CLASSIFICATION, MetricDefinition
 from spark_eval.spark.columns import is_text, literal
+from spark_eval.spec.models import Model, by_model, difference_topic, in_precision_of, with_threshold
+from spark_eval.spec.spec import DEFAULT_METRICS, Spec
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, ClassCounts, Counts
 from spark_eval.statistics.manifest import ClassRules, Manifest
 from spark_eval.statistics.measures import EXTREMES, ROWS, Measure, Term, Weight
 from spark_eval.statistics.rollup import ConfusionCells, Rollup
 from spark_eval.statistics.statistics import Statistics
-from spark_eval.tasks.base.class_fields import ClassFields
-from spark_eval.tasks.base.class_space import has_dict_of_columns
-from spark_eval.tasks.base.classifier import (
+from spark_eval.tasks.classes.class_space import has_dict_of_columns
+from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE
+from spark_eval.tasks.classes.classifier import (
     Classifier,
     ClassRollup,
     all_declared,
-    as_the_user_wrote,
     classes_in_cells,
     label_column,
     require_declared,
+    with_boolean_labels,
 )
-from spark_eval.tasks.base.inputs import Fields, of_own_model
-from spark_eval.tasks.base.models import Model, by_model
-from spark_eval.tasks.base.score_pairs import positive_score
-from spark_eval.tasks.base.score_shapes import sigmoid
-from spark_eval.tasks.base.spec import DEFAULT_METRICS, Spec
-from spark_eval.tasks.base.suspect_classes import LOGIT_OUTSIDE
-from spark_eval.tasks.base.suspect_scores import SCORE_TERMS, ScoreSuspicions
-from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
-from spark_eval.tasks.base.thresholds import in_precision_of, with_threshold
+from spark_eval.tasks.classes.fields import ClassFields
+from spark_eval.tasks.classes.score_shapes import Scores, is_single_number
+from spark_eval.tasks.classes.score_warnings import SCORE_TERMS, ScoreWarnings
+from spark_eval.tasks.task import CustomArguments, SortedList, TaskInputs, register_task
 
 FLAGGED = Term("flagged", "{flagged}", "count")
 NOT_FLAGGED = Term("not_flagged", "NOT {flagged}", "count")
@@ -52,7 +53,7 @@ _MOST_CLASSES_SHOWN = 12
 
 
 class BinaryRollup(ClassRollup):
-    """A cell has one label, and holds both decisions."""
+    """A binary cell holds the rows of one label, with the counts of flagged and of unflagged ones."""
 
     def counts(self, weight: Weight | None) -> Counts:
         fp, tp = self._by_label(FLAGGED, weight)
@@ -64,7 +65,9 @@ class BinaryRollup(ClassRollup):
         return Counts(tp, fp, fn, tn)
 
     def class_counts(self, weight: Weight | None) -> ClassCounts:
-        return ClassCounts.of_binary(self.population(weight), self.prices.fixed, self.cost_in_columns(weight))
+        return ClassCounts.of_binary(
+            self.population(weight), self.cost_matrix.fixed, self.cost_in_columns(weight)
+        )
 
     def weight_of_pair(self, actual: int, predicted: int, weight: Weight) -> Array:
         counts = self.population(weight)
@@ -85,7 +88,9 @@ class BinaryRollup(ClassRollup):
 
     @cached_property
     def actual(self) -> Array:
-        """By the positive class alone, since a negative one that no row has may be named in words."""
+        """1 for each cell of the positive class, and else 0. The negative class may have no name to compare
+        with.
+        """
         is_positive = pc.equal(self.model.cells["label"], self.classes[POSITIVE])
         return is_positive.fill_null(False).to_numpy().astype(np.int8)
 
@@ -157,12 +162,14 @@ class Binary(Classifier):
         stand_in: Class = "other" if isinstance(positive, str) else int(positive == 0)
         negative = [*(row[0] for row in found), *declared, stand_in][0]
         decisions = [f"IF({own['flagged']}, {literal(positive)}, {literal(negative)})" for own in fields]
-        return as_the_user_wrote(rules.space, CustomArguments("label", decisions, negative))
+        return with_boolean_labels(rules.space, CustomArguments("label", decisions, negative))
 
     def checked(
         self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
     ) -> Statistics:
-        """Hard predictions may bring the negative class where no label has it, but no third class."""
+        """Refuse hard predictions that bring a third class. They may bring the negative class if no label has
+        it.
+        """
         positive, others = _positive(statistics.manifest.classes), _other_labels(statistics)
         if len(_hashes_of_other_classes(statistics)) <= len(others):
             return statistics
@@ -172,7 +179,7 @@ class Binary(Classifier):
             if "predicted" in own
         ]
         if statistics.manifest.is_long:  # Its models share one column.
-            predicting = [(predicting[0][0], of_own_model(fields, "predicted"))]
+            predicting = [(predicting[0][0], field_of_row_model(fields, "predicted"))]
         for model, predicted in predicting:
             found = rows.where(f"{predicted} != {literal(positive)}").selectExpr(predicted).distinct()
             others = sorted({*others, *(row[0] for row in found.limit(_MOST_CLASSES_SHOWN).collect())})
@@ -189,11 +196,11 @@ class Binary(Classifier):
     def sorted_lists(self, statistics: Statistics) -> dict[str, list[SortedList]]:
         return {name: [SortedList(is_logit=one.settings.logits)] for name, one in statistics.models.items()}
 
-    def suspicions_of_model(
+    def model_warnings(
         self, name: str, rollup: BinaryRollup, manifest: Manifest, metrics: Sequence[MetricDefinition]
     ) -> Iterable[str | None]:
         reads_threshold = any(metric.reads == "predictions" for metric in metrics)
-        return ScoreSuspicions(rollup, manifest, rollup.actual).notes(name, reads_threshold)
+        return ScoreWarnings(rollup, manifest, rollup.actual).notes(name, reads_threshold)
 
     def classes(self, statistics: Statistics) -> list[Class]:
         """The negative class, and then the positive one."""
@@ -253,7 +260,7 @@ def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
         if model.cuts_at_a_half and not is_checked:
             fields["unchecked_score"] = score
     is_probability = "false" if model.by_difference else f"{score} BETWEEN 0 AND 1"
-    # With no branch on the label, which the processor could not foresee.
+    # Arithmetic in place of IF, since the CPU cannot predict a branch on the label.
     of_label = (
         sigmoid(f"(2 * int({is_positive}) - 1) * {raw}")
         if model.logits
@@ -287,7 +294,7 @@ def _other_labels(statistics: Statistics) -> list[Class]:
 
 
 def _hashes_of_other_classes(statistics: Statistics) -> set[float]:
-    """Of the models with hard predictions."""
+    """The hashes of the negative labels and predictions that the scan saw."""
     hashes: set[float] = set()
     for model in statistics.models:
         rollup = Rollup.of(statistics, model)
@@ -302,3 +309,72 @@ def _require_one_other(others: list[Class], positive: Class, subject: str) -> No
             f"{subject} a third class to a binary task: beside the positive class {positive!r} there are "
             f"{listing(others)}. Fix those rows, or use task='multiclass'."
         )
+
+
+_ROUNDING = 1e-6  # of single precision, relative to the largest entry
+
+
+def positive_score(columns: ClassFields, positive: Class, model: Model, given: InputColumn) -> str:
+    """Derive a model's one score, from a number or from a score for each of the two classes.
+
+    It is higher where the positive class is likelier. With logits, it is a logit too.
+    """
+    source = columns.source
+    if is_single_number(given):
+        score = source.derive(given.as_double())
+        source.check_present(given, "score", not_finite(score))
+        return score
+    if model.keys is not None and [columns.space.find(key) for key in model.keys] == [positive]:
+        return columns.reader.read(model, given).vector.entry(0)
+    scores = columns.scores(model, given)
+    position = _position_of(positive, columns, scores, given)
+    own, other = scores.vector.entry(position), scores.vector.entry(1 - position)
+    if model.by_difference:
+        source.doubt_output(
+            model.name,
+            f"The two scores of model {model.name!r} are not probabilities and have no constant sum, so rows "
+            "are ranked by the positive class's score less the other's, and that is cut at 0 unless a "
+            "threshold is given. If they are logits, pass logits=True.",
+        )
+    if model.logits or model.by_difference:
+        own = f"{own} - {other}"
+    else:
+        source.assumptions.append(_assume_constant_sum(model, scores))
+    return source.derive(f"IF({scores.is_single}, {scores.vector.entry(0)}, {own})")
+
+
+def _position_of(positive: Class, columns: ClassFields, scores: Scores, given: InputColumn) -> int:
+    """The index of the positive class in the model's scores."""
+    classes = scores.classes or list(range(int(scores.vector.size)))
+    if len(classes) == 2 and positive in classes:
+        return classes.index(positive)
+    numbers = [as_number(value) for value in classes]
+    if len(classes) == 2 and as_number(positive) is not None and numbers.count(as_number(positive)) == 1:
+        return numbers.index(as_number(positive))  # The scan will find that "1.0" is "1".
+    problem = (
+        f"The entries of {given.name!r} stand for {listing(classes)}, but a binary task needs "
+        f"two classes, one of them the positive class {positive!r}"
+    )
+    if scores.is_single == "false" or scores.classes is not None:
+        raise SparkEvalError(f"{problem}. Check classes=.")
+    columns.source.checks.append(RowCheck(f"NOT {scores.is_single}", f"{problem},", "Check classes=."))
+    return 0
+
+
+def _assume_constant_sum(model: Model, scores: Scores) -> Assumption:
+    """The assumption that the two scores are probabilities or have a constant sum, so one ranks the rows."""
+    first, second = scores.vector.entry(0), scores.vector.entry(1)
+    lower, higher, total = (
+        f"IF(failed_check = 0 AND NOT {scores.is_single}, {sql}, NULL)"
+        for sql in (f"least({first}, {second})", f"greatest({first}, {second})", f"{first} + {second}")
+    )
+    revise = partial(_needs_difference, lower, higher, total)
+    return Assumption(difference_topic(model.name), revise, [lower, total], [higher, total])
+
+
+def _needs_difference(lower: str, higher: str, total: str, evidence: ScanFacts) -> bool | None:
+    least, largest = evidence.least(lower), evidence.largest(higher)
+    if least is None or (least >= 0 and largest <= 1):
+        return None
+    spread = evidence.largest(total) - evidence.least(total)
+    return None if spread <= _ROUNDING * max(-least, largest) else True

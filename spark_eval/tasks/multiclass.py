@@ -13,38 +13,43 @@ from pyspark.sql import DataFrame
 from spark_eval.base.classes import Class
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.columns.classes import array_of
+from spark_eval.columns.source import Fields
+from spark_eval.columns.vectors import Softmax
 from spark_eval.metrics.registry import AVERAGED, BY_CLASS, CLASSIFICATION, MULTICLASS, MetricDefinition
+from spark_eval.spec.models import Model
 from spark_eval.statistics.arrays import Array, distinct_combinations, positions_in, sum_of_others
 from spark_eval.statistics.counts import ClassCounts, CountsByClass
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import ROWS, Measure, Weight
 from spark_eval.statistics.rollup import ConfusionCells, Rollup
 from spark_eval.statistics.statistics import Statistics
-from spark_eval.tasks.base.class_columns import array_of
-from spark_eval.tasks.base.class_fields import ClassFields
-from spark_eval.tasks.base.classifier import (
+from spark_eval.tasks.classes.class_warnings import (
+    LOGIT_OUTSIDE,
+    NOT_THE_BEST,
+    confusion_notes,
+    overruled_note,
+)
+from spark_eval.tasks.classes.classifier import (
     LARGEST_SIZE,
     LEAST_SIZE,
     Classifier,
     ClassRollup,
     all_declared,
-    as_the_user_wrote,
     classes_in_cells,
     label_column,
     require_declared,
     scored_classes,
+    with_boolean_labels,
 )
-from spark_eval.tasks.base.inputs import Fields
-from spark_eval.tasks.base.models import Model
-from spark_eval.tasks.base.score_shapes import Softmax
-from spark_eval.tasks.base.suspect_classes import LOGIT_OUTSIDE, NOT_THE_BEST, confusion_notes, overruled_note
-from spark_eval.tasks.base.task import CustomArguments, SortedList, TaskInputs, register_task
+from spark_eval.tasks.classes.fields import ClassFields
+from spark_eval.tasks.task import CustomArguments, SortedList, TaskInputs, register_task
 
 SUM_TOLERANCE = 0.02  # probabilities rounded for export do not add up exactly
 
 
 class MulticlassRollup(ClassRollup):
-    """A cell has one label and one prediction."""
+    """A multiclass cell holds the rows of one label and one prediction."""
 
     def counts(self, weight: Weight | None) -> CountsByClass:
         weights, is_right = self.of_cells(ROWS, weight), self.actual == self.predicted
@@ -54,7 +59,7 @@ class MulticlassRollup(ClassRollup):
         return CountsByClass(tp, fp, fn, tn=np.maximum(sum_of_others(tp + fn) - fp, 0))
 
     def class_counts(self, weight: Weight | None) -> ClassCounts:
-        costs = self.of_cells(ROWS, weight) * self.prices.fixed[self.actual, self.predicted]
+        costs = self.of_cells(ROWS, weight) * self.cost_matrix.fixed[self.actual, self.predicted]
         cost = self._by_slot(costs) + self.cost_in_columns(weight)
         return ClassCounts(self.population(weight).each_class(), cost)
 
@@ -110,7 +115,7 @@ class Multiclass(Classifier):
         return list(map(Measure, (LEAST_SIZE, LARGEST_SIZE, NOT_THE_BEST, LOGIT_OUTSIDE)))
 
     def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
-        return as_the_user_wrote(
+        return with_boolean_labels(
             self.class_rules(inputs).space, super().custom_arguments(inputs, fields, rows)
         )
 
@@ -129,9 +134,9 @@ class Multiclass(Classifier):
         return f"int(array_position({array_of(self.classes(statistics))}, label)) - 1"
 
     def sorted_lists(self, statistics: Statistics) -> dict[str, list[SortedList]]:
-        """A list for each class that is true in some row, with that class against the rest.
+        """One list for each class that is true in some row, with that class against the rest.
 
-        By period there is one for every entry, since its class may be true in another period.
+        For periods there is one for every entry, since its class may be true in another period.
         """
         classes = [*self.classes(statistics), *self._unseen(statistics)]
         positions, lists = {value: position for position, value in enumerate(classes)}, {}
@@ -154,7 +159,7 @@ class Multiclass(Classifier):
         scored = {value for model in statistics.models for value in scored_classes(statistics, model)}
         return sorted(scored.difference(self.classes(statistics)))
 
-    def watched_score(self, fields: Fields) -> str | None:
+    def drift_score(self, fields: Fields) -> str | None:
         return f"array_max({fields['score']})" if "score" in fields else None
 
     def rollups(self, statistics: Statistics) -> dict[str, Rollup]:
@@ -165,7 +170,7 @@ class Multiclass(Classifier):
                 _require_one_size(f"Model {name!r}", rollup)
         return rollups
 
-    def suspicions_of_model(
+    def model_warnings(
         self, name: str, rollup: MulticlassRollup, manifest: Manifest, metrics: Sequence[MetricDefinition]
     ) -> Iterator[str | None]:
         rows, classes = rollup.of_cells(ROWS), list(map(manifest.classes.space.shown, rollup.classes))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from spark_eval.columns.lists import number_of
+from spark_eval.columns.source import Fields
 from spark_eval.metrics.registry import REGRESSION
-from spark_eval.tasks.base.curve_sets import RESIDUAL_CURVES
-from spark_eval.tasks.base.inputs import Fields
-from spark_eval.tasks.base.list_columns import number_of
-from spark_eval.tasks.base.task import Task, TaskInputs, register_task
+from spark_eval.tasks.task import Task, TaskInputs, register_task
+from spark_eval.tasks.traits import RESIDUAL_CURVES
 
 
 @register_task

@@ -16,14 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_eval.base.values import is_close
-from spark_eval.engine.sorting.blocks import ScoreBlock, Steps, changes
-from spark_eval.engine.sorting.packing import Arrays
 from spark_eval.intervals.spreads import spread_between
 from spark_eval.metrics.constraints import Constraint
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, Counts
 from spark_eval.statistics.ranks import rest_of
+from spark_eval.workers.packing import Arrays
+from spark_eval.workers.score_blocks import RocSteps, ScoreBlock, changes
 
 UNDEFINED_SHORTFALL = 1e3  # for an undefined value: further from the bound than any rate can be
 
@@ -112,7 +112,7 @@ class _BlockMetrics:
 
     def __init__(self, block: ScoreBlock) -> None:
         self.block, self.rows = block, 0 if block.is_empty else len(block.rows["score"])
-        self.steps: Callable[[int, int], Steps] = cache(block.steps)
+        self.steps: Callable[[int, int], RocSteps] = cache(block.steps)
 
     def at_start(self, metric: ThresholdMetric) -> Array:
         """Each group's value before any row of this block is flagged."""
@@ -191,7 +191,7 @@ def _by_group(placed: PlacedConstraint, groups: int) -> tuple[Array, Array]:
 
 def _shortfall_by_rows_flagged(placed: PlacedConstraint, scores: _BlockMetrics) -> Array:
     """The number of failing slices, and their total shortfall, after flagging 0, 1, 2 and more rows."""
-    applies, baseline = _by_group(placed, scores.block.packing.groups)
+    applies, baseline = _by_group(placed, scores.block.plan.groups)
     at_start = np.array(shortfalls(placed.constraint, scores.at_start(placed.metric), baseline)) * applies
     groups, begins, values = scores.at_steps(placed.metric, placed.slicing)
     after = np.array(shortfalls(placed.constraint, values, baseline[groups])) * applies[groups]

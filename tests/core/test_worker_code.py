@@ -6,10 +6,12 @@ import pickle
 from pyspark import cloudpickle
 
 import spark_eval as se
-from spark_eval.engine.sorting import block_tasks, knots, packing, rank_sums, wire
 from spark_eval.metrics.grammar import parse_constraint
 from spark_eval.spark.sessions import ship_worker_code
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
+from spark_eval.workers import knots, packing, rank_sums
+from spark_eval.workers import packing as wire
+from spark_eval.workers import score_blocks as block_tasks
 from spark_eval.workers import threshold_search as search
 from tests.statistics.built import metrics_of_predictions
 
@@ -26,7 +28,7 @@ def test_the_score_ranges_and_every_tunable_metric_travel_whole():
     definitions = [task_named("binary").metric(name) for name in metrics_of_predictions("binary")]
     workers = [
         packing.pack,
-        wire.Wire,
+        wire.RowEncoding,
         block_tasks.BlockTasks,
         rank_sums.visit,
         rank_sums.with_jackknife,

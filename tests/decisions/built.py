@@ -42,7 +42,7 @@ def evaluation(values, cells=(), spark=None, **settings):
     ]
     rows = {"metrics": values, "confusion": cells, "comparison": paired}
     frames = {name: layout.from_rows(rows.get(name, ())) for name, layout in EVALUATION_SCHEMAS.items()}
-    frames["flags"] = FLAGS.from_rows({flag: False for flag in FLAGS.kinds} | row for row in values)
+    frames["flags"] = FLAGS.from_rows(dict.fromkeys(FLAGS.kinds, False) | row for row in values)
     return Evaluation(EvaluationSettings(**defaults | settings), frames, spark=spark)
 
 

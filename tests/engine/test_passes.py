@@ -9,9 +9,11 @@ from pyspark.sql import functions as F
 
 import spark_eval as se
 from spark_eval.engine import scan
-from spark_eval.engine.sorting import blocks, packing, rank_sums, score_ranges
+from spark_eval.ranks import score_ranges
 from spark_eval.statistics import groups
 from spark_eval.statistics.ranks import ROC_AUC
+from spark_eval.workers import packing, rank_sums
+from spark_eval.workers import score_blocks as blocks
 from tests.support import spark_jobs
 
 
@@ -121,8 +123,8 @@ def test_no_block_holds_a_common_score_row_by_row():
     scores = np.where(rng.random(100_000) < 0.5, 0.25, rng.random(100_000))
     quantiles = np.quantile(scores, np.arange(1, 40) / 40)
     score_list = score_ranges.cut_at(packing.ScoreList("score"), quantiles)
-    overall = packing.Lookup(None, packing.to_bytes({"groups": np.zeros(1, np.uint16)}))
-    how = packing.Packing([score_list], groups=1, lookups=[overall], weights=[None], target="label")
+    overall = packing.GroupLookup(None, packing.to_bytes({"groups": np.zeros(1, np.uint16)}))
+    how = packing.SortPlan([score_list], groups=1, lookups=[overall], weights=[None], target="label")
     (pieces,) = packing.pieces_of(how, {"score": scores, "label": rng.integers(0, 2, 100_000)})
     found = [blocks.ScoreBlock(how, 0, part, [piece]) for part, piece in pieces.items()]
     assert max(len(block.rows["score"]) for block in found) < 11_000
@@ -135,8 +137,8 @@ def test_a_worker_writes_only_once_it_has_read_its_rows_or_is_full(
 ):
     monkeypatch.setattr(packing, "CHUNK_BYTES", 1)
     monkeypatch.setattr(packing, "MOST_HELD_BYTES", most_held)
-    overall = packing.Lookup(None, packing.to_bytes({"groups": np.zeros(1, np.uint16)}))
-    how = packing.Packing([packing.ScoreList("score")], groups=1, lookups=[overall], weights=[None])
+    overall = packing.GroupLookup(None, packing.to_bytes({"groups": np.zeros(1, np.uint16)}))
+    how = packing.SortPlan([packing.ScoreList("score")], groups=1, lookups=[overall], weights=[None])
     wire = SimpleNamespace(read=lambda chunk: {"score": chunk[0].to_numpy(), "checksum": np.zeros(1, int)})
     unread = [pa.record_batch([[float(at)]], ["score"]) for at in range(5)]
     written = packing.pack([how], wire, (unread.pop(0) for _ in range(5)))
@@ -149,9 +151,9 @@ def test_a_worker_writes_only_once_it_has_read_its_rows_or_is_full(
 
 @pytest.mark.parametrize(("ranges", "groups_in_a_part"), [(1, 64), (256, 8), (2000, 1)])
 def test_the_more_ranges_the_fewer_slices_one_task_merges(ranges, groups_in_a_part):
-    shops = packing.Lookup("shop", packing.to_bytes(dict.fromkeys(("codes", "groups"), np.arange(128))))
+    shops = packing.GroupLookup("shop", packing.to_bytes(dict.fromkeys(("codes", "groups"), np.arange(128))))
     scores = packing.ScoreList("score", cuts=tuple(range(1, ranges)))
-    how = packing.Packing([scores], 128, [shops], [None], target="label", with_buckets=True)
+    how = packing.SortPlan([scores], 128, [shops], [None], target="label", with_buckets=True)
     at = np.arange(256)
     (pieces,) = packing.pieces_of(
         how, {"score": at / 256, "label": at // 128, "shop": at % 128, "bucket": at % 2}

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import spark_eval as se
-from spark_eval.engine.sorting import score_ranges
+from spark_eval.ranks import score_ranges
 from tests.support import spark_counts
 
 ROWS = 4_000

@@ -7,7 +7,7 @@ from scipy import stats
 from benchmarks.findings import NOISES, finds_in_noise, planting
 from benchmarks.simulated_findings import SimulatedTable, random_columns, random_losses, searched, sums_of
 from spark_eval.error_analysis.conditions import rule_in_words
-from spark_eval.error_analysis.grid import bins_of, edges_of
+from spark_eval.error_analysis.features import bins_of, edges_of
 from spark_eval.error_analysis.held_out import verdicts
 
 ROWS = 40_000

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.engine.sorting import score_ranges
-from spark_eval.tasks.base.task import task_named
+from spark_eval.ranks import score_ranges
+from spark_eval.tasks.task import task_named
 from tests.evaluation import oracle
 from tests.support import frame
 

@@ -10,8 +10,8 @@ from pytest import approx
 from sklearn import metrics as sk
 
 import spark_eval as se
-from spark_eval.engine.sorting import score_ranges
-from spark_eval.tasks.base.task import task_named
+from spark_eval.ranks import score_ranges
+from spark_eval.tasks.task import task_named
 from tests.support import frame
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")

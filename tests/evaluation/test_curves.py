@@ -5,7 +5,7 @@ from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 import spark_eval as se
-from spark_eval.engine.sorting import score_ranges
+from spark_eval.ranks import score_ranges
 from tests.support import frame
 
 

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from sklearn import metrics as sk
 
 import spark_eval as se
-from spark_eval.engine.sorting import score_ranges
+from spark_eval.ranks import score_ranges
 from tests.evaluation import oracle
 from tests.support import frame, spark_jobs
 

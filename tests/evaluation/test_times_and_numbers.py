@@ -9,9 +9,9 @@ from sklearn import metrics as sk
 from sklearn.dummy import DummyClassifier
 
 import spark_eval as se
-from spark_eval.engine.summarize import summarize
+from spark_eval.evaluation.summarize import summarize
 from spark_eval.evaluation.tabulate import tabulate
-from spark_eval.tasks.base.spec import Spec
+from spark_eval.spec.spec import Spec
 from tests.support import frame, merged_as_periods, with_settings
 
 TIME_ZONE = "spark.sql.session.timeZone"

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.engine.summarize import summarize
+from spark_eval.evaluation.summarize import summarize
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.metrics.registry import direction_of
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.ranks import KS, ROC_AUC, Ranks
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.task import task_named, task_names
+from spark_eval.tasks.task import task_named, task_names
 from tests.statistics.built import every_metric
 from tests.support import assert_same_evaluation, frame, merged_as_periods
 

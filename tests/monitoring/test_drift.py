@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.engine import drift_pass
+from spark_eval.monitoring import drift_pass
 from spark_eval.monitoring.drift import ReferenceBins
 from spark_eval.statistics.sketches import Distribution
 from tests.monitoring.rows import START, name_of

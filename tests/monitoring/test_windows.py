@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 from sklearn.metrics import recall_score, roc_auc_score
 
 import spark_eval as se
-from spark_eval.engine.sorting import score_ranges
+from spark_eval.ranks import score_ranges
 from spark_eval.spark.frames import spark_frame
 from tests.monitoring.rows import name_of, timed_rows
 from tests.support import spark_jobs

@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score, mean_absolute_error, roc_auc_score
 
 import spark_eval as se
 from spark_eval.cli.main import run
-from spark_eval.engine.sorting import score_ranges
+from spark_eval.ranks import score_ranges
 from spark_eval.spark.sessions import in_parallel
 from tests.platforms.faults import work
 from tests.platforms.faults.work import OLD, OLD_PARTS, ROWS

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from spark_eval.splits.lookup import FOUND, with_lookup
+from spark_eval.splits.lookup import LOOKED_UP, with_lookup
 from tests.support import frame
 
 
@@ -12,5 +12,5 @@ def test_each_key_finds_its_row_and_others_find_none(spark, count, either_ansi_m
     values = rng.lognormal(0, 50, (count, 2))
     df = with_lookup(frame(spark, key=[*keys.tolist(), None]), "key", keys[:count].copy(), values)
     expected = dict.fromkeys([*keys.tolist(), None]) | dict(zip(keys.tolist(), values.tolist(), strict=False))
-    assert df.columns == ["key", FOUND]
+    assert df.columns == ["key", LOOKED_UP]
     assert dict(df.collect()) == expected

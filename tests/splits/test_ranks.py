@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import spark_eval as se
-from spark_eval.splits import cutoffs, quantiles, ranks
+from spark_eval.splits import assignment as cutoffs
+from spark_eval.splits import quantiles
+from spark_eval.splits import quantiles as ranks
 from tests.splits.helpers import pandas_of
 from tests.support import frame
 

@@ -12,7 +12,7 @@ from spark_eval.statistics.groups import DATASET, find_groups, values_column
 from spark_eval.statistics.manifest import ClassRules, Manifest, SliceColumn
 from spark_eval.statistics.measures import ROWS, Measure, Weight, squared
 from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 TASKS = ("binary", "multiclass", "regression")  # whose terms are of one label and one prediction
 WEIGHT, SLICE = Weight("w"), SliceColumn("g", is_number=True)

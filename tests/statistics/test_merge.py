@@ -31,7 +31,7 @@ def test_any_partition_in_any_order_and_nesting_gives_the_whole(task, seed):
     first, *others = rng.permutation([of(own) for _, own in rows.groupby(part)])
     whole = tabulate(of(rows))
     assert_same_evaluation(tabulate(merged_as_periods(first, *others)), whole)
-    assert_same_evaluation(tabulate(merged_as_periods(merge(*others), first)), whole)
+    assert_same_evaluation(tabulate(merged_as_periods(merged_as_periods(*others), first)), whole)
 
 
 def test_a_variance_survives_a_large_offset():

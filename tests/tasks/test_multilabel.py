@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn import metrics as sk
 
 import spark_eval as se
-from spark_eval.engine.sorting import score_ranges
+from spark_eval.ranks import score_ranges
 from tests.support import frame, own_warnings
 
 pytestmark = pytest.mark.filterwarnings("error::spark_eval.SparkEvalWarning")

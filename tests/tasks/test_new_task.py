@@ -11,16 +11,16 @@ from pytest import approx
 from scipy import stats
 
 import spark_eval as se
-from spark_eval.engine.summarize import summarize
+from spark_eval.evaluation.summarize import summarize
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.metrics import registry, regression
 from spark_eval.metrics.directions import HIGHER, LOWER
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.measures import Term
 from spark_eval.statistics.ranks import MEDIAN, Ranks
 from spark_eval.statistics.sums import Sums
-from spark_eval.tasks.base import task as tasks
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.units import Units
+from spark_eval.tasks import task as tasks
+from spark_eval.tasks.traits import Units
 from tests.reporting.examples import parsed, section, text
 from tests.support import frame, merged_as_periods
 

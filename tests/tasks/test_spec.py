@@ -8,8 +8,8 @@ import pytest
 
 import spark_eval as se
 from spark_eval.engine.metric_choice import choose_metrics
-from spark_eval.tasks.base.spec import KEYWORDS, Spec
-from spark_eval.tasks.base.task import task_named, task_names
+from spark_eval.spec.spec import KEYWORDS, Spec
+from spark_eval.tasks.task import task_named, task_names
 
 DEFAULTS = {field.name: field.default for field in dataclasses.fields(Spec) if field.name != "task"}
 FOR_FOLDS = [name for name, keyword in KEYWORDS.items() if keyword.for_cross_validation]

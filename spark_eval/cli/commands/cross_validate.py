@@ -20,7 +20,7 @@ from spark_eval.cli.config.sections import CrossValidateJob, CrossValidateSectio
 from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
-from spark_eval.cross_validation.scoring import require_fittable
+from spark_eval.cross_validation.cross_validate import require_fittable
 from spark_eval.readers.request import Needs
 from spark_eval.store.run import as_run
 

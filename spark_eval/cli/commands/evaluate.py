@@ -45,9 +45,9 @@ from spark_eval.evaluation.result import Evaluation
 from spark_eval.metrics.custom import Metric
 from spark_eval.metrics.grammar import parse_metric
 from spark_eval.readers.request import Needs
+from spark_eval.spec.spec import Spec
 from spark_eval.store.run import Run, as_run
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.task import task_named, units_of
+from spark_eval.tasks.task import task_named, units_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -173,7 +173,7 @@ def _check_search(job: EvaluateJob, plan: JobPlan, models: list[str]) -> None:
 
 def _check_features(job: EvaluateJob, plan: JobPlan, tables: Tables) -> None:
     """Check the features before the evaluation, whose work a mistake here would waste."""
-    spec = SearchSpec.among(
+    spec = SearchSpec.from_arguments(
         _search_keywords(job, plan, tables) | {"metrics": [_search_metric(_search_section(job), plan)]}
     )
     make_plan(units_of(tables["df"], spec))

@@ -21,10 +21,10 @@ from spark_eval.metrics.custom import Metric
 from spark_eval.metrics.grammar import parse_constraint
 from spark_eval.metrics.registry import MetricDefinition, find_metric
 from spark_eval.monitoring.constraint_monitor import is_on_drift, is_on_metric
+from spark_eval.spec.slices import Slice
+from spark_eval.spec.spec import DEFAULT_METRICS
 from spark_eval.statistics.manifest import USUAL_CONFIDENCE
-from spark_eval.tasks.base.slices import Slice
-from spark_eval.tasks.base.spec import DEFAULT_METRICS
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 
 class JobPlan:

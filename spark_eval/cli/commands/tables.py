@@ -20,11 +20,11 @@ from spark_eval.readers.read_table import read_table, require_working_filter
 from spark_eval.readers.request import Needs, redact
 from spark_eval.spark.columns import column, find_field, has_column, is_text
 from spark_eval.spark.progress import stage
+from spark_eval.spec.slices import Slice
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.manifest import cost_cells
 from spark_eval.store.splits.folder import refuse_unfinished
-from spark_eval.tasks.base.slices import Slice
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 Tables = dict[str, DataFrame]
 """By the keyword that takes each: `df`, `truth` and `history`."""
@@ -107,7 +107,7 @@ def sections_of(job: EvaluateJob | MonitorJob) -> dict[str, InputSection]:
 
 def spec_of(session: Session, job: EvaluateJob | MonitorJob, keywords: Mapping[str, Any]) -> Spec:
     """A `Spec` of the keywords that name columns, with any that the task finds by their usual names."""
-    spec = Spec.among({name: keywords[name] for name in _NAMING_COLUMNS if name in keywords})
+    spec = Spec.from_arguments({name: keywords[name] for name in _NAMING_COLUMNS if name in keywords})
     task = task_named(spec.task)
     if task.has_usual_columns and job.input is not None:
         return task.with_usual_columns(replace(spec, truth=job.truth), raw_schema(session, job.input).names)

@@ -23,9 +23,9 @@ from pydantic_core import PydanticCustomError
 
 from spark_eval.base.errors import SparkEvalError, did_you_mean, listing
 from spark_eval.metrics.custom import Metric
-from spark_eval.tasks.base import spec
-from spark_eval.tasks.base.slices import Period, Slice
-from spark_eval.tasks.base.task import task_names
+from spark_eval.spec import spec
+from spark_eval.spec.slices import Period, Slice
+from spark_eval.tasks.task import task_names
 
 Text = Annotated[str, Field(min_length=1)]
 NumberOrText = Annotated[int | float | str, Field(union_mode="left_to_right")]

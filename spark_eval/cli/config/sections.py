@@ -26,8 +26,8 @@ from spark_eval.cli.config.fields import (
     section_of_spec,
 )
 from spark_eval.readers.request import InputSource
+from spark_eval.spec.spec import KEYWORDS
 from spark_eval.store.writing import IfExists
-from spark_eval.tasks.base.spec import KEYWORDS
 
 _VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 _TABLE_PREFIX = re.compile(r"\w+(\.\w+){0,2}", re.ASCII)

@@ -28,7 +28,7 @@ from spark_eval.metrics.directions import goodness, goodness_bounds
 from spark_eval.metrics.grammar import parse_metric
 from spark_eval.metrics.registry import direction_of
 from spark_eval.spark.columns import is_spark_frame
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 # Each remedy closes one gap and leaves the others alone. Early stopping is absent, since it moves two.
 REMEDIES = {

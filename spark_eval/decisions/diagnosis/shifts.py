@@ -18,7 +18,7 @@ from spark_eval.metrics.directions import HIGHER, ZERO
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.statistics.arrays import ratio, sum_of_others
 from spark_eval.statistics.counts import ClassCounts, CountsByClass
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 
 # A shift must be significant, and also large: in the share of rows that move, or in the factor by which one
 # class's share changes.

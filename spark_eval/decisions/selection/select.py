@@ -269,7 +269,7 @@ def _warn_about_goal(candidates: Candidates, ranking: Ranking, sources: Sequence
             messages.append(
                 f"'{constraint}' rules out good values: for {scope.metric}, {direction} is better."
             )
-        elif (constraint.spread or constraint.against_overall) and _goes_by_size(source, scope.metric):
+        elif (constraint.spread or constraint.against_overall) and _depends_on_size(source, scope.metric):
             messages.append(f"'{constraint}' compares unlike things: {scope.metric} {DEPENDS_ON_SIZE}.")
         elif constraint.spread == ("gap" if constraint.is_floor else "ratio") and not constraint.ceiling:
             messages.append(f"'{constraint}' rules out equal groups, whose gap is 0 and whose ratio is 1.")
@@ -290,5 +290,5 @@ def _remarks(ranking: Ranking) -> list[str]:
     return notes
 
 
-def _goes_by_size(source: MetricSource, metric: str) -> bool:
+def _depends_on_size(source: MetricSource, metric: str) -> bool:
     return isinstance(source, EvaluatedDataset) and source.result.settings.depends_on_size(metric)

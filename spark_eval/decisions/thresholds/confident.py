@@ -17,10 +17,6 @@ import numpy as np
 from spark_eval.base.values import object_array, repeated
 from spark_eval.decisions.checks import CheckRules, ConstraintCheck, check_constraint
 from spark_eval.decisions.thresholds.setup import SearchSetup
-from spark_eval.engine.sorting.packing import Arrays
-from spark_eval.engine.sorting.rank_sums import joined
-from spark_eval.engine.sorting.ranking import Ranker
-from spark_eval.engine.sorting.sorted_input import SortedInput, SortedWork
 from spark_eval.evaluation.differences import paired_test_with_notes
 from spark_eval.evaluation.estimator import Disagreement, Estimator
 from spark_eval.evaluation.metric_values import Differences, MetricValues
@@ -29,10 +25,14 @@ from spark_eval.intervals.estimate import Estimate
 from spark_eval.intervals.jackknife import least_disagreements
 from spark_eval.intervals.spreads import Intervals
 from spark_eval.metrics.constraints import Scope
+from spark_eval.ranks.ranker import Ranker
+from spark_eval.ranks.score_ranges import SortedInput, SortedWork
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, Counts
 from spark_eval.statistics.measures import ROWS, Term, Weight, squared
 from spark_eval.tasks.binary import BinaryRollup
+from spark_eval.workers.packing import Arrays
+from spark_eval.workers.rank_sums import concatenate_tables
 from spark_eval.workers.threshold_grid import ThresholdGrid, count_between_thresholds, merge_grid_counts
 from spark_eval.workers.threshold_search import (
     UNDEFINED_SHORTFALL,
@@ -74,9 +74,9 @@ def search_confidently(
         work = SortedWork(
             replace(source, dataset=dataset), partial(count_between_thresholds, grid), merge_grid_counts
         )
-        by_model = zip(depths, *ranker.along_with("Searching thresholds", work), strict=True)
+        by_model = zip(depths, *ranker.run_with("Searching thresholds", work), strict=True)
         found = {
-            model: CandidateThresholds.of(setup, model, groups, weights, joined(list(own))).best()
+            model: CandidateThresholds.of(setup, model, groups, weights, concatenate_tables(list(own))).best()
             for model, own in by_model
         }
         for model, own in found.items():
@@ -157,7 +157,12 @@ class CandidateThresholds:
         own = plain.rollup
         deciding = replace(own.model, settings=replace(own.model.settings, decides=True))
         rollup = _CandidateRollup(
-            deciding, (shape[0] * shape[1], buckets), own.classes, own.prices, by_weight=by_weight, plain=own
+            deciding,
+            (shape[0] * shape[1], buckets),
+            own.classes,
+            own.cost_matrix,
+            by_weight=by_weight,
+            plain=own,
         )
         estimator = replace(plain, rollup=rollup, dataset=np.tile(plain.dataset, shape[0]))
         return cls(

@@ -21,7 +21,7 @@ from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.groups import Groups
 from spark_eval.statistics.statistics import Statistics, group_blocks
-from spark_eval.tasks.base.classifier import ClassRollup
+from spark_eval.tasks.classes.classifier import ClassRollup
 from spark_eval.workers.threshold_search import PlacedConstraint, ThresholdMetric, ThresholdSearch
 
 
@@ -66,7 +66,7 @@ class SearchSetup:
         return ThresholdMetric(
             metric.definition,
             self.weights.index(metric.weight),
-            tuple(estimator.rollup.prices.fixed.ravel().tolist()),
+            tuple(estimator.rollup.cost_matrix.fixed.ravel().tolist()),
             [(actual, predicted, self.weights.index(weight)) for actual, predicted, weight in in_columns],
             float(days.count),
         )

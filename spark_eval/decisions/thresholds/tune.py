@@ -22,22 +22,19 @@ from spark_eval.decisions.thresholds.confident import search_confidently
 from spark_eval.decisions.thresholds.setup import SearchSetup
 from spark_eval.decisions.thresholds.tuning import TUNING, Tuning
 from spark_eval.engine.main_pass import run_main_pass
-from spark_eval.engine.sorting.packing import Arrays
-from spark_eval.engine.sorting.ranking import Ranker
-from spark_eval.engine.sorting.sorted_input import SortedInput, SortedWork
-from spark_eval.engine.summarize import with_later_passes
 from spark_eval.evaluation.goal import Goal, GoalSettings
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.summarize import with_later_passes
 from spark_eval.evaluation.tabulate import tabulate, thresholds_of
 from spark_eval.metrics.registry import MetricDefinition
+from spark_eval.ranks.ranker import Ranker
+from spark_eval.ranks.score_ranges import SortedInput, SortedWork
 from spark_eval.spark.columns import Names
 from spark_eval.spark.fingerprints import require_same_rows
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.progress import with_progress
-from spark_eval.statistics.manifest import USUAL_CONFIDENCE
-from spark_eval.statistics.statistics import Statistics
-from spark_eval.tasks.base.models import by_model
-from spark_eval.tasks.base.spec import (
+from spark_eval.spec.models import by_model
+from spark_eval.spec.spec import (
     ClassLists,
     Costs,
     Curves,
@@ -50,7 +47,10 @@ from spark_eval.tasks.base.spec import (
     Spec,
     Thresholds,
 )
-from spark_eval.tasks.base.task import Task, task_for, task_named
+from spark_eval.statistics.manifest import USUAL_CONFIDENCE
+from spark_eval.statistics.statistics import Statistics
+from spark_eval.tasks.task import Task, task_for, task_named
+from spark_eval.workers.packing import Arrays
 from spark_eval.workers.threshold_search import NearMiss, best_in_block
 
 
@@ -133,7 +133,7 @@ def tune_threshold(
         {'new': 0.6}
     """
     require_tunable(task_named(task))
-    spec = Spec.among(locals())
+    spec = Spec.from_arguments(locals())
     custom_names = [metric.name for metric in spec.custom_metrics]
     goal = Goal.of(maximize, minimize, subject_to, dataset, min_support, custom_names)
     confident = confident is None or require_flag(confident, "confident")
@@ -214,7 +214,7 @@ def _search_thresholds(
         return {model: _outcome(setup, parts, confident) for model, parts in found.items()}
     source = SortedInput.of(ranker.main, tuned, setup.weights, setup.slicings, "score")
     work = SortedWork(replace(source, dataset=dataset), partial(best_in_block, setup.search))
-    (kept,) = ranker.along_with("Searching thresholds", work)
+    (kept,) = ranker.run_with("Searching thresholds", work)
     return {model: _outcome(setup, list(parts), confident) for model, parts in zip(tuned, kept, strict=True)}
 
 

@@ -24,7 +24,7 @@ from spark_eval.evaluation.views.slices import disparity_section, slices_section
 from spark_eval.evaluation.views.trend import trend_section
 from spark_eval.evaluation.views.view import MAX_DATASETS_SHOWN, MAX_MODELS_SHOWN, EvaluationView
 from spark_eval.statistics.manifest import cost_cells
-from spark_eval.tasks.base.task import task_named
+from spark_eval.tasks.task import task_named
 from spark_eval.views.blocks import Notes, Page, Section, pairs_table
 
 

@@ -22,7 +22,7 @@ from spark_eval.evaluation.tables import EvaluationTables
 from spark_eval.metrics.constraints import Scope
 from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER, goodness
 from spark_eval.metrics.grammar import parse_metric
-from spark_eval.tasks.base.task import Task, task_named
+from spark_eval.tasks.task import Task, task_named
 from spark_eval.views import canvas
 from spark_eval.views.blocks import Block, Cell, Opening, Section, TableColumn
 from spark_eval.views.result import Result

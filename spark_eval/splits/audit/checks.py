@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,16 +17,15 @@ from spark_eval.base.errors import SparkEvalError, counted, empty_table, listing
 from spark_eval.base.names import natural_order
 from spark_eval.base.stages import stage_of, stage_order
 from spark_eval.base.values import as_text
+from spark_eval.columns.classes import class_name_sql, shown_classes, warn_of_look_alikes
 from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import Names, literal, name_list, quoted
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.hashing import any_null
 from spark_eval.spark.metadata import GAP
 from spark_eval.spark.progress import with_progress
-from spark_eval.splits.audit.last_rows import as_last_rows, group_orders
 from spark_eval.splits.audit.skews import class_shares, follows_order, missing_classes
 from spark_eval.splits.audit.split_audit import AUDIT, FAILED, PASSED, WARNING, Finding, SplitAudit, finding
-from spark_eval.splits.class_texts import class_name_sql, shown_classes, warn_of_look_alikes
 from spark_eval.splits.leak_guards import require_stable_columns
 from spark_eval.splits.lookup import with_sql
 from spark_eval.splits.strata import is_fractional, scalar_field
@@ -89,7 +88,7 @@ def audit_split(
 
 
 def _folds(df: Any, split_column: str, fold_column: str | None) -> dict[str | None, DataFrame]:
-    """By name. A split that has no folds is the one named None."""
+    """The folds by name. A split without folds is one fold, whose name is None."""
     if isinstance(df, list | tuple):
         if not df or not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in df):
             raise SparkEvalError("df must be a DataFrame, or a list of (train, test) pairs.")
@@ -162,6 +161,9 @@ def _findings(
         for skew in skews:
             if skew["status"] == FAILED:
                 skew.update(status=WARNING, detail=f"{skew['detail']} A split by time can cause that.")
+    for leak in leaks:
+        if "fix" in leak:  # Which fix applies is known only once the kind of split is.
+            leak["detail"] += f" {leak.pop('fix')}"
     return leaks + skews
 
 
@@ -244,9 +246,9 @@ def _time_overlap(name: str, profiles: dict[str, Row], order: Sequence[object] |
     earlier, later = overlaps[0]
     detail = (
         f"{earlier!r} runs until {profiles[earlier]['max']}, but {later!r} starts at "
-        f"{profiles[later]['min']}. Use split_by_time."
+        f"{profiles[later]['min']}."
     )
-    return finding("time_overlap", name, FAILED, len(overlaps), detail)
+    return finding("time_overlap", name, FAILED, len(overlaps), detail) | {"fix": "Use split_by_time."}
 
 
 def _in_order(profiles: dict[str, Row], order: Sequence[object] | None) -> list[str]:
@@ -279,7 +281,9 @@ def _class_counts(rows: DataFrame, label: T.StructField) -> tuple[np.ndarray, li
 def _orders(
     rows: DataFrame, profiles: dict[str, Row], fields: list[T.StructField], groups: list[T.StructField]
 ) -> list[Finding]:
-    """Ranks a bounded sample of each part within Spark, so that only ranks reach the driver."""
+    """Check whether the parts follow each column's order. Only the ranks of a bounded sample reach the
+    driver.
+    """
     fields = list({field.name: field for field in fields}.values())
     if not fields:
         return []
@@ -303,3 +307,79 @@ def _orders(
         follows_order(field.name, ranked[f"rank{at}"].to_numpy(), ranked["part"].to_numpy(), parts)
         for at, field in enumerate(fields)
     ]
+
+
+class GroupOrders(NamedTuple):
+    """How the parts follow each other within the groups, for a split that holds out each group's latest rows."""
+
+    disordered: int  # groups in which a row of a later part comes before one of an earlier part
+    example: str | None
+    fewest: int | None  # rows in the last part, of a group that has rows in the first
+    most: int  # of any group
+
+    @property
+    def last(self) -> int | None:
+        """How many rows every group has held out, if the split looks made that way."""
+        return self.most if not self.disordered and self.fewest == self.most else None
+
+
+def group_orders(
+    rows: DataFrame, part: str, parts: Sequence[str], groups: Sequence[T.StructField], time: T.StructField
+) -> GroupOrders:
+    """`part` is the column that holds one of `parts`, which are in order of time."""
+    ids, at = [quoted(field.name) for field in groups], position_sql(time)
+    is_in = [f"{part} = {literal(name)}" for name in parts]
+    ends = [
+        f"{end}(IF({own}, {at}, NULL)) AS {end}_{i}" for i, own in enumerate(is_in) for end in ("min", "max")
+    ]
+    by_group = rows.groupBy(*(F.expr(f"{sql} AS id_{i}") for i, sql in enumerate(ids))).agg(
+        *map(F.expr, [*ends, f"count_if({is_in[-1]}) AS held"])
+    )
+    pairs = itertools.combinations(range(len(parts)), 2)
+    is_disordered = " OR ".join(f"max_{earlier} > min_{later}" for earlier, later in pairs)
+    name = f"concat_ws(', ', {', '.join(f'CAST(id_{i} AS STRING)' for i in range(len(ids)))})"
+    found = by_group.selectExpr(
+        f"count_if({is_disordered})",
+        f"min(IF({is_disordered}, {name}, NULL))",
+        "min(IF(min_0 IS NULL, NULL, held))",
+        "max(held)",
+    )
+    return GroupOrders(*found.collect()[0])
+
+
+def as_last_rows(checks: list[Finding], orders: GroupOrders, last: int | None) -> list[Finding]:
+    """Rewrite the checks for a split that holds out each group's latest rows, whose parts rightly share
+    groups.
+
+    That applies if `last` is given, or if the split can be of no other kind.
+    """
+    shared, timed = (
+        next(one for one in checks if one["check"] == name) for name in ("group_overlap", "time_overlap")
+    )
+    if last is None and (orders.last is None or shared["status"] == PASSED):
+        return checks
+    if last is None and timed["status"] == PASSED:  # A plain split by time looks the same.
+        shared["detail"] += f" If each group's latest rows are held out on purpose, pass last={orders.last}."
+        return checks
+    held, detail = last or orders.most, "In every group, the parts follow each other in time."
+    if orders.disordered:
+        detail = (
+            f"In {counted(orders.disordered, 'group')}, such as {orders.example}, a row is held out that is "
+            "earlier than one of a part before it."
+        )
+    order = finding(
+        "order_in_group", timed["column"], FAILED if orders.disordered else PASSED, orders.disordered, detail
+    )
+    is_even = orders.most <= held and orders.fewest in (None, held)
+    detail = (
+        f"Each group's last {counted(held, 'row is', 'rows are')} held out, so groups are in several parts."
+    )
+    if not is_even:
+        detail = (
+            f"Groups have from {orders.fewest or 0:,} to {orders.most:,} rows in the last part, not {held:,}."
+        )
+    sizes = finding("last_rows", shared["column"], PASSED if is_even else FAILED, orders.most, detail)
+    if timed["status"] == FAILED:
+        leak = "Other groups' later rows are in an earlier part, so a model can learn from the future."
+        timed.update(status=WARNING, fix=leak)
+    return [one for check in checks for one in ([sizes, order] if check is shared else [check])]

@@ -12,12 +12,12 @@ from pyspark.sql import types as T
 from spark_eval.base.errors import SparkEvalError, counted, did_you_mean, empty_table, listing
 from spark_eval.base.stages import DEV, STAGE_NAMES, TEST, TRAIN
 from spark_eval.base.values import as_text
+from spark_eval.columns.classes import class_name_sql, warn_of_look_alikes
 from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import has_column, is_text, literal, quoted
 from spark_eval.spark.hashing import FLOATS
 from spark_eval.spark.metadata import TRAINING_PART, USUAL_COLUMN, marked_columns
 from spark_eval.spark.text_columns import collated, collation_of, is_padded, plain_text
-from spark_eval.splits.class_texts import class_name_sql, warn_of_look_alikes
 from spark_eval.splits.strata import Strata, is_fractional, scalar_field, strata_of
 
 MOST_REBALANCED_CLASSES = 100_000
@@ -105,7 +105,9 @@ def _training_parts(
 
 
 def _refuse_unmarked_split(df: DataFrame, label: T.StructField) -> None:
-    """A split's column loses its metadata in a CSV file or as folders, but its values still give it away."""
+    """Refuse a column whose values look like a split's parts: a CSV file or folders lose the split's
+    metadata.
+    """
     texts = [one for one in df.schema if is_text(one.dataType) and one.name != label.name]
 
     def has_any(field: T.StructField, names: tuple[str, ...]) -> str:

@@ -15,8 +15,8 @@ from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.hashing import any_null, content_hash, identity_fields, identity_hash, salt
 from spark_eval.spark.metadata import HAS_SYNTHETIC, OVERSAMPLED, SYNTHETIC, with_mark
 from spark_eval.spark.progress import with_progress
-from spark_eval.splits.cutoffs import count_hashes, find_cutoffs, refuse_nulls, refuse_repeats
-from spark_eval.splits.lookup import FOUND, with_lookup, with_sql
+from spark_eval.splits.assignment import count_hashes, find_cutoffs, refuse_nulls, refuse_repeats
+from spark_eval.splits.lookup import LOOKED_UP, with_lookup, with_sql
 from spark_eval.splits.rebalancing.classes import TrainingClasses, count_classes
 from spark_eval.splits.rebalancing.smote import COPIES, ROW_ID, Smote
 
@@ -63,7 +63,7 @@ def class_weights(
         )
     weights = classes.sizes.sum() / (len(classes.sizes) * classes.sizes)
     rows = with_lookup(df, classes.strata.sql, classes.ids, weights[:, None])
-    return with_sql(rows, {output_column: f"{FOUND}[0]"}).drop(FOUND)
+    return with_sql(rows, {output_column: f"{LOOKED_UP}[0]"}).drop(LOOKED_UP)
 
 
 @with_progress
@@ -134,7 +134,7 @@ def rebalance(
     rows = _with_copies(df, classes, targets, key, salted).drop(ROW_ID)
     if method == "undersample":
         return rows.where(f"{COPIES} > 0").drop(COPIES)
-    rows = with_sql(rows, {FOUND: f"explode(array_repeat(TRUE, {COPIES}))"}).drop(FOUND, COPIES)
+    rows = with_sql(rows, {LOOKED_UP: f"explode(array_repeat(TRUE, {COPIES}))"}).drop(LOOKED_UP, COPIES)
     return with_mark(rows, classes.label.name, {OVERSAMPLED: True})
 
 
@@ -162,8 +162,10 @@ def _with_copies(
     else:
         # Identical rows are interchangeable, so any numbering of them gives the same table.
         content = content_hash(df.schema, salted)
-        number = f"row_number() OVER (PARTITION BY {FOUND} ORDER BY {FOUND})"
-        rows = with_sql(with_sql(df, {FOUND: content}), {ROW_ID: f"xxhash64({FOUND}, {number})"}).drop(FOUND)
+        number = f"row_number() OVER (PARTITION BY {LOOKED_UP} ORDER BY {LOOKED_UP})"
+        rows = with_sql(
+            with_sql(df, {LOOKED_UP: content}), {ROW_ID: f"xxhash64({LOOKED_UP}, {number})"}
+        ).drop(LOOKED_UP)
     training = rows.where(classes.is_training)
     hashed = training.selectExpr(f"{classes.strata.sql} AS stratum", f"{ROW_ID} AS value")
     each, once_more = np.divmod(targets, classes.sizes)
@@ -176,5 +178,5 @@ def _with_copies(
     if fields:
         refuse_repeats(training, fields, ROW_ID, cutoffs.repeated, "Add columns to key=, or leave it out.")
     rows = with_lookup(rows, classes.strata.sql, classes.ids, np.column_stack([each, cutoffs.hashes]))
-    copies = f"IF({classes.is_training}, {FOUND}[0] + CAST({ROW_ID} < {FOUND}[1] AS INT), 1)"
-    return with_sql(rows, {COPIES: f"CAST({copies} AS INT)"}).drop(FOUND)
+    copies = f"IF({classes.is_training}, {LOOKED_UP}[0] + CAST({ROW_ID} < {LOOKED_UP}[1] AS INT), 1)"
+    return with_sql(rows, {COPIES: f"CAST({copies} AS INT)"}).drop(LOOKED_UP)

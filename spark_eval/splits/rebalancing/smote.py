@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
@@ -16,9 +14,9 @@ from spark_eval.base.errors import SparkEvalError, counted, listing
 from spark_eval.spark.columns import Names, column, literal
 from spark_eval.spark.sessions import ship_worker_code
 from spark_eval.splits.features import Features
-from spark_eval.splits.lookup import FOUND, with_lookup
+from spark_eval.splits.lookup import LOOKED_UP, with_lookup
 from spark_eval.splits.rebalancing.classes import TrainingClasses
-from spark_eval.splits.rebalancing.interpolation import interpolate
+from spark_eval.workers.smote import sample_block
 
 ROW_ID, COPIES = "__se_row", "__se_copies"
 _POINT = "__se_point"
@@ -75,15 +73,17 @@ class Smote:
         growing = self._growing(rows, classes, targets)
         blocks = growing.select(
             F.expr(f"{classes.strata.sql} AS class"),
-            F.expr(f"pmod(xxhash64({ROW_ID}), {FOUND}[0]) AS block"),
-            F.expr(f"explode(sequence(0L, {FOUND}[1] - 1)) AS turn"),
-            F.expr(f"{FOUND}[1] AS turns"),
+            F.expr(f"pmod(xxhash64({ROW_ID}), {LOOKED_UP}[0]) AS block"),
+            F.expr(f"explode(sequence(0L, {LOOKED_UP}[1] - 1)) AS turn"),
+            F.expr(f"{LOOKED_UP}[1] AS turns"),
             F.col(ROW_ID).alias("id"),
             F.expr(f"{COPIES} - 1 AS new"),
             self.features.array().alias("point"),
         )
+        ship_worker_code()
+        neighbors, salted = self.neighbors, self.salted  # so that the lambda does not capture self
         points = blocks.groupBy("class", "block", "turn").applyInPandas(
-            _block_sampler(self.neighbors, self.salted), "id long, point array<double>"
+            lambda block: sample_block(block, neighbors, salted), "id long, point array<double>"
         )
         made = growing.join(points.toDF(ROW_ID, _POINT), ROW_ID, "inner")
         names = [name for name in rows.columns if name not in (ROW_ID, COPIES)]
@@ -100,18 +100,4 @@ class Smote:
         blocks = np.maximum(classes.sizes // self.block_size, 1)
         turns = -(-(targets - classes.sizes) // (blocks * _MOST_NEW_PER_TASK))
         found = with_lookup(rows, classes.strata.sql, classes.ids, np.column_stack([blocks, turns]))
-        return found.where(f"{classes.is_training} AND {FOUND}[1] > 0")
-
-
-def _block_sampler(neighbors: int, salted: int) -> Callable[[pd.DataFrame], pd.DataFrame]:
-    ship_worker_code()
-
-    def sample(block):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202 (Spark reads hints as a UDF type)
-        block = block.sort_values("id")
-        ids, turn, turns = block["id"].to_numpy(), int(block["turn"].iloc[0]), int(block["turns"].iloc[0])
-        new = (block["new"].to_numpy() + turn) // turns
-        rng = np.random.default_rng([salted % 2**64, int(ids[0]) % 2**64, turn])
-        points = interpolate(np.stack(block["point"].tolist()), new, neighbors, rng)
-        return pd.DataFrame({"id": np.repeat(ids, new), "point": pd.Series(list(points), dtype=object)})
-
-    return sample
+        return found.where(f"{classes.is_training} AND {LOOKED_UP}[1] > 0")

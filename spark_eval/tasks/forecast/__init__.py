@@ -9,21 +9,19 @@ from pyspark.sql import DataFrame
 
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.names import spelled_as
+from spark_eval.columns.source import Fields
 from spark_eval.metrics.forecast import SCALED, UNSCALED
 from spark_eval.metrics.registry import FORECAST, REGRESSION, MetricDefinition
+from spark_eval.spec.models import Model
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.measures import ROWS, Measure, Weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.statistics import Statistics
-from spark_eval.tasks.base.inputs import Fields
-from spark_eval.tasks.base.models import Model
-from spark_eval.tasks.base.roles import ColumnRoles
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.task import AnySpec, Suspicion, TaskInputs, register_task
-from spark_eval.tasks.base.units import Units
 from spark_eval.tasks.forecast import quantiles
-from spark_eval.tasks.forecast.backtest import HORIZON, POOL, SEASON, STEP, with_horizons
-from spark_eval.tasks.forecast.scales import SCALES
+from spark_eval.tasks.forecast.backtest import HORIZON, POOL, SCALES, SEASON, STEP, with_horizons
 from spark_eval.tasks.regression import Regression
+from spark_eval.tasks.task import AnySpec, InputWarning, TaskInputs, register_task
+from spark_eval.tasks.traits import ColumnRoles, Units
 
 _USUAL_COLUMNS = {"series": "unique_id", "time": "ds", "cutoff": "cutoff"}  # as statsforecast names them
 
@@ -72,7 +70,9 @@ class Forecast(Regression):
         return with_horizons(df, spec)
 
     def fields(self, inputs: TaskInputs) -> list[Fields]:
-        """Also `absolute_scale` and `squared_scale`, `mean_pinball`, and `quantile_0_9` and the like."""
+        """The regression fields, and `absolute_scale`, `squared_scale`, `mean_pinball` and `quantile_0_9` or
+        the like.
+        """
         fields, scales = super().fields(inputs), {}
         for metric in (metric for metric in inputs.metrics if SCALED in metric.terms):
             if inputs.spec.history is None:
@@ -89,11 +89,11 @@ class Forecast(Regression):
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
         return [Measure(quantiles.CROSSED)]
 
-    def suspicions(
+    def input_warnings(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
-    ) -> list[Suspicion]:
+    ) -> list[InputWarning]:
         return [
-            Suspicion(f"{note} Check which column is which quantile.", model)
+            InputWarning(f"{note} Check which column is which quantile.", model)
             for model, note, share in _crossings(rollups)
             if share > 0.5
         ]

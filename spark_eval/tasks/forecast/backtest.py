@@ -1,4 +1,4 @@
-"""From a table of forecasts to the units: the same rows, with their horizon, their label and their scales."""
+"""Adds to each forecast its horizon, its label from `truth`, and the scales of mase and rmsse."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from pyspark.sql import types as T
 
 from spark_eval.base.arguments import whole_number
 from spark_eval.base.errors import SparkEvalError, counted
+from spark_eval.columns.source import RowCheck, describe_row_sql, not_finite
 from spark_eval.metrics.forecast import SCALED
 from spark_eval.metrics.registry import find_metric
 from spark_eval.spark.columns import (
@@ -28,22 +29,19 @@ from spark_eval.spark.columns import (
 )
 from spark_eval.spark.hashing import any_null, present_hash
 from spark_eval.spark.text_columns import collated, collation_of_key, folded, plain_text, require_joinable
-from spark_eval.tasks.base.inputs import RowCheck, not_finite
-from spark_eval.tasks.base.row_words import values_in_words
-from spark_eval.tasks.base.spec import DEFAULT_METRICS, Spec
-from spark_eval.tasks.base.task import task_frame
-from spark_eval.tasks.base.units import Units, unmatched
-from spark_eval.tasks.forecast.scales import ORIGIN, REPEATS, SERIES, with_scales
+from spark_eval.spec.spec import DEFAULT_METRICS, Spec
 from spark_eval.tasks.forecast.timeline import TimeColumn, TimeGrid, clocks_of, timeline_of
+from spark_eval.tasks.task import task_frame
+from spark_eval.tasks.traits import Units, unmatched
 
 HORIZON = "horizon"
-POOL = (SERIES, ORIGIN)
 STEP, SEASON = "step", "season"  # among the settings
 _LONGEST_SEASON = 10**9
 _ACTUALS = f"{ADDED}actuals"
 
 
 def with_horizons(df: DataFrame, spec: Spec) -> Units:
+    """The forecasts as units, with the checks on their times."""
     if spec.time is None:
         raise SparkEvalError("A forecast needs time=: the column of the time that each row is about.")
     series = [find_field(df.schema, name, "series") for name in name_list(spec.series, "series")]
@@ -53,14 +51,14 @@ def with_horizons(df: DataFrame, spec: Spec) -> Units:
     history = None if spec.history is None else task_frame(spec.history, spec, "history")
     truth = None if spec.truth is None else task_frame(spec.truth, spec, "truth")
     past = None if history is None else TimeColumn.of(history, spec.time, "time, in history")
-    spec = _of_units(spec, series, time, cutoff)
+    spec = _spec_of_units(spec, series, time, cutoff)
     timeline = timeline_of(time, cutoff, past, spec.step)
 
     rows = df.selectExpr("*", f"{_series_hash(series, series)} AS {SERIES}")
     rows = rows.selectExpr("*", f"{_origin(timeline, time, cutoff, spec)} AS {ORIGIN}")
     if not has_column(df.schema, HORIZON):
         rows = rows.selectExpr("*", f"{timeline.position_sql(time)} - {ORIGIN} AS {HORIZON}")
-    example = values_in_words({name: quoted(name) for name in spec.keys})
+    example = describe_row_sql({name: quoted(name) for name in spec.keys})
     checks = [] if cutoff is None else [_after_cutoff(timeline, time, cutoff, example)]
     settings = {STEP: str(timeline.step)}
     if past is not None and _needs_scales(spec):
@@ -85,9 +83,10 @@ def with_horizons(df: DataFrame, spec: Spec) -> Units:
     )
 
 
-def _of_units(
+def _spec_of_units(
     spec: Spec, series: Sequence[T.StructField], time: TimeColumn, cutoff: TimeColumn | None
 ) -> Spec:
+    """The spec with the key, the clusters and the slices that a forecast implies."""
     names, cutoffs = [field.name for field in series], [] if cutoff is None else [cutoff.field.name]
     if spec.keys:
         raise SparkEvalError("A forecast is identified by its series, time and cutoff. Leave key out.")
@@ -114,7 +113,7 @@ def _needs_scales(spec: Spec) -> bool:
 
 
 def _series_hash(own: Sequence[T.StructField], others: Sequence[T.StructField]) -> str:
-    """The same in two tables, whatever the width of their numbers."""
+    """SQL for a hash of the series's columns, which is the same in two tables whatever their integer types."""
     values = []
     for field, other in zip(own, others, strict=True):
         sql = quoted(field.name)
@@ -126,7 +125,7 @@ def _series_hash(own: Sequence[T.StructField], others: Sequence[T.StructField]) 
 
 
 def _origin(timeline: TimeGrid, time: TimeColumn, cutoff: TimeColumn | None, spec: Spec) -> str:
-    """With no cutoff, the step before the series's first forecast in its dataset."""
+    """SQL for the position of the cutoff. Without one, it is the step before the series's first forecast."""
     if cutoff is not None:
         return timeline.position_sql(cutoff)
     datasets = [name for name in [spec.dataset_column] if name and has_column(time.table.schema, name)]
@@ -154,6 +153,7 @@ def _series_in(table: DataFrame, series: Sequence[T.StructField], name: str) -> 
 def _past_values(
     past: TimeColumn, series: Sequence[T.StructField], label: str, timeline: TimeGrid
 ) -> DataFrame:
+    """The history as the columns `series`, `position` and `value`."""
     own, given = (
         _series_in(past.table, series, "history"),
         find_field(past.table.schema, label, "label, in history"),
@@ -172,7 +172,7 @@ def _past_values(
 def _with_actuals(
     rows: DataFrame, truth: DataFrame, series: Sequence[T.StructField], time: TimeColumn, label: str
 ) -> DataFrame:
-    """With the label from `truth`, and its other columns that the forecasts lack."""
+    """Join the label from `truth`, and any other of its columns that the forecasts lack."""
     own, when = _series_in(truth, series, "truth"), TimeColumn.of(truth, time.field.name, "time, in truth")
     given, clock = find_field(truth.schema, label, "label, in truth"), clocks_of([time, when])[0]
     kept = [name for name in rows.columns if not same_name(name, given.name)]
@@ -213,3 +213,51 @@ def _notes(df: DataFrame, spec: Spec, timeline: TimeGrid, is_scaled: bool) -> It
             "There is no cutoff, so horizon counts from each series's first forecast. If the model saw later "
             "rows on the way, name the column of their last time with cutoff=."
         )
+
+
+SERIES, ORIGIN = f"{ADDED}series", f"{ADDED}origin"
+"""A series's hash, and the position of the last time that its forecasts could know."""
+SCALES = {"absolute_scale": f"{ADDED}absolute_scale", "squared_scale": f"{ADDED}squared_scale"}
+REPEATS = f"{ADDED}repeated_times"
+
+POOL = (SERIES, ORIGIN)
+_TOTALS = ("pairs", "absolute", "squared", "repeats")
+
+
+def with_scales(forecasts: DataFrame, past: DataFrame, season: int, first_origin: str) -> DataFrame:
+    """Add the error of the seasonal naive forecast over each series's history up to its cutoff.
+
+    `forecasts` has SERIES and ORIGIN. `past` has `series`, `position` and `value`, which is null for a gap.
+    """
+    origins = forecasts.selectExpr(f"{SERIES} AS series", f"{ORIGIN} AS position").distinct()
+    totals = _changes(past, season, first_origin).selectExpr("*", "false AS is_origin")
+    both = totals.unionByName(origins.selectExpr("*", "true AS is_origin"), allowMissingColumns=True)
+    so_far = [f"sum({name}) OVER (PARTITION BY series ORDER BY position) AS {name}" for name in _TOTALS]
+    absolute, squared = SCALES.values()
+    scales = both.selectExpr("series", "position", "is_origin", *so_far).where("is_origin")
+    scales = scales.selectExpr(
+        f"series AS {SERIES}",
+        f"position AS {ORIGIN}",
+        f"IF(squared > 0, absolute / pairs, NULL) AS {absolute}",
+        f"IF(squared > 0, squared / pairs, NULL) AS {squared}",
+        f"repeats AS {REPEATS}",
+    )
+    return forecasts.join(scales, [SERIES, ORIGIN], "left_outer")
+
+
+def _changes(past: DataFrame, season: int, first_origin: str) -> DataFrame:
+    """The sums of seasonal differences by series and position. All rows before the first origin become one."""
+    # Among the times of one phase of the season, the previous row is the seasonal lag, unless there is a gap.
+    chains = past.selectExpr("*", f"xxhash64(series, pmod(position, {season})) AS chain")
+    before = "OVER (PARTITION BY chain ORDER BY position)"
+    steps = chains.selectExpr(
+        "series",
+        "position",
+        f"position - lag(position) {before} AS gap",
+        f"value - lag(value) {before} AS change",
+    )
+    change = f"IF(gap = {season}, change, NULL)"
+    totals = (f"count({change})", f"sum(abs({change}))", f"sum({change} * {change})", "count_if(gap = 0)")
+    return steps.groupBy("series", F.expr(f"greatest(position, {first_origin}) AS position")).agg(
+        *(F.expr(f"{sql} AS {name}") for name, sql in zip(_TOTALS, totals, strict=True))
+    )

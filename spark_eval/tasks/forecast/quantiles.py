@@ -12,14 +12,14 @@ from typing import Any
 from spark_eval.base.errors import SparkEvalError, listing, unknown
 from spark_eval.base.names import spelled_as
 from spark_eval.base.values import as_number
+from spark_eval.columns.lists import number_of
+from spark_eval.columns.source import Fields
 from spark_eval.metrics.forecast import ends_of, quantile_field, quantile_of
 from spark_eval.metrics.regression import pinball_sql
+from spark_eval.spec.models import named_columns
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.measures import Term, field_names
-from spark_eval.tasks.base.inputs import Fields
-from spark_eval.tasks.base.list_columns import number_of
-from spark_eval.tasks.base.models import named_columns
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.task import AnySpec, TaskInputs
+from spark_eval.tasks.task import AnySpec, TaskInputs
 
 CROSSED = Term("crossed_quantiles", "{quantiles_cross}", "count")
 _MEAN_PINBALL, _MEDIAN, _LACKING = "mean_pinball", 0.5, "double(NULL)"
@@ -28,13 +28,13 @@ Columns = dict[float, str]
 
 
 def with_quantiles(spec: AnySpec, columns: Sequence[str]) -> AnySpec:
-    """With `quantiles` as {model: {number: column}}. A model that has nothing else predicts its median."""
+    """Normalize `quantiles` to {model: {quantile: column}}. A model with no point forecast uses its median."""
     points = dict(named_columns(spec.predictions, "predictions"))
     if not points and spelled_as("prediction", columns):
         points = {"prediction": "prediction"}
     given: Any = spec.quantiles
     if given is None:
-        found = {name: _beside(str(column), columns) for name, column in points.items()}
+        found = {name: _statsforecast_quantiles(str(column), columns) for name, column in points.items()}
         return replace(spec, quantiles={name: own for name, own in found.items() if own} or None)
     if not isinstance(given, Mapping):
         raise SparkEvalError(f"{_SHAPE}, not {given!r}.")
@@ -53,8 +53,8 @@ def with_quantiles(spec: AnySpec, columns: Sequence[str]) -> AnySpec:
     return replace(spec, quantiles=by_model, predictions=points | medians if medians else spec.predictions)
 
 
-def _beside(column: str, columns: Sequence[str]) -> Columns:
-    """statsforecast puts `ets-lo-80` and `ets-hi-80` beside `ets`."""
+def _statsforecast_quantiles(column: str, columns: Sequence[str]) -> Columns:
+    """Find a model's quantiles by statsforecast's names: `ets-lo-80` and `ets-hi-80` beside `ets`."""
     pattern, found = re.compile(rf"{re.escape(column)}-(lo|hi)-(\d\d?(?:\.\d+)?)", re.IGNORECASE), {}
     for match in filter(None, map(pattern.fullmatch, columns)):
         found[ends_of(Decimal(match[2]) / 100)[match[1].lower() == "hi"]] = match[0]
@@ -79,7 +79,7 @@ def _of_models(spec: Spec) -> dict[str, Columns]:
 
 
 def default_metrics(spec: Spec) -> list[str]:
-    """With the coverage of each band that some model has both ends of."""
+    """The quantile loss, and the coverage of each central interval whose two ends some model has."""
     levels = {
         (1 - 2 * Decimal(repr(low))).normalize()
         for own in _of_models(spec).values()
@@ -92,7 +92,7 @@ def default_metrics(spec: Spec) -> list[str]:
 
 
 def fields(inputs: TaskInputs) -> list[Fields]:
-    """A quantile that a model lacks is null, so its metrics are too."""
+    """Each model's quantile fields. A quantile that a model lacks is null, and so are its metrics."""
     by_model = _of_models(inputs.spec)
     if inputs.spec.model_column is not None:
         by_model = {model.name: own for model in inputs.models for own in by_model.values()}

@@ -1,6 +1,7 @@
-"""The regular step of a table's times, and each time's number of steps. It is arithmetic, and SQL as text.
+"""The regular step of a table's times, such as a day or a month, and the position of each time in steps.
 
-A time is given as its value: a number as it is, or else microseconds since 1970 on some clock.
+A time is a number as it is, or else microseconds since 1970. Each kind of step has its logic twice: in NumPy
+for the distinct times on the driver, and as SQL for the rows.
 """
 
 from __future__ import annotations
@@ -11,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.times import MICROS_PER_DAY, MICROS_PER_HOUR, Duration, floor_sql, parse_duration
+from spark_eval.base.times import MICROS_PER_DAY, MICROS_PER_HOUR, Duration, parse_duration
 from spark_eval.base.values import is_finite_number
 from spark_eval.base.wording import format_number
 from spark_eval.spark.columns import literal
+from spark_eval.spark.times import floor_sql
 from spark_eval.statistics.arrays import Array
 
 _SHORTEST_MONTH, _LAST_DAY = 28 * MICROS_PER_DAY, 31
@@ -23,28 +25,30 @@ _ROUNDING = 1e-6  # of a step, in numbers
 
 @dataclass(frozen=True)
 class NumberStep:
+    """The step of times that are plain numbers."""
+
     size: float
     phase: float = 0.0
 
-    def laid_over(self, values: Array, rows: Array) -> NumberStep:
-        """Placed where most rows are."""
+    def aligned_to(self, values: Array, rows: Array) -> NumberStep:
+        """The same step, with the phase that most rows have."""
         return replace(
-            self, phase=float(_commonest(np.round(values / self.size % 1, 7) % 1, rows)) * self.size
+            self, phase=float(_most_common(np.round(values / self.size % 1, 7) % 1, rows)) * self.size
         )
 
-    def holds(self, values: Array) -> Array:
+    def is_on_step(self, values: Array) -> Array:
         steps = (values - self.phase) / self.size
         return np.asarray(np.abs(steps - np.rint(steps)) < _ROUNDING)
 
-    def holds_sql(self, value: str) -> str:
+    def is_on_step_sql(self, value: str) -> str:
         return f"abs({self._steps(value)} - rint({self._steps(value)})) < {literal(_ROUNDING)}"
 
     def positions(self, values: Array) -> Array:
-        """Of times that are on the step."""
+        """The position of each time, which must be on the step."""
         return np.rint((values - self.phase) / self.size).astype(np.int64)
 
     def position_sql(self, value: str) -> str:
-        """Of the last step that is not after it."""
+        """SQL for the position of the last step at or before the time."""
         return f"floor({self._steps(value)} + {literal(_ROUNDING)})"
 
     def _steps(self, value: str) -> str:
@@ -56,16 +60,18 @@ class NumberStep:
 
 @dataclass(frozen=True)
 class FixedStep:
+    """A step of a fixed duration, such as an hour or a week."""
+
     micros: int
     phase: int = 0
 
-    def laid_over(self, values: Array, rows: Array) -> FixedStep:
-        return replace(self, phase=int(_commonest(values % self.micros, rows)))
+    def aligned_to(self, values: Array, rows: Array) -> FixedStep:
+        return replace(self, phase=int(_most_common(values % self.micros, rows)))
 
-    def holds(self, values: Array) -> Array:
+    def is_on_step(self, values: Array) -> Array:
         return np.asarray(values % self.micros == self.phase)
 
-    def holds_sql(self, value: str) -> str:
+    def is_on_step_sql(self, value: str) -> str:
         return f"pmod({value}, {self.micros}L) = {self.phase}L"
 
     def positions(self, values: Array) -> Array:
@@ -80,22 +86,24 @@ class FixedStep:
 
 @dataclass(frozen=True)
 class MonthStep:
+    """A step of whole calendar months."""
+
     months: int
     phase: int = 0  # a month's number since 1970, modulo `months`
     day: int = 1  # or the last, in a month that is shorter
     time_of_day: int = 0
 
-    def laid_over(self, values: Array, rows: Array) -> MonthStep:
+    def aligned_to(self, values: Array, rows: Array) -> MonthStep:
         phase, time_of_day = (
-            _commonest(_months(values) % self.months, rows),
-            _commonest(values % MICROS_PER_DAY, rows),
+            _most_common(_months(values) % self.months, rows),
+            _most_common(values % MICROS_PER_DAY, rows),
         )
         placed = [
             MonthStep(self.months, int(phase), day, int(time_of_day)) for day in range(_LAST_DAY, 0, -1)
         ]
-        return max(placed, key=lambda step: rows[step.holds(values)].sum())
+        return max(placed, key=lambda step: rows[step.is_on_step(values)].sum())
 
-    def holds(self, values: Array) -> Array:
+    def is_on_step(self, values: Array) -> Array:
         months = _months(values)
         first, after = (
             (months + ahead).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
@@ -104,7 +112,7 @@ class MonthStep:
         own = np.minimum(first + self.day - 1, after - 1) * MICROS_PER_DAY + self.time_of_day
         return np.asarray((values == own) & (months % self.months == self.phase))
 
-    def holds_sql(self, value: str) -> str:
+    def is_on_step_sql(self, value: str) -> str:
         month, own = self._of_its_month(value)
         return f"{value} = {own} AND pmod({month}, {self.months}) = {self.phase}"
 
@@ -116,7 +124,7 @@ class MonthStep:
         return floor_sql(f"{month} - int({value} < {own}) - {self.phase}", self.months)
 
     def _of_its_month(self, value: str) -> tuple[str, str]:
-        """The month's number, and the value that a step has in it."""
+        """SQL for the number of the time's month, and for the time at which the step falls in that month."""
         date = f"date_from_unix_date(int({floor_sql(value, MICROS_PER_DAY)}))"
         day = f"least(unix_date(trunc({date}, 'month')) + {self.day - 1}, unix_date(last_day({date})))"
         return (
@@ -132,7 +140,7 @@ TimeStep = NumberStep | FixedStep | MonthStep
 
 
 def step_of(given: Any, are_numbers: bool) -> TimeStep | None:
-    """From the keyword. None if the times must tell."""
+    """Parse the keyword `step`. None means that it must be inferred from the times."""
     if are_numbers:
         if given is not None and not (is_finite_number(given) and given > 0):
             raise SparkEvalError(f"The times are numbers, so step must be a number above 0, not {given!r}.")
@@ -146,15 +154,15 @@ def step_of(given: Any, are_numbers: bool) -> TimeStep | None:
 
 
 def inferred_step(values: Array) -> TimeStep:
-    """The longest usual step that goes into the commonest gap between these distinct, sorted times."""
+    """The longest usual step that divides the most common gap between these distinct, sorted times."""
     gaps, once = np.diff(values), np.ones(len(values))
     if not len(gaps):
         return FixedStep(MICROS_PER_DAY)
-    gap = int(_commonest(gaps, once[1:]))
+    gap = int(_most_common(gaps, once[1:]))
     if gap >= _SHORTEST_MONTH - MICROS_PER_HOUR:
-        apart = int(_commonest(np.diff(_months(values)), once[1:]))
+        apart = int(_most_common(np.diff(_months(values)), once[1:]))
         monthly = MonthStep(next(months for months in (12, 3, 1) if apart % months == 0))
-        if monthly.laid_over(values, once).holds(values).mean() > 0.5:
+        if monthly.aligned_to(values, once).is_on_step(values).mean() > 0.5:
             return monthly
     for micros in (7 * MICROS_PER_DAY, MICROS_PER_DAY, MICROS_PER_HOUR):
         if gap % micros == 0:
@@ -163,8 +171,8 @@ def inferred_step(values: Array) -> TimeStep:
     return FixedStep(gap if is_regular else MICROS_PER_DAY if gap > MICROS_PER_DAY / 2 else MICROS_PER_HOUR)
 
 
-def _commonest(values: Array, rows: Array) -> Any:
-    """Of equally common ones, the least."""
+def _most_common(values: Array, rows: Array) -> Any:
+    """The value with the most rows. Of equally common ones, the smallest."""
     distinct, which = np.unique(values, return_inverse=True)
     return distinct[np.bincount(which, rows).argmax()]
 

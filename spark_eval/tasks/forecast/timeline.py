@@ -1,4 +1,4 @@
-"""Reads the distinct times of the forecasts and of the history, and lays one regular step over them."""
+"""Reads the distinct times of the forecasts and the history, and finds the regular step that they are on."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError, counted, empty_table
+from spark_eval.columns.source import not_finite
 from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import find_field, is_number, is_text, literal, quoted, wrong_type
-from spark_eval.spark.hashing import TIMES, epoch_micros
 from spark_eval.spark.progress import begin_pass
-from spark_eval.tasks.base.inputs import not_finite
+from spark_eval.spark.times import TIMES, epoch_micros, parse_time
 from spark_eval.tasks.forecast.steps import TimeStep, inferred_step, step_of
 
 MOST_TIMES_READ = 100_000  # of each column. Spark checks the others.
@@ -38,12 +38,12 @@ class TimeColumn(NamedTuple):
         return cls(table, field, role)
 
     def value_sql(self, clock: Clock) -> str:
-        """Null where there is no time."""
+        """SQL for the time as a number on this clock; null if it cannot be read."""
         sql, kind = quoted(self.field.name), self.field.dataType
         if clock == "number":
             return f"IF({not_finite(f'double({sql})')}, NULL, double({sql}))"
         if is_text(kind):
-            sql, kind = f"try_cast({sql} AS TIMESTAMP)", T.TimestampType()
+            sql, kind = parse_time(sql), T.TimestampType()
         if clock == "wall" and isinstance(kind, T.TimestampType):
             sql = f"from_utc_timestamp({sql}, current_timezone())"
         return epoch_micros(sql, kind)
@@ -58,14 +58,14 @@ class TimeGrid:
     step: TimeStep
     first_origin: str  # SQL for a position that no series's past ends before
     last_origin: str | None  # or after
-    stride: int  # in how many steps the times go, if the step was inferred
+    stride: int  # the greatest common divisor of the gaps, if the step was inferred
 
     def position_sql(self, column: TimeColumn) -> str:
         return self.step.position_sql(column.value_sql(self.clock))
 
 
 def timeline_of(time: TimeColumn, cutoff: TimeColumn | None, past: TimeColumn | None, step: Any) -> TimeGrid:
-    """A cutoff may lie between two steps. Every other time must be on one."""
+    """Find the step, and check that every time is on it. Only a cutoff may lie between two steps."""
     columns = [column for column in (time, cutoff, past) if column is not None]
     clocks = clocks_of(columns)
     given = step_of(step, clocks == ["number"])
@@ -73,19 +73,19 @@ def timeline_of(time: TimeColumn, cutoff: TimeColumn | None, past: TimeColumn | 
     seen = _distinct_times(columns, clocks)
     regular = seen[seen["role"] != (cutoff and cutoff.role)]
     # Days in UTC are uneven on a clock that changes in summer, and that clock's days are uneven in UTC.
-    placed = {clock: _placed(given, regular, seen, clock) for clock in clocks}
+    placed = {clock: _aligned_step(given, regular, seen, clock) for clock in clocks}
     values = {clock: np.unique(regular[clock]) for clock in clocks}
     # Of two steps that fit alike, the longer one takes fewer to span the times.
     clock = max(
         placed,
         key=lambda one: (
-            placed[one].holds(regular[one].to_numpy()).sum(),
+            placed[one].is_on_step(regular[one].to_numpy()).sum(),
             -np.ptp(placed[one].positions(values[one])),
         ),
     )
     for column in (time, past) if past else (time,):
         own = seen[seen["role"] == column.role]
-        if len(own) > MOST_TIMES_READ or not placed[clock].holds(own[clock].to_numpy()).all():
+        if len(own) > MOST_TIMES_READ or not placed[clock].is_on_step(own[clock].to_numpy()).all():
             _require_on_step(column, clock, placed[clock], was_given=step is not None)
     origins = seen[clock][seen["role"] == (cutoff or time).role]
     first, last = (placed[clock].position_sql(literal(end)) for end in (origins.min(), origins.max()))
@@ -96,7 +96,7 @@ def timeline_of(time: TimeColumn, cutoff: TimeColumn | None, past: TimeColumn | 
 
 
 def clocks_of(columns: Sequence[TimeColumn]) -> list[Clock]:
-    """Those on which all these columns can be read."""
+    """The ways in which all these columns can be read: as numbers, as instants or as wall-clock times."""
     numbers = [column for column in columns if is_number(column.field.dataType)]
     if others := [column for column in columns if not is_number(column.field.dataType)]:
         if numbers:
@@ -112,7 +112,7 @@ def clocks_of(columns: Sequence[TimeColumn]) -> list[Clock]:
 
 
 def _distinct_times(columns: Sequence[TimeColumn], clocks: Sequence[Clock]) -> pd.DataFrame:
-    """The first of each column, with its `role`, its `rows` and its value on each clock."""
+    """The earliest distinct times of each column, with their `role`, `rows` and value on each clock."""
     each = []
     for column in columns:
         counts = column.table.selectExpr(quoted(column.field.name)).groupBy(quoted(column.field.name)).count()
@@ -133,14 +133,16 @@ def _distinct_times(columns: Sequence[TimeColumn], clocks: Sequence[Clock]) -> p
     return seen
 
 
-def _placed(given: TimeStep | None, regular: pd.DataFrame, seen: pd.DataFrame, clock: Clock) -> TimeStep:
+def _aligned_step(
+    given: TimeStep | None, regular: pd.DataFrame, seen: pd.DataFrame, clock: Clock
+) -> TimeStep:
     values = np.unique(regular[clock])
     step = given or inferred_step(values if len(values) > 1 else np.unique(seen[clock]))
-    return step.laid_over(regular[clock].to_numpy(), regular["rows"].to_numpy())
+    return step.aligned_to(regular[clock].to_numpy(), regular["rows"].to_numpy())
 
 
 def _require_on_step(column: TimeColumn, clock: Clock, step: TimeStep, was_given: bool) -> None:
-    is_off = f"NOT ({step.holds_sql(column.value_sql(clock))})"
+    is_off = f"NOT ({step.is_on_step_sql(column.value_sql(clock))})"
     example = f"CAST(min(IF({is_off}, {quoted(column.field.name)}, NULL)) AS STRING)"
     off, rows, first = column.table.selectExpr(f"count_if({is_off})", "count(1)", example).collect()[0]
     if off:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -14,33 +15,30 @@ from spark_eval.base.classes import Class, ClassSpace
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.limits import MOST_CLASSES
 from spark_eval.base.names import look_alike_note
+from spark_eval.columns.classes import array_of
+from spark_eval.columns.source import Fields
 from spark_eval.metrics.registry import AVERAGED, BY_CLASS, MULTILABEL, MetricDefinition
-from spark_eval.statistics.arrays import Array
+from spark_eval.spec.models import Model
+from spark_eval.spec.spec import Spec
+from spark_eval.statistics.arrays import Array, positions_in
 from spark_eval.statistics.cells import COPY
-from spark_eval.statistics.counts import ClassCounts, Counts
+from spark_eval.statistics.counts import ClassCounts, Counts, CountsByClass
 from spark_eval.statistics.manifest import ClassRules
 from spark_eval.statistics.measures import ROWS, Measure, Term, Weight
-from spark_eval.statistics.rollup import Rollup
+from spark_eval.statistics.rollup import NO_CLASS, ConfusionCells, Rollup
+from spark_eval.statistics.sketches import CLASS
 from spark_eval.statistics.statistics import Statistics
-from spark_eval.tasks.base.class_columns import array_of
-from spark_eval.tasks.base.classifier import (
+from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE, logits_note, no_common_class_note
+from spark_eval.tasks.classes.classifier import (
     SIZES,
     all_declared,
     label_column,
     require_declared,
     scored_classes,
 )
-from spark_eval.tasks.base.curve_sets import SCORE_CURVES
-from spark_eval.tasks.base.inputs import Fields
-from spark_eval.tasks.base.models import Model
-from spark_eval.tasks.base.roles import ColumnRoles
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.suspect_classes import LOGIT_OUTSIDE, logits_note, no_common_class_note
-from spark_eval.tasks.base.task import SortedList, Suspicion, Task, TaskInputs, register_task
-from spark_eval.tasks.base.units import Units
-from spark_eval.tasks.multilabel.rollup import CLASS, EXTRA, HIT, MISS, SetRollup
-from spark_eval.tasks.multilabel.sets import SetFields
-from spark_eval.tasks.multilabel.thresholds import in_words, with_thresholds
+from spark_eval.tasks.multilabel.sets import SetFields, threshold_settings, with_thresholds
+from spark_eval.tasks.task import InputWarning, SortedList, Task, TaskInputs, register_task
+from spark_eval.tasks.traits import SCORE_CURVES, ColumnRoles, Units
 
 _OUTSIDE = Term("scores_outside_0_to_1", "{is_outside}", "count")
 _CLASS_TRIALS: dict[str, Callable[[Counts], Array]] = {
@@ -79,7 +77,7 @@ class Multilabel(Task):
     can_be_fitted = False
 
     def metric(self, name: str) -> MetricDefinition:
-        """A row has several classes, so a share of all classes may tell more than one trial."""
+        """Adjust the intervals of shared metrics: a row has several classes, so it can be several trials."""
         found = super().metric(name)
         if found.needs is ClassCounts and found.interval == "share":
             found = replace(found, class_trials=_CLASS_TRIALS.get(name.partition("_")[0]))
@@ -92,7 +90,7 @@ class Multilabel(Task):
         return roles._replace(lists=roles.classes, classes=[])
 
     def to_units(self, df: DataFrame, spec: Spec) -> Units:
-        return Units(df, spec, settings=in_words(spec.threshold))
+        return Units(df, spec, settings=threshold_settings(spec.threshold))
 
     def prepare_models(self, models: list[Model], spec: Spec) -> list[Model]:
         return with_thresholds(models, spec.threshold)
@@ -102,7 +100,7 @@ class Multilabel(Task):
         return SetFields(inputs).of_each_model()
 
     def copies(self, df: DataFrame, fields: Fields) -> DataFrame:
-        """The row itself, and a copy for each class that is true or predicted."""
+        """The row itself, and a copy of it for each class that is true or predicted."""
         true, flagged = (f"coalesce({fields[name]}, array())" for name in self.copied_fields)
         df = df.selectExpr("*", f"posexplode(concat(array(NULL), {true}, {flagged})) AS (place, {CLASS})")
         is_true = f"place <= size({true})"
@@ -156,11 +154,11 @@ class Multilabel(Task):
     def loss_fields(self, statistics: Statistics, inputs: TaskInputs, fields: Fields) -> Fields:
         return {"classes": str(len(self.classes(statistics)))}
 
-    def watched_score(self, fields: Fields) -> str | None:
+    def drift_score(self, fields: Fields) -> str | None:
         return f"array_max({fields['score']})" if "score" in fields else None
 
     def classes(self, statistics: Statistics) -> list[Class]:
-        """Those that are true, predicted, scored or declared, for any model."""
+        """The classes that are true, predicted, scored or declared for any model."""
         found = {value for name in statistics.models for value in scored_classes(statistics, name)}
         for model in statistics.models.values():
             for cells in (model.cells, model.unlabelled):
@@ -179,22 +177,22 @@ class Multilabel(Task):
         classes = self.classes(statistics)
         return {model: SetRollup.of(statistics, model, classes=classes) for model in statistics.models}
 
-    def suspicions(
+    def input_warnings(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
-    ) -> list[Suspicion]:
+    ) -> list[InputWarning]:
         space = statistics.manifest.classes.space
         found = [
-            Suspicion(text, name)
+            InputWarning(text, name)
             for name, rollup in rollups.items()
-            for text in _suspicions_of(name, rollup, space)
+            for text in _model_warnings(name, rollup, space)
         ]
         if space.is_text:
             alike = look_alike_note("The label or a prediction", "classes", self.class_names(statistics))
-            found.insert(0, Suspicion(alike))
+            found.insert(0, InputWarning(alike))
         return found
 
 
-def _suspicions_of(name: str, rollup: Rollup, space: ClassSpace) -> Iterator[str | None]:
+def _model_warnings(name: str, rollup: Rollup, space: ClassSpace) -> Iterator[str | None]:
     true, flagged = (_classes_in(rollup.model.cells, HIT, other) for other in (MISS, EXTRA))
     if true and flagged and set(true).isdisjoint(flagged):
         yield no_common_class_note(name, *(list(map(space.shown, own)) for own in (true, flagged)))
@@ -210,3 +208,53 @@ def _suspicions_of(name: str, rollup: Rollup, space: ClassSpace) -> Iterator[str
 def _classes_in(cells: pa.Table, *outcomes: int) -> list[Class]:
     own = cells.filter(pa.array(np.isin(cells[COPY].to_numpy(), outcomes)))
     return sorted(own[CLASS].unique().to_pylist())
+
+
+CLASS = "class_"
+HIT, MISS, EXTRA = 1, 2, 3
+"""The values of COPY for a class that is true and predicted, only true, and only predicted."""
+
+
+class SetCounts(CountsByClass):
+    def tallies_of_all_classes(self) -> Array:
+        """True and false positives: unlike in multiclass, two models can have equal hits but other errors."""
+        return np.concatenate([self.tp.sum(axis=-1), self.fp.sum(axis=-1)], axis=-1)[:, None]
+
+
+@dataclass(eq=False)
+class SetRollup(Rollup):
+    """Confusion counts from cells that hold either whole rows, or one outcome of one class."""
+
+    classes: Sequence[Class]
+    _counts: dict[Weight | None, SetCounts] = field(default_factory=dict, init=False)
+
+    def population(self, weight: Weight | None) -> SetCounts:
+        if weight not in self._counts:
+            tp, fn, fp = (self._by_class(weight, outcome) for outcome in (HIT, MISS, EXTRA))
+            tn = np.maximum(self.total(ROWS, weight)[..., None] - tp - fn - fp, 0)
+            self._counts[weight] = SetCounts(tp, fp, fn, tn)
+        return self._counts[weight]
+
+    def class_counts(self, weight: Weight | None) -> ClassCounts:
+        return ClassCounts(self.population(weight), np.zeros(self.shape))
+
+    def confusion(self, weight: Weight | None) -> ConfusionCells:
+        """A missed class has no predicted class in its row, and a wrongly predicted one has no actual class."""
+        counts = [self.population(one).whole() for one in (None, weight)]
+        rows, weights = (np.stack([own.tp, own.fn, own.fp], axis=-1) for own in counts)
+        group, class_, outcome = at = np.nonzero(rows)
+        actual, predicted = (
+            np.where(outcome + HIT == lacking, NO_CLASS, class_) for lacking in (EXTRA, MISS)
+        )
+        return ConfusionCells(group, actual, predicted, rows[at], weights[at])
+
+    def _by_class(self, weight: Weight | None, outcome: int) -> Array:
+        own, shape = self.model.cells[COPY].to_numpy() == outcome, (*self.shape, len(self.classes))
+        into = self.slots[own] * shape[2] + self._positions[own]
+        return (
+            np.bincount(into, self.of_cells(ROWS, weight)[own], np.prod(shape)).astype(float).reshape(shape)
+        )
+
+    @cached_property
+    def _positions(self) -> Array:
+        return positions_in(self.model.cells[CLASS], [*self.classes, None])

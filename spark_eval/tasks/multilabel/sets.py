@@ -1,29 +1,45 @@
-"""The SQL for a row's true classes and each model's, from lists, multi-hot rows or scores."""
+"""The SQL for a row's true and predicted classes, from lists, multi-hot rows or scores with thresholds."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from pyspark.sql import types as T
 
 from spark_eval.base.classes import Class
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.base.values import as_text
+from spark_eval.columns.assumptions import Assumption, ScanFacts
+from spark_eval.columns.classes import array_of, class_sql
+from spark_eval.columns.lists import (
+    MAX_MODELS_UNROLLED,
+    NumberList,
+    contains_null,
+    count_shared,
+    distinct_entries,
+    first_entry,
+    require_one_size,
+)
+from spark_eval.columns.source import Fields, InputColumn, RowCheck
+from spark_eval.columns.vectors import Vector, sigmoid
 from spark_eval.spark.columns import is_number, is_text, literal, wrong_type
 from spark_eval.spark.text_columns import is_padded
-from spark_eval.tasks.base.assumptions import Assumption, Evidence
-from spark_eval.tasks.base.class_columns import array_of, class_sql
-from spark_eval.tasks.base.class_space import GIVE_CLASSES, choose_space, with_plain_keys
-from spark_eval.tasks.base.inputs import Fields, InputColumn, RowCheck
-from spark_eval.tasks.base.list_columns import NumberList, first_entry, holds_null, require_one_size
-from spark_eval.tasks.base.models import Model, of_each_model
-from spark_eval.tasks.base.score_shapes import ScoreReader, sigmoid
-from spark_eval.tasks.base.short_lists import MOST_MODELS_SPELLED, count_shared, each_once
-from spark_eval.tasks.base.task import TaskInputs
-from spark_eval.tasks.base.thresholds import DEFAULT_THRESHOLD, in_precision_of
-from spark_eval.tasks.base.vectors import Vector
+from spark_eval.spec.models import (
+    DEFAULT_THRESHOLD,
+    Model,
+    by_model,
+    checked_threshold,
+    in_precision_of,
+    of_each_model,
+    with_threshold,
+)
+from spark_eval.tasks.classes.class_space import GIVE_CLASSES, choose_space, with_plain_keys
+from spark_eval.tasks.classes.score_shapes import ScoreReader
+from spark_eval.tasks.task import TaskInputs
 
 _USUAL_LENGTH = 6
 _EVEN, _UNEVEN = "of one length", "of several lengths"
@@ -45,7 +61,7 @@ class SetFields:
         self.models = [with_plain_keys(model, entry, self.space) for model in inputs.models]
         self.reader = ScoreReader(self.source, self.space, is_binary=False, has_unknown=False)
         self.widths: dict[str, str] = {}  # SQL, by multi-hot column whose classes have no names
-        self.spelled = _USUAL_LENGTH if len(self.models) <= MOST_MODELS_SPELLED else 0
+        self.unrolled = _USUAL_LENGTH if len(self.models) <= MAX_MODELS_UNROLLED else 0
 
     def of_each_model(self) -> list[Fields]:
         orders = {tuple(self.reader.classes_of(model) or ()) for model in self.models if model.classes}
@@ -73,7 +89,7 @@ class SetFields:
         return fields | {
             "true": derive("array_size(label)"),
             "flagged": derive(f"array_size({predicted})"),
-            "hits": derive(count_shared("label", predicted, self.spelled)),
+            "hits": derive(count_shared("label", predicted, self.unrolled)),
         }
 
     def _of_scores(self, model: Model, given: InputColumn) -> Fields:
@@ -97,6 +113,7 @@ class SetFields:
         return fields
 
     def _above_thresholds(self, model: Model, scores: Vector, classes: Sequence[Class] | None) -> str:
+        """SQL for the classes whose score reaches their threshold."""
         usual = literal(
             in_precision_of(model, DEFAULT_THRESHOLD if model.threshold is None else model.threshold)
         )
@@ -111,9 +128,10 @@ class SetFields:
         if own and classes is None:
             subject, fix = f"{model.score} has no entry {max(own)}, which threshold names,", "Count from 0."
             self.source.checks.append(RowCheck(f"{scores.size} <= {max(own)}", subject, fix))
-        return _where(scores.sql, f"x >= {threshold}", classes)
+        return _classes_where(scores.sql, f"x >= {threshold}", classes)
 
     def _entry_at(self, model: Model, key: object, classes: Sequence[Class] | None) -> int:
+        """The index, in the model's scores, of a class that `threshold` names."""
         value = self.space.find(key)
         if classes is None and isinstance(value, int) and 0 <= value < MOST_CLASSES:
             return value
@@ -140,7 +158,7 @@ class SetFields:
         return replace(entry, field=T.StructField(given.name, entry.type, metadata=_padding_of(given)))
 
     def _classes_in(self, given: InputColumn, role: str, order: Sequence[Class] | None) -> str:
-        """SQL for an array that has each of them once. `order` has the class of each index."""
+        """SQL for an array of the column's distinct classes. `order` has the class of each index."""
         entry, kind = self._entry_of(given), self._kind.simpleString()
         self.source.check_shape(given, role, f"{given.sql} IS NULL", "is null", "No class is an empty list.")
         if entry.type == T.NullType():
@@ -155,26 +173,28 @@ class SetFields:
             own = class_sql(replace(entry, sql="x"), self.space, order if self.space.is_text else None)
             values = f"transform({given.sql}, x -> {own})"
         values = self.source.derive(values)
-        self.source.check_shape(given, role, holds_null(given.sql, entry.type), "holds a null")
+        self.source.check_shape(given, role, contains_null(given.sql, entry.type), "holds a null")
         problem = (
             "text where the other classes are numbers" if is_text(entry.type) else "a number that is no class"
         )
         fix = GIVE_CLASSES if is_text(entry.type) else "A class is a whole number, and scores go in scores=."
-        has_stray = holds_null(values, self._kind)
+        has_stray = contains_null(values, self._kind)
         if not is_plain:
             example, needs_label = f"CAST({given.sql} AS STRING)", role == "label"
             check = RowCheck(
                 has_stray, f"{given} holds {problem}", fix, example=example, needs_label=needs_label
             )
             self.source.checks.append(check)
-        return each_once(self.source, values, self._kind, self.spelled)
+        return distinct_entries(self.source, values, self._kind, self.unrolled)
 
     @property
     def _kind(self) -> T.DataType:
         return T.StringType() if self.space.is_text else T.LongType()
 
     def _is_multi_hot(self, given: InputColumn, entry: InputColumn) -> bool:
-        """Booleans and vectors are. So are lists of one length that repeat zeros and ones, once seen."""
+        """Booleans and vectors are multi-hot. Lists of numbers are if a scan found only 0s and 1s, of one
+        length.
+        """
         if not isinstance(given.type, T.ArrayType) or isinstance(given.type.elementType, T.BooleanType):
             return True
         topic = ("multi-hot", given.name)
@@ -187,7 +207,7 @@ class SetFields:
             return is_multi_hot
         if is_number(entry.type):
             size, least, largest = (f"array_{end}({given.sql})" for end in ("size", "min", "max"))
-            # One number, since every copy of the row is aggregated: twice the size, and 1 for a repeat.
+            # Size and repeats are packed in one number, since every copy of the row is aggregated.
             repeats = f"{size} > 2 OR {size} = 2 AND {least} = {largest}"
             shape = self.source.derive(
                 f"CASE WHEN {largest} IN (0, 1) AND {least} IN (0, 1) THEN 2 * {size} + int({repeats}) "
@@ -210,22 +230,55 @@ class SetFields:
         self.source.check_shape(
             given, role, has_other, "holds other values than 0 and 1", "Scores go in scores=."
         )
-        return _where(values, "x = 1", order)
+        return _classes_where(values, "x = 1", order)
 
 
 def _padding_of(given: InputColumn) -> dict[str, str]:
-    """Of its metadata. Spark ML's names of a vector's entries are no label's classes."""
+    """The column's metadata without Spark ML's part, whose names of entries are not the label's classes."""
     return {key: value for key, value in (given.field.metadata or {}).items() if key != "ml_attr"}
 
 
-def _looks_multi_hot(shape: str, evidence: Evidence) -> str | None:
+def _looks_multi_hot(shape: str, evidence: ScanFacts) -> str | None:
     least, largest = evidence.least(shape), evidence.largest(shape)
     if least is None or least < 0 or largest < 2 * 2 + 1:  # Other values, or no repeat.
         return None
     return _EVEN if largest == least | 1 else _UNEVEN
 
 
-def _where(values: str, condition: str, classes: Sequence[Class] | None) -> str:
+def _classes_where(values: str, condition: str, classes: Sequence[Class] | None) -> str:
     """SQL for the classes of the entries `x`, at the positions `i`, that meet a condition."""
     positions = f"array_remove(transform({values}, (x, i) -> IF({condition}, bigint(i), -1L)), -1L)"
     return positions if classes is None else f"transform({positions}, i -> get({array_of(classes)}, int(i)))"
+
+
+def with_thresholds(models: list[Model], given: Any) -> list[Model]:
+    """Set each model's thresholds. `given` is a number or {class: number}, for all models or by model."""
+    names = [model.name for model in models]
+    scored = [model.name for model in models if model.score is not None] or names
+    is_by_model = isinstance(given, Mapping) and (
+        all(key in names for key in given) or any(isinstance(own, Mapping) for own in given.values())
+    )
+    if is_by_model:
+        found = by_model(given, names, "threshold")
+    else:
+        found = {} if given is None else dict.fromkeys(scored, given)
+    return [_with_class_thresholds(model, found) for model in models]
+
+
+def _with_class_thresholds(model: Model, given: Mapping[str, Any]) -> Model:
+    own = given.get(model.name)
+    if not isinstance(own, Mapping):
+        return with_threshold(model, given)
+    by_class = {key: checked_threshold(model, value) for key, value in own.items()}
+    return replace(model, class_thresholds=by_class)
+
+
+def threshold_settings(given: Any) -> dict[str, str]:
+    """Describe thresholds by class for the result's settings, which otherwise hold one number per model."""
+
+    def written(own: Any) -> str:
+        if not isinstance(own, Mapping):
+            return as_text(own)
+        return f"({', '.join(sorted(f'{as_text(key)} {written(value)}' for key, value in own.items()))})"
+
+    return {"threshold": written(given)[1:-1]} if isinstance(given, Mapping) else {}

@@ -9,21 +9,17 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError, counted
+from spark_eval.columns.lists import MAX_MODELS_UNROLLED
+from spark_eval.columns.source import Fields
 from spark_eval.metrics.registry import RANKING, MetricDefinition
 from spark_eval.metrics.top_k import kind_and_k
 from spark_eval.spark.columns import has_column
+from spark_eval.spec.spec import DEFAULT_METRICS, Spec
 from spark_eval.statistics.measures import ROWS, Measure, Term, Weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.statistics import Statistics
-from spark_eval.tasks.base.inputs import Fields
-from spark_eval.tasks.base.roles import ColumnRoles
-from spark_eval.tasks.base.short_lists import MOST_MODELS_SPELLED
-from spark_eval.tasks.base.spec import DEFAULT_METRICS, Spec
-from spark_eval.tasks.base.task import Suspicion, Task, TaskInputs, register_task
-from spark_eval.tasks.base.units import Units
-from spark_eval.tasks.ranking.entries import entries_of
 from spark_eval.tasks.ranking.hits import depth_of, hit_fields
-from spark_eval.tasks.ranking.lists import ListReader
+from spark_eval.tasks.ranking.lists import ListReader, entries_of
 from spark_eval.tasks.ranking.queries import (
     BY_QUERY,
     IS_LISTED,
@@ -33,6 +29,8 @@ from spark_eval.tasks.ranking.queries import (
     USUAL_COLUMNS,
     by_query,
 )
+from spark_eval.tasks.task import InputWarning, Task, TaskInputs, register_task
+from spark_eval.tasks.traits import ColumnRoles, Units
 
 _UNANSWERED = Term("unanswered", "size({predicted}) = 0", "count")
 _UNLISTED = Term("unlisted", "NOT {is_listed}", "count")
@@ -44,8 +42,8 @@ _WITH_HIT = Term("with_hit", "{has_hit}", "count")
 _WITH_MISS = Term("with_miss", "{has_miss}", "count")
 _SHORT = Term("short", "{is_short}", "count")
 _RECURRING = Term("recurring", "{periods} > 1", "count")
-_LADDER = (1, 3, 5, 10, 20, 50, 100)  # of k, for curves
-_KINDS_ON_LADDER = 3
+_CURVE_KS = (1, 3, 5, 10, 20, 50, 100)  # of k, for curves
+_MAX_CURVES = 3
 _USUAL_LENGTH = 20
 _FEWEST_TO_SUSPECT = 100
 
@@ -81,24 +79,26 @@ class TopK(Task):
         )
 
     def to_units(self, df: DataFrame, spec: Spec) -> Units:
-        return by_query(df, self._with_ladder(spec) if spec.curves else spec)
+        return by_query(df, self._with_curve_metrics(spec) if spec.curves else spec)
 
-    def _with_ladder(self, spec: Spec) -> Spec:
-        """Its curves are metrics at more k, which so have intervals, and merge."""
+    def _with_curve_metrics(self, spec: Spec) -> Spec:
+        """Add the metrics at further k that the curves show. As metrics, they have intervals and can be
+        merged.
+        """
         named = [entry for entry in spec.metric_entries if isinstance(entry, str)]
         names = [one for name in named for one in (self.usual_metrics if name == DEFAULT_METRICS else [name])]
         asked = [found for name in names if (found := kind_and_k(name))]
         kinds, depth = list(dict.fromkeys(kind for kind, _ in asked)), max((k for _, k in asked), default=0)
-        ladder = [f"{kind}_at_{k}" for kind in kinds[:_KINDS_ON_LADDER] for k in _LADDER if k <= depth]
+        curve_metrics = [f"{kind}_at_{k}" for kind in kinds[:_MAX_CURVES] for k in _CURVE_KS if k <= depth]
         taken = {*names, *(metric.name for metric in spec.custom_metrics)}
-        metrics = [*spec.metric_entries, *(name for name in ladder if name not in taken)]
+        metrics = [*spec.metric_entries, *(name for name in curve_metrics if name not in taken)]
         return replace(spec, metrics=metrics, curves=False)
 
     def fields(self, inputs: TaskInputs) -> list[Fields]:
         """`label` holds the relevant items, and `predicted` the model's, best first. See `hits.py`."""
         source, read = inputs.source, inputs.fields_read
-        spelled = _USUAL_LENGTH if len(inputs.models) <= MOST_MODELS_SPELLED else 0
-        reader = ListReader(source, inputs.spec, depth_of(read), spelled, _common_type(inputs))
+        unrolled = _USUAL_LENGTH if len(inputs.models) <= MAX_MODELS_UNROLLED else 0
+        reader = ListReader(source, inputs.spec, depth_of(read), unrolled, _common_type(inputs))
         relevant, fields = reader.relevant(inputs.label), []
         hidden = {"is_listed": IS_LISTED, "is_unsliced": IS_UNSLICED, "periods": PERIODS_OF_QUERY}
         shared = {
@@ -132,9 +132,9 @@ class TopK(Task):
             )
         return statistics
 
-    def suspicions(
+    def input_warnings(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
-    ) -> list[Suspicion]:
+    ) -> list[InputWarning]:
         found = []
         if recurring := max(rollup.count(_RECURRING) for rollup in rollups.values()):
             found.append(
@@ -148,9 +148,11 @@ class TopK(Task):
                 "that column in truth."
             )
         of_models = [
-            Suspicion(text, name) for name, rollup in rollups.items() for text in _suspicions_of(name, rollup)
+            InputWarning(text, name)
+            for name, rollup in rollups.items()
+            for text in _model_warnings(name, rollup)
         ]
-        return [*of_models, *map(Suspicion, found)]
+        return [*of_models, *map(InputWarning, found)]
 
     def remarks(self, statistics: Statistics, rollups: Mapping[str, Rollup]) -> list[str]:
         notes = []
@@ -184,14 +186,14 @@ class TopK(Task):
 
 
 def _common_type(inputs: TaskInputs) -> T.DataType | None:
-    """Spark does not look for a whole number in a list of decimals."""
+    """A decimal type for all item ids if any has one, since Spark does not match integers with decimals."""
     columns = filter(None, [inputs.label, *(one.prediction or one.score for one in inputs.models)])
     kinds = [entries_of(one.field, one.sql, one.role, inputs.spec.item).item.dataType for one in columns]
     scales = [kind.scale for kind in kinds if isinstance(kind, T.DecimalType)]
     return T.DecimalType(38, max(scales)) if scales else None
 
 
-def _suspicions_of(name: str, rollup: Rollup) -> Iterator[str]:
+def _model_warnings(name: str, rollup: Rollup) -> Iterator[str]:
     queries, unanswered = rollup.count(ROWS), rollup.count(_UNANSWERED)
     if queries and unanswered == queries:
         yield f"Model {name!r} has a list for no query, so it scores 0. Check its column, and any join."

@@ -15,7 +15,7 @@ from pyspark.sql import types as T
 
 from spark_eval.spark.columns import ADDED, find_field, has_column, name_folding, quoted, same_name
 from spark_eval.spark.text_columns import are_joinable, join_key, require_joinable
-from spark_eval.tasks.base.spec import Spec
+from spark_eval.spec.spec import Spec
 
 PERIODS = "periods_of_query"
 """By period, a column of the joined rows."""
@@ -23,7 +23,7 @@ PERIODS = "periods_of_query"
 
 @dataclass(frozen=True)
 class Side:
-    """Its aggregates, and `rows`, come out with the prefix before their names."""
+    """One table of the join. Its aggregates and its count, `rows`, get `prefix` before their names."""
 
     df: DataFrame
     prefix: str
@@ -32,14 +32,16 @@ class Side:
 
 
 class Carried(NamedTuple):
+    """The user's other columns after the join, such as those to slice by."""
+
     columns: list[Column]  # of the joined rows: the user's, under their names, and the flags of `varying`
     varying: dict[str, str]  # as in `Units`
     only_ours: list[str]  # the names that `truth` lacks
     dataset: str | None  # SQL
 
 
-def joined(ours: Side, theirs: Side | None, spec: Spec) -> tuple[DataFrame, Carried]:
-    """A row per query and dataset. A table that has no dataset column speaks for every dataset."""
+def join_by_query(ours: Side, theirs: Side | None, spec: Spec) -> tuple[DataFrame, Carried]:
+    """Join the tables into one row per query and dataset. A table with no dataset column serves all datasets."""
     sides = [ours] if theirs is None else [ours, theirs]
     datasets = [] if spec.dataset_column is None else [spec.dataset_column]
     ids = [[_id_field(side, name, spec) for side in sides] for name in [*spec.keys, *datasets]]
@@ -47,7 +49,7 @@ def joined(ours: Side, theirs: Side | None, spec: Spec) -> tuple[DataFrame, Carr
     fields = [_carried_fields(side, [*spec.keys, *datasets]) for side in sides]
     rows, *others = (_grouped(side, at, ids, fields[at], len(spec.keys)) for at, side in enumerate(sides))
     if theirs is not None:
-        is_shared = serves_every_period(theirs, spec)
+        is_shared = truth_has_no_periods(theirs, spec)
         if is_shared:
             query = ", ".join(f"{ours.prefix}id_{at}" for at in range(len(spec.keys)))
             rows = rows.selectExpr("*", f"count(1) OVER (PARTITION BY {query}) AS {PERIODS}")
@@ -65,8 +67,8 @@ def joined(ours: Side, theirs: Side | None, spec: Spec) -> tuple[DataFrame, Carr
     return rows, Carried([*columns, *values], varying, only_ours, id_sql[-1] if datasets else None)
 
 
-def serves_every_period(truth: Side | None, spec: Spec) -> bool:
-    """Then a label with no prediction may be another period's."""
+def truth_has_no_periods(truth: Side | None, spec: Spec) -> bool:
+    """Whether one `truth` serves all periods. A label with no prediction may then belong to another period."""
     return (
         truth is not None and spec.is_by_period and not has_column(truth.df.schema, str(spec.dataset_column))
     )
@@ -79,7 +81,7 @@ def _id_field(side: Side, name: str, spec: Spec) -> T.StructField | None:
 
 
 def _carried_fields(side: Side, ids: Sequence[str]) -> list[T.StructField]:
-    """Those of single values, whose name is theirs alone."""
+    """The table's other columns that hold single values and have an unambiguous name."""
     skipped, folded = [*ids, *side.not_carried], name_folding(side.df.columns)
     names = list(map(folded, side.df.columns))
     return [
@@ -98,7 +100,9 @@ def _grouped(
     carried: Sequence[T.StructField],
     of_query: int,
 ) -> DataFrame:
-    """`ids` has each one's field on each side, and the first `of_query` are the query's."""
+    """Group one table by its ids. `ids` has each id's field in each table; the first `of_query` name the
+    query.
+    """
     keys = {}
     for at, fields in enumerate(ids):
         if (own := fields[position]) is not None:
@@ -122,7 +126,10 @@ def _grouped(
 def _carried_columns(
     sides: Sequence[Side], fields: Sequence[Sequence[T.StructField]], time: str | None
 ) -> tuple[list[Column], dict[str, str]]:
-    """From the predictions, and from `truth` where they lack the column or the query. A time is the first."""
+    """Each other column's value for the query, and a flag for whether it varies among the query's rows.
+
+    The value comes from the predictions, or from `truth` if they lack it. For the time, it is the earliest.
+    """
     owners: dict[str, list[tuple[T.StructField, str, int]]] = {}
     folded = name_folding(field.name for own in fields for field in own)
     for side, own in zip(sides, fields, strict=True):

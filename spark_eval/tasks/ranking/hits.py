@@ -17,8 +17,8 @@ import itertools
 import math
 from collections.abc import Sequence
 
+from spark_eval.columns.source import Fields, SourceColumns
 from spark_eval.spark.columns import literal
-from spark_eval.tasks.base.inputs import Fields, SourceColumns
 from spark_eval.tasks.ranking.lists import Relevant
 
 # Spark compiles SQL on plain numbers, and only interprets a lambda.
@@ -26,6 +26,7 @@ _MOST_IN_BITS = 20
 
 
 def depth_of(fields: Sequence[str]) -> int:
+    """The largest k in the names of these fields."""
     return max((k for _, k in _with_k(fields)), default=1)
 
 
@@ -35,7 +36,7 @@ def _with_k(fields: Sequence[str]) -> list[tuple[str, int]]:
 
 
 def hit_fields(source: SourceColumns, items: str, relevant: Relevant, read: Sequence[str]) -> Fields:
-    """`read` names the fields that are needed."""
+    """Derive one model's fields. `read` names those that the metrics need."""
     depth = depth_of(read)
     are_few = relevant.grades is None and depth <= _MOST_IN_BITS
     hits = (HitBits if are_few else HitRanks)(source, items, relevant, depth)
@@ -60,7 +61,7 @@ def hit_fields(source: SourceColumns, items: str, relevant: Relevant, read: Sequ
 
 
 class HitRanks:
-    """As an array of their ranks."""
+    """The hits as an array of their ranks. This works for any k and for graded relevance."""
 
     def __init__(self, source: SourceColumns, items: str, relevant: Relevant, depth: int) -> None:
         self.relevant = _number_of(relevant)
@@ -89,7 +90,7 @@ class HitRanks:
 
 
 class HitBits:
-    """As a bit for each rank. Every grade is 1, and so is either kind of gain."""
+    """The hits as one bit per rank, which is faster. It needs a small k, and every grade to be 1."""
 
     def __init__(self, source: SourceColumns, items: str, relevant: Relevant, depth: int) -> None:
         bits = (f"IF(array_contains({relevant.items}, get({items}, {i})), {1 << i}, 0)" for i in range(depth))
@@ -115,7 +116,7 @@ class HitBits:
 
 
 def _number_of(relevant: Relevant) -> str:
-    """Never 0: a query with none is set aside, but only after it has run through this SQL."""
+    """SQL for the number of relevant items, but at least 1: a query with none is only dropped later."""
     return f"greatest(array_size({relevant.items}), 1)"
 
 

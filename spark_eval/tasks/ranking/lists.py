@@ -1,20 +1,30 @@
-"""A query's relevant items and each model's ranked ones, with their checks."""
+"""Reads lists of items, with their checks: arrays of items, arrays of (item, number) structs, or maps."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.spark.columns import wrong_type
-from spark_eval.tasks.base.inputs import Fields, InputColumn, Priority, RowCheck, SourceColumns, not_finite
-from spark_eval.tasks.base.list_columns import holds_null
-from spark_eval.tasks.base.models import Model
-from spark_eval.tasks.base.row_words import values_in_words
-from spark_eval.tasks.base.short_lists import may_repeat
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.ranking.entries import Entries, entries_of
+from spark_eval.base.classes import CLASS_FIELDS, SCORE_FIELDS
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.columns.keyed_scores import key_and_value
+from spark_eval.columns.lists import contains_null, may_repeat
+from spark_eval.columns.source import (
+    Fields,
+    InputColumn,
+    Priority,
+    RowCheck,
+    SourceColumns,
+    describe_row_sql,
+    not_finite,
+)
+from spark_eval.spark.columns import is_number, is_text, quoted, same_name, wrong_type
+from spark_eval.spark.text_columns import are_joinable, is_padded
+from spark_eval.spec.models import Model
+from spark_eval.spec.spec import Spec
 
 NO_RELEVANT_ITEM = "no relevant item"
 
@@ -28,20 +38,22 @@ class Relevant(NamedTuple):
 
 @dataclass(frozen=True)
 class ListReader:
+    """Reads a query's relevant items, and each model's ranked ones."""
+
     source: SourceColumns
     spec: Spec
     depth: int = 0  # the largest k
-    spelled: int = 0  # the longest list in which repeats are sought pair by pair
+    unrolled: int = 0  # the longest list in which repeats are sought pair by pair
     item_type: T.DataType | None = None  # to cast all items to
 
     @property
     def query_text(self) -> str | None:
         """SQL such as `user = 7`."""
         columns = [self.source.take(name, "query") for name in self.spec.keys]
-        return values_in_words({given.name: given.sql for given in columns}) if columns else None
+        return describe_row_sql({given.name: given.sql for given in columns}) if columns else None
 
     def relevant(self, given: InputColumn) -> Relevant:
-        """It derives `label`."""
+        """Read the relevant items and their grades, and derive `label`."""
         entries, derive = self._entries(given), self.source.derive
         items = derive(entries.items)
         if entries.values is None:
@@ -62,7 +74,7 @@ class ListReader:
         return found
 
     def ranked(self, model: Model) -> Fields:
-        """`predicted`, which is never null, and what looks doubtful in it."""
+        """The field `predicted`, with the items from best to worst and never null, and flags for warnings."""
         given, derive = model.prediction or model.score, self.source.derive
         assert given is not None
         entries, role = self._entries(given), "score" if model.prediction is None else "prediction"
@@ -73,7 +85,9 @@ class ListReader:
                 raise wrong_type(given.field, given.role, "a list of (item, score) pairs, or a map", fix)
             scores = derive(f"CAST({entries.values} AS ARRAY<DOUBLE>)")
             # NaN is above infinity. Few lists need the lambda, which is slow.
-            has_gaps = derive(f"array_max({scores}) > double('inf') OR {holds_null(scores, T.DoubleType())}")
+            has_gaps = derive(
+                f"array_max({scores}) > double('inf') OR {contains_null(scores, T.DoubleType())}"
+            )
             pairs, fields["has_unscored"] = f"arrays_zip({scores}, {items})", has_gaps
             scored = f"IF({has_gaps}, filter({pairs}, x -> x.{scores} <= double('inf')), {pairs})"
             best = derive(f"sort_array({scored}, false)")
@@ -86,7 +100,7 @@ class ListReader:
             fields["is_unsorted"] = f"get({scores}, 0) < array_max({scores})"
         self._check_items(given, role, items)
         fix = "Each item may have one place in a list. Remove the repeats, or add a column to query=."
-        is_suspect = may_repeat(self.source, items, entries.item.dataType, self.spelled)
+        is_suspect = may_repeat(self.source, items, entries.item.dataType, self.unrolled)
         self._check_repeats(given, items, "has an item twice", fix, is_suspect)
         return fields | {"predicted": derive(f"coalesce({items}, array())")}
 
@@ -97,7 +111,7 @@ class ListReader:
         return found._replace(items=f"try_cast({found.items} AS ARRAY<{self.item_type.simpleString()}>)")
 
     def _check_items(self, given: InputColumn, role: str, items: str) -> None:
-        has_null = holds_null(items, self._entries(given).item.dataType)
+        has_null = contains_null(items, self._entries(given).item.dataType)
         self.source.check_shape(given, role, has_null, "holds a null item", example=self.query_text)
 
     def _check_grades(self, given: InputColumn, items: str, grades: str, pairs: str) -> None:
@@ -134,5 +148,92 @@ class ListReader:
 
     def _example(self, item: str) -> str:
         return (
-            f"concat_ws(', ', {', '.join(filter(None, [self.query_text, values_in_words({'item': item})]))})"
+            f"concat_ws(', ', {', '.join(filter(None, [self.query_text, describe_row_sql({'item': item})]))})"
+        )
+
+
+ITEM, VALUE = "item", "value"
+"""The fields of the structs into which a query's rows are gathered."""
+_ITEM_FIELDS = (ITEM, "item_id", "id", "doc", "doc_id", *CLASS_FIELDS)
+_VALUE_FIELDS = ("rating", "grade", "relevance", *SCORE_FIELDS)
+
+
+class Entries(NamedTuple):
+    """SQL for two arrays of one size."""
+
+    items: str
+    item: T.StructField  # its type, and in structs its name
+    values: str | None = None  # each item's score or grade
+    value_type: T.DataType | None = None
+
+
+def is_list(field: T.StructField) -> bool:
+    return isinstance(field.dataType, T.ArrayType | T.MapType)
+
+
+def entries_of(field: T.StructField, sql: str, role: str, item: str | None) -> Entries:
+    """Split a list column into its items and their numbers. `item` may name the item's field in a struct."""
+    kind = field.dataType
+    if isinstance(kind, T.MapType) and is_number(kind.valueType):
+        key = T.StructField("", kind.keyType)
+        found = Entries(f"map_keys({sql})", key, f"map_values({sql})", kind.valueType)
+    elif isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.StructType):
+        found = _of_structs(field, kind.elementType, sql, role, item)
+    elif isinstance(kind, T.ArrayType):
+        found = Entries(sql, T.StructField("", kind.elementType, metadata=field.metadata))
+    elif kind == T.NullType():
+        found = Entries("CAST(NULL AS ARRAY<VOID>)", T.StructField("", kind))
+    else:
+        fix = "For a table with a row per item, give query=, item= and scores=."
+        raise wrong_type(field, role, "a list of items, or of (item, number) pairs", fix)
+    require_item_type(found.item.dataType, field, role)
+    if is_text(found.item.dataType):  # Ids are compared as they are spelled, whatever their collation.
+        items = f"CAST({found.items} AS ARRAY<STRING>)"
+        return found._replace(items=f"transform({items}, x -> rtrim(x))" if is_padded(found.item) else items)
+    return found
+
+
+def _of_structs(field: T.StructField, entry: T.StructType, sql: str, role: str, item: str | None) -> Entries:
+    key: T.StructField | None
+    value: T.StructField | None
+    if entry.names == [ITEM, VALUE]:
+        key, value = entry.fields
+    elif named := [one for one in entry if item is not None and same_name(one.name, item)]:
+        key, value = named[0], key_and_value(entry, [named[0].name.lower()], _VALUE_FIELDS)[1]
+    else:
+        key, value = key_and_value(entry, _ITEM_FIELDS, _VALUE_FIELDS)
+    if key is None:
+        raise wrong_type(field, role, "a list of (item, number) pairs", "Name the item's field with item=.")
+    items = f"{sql}.{quoted(key.name)}"
+    if value is None or value is key:
+        return Entries(items, key)
+    return Entries(items, key, f"{sql}.{quoted(value.name)}", value.dataType)
+
+
+def require_item_type(kind: T.DataType, field: T.StructField, role: str) -> None:
+    if not (is_number(kind) or is_text(kind) or kind == T.NullType()):
+        raise wrong_type(field, role, "of items whose ids are numbers or text")
+
+
+class ItemColumn(NamedTuple):
+    """A column that holds item ids, for the check that two tables have the same type of id."""
+
+    table: DataFrame
+    subject: str
+    kind: T.DataType
+    one_item: str  # SQL
+
+    def described(self) -> str:
+        found = self.table.selectExpr(f"{self.one_item} AS item").dropna().take(1)
+        return f"{self.kind.simpleString()} in {self.subject}" + (
+            f", such as {found[0][0]!r}" if found else ""
+        )
+
+
+def require_alike_items(ours: ItemColumn, theirs: ItemColumn) -> None:
+    kinds = (ours.kind, theirs.kind)
+    if not (are_joinable(*kinds) or T.NullType() in kinds or all(map(is_text, kinds))):
+        raise SparkEvalError(
+            f"The items have type {ours.described()}, but {theirs.described()}. Ids of two types could match "
+            "wrongly, or not at all. Cast one of them."
         )

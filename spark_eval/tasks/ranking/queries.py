@@ -1,4 +1,4 @@
-"""From the tables as they come to one with a row per query, in which every model has a list."""
+"""Turns the user's tables into one with a row per query, in which every model has a list."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError
+from spark_eval.columns.source import Priority, RowCheck, describe_row_sql
 from spark_eval.spark.columns import (
     ADDED,
     column,
@@ -26,12 +27,10 @@ from spark_eval.spark.columns import (
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.hashing import value_hash
 from spark_eval.spark.text_columns import plain_text
-from spark_eval.tasks.base.inputs import Priority, RowCheck
-from spark_eval.tasks.base.models import models_in, named_columns, no_model
-from spark_eval.tasks.base.row_words import values_in_words
-from spark_eval.tasks.base.spec import Spec
-from spark_eval.tasks.base.units import Units
-from spark_eval.tasks.ranking.entries import (
+from spark_eval.spec.models import models_in, named_columns, no_model
+from spark_eval.spec.spec import Spec
+from spark_eval.tasks.ranking.gathering import PERIODS, Side, join_by_query, truth_has_no_periods
+from spark_eval.tasks.ranking.lists import (
     ITEM,
     VALUE,
     ItemColumn,
@@ -40,7 +39,7 @@ from spark_eval.tasks.ranking.entries import (
     require_alike_items,
     require_item_type,
 )
-from spark_eval.tasks.ranking.gathering import PERIODS, Side, joined, serves_every_period
+from spark_eval.tasks.traits import Units
 
 USUAL_COLUMNS = ("recommendations", "prediction")
 """What Spark ML's ALS calls its lists, and its scores."""
@@ -53,7 +52,7 @@ _LABEL, _REPEATS = f"{ADDED}label", f"{ADDED}repeats"
 
 @dataclass(frozen=True)
 class QueryTables:
-    """The user's tables and keywords, with the names found."""
+    """The user's tables, and the columns that the keywords name."""
 
     df: DataFrame
     truth: DataFrame | None
@@ -159,6 +158,7 @@ def _require_alike_items(tables: QueryTables) -> None:
 
 
 def _gathered(tables: QueryTables) -> Units:
+    """Group the rows by query, and join `truth`."""
     spec, is_long = tables.spec, tables.spec.model_column is not None
     periods = spec.dataset_column if spec.is_by_period else None
     long_models = {} if spec.model_column is None else models_in(tables.df, spec.model_column, periods)
@@ -169,10 +169,10 @@ def _gathered(tables: QueryTables) -> Units:
         for name, field in tables.models.items()
     }
     ours, theirs = _sides(tables, list(long_models), [label, *columns.values()])
-    rows, carried = joined(ours, theirs, spec)
+    rows, carried = join_by_query(ours, theirs, spec)
 
     is_listed, repeats = f"{ours.prefix}rows IS NOT NULL", [f"{ours.prefix}{_REPEATS}"]
-    hidden = {PERIODS_OF_QUERY: PERIODS} if serves_every_period(theirs, spec) else {}
+    hidden = {PERIODS_OF_QUERY: PERIODS} if truth_has_no_periods(theirs, spec) else {}
     if theirs is not None:
         hidden[IS_LISTED] = is_listed
         repeats.append(f"{theirs.prefix}{_REPEATS}")
@@ -208,11 +208,11 @@ def _gathered(tables: QueryTables) -> Units:
 def _matching(truth: Side | None, spec: Spec) -> dict[str, str]:
     if truth is None or not spec.is_by_period:
         return {}
-    return {MATCHING: BY_QUERY if serves_every_period(truth, spec) else f"{BY_QUERY} and period"}
+    return {MATCHING: BY_QUERY if truth_has_no_periods(truth, spec) else f"{BY_QUERY} and period"}
 
 
 def _sides(tables: QueryTables, long_models: Sequence[str], taken: Sequence[str]) -> tuple[Side, Side | None]:
-    """`taken` are the names that the lists will have."""
+    """The aggregates that gather each table's lists. `taken` are the names that those lists will have."""
     spec, df = tables.spec, tables.df
     fields, own_rows = list(tables.models.values()), ["true"] * len(tables.models)
     if spec.model_column is not None:
@@ -251,7 +251,9 @@ def _plain_item(item: T.StructField) -> str:
 
 
 def _label(tables: QueryTables) -> str:
-    """An aggregate. Rows that say the same of an item count as one, and null says that no row has a label."""
+    """The aggregate for a query's relevant items. Duplicate rows count once. Null means that no row has a
+    label.
+    """
     label = tables.label
     if label is None:
         item = _plain_item(tables.item_in(tables.labelled))
@@ -271,7 +273,7 @@ def _label(tables: QueryTables) -> str:
 def _row_per_model(
     rows: DataFrame, models: Mapping[str, Sequence[int]], prefix: str, dataset: str | None
 ) -> DataFrame:
-    """Every model gets every query, or by period those of the periods in which it has any."""
+    """For long input: a row per query and model. For periods, a model gets only the periods that it is in."""
     entries = []
     for at, (name, periods) in enumerate(models.items()):
         is_there = f"coalesce({dataset} IN ({', '.join(map(literal, periods))}), true)" if periods else "true"
@@ -282,7 +284,7 @@ def _row_per_model(
 
 def _checks(tables: QueryTables) -> list[RowCheck]:
     spec = tables.spec
-    query = values_in_words({name: quoted(name) for name in spec.keys})
+    query = describe_row_sql({name: quoted(name) for name in spec.keys})
     checks = [
         RowCheck(f"{quoted(name)} IS NULL", f"Column {name!r} (query) is null", "Filter those rows out.")
         for name in spec.keys

@@ -7,7 +7,7 @@ import pytest
 import spark_eval as se
 from benchmarks.decisions import Simulation
 from spark_eval.decisions.thresholds import confident, setup
-from spark_eval.engine.sorting import score_ranges
+from spark_eval.ranks import score_ranges
 from tests.decisions.thresholds.test_tune_threshold import DEV, At
 
 COUNTRIES = ("DE", "FR", "LI")

@@ -7,8 +7,8 @@ from pytest import approx
 from sklearn.metrics import roc_auc_score
 
 import spark_eval as se
-from spark_eval.engine.draws import Draws
-from spark_eval.engine.sorting import score_ranges
+from spark_eval.engine.score_sample import ScoreSample
+from spark_eval.ranks import score_ranges
 from tests.support import frame
 
 rng = np.random.default_rng(0)
@@ -176,11 +176,11 @@ def test_bad_input(spark, keywords, message):
 
 
 @pytest.mark.parametrize("draws", [True, False])
-def test_a_search_of_one_dataset_shares_its_scan_with_the_ranks_of_all(spark, monkeypatch, draws):
+def test_a_search_of_one_dataset_shares_its_scan_with_the_ranks_of_all(spark, monkeypatch, is_sampled):
     """Each has ranges for its own rows, and a model may have none in the dataset."""
     monkeypatch.setattr(score_ranges, "ROWS_PER_RANGE", 40)
-    if not draws:
-        monkeypatch.setattr(Draws, "of", lambda *_: None)
+    if not is_sampled:
+        monkeypatch.setattr(ScoreSample, "of", lambda *_: None)
     rng = np.random.default_rng(3)
     rows = pd.DataFrame({"label": rng.integers(0, 2, 600), "part": np.repeat(["dev", "test"], [200, 400])})
     rows = rows.assign(s=(rows["label"] + 3 * rng.random(600)) / 4, m=np.repeat(["a", "b"], [400, 200]))

@@ -6,7 +6,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 import spark_eval as se
 from spark_eval.splits.rebalancing import smote
-from spark_eval.splits.rebalancing.interpolation import interpolate
+from spark_eval.workers.smote import interpolate
 from tests.splits.helpers import pandas_of
 from tests.support import frame
 

@@ -1,1 +1,0 @@
-"""The sorted pass, for ranking metrics, curves of scores and threshold searches."""

@@ -1,0 +1,307 @@
+"""The driver's side of the ranking metrics: what the sorted pass is asked for, and what its blocks add up to."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spark_eval.engine.main_pass import MainPass
+from spark_eval.engine.metric_choice import ChosenMetric, classes_measured
+from spark_eval.metrics.losses import CALIBRATION_BINS
+from spark_eval.ranks.score_ranges import SortedInput, SortedWork
+from spark_eval.ranks.sorted_pass import BlockResults, run_sorted_pass
+from spark_eval.ranks.summaries import rank_summary, require_small_summaries
+from spark_eval.statistics.arrays import Array, distinct_combinations, ratio
+from spark_eval.statistics.cells import GROUP
+from spark_eval.statistics.curves import GAINS_COLUMNS, Curve
+from spark_eval.statistics.manifest import Manifest
+from spark_eval.statistics.measures import Term, Weight
+from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, Cut, Ranks, ranks_table
+from spark_eval.statistics.sketches import RankSummary
+from spark_eval.tasks.task import task_named
+from spark_eval.tasks.traits import SCORE_CURVES
+from spark_eval.workers.cuts import CutCandidates, CutReplicates, CutSet, best_candidates
+from spark_eval.workers.packing import Arrays, columns_of, rows_where
+from spark_eval.workers.rank_sums import (
+    OF_ROWS,
+    AreaShifts,
+    CurvePoints,
+    RangeSummary,
+    RankRequest,
+    areas_from_sums,
+    concatenate_tables,
+    summarize_block,
+    with_jackknife,
+)
+from spark_eval.workers.score_blocks import changes
+
+# Without curves, the gains table comes along with a sort only where it is small beside the rest.
+_MOST_UNASKED_GAINS = 1_000
+
+
+class SortedResults(NamedTuple):
+    """What the sorted pass gives for one model."""
+
+    ranks: pa.Table | None = None
+    curves: list[Curve] | None = None
+    gains: pa.Table | None = None
+    summary: RankSummary | None = None
+
+
+@dataclass(frozen=True)
+class RankNeeds:
+    """What some metrics and curves need from sorted scores. A weighting is an index into `weights`."""
+
+    manifest: Manifest
+    weights: list[Weight | None]
+    terms: dict[int, list[Term]]  # by weighting
+    with_curves: bool
+    with_intervals: bool
+
+    @classmethod
+    def of(cls, manifest: Manifest, metrics: Sequence[ChosenMetric], with_curves: bool) -> RankNeeds:
+        sorting = [metric for metric in metrics if metric.definition.needs.needs_sort]
+        of_rows = [manifest.weight] if with_curves or task_named(manifest.task).has_positive_class else []
+        weights = list(dict.fromkeys([*of_rows, *(metric.weight for metric in sorting)]))
+        terms: dict[int, list[Term]] = {}
+        for metric in sorting:
+            terms.setdefault(weights.index(metric.weight), []).extend(metric.definition.terms)
+        return cls(manifest, weights, terms, with_curves, any(one.definition.interval for one in sorting))
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self.terms) or self.with_curves
+
+    def request(self, rows: int, overall_lists: int) -> RankRequest:
+        manifest = self.manifest
+        curve_slicings = len(manifest.slicings_with_curves) if self.with_curves else 0
+        gains_slicings = max(curve_slicings, overall_lists <= _MOST_UNASKED_GAINS)
+        return replace(
+            request_for(self.terms, len(self.weights), rows),
+            buckets=manifest.buckets if self.with_intervals else 1,
+            curve_slicings=curve_slicings,
+            gains_slicings=gains_slicings if task_named(manifest.task).has_positive_class else 0,
+            keeps_summary=manifest.is_by_period,
+        )
+
+    def ranks(
+        self, request: RankRequest, by_class: Mapping[int, Arrays], groups: int, classes: int
+    ) -> dict[Weight | None, Ranks]:
+        shape = (groups, request.buckets, classes)
+        return {self.weights[at]: finish(by_class, request, at, own, shape) for at, own in self.terms.items()}
+
+    def results_of(
+        self, request: RankRequest, by_class: Mapping[int, Arrays], groups: int, classes: Sequence[str | None]
+    ) -> SortedResults:
+        """One model's ranks, curves and gains, from the blocks' tables for each class."""
+        by_class = {at: own for at, own in by_class.items() if at < len(classes)}
+        curves = [curve for at, own in by_class.items() for curve in _curves(own, classes[at])]
+        return SortedResults(
+            ranks_table(self.ranks(request, by_class, groups, len(classes))) if self.terms else None,
+            curves if self.with_curves else None,
+            gains_table(by_class.get(0, {})) if request.gains_slicings else None,
+        )
+
+
+class Ranker:
+    """Computes the ranks and curves of a main pass, in a scan of its own or along with other sorted work."""
+
+    def __init__(self, main: MainPass) -> None:
+        manifest, names = main.rows.manifest, main.statistics.models
+        with_curves = bool(manifest.curves) and main.plan.task.curves is SCORE_CURVES
+        self.main, self.needs = main, RankNeeds.of(manifest, main.plan.metrics, with_curves)
+        self._models = [name for name, own in zip(names, main.rows.fields, strict=True) if "sorted" in own]
+        self._results: dict[str, SortedResults] | None = None if self._models and self.needs.is_needed else {}
+
+    def results(self) -> dict[str, SortedResults]:
+        """The results of the models that have scores. The first call sorts, unless `run_with` has."""
+        if self._results is None:
+            self.run_with("Sorting scores")
+        return self._results or {}
+
+    def run_with(self, purpose: str, *others: SortedWork) -> list[BlockResults]:
+        """Run other sorted work, and compute the ranks in the same scan if that is still to do."""
+        if self._results is not None:
+            return run_sorted_pass(purpose, *others)
+        main, manifest, needs = self.main, self.main.rows.manifest, self.needs
+        request = needs.request(main.fingerprint.rows, len(self._models) * len(main.statistics.datasets))
+        slicings = range(len(manifest.slicings)) if needs.terms else manifest.slicings_with_curves
+        source = SortedInput.of(main, self._models, needs.weights, slicings)
+        if request.keeps_summary:
+            require_small_summaries(source)
+        jackknife = partial(with_jackknife, request) if request.buckets > 1 else None
+        *kept, own = run_sorted_pass(
+            purpose, *others, SortedWork(source, partial(summarize_block, request), jackknife)
+        )
+        self._results = self._finished(request, source, own)
+        return kept
+
+    def _finished(
+        self, request: RankRequest, source: SortedInput, kept: BlockResults
+    ) -> dict[str, SortedResults]:
+        statistics = self.main.statistics
+        lists: dict[str, dict[int, Iterator[Arrays]]] = {model: {} for model in self._models}
+        for (model, class_position), parts in zip(source.owners, kept, strict=True):
+            lists[model][class_position] = parts
+        classes, found = classes_measured(statistics), {}
+        for model, own_lists in lists.items():
+            by_class = {at: concatenate_tables(list(parts)) for at, parts in own_lists.items()}
+            found[model] = self.needs.results_of(request, by_class, len(statistics.groups), classes)
+            if request.keeps_summary:
+                every_class = [*classes, *self.main.plan.task.unseen_classes(statistics)]
+                summary = rank_summary(by_class, every_class, self.needs.weights)
+                found[model] = found[model]._replace(summary=summary)
+        return found
+
+
+def request_for(terms: Mapping[int, Sequence[Term]], weightings: int, rows: int) -> RankRequest:
+    """The request for these terms, which are given by weighting."""
+    uncut = {at: _without_cuts(own) for at, own in terms.items()}
+    return RankRequest(
+        frozenset(term for own in uncut.values() for term in own),
+        rows,
+        cut_sets=cut_sets_of(terms, OF_ROWS),
+        without_terms=frozenset(at for at in range(weightings) if not uncut.get(at)),
+    )
+
+
+def _without_cuts(terms: Sequence[Term]) -> list[Term]:
+    return [term for term in terms if not isinstance(term, Cut)]
+
+
+def finish(
+    by_class: Mapping[int, Arrays],
+    request: RankRequest,
+    weighting: int,
+    terms: Sequence[Term],
+    shape: tuple[int, int, int],
+) -> Ranks:
+    """One model's exact values, from the tables of each class. `shape` counts groups, buckets and classes."""
+    whole = _finish_ranks(by_class, weighting, _without_cuts(terms), shape)
+    cuts = finish_cuts(by_class.get(0, {}), request.cut_sets, weighting, *shape[:2])
+    return Ranks({**whole.values, **cuts.values}, {**whole.replicates, **cuts.replicates})
+
+
+def _finish_ranks(
+    by_class: Mapping[int, Arrays], weighting: int, terms: Collection[Term], shape: tuple[int, int, int]
+) -> Ranks:
+    groups, buckets, classes = shape
+    found = _over_all_ranges(by_class, weighting, (groups, classes))
+    has_both = (found.positives > 0) & (found.negatives > 0)
+    roc_auc, average_precision = areas_from_sums(
+        found.ordered_pairs, found.precisions, found.negatives, found.positives
+    )
+    values = {
+        ROC_AUC: np.minimum(roc_auc, 1),
+        AVERAGE_PRECISION: np.minimum(average_precision, 1),
+        KS: np.where(has_both, found.largest_gap, np.nan),
+        MEDIAN: np.where(found.positives > 0, (found.upper_median + found.lower_median) / 2, np.nan),
+    }
+    replicates = {}
+    if buckets > 1:
+        moves = {term: np.zeros(shape) for term in (ROC_AUC, AVERAGE_PRECISION)}
+        for position, tables in by_class.items():
+            shifts = AreaShifts.of(tables.get("shifts"), buckets)
+            shifts = rows_where(shifts, shifts.weighting == weighting)
+            moves[ROC_AUC][shifts.group.astype(int), :, position] = shifts.roc_auc
+            moves[AVERAGE_PRECISION][shifts.group.astype(int), :, position] = shifts.average_precision
+        replicates = {term: values[term][:, None] + moved for term, moved in moves.items() if term in terms}
+    return Ranks({term: values[term] for term in terms}, replicates)
+
+
+def _over_all_ranges(by_class: Mapping[int, Arrays], weighting: int, shape: tuple[int, int]) -> RangeSummary:
+    """Combine the ranges' summaries. Each field of the result is by group and class."""
+    whole = RangeSummary(*np.zeros((len(RangeSummary._fields), *shape)))
+    whole.upper_median[:] = whole.lower_median[:] = -np.inf
+    for position, tables in by_class.items():
+        ranges = columns_of(RangeSummary, tables, "summary")
+        ranges = rows_where(ranges, ranges.weighting == weighting)
+        at: Any = (ranges.group.astype(int), position)
+        whole.negatives[at], whole.positives[at] = ranges.negatives, ranges.positives
+        np.add.at(whole.ordered_pairs, at, ranges.ordered_pairs)
+        np.add.at(whole.precisions, at, ranges.precisions)
+        np.fmax.at(whole.largest_gap, at, ranges.largest_gap)
+        np.fmax.at(whole.upper_median, at, ranges.upper_median)
+        np.fmax.at(whole.lower_median, at, ranges.lower_median)
+    return whole
+
+
+def _curves(tables: Arrays, class_: str | None) -> Iterator[Curve]:
+    if "points" not in tables:
+        return
+    points = columns_of(CurvePoints, tables, "points")
+    points = rows_where(points, np.argsort(-points.threshold, kind="stable"))
+    group, threshold, false_positive_rate, recall, precision = points
+    has_both = ~np.isnan(false_positive_rate + recall)
+    starts = np.unique(group[has_both])
+    origin = np.zeros(len(starts))
+    yield Curve("roc", starts, origin + np.inf, origin, origin, class_)
+    yield Curve("roc", group, threshold, false_positive_rate, recall, class_)
+    yield Curve("precision_recall", group, threshold, recall, precision, class_)
+
+    group, bins, *sums = tables["calibration"].T
+    first, into = distinct_combinations([group.astype(int), bins.astype(int)])
+    weight, positives, scores = (np.bincount(into, values) for values in sums)
+    if not np.isnan(scores).any():  # which marks scores that are not probabilities
+        upper_edge = (bins[first] + 1) / CALIBRATION_BINS
+        yield Curve(
+            "calibration", group[first], upper_edge, ratio(scores, weight), ratio(positives, weight), class_
+        )
+
+
+def cut_sets_of(terms: Mapping[int, Sequence[Term]], of_rows: int) -> tuple[CutSet, ...]:
+    """Group the cuts by their weightings. `terms` are by weighting, and `of_rows` is that of the rows
+    themselves.
+    """
+    cuts: dict[tuple[int, int], list[Cut]] = {}
+    for weighting, own in terms.items():
+        for cut in (term for term in dict.fromkeys(own) if isinstance(term, Cut)):
+            cuts.setdefault((weighting if cut.kind == "area" else of_rows, weighting), []).append(cut)
+    return tuple(CutSet(tuple(own), *weightings) for weightings, own in cuts.items())
+
+
+def finish_cuts(
+    tables: Arrays, cut_sets: Sequence[CutSet], weighting: int, groups: int, buckets: int
+) -> Ranks:
+    """One model's values at the cuts that this weighting values."""
+    values: dict[Term, Array] = {}
+    replicates = {}
+    candidates = columns_of(CutCandidates, tables, "candidates")
+    left_out = CutReplicates.of(tables.get("cut_replicates"), buckets)
+    for number, cut_set in enumerate(cut_sets):
+        for position, cut in enumerate(cut_set.cuts if cut_set.valuing == weighting else ()):
+            is_of_cut = (candidates.cut_set == number) & (candidates.cut == position)
+            found = _values(cut, rows_where(candidates, is_of_cut), groups)
+            values |= {term: own[:, None] for term, own in zip(cut.parts, found, strict=True)}
+            if buckets > 1:
+                rows = rows_where(left_out, (left_out.cut_set == number) & (left_out.cut == position))
+                without = np.full((groups, 2, buckets), np.nan)
+                without[rows.group.astype(int)] = rows.counts
+                for at, term in enumerate(cut.parts):
+                    whole = values[term] if cut.kind == "area" else 0 * values[term]  # which keeps a NaN
+                    replicates[term] = (without[:, at] + whole)[..., None]
+    return Ranks(values, replicates)
+
+
+def _values(cut: Cut, candidates: CutCandidates, groups: int) -> Array:
+    """The values of the cut's terms, by term and group."""
+    if cut.kind == "area":
+        return np.minimum(np.bincount(candidates.group.astype(int), candidates.tp, groups), 1)[None]
+    # Flagging nothing meets any false positive rate.
+    found, best = np.full((2, groups), 0.0 if cut.kind == "fpr" else np.nan), best_candidates(candidates)
+    found[:, best.group.astype(int)] = np.maximum([best.tp, best.fp], 0)
+    return found
+
+
+def gains_table(tables: Arrays) -> pa.Table:
+    """The gains in order of group and share. Where two ranges both hold a share, the higher one counts."""
+    points = tables.get("gains", np.zeros((0, 1 + len(GAINS_COLUMNS))))
+    group, share, threshold, *_ = points.T
+    order = np.lexsort((-threshold, share, group))
+    group, *columns = points[order[changes(group[order]) | changes(share[order])]].T
+    return pa.table({GROUP: group.astype(np.int64), **dict(zip(GAINS_COLUMNS, columns, strict=True))})

@@ -1,0 +1,141 @@
+"""The Spark side of the sorted pass: send the rows to Python workers, and run a function on each sorted
+block.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+
+import numpy as np
+from pyspark.sql import DataFrame
+
+from spark_eval.engine.main_pass import hash_collision
+from spark_eval.ranks.score_ranges import SortedInput, SortedWork, with_cuts
+from spark_eval.spark.exceptions import explaining_size_limits
+from spark_eval.spark.fingerprints import CHECKSUM_BITS, Fingerprint, require_same_rows
+from spark_eval.spark.progress import begin_pass
+from spark_eval.spark.sessions import ship_worker_code
+from spark_eval.workers.packing import (
+    BUCKET,
+    CHECKSUM,
+    FINGERPRINT_LIST,
+    MODEL,
+    WORD_BITS,
+    Arrays,
+    GroupLookup,
+    RowEncoding,
+    ScoreList,
+    SortPlan,
+    from_bytes,
+    pack,
+    to_bytes,
+)
+from spark_eval.workers.score_blocks import BlockTasks
+
+BlockResults = list[Iterator[Arrays]]
+"""The blocks' results for each score list. They are unpacked only when they are read."""
+_BLOBS = "list int, part int, blob binary"
+_TARGET_BITS, _BUCKET_BITS, _MODEL_BITS = 14, 6, 12
+
+
+def run_sorted_pass(purpose: str, *works: SortedWork) -> list[BlockResults]:
+    """Do all these works, which belong to one main pass, in one scan. `purpose` is shown as its progress."""
+    ship_worker_code()
+    sources, main = [work.source for work in works], works[0].source.main
+    dataset = sources[0].dataset if len({source.dataset for source in sources}) == 1 else None
+    expected, df = main.fingerprint_of(dataset), main.rows.df
+    if main.rows.dataset_sql and dataset is not None:
+        df = df.where(main.rows.is_in_dataset(dataset))
+    bits_by_sql = {CHECKSUM: CHECKSUM_BITS} | ({MODEL: _MODEL_BITS} if main.rows.manifest.is_long else {})
+    plans = [
+        _sort_plan(work, score_lists, dataset, bits_by_sql)
+        for work, score_lists in zip(works, with_cuts(sources, df), strict=True)
+    ]
+    encoding = _row_encoding(plans, bits_by_sql)
+    tasks = BlockTasks(plans, [work.process for work in works], [work.merge for work in works])
+    begin_pass(purpose)
+    results = _process_blocks(
+        df.selectExpr(*encoding.sql).mapInArrow(partial(pack, plans, encoding), _BLOBS), tasks
+    )
+    by_list = iter(_collected(results, sum(len(own.score_lists) for own in plans), expected))
+    return [list(islice(by_list, len(own.score_lists))) for own in plans]
+
+
+def _sort_plan(
+    work: SortedWork, score_lists: list[ScoreList], dataset_read: str | None, bits_by_sql: dict[str, int]
+) -> SortPlan:
+    """The plan for one work. Adds the small integers that it reads to `bits_by_sql`."""
+    source, main, target, only = work.source, work.source.main, None, None
+    if any(score_list.target is not None for score_list in score_lists):
+        target = main.plan.task.sort_target(main.statistics)
+        if not main.plan.task.has_lists:
+            bits_by_sql[target] = _TARGET_BITS
+    if work.merge:
+        bits_by_sql[BUCKET] = _BUCKET_BITS
+    if main.rows.dataset_sql and source.dataset is not None and dataset_read is None:
+        only = main.rows.is_in_dataset(source.dataset)
+        bits_by_sql[only] = 1
+    lookups = [_lookup(source, slicing, bits_by_sql) for slicing in source.slicings]
+    weights = [main.rows.weight_sql(weight) for weight in source.weights]
+    return SortPlan(score_lists, source.groups, lookups, weights, target, work.merge is not None, only)
+
+
+def _lookup(source: SortedInput, slicing: int, bits_by_sql: dict[str, int]) -> GroupLookup:
+    """How workers find a row's group: by as few bits of its hash as tell the groups apart."""
+    hashes, groups = source.main.group_hashes[slicing]
+    # NumPy sorts 16-bit numbers in linear time.
+    groups = groups.astype(np.uint16 if source.groups <= 1 << 16 else np.int32)
+    if len(groups) == 1:
+        return GroupLookup(None, to_bytes({"groups": groups}))
+    for bits in range(len(groups).bit_length(), WORD_BITS + 1):
+        codes = hashes % (2**bits - 1)
+        if len(np.unique(codes)) == len(codes):
+            column = f"pmod({source.main.rows.group_hash(slicing)}, {2**bits - 1}L)"
+            bits_by_sql[column] = bits
+            return GroupLookup(column, to_bytes({"codes": codes, "groups": groups}))
+    raise hash_collision()
+
+
+def _row_encoding(plans: Sequence[SortPlan], bits_by_sql: dict[str, int]) -> RowEncoding:
+    score_lists = [one for plan in plans for one in plan.score_lists]
+    numbers = [one.column for one in score_lists if one.entry is None]
+    numbers += [weight for plan in plans for weight in plan.weights if weight]
+    lists = [one.column for one in score_lists if one.entry is not None]
+    lists += [own.target for own in plans if own.target and own.target not in bits_by_sql]
+    return RowEncoding.of(numbers, bits_by_sql, lists)
+
+
+def _process_blocks(packed: DataFrame, tasks: BlockTasks) -> DataFrame:
+    # Lambdas, since Spark would evaluate the methods' type hints.
+    blocks = packed.repartition("list", "part").groupBy("list", "part")
+    if any(one.cuts for plan in tasks.plans for one in plan.score_lists):
+        # Spark shuffles the rows once and reads that twice: to add each range up, and then to sort it.
+        sums = blocks.applyInPandas(lambda pieces: tasks.summed(pieces), _BLOBS)
+        offsets = sums.groupBy("list").applyInPandas(lambda ranges: tasks.offsets(ranges), _BLOBS)
+        both = blocks.cogroup(offsets.groupBy("list", "part"))
+        results = both.applyInPandas(
+            lambda pieces, offsets_of_block: tasks.processed(pieces, offsets_of_block), _BLOBS
+        )
+    else:
+        results = blocks.applyInPandas(lambda pieces: tasks.processed(pieces), _BLOBS)
+    if any(tasks.merge_functions):
+        return results.groupBy("list", "part").applyInPandas(lambda parts: tasks.merged(parts), _BLOBS)
+    return results
+
+
+def _collected(results: DataFrame, lists: int, expected: Fingerprint) -> BlockResults:
+    """Collect the results, and check that the pass saw the same rows as the main pass."""
+    by_list: list[list[bytes]] = [[] for _ in range(lists)]
+    seen = {0: np.zeros(2, dtype=np.int64)}  # by reading
+    with explaining_size_limits():
+        for score_list, part, blob in results.collect():
+            if score_list == FINGERPRINT_LIST:
+                seen[part] = seen.get(part, 0) + from_bytes(blob)["seen"]
+            else:
+                by_list[score_list].append(blob)
+    for counted in seen.values():
+        require_same_rows(expected, Fingerprint(*counted.tolist()))
+    return [map(from_bytes, map(zlib.decompress, blobs)) for blobs in by_list]

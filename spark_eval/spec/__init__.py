@@ -1,0 +1,1 @@
+"""What a call asks for: its keywords, its slices and its models."""

@@ -1,1 +1,0 @@
-"""What a task is, and what tasks are built from."""

@@ -1,0 +1,1 @@
+"""What the binary, multiclass and multilabel tasks share."""

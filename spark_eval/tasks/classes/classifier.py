@@ -1,0 +1,217 @@
+"""`Classifier` and `ClassRollup`: the base classes of the binary and multiclass tasks."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from spark_eval.base.classes import Class, ClassSpace
+from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.names import look_alike_note
+from spark_eval.columns.source import Fields
+from spark_eval.metrics.registry import MetricDefinition
+from spark_eval.spark.columns import literal
+from spark_eval.spec.models import Model
+from spark_eval.spec.spec import Spec
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.counts import ClassCounts, Counts
+from spark_eval.statistics.manifest import ClassRules, Manifest, cost_cells
+from spark_eval.statistics.measures import EXTREMES, ROWS, Measure, Term, Weight, cost_weight
+from spark_eval.statistics.rollup import ConfusionCells, Rollup
+from spark_eval.statistics.statistics import Statistics
+from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE, logits_note, numeric_names_note
+from spark_eval.tasks.classes.fields import ClassFields
+from spark_eval.tasks.task import CustomArguments, InputWarning, Task, TaskInputs
+from spark_eval.tasks.traits import SCORE_CURVES
+
+SIZES = LEAST_SIZE, LARGEST_SIZE = tuple(Term("entries", "{size}", rule) for rule in EXTREMES)
+
+
+class CostMatrix(NamedTuple):
+    """The cost of each pair of an actual and a predicted class. A class is an index into the task's list."""
+
+    fixed: Array  # 0 where the cost is a column
+    columns: list[tuple[int, int, str, str]]  # (actual, predicted, column, the actual class as written)
+
+
+@dataclass(eq=False)
+class ClassRollup(Rollup, ABC):
+    """Adds a model's cells up into confusion counts."""
+
+    classes: list[Class]
+    cost_matrix: CostMatrix
+    _counts: dict[Weight | None, Counts] = field(default_factory=dict, init=False)
+
+    def population(self, weight: Weight | None) -> Counts:
+        """The confusion counts under a weight. They are cached, since most metrics read them."""
+        if weight not in self._counts:
+            self._counts[weight] = self.counts(weight)
+        return self._counts[weight]
+
+    @abstractmethod
+    def counts(self, weight: Weight | None) -> Counts: ...
+
+    @abstractmethod
+    def class_counts(self, weight: Weight | None) -> ClassCounts: ...
+
+    @abstractmethod
+    def confusion(self, weight: Weight | None) -> ConfusionCells: ...
+
+    @abstractmethod
+    def weight_of_pair(self, actual: int, predicted: int, weight: Weight) -> Array:
+        """The weight of one cell of the confusion matrix, by group and bucket."""
+
+    def column_costs(self, weight: Weight | None) -> list[tuple[int, int, Weight]]:
+        return [(a, p, cost_weight(column, text, weight)) for a, p, column, text in self.cost_matrix.columns]
+
+    def cost_in_columns(self, weight: Weight | None) -> Array:
+        """The total of the costs that are given as columns, by group and bucket. NaN if it was not measured."""
+        total = np.zeros(self.shape)
+        for actual, predicted, costs in self.column_costs(weight):
+            was_measured = Measure(ROWS, costs) in self.model.measures
+            total += self.weight_of_pair(actual, predicted, costs) if was_measured else np.nan
+        return total
+
+    def add_by_class(self, values: Array, classes: Array) -> Array:
+        """Sum one value per cell by group, bucket and the cell's entry in `classes`."""
+        shape = (*self.shape, len(self.classes))
+        return np.bincount(self.slots * shape[2] + classes, values, math.prod(shape)).reshape(shape)
+
+
+class Classifier(Task, ABC):
+    error_metric = "error"
+    row_losses = ("error", "log_loss")
+    curves = SCORE_CURVES
+    has_classes = True
+    rollup_class: ClassVar[type[ClassRollup]]
+
+    def default_metrics(self, spec: Spec, models: Sequence[Model]) -> list[str]:
+        names = list(self.usual_metrics)
+        if any(model.score is not None for model in models):
+            names.append("log_loss")
+        if spec.costs is not None:
+            names.append("expected_cost")
+        return names
+
+    def class_rules(self, inputs: TaskInputs) -> ClassRules:
+        return ClassRules(ClassFields(inputs, self.has_positive_class).space)
+
+    @abstractmethod
+    def classes(self, statistics: Statistics) -> list[Class]:
+        """The classes, in the order of the tables. Raises if the task cannot have these classes."""
+
+    @abstractmethod
+    def decided_class(self, statistics: Statistics, fields: Fields) -> str:
+        """SQL for the class that a model decides on."""
+
+    def loss_fields(self, statistics: Statistics, inputs: TaskInputs, fields: Fields) -> Fields:
+        """The fields `is_wrong` and `cost`."""
+        decided, space = self.decided_class(statistics, fields), statistics.manifest.classes.space
+        is_wrong, cases = f"label != {decided}", []
+        for *pair, cost in cost_cells(statistics.manifest.costs):
+            actual, predicted = (literal(space.of(value, "costs")) for value in pair)
+            price = inputs.source.take(cost, "costs").as_double() if isinstance(cost, str) else literal(cost)
+            cases.append(f"WHEN label = {actual} AND {decided} = {predicted} THEN {price}")
+        return {"is_wrong": is_wrong, "cost": f"CASE {' '.join(cases)} WHEN {is_wrong} THEN 1D ELSE 0D END"}
+
+    def class_names(self, statistics: Statistics) -> list[str]:
+        return [statistics.manifest.classes.space.text(value) for value in self.classes(statistics)]
+
+    def rollups(self, statistics: Statistics) -> dict[str, Rollup]:
+        classes = self.classes(statistics)
+        cost_matrix = _cost_matrix(statistics, classes)
+        return {
+            model: self.rollup_class.of(statistics, model, classes=classes, cost_matrix=cost_matrix)
+            for model in statistics.models
+        }
+
+    def input_warnings(
+        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
+    ) -> list[InputWarning]:
+        manifest, space = statistics.manifest, statistics.manifest.classes.space
+        found = [InputWarning(numeric_names_note(manifest.label, space))]
+        if space.is_text:
+            found.append(
+                InputWarning(
+                    look_alike_note("The label or a prediction", "classes", self.class_names(statistics))
+                )
+            )
+        for name, rollup in rollups.items():
+            found += [
+                InputWarning(text, name) for text in self.model_warnings(name, rollup, manifest, metrics)
+            ]
+            if rollup.has(LOGIT_OUTSIDE):
+                outside, rows = (rollup.total(term).sum() for term in (LOGIT_OUTSIDE, ROWS))
+                found.append(InputWarning(logits_note(name, outside, rows), name))
+        return found
+
+    @abstractmethod
+    def model_warnings(
+        self, name: str, rollup: Any, manifest: Manifest, metrics: Sequence[MetricDefinition]
+    ) -> Iterable[str | None]:
+        """The warnings about one model. `rollup` is a `rollup_class` that holds the overall groups."""
+
+    def declared_classes(self, inputs: TaskInputs) -> list[list[Class]]:
+        columns = ClassFields(inputs, self.has_positive_class)
+        return [columns.reader.classes_of(model) or [] for model in columns.models]
+
+
+def classes_in_cells(statistics: Statistics, *keys: str) -> list[Class]:
+    columns = [model.cells[key] for model in statistics.models.values() for key in keys]
+    return sorted({value for column in columns for value in column.unique().to_pylist()})
+
+
+def all_declared(statistics: Statistics) -> set[Class]:
+    return {value for model in statistics.models.values() for value in model.settings.classes}
+
+
+def label_column(statistics: Statistics) -> str:
+    return f"Column {statistics.manifest.label!r} (label)"
+
+
+def require_declared(values: Iterable[Class], declared: set[Class]) -> None:
+    if undeclared := [value for value in values if value not in declared]:
+        raise SparkEvalError(
+            f"The labels or predictions hold {listing(undeclared)}, but classes has only "
+            f"{listing(sorted(declared))}. Add them to classes, or fix those rows."
+        )
+
+
+def _cost_matrix(statistics: Statistics, classes: list[Class]) -> CostMatrix:
+    cost_matrix, declared = CostMatrix(1 - np.eye(len(classes)), []), all_declared(statistics)
+    positions = {value: position for position, value in enumerate(classes)}
+    for actual, row in statistics.manifest.costs.items():
+        for predicted, cost in row.items():
+            pair = [statistics.manifest.classes.space.of(value, "costs") for value in (actual, predicted)]
+            unknown_classes = [value for value in pair if value not in positions and value not in declared]
+            if unknown_classes and not statistics.manifest.is_by_period:  # where a class may come later
+                raise SparkEvalError(
+                    f"costs names the class {unknown_classes[0]!r}, but the classes are {listing(classes)}. "
+                    "Fix its spelling; or if this table just lacks it, list all classes in classes=."
+                )
+            if all(value in positions for value in pair):
+                at = positions[pair[0]], positions[pair[1]]
+                cost_matrix.fixed[at] = 0 if isinstance(cost, str) else cost
+                if isinstance(cost, str):
+                    cost_matrix.columns.append((*at, cost, actual))
+    return cost_matrix
+
+
+def with_boolean_labels(space: ClassSpace, arguments: CustomArguments) -> CustomArguments:
+    """Cast the arguments of a user's function back to booleans, if the labels were booleans."""
+    if not space.is_boolean:
+        return arguments
+    predictions = [f"boolean({sql})" for sql in arguments.predictions]
+    return arguments._replace(label=f"boolean({arguments.label})", predictions=predictions)
+
+
+def scored_classes(statistics: Statistics, model: str) -> list[Class]:
+    """The classes that a model has scores for: those that are declared, or else the indices of its scores."""
+    rollup = Rollup.of(statistics, model)
+    size = rollup.of_cells(LARGEST_SIZE).max(initial=0) if rollup.has(LARGEST_SIZE) else 0
+    return list(rollup.model.settings.classes or range(int(size)))
