@@ -168,7 +168,7 @@ CASES = {
     ),
     "curves": at_limit(sliced, slices=6_170, rows_in_each=600, curves="slices"),
     "a usual range of scores": at_limit(in_ranges, rows_per_range=score_ranges.ROWS_PER_RANGE),
-    "the largest range of scores": at_limit(in_ranges, rows_per_range=score_ranges.MOST_ROWS_PER_RANGE),
+    "the largest range of scores": at_limit(in_ranges, rows_per_range=score_ranges.MAX_ROWS_PER_RANGE),
     "scikit-learn": Case(fitted),
     "SMOTE": Case(synthesized),
 }

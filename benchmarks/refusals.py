@@ -34,10 +34,10 @@ TWICE = {
     "models": Excess(
         {**BINARY, "scores": "s0", "model_column": "model"}, "limit for models", {"model": 2_000}
     ),
-    "classes": Excess(MULTICLASS, "classes; the limit", {"kind": 2 * limits.MOST_CLASSES}),
+    "classes": Excess(MULTICLASS, "classes; the limit", {"kind": 2 * limits.MAX_CLASSES}),
     "datasets": Excess({**BINARY, "dataset_column": "part"}, "values; the limit", {"part": 20_000}),
     "entries in slices": Excess({**BINARY, "slices": [f"c{i}" for i in range(200)]}, "limit"),
-    "slices": Excess(SLICED, "Slicing by", {"store": 2 * limits.MOST_SLICES}),
+    "slices": Excess(SLICED, "Slicing by", {"store": 2 * limits.MAX_SLICES}),
     "cells": Excess({**SLICED, "scores": "s0", "confidence": 0.95}, "cells", {"store": 40_000}),
     "cells x sums": Excess({**SLICED, "metrics": CALIBRATED, "confidence": 0.95}, "cells", {"store": 7_000}),
     "values": Excess(

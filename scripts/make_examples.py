@@ -20,7 +20,7 @@ from statsforecast import StatsForecast
 from statsforecast.models import AutoETS, HistoricAverage, SeasonalNaive
 
 FOLDER = Path(__file__).resolve().parent.parent / "conf" / "data"
-FEWEST_DAYS = 360  # on which a route is flown
+MIN_DAYS = 360  # on which a route is flown
 WEEK, AHEAD, CUTOFFS = 7, 14, 6
 FIRST_TESTED_MONTH, LENGTH = 7, 10
 
@@ -33,7 +33,7 @@ def departed() -> pd.DataFrame:
 def route_tables(flights: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """How many flights leave on each route each day? The backtest is statsforecast's, with `origin` added."""
     by_day = pd.crosstab(flights["ds"], flights["origin"] + "-" + flights["dest"], colnames=["unique_id"])
-    history = by_day.loc[:, (by_day > 0).sum() >= FEWEST_DAYS].unstack().rename("y").reset_index()
+    history = by_day.loc[:, (by_day > 0).sum() >= MIN_DAYS].unstack().rename("y").reset_index()
     models = [
         SeasonalNaive(WEEK, alias="last_week"),
         HistoricAverage(alias="average"),

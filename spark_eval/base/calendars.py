@@ -152,10 +152,10 @@ class Calendar:
     def listed(self, numbers: list[int], most: int = 4) -> str:
         """Format ascending period numbers for a message, with consecutive ones as "first to last"."""
         known = set(numbers)
-        firsts, lasts = ([one for one in numbers if one + step not in known] for step in (-1, 1))
+        firsts, lasts = ([number for number in numbers if number + step not in known] for step in (-1, 1))
         stretches = [
             self.name(first) if first == last else f"{self.name(first)} to {self.name(last)}"
             for first, last in zip(firsts[:most], lasts, strict=False)
         ]
-        further = sum(one > lasts[len(stretches) - 1] for one in numbers)
+        further = sum(number > lasts[len(stretches) - 1] for number in numbers)
         return ", ".join(stretches) + (f" and {further:,} more" if further else "")

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.base.limits import MAX_CLASSES
 from spark_eval.base.values import as_number, as_text
 
 Class = int | str
@@ -39,11 +39,11 @@ class ClassSpace:
 
     def of(self, value: Any, keyword: str) -> Class:
         """The class that a user's value refers to. `keyword` is the argument to blame in the error."""
-        found = self.find(value)
-        if found is None:
+        class_ = self.find(value)
+        if class_ is None:
             known = f"indices of {listing(self.index_names)}" if self.holds_indices else "whole numbers"
             raise SparkEvalError(f"{keyword} names the class {value!r}, but the labels are {known}.")
-        return found
+        return class_
 
     def find(self, value: Any) -> Class | None:
         """Like `of`, but returns None for a value that no label could have."""
@@ -74,8 +74,8 @@ class ClassSpace:
 
     def listed(self, values: Sequence[Any], keyword: str) -> list[Class]:
         """The classes of a user's list, which must have at least two, and no repeats."""
-        if len(values) > MOST_CLASSES:
-            raise SparkEvalError(f"{keyword} has {len(values):,} entries; the limit is {MOST_CLASSES:,}.")
+        if len(values) > MAX_CLASSES:
+            raise SparkEvalError(f"{keyword} has {len(values):,} entries; the limit is {MAX_CLASSES:,}.")
         classes = [self.of(value, keyword) for value in values]
         if len(set(classes)) < max(len(classes), 2):
             raise SparkEvalError(

@@ -37,14 +37,14 @@ _SHORTEST_ANYWHERE = 6
 def secrets_in(path: str | None, options: Mapping[str, str]) -> set[str]:
     """Every credential in a path and its options, in each spelling that a library might echo it in."""
     values = [str(value) for value in options.values()]
-    found = {str(value) for key, value in options.items() if _IS_SECRET.search(key)}
+    secrets = {str(value) for key, value in options.items() if _IS_SECRET.search(key)}
     for text in [path or "", *values]:
-        found |= {match["secret"] for pattern in _IN_URLS for match in pattern.finditer(text)}
+        secrets |= {match["secret"] for pattern in _IN_URLS for match in pattern.finditer(text)}
     for key, value in options.items():
         if key.lower() not in ("query", "dbtable", "path"):
-            found |= {"".join(groups) for groups in _ASSIGNED.findall(str(value))}
+            secrets |= {"".join(groups) for groups in _ASSIGNED.findall(str(value))}
     spellings = (str, unquote, quote, quote_plus, lambda s: quote(s, safe=""), lambda s: repr(s)[1:-1])
-    return {spell(secret) for secret in found if secret.strip() for spell in spellings}
+    return {spell(secret) for secret in secrets if secret.strip() for spell in spellings}
 
 
 def without_credentials(text: str, secrets: Iterable[str] = ()) -> str:

@@ -41,9 +41,9 @@ def require_report_packages() -> None:
 
 def missing_on_workers(error: Exception) -> SparkEvalError | None:
     """A clear error if `error` is a Spark task's failure to import a package, or else None."""
-    found = _MISSING.search(str(error))
-    return found and SparkEvalError(
-        f"Spark's Python workers cannot import {found[1]}: pip install {_distribution(found[1])} on every "
+    match = _MISSING.search(str(error))
+    return match and SparkEvalError(
+        f"Spark's Python workers cannot import {match[1]}: pip install {_distribution(match[1])} on every "
         "node, or point PYSPARK_PYTHON at a Python that has it."
     )
 

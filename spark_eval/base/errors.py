@@ -38,7 +38,7 @@ def warn(message: str) -> None:
 
 def printable(text: str) -> str:
     """Escape control characters, so that a name from the data cannot move the cursor or start a line."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def printable_lines(text: str) -> str:
@@ -47,12 +47,15 @@ def printable_lines(text: str) -> str:
 
 def _safe_to_print(message: str) -> str:
     """Shorten and escape a message, since it may quote values of any length from the data."""
-    message = _LONG_QUOTE.sub(lambda found: shortened(found[0], _LONGEST_VALUE), message)
+    message = _LONG_QUOTE.sub(lambda match: shortened(match[0], _LONGEST_VALUE), message)
     return printable_lines(shortened(message, _LONGEST_MESSAGE))
 
 
 def shortened(text: str, most: int) -> str:
-    """At most `most` characters. The middle is cut, since names that start alike tend to differ at the end."""
+    """At most `most` characters.
+
+    The middle is cut, since names that start alike tend to differ at the end.
+    """
     half = most // 2 - 2
     return text if len(text) <= most else f"{text[:half]}...{text[-half:]}"
 

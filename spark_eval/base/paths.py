@@ -88,7 +88,9 @@ def cannot_write(what: str, path: Path, error: OSError) -> SparkEvalError:
 def require_writable(folder: Path, what: str) -> None:
     """Try a small write in the folder, or in its nearest existing parent. It leaves no file behind."""
     try:
-        nearest = next(found for found in (folder.absolute(), *folder.absolute().parents) if found.exists())
+        nearest = next(
+            candidate for candidate in (folder.absolute(), *folder.absolute().parents) if candidate.exists()
+        )
         with tempfile.TemporaryFile(dir=nearest, prefix=".", buffering=0) as probe:
             probe.write(b"probe")
     except OSError as error:

@@ -55,7 +55,10 @@ class Session:
         self._spark: SparkSession | None = None
         self._must_stop = False
         self.after_failure: list[Callable[[], None]] = []
-        """Checks that cost a pass over the rows. They run after Spark fails, to look for the user's mistake."""
+        """Checks that cost a pass over the rows.
+
+        They run after Spark fails, to look for the user's mistake.
+        """
 
     @property
     def spark(self) -> SparkSession:
@@ -142,7 +145,9 @@ def _settings_folder() -> Path:
 
 
 def _has_own_settings() -> bool:
-    """Whether the user has configured Spark, perhaps for a cluster, where our local defaults would do harm."""
+    """Whether the user has configured Spark, perhaps for a cluster, where our local defaults would
+    do harm.
+    """
     defaults = _settings_folder() / "spark-defaults.conf"
     return defaults.exists() or any(name in os.environ for name in ("PYSPARK_SUBMIT_ARGS", "MASTER"))
 

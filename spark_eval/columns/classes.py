@@ -89,7 +89,7 @@ def read_class(
     return f"IF({numbers.size} = 1, {alone}, {class_sql(hot, space, order or one_hot_order)})"
 
 
-MOST_SPELLINGS = 100_000
+MAX_SPELLINGS = 100_000
 
 
 def class_name_sql(df: DataFrame, field: T.StructField) -> str:
@@ -98,8 +98,8 @@ def class_name_sql(df: DataFrame, field: T.StructField) -> str:
     collation = collation_of(field.dataType)
     if collation is None:
         return text
-    found = df.selectExpr(text).dropna().distinct().limit(MOST_SPELLINGS).collect()
-    return replaced(text, respelled_by_collation(df.sparkSession, sorted(row[0] for row in found), collation))
+    texts = df.selectExpr(text).dropna().distinct().limit(MAX_SPELLINGS).collect()
+    return replaced(text, respelled_by_collation(df.sparkSession, sorted(row[0] for row in texts), collation))
 
 
 def shown_classes(field: T.StructField, texts: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 
 from spark_eval.base.classes import CLASS_FIELDS, SCORE_FIELDS, ClassSpace, as_whole_number
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.base.limits import MAX_CLASSES
 from spark_eval.base.values import as_text
 from spark_eval.columns.assumptions import Assumption, ScanFacts
 from spark_eval.columns.lists import NumberList
@@ -64,10 +64,10 @@ class KeyedScores:
 
     def keys_of_first_rows(self) -> list[Any]:
         """The keys that most of the first rows have, in their order. The scan then tests them on all rows."""
-        rows = self.source.select().selectExpr(f"slice({self.keys}, 1, {MOST_CLASSES + 1})")
+        rows = self.source.select().selectExpr(f"slice({self.keys}, 1, {MAX_CLASSES + 1})")
         listed = (key for (keys,) in rows.limit(_FIRST_ROWS).collect() for key in keys or ())
-        found = _common_keys(Counter(key for key in listed if key is not None))
-        return found if 2 <= len(found) <= MOST_CLASSES else list(self._count_of_each_key())
+        common = _common_keys(Counter(key for key in listed if key is not None))
+        return common if 2 <= len(common) <= MAX_CLASSES else list(self._count_of_each_key())
 
     def vector(self, keys: Sequence[Any], usual_order: Sequence[Any], space: ClassSpace | None) -> Vector:
         """The scores in the order of `keys`. A row that lists them in `usual_order` needs no sort.
@@ -116,23 +116,23 @@ class KeyedScores:
             if not evidence.largest(differs):
                 return None
             counts = self._count_of_each_key()
-            found = list(counts) if space is None else _without_rare_keys(counts, space, evidence)
-            return None if set(found) == set(keys) else found
+            actual_keys = list(counts) if space is None else _without_rare_keys(counts, space, evidence)
+            return None if set(actual_keys) == set(keys) else actual_keys
 
         return Assumption(self._topic, true_keys, largest=[differs])
 
     def _count_of_each_key(self) -> dict[Any, int]:
         keys = self.source.select().selectExpr(f"explode({self.keys}) AS entry").dropna()
-        counts = keys.groupBy("entry").count().limit(MOST_CLASSES + 1).collect()
-        found = dict(sorted((key, count) for key, count in counts))
-        if len(found) > MOST_CLASSES:
+        counts = keys.groupBy("entry").count().limit(MAX_CLASSES + 1).collect()
+        count_by_key = dict(sorted((key, count) for key, count in counts))
+        if len(count_by_key) > MAX_CLASSES:
             raise SparkEvalError(
-                f"{self.given} has scores for more than {MOST_CLASSES:,} classes, which is the limit. "
+                f"{self.given} has scores for more than {MAX_CLASSES:,} classes, which is the limit. "
                 "Check that it is the right column."
             )
-        if not found:
+        if not count_by_key:
             raise SparkEvalError(f"{self.given} holds no score in any row. Check the table and any filter.")
-        return found
+        return count_by_key
 
 
 def _common_keys(counts: Mapping[Any, int]) -> list[Any]:
@@ -146,8 +146,8 @@ def _without_rare_keys(counts: Mapping[Any, int], space: ClassSpace, evidence: S
     invalid.
     """
     labels, usual = set(evidence.values_of("label")), set(_common_keys(counts))
-    found = [key for key in counts if key in usual or space.find(key) in labels]
-    return found if len(found) > 1 else list(counts)
+    kept = [key for key in counts if key in usual or space.find(key) in labels]
+    return kept if len(kept) > 1 else list(counts)
 
 
 def _array(keys: Sequence[Any]) -> str:
@@ -183,5 +183,5 @@ def key_and_value(
 
 
 def _single_match(fields: list[T.StructField], names: Sequence[str]) -> T.StructField | None:
-    found = fields if len(fields) == 1 else [field for field in fields if field.name.lower() in names]
-    return found[0] if len(found) == 1 else None
+    matches = fields if len(fields) == 1 else [field for field in fields if field.name.lower() in names]
+    return matches[0] if len(matches) == 1 else None

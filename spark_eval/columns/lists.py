@@ -58,9 +58,11 @@ class NumberList:
     @property
     def hot_position(self) -> str:
         """SQL for the position of the 1 in a one-hot row; null in any other row."""
-        found = f"int(array_position({self.values}, 1D)) - 1"
-        is_one_hot = f"{found} >= 0 AND size(array_remove({self.values}, 0D)) = 1"
-        position = found if self.indices is None else f"coalesce(get({self.indices}, {found}), {found})"
+        hot_index = f"int(array_position({self.values}, 1D)) - 1"
+        is_one_hot = f"{hot_index} >= 0 AND size(array_remove({self.values}, 0D)) = 1"
+        position = (
+            hot_index if self.indices is None else f"coalesce(get({self.indices}, {hot_index}), {hot_index})"
+        )
         return f"IF({is_one_hot}, {position}, NULL)"
 
     def entry(self, position: int | str) -> str:
@@ -173,8 +175,10 @@ def may_repeat(source: SourceColumns, array: str, kind: T.DataType, longest: int
     """
     if not isinstance(kind, T.IntegralType) or longest < 2:
         return "true"
-    entries = [source.derive(f"coalesce(get({array}, {at}), {_UNUSUAL_ID + at})") for at in range(longest)]
-    pairs = (f"{later} = {earlier}" for at, later in enumerate(entries) for earlier in entries[:at])
+    entries = [
+        source.derive(f"coalesce(get({array}, {index}), {_UNUSUAL_ID + index})") for index in range(longest)
+    ]
+    pairs = (f"{later} = {earlier}" for index, later in enumerate(entries) for earlier in entries[:index])
     return f"(size({array}) > {longest} OR {source.derive(' OR '.join(pairs))})"
 
 
@@ -184,6 +188,6 @@ def distinct_entries(source: SourceColumns, array: str, kind: T.DataType, longes
 
 def count_shared(first: str, second: str, longest: int) -> str:
     """SQL for the size of the intersection of two lists with no repeats."""
-    found = (f"IF(array_contains({second}, get({first}, {at})), 1, 0)" for at in range(longest))
+    is_shared = (f"IF(array_contains({second}, get({first}, {index})), 1, 0)" for index in range(longest))
     whole = f"array_size(array_intersect({first}, {second}))"
-    return f"IF(size({first}) <= {longest}, {' + '.join(found)}, {whole})" if longest else whole
+    return f"IF(size({first}) <= {longest}, {' + '.join(is_shared)}, {whole})" if longest else whole

@@ -165,12 +165,16 @@ class SourceColumns:
 
     def take(self, name: object, role: str) -> InputColumn:
         """Register a column of the user's table as an input."""
-        found = find_field(self.schema, name, role)
-        if found.name not in self._taken:
-            values = F.unwrap_udt(column(found.name)) if is_vector(found.dataType) else column(found.name)
-            self._taken[found.name] = (f"input_{len(self._taken)}", values)
-            self._require_constant(found.name, role)
-        return InputColumn(found, role, self._taken[found.name][0])
+        input_field = find_field(self.schema, name, role)
+        if input_field.name not in self._taken:
+            values = (
+                F.unwrap_udt(column(input_field.name))
+                if is_vector(input_field.dataType)
+                else column(input_field.name)
+            )
+            self._taken[input_field.name] = (f"input_{len(self._taken)}", values)
+            self._require_constant(input_field.name, role)
+        return InputColumn(input_field, role, self._taken[input_field.name][0])
 
     def take_expression(self, expression: Column, role: str, is_of_unit: bool = True) -> InputColumn:
         """Register a user's Column as an input.
@@ -178,16 +182,16 @@ class SourceColumns:
         With `is_of_unit`, the columns that it reads must be constant within each unit, such as a query.
         """
         try:
-            (found,) = self.df.select(expression).schema.fields
+            (result_field,) = self.df.select(expression).schema.fields
         except AnalysisException as error:
             raise SparkEvalError(
                 f"The Column given as {role} does not fit the table: {root_cause(error)}"
             ) from None
         sql = f"input_{len(self._taken)}"
-        self._taken[f"{sql} {found.name}"] = (sql, expression)
+        self._taken[f"{sql} {result_field.name}"] = (sql, expression)
         for name in mentioned(repr(expression).removeprefix("Column<'"), self.varying) if is_of_unit else ():
             self._require_constant(name, role)
-        return InputColumn(found, role, sql)
+        return InputColumn(result_field, role, sql)
 
     def _require_constant(self, name: str, role: str) -> None:
         if name in self.varying:
@@ -199,14 +203,20 @@ class SourceColumns:
     @property
     def untaken(self) -> list[T.StructField]:
         """The user's columns that have no role so far, without those that vary within a unit."""
-        free = [one for one in self.schema if one.name not in self._taken and not one.name.startswith(ADDED)]
-        unsure = [one.name for one in free if one.name in self.varying]
+        free = [
+            field
+            for field in self.schema
+            if field.name not in self._taken and not field.name.startswith(ADDED)
+        ]
+        unsure = [free_field.name for free_field in free if free_field.name in self.varying]
         flags = self.df.selectExpr(*(f"bool_or({self.varying[name]})" for name in unsure)) if unsure else None
         differs = {} if flags is None else dict(zip(unsure, flags.collect()[0], strict=True))
-        return [one for one in free if not differs.get(one.name)]
+        return [free_field for free_field in free if not differs.get(free_field.name)]
 
     def derive(self, sql: str, name: str | None = None) -> str:
-        """Add a column for an expression on the inputs and on earlier derived columns, and return its name."""
+        """Add a column for an expression on the inputs and on earlier derived columns, and return
+        its name.
+        """
         if name is None and sql in self._derived:
             return sql
         if name is None:
@@ -260,8 +270,8 @@ class SourceColumns:
 def field_of_row_model(fields: Sequence[Fields], name: str) -> str:
     """For long input: SQL for a field of whichever model the row belongs to."""
     models_by_sql: dict[str, list[str]] = {}
-    for model, own in enumerate(fields):
-        models_by_sql.setdefault(own.get(name, "NULL"), []).append(str(model))
+    for model, model_fields in enumerate(fields):
+        models_by_sql.setdefault(model_fields.get(name, "NULL"), []).append(str(model))
     if len(models_by_sql) == 1:
         return next(iter(models_by_sql))
     cases = [f"WHEN model IN ({', '.join(models)}) THEN {sql}" for sql, models in models_by_sql.items()]

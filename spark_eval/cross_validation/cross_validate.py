@@ -128,7 +128,11 @@ def cross_validate(
         rebalancer = _rebalancer(chosen_task, label, rebalance, ratio, key, features, seed)
     if not name_list(group, "group") and folds_are_drawn(folds):
         group = spec.clusters or None
-    copies = {name: pickled(name, one, seed) for name, one in named.items() if not is_spark_estimator(one)}
+    copies = {
+        name: pickled(name, estimator, seed)
+        for name, estimator in named.items()
+        if not is_spark_estimator(estimator)
+    }
 
     target = read_target(df, chosen_task, label, spec.positive)
     scoring = Scoring(spec, list(named), target)
@@ -189,8 +193,8 @@ def _models(
     key: Names,
 ) -> list[FoldModel]:
     models: list[FoldModel] = [
-        SparkModel.of(name, one, df.schema, target, features)
-        for name, one in named.items()
+        SparkModel.of(name, estimator, df.schema, target, features)
+        for name, estimator in named.items()
         if name not in copies
     ]
     if copies:

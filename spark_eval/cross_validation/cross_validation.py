@@ -124,8 +124,8 @@ class CrossValidation(ViewedResult, AttachedResult, OffersCandidates):
         if self.headline == POOLED:
             return []
         lead = (
-            f"Each model was fitted {len(self.evaluation.settings.datasets):,} times, and tested on the fold that "
-            "was held out. A lead that is small beside the spread may not last."
+            f"Each model was fitted {len(self.evaluation.settings.datasets):,} times, and tested on the "
+            f"fold that was held out. A lead that is small beside the spread may not last."
         )
         caption = "On the right: the mean, and the standard deviation over folds."
         return [
@@ -234,9 +234,11 @@ def _folds_chart(result: CrossValidation, view: EvaluationView) -> Figure:
     ]
     figure, (axes,) = canvas.row_panels([leaderboard.label(model) for model in models], [notes], keys)
     for row, model in enumerate(models):
-        found = shown.loc[model].to_numpy()
+        fold_values = shown.loc[model].to_numpy()
         axes.plot([values.loc[model].min(), values.loc[model].max()], [row, row], color=FAINT, linewidth=1)
-        axes.plot(found, np.full(len(found), row), **styles[model].of_points(markersize=6, alpha=0.8))
+        axes.plot(
+            fold_values, np.full(len(fold_values), row), **styles[model].of_points(markersize=6, alpha=0.8)
+        )
     axes.plot(summary["mean"].to_numpy(), np.arange(len(models)), **mean)
     canvas.label_axes(axes, f"{view.metric_name} by fold", BETTER[view.direction])
     return figure

@@ -1,4 +1,6 @@
-"""What Spark ML and scikit-learn estimators share: the encoded label, the output columns and parallel fits."""
+"""What Spark ML and scikit-learn estimators share: the encoded label, the output columns and
+parallel fits.
+"""
 
 from __future__ import annotations
 
@@ -52,7 +54,7 @@ def run_all(spark: SparkSession, work: Mapping[str, Callable[[], Answer]], paral
     return [future.result() for future in futures]
 
 
-MOST_FITTED_CLASSES = 1_000
+MAX_FITTED_CLASSES = 1_000
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def read_target(df: DataFrame, task: Task, label: str, positive: object) -> Targ
     name = class_name_sql(df, field) if is_text(kind) else name
     present = f"abs(CAST({name} AS DOUBLE)) < {literal(math.inf)}" if is_number(kind) else "TRUE"
     values = df.selectExpr(f"IF({present}, {name if task.has_classes else 0}, NULL) AS value")
-    counts: dict[Any, int] = dict(values.groupBy("value").count().limit(MOST_FITTED_CLASSES + 1).collect())
+    counts: dict[Any, int] = dict(values.groupBy("value").count().limit(MAX_FITTED_CLASSES + 1).collect())
     if not counts:
         raise empty_table()
     if None in counts:
@@ -112,11 +114,9 @@ def read_target(df: DataFrame, task: Task, label: str, positive: object) -> Targ
     rows = sum(counts.values())
     if not task.has_classes:
         return Target(task, field, rows, [], None, name)
-    if len(counts) > MOST_FITTED_CLASSES or (
-        is_number(kind) and any(value != int(value) for value in counts)
-    ):
+    if len(counts) > MAX_FITTED_CLASSES or (is_number(kind) and any(value != int(value) for value in counts)):
         raise SparkEvalError(
-            f"Column {field.name!r} (label) has fractions or more than {MOST_FITTED_CLASSES:,} values, so it "
+            f"Column {field.name!r} (label) has fractions or more than {MAX_FITTED_CLASSES:,} values, so it "
             "does not hold classes. Did you mean task='regression'?"
         )
     classes = sorted(int(value) if isinstance(value, Decimal) else value for value in counts)

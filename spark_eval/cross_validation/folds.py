@@ -17,14 +17,14 @@ from spark_eval.spark.hashing import value_hash
 from spark_eval.spark.metadata import OVERSAMPLED, marked_columns
 from spark_eval.splits.leak_guards import require_stable_columns, synthetic_columns
 from spark_eval.splits.lookup import LOOKED_UP, with_lookup, with_sql
-from spark_eval.splits.random_splits import MOST_LEFT_OUT, kfold, leave_one_out
+from spark_eval.splits.random_splits import MAX_LEFT_OUT, kfold, leave_one_out
 from spark_eval.splits.strata import Bins, scalar_field
 
 Pairs = Sequence[tuple[DataFrame, DataFrame]]
 FOLD = "__se_fold"
 LEAVE_ONE_OUT = "loo"
 # Each of these folds is a branch of one query plan, which Spark cannot plan in their thousands.
-MOST_SEPARATE_FOLDS = 200
+MAX_SEPARATE_FOLDS = 200
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class Folds:
 
 
 def union(tables: Iterable[DataFrame]) -> DataFrame:
-    return reduce(lambda one, other: one.union(other), tables)
+    return reduce(lambda first, other: first.union(other), tables)
 
 
 def require_few_folds(count: int, needer: str) -> None:
-    if count > MOST_SEPARATE_FOLDS:
+    if count > MAX_SEPARATE_FOLDS:
         raise SparkEvalError(
-            f"{needer} is limited to {MOST_SEPARATE_FOLDS} folds, but there are {count:,}. Use fewer folds."
+            f"{needer} is limited to {MAX_SEPARATE_FOLDS} folds, but there are {count:,}. Use fewer folds."
         )
 
 
@@ -123,22 +123,22 @@ def make_folds(
 def _from_column(df: DataFrame, name: str, leaves_one_out: bool = False) -> Folds:
     field = scalar_field(df.schema, name, "folds")
     hashed = value_hash([(quoted(field.name), field.dataType)], 0)
-    found = (
+    folds = (
         df.groupBy(column(field.name).alias("value"), F.expr(f"{hashed} AS hash"))
         .count()
         .orderBy("value")
-        .limit(MOST_LEFT_OUT + 1)
+        .limit(MAX_LEFT_OUT + 1)
         .selectExpr("CAST(value AS STRING)", "hash", "count")
         .collect()
     )
-    names, hashes, sizes = (list(values) for values in zip(*found, strict=True))
+    names, hashes, sizes = (list(values) for values in zip(*folds, strict=True))
     if names[0] is None:
         raise SparkEvalError(
             f"Column {field.name!r} (folds) is null in {counted(sizes[0], 'row')}. Give each row a fold."
         )
-    if not 2 <= len(names) <= MOST_LEFT_OUT:
+    if not 2 <= len(names) <= MAX_LEFT_OUT:
         raise SparkEvalError(
-            f"Column {field.name!r} (folds) must name from 2 to {MOST_LEFT_OUT:,} folds, but has "
+            f"Column {field.name!r} (folds) must name from 2 to {MAX_LEFT_OUT:,} folds, but has "
             f"{'one' if len(names) == 1 else 'more'}. Make folds with kfold."
         )
     index = quoted(field.name)

@@ -17,7 +17,7 @@ from spark_eval.cross_validation.spark_ml import SparkModel
 FoldModel = SparkModel | ScikitModel
 Rebalancer = Callable[[DataFrame, str], DataFrame]
 # Leave-one-out has too many folds to give each a Spark job, so a task fits several in turn.
-_MOST_TASKS_PER_MODEL = 20
+_MAX_TASKS_PER_MODEL = 20
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ def _fit(
     train: Callable[[int], DataFrame] = folds.train
     if rebalancer is not None:
         balancing = {
-            f"Rebalanced fold {n}": partial(rebalancer, folds.train(at), n) for at, n in enumerate(names)
+            f"Rebalanced fold {n}": partial(rebalancer, folds.train(index), n)
+            for index, n in enumerate(names)
         }
         train = run_all(spark, balancing, parallelism).__getitem__
 
@@ -65,15 +66,19 @@ def _fit(
     owners = []
     for model in models:
         if isinstance(model, SparkModel):
-            pieces = {f"fold {name}": partial(model.fit, train(at), name) for at, name in enumerate(names)}
+            pieces = {
+                f"fold {name}": partial(model.fit, train(index), name) for index, name in enumerate(names)
+            }
         elif rebalancer is not None or folds.pairs is not None:
             pieces = {
-                f"fold {name}": partial(model.fit, model.inputs.rows(folds.test(at), train(at)), [at], names)
-                for at, name in enumerate(names)
+                f"fold {name}": partial(
+                    model.fit, model.inputs.rows(folds.test(index), train(index)), [index], names
+                )
+                for index, name in enumerate(names)
             }
         else:
-            rows, step = model.inputs.rows(folds.tested), -(-len(names) // _MOST_TASKS_PER_MODEL)
-            batches = [range(len(names))[at : at + step] for at in range(0, len(names), step)]
+            rows, step = model.inputs.rows(folds.tested), -(-len(names) // _MAX_TASKS_PER_MODEL)
+            batches = [range(len(names))[index : index + step] for index in range(0, len(names), step)]
             pieces = {_named(batch, names): partial(model.fit, rows, batch, names) for batch in batches}
         work |= {f"Fitted {model.name!r} on {where}": piece for where, piece in pieces.items()}
         owners += [model.name] * len(pieces)

@@ -29,13 +29,13 @@ from spark_eval.splits.features import feature_fields, is_packed, unpacked
 from spark_eval.splits.lookup import local_table, with_sql
 from spark_eval.workers.scikit_fit import NOT_TESTED, SCHEMA, FitTask
 
-MOST_ROWS = 1_000_000
-MOST_VALUES = 50_000_000  # rows times features, held by a task
-MOST_SCORES = 10_000_000  # rows times classes, held by the driver
+MAX_ROWS = 1_000_000
+MAX_VALUES = 50_000_000  # rows times features, held by a task
+MAX_SCORES = 10_000_000  # rows times classes, held by the driver
 # Rebalancing may grow a fold past the limit on the table, but not without end.
 _GROWTH = 4
 _ROWS_PER_CHUNK = 5_000
-_MOST_BROADCAST = 500_000
+_MAX_BROADCAST = 500_000
 _ID, _OUTPUTS = "__se_id", "__se_outputs"
 
 
@@ -59,7 +59,7 @@ class Inputs:
                 raise wrong_type(
                     field, "features", "a single value, or else the only feature", "Unpack it first."
                 )
-        most_rows = min(MOST_ROWS, MOST_VALUES // width, MOST_SCORES // max(len(target.classes), 1))
+        most_rows = min(MAX_ROWS, MAX_VALUES // width, MAX_SCORES // max(len(target.classes), 1))
         if target.rows > most_rows:
             raise SparkEvalError(
                 f"A scikit-learn estimator is fitted within one task, so it is limited to {most_rows:,} rows "
@@ -87,8 +87,8 @@ class Inputs:
             F.expr(f"{self.id_sql} AS id"),
             F.expr(f"{FOLD} AS fold"),
             F.expr(f"{self.target.encoded} AS y"),
-            *(column(field.name).alias(f"key{at}") for at, field in enumerate(self.key)),
-            *(feature.alias(f"x{at}") for at, feature in enumerate(features)),
+            *(column(field.name).alias(f"key{index}") for index, field in enumerate(self.key)),
+            *(feature.alias(f"x{index}") for index, feature in enumerate(features)),
         ]
         rows = tested.select(*columns)
         return (
@@ -185,4 +185,4 @@ def _as_table(like: DataFrame, ids: np.ndarray, outputs: np.ndarray) -> DataFram
     lists = {_ID: pa.ListArray.from_arrays(chunks, ids), _OUTPUTS: pa.ListArray.from_arrays(chunks, rows)}
     table = local_table(like, lists).selectExpr(f"inline(arrays_zip({_ID}, {_OUTPUTS}))")
     # Spark takes the few chunks for a tiny table, and would broadcast it at any size.
-    return table.hint("broadcast" if outputs.size <= _MOST_BROADCAST else "shuffle_hash")
+    return table.hint("broadcast" if outputs.size <= _MAX_BROADCAST else "shuffle_hash")

@@ -46,11 +46,13 @@ class SparkModel:
         cls, name: str, estimator: Any, schema: T.StructType, target: Target, features: Names
     ) -> SparkModel:
         stages = _stages(estimator)
-        last = max((at for at, stage in enumerate(stages) if _param(stage, "predictionCol")), default=None)
+        last = max(
+            (index for index, stage in enumerate(stages) if _param(stage, "predictionCol")), default=None
+        )
         if last is None:
             raise SparkEvalError(f"Model {name!r} predicts nothing. End it with a classifier or a regressor.")
         predictor, earlier = stages[last], stages[:last]
-        outputs = {param: found for param in _OUTPUTS if (found := _param(predictor, param))}
+        outputs = {param: output_name for param in _OUTPUTS if (output_name := _param(predictor, param))}
 
         label = _param(predictor, "labelCol")
         supplies_label = label is not None and (
@@ -79,7 +81,7 @@ class SparkModel:
 
     def predict(self, fitted: Any, test: DataFrame) -> DataFrame:
         """`test` with this model's output, and none of the columns that its stages add or overwrite."""
-        kept = {f"__se_kept{at}": name for at, name in enumerate(test.columns)}
+        kept = {f"__se_kept{index}": name for index, name in enumerate(test.columns)}
         scored = fitted.transform(self._prepared(with_sql(test, {k: quoted(n) for k, n in kept.items()})))
         schema = scored.schema
         if not all(has_column(schema, alias) for alias in kept):

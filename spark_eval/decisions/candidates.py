@@ -1,4 +1,6 @@
-"""The models to choose among, with their metrics, from an evaluation, a cross-validation or a user's table."""
+"""The models to choose among, with their metrics, from an evaluation, a cross-validation or a
+user's table.
+"""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from spark_eval.decisions.candidates import find_source
 from spark_eval.evaluation.metric_values import MetricSource, MetricValues
 from spark_eval.evaluation.slices import OVERALL, place_name, slice_name
 from spark_eval.intervals.bounds import widened
-from spark_eval.intervals.jackknife import FEWEST_DISAGREEMENTS
+from spark_eval.intervals.jackknife import MIN_DISAGREEMENTS
 from spark_eval.intervals.spreads import Intervals, difference_bounds, spread
 from spark_eval.metrics.constraints import Constraint, Scope
 from spark_eval.spark.table_schema import TableSchema
@@ -354,7 +354,7 @@ def _bounds_with_few_disagreements(
     and any other metric by about twice one row's standard deviation, which the baseline's interval reveals.
     """
     effect_of_a_row = np.maximum((baseline.upper - baseline.lower) / 2 * np.sqrt(support), is_share)
-    reach = FEWEST_DISAGREEMENTS * ratio(effect_of_a_row, support)
+    reach = MIN_DISAGREEMENTS * ratio(effect_of_a_row, support)
     return np.array([difference - reach, difference + reach])
 
 
@@ -410,8 +410,8 @@ def _gap_note(groups: MetricValues, model: int, members: list[int], value: Array
     """Which groups have the extreme values, or why there is no gap."""
     values, names = groups.values[model, members], groups.slices[members]
     if np.isnan(values).any():
-        at = int(np.argmax(np.isnan(values)))
-        return f"{names[at]} has no value: {groups.notes[model, members[at]]}"
+        first_missing = int(np.argmax(np.isnan(values)))
+        return f"{names[first_missing]} has no value: {groups.notes[model, members[first_missing]]}"
     if np.isnan(value):
         return "a value is negative, or all are zero"
     least, largest = format_distinct(values.min(), values.max())

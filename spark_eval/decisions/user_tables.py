@@ -62,10 +62,10 @@ class UserTable:
         return self.read(scope.overall)
 
     def differences(self, scope: Scope, other: str, corrected: bool = False) -> Differences:
-        found = self.read(scope)
+        metric_values = self.read(scope)
         with np.errstate(invalid="ignore"):
-            difference = found.values - found.values[self.models.index(other)]
-        return Differences(difference, difference, np.nan * difference, found.notes)
+            difference = metric_values.values - metric_values.values[self.models.index(other)]
+        return Differences(difference, difference, np.nan * difference, metric_values.notes)
 
     def _columns_of(self, scope: Scope) -> dict[str | None, str]:
         if scope.class_ is None and not scope.for_each_class and scope.metric in self.columns:
@@ -153,8 +153,8 @@ def rows_of(
         if wanted not in (None, default):
             raise SparkEvalError(f"The table has no {column} column. Leave {column}= out.")
         return table, default
-    found = one_of(column, wanted, list(dict.fromkeys(names)))
-    return table.loc[[name == found for name in names]], found
+    chosen = one_of(column, wanted, list(dict.fromkeys(names)))
+    return table.loc[[name == chosen for name in names]], chosen
 
 
 def user_table(table: Any, dataset: Any) -> tuple[UserTable, str]:

@@ -88,8 +88,8 @@ def without_window_values(term: Term, fields: Fields, weight: str | None) -> tup
     counted = "1D" if weight is None else f"IF({weight} > 0, {weight}, NULL)"
     values = {POOL_ROWS: f"count({counted}) OVER {_WINDOW}", POOL_WEIGHT: f"sum({counted}) OVER {_WINDOW}"}
     if term.pooled is not None:
-        own = Term(term.name, term.pooled).of_model(fields)
-        values[POOL_MEAN] = f"sum({counted} * {own}) OVER {_WINDOW} / {values[POOL_WEIGHT]}"
+        pooled_sql = Term(term.name, term.pooled).of_model(fields)
+        values[POOL_MEAN] = f"sum({counted} * {pooled_sql}) OVER {_WINDOW} / {values[POOL_WEIGHT]}"
     sql, columns = term.sql, {}
     for word, value in values.items():
         if word in sql:

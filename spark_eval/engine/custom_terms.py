@@ -28,14 +28,14 @@ def with_custom_terms(plan: Plan) -> Rows:
     if not custom:
         return rows
     arguments = plan.task.custom_arguments(plan.inputs, rows.fields, rows.valid)
-    fields, df = [dict(own) for own in rows.fields], rows.df
+    fields, df = [dict(model_fields) for model_fields in rows.fields], rows.df
     for definition in custom:
         (name,) = field_names(definition.terms[0])
         added, further = [], extra_columns(plan.inputs.source, definition)
-        for model, (own, predicted) in enumerate(zip(fields, arguments.predictions, strict=True)):
-            second = own["score"] if definition.reads == "scores" else predicted
+        for model, (model_fields, predicted) in enumerate(zip(fields, arguments.predictions, strict=True)):
+            second = model_fields["score"] if definition.reads == "scores" else predicted
             added.append(_call_per_row(definition, arguments.label, second, further).alias(f"{name}_{model}"))
-            own[name] = f"double({name}_{model})"
+            model_fields[name] = f"double({name}_{model})"
         df = _with_numbers(df, added, definition.name)
     manifest = replace(rows.manifest, negative_class_of_per_row=arguments.negative_class)
     return replace(rows, df=df, fields=fields, manifest=manifest)
@@ -46,9 +46,11 @@ def explaining_user_sql_errors(spec: Spec) -> Iterator[None]:
     """Turn Spark's failure on a row, such as a division by zero, into an error that names the user's SQL."""
     weights = [*spec.weight.values()] if isinstance(spec.weight, Mapping) else [spec.weight]
     weights += [metric.weight for metric in spec.custom_metrics]
-    suspects = [f"per_row of metric {one.name!r}" for one in spec.custom_metrics if one.per_row is not None]
+    suspects = [
+        f"per_row of metric {metric.name!r}" for metric in spec.custom_metrics if metric.per_row is not None
+    ]
     suspects += ["the Column given as weight"] if any(map(is_column, weights)) else []
-    suspects += [f"the sql of slice {one.title!r}" for one in spec.derived_slices if one.sql is not None]
+    suspects += [f"the sql of slice {part.title!r}" for part in spec.derived_slices if part.sql is not None]
     try:
         yield
     except SPARK_ERRORS as error:

@@ -20,7 +20,7 @@ from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.text_columns import collated, collation_of, collation_of_key
 from spark_eval.tasks.traits import Units
 
-MOST_SUSPECTS = 1_000
+MAX_SUSPECTS = 1_000
 
 
 def check_keys(units: Units) -> tuple[tuple[str, ...], ...]:
@@ -63,7 +63,7 @@ def _datasets_sharing_keys(
     first = pairs.orderBy(
         F.expr(f"lower(one) IN ({stages}) OR lower(other) IN ({stages})").desc(), "one", "other"
     )
-    return tuple(map(tuple, first.limit(MOST_SUSPECTS).collect()))
+    return tuple(map(tuple, first.limit(MAX_SUSPECTS).collect()))
 
 
 class _KeyedRows(NamedTuple):
@@ -83,7 +83,9 @@ class _KeyedRows(NamedTuple):
             for name, collation in zip_longest([*keys, *scope], collations)
         ]
         whole = [
-            at for at, name in enumerate(keys) if isinstance(source.take(name, "key").type, T.IntegralType)
+            index
+            for index, name in enumerate(keys)
+            if isinstance(source.take(name, "key").type, T.IntegralType)
         ]
         is_null = " OR ".join(f"{part} IS NULL" for part in parts[: len(keys)])
         # Spark's versions disagree on whether a hash heeds a collation.
@@ -97,7 +99,7 @@ class _KeyedRows(NamedTuple):
             return self.df
         hashed = f"IF({self.is_null}, NULL, {_hash_sql(self.parts)})"
         suspects = _repeated_hashes(self.df, hashed)
-        if len(suspects) > MOST_SUSPECTS or None in suspects:
+        if len(suspects) > MAX_SUSPECTS or None in suspects:
             return self.df
         return self.df.where(f"{hashed} IN ({', '.join(map(literal, suspects))})") if suspects else None
 
@@ -110,7 +112,10 @@ def _require_unique(
     table: str,
     advice: str,
 ) -> None:
-    """Raise if a key is null, or repeats within the `scope` columns. `collations` say which keys are equal."""
+    """Raise if a key is null, or repeats within the `scope` columns.
+
+    `collations` say which keys are equal.
+    """
     keyed = _KeyedRows.of(df, keys, collations, scope)
     rows, parts, is_null = keyed.suspects(), keyed.parts, keyed.is_null
     if rows is None:
@@ -148,4 +153,4 @@ def _repeated_hashes(df: DataFrame, hashed: str) -> list[Any]:
     # Shuffled first, since counting before the shuffle would merge nothing.
     counts = df.selectExpr(f"{hashed} AS hash").repartition("hash").groupBy("hash").count()
     suspects = counts.where("count > 1 OR hash IS NULL").select("hash")
-    return [row[0] for row in suspects.repartition(1).take(MOST_SUSPECTS + 1)]
+    return [row[0] for row in suspects.repartition(1).take(MAX_SUSPECTS + 1)]

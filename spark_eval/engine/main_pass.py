@@ -66,7 +66,10 @@ class GroupHashes(NamedTuple):
 
 @dataclass(frozen=True)
 class MainPass:
-    """The result of the main pass. `fingerprints` and `group_hashes` are filled only if a later pass follows."""
+    """The result of the main pass.
+
+    `fingerprints` and `group_hashes` are filled only if a later pass follows.
+    """
 
     plan: Plan
     rows: Rows  # only the valid ones
@@ -164,14 +167,16 @@ def _models(
     plan: Plan, scan: Scan, grouping: Grouping, measures: Sequence[Sequence[Measure]]
 ) -> dict[str, ModelStatistics]:
     def cells_where(keep: Array) -> Iterator[pa.Table]:
-        own = grouping if keep.all() else Grouping(grouping.table, grouping.rows[keep], grouping.groups[keep])
-        return cells_of_models(scan, own, plan.task.cell_keys, measures)
+        kept = (
+            grouping if keep.all() else Grouping(grouping.table, grouping.rows[keep], grouping.groups[keep])
+        )
+        return cells_of_models(scan, kept, plan.task.cell_keys, measures)
 
     is_valid = (scan.key("failed_check") == 0)[grouping.rows]
     unlabelled = [None] * len(measures) if is_valid.all() else cells_where(~is_valid)
     return {
-        name: ModelStatistics(settings, tuple(own_measures), cells, unlabelled=others)
-        for (name, settings), own_measures, cells, others in zip(
+        name: ModelStatistics(settings, tuple(model_measures), cells, unlabelled=others)
+        for (name, settings), model_measures, cells, others in zip(
             _model_settings(plan).items(), measures, cells_where(is_valid), unlabelled, strict=True
         )
     }
@@ -190,12 +195,15 @@ def _with_disagreements(plan: Plan, rows: Rows) -> Rows:
     manifest, decision = rows.manifest, plan.task.decision_field
     if manifest.baseline is None or manifest.is_long or manifest.buckets == 1 or plan.task.has_lists:
         return rows
-    fields = {model.name: dict(own) for model, own in zip(plan.inputs.models, rows.fields, strict=True)}
+    fields = {
+        model.name: dict(model_fields)
+        for model, model_fields in zip(plan.inputs.models, rows.fields, strict=True)
+    }
     baseline = fields[manifest.baseline]
-    for own in fields.values():
+    for model_fields in fields.values():
         for name, differs in ((decision, "prediction_differs"), ("score", "score_differs")):
-            if own is not baseline and name in own and name in baseline:
-                own[differs] = f"({own[name]}) != ({baseline[name]})"
+            if model_fields is not baseline and name in model_fields and name in baseline:
+                model_fields[differs] = f"({model_fields[name]}) != ({baseline[name]})"
     return replace(rows, fields=list(fields.values()))
 
 
@@ -218,11 +226,16 @@ def _measures_of_models(plan: Plan, fields: Sequence[Fields]) -> list[list[Measu
         measures.append(Measure(CLUSTER_BITS))
     learned = plan.inputs.source.learned
     measures = [
-        replace(one, centre=learned.get(centre_topic(one), 0.0)) if one.term.rule == "moments" else one
-        for one in measures
+        replace(measure, centre=learned.get(centre_topic(measure), 0.0))
+        if measure.term.rule == "moments"
+        else measure
+        for measure in measures
     ]
     reads = {measure: set(field_names(measure.term)) for measure in measures}
-    return [[measure for measure, names in reads.items() if names <= own.keys()] for own in fields]
+    return [
+        [measure for measure, names in reads.items() if names <= model_fields.keys()]
+        for model_fields in fields
+    ]
 
 
 def _model_settings(plan: Plan) -> dict[str, ModelSettings]:
@@ -251,15 +264,15 @@ def _fingerprints(scan: Scan) -> dict[str, Fingerprint]:
 
 def _group_hashes(scan: Scan, grouping: Grouping) -> list[GroupHashes]:
     slicing_of_row = grouping.table[SLICING].to_numpy()[grouping.groups]
-    found = []
+    by_slicing = []
     for slicing in range(len(scan.grouping_set_of_slicing)):
-        own = slicing_of_row == slicing
-        groups, of_rows = grouping.groups[own], scan.key(f"hash_{slicing}")[grouping.rows[own]]
+        in_slicing = slicing_of_row == slicing
+        groups, of_rows = grouping.groups[in_slicing], scan.key(f"hash_{slicing}")[grouping.rows[in_slicing]]
         hashes, first, index = np.unique(of_rows, return_index=True, return_inverse=True)
         if (groups[first][index] != groups).any():
             raise hash_collision()
-        found.append(GroupHashes(hashes, groups[first]))
-    return found
+        by_slicing.append(GroupHashes(hashes, groups[first]))
+    return by_slicing
 
 
 def hash_collision() -> SparkEvalError:

@@ -1,4 +1,6 @@
-"""Matches rows by key: predictions with the labels in `truth`, and in long input the models with each other."""
+"""Matches rows by key: predictions with the labels in `truth`, and in long input the models with
+each other.
+"""
 
 from __future__ import annotations
 
@@ -116,7 +118,7 @@ def _models_expected(source: SourceColumns, spec: Spec, models: Sequence[Model])
     for period, count in Counter(period for model in models for period in model.periods).items():
         periods_with[count].append(literal(period))
     sql = source.take(spec.dataset_column, "time").sql
-    terms = [f"IF({sql} IN ({', '.join(own)}), {count}, 0)" for count, own in periods_with.items()]
+    terms = [f"IF({sql} IN ({', '.join(periods)}), {count}, 0)" for count, periods in periods_with.items()]
     return f"greatest({', '.join(['0', '1', *terms])})"
 
 

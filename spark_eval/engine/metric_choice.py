@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import MOST_VALUES
+from spark_eval.base.limits import MAX_VALUES
 from spark_eval.metrics.custom import EVERY_TASK, Metric
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.spec.models import Model
@@ -50,9 +50,9 @@ def choose_metrics(task: Task, spec: Spec, models: Sequence[Model]) -> list[Chos
 
 def metrics_of(manifest: Manifest, custom: Iterable[Metric] = ()) -> list[ChosenMetric]:
     """The metrics that a manifest lists. `custom` supplies the formulas of the user's own metrics."""
-    task, own = task_named(manifest.task), {metric.name: metric.definition() for metric in custom}
+    task, definitions = task_named(manifest.task), {metric.name: metric.definition() for metric in custom}
     return [
-        ChosenMetric(_given_costs(own.get(name) or task.metric(name), manifest.costs), weight=weight)
+        ChosenMetric(_given_costs(definitions.get(name) or task.metric(name), manifest.costs), weight=weight)
         for name, weight in manifest.metrics.items()
     ]
 
@@ -89,7 +89,7 @@ def _require_inputs(definition: MetricDefinition, spec: Spec, models: Sequence[M
             )
 
 
-_MOST_POINTS = 270  # of one model's curves for one slice and class
+_MAX_POINTS = 270  # of one model's curves for one slice and class
 
 
 def classes_measured(statistics: Statistics) -> list[str | None]:
@@ -103,20 +103,20 @@ def require_small_result(statistics: Statistics, metrics: Sequence[ChosenMetric]
     manifest, classes = statistics.manifest, len(classes_measured(statistics))
     models, slices = len(statistics.models), len(statistics.groups)
     per_slice = sum(classes if metric.definition.needs.per_class else 1 for metric in metrics)
-    if models * slices * per_slice > MOST_VALUES:
+    if models * slices * per_slice > MAX_VALUES:
         raise SparkEvalError(
             f"{models:,} models, {slices:,} slices and {per_slice:,} values for each are more "
-            f"than the {MOST_VALUES:,} values that a result may hold. Ask for fewer at a time."
+            f"than the {MAX_VALUES:,} values that a result may hold. Ask for fewer at a time."
         )
-    if slices * classes * manifest.buckets > MOST_VALUES:
+    if slices * classes * manifest.buckets > MAX_VALUES:
         raise SparkEvalError(
             f"{slices:,} slices, {classes:,} classes and {manifest.buckets} buckets for intervals are more "
-            f"than {MOST_VALUES:,} counts. Ask for fewer slices, or leave out confidence."
+            f"than {MAX_VALUES:,} counts. Ask for fewer slices, or leave out confidence."
         )
     curve_sets = models * classes * (slices if manifest.curves == "slices" else len(statistics.datasets))
-    if manifest.curves and curve_sets * _MOST_POINTS > MOST_VALUES:
+    if manifest.curves and curve_sets * _MAX_POINTS > MAX_VALUES:
         raise SparkEvalError(
             f"curves would draw {curve_sets:,} sets of curves, one for each model, slice and class; the "
-            f"limit is {MOST_VALUES // _MOST_POINTS:,}. Leave curves out, or ask for fewer of those "
+            f"limit is {MAX_VALUES // _MAX_POINTS:,}. Leave curves out, or ask for fewer of those "
             "at a time."
         )

@@ -102,7 +102,9 @@ def rows_by_period(
 
 
 def with_time_limits(rows: PeriodRows, time: str, calendar: Calendar, latest: datetime | None) -> PeriodRows:
-    """Add checks against impossible times: a placeholder such as 9999-12-31 would become the latest period."""
+    """Add checks against impossible times: a placeholder such as 9999-12-31 would become the latest
+    period.
+    """
     period, subject = quoted(rows.column), f"Column {time!r} (time)"
     fix = "Correct those times, or leave their rows out with since= and until=."
     checks = [
@@ -122,11 +124,11 @@ def with_periods_of_truth(
 
     In the others every query would score zero, and that would replace what a store holds.
     """
-    own = rows_by_period(truth, time, calendar, (None, None), None)
-    truth, period = own.df.withColumnRenamed(own.column, rows.column), column(rows.column)
+    truth_rows = rows_by_period(truth, time, calendar, (None, None), None)
+    truth, period = truth_rows.df.withColumnRenamed(truth_rows.column, rows.column), column(rows.column)
     served = truth.join(rows.df.select(period).distinct(), rows.column, "left_semi")
-    checks = [one._replace(condition=f"{_IS_SERVED} AND {one.condition}") for one in rows.checks]
-    checks.append(own.checks[0]._replace(condition=f"{quoted(rows.column)} IS NULL"))
+    checks = [check._replace(condition=f"{_IS_SERVED} AND {check.condition}") for check in rows.checks]
+    checks.append(truth_rows.checks[0]._replace(condition=f"{quoted(rows.column)} IS NULL"))
     marked = replace(rows, df=rows.df.selectExpr("*", f"true AS {_IS_SERVED}"), checks=tuple(checks))
     return marked, served.unionByName(truth.where(period.isNull()))
 
@@ -179,8 +181,8 @@ def _within(
     """
     sql, kind = quoted(given.name), given.dataType
     if is_text(kind):
-        return _between(number, [None if one is None else literal(one) for one in bounds])
-    starts = [None if one is None else calendar.start(one) for one in bounds]
+        return _between(number, [None if bound is None else literal(bound) for bound in bounds])
+    starts = [None if bound is None else calendar.start(bound) for bound in bounds]
     if isinstance(kind, T.TimestampType):
         return _between(sql, [start and f"timestamp_micros({micros_of(start)}L)" for start in starts])
     clocks = [start and calendar.wall_clock(start) for start in starts]
@@ -188,7 +190,7 @@ def _within(
         return _between(sql, [clock and f"DATE '{clock.date()}'" for clock in clocks])
     # The hour that comes twice has one reading on the clock, so only its number can tell.
     near = _between(sql, [clock and f"TIMESTAMP_NTZ '{clock}'" for clock in clocks], is_closed=True)
-    return f"({near} AND {_between(number, [None if one is None else literal(one) for one in bounds])})"
+    return f"({near} AND {_between(number, [None if bound is None else literal(bound) for bound in bounds])})"
 
 
 def _between(sql: str, ends: list[Any], is_closed: bool = False) -> str:
@@ -224,8 +226,10 @@ def with_missing_label(df: DataFrame, spec: PeriodSpec) -> DataFrame:
     filled = F.when(is_given, F.expr(_as_label(spec.missing_label, label))).otherwise(column(label.name))
     return df.select(
         *(
-            filled.alias(one.name, metadata=one.metadata) if one.name == label.name else column(one.name)
-            for one in df.schema
+            filled.alias(field.name, metadata=field.metadata)
+            if field.name == label.name
+            else column(field.name)
+            for field in df.schema
         ),
         F.coalesce(is_given, F.lit(False)).alias(IS_IMPUTED),
     )
@@ -256,7 +260,9 @@ def add_time_checks(source: SourceColumns, spec: PeriodSpec) -> None:
 
 
 def allow_unlabelled(source: SourceColumns, spec: PeriodSpec) -> None:
-    """Exempt unlabelled rows from the checks that need a label, and mark them with a last check of their own."""
+    """Exempt unlabelled rows from the checks that need a label, and mark them with a last check of
+    their own.
+    """
     label = source.take(spec.label, "label")
     is_absent = source.derive(_is_absent(label.sql, label.type), "is_unlabelled")
     source.checks[:] = [
@@ -279,15 +285,20 @@ class DriftColumn(NamedTuple):
 
 def derive_drift(inputs: TaskInputs, fields: Sequence[Fields], names: Sequence[str]) -> list[DriftColumn]:
     """Derive the columns that are monitored for drift."""
-    found = [_drift_column(inputs, fields, name) for name in names]
-    return list({one.name: one._replace(sql=inputs.source.derive(one.sql)) for one in found}.values())
+    columns = [_drift_column(inputs, fields, name) for name in names]
+    return list(
+        {
+            drift_column.name: drift_column._replace(sql=inputs.source.derive(drift_column.sql))
+            for drift_column in columns
+        }.values()
+    )
 
 
 def _drift_column(inputs: TaskInputs, fields: Sequence[Fields], name: str) -> DriftColumn:
     """Resolve a name in `drift`. A model's name, or its column of score vectors, means that model's score."""
     source, task = inputs.source, task_for(inputs.spec)
-    scores = [{"watched": sql} if (sql := task.drift_score(own)) else {} for own in fields]
-    by_name = {model.name: own for model, own in zip(inputs.models, scores, strict=True) if own}
+    scores = [{"watched": sql} if (sql := task.drift_score(model_fields)) else {} for model_fields in fields]
+    by_name = {model.name: score for model, score in zip(inputs.models, scores, strict=True) if score}
     if name in by_name and not has_column(source.schema, name) and inputs.spec.model_column is None:
         return _of_number(name, by_name[name]["watched"])
     given = source.take(name, "drift")
@@ -295,11 +306,11 @@ def _drift_column(inputs: TaskInputs, fields: Sequence[Fields], name: str) -> Dr
         return _of_number(given.name, given.as_double())
     if is_text(given.type) or isinstance(given.type, T.BooleanType | T.NullType):
         return _of_category(given)
-    for model, own in zip(inputs.models, scores, strict=True):
-        if own and model.score is not None and model.score.sql == given.sql:
+    for model, score in zip(inputs.models, scores, strict=True):
+        if score and model.score is not None and model.score.sql == given.sql:
             is_long = inputs.spec.model_column is not None
             return _of_number(
-                given.name, field_of_row_model(scores, "watched") if is_long else own["watched"]
+                given.name, field_of_row_model(scores, "watched") if is_long else score["watched"]
             )
     fix = "Derive such a column from it first, such as its hour of the day or its length."
     raise wrong_type(given.field, "drift", "a number, text, a boolean or a model's scores", fix)

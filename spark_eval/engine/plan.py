@@ -118,7 +118,7 @@ def make_plan(units: Units, learned: Learned | None = None) -> Plan:
         )
 
     checksummed = ["label", *dataset, *slice_sql.values(), *weights.columns.values()]
-    checksummed += [own.get("score") or own["predicted"] for own in fields]
+    checksummed += [model_fields.get("score") or model_fields["predicted"] for model_fields in fields]
     if manifest.is_long:
         derive_model(source, spec, models)
         checksummed.append("model")
@@ -197,12 +197,12 @@ def _require_fields(
     task: Task, metrics: Sequence[ChosenMetric], models: Sequence[Model], fields: Sequence[Fields]
 ) -> None:
     """Raise now if a task does not supply a field that a metric needs, and not after the scan."""
-    for model, own in zip(models, fields, strict=True):
-        needed = {} if "score" in own else {"predicted": "every model"}
+    for model, model_fields in zip(models, fields, strict=True):
+        needed = {} if "score" in model_fields else {"predicted": "every model"}
         for definition in (metric.definition for metric in metrics if not metric.definition.per_row):
             if definition.reads == "predictions" or model.score is not None:
                 needed |= {name: definition.name for term in definition.terms for name in field_names(term)}
-        for name in needed.keys() - own.keys():
+        for name in needed.keys() - model_fields.keys():
             raise TypeError(
                 f"{type(task).__name__}.fields gives no field {name!r}, which {needed[name]} needs."
             )
@@ -214,7 +214,9 @@ def _first_to_need_probabilities(metrics: Sequence[ChosenMetric]) -> str | None:
 
 
 def _bucket_columns(seed: int, unit: list[tuple[str, T.DataType]], is_cluster: bool) -> list[str]:
-    """The SQL that hashes each row into a bucket for the jackknife: by its cluster, its key or its position."""
+    """The SQL that hashes each row into a bucket for the jackknife: by its cluster, its key or its
+    position.
+    """
     # Never the row's content: equal rows would share a bucket and look like a cluster.
     hashed = present_hash(unit or [("monotonically_increasing_id()", T.LongType())], seed)
     columns = [f"tinyint({hashed} & {BUCKETS - 1}) AS bucket"]

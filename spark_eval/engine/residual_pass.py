@@ -79,12 +79,14 @@ def residual_curves(main: MainPass) -> dict[str, list[Curve]]:
 
     sums["group"] = 0
     for slicing in manifest.slicings_with_curves:
-        known, own = main.group_hashes[slicing], sums["slicing"] == slicing
-        sums.loc[own, "group"] = known.groups[pd.Index(known.hashes).get_indexer(sums.loc[own, "hash"])]
+        known, in_slicing = main.group_hashes[slicing], sums["slicing"] == slicing
+        sums.loc[in_slicing, "group"] = known.groups[
+            pd.Index(known.hashes).get_indexer(sums.loc[in_slicing, "hash"])
+        ]
     names = list(main.statistics.models)
     curves: dict[str, list[Curve]] = {}
-    for (model, binning), found in sums.sort_values("bin").groupby(["model", "binning"]):
-        curve = bins.histogram(found) if binning == _HISTOGRAM else bins.along_predictions(found)
+    for (model, binning), bin_sums in sums.sort_values("bin").groupby(["model", "binning"]):
+        curve = bins.histogram(bin_sums) if binning == _HISTOGRAM else bins.along_predictions(bin_sums)
         curves.setdefault(names[model], []).append(curve)
     return curves
 

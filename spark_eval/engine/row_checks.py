@@ -131,9 +131,9 @@ def learn_from(
     learned: dict[Topic, Any] = {}
     for assumption in assumptions:
         if assumption.topic not in learned:
-            found = assumption.revise(_scan_facts(scan, assumption.model))
-            if found is not None:
-                learned[assumption.topic] = found
+            correction = assumption.revise(_scan_facts(scan, assumption.model))
+            if correction is not None:
+                learned[assumption.topic] = correction
     return learned or dict(_centres(scan, measures))
 
 
@@ -141,10 +141,10 @@ def _scan_facts(scan: Scan, model: int | None) -> ScanFacts:
     if model is None or not scan.rows.manifest.is_long:
         return ScanFacts(scan.table, scan.columns, lambda: scan.rows.df)
 
-    def own_rows() -> DataFrame:
+    def model_rows() -> DataFrame:
         return scan.rows.df.where(f"model = {model}")
 
-    return ScanFacts(scan.where(scan.key("model") == model).table, scan.columns, own_rows)
+    return ScanFacts(scan.where(scan.key("model") == model).table, scan.columns, model_rows)
 
 
 def centre_topic(measure: Measure) -> Topic:
@@ -154,8 +154,8 @@ def centre_topic(measure: Measure) -> Topic:
 def _centres(scan: Scan, measures: Sequence[Sequence[Measure]]) -> Iterator[tuple[Topic, float]]:
     """Find variances of values that are close together and far from zero, and a value to centre them on."""
     extremes: dict[Topic, dict[str, None]] = {}
-    for model, own in enumerate(measures):
-        for measure in own:
+    for model, model_measures in enumerate(measures):
+        for measure in model_measures:
             if measure.term.rule == "moments" and not measure.centre:
                 parts = dict(zip(Moments._fields, scan.aggregates(measure, model), strict=True))
                 extremes.setdefault(centre_topic(measure), {}).update(

@@ -14,7 +14,7 @@ from spark_eval.statistics.arrays import Array, positions_in
 from spark_eval.statistics.cells import BUCKET
 from spark_eval.statistics.groups import DATASET
 from spark_eval.statistics.manifest import Manifest
-from spark_eval.statistics.sketches import NO_HASH, RowSketch
+from spark_eval.statistics.sketches import FIRST_HASH, NO_HASH, RowSketch
 
 _HASHES_OF_A_BUCKET, _HASHES_WITHOUT_BUCKETS = 2, 12
 
@@ -36,7 +36,7 @@ def sketch_aggregates(manifest: Manifest, spec: PeriodSpec) -> tuple[list[str], 
     def aggregates(count: str, key: str) -> list[str]:
         hashes = _HASHES_OF_A_BUCKET if manifest.buckets > 1 else _HASHES_WITHOUT_BUCKETS
         # Each odd factor of 31 bits gives another order of 32-bit numbers, and cannot overflow.
-        factors = [2 * pow(69_069, at + 2, 2**30) + 1 for at in range(hashes)]
+        factors = [2 * pow(69_069, index + 2, 2**30) + 1 for index in range(hashes)]
         least = [f"min(({key} & {NO_HASH - 1}L) * {factor}L & {NO_HASH - 1}L)" for factor in factors]
         return [count, f"sum({key} & {2**CHECKSUM_BITS - 1})", *least] if manifest.key else [count]
 
@@ -54,11 +54,11 @@ def sketches_in(scan: Scan, source: SourceColumns, spec: PeriodSpec) -> dict[str
 
     def tables(aggregates: list[str], kept: Array) -> Array:
         table = np.zeros((len(datasets) * buckets, len(aggregates)), dtype=np.int64)
-        table[:, 2:] = NO_HASH
-        for at, sql in enumerate(aggregates):
-            combine, nothing = (np.add, 0) if at < 2 else (np.minimum, NO_HASH)
+        table[:, FIRST_HASH:] = NO_HASH
+        for index, sql in enumerate(aggregates):
+            combine, nothing = (np.add, 0) if index < FIRST_HASH else (np.minimum, NO_HASH)
             values = once.result(sql).cast(pa.int64()).fill_null(nothing).to_numpy()
-            combine.at(table[:, at], slots[kept], values[kept])
+            combine.at(table[:, index], slots[kept], values[kept])
         return table.reshape(len(datasets), buckets, -1)
 
     of_rows, of_labelled = sketch_aggregates(manifest, spec)
@@ -70,6 +70,6 @@ def sketches_in(scan: Scan, source: SourceColumns, spec: PeriodSpec) -> dict[str
     spellings = [source.take(name, "key").spelling for name in spec.clusters or spec.keys]
     bucketing = f"{buckets} by {', '.join(spellings)}"
     return {
-        dataset: RowSketch(key, bucketing, rows[at].tolist(), labelled[at].tolist())
-        for at, dataset in enumerate(datasets)
+        dataset: RowSketch(key, bucketing, rows[index].tolist(), labelled[index].tolist())
+        for index, dataset in enumerate(datasets)
     }

@@ -64,7 +64,10 @@ class Rows:
         return f"{column} * {column}" if weight.squared else column
 
     def field_sql(self, model: int, name: str) -> str:
-        """The SQL of a model's field. In long input, it is the field of the model that each row belongs to."""
+        """The SQL of a model's field.
+
+        In long input, it is the field of the model that each row belongs to.
+        """
         return field_of_row_model(self.fields, name) if self.manifest.is_long else self.fields[model][name]
 
     def group_hash(self, slicing: int) -> str | None:
@@ -77,14 +80,16 @@ class Rows:
     def one_per_model(self, names: Sequence[str]) -> DataFrame:
         """A row per unit and model, with `model` and each of these fields as `own_<name>`."""
         if self.manifest.is_long or len(self.fields) == 1:
-            own = [f"{field_of_row_model(self.fields, name)} AS own_{name}" for name in names]
-            return self.df.selectExpr("*", *own, *([] if self.manifest.is_long else ["0 AS model"]))
+            selected = [f"{field_of_row_model(self.fields, name)} AS own_{name}" for name in names]
+            return self.df.selectExpr("*", *selected, *([] if self.manifest.is_long else ["0 AS model"]))
         structs = [
-            ", ".join([f"'model', {model}", *(f"'own_{name}', {own.get(name, 'NULL')}" for name in names)])
-            for model, own in enumerate(self.fields)
+            ", ".join(
+                [f"'model', {model}", *(f"'own_{name}', {model_fields.get(name, 'NULL')}" for name in names)]
+            )
+            for model, model_fields in enumerate(self.fields)
         ]
         return self.df.selectExpr(
-            "*", f"inline(array({', '.join(f'named_struct({one})' for one in structs)}))"
+            "*", f"inline(array({', '.join(f'named_struct({struct})' for struct in structs)}))"
         )
 
 

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import FEWER_SLICES, MOST_CELLS, MOST_NUMBERS
+from spark_eval.base.limits import FEWER_SLICES, MAX_CELLS, MAX_NUMBERS
 from spark_eval.columns.source import Fields
 from spark_eval.engine.aggregates import aggregates_of, as_parts, with_window_values, without_window_values
 from spark_eval.engine.rows import Rows, text_sql, with_one_spelling
@@ -27,10 +27,10 @@ from spark_eval.tasks.task import Task
 GroupingSet = frozenset[SliceColumn]
 """Slice columns that the scan groups by together. Each slicing is a subset of some grouping set."""
 # Past this many cells, crossing slicings costs more than a second scan that keeps them apart.
-MOST_CROSSED_CELLS = 500_000
+MAX_CROSSED_CELLS = 500_000
 # Buckets make many cells. With more sums than this, the scan is so slow that it pays to count the cells
 # first.
-MOST_SUMS_UNCOUNTED = 100
+MAX_SUMS_UNCOUNTED = 100
 _CELLS = "cells"
 _RANDOM = "xxhash64(monotonically_increasing_id(), 1) AS random_order"
 # Without slices there are too few cells to sample from, so each block of 65,536 rows gets its own.
@@ -94,12 +94,12 @@ def scan_rows(
     df, fields, keys = _with_keys(rows, task, measures)
     aggregates: list[str] = []
     pools: dict[str, str] = {}
-    for own, own_measures in zip(fields, measures, strict=True):
-        for measure in own_measures:
-            aggregates += _aggregates(rows, measure, own)
-            pools |= without_window_values(measure.term, own, rows.weight_sql(measure.weight))[1]
+    for model_fields, model_measures in zip(fields, measures, strict=True):
+        for measure in model_measures:
+            aggregates += _aggregates(rows, measure, model_fields)
+            pools |= without_window_values(measure.term, model_fields, rows.weight_sql(measure.weight))[1]
     columns = {sql: f"result_{i}" for i, sql in enumerate(dict.fromkeys([*aggregates, *extras]))}
-    most_cells = min(MOST_CELLS, MOST_NUMBERS // len(columns))
+    most_cells = min(MAX_CELLS, MAX_NUMBERS // len(columns))
     slicings = rows.manifest.slicings
     # Buckets and pairs of classes multiply the cells, which leaves less room for crossing.
     crossed = _grouping_sets(slicings, 2 if rows.manifest.buckets > 1 or len(task.cell_keys) > 1 else 3)
@@ -110,9 +110,9 @@ def scan_rows(
     if crossed != apart:
         # Crossing is faster only if it spares the rows all copies. Otherwise it is a last resort, since
         # columns that go together have fewer cells crossed.
-        attempts.insert(len(crossed) > 1, (crossed, min(most_cells, MOST_CROSSED_CELLS)))
+        attempts.insert(len(crossed) > 1, (crossed, min(most_cells, MAX_CROSSED_CELLS)))
     may_be_many = bool(rows.slice_sql or rows.dataset_sql) or len(task.cell_keys) > 1
-    counts_first = may_be_many and rows.manifest.buckets > 1 and len(columns) > MOST_SUMS_UNCOUNTED
+    counts_first = may_be_many and rows.manifest.buckets > 1 and len(columns) > MAX_SUMS_UNCOUNTED
     if sampled:
         df = df.selectExpr("*", _RANDOM, _ROW_BLOCK)
         columns |= {sample_sql(sql): f"sample_{i}" for i, sql in enumerate(sampled)}
@@ -124,7 +124,7 @@ def scan_rows(
         cells = _grouped(rows, df, grouping_sets, keys, columns, pools).limit(cap + 1)
         table = _collected(rows, _with_cell_count(cells, cap) if may_be_many else cells, with_hashes)
         if _count_of(table) <= cap:
-            covering = [_covering_set(frozenset(one), grouping_sets) for one in slicings]
+            covering = [_covering_set(frozenset(slicing), grouping_sets) for slicing in slicings]
             return Scan(table.combine_chunks(), rows, covering, "model" in keys, fields, columns)
     raise _too_many_cells(rows, task, df, most_cells)
 
@@ -151,15 +151,24 @@ def _with_keys(
     keys = ["failed_check", *rows.dataset_sql, *task.cell_keys]
     if rows.manifest.buckets > 1:
         keys.append(BUCKET)
-    own_keys = [key for key in task.cell_keys if any(own.get(key, key) != key for own in rows.fields)]
-    if not (rows.manifest.is_long or own_keys or task.copied_fields):
+    per_model_keys = [
+        key
+        for key in task.cell_keys
+        if any(model_fields.get(key, key) != key for model_fields in rows.fields)
+    ]
+    if not (rows.manifest.is_long or per_model_keys or task.copied_fields):
         return rows.df, rows.fields, keys
     # A key that differs between the models, as the predicted class does, takes a row per model.
-    read = [name for own in measures for measure in own for name in field_names(measure.term)]
-    names = list(dict.fromkeys([*read, *own_keys, *task.copied_fields]))
+    read = [
+        name
+        for model_measures in measures
+        for measure in model_measures
+        for name in field_names(measure.term)
+    ]
+    names = list(dict.fromkeys([*read, *per_model_keys, *task.copied_fields]))
     df = rows.one_per_model(names)
-    if own_keys:
-        df = df.withColumns({key: F.col(f"own_{key}") for key in own_keys})
+    if per_model_keys:
+        df = df.withColumns({key: F.col(f"own_{key}") for key in per_model_keys})
     shared = [{name: f"own_{name}" for name in names} for _ in rows.fields]
     df = task.copies(df, shared[0])
     # A single model keeps its own SQL, so that a measure and an assumption can share an aggregate.
@@ -168,7 +177,9 @@ def _with_keys(
 
 
 def _grouping_sets(slicings: Sequence[Slicing], most_columns: int) -> list[GroupingSet]:
-    """Pack the slicings into few grouping sets of at most `most_columns` columns, or a slicing's own number."""
+    """Pack the slicings into few grouping sets of at most `most_columns` columns, or a slicing's
+    own number.
+    """
     grouping_sets: list[GroupingSet] = []
     for slicing in sorted(map(frozenset, slicings), key=len, reverse=True):
         if any(grouping_set >= slicing for grouping_set in grouping_sets):
@@ -211,7 +222,10 @@ def _grouped(
 
 
 def _fewest_cells(rows: Rows, df: DataFrame, grouping_sets: list[GroupingSet], keys: list[str]) -> int:
-    """A lower bound on the number of cells. It ignores failed checks, which would need every model's column."""
+    """A lower bound on the number of cells.
+
+    It ignores failed checks, which would need every model's column.
+    """
     return _grouped(
         rows, df, grouping_sets, [key for key in keys if key != "failed_check"], {"count(1)": "units"}, {}
     ).count()
@@ -229,7 +243,9 @@ def _with_cell_count(cells: DataFrame, most: int) -> DataFrame:
 
 
 def _count_of(cells: pa.Table) -> int:
-    """The number of cells. Spark drops a limit that cannot bind, and then _CELLS counts only one partition."""
+    """The number of cells. Spark drops a limit that cannot bind, and then _CELLS counts only one
+    partition.
+    """
     counted = cells[_CELLS][0].as_py() if len(cells) and _CELLS in cells.column_names else 0
     return max(int(counted), len(cells))
 
@@ -293,16 +309,18 @@ def cells_of_models(
     for model, merger in enumerate(_mergers(scan, grouping, keys)):
         if scan.by_model:
             merged.clear()
-        own = {}
+        parts_by_measure = {}
         for measure in measures[model]:
             sql = tuple(scan.aggregates(measure, model))
             if sql not in merged:
-                parts = scanned.get(sql) or as_parts(measure.term, [scan.result(one) for one in sql])
+                parts = scanned.get(sql) or as_parts(
+                    measure.term, [scan.result(aggregate) for aggregate in sql]
+                )
                 merged[sql] = merger.merge(measure, parts)
                 if scan.by_model:  # Every model reads the same columns.
                     scanned[sql] = parts
-            own[measure] = merged[sql]
-        yield merger.table(own)
+            parts_by_measure[measure] = merged[sql]
+        yield merger.table(parts_by_measure)
 
 
 def _mergers(scan: Scan, grouping: Grouping, keys: pa.Table) -> Iterator[CellMerger]:
@@ -312,5 +330,5 @@ def _mergers(scan: Scan, grouping: Grouping, keys: pa.Table) -> Iterator[CellMer
         return
     model = scan.key("model")[grouping.rows]
     ends = np.cumsum(np.bincount(model, minlength=models))
-    for own in np.split(np.argsort(model, kind="stable"), ends[:-1]):
-        yield CellMerger.of(keys, grouping.rows[own], grouping.groups[own])
+    for of_model in np.split(np.argsort(model, kind="stable"), ends[:-1]):
+        yield CellMerger.of(keys, grouping.rows[of_model], grouping.groups[of_model])

@@ -17,21 +17,23 @@ from spark_eval.statistics.cells import COPY
 from spark_eval.statistics.groups import DATASET
 from spark_eval.tasks.task import Task
 
-_MOST_COLUMNS = 16  # past this, a scan for the sample is small beside the sort
+_MAX_COLUMNS = 16  # past this, a scan for the sample is small beside the sort
 
 
 def columns_to_sample(rows: Rows, task: Task) -> list[str]:
     """The SQL of the score columns to sample."""
     if task.measures_each_class or task.has_lists:
         return []
-    sorted_models = [(model, own) for model, own in enumerate(rows.fields) if "sorted" in own]
+    sorted_models = [
+        (model, model_fields) for model, model_fields in enumerate(rows.fields) if "sorted" in model_fields
+    ]
     columns = {
         rows.field_sql(model, name): None
-        for model, own in sorted_models
+        for model, model_fields in sorted_models
         for name in ("sorted", "score")
-        if name in own
+        if name in model_fields
     }
-    return list(columns) if len(columns) <= _MOST_COLUMNS else []
+    return list(columns) if len(columns) <= _MAX_COLUMNS else []
 
 
 @dataclass(frozen=True)
@@ -56,19 +58,19 @@ class ScoreSample:
             default=0,
         )
         is_once = (valid.key(COPY) == 0) & (valid.rows.manifest.is_long | (valid.key("model") == 0))
-        own = valid.where((grouping_sets == finest) & is_once)
-        scores = {sql: own.result(sample_sql(sql)).to_numpy() for sql in columns}
-        names = own.table[DATASET].unique().to_pylist()
-        datasets = positions_in(own.table[DATASET], names)
-        return cls(scores, own.result(COUNT).to_numpy(), own.key("model"), datasets, names)
+        cells = valid.where((grouping_sets == finest) & is_once)
+        scores = {sql: cells.result(sample_sql(sql)).to_numpy() for sql in columns}
+        names = cells.table[DATASET].unique().to_pylist()
+        datasets = positions_in(cells.table[DATASET], names)
+        return cls(scores, cells.result(COUNT).to_numpy(), cells.key("model"), datasets, names)
 
     def of(self, column: str, model: int | None, dataset: str | None) -> tuple[Array, Array] | None:
         """The sampled scores in rising order, and how many rows each stands for. None if there are none."""
         if column not in self.scores:
             return None
-        own = np.isfinite(self.scores[column]) & (self.models == (model or 0))
+        is_wanted = np.isfinite(self.scores[column]) & (self.models == (model or 0))
         if dataset is not None:
-            own &= self.datasets == self.names_of_datasets.index(dataset)
-        scores, rows = self.scores[column][own], self.rows[own]
+            is_wanted &= self.datasets == self.names_of_datasets.index(dataset)
+        scores, rows = self.scores[column][is_wanted], self.rows[is_wanted]
         order = np.argsort(scores)
-        return (scores[order], rows[order]) if own.any() else None
+        return (scores[order], rows[order]) if is_wanted.any() else None

@@ -87,7 +87,10 @@ def _expression(source: SourceColumns, part: Slice) -> InputColumn:
 
 
 def _binned(source: SourceColumns, given: InputColumn, part: Slice) -> Derived:
-    """A column with the index of each row's bin. NaN counts as null, though Spark sorts it above all numbers."""
+    """A column with the index of each row's bin.
+
+    NaN counts as null, though Spark sorts it above all numbers.
+    """
     if not is_number(given.type):
         fix = (
             "For periods of time, use every= instead." if isinstance(given.type, TIMES) else "Cast it first."
@@ -150,7 +153,7 @@ def _by_period(source: SourceColumns, given: InputColumn, every: str) -> Derived
 
 _DIGITS = 4  # values are counted by so many of their first digits
 _TOLERANCE = 0.1  # of a bin's size: how far an edge may be from its quantile for want of digits
-_MOST_PASSES = 5  # each tells four more digits apart, and a double has 17
+_MAX_PASSES = 5  # each tells four more digits apart, and a double has 17
 
 
 def edges_topic(part: Slice) -> Topic:
@@ -163,10 +166,10 @@ def find_quantile_edges(source: SourceColumns, spec: Spec) -> Learned:
     The edges come from counts by leading digits, so the partitioning cannot move them. That takes one pass,
     unless the values differ only in late digits, as times in seconds do.
     """
-    pending = [one for one in spec.derived_slices if isinstance(one.bins, int)]
-    pending = [one for one in pending if edges_topic(one) not in source.learned]
-    centres, found = dict.fromkeys(pending, 0.0), {}
-    for remaining in reversed(range(_MOST_PASSES)):
+    pending = [part for part in spec.derived_slices if isinstance(part.bins, int)]
+    pending = [part for part in pending if edges_topic(part) not in source.learned]
+    centres, edges = dict.fromkeys(pending, 0.0), {}
+    for remaining in reversed(range(_MAX_PASSES)):
         if not centres:
             break
         begin_pass("Finding the quantiles")
@@ -179,13 +182,15 @@ def find_quantile_edges(source: SourceColumns, spec: Spec) -> Learned:
                 centres[part] = float(crowded.sort_values("rows")["least"].iloc[-1])
             else:
                 is_single = isinstance(source.take(part.column, "slices").type, T.FloatType)
-                found[edges_topic(part)] = _edges(cells, bins, is_single)
+                edges[edges_topic(part)] = _edges(cells, bins, is_single)
                 del centres[part]
-    return found
+    return edges
 
 
 def _counted(source: SourceColumns, centres: dict[Slice, float]) -> pd.DataFrame:
-    """Count each column's values by their leading digits, with the `least` and `largest` value of each cell."""
+    """Count each column's values by their leading digits, with the `least` and `largest` value of
+    each cell.
+    """
     values = ", ".join(source.take(part.column, "slices").as_double() for part in centres)
     rows = source.select().selectExpr(f"posexplode(array({values}))").where(f"NOT {not_finite('col')}")
     # Multiplying by an exact power of ten keeps 0.3 at 3000, where dividing by 0.0001 would not.

@@ -6,7 +6,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import MOST_DATASETS
+from spark_eval.base.limits import MAX_DATASETS
 from spark_eval.base.stages import STAGE_NAMES, TRAIN
 from spark_eval.columns.source import SourceColumns
 from spark_eval.engine.rows import dataset_text
@@ -44,9 +44,11 @@ def training_datasets(df: DataFrame, spec: Spec) -> tuple[str, ...]:
         is_training = named_train if part is None else f"{value} = {literal(part)}"
         tests += [f"bool_or({is_training})", f"bool_or(NOT {is_training} AND {value} != {literal(GAP)})"]
     by_dataset = F.expr(dataset_text(source, spec.dataset_column))
-    found = source.select().groupBy(by_dataset).agg(*map(F.expr, tests)).limit(MOST_DATASETS).collect()
+    by_dataset_rows = (
+        source.select().groupBy(by_dataset).agg(*map(F.expr, tests)).limit(MAX_DATASETS).collect()
+    )
     training = []
-    for dataset, *holds in found:
+    for dataset, *holds in by_dataset_rows:
         has_training, has_held_out = holds[::2], holds[1::2]
         if any(held and not trained for trained, held in zip(has_training, has_held_out, strict=True)):
             continue  # One of the splits holds all these rows out.
@@ -65,7 +67,7 @@ def _with_split_of_truth(df: DataFrame, spec: Spec) -> DataFrame:
         return df
     ids = name_list(spec.query or spec.key, "key")
     pairs = [[find_field(table.schema, name, "key") for table in (df, truth)] for name in ids]
-    aliases = [f"id_{at}" for at in range(len(ids))]
+    aliases = [f"id_{index}" for index in range(len(ids))]
     has_dataset = spec.dataset_column is not None and has_column(df.schema, spec.dataset_column)
     of_df = [str(spec.dataset_column)] if has_dataset else []
     wanted = dict.fromkeys([*leak_check_columns(truth.schema), spec.dataset_column])

@@ -28,19 +28,25 @@ class Weights:
     def take(self, given: Any, metric: str | None = None, times: Weight | None = None) -> Weight:
         """Register a weight, given as a column name or a Column. An unlabelled row needs no weight."""
         if is_column(given):
-            found = self.source.take_expression(given, "weight")
-            weight = Weight(found.name, only_for=metric, times=times)
+            weight_column = self.source.take_expression(given, "weight")
+            weight = Weight(weight_column.name, only_for=metric, times=times)
         else:
-            found = self.source.take(given, "weight")
-            weight = Weight(found.name, times=times)
-        value = f"IF({found.missing}, 0D, {found.as_double()})" if self.may_lack_labels else found.as_double()
-        sql = self.source.derive(value, f"weight_of_{found.sql}")
+            weight_column = self.source.take(given, "weight")
+            weight = Weight(weight_column.name, times=times)
+        value = (
+            f"IF({weight_column.missing}, 0D, {weight_column.as_double()})"
+            if self.may_lack_labels
+            else weight_column.as_double()
+        )
+        sql = self.source.derive(value, f"weight_of_{weight_column.sql}")
         self._keep(weight, sql)
         advice = "" if metric is None else "If only one class has this amount, give the others 0."
-        self.source.check_shape(found, "weight", found.missing, "is null, NaN or infinite", advice)
+        self.source.check_shape(
+            weight_column, "weight", weight_column.missing, "is null, NaN or infinite", advice
+        )
         self.source.checks[-1] = replace(self.source.checks[-1], needs_label=True)
         self.source.checks.append(
-            RowCheck(f"{sql} < 0", f"{found} is negative", "A weight must be 0 or more.")
+            RowCheck(f"{sql} < 0", f"{weight_column} is negative", "A weight must be 0 or more.")
         )
         return weight
 
@@ -50,11 +56,11 @@ class Weights:
         """
         for metric in (metric for metric in metrics if metric.definition.reads_costs):
             for actual, _, column in manifest.cost_columns:
-                found = self.source.take(column, "costs")
+                cost_column = self.source.take(column, "costs")
                 applies = f"label = {literal(manifest.classes.space.of(actual, 'costs'))}"
-                sql = self.source.derive(f"IF({applies}, {found.as_double()}, 0D)")
+                sql = self.source.derive(f"IF({applies}, {cost_column.as_double()}, 0D)")
                 self._keep(cost_weight(column, actual, metric.weight), sql)
-                self.source.check_present(found, "weight", not_finite(sql))
+                self.source.check_present(cost_column, "weight", not_finite(sql))
 
     def _keep(self, weight: Weight, sql: str) -> None:
         times = weight.times
@@ -78,9 +84,12 @@ class Weights:
         is_by_metric = isinstance(spec.weight, Mapping)
         plain = None if spec.weight is None or is_by_metric else self.take(spec.weight)
         by_name = {
-            one.name: replace(one, weight=plain) if one.definition.weighted else one for one in metrics
+            metric.name: replace(metric, weight=plain) if metric.definition.weighted else metric
+            for metric in metrics
         }
-        own = {metric.name: metric.weight for metric in spec.custom_metrics if metric.weight is not None}
+        column_by_metric = {
+            metric.name: metric.weight for metric in spec.custom_metrics if metric.weight is not None
+        }
         for name, column in spec.weight.items() if is_by_metric else ():
             if name not in by_name:
                 raise SparkEvalError(
@@ -88,10 +97,10 @@ class Weights:
                 )
             if not by_name[name].definition.weighted:
                 raise SparkEvalError(f"{name} counts rows and is never weighted. Take it out of weight.")
-            if name in own:
+            if name in column_by_metric:
                 raise SparkEvalError(f"Metric {name!r} has a weight of its own. Take it out of weight.")
-            own[name] = column
-        for name, column in own.items():
+            column_by_metric[name] = column
+        for name, column in column_by_metric.items():
             weight = self.take(column, name, plain)
             by_name[name] = replace(by_name[name], weight=weight)
         return list(by_name.values()), plain

@@ -1,4 +1,7 @@
-"""A beam search for the strongest slice among the sampled rows that remain. A rule is a slice's conditions."""
+"""A beam search for the strongest slice among the sampled rows that remain.
+
+A rule is a slice's conditions.
+"""
 
 from __future__ import annotations
 
@@ -61,9 +64,14 @@ class ConditionIndex:
         strengths = scorer.strengths(below[:, self.stops] - below[:, self.starts])
         order = np.argsort(-np.maximum.reduceat(strengths, self.families[:-1]), kind="stable")[:most]
         best = [
-            self.families[at] + strengths[self.families[at] : self.families[at + 1]].argmax() for at in order
+            self.families[family] + strengths[self.families[family] : self.families[family + 1]].argmax()
+            for family in order
         ]
-        return [RatedRule((*rule, self.conditions[at]), strengths[at]) for at in best if strengths[at] > 0]
+        return [
+            RatedRule((*rule, self.conditions[index]), strengths[index])
+            for index in best
+            if strengths[index] > 0
+        ]
 
 
 def strongest_rule(
@@ -88,16 +96,18 @@ def _conditions_on(feature: BinnedFeature) -> dict[tuple[int, int], Condition]:
     """
     missing, edges = feature.size - 1, list(enumerate(feature.edges.tolist(), start=1))
     common = set(feature.common.tolist())
-    found = [((at, at + 1), Condition(feature, "=", edge)) for at, edge in edges if edge in common]
+    conditions = [((bin_, bin_ + 1), Condition(feature, "=", edge)) for bin_, edge in edges if edge in common]
     if feature.present < len(feature.bins) and not feature.feature.is_part:
-        found.append(((missing, missing + 1), Condition(feature, "is missing")))
-        found.append(((0, missing), Condition(feature, "is present")))
+        conditions.append(((missing, missing + 1), Condition(feature, "is missing")))
+        conditions.append(((0, missing), Condition(feature, "is present")))
     if feature.levels is None:
         first = int(feature.bins.min())
-        found += [((at, missing), Condition(feature, ">=", edge)) for at, edge in edges if at > first]
-        found += [((first, at), Condition(feature, "<", edge)) for at, edge in edges if at > first]
+        conditions += [
+            ((bin_, missing), Condition(feature, ">=", edge)) for bin_, edge in edges if bin_ > first
+        ]
+        conditions += [((first, bin_), Condition(feature, "<", edge)) for bin_, edge in edges if bin_ > first]
     by_run: dict[tuple[int, int], Condition] = {}
-    for run, condition in found:
+    for run, condition in conditions:
         by_run.setdefault(run, condition)
     return by_run
 
@@ -136,10 +146,10 @@ def _improved(best: RatedRule, conditions: ConditionIndex, scorer: SliceScorer) 
 def _pruned(rule: Rule, scorer: SliceScorer, unadjusted: SliceScorer) -> Rule:
     """The rule with its cuts refined, and without the conditions that add nothing."""
     while True:
-        for at, condition in enumerate(rule):
+        for index, condition in enumerate(rule):
             if condition.operator in CUTS:
-                others = rows_meeting(_without(rule, at), scorer.remaining)
-                rule = (*rule[:at], refined(condition, others, scorer), *rule[at + 1 :])
+                others = rows_meeting(_without(rule, index), scorer.remaining)
+                rule = (*rule[:index], refined(condition, others, scorer), *rule[index + 1 :])
         if len(rule) == 1:
             return rule
         contrasts = list(_contrasts(rule, scorer.remaining, {scorer, unadjusted}))
@@ -150,13 +160,13 @@ def _pruned(rule: Rule, scorer: SliceScorer, unadjusted: SliceScorer) -> Rule:
 
 def _contrasts(rule: Rule, remaining: Array, scorers: set[SliceScorer]) -> Iterator[float]:
     rows = rows_meeting(rule, remaining)
-    for at in range(len(rule)):
-        others = rows_meeting(_without(rule, at), remaining)
+    for index in range(len(rule)):
+        others = rows_meeting(_without(rule, index), remaining)
         yield min(scorer.contrast(rows, others) for scorer in scorers)
 
 
-def _without(rule: Rule, at: int) -> Rule:
-    return (*rule[:at], *rule[at + 1 :])
+def _without(rule: Rule, index: int) -> Rule:
+    return (*rule[:index], *rule[index + 1 :])
 
 
 # How much strength a round number may cost, as a function of the slice's strength. It stays near what noise
@@ -181,11 +191,11 @@ def refined(cut: Condition, others: Array, scorer: SliceScorer) -> Condition:
         return scorer.strengths(sums[:, np.searchsorted(values, cuts)])
 
     places = np.append(values[can_be_written(cut.on.feature, values)], cut.value)
-    found = strengths(places)
-    if not found.any():
+    place_strengths = strengths(places)
+    if not place_strengths.any():
         return cut
-    best = float(places[found.argmax()])
-    enough = found.max() - np.interp(found.max(), _STRENGTHS, _MAY_COST)
+    best = float(places[place_strengths.argmax()])
+    enough = place_strengths.max() - np.interp(place_strengths.max(), _STRENGTHS, _MAY_COST)
     for pair in _round_neighbours(best, cut.on.feature.kind):
         of_pair = strengths(np.array(pair)) * can_be_written(cut.on.feature, np.array(pair))
         if of_pair.max() >= enough:

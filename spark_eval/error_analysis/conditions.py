@@ -62,7 +62,14 @@ def rows_meeting(rule: Sequence[Condition], among: Array) -> Array:
 def in_reading_order(rule: Sequence[Condition]) -> Rule:
     """Sort the conditions: categories first, and a range's lower end before its upper."""
     return tuple(
-        sorted(rule, key=lambda one: (one.operator in CUTS, one.on.feature.title, one.operator == "<"))
+        sorted(
+            rule,
+            key=lambda condition: (
+                condition.operator in CUTS,
+                condition.on.feature.title,
+                condition.operator == "<",
+            ),
+        )
     )
 
 
@@ -71,9 +78,9 @@ def rule_in_words(rule: Rule) -> str:
 
 
 def rule_for_users(rule: Rule) -> str:
-    return " AND ".join(one.sql(quoted(one.on.feature.column.name)) for one in rule)
+    return " AND ".join(condition.sql(quoted(condition.on.feature.column.name)) for condition in rule)
 
 
 def rule_for_plan(rule: Rule) -> str:
     """Like `rule_for_users`, but with the plan's internal column names."""
-    return " AND ".join(one.sql(one.on.feature.column.sql) for one in rule)
+    return " AND ".join(condition.sql(condition.on.feature.column.sql) for condition in rule)

@@ -28,12 +28,15 @@ _EMAIL = re.compile(r"\w@\w[\w-]*\.\w")
 
 
 def searchable(features: Sequence[BinnedFeature], are_default: bool) -> tuple[list[BinnedFeature], list[str]]:
-    """The features to search, and notes on the others. A named one stays, since its nulls may mark a slice."""
-    personal = [one for one in features if are_default and _identifies_people(one)]
-    features = [one for one in features if one not in personal]
-    columns = [one for one in features if not one.feature.is_part]
-    constant = [one for one in columns if one.is_constant]
-    id_like = [one for one in columns if one.is_id_like and not one.is_constant]
+    """The features to search, and notes on the others.
+
+    A named one stays, since its nulls may mark a slice.
+    """
+    personal = [feature for feature in features if are_default and _identifies_people(feature)]
+    features = [feature for feature in features if feature not in personal]
+    columns = [feature for feature in features if not feature.feature.is_part]
+    constant = [column for column in columns if column.is_constant]
+    id_like = [column for column in columns if column.is_id_like and not column.is_constant]
     notes = []
     if personal:
         notes.append(f"Skipped, since it may identify people: {_names(personal)}. features= can name it.")
@@ -41,12 +44,14 @@ def searchable(features: Sequence[BinnedFeature], are_default: bool) -> tuple[li
         notes.append(f"Skipped as constant in the rows that were searched: {_names(constant)}.")
     if id_like and are_default:
         notes.append(f"Skipped as id-like, since values seldom repeat: {_names(id_like)}.")
-    elif texts := [one for one in id_like if one.levels is not None]:
+    elif texts := [feature for feature in id_like if feature.levels is not None]:
         notes.append(f"No value is common enough to be a slice in {_names(texts)}.")
     skipped = [
-        one for one in id_like if are_default or (one.levels is not None and one.present == len(one.bins))
+        feature
+        for feature in id_like
+        if are_default or (feature.levels is not None and feature.present == len(feature.bins))
     ]
-    return [one for one in features if not (one.is_constant or one in skipped)], notes
+    return [feature for feature in features if not (feature.is_constant or feature in skipped)], notes
 
 
 def _identifies_people(binned: BinnedFeature) -> bool:
@@ -59,25 +64,33 @@ def _identifies_people(binned: BinnedFeature) -> bool:
 
 
 def restatements(features: Sequence[BinnedFeature], sample: Sample, label_is_class: bool) -> Iterator[str]:
-    """Warn of features that nearly equal the label, the prediction or the loss. Their slices explain nothing."""
+    """Warn of features that nearly equal the label, the prediction or the loss.
+
+    Their slices explain nothing.
+    """
     columns = {**sample.outcomes, "loss": pa.chunked_array([sample.losses.loss])}
     targets = {
         f"the {name}": _in_bins(column, label_is_class and name in ("label", "prediction"))
         for name, column in columns.items()
     }
-    left = [one for one in features if not one.feature.is_part]
+    left = [feature for feature in features if not feature.feature.is_part]
     for what, target in targets.items():
-        found = [one for one in left if _go_together((one.bins[:_ROWS_COMPARED], one.levels is None), target)]
-        left = [one for one in left if one not in found]
-        if found:
+        restating = [
+            feature
+            for feature in left
+            if _go_together((feature.bins[:_ROWS_COMPARED], feature.levels is None), target)
+        ]
+        left = [feature for feature in left if feature not in restating]
+        if restating:
             yield (
-                f"The default features include {_names(found)}, which may only restate {what}. A finding on "
+                f"The default features include {_names(restating)}, which may only restate {what}. A "
+                f"finding on "
                 "such a column may say nothing of the cause. Leave it out by naming the others in features=."
             )
 
 
 def _names(features: Sequence[BinnedFeature]) -> str:
-    return listing(one.feature.title for one in features)
+    return listing(feature.feature.title for feature in features)
 
 
 def _in_bins(column: pa.ChunkedArray, is_class: bool) -> tuple[Array, bool]:
@@ -92,7 +105,7 @@ def _in_bins(column: pa.ChunkedArray, is_class: bool) -> tuple[Array, bool]:
 def _go_together(first: tuple[Array, bool], second: tuple[Array, bool]) -> bool:
     """Whether either of two binned columns nearly determines the other."""
     codes = [np.cumsum(np.bincount(bins) > 0)[bins] - 1 for bins, _ in (first, second)]
-    shape = [int(own.max()) + 1 for own in codes]
+    shape = [int(code.max()) + 1 for code in codes]
     table = np.bincount(codes[0] * shape[1] + codes[1], minlength=shape[0] * shape[1]).reshape(shape)
     return _rows_decide_columns(table, second[1]) or _rows_decide_columns(table.T, first[1])
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import MOST_FEATURES
+from spark_eval.base.limits import MAX_FEATURES
 from spark_eval.base.values import as_text
 from spark_eval.columns.source import InputColumn, SourceColumns
 from spark_eval.spark.columns import is_number, is_text, literal, wrong_type
@@ -95,9 +95,9 @@ def take_features(source: SourceColumns, names: Sequence[str] | None) -> list[In
     """By default, every column that can be cut and has no other role."""
     if names is None:
         names = [field.name for field in source.untaken if _kinds(field.dataType)]
-    if len(names) > MOST_FEATURES:
+    if len(names) > MAX_FEATURES:
         raise SparkEvalError(
-            f"There are {len(names):,} features; the limit is {MOST_FEATURES:,}. Name fewer with features=."
+            f"There are {len(names):,} features; the limit is {MAX_FEATURES:,}. Name fewer with features=."
         )
     if not names:
         raise NothingToSearch(
@@ -134,12 +134,12 @@ def _readable_text(text: str) -> str:
     if not _SPECIAL.sub("", text).isprintable():
         return literal(text)
     pieces = enumerate(_SPECIAL.split(text))
-    sql = [f"chr({ord(piece)})" if at % 2 else f"'{piece}'" for at, piece in pieces if piece] or ["''"]
+    sql = [f"chr({ord(piece)})" if index % 2 else f"'{piece}'" for index, piece in pieces if piece] or ["''"]
     return sql[0] if len(sql) == 1 else f"concat({', '.join(sql)})"
 
 
-MOST_LEVELS = 1_000  # values of one feature that are tried one by one
-_FEWEST_OF_A_LEVEL = 10  # sampled rows
+MAX_LEVELS = 1_000  # values of one feature that are tried one by one
+_MIN_OF_A_LEVEL = 10  # sampled rows
 _TAIL = np.array([0.002, 0.005, 0.01, 0.02, 0.035])
 _QUANTILES = np.concatenate([_TAIL, np.arange(1, 20) / 20, 1 - _TAIL[::-1]])
 _RARE = -1.0
@@ -186,7 +186,7 @@ def binned(feature: Feature, column: pa.ChunkedArray) -> BinnedFeature:
         return _by_level(feature, column)
     values = column.cast(pa.float64(), safe=False).to_numpy() + 0.0
     edges, common, distinct = edges_of(values)
-    edges, common = (own[can_be_written(feature, own)] for own in (edges, common))
+    edges, common = (numbers[can_be_written(feature, numbers)] for numbers in (edges, common))
     return BinnedFeature(feature, values, edges, common, bins_of(values, edges), distinct)
 
 
@@ -233,8 +233,8 @@ def _by_level(feature: Feature, column: pa.ChunkedArray) -> BinnedFeature:
 
 
 def _commonest(counts: Array) -> Array:
-    common = np.flatnonzero(counts >= _FEWEST_OF_A_LEVEL)
-    return np.sort(common[np.argsort(-counts[common], kind="stable")[:MOST_LEVELS]])
+    common = np.flatnonzero(counts >= _MIN_OF_A_LEVEL)
+    return np.sort(common[np.argsort(-counts[common], kind="stable")[:MAX_LEVELS]])
 
 
 def _holds_long_codes(column: pa.ChunkedArray) -> bool:
@@ -242,4 +242,4 @@ def _holds_long_codes(column: pa.ChunkedArray) -> bool:
     if not pa.types.is_int64(column.type):
         return False
     largest = max(abs(end or 0) for end in pc.min_max(column).as_py().values())
-    return largest > _EXACT_IN_A_DOUBLE and len(column.unique()) < len(column) / _FEWEST_OF_A_LEVEL
+    return largest > _EXACT_IN_A_DOUBLE and len(column.unique()) < len(column) / _MIN_OF_A_LEVEL

@@ -16,7 +16,7 @@ from pyspark.sql import types as T
 
 from spark_eval.base.arguments import require_min_support, whole_number
 from spark_eval.base.errors import SparkEvalError, counted, warn
-from spark_eval.base.limits import MOST_DEPTH, MOST_FINDINGS
+from spark_eval.base.limits import MAX_DEPTH, MAX_FINDINGS
 from spark_eval.base.wording import dropped_rows, format_distinct, format_number
 from spark_eval.columns.source import InputColumn, SourceColumns
 from spark_eval.engine.custom_terms import explaining_user_sql_errors
@@ -47,7 +47,7 @@ from spark_eval.spec.spec import (
 )
 from spark_eval.tasks.task import task_for, task_frame
 
-FEWEST_ROWS = 200
+MIN_ROWS = 200
 _USUAL_TOP, _SPARE_CANDIDATES = 10, 5
 
 
@@ -137,7 +137,7 @@ def find_slices(
     """
     spec = SearchSpec.from_arguments(locals())
     df, metric = task_frame(df, spec), checked_metric(task_for(spec), metric)
-    depth, top = whole_number("depth", depth, 1, MOST_DEPTH), whole_number("top", top, 1, MOST_FINDINGS)
+    depth, top = whole_number("depth", depth, 1, MAX_DEPTH), whole_number("top", top, 1, MAX_FINDINGS)
     min_support = require_min_support(min_support)
     if confidence is None:
         raise SparkEvalError("confidence must be a level such as 0.95, since every finding is tested.")
@@ -178,7 +178,7 @@ def find_slices(
         metric=losses.definition.name,
         direction=losses.definition.direction,
         model=losses.model,
-        features=list(dict.fromkeys(one.feature.column.name for one in usable)),
+        features=list(dict.fromkeys(binned.feature.column.name for binned in usable)),
         depth=depth,
         min_support=min_support,
         top=top,
@@ -208,9 +208,9 @@ def find_slices(
 
 
 def _require_rows(rows: int, min_support: int) -> None:
-    if rows < FEWEST_ROWS:
+    if rows < MIN_ROWS:
         raise NothingToSearch(
-            f"There are too few rows to search and then test: {rows:,}, where it takes {FEWEST_ROWS}. "
+            f"There are too few rows to search and then test: {rows:,}, where it takes {MIN_ROWS}. "
             "Give it more rows, or read these with se.worst_rows."
         )
     if rows < 2 * min_support:
@@ -239,10 +239,10 @@ def _tested(
     if not proposed:
         return FINDINGS.from_rows()
     begin_pass(f"Testing {counted(len(proposed), 'candidate')}")
-    found = verdicts(measure(losses, sample, proposed), losses.against is not None, min_support, confidence)
-    rules = [one.rule for one in proposed]
+    results = verdicts(measure(losses, sample, proposed), losses.against is not None, min_support, confidence)
+    rules = [candidate.rule for candidate in proposed]
     names = {"slice": list(map(rule_in_words, rules)), "condition": list(map(rule_for_users, rules))}
-    table = FINDINGS.from_columns({**names, **found})[found["holds"]]
+    table = FINDINGS.from_columns({**names, **results})[results["holds"]]
     return table.sort_values("excess", ascending=False, kind="stable", ignore_index=True)
 
 
@@ -262,18 +262,18 @@ def detectable_gap(
 
 
 def _summary_text(
-    losses: RowLosses, found: int, visible: tuple[float, float] | None, has_spread: bool
+    losses: RowLosses, findings: int, visible: tuple[float, float] | None, has_spread: bool
 ) -> str:
     metric, model, against = losses.definition.name, losses.model, losses.against
     than = "elsewhere" if against is None else f"that of {against}"
     parts = []
     if against is not None and losses.mean_loss > 0:
-        own, other = format_distinct(losses.overall(model), losses.overall(against))
-        parts.append(f"Overall, the {metric} of {model} is {own}, against {other} for {against}.")
+        value, other = format_distinct(losses.overall(model), losses.overall(against))
+        parts.append(f"Overall, the {metric} of {model} is {value}, against {other} for {against}.")
         than += " by more than elsewhere"
     claim = f"the {metric} of {model} is worse than {than}"
-    if found:
-        parts.append(f"In {counted(found, 'slice')}, {claim}, also on rows that the search did not see.")
+    if findings:
+        parts.append(f"In {counted(findings, 'slice')}, {claim}, also on rows that the search did not see.")
         return " ".join([*parts, "Smaller faults may have been missed."])
     parts.append(f"No slice was found in which {claim}.")
     if not has_spread:
@@ -283,8 +283,8 @@ def _summary_text(
     else:
         share, gap = visible
         parts.append(
-            f"A gap of about {format_number(float(f'{gap:.2g}'))} in {share:.0%} of the rows would probably have "
-            "been found, if the features mark those rows. A smaller fault may not."
+            f"A gap of about {format_number(float(f'{gap:.2g}'))} in {share:.0%} of the rows would "
+            f"probably have been found, if the features mark those rows. A smaller fault may not."
         )
     return " ".join(parts)
 

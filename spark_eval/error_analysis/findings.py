@@ -203,8 +203,8 @@ def _findings_table(findings: Findings) -> Table:
         number_column("excess", map(format_percent, rows["excess"])),
     ]
     caption = (
-        f"Values are exact. The {format_confidence(settings.confidence)} intervals come from the held-out rows. Excess "
-        "is the share of all loss that would go if the gap did."
+        f"Values are exact. The {format_confidence(settings.confidence)} intervals come from the "
+        f"held-out rows. Excess is the share of all loss that would go if the gap did."
     )
     return Table(columns, caption=caption, has_numbered_labels=True)
 
@@ -248,10 +248,14 @@ def _number_points(axes: Axes, points: list[tuple[float, float]]) -> None:
     axes.get_ylim()  # This makes matplotlib update the scale.
     places = axes.transData.transform(points) * 72 / axes.figure.dpi
     numbers: dict[int, list[str]] = {}
-    for at, (x, y) in enumerate(places):
-        near = (one for one in numbers if abs(places[one][0] - x) < 40 and abs(places[one][1] - y) < 12)
-        numbers.setdefault(next(near, at), []).append(str(at + 1))
-    for at, own in numbers.items():
+    for index, (x, y) in enumerate(places):
+        near = (
+            number
+            for number in numbers
+            if abs(places[number][0] - x) < 40 and abs(places[number][1] - y) < 12
+        )
+        numbers.setdefault(next(near, index), []).append(str(index + 1))
+    for index, number in numbers.items():
         axes.annotate(
-            ", ".join(own), points[at], xytext=(6, 0), textcoords="offset points", va="center", **TEXT
+            ", ".join(number), points[index], xytext=(6, 0), textcoords="offset points", va="center", **TEXT
         )

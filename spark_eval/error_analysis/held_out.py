@@ -14,7 +14,7 @@ from spark_eval.error_analysis.losses import RowLosses
 from spark_eval.error_analysis.sampling import HELD_OUT_BUCKET, SAMPLE_CHECKSUM, Sample
 from spark_eval.error_analysis.search import ProposedSlice
 from spark_eval.intervals.estimate import FEW_UNITS
-from spark_eval.intervals.jackknife import FEWEST_DISAGREEMENTS, holm, standard_error, t_quantile
+from spark_eval.intervals.jackknife import MIN_DISAGREEMENTS, holm, standard_error, t_quantile
 from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import literal
 from spark_eval.spark.fingerprints import Fingerprint, require_same_rows
@@ -23,7 +23,7 @@ from spark_eval.statistics.manifest import BUCKETS
 
 OUTSIDE, INSIDE = 0, 1
 # The number of buckets that FEW_UNITS rows or clusters fill. A slice with fewer is not tested.
-_FEWEST_BUCKETS = round(-BUCKETS * np.expm1(-FEW_UNITS / BUCKETS))
+_MIN_BUCKETS = round(-BUCKETS * np.expm1(-FEW_UNITS / BUCKETS))
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ class GapEstimate:
         from scipy.special import stdtr
 
         with np.errstate(divide="ignore", invalid="ignore"):
-            found = 2 * stdtr(np.maximum(self.buckets - 1, 1), -self.gap / self.error)
-        return np.where(self.gap > 0, np.nan_to_num(found, nan=1.0), 1.0)
+            p_values = 2 * stdtr(np.maximum(self.buckets - 1, 1), -self.gap / self.error)
+        return np.where(self.gap > 0, np.nan_to_num(p_values, nan=1.0), 1.0)
 
 
 def verdicts(sums: CandidateSums, is_paired: bool, min_support: int, confidence: float) -> dict[str, Array]:
@@ -118,9 +118,9 @@ def _held_out_gap(sums: CandidateSums, from_rest: bool, in_any_overlap: bool) ->
         gap, of_gap = gap - means[:, OUTSIDE], of_gap - replicates[:, OUTSIDE]
         buckets = (weight > 0).sum(axis=-1).min(axis=1)
     error = standard_error(of_gap, (weight.sum(axis=1) if from_rest else weight[:, INSIDE]) > 0)
-    is_tested = buckets >= _FEWEST_BUCKETS
+    is_tested = buckets >= _MIN_BUCKETS
     if not from_rest:
-        is_tested &= with_loss[:, INSIDE].sum(axis=-1) >= FEWEST_DISAGREEMENTS
+        is_tested &= with_loss[:, INSIDE].sum(axis=-1) >= MIN_DISAGREEMENTS
     least = _least_error(weight, loss, sums.downside_share, from_rest)
     return GapEstimate(gap, np.where(is_tested, np.maximum(error, least), np.nan), buckets)
 
@@ -142,7 +142,9 @@ def measure(losses: RowLosses, sample: Sample, proposed: Sequence[ProposedSlice]
     """Compute the sums in one aggregate. Rows are grouped by a bit mask of their candidates, so more cost
     little.
     """
-    members = " + ".join(f"IF({rule_for_plan(one.rule)}, {2**at}L, 0L)" for at, one in enumerate(proposed))
+    members = " + ".join(
+        f"IF({rule_for_plan(candidate.rule)}, {2**index}L, 0L)" for index, candidate in enumerate(proposed)
+    )
     distance = f"(loss - {literal(losses.mean_loss)})"
     terms = {
         "rows": "1L",
@@ -150,7 +152,7 @@ def measure(losses: RowLosses, sample: Sample, proposed: Sequence[ProposedSlice]
         "value": "weight * value",
         "other_value": "0D" if losses.against is None else "weight * other_value",
         "loss": "weight * loss",
-        "size": f"weight * abs({losses.own_loss_sql})",
+        "size": f"weight * abs({losses.model_loss_sql})",
         "squares": f"weight * {distance} * {distance}",
         "downside": f"weight * {distance} * least({distance}, 0D)",
         "with_loss": "IF(loss != 0, 1L, 0L)",
@@ -160,8 +162,8 @@ def measure(losses: RowLosses, sample: Sample, proposed: Sequence[ProposedSlice]
         F.expr(members).alias("members"), F.expr(HELD_OUT_BUCKET).alias("held_out")
     ).agg(*(F.expr(f"sum({sql})").alias(f"total_{name}") for name, sql in (terms | checks).items()))
     overlaps = ", ".join(
-        f"struct({at}, {literal(one.confounders)}, {literal(one.usual_overlap)})"
-        for at, one in enumerate(proposed)
+        f"struct({index}, {literal(candidate.confounders)}, {literal(candidate.usual_overlap)})"
+        for index, candidate in enumerate(proposed)
     )
     of_each = cells.selectExpr("*", f"inline(array({overlaps})) AS (candidate, confounders, usual_overlap)")
     keys = {

@@ -64,7 +64,7 @@ class RowLosses:
         return 1 - max(self.mean_loss, 0) if self.definition.interval == "share" else math.inf
 
     @property
-    def own_loss_sql(self) -> str:
+    def model_loss_sql(self) -> str:
         """SQL for the model's loss by itself, even with `against`."""
         return f"{self.sign} * (value - {_best_value(self.definition)!r}D)"
 
@@ -86,8 +86,8 @@ def checked_metric(task: Task, metric: str | Metric | None) -> str | Metric:
     definition = task.metric(metric) if isinstance(metric, str) else metric.definition()
     if definition.mean_of is None or definition.direction not in (HIGHER, LOWER):
         fault = "is no mean over rows" if definition.mean_of is None else "is not simply better high or low"
-        known = [one for name in task.metric_names if (one := find_metric(name)) and one.mean_of]
-        names = listing(one.name for one in known if one.direction in (HIGHER, LOWER))
+        known = [other for name in task.metric_names if (other := find_metric(name)) and other.mean_of]
+        names = listing(other.name for other in known if other.direction in (HIGHER, LOWER))
         raise SparkEvalError(
             f"{definition.name} {fault}, so no row has a loss by it. Use one such as {names}, or {_CUSTOM}."
         )
@@ -112,7 +112,7 @@ def row_losses(
     model, against = _models(evaluation.settings.models, model, against)
     dataset = evaluation.dataset_named(dataset)
     name = _first_defined(evaluation, metrics, [model, against or model], dataset)
-    chosen = next(one for one in main.plan.metrics if one.name == name)
+    chosen = next(metric for metric in main.plan.metrics if metric.name == name)
     losses = RowLosses(main.rows.df, main, evaluation, chosen.definition, model, against, dataset)
     return replace(losses, df=_with_losses(losses, main.rows.weight_sql(chosen.weight)))
 
@@ -122,10 +122,10 @@ def _models(known: list[str], model: Any, against: Any) -> tuple[str, str | None
         return one_of("model", model, known), None
     other = find_name("model", against, known, "against")
     others = [name for name in known if name != other]
-    own = one_of("model", model, others if model is None and others else known)
-    if own == other:
-        raise SparkEvalError(f"against names the model itself, {own!r}. Name another model.")
-    return own, other
+    chosen = one_of("model", model, others if model is None and others else known)
+    if chosen == other:
+        raise SparkEvalError(f"against names the model itself, {chosen!r}. Name another model.")
+    return chosen, other
 
 
 def _first_defined(evaluation: Evaluation, metrics: Sequence[str], models: list[str], dataset: str) -> str:
@@ -145,27 +145,27 @@ def _with_losses(losses: RowLosses, weight: str | None) -> DataFrame:
     df = rows.df.where(rows.is_in_dataset(losses.dataset)) if rows.dataset_sql else rows.df
 
     def with_value(df: DataFrame, model: str, name: str) -> DataFrame:
-        at, term = models.index(model), Term(name, str(losses.definition.mean_of))
-        fields = rows.fields[at]
+        model_index, term = models.index(model), Term(name, str(losses.definition.mean_of))
+        fields = rows.fields[model_index]
         if not fields.keys() >= set(field_names(term)):
             fields = fields | plan.task.loss_fields(losses.main.statistics, plan.inputs, fields)
         # A row with no weight may have no value either.
         value = f"IF({weight or 1} > 0, double({term.of_model(fields)}), 0D) AS {name}"
-        return (df.where(f"model = {at}") if rows.manifest.is_long else df).selectExpr("*", value)
+        return (df.where(f"model = {model_index}") if rows.manifest.is_long else df).selectExpr("*", value)
 
-    own, loss = with_value(df, losses.model, "value"), losses.own_loss_sql
+    loss_rows, loss = with_value(df, losses.model, "value"), losses.model_loss_sql
     if losses.against is not None:
         loss = f"{losses.sign} * (value - other_value)"
         if rows.manifest.is_long:
-            own = _paired(own, with_value(df, losses.against, "other_value"), plan.key)
+            loss_rows = _paired(loss_rows, with_value(df, losses.against, "other_value"), plan.key)
         else:
-            own = with_value(own, losses.against, "other_value")
-    return own.selectExpr("*", f"{weight or '1D'} AS weight", f"{loss} + 0D AS loss")
+            loss_rows = with_value(loss_rows, losses.against, "other_value")
+    return loss_rows.selectExpr("*", f"{weight or '1D'} AS weight", f"{loss} + 0D AS loss")
 
 
-def _paired(own: DataFrame, other: DataFrame, key: Sequence[str]) -> DataFrame:
+def _paired(rows: DataFrame, other: DataFrame, key: Sequence[str]) -> DataFrame:
     columns = list(dict.fromkeys(key))
-    return own.join(other.select(*columns, "other_value"), columns, "inner")
+    return rows.join(other.select(*columns, "other_value"), columns, "inner")
 
 
 def _best_value(definition: MetricDefinition) -> float:

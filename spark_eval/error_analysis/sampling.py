@@ -20,8 +20,8 @@ from spark_eval.spark.hashing import present_hash, salt, value_hash
 from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.manifest import BUCKETS
 
-MOST_SAMPLED_ROWS = 200_000
-MOST_SAMPLED_VALUES = 20_000_000  # rows times features, where a text counts four times
+MAX_SAMPLED_ROWS = 200_000
+MAX_SAMPLED_VALUES = 20_000_000  # rows times features, where a text counts four times
 HELD_OUT_BUCKET = f"IF(unit_hash < 0, NULL, int(unit_hash & {BUCKETS - 1}))"
 """Null for a row of the half that is searched."""
 SAMPLE_CHECKSUM = row_checksum(["row_hash", "checksum"])
@@ -39,17 +39,19 @@ class Sample:
 
 def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
     width = sum(4 if feature.kind == "text" else 1 for feature in features)
-    chance = _chance_sql(losses, min(MOST_SAMPLED_ROWS, MOST_SAMPLED_VALUES // width))
+    chance = _chance_sql(losses, min(MAX_SAMPLED_ROWS, MAX_SAMPLED_VALUES // width))
     draw = f"shiftrightunsigned(row_hash, 11) < {chance} * {literal(2.0**53)}"
     df = _with_hashes(losses).selectExpr("*", f"unit_hash < 0 AND {draw} AS is_sampled")
     task = losses.main.plan.task
-    own = ["row_hash", "unit_hash", "loss", "weight", f"{chance} AS chance"]
+    selected = ["row_hash", "unit_hash", "loss", "weight", f"{chance} AS chance"]
     score, decision = task.drift_score(losses.fields), losses.fields[task.decision_field]
     outcomes = {} if task.has_lists else {"label": "label", "score": score, "prediction": decision}
-    own += [f"{sql} AS {name}" for name, sql in outcomes.items() if sql]
-    columns = [f"{feature.sampled_sql} AS feature_{at}" for at, feature in enumerate(features)]
+    selected += [f"{sql} AS {name}" for name, sql in outcomes.items() if sql]
+    columns = [f"{feature.sampled_sql} AS feature_{index}" for index, feature in enumerate(features)]
     begin_pass("Sampling the rows to search")
-    table = collect_arrow(df.where("is_sampled").selectExpr(*own, f"{SAMPLE_CHECKSUM} AS checksum", *columns))
+    table = collect_arrow(
+        df.where("is_sampled").selectExpr(*selected, f"{SAMPLE_CHECKSUM} AS checksum", *columns)
+    )
     # In an order of their own, sums round the same under any partitioning.
     order = pa.array(np.argsort(table["row_hash"].to_numpy()))
 
@@ -66,7 +68,9 @@ def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
         cluster=np.unique(column("unit_hash").to_numpy(), return_inverse=True)[1] if is_clustered else None,
         is_paired=losses.against is not None,
     )
-    in_bins = [binned(feature, column(f"feature_{at}")) for at, feature in enumerate(features) if len(table)]
+    in_bins = [
+        binned(feature, column(f"feature_{index}")) for index, feature in enumerate(features) if len(table)
+    ]
     fingerprint = Fingerprint(len(table), int(table["checksum"].to_numpy().sum(dtype=np.int64)))
     return Sample(
         df, in_bins, sampled, {name: column(name) for name, sql in outcomes.items() if sql}, fingerprint
@@ -74,7 +78,10 @@ def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
 
 
 def _chance_sql(losses: RowLosses, size: int) -> str:
-    """SQL for the probability that a searched row is sampled. It favours rows with a loss, which may be rare."""
+    """SQL for the probability that a searched row is sampled.
+
+    It favours rows with a loss, which may be rare.
+    """
     if losses.rows <= 2 * size:
         return "1D"
     begin_pass("Weighing the rows")

@@ -74,9 +74,9 @@ class SliceScorer:
         share = weight / self.total
         counts = (excess > 0) & (weight > 0) & (rows >= self.fewest_rows) & (share <= _LARGEST_SHARE)
         noise = self.variance * weight[counts] * (1 - share[counts] * self.is_about_mean)
-        relative, found = self.skew * excess[counts] / noise, np.zeros(weight.shape)
-        found[counts] = noise / self.skew**2 * ((1 + relative) * np.log1p(relative) - relative)
-        return found
+        relative, result = self.skew * excess[counts] / noise, np.zeros(weight.shape)
+        result[counts] = noise / self.skew**2 * ((1 + relative) * np.log1p(relative) - relative)
+        return result
 
     def strength(self, rows: Array) -> float:
         return float(self.strengths(self.amounts.compress(rows, axis=1).sum(axis=1, keepdims=True))[0])
@@ -96,13 +96,16 @@ class SliceScorer:
         deviation = excess - weight * excess.sum() / self.total
         by_unit = deviation if self.cluster is None else np.bincount(self.cluster, deviation)
         inflation = max(float((by_unit * by_unit).sum()) / (self.variance * self.total), 1.0)
-        gaps, own = self.variance**0.5 * np.logspace(-4, 6, 1001), np.full(1001, share * self.total)
-        found = self.strengths(np.array([own, own * gaps * (1 - share), own * np.inf]))
-        return float(np.interp(strength * inflation, found, gaps)) * self.unit
+        gaps, weights = self.variance**0.5 * np.logspace(-4, 6, 1001), np.full(1001, share * self.total)
+        gap_strengths = self.strengths(np.array([weights, weights * gaps * (1 - share), weights * np.inf]))
+        return float(np.interp(strength * inflation, gap_strengths, gaps)) * self.unit
 
 
 def _compress_outliers(values: Array) -> tuple[Array, float]:
-    """Scale the values by their 99.9th percentile, with logarithmic growth beyond it. Returns that unit too."""
+    """Scale the values by their 99.9th percentile, with logarithmic growth beyond it.
+
+    Returns that unit too.
+    """
     sizes = np.abs(values[values != 0])
     limit = float(np.quantile(sizes, 1 - _OUTLIER_SHARE, method="lower")) if len(sizes) else 1.0
     beyond = np.log(np.maximum(np.abs(values), limit)) - np.log(limit)

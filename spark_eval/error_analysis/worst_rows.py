@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 from spark_eval.base.arguments import whole_number
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import MOST_WORST_ROWS
+from spark_eval.base.limits import MAX_WORST_ROWS
 from spark_eval.columns.source import InputColumn, SourceColumns
 from spark_eval.error_analysis.losses import checked_metric, row_losses
 from spark_eval.metrics.custom import Metric
@@ -116,10 +116,10 @@ def worst_rows(
         (4, 1.2)
     """
     spec = RowsSpec.from_arguments(locals())
-    df, own_task, top = task_frame(df, spec), task_for(spec), whole_number("top", top, 1, MOST_WORST_ROWS)
-    named = checked_metric(own_task, metric)
+    df, chosen_task, top = task_frame(df, spec), task_for(spec), whole_number("top", top, 1, MAX_WORST_ROWS)
+    named = checked_metric(chosen_task, metric)
     if metric is None:  # Among the default metrics, a log loss of other scores is undefined and no error.
-        spec, names = replace(spec, metrics=[DEFAULT_METRICS, named]), own_task.row_losses[::-1]
+        spec, names = replace(spec, metrics=[DEFAULT_METRICS, named]), chosen_task.row_losses[::-1]
     else:
         spec, names = replace(spec, metrics=[named]), (named if isinstance(named, str) else named.name,)
     losses = row_losses(df, spec, names, model, against, dataset)

@@ -216,8 +216,8 @@ def _valid_rows(source: SourceColumns) -> DataFrame:
 
 
 def _named(df: DataFrame, groups: Sequence[InputColumn]) -> DataFrame:
-    own = df.columns[len(groups) :]
+    result_columns = df.columns[len(groups) :]
     for given in groups:
-        if any(same_name(given.name, name) for name in own):
+        if any(same_name(given.name, name) for name in result_columns):
             raise SparkEvalError(f"{given} has the name of a column of the result. Rename it first.")
-    return df.toDF(*(given.name for given in groups), *own)
+    return df.toDF(*(given.name for given in groups), *result_columns)

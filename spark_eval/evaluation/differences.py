@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from spark_eval.base.values import optional_number
-from spark_eval.intervals.jackknife import FEWEST_DISAGREEMENTS, least_disagreements, paired_test
+from spark_eval.intervals.jackknife import MIN_DISAGREEMENTS, least_disagreements, paired_test
 from spark_eval.statistics.arrays import Array
 
 NEEDS_KEY = "no paired test: with model_column it needs key"
 NO_TEST = "no paired test for this metric"
-FEW_DISAGREEMENTS = f"no paired test: the models disagree on fewer than {FEWEST_DISAGREEMENTS} rows"
+FEW_DISAGREEMENTS = f"no paired test: the models disagree on fewer than {MIN_DISAGREEMENTS} rows"
 UNDEFINED = "the metric is undefined for one of the models"
 
 
@@ -59,7 +59,7 @@ def paired_test_with_notes(
     test = paired_test(difference, replicates - others, occupied, confidence)
     notes = np.full(difference.shape, None, dtype=object)
     notes[np.isnan(test[0])] = "no paired test: the metric rests on too few rows"
-    notes[disagreements < FEWEST_DISAGREEMENTS] = FEW_DISAGREEMENTS
+    notes[disagreements < MIN_DISAGREEMENTS] = FEW_DISAGREEMENTS
     notes[np.isnan(difference)] = UNDEFINED
     return np.where(pd.isna(notes), test, np.nan), notes
 
@@ -70,7 +70,9 @@ def compare_replicates(row: pd.Series, other: pd.Series, confidence: float) -> D
     if not len(row["tallies"]):
         return Difference.of(difference, np.nan, np.nan, np.nan, NEEDS_KEY)
     replicates, others, tallies, other_tallies = (
-        np.array([found[name]], dtype=float) for name in ("replicates", "tallies") for found in (row, other)
+        np.array([estimate[name]], dtype=float)
+        for name in ("replicates", "tallies")
+        for estimate in (row, other)
     )
     disagreements = least_disagreements(tallies, other_tallies, row["tallies_count_rows"])
     test, notes = paired_test_with_notes(

@@ -45,22 +45,24 @@ def weight_note(metric: ChosenMetric, manifest: Manifest) -> str | None:
 
 
 def _note_merged_ranks(
-    found: Estimate, metric: ChosenMetric, statistic: MetricInput, manifest: Manifest
+    result: Estimate, metric: ChosenMetric, statistic: MetricInput, manifest: Manifest
 ) -> None:
     """Add a note on how far a value that was merged from periods can be from the exact one."""
     with np.errstate(invalid="ignore"):
-        ends = [with_class_axis(metric.definition.formula(one.whole()), 1) for one in statistic.extremes()]
+        ends = [
+            with_class_axis(metric.definition.formula(extreme.whole()), 1) for extreme in statistic.extremes()
+        ]
     if not ends:
         return
-    is_merged = ~np.isnan(found.value) & ~np.isnan(ends).all(axis=0)
+    is_merged = ~np.isnan(result.value) & ~np.isnan(ends).all(axis=0)
     # Where one extreme meets no cut, the exact value may not either.
-    errors = np.max(np.abs(np.array(ends) - found.value), axis=0)
+    errors = np.max(np.abs(np.array(ends) - result.value), axis=0)
     # A weight that only values the rows can differ anywhere within a gap, so its extremes are no proof.
     is_proven = not isinstance(statistic, CutCounts) or metric.weight == manifest.weight
     texts = np.array([_merged_note(error, is_proven) for error in errors[is_merged]], dtype=object)
-    found.note[is_merged] = [
+    result.note[is_merged] = [
         text if old is None else f"{old}; {text}"
-        for old, text in zip(found.note[is_merged], texts, strict=True)
+        for old, text in zip(result.note[is_merged], texts, strict=True)
     ]
 
 
@@ -116,52 +118,52 @@ class Estimator:
             return Estimate.missing(row_total(definition, self.rollup.population(None)), reason), None
         statistic = definition.needs.read(self.rollup, definition.terms, metric.weight)
         population = self._population(metric.weight)
-        found = estimate(definition, statistic, population, self.manifest.confidence)
+        result = estimate(definition, statistic, population, self.manifest.confidence)
         if self.rollup.model.unlabelled is not None:
-            has_rows = np.isin(np.arange(len(found.note)), self.rollup.model.unlabelled[GROUP].to_numpy())
-            found.note[has_rows & (self.rollup.total(ROWS).sum(axis=1) == 0)] = NO_LABELS
+            has_rows = np.isin(np.arange(len(result.note)), self.rollup.model.unlabelled[GROUP].to_numpy())
+            result.note[has_rows & (self.rollup.total(ROWS).sum(axis=1) == 0)] = NO_LABELS
         if definition.per_day:
-            self._divide_by_days(found)
+            self._divide_by_days(result)
         if definition.reads == "probabilities":
             has_weight = row_total(definition, population.weights, "total") > 0
-            is_lacking = (np.isnan(found.value) & has_weight).any(axis=1)
-            if self._null_without_probabilities(found, metric.name, is_lacking).all():
-                return replace(found, replicates=None), None
-        _note_merged_ranks(found, metric, statistic, self.manifest)
+            is_lacking = (np.isnan(result.value) & has_weight).any(axis=1)
+            if self._null_without_probabilities(result, metric.name, is_lacking).all():
+                return replace(result, replicates=None), None
+        _note_merged_ranks(result, metric, statistic, self.manifest)
         if note := weight_note(metric, self.manifest):
-            add_note(found.note, ~np.isnan(found.value), note)
-        if found.replicates is None:
-            return found, None
-        return found, self._disagreement(definition, statistic, found.value, found.replicates)
+            add_note(result.note, ~np.isnan(result.value), note)
+        if result.replicates is None:
+            return result, None
+        return result, self._disagreement(definition, statistic, result.value, result.replicates)
 
     def _of_all_rows(self, metric: ChosenMetric) -> tuple[Estimate, Disagreement | None]:
         """Estimate a metric that needs no label on all rows. If only labelled rows have weights, it is
         unweighted.
         """
         whole = replace(self, rollup=self.rollup.with_unlabelled())
-        found, disagreement = whole.estimate(metric)
+        result, disagreement = whole.estimate(metric)
         rows, weight = (
-            (whole.rollup.total(ROWS, one) - self.rollup.total(ROWS, one)).sum(axis=1)
-            for one in (None, metric.weight)
+            (whole.rollup.total(ROWS, weighting) - self.rollup.total(ROWS, weighting)).sum(axis=1)
+            for weighting in (None, metric.weight)
         )
         if (is_unweighted := (rows > 0) & (weight == 0)).any():
             plain = whole.estimate(replace(metric, weight=None))[0]
-            for name, values in vars(found).items():
+            for name, values in vars(result).items():
                 if values is not None:
                     values[is_unweighted] = getattr(plain, name)[is_unweighted]
-        return found, disagreement
+        return result, disagreement
 
-    def _null_without_probabilities(self, found: Estimate, metric: str, is_lacking: Array) -> Array:
+    def _null_without_probabilities(self, result: Estimate, metric: str, is_lacking: Array) -> Array:
         """Set the metric to null where scores are no probabilities: in all groups, or in that period's.
         Returns the mask.
         """
         datasets = self.lacking_probabilities.setdefault(metric, set())
         datasets.update(self.dataset[is_lacking].tolist())
         is_null = np.isin(self.dataset, list(datasets)) | (bool(datasets) and not self.manifest.is_by_period)
-        for values in (found.value, found.lower, found.upper, found.replicates):
+        for values in (result.value, result.lower, result.upper, result.replicates):
             if values is not None:
                 values[is_null] = np.nan
-        found.note[is_null] = "the scores are not probabilities between 0 and 1"
+        result.note[is_null] = "the scores are not probabilities between 0 and 1"
         return is_null
 
     def _why_unavailable(self, definition: MetricDefinition) -> str | None:
@@ -178,13 +180,17 @@ class Estimator:
         scale = 1.0 if weight is None else self.manifest.scales_of_squares.get(weight, 1.0)
         return Population(rows, weights, self.rollup.population(squared(weight)), clusters, scale)
 
-    def _divide_by_days(self, found: Estimate) -> None:
+    def _divide_by_days(self, result: Estimate) -> None:
         days = np.array([days.count for days in self.days])[self.dataset, None]
-        found.value, found.lower, found.upper = found.value / days, found.lower / days, found.upper / days
-        if found.replicates is not None:
-            found.replicates = found.replicates / days[..., None]
+        result.value, result.lower, result.upper = (
+            result.value / days,
+            result.lower / days,
+            result.upper / days,
+        )
+        if result.replicates is not None:
+            result.replicates = result.replicates / days[..., None]
         reasons = np.array([days.why_unknown for days in self.days], dtype=object)[self.dataset, None]
-        found.note = np.where(np.isnan(days), reasons, found.note)
+        result.note = np.where(np.isnan(days), reasons, result.note)
 
     def _disagreement(
         self, definition: MetricDefinition, statistic: MetricInput, value: Array, replicates: Array

@@ -1,4 +1,6 @@
-"""Builds the tables that have a row per model, group and metric: metrics, comparison, flags and replicates."""
+"""Builds the tables that have a row per model, group and metric: metrics, comparison, flags and
+replicates.
+"""
 
 from __future__ import annotations
 
@@ -50,7 +52,7 @@ class Estimates:
 
     def stacked(self, name: str) -> Array:
         """One field of the estimates, as an array by model, group and class."""
-        return np.stack([getattr(own, name) for own in self.by_model.values()])
+        return np.stack([getattr(model_estimate, name) for model_estimate in self.by_model.values()])
 
 
 def metric_tables(
@@ -68,21 +70,23 @@ def metric_tables(
     measured, compared, flags = (schema.allocate(math.prod(shape)) for schema in (METRICS, COMPARISON, FLAGS))
     replicates: list[dict[str, Any]] = []
     for block in group_blocks(statistics, len(classes) * manifest.buckets + len(entries)):
-        own = {model: estimator.of_groups(block) for model, estimator in estimators.items()}
+        of_block = {model: estimator.of_groups(block) for model, estimator in estimators.items()}
         overall = dict(
             zip(groups.datasets, np.flatnonzero(groups.slicing[block] == 0).tolist(), strict=False)
         )
-        values, differences, of_overall = _of_block(metrics, classes, own, overall, manifest)
+        values, differences, of_overall = _of_block(metrics, classes, of_block, overall, manifest)
         replicates += of_overall
         model, within, entry = (index.ravel() for index in np.indices((shape[0], len(block), shape[2])))
         shared = places.at(model, block[within])
         shared |= {"metric": names[entry], "class": entry_classes[entry], "value": values["value"]}
-        rows = np.stack([_rows(one.rollup) for one in own.values()], axis=1)[:, model, within]
+        rows = np.stack([_rows(estimator.rollup) for estimator in of_block.values()], axis=1)[
+            :, model, within
+        ]
         baseline = repeated(manifest.baseline, len(model))
-        at = np.ravel_multi_index((model, block[within], entry), shape)
-        measured.fill(at, shared | values | {"rows": np.where(needs_labels[entry], rows[0], rows[1])})
-        compared.fill(at, shared | differences | {"baseline": baseline})
-        flags.fill(at, shared | values | differences)
+        flat_index = np.ravel_multi_index((model, block[within], entry), shape)
+        measured.fill(flat_index, shared | values | {"rows": np.where(needs_labels[entry], rows[0], rows[1])})
+        compared.fill(flat_index, shared | differences | {"baseline": baseline})
+        flags.fill(flat_index, shared | values | differences)
     if manifest.correction:
         _correct(compared.columns["p_value"].reshape(shape), groups, names)
     return {
@@ -178,14 +182,14 @@ def _comparison(estimates: Estimates, manifest: Manifest) -> Columns:
 
 def _paired_test(estimates: Estimates, model: str, baseline: str, manifest: Manifest) -> tuple[Any, Any]:
     """As from `paired_test_with_notes`, or NaN and the one reason why there is no test at all."""
-    own, other = estimates.disagreements[model], estimates.disagreements[baseline]
+    of_model, other = estimates.disagreements[model], estimates.disagreements[baseline]
     if not manifest.pairs_rows:
         return np.nan, repeated(NEEDS_KEY, 1)
-    if own is None or other is None or manifest.confidence is None:
+    if of_model is None or other is None or manifest.confidence is None:
         return np.nan, repeated(NO_TEST, 1)
-    rows = own.from_baseline
-    if rows is None or own.is_at_cut:
-        least = least_disagreements(own.tallies, other.tallies, own.count_rows)
+    rows = of_model.from_baseline
+    if rows is None or of_model.is_at_cut:
+        least = least_disagreements(of_model.tallies, other.tallies, of_model.count_rows)
         rows = least if rows is None else np.minimum(rows, least)
     ours, theirs = estimates.by_model[model], estimates.by_model[baseline]
     replicates = np.asarray(ours.replicates), np.asarray(theirs.replicates)

@@ -1,4 +1,6 @@
-"""One metric's values for every model, with their intervals and paired differences: the input of a decision."""
+"""One metric's values for every model, with their intervals and paired differences: the input of a
+decision.
+"""
 
 from __future__ import annotations
 
@@ -178,7 +180,9 @@ class EvaluatedDataset:
         return Differences(lower, upper, np.minimum(uncorrected * count, 1), *differences[3:])
 
     def _compared(self, scope: Scope, other: str) -> Differences:
-        """The paired tests against a model that is not the evaluation's baseline, from the stored replicates."""
+        """The paired tests against a model that is not the evaluation's baseline, from the stored
+        replicates.
+        """
         if scope.columns:
             raise SparkEvalError(
                 f"Slices have paired intervals only against the evaluation's own baseline, not {other!r}. "

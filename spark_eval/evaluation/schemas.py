@@ -135,7 +135,7 @@ class EvaluationSettings:
         for metric in dict.fromkeys(metrics):
             if self.weights.get(metric, self.weight) != self.weight:
                 by_weight.setdefault(self.weights[metric], []).append(metric)
-        return [f"{join_and(own)} weighted by {name}" for name, own in by_weight.items()]
+        return [f"{join_and(metrics)} weighted by {name}" for name, metrics in by_weight.items()]
 
     def class_named(self, value: Any) -> Any:
         """A class as the tables hold it, given its name in Spark ML's metadata.

@@ -66,10 +66,10 @@ def level_of(
     if settings.confidence is None:
         return None
     stored = frames["replicates"]
-    own = stored["replicates"][
+    replicates = stored["replicates"][
         (stored["metric"].to_numpy() == metric) & (stored["dataset"].to_numpy() == dataset)
     ]
-    filled = max((int(pd.notna(list(values)).sum()) for values in own.head(3)), default=0)
+    filled = max((int(pd.notna(list(values)).sum()) for values in replicates.head(3)), default=0)
     return IntervalMethod(settings.confidence, settings.built_in(metric), filled or BUCKETS)
 
 

@@ -51,16 +51,16 @@ def find_slicing(
 def slices_where(slicing: tuple[str, ...], values: Array, where: Iterable[tuple[str, Any]]) -> Array:
     """A mask of the slices, given as tuples of `values`, that match every (column, value) in `where`."""
     wanted = list(where)
-    found = np.ones(len(values), dtype=bool)
+    is_match = np.ones(len(values), dtype=bool)
     for name, value in wanted:
         position = slicing.index(spelled_as(name, slicing) or name)
-        texts = [own[position] for own in values[found]]
+        texts = [slice_values[position] for slice_values in values[is_match]]
         matches = matching_texts(value, texts)
         if len(matches) != 1:
-            known = dict.fromkeys(slice_name(slicing, own) for own in values)
+            known = dict.fromkeys(slice_name(slicing, slice_values) for slice_values in values)
             raise unknown("slice", slice_name(*zip(*wanted, strict=True)), known)
-        found[found] = [text == matches[0] for text in texts]
-    return found
+        is_match[is_match] = [text == matches[0] for text in texts]
+    return is_match
 
 
 def in_slices(
@@ -71,7 +71,9 @@ def in_slices(
 ) -> pd.DataFrame:
     """The rows of a result's table that belong to the slicing of `columns` and match `where`."""
     slicing = find_slicing(columns, slicings)
-    rows = rows.loc[np.array([own == slicing for own in rows["slice_columns"]], dtype=bool)]
+    rows = rows.loc[
+        np.array([slice_columns == slicing for slice_columns in rows["slice_columns"]], dtype=bool)
+    ]
     return rows.loc[slices_where(slicing, rows["slice_values"].to_numpy(), where)]
 
 

@@ -33,11 +33,11 @@ def with_later_passes(main: MainPass, ranker: Ranker | None = None) -> Statistic
     days_of(statistics)
 
     wants_curves = bool(statistics.manifest.curves)
-    found = (ranker or Ranker(main)).results()
+    sorted_results = (ranker or Ranker(main)).results()
     residuals = residual_curves(main) if wants_curves and task.curves is RESIDUAL_CURVES else {}
     models = {}
     for name, model in statistics.models.items():
-        ranks, curves, gains, summary = found.get(name, SortedResults())
+        ranks, curves, gains, summary = sorted_results.get(name, SortedResults())
         curves = residuals.get(name, curves)
         models[name] = replace(
             model,

@@ -106,7 +106,7 @@ class EvaluationTables:
         for name in ("metric", "dataset", "class"):
             stored = stored[stored[name].to_numpy() == rows[0][name]]
         pair = [stored[stored["model"].to_numpy() == row["model"]] for row in rows]
-        if any(found.empty for found in pair):
+        if any(member.empty for member in pair):
             return Difference(difference, note=NO_TEST)
         return compare_replicates(pair[0].iloc[0], pair[1].iloc[0], self.settings.confidence)
 
@@ -141,7 +141,7 @@ class EvaluationTables:
         place = self._in_slice(rows, where or {}).iloc[0]
         points = self.frames["gains"]
         for name in ("model", "dataset", "slice_columns", "slice_values"):
-            points = points.loc[np.array([own == place[name] for own in points[name]], dtype=bool)]
+            points = points.loc[np.array([point == place[name] for point in points[name]], dtype=bool)]
         if points.empty:
             fix = "curves='slices'" if where else "curves=True, or a metric such as roc_auc"
             raise SparkEvalError(
@@ -186,10 +186,10 @@ class EvaluationTables:
         )
         support = support_of(self.settings, self.frames, rows)
         level = level_of(self.settings, self.frames, metric, dataset)
-        found = disparity_among(rows, support, position, settings, level, self.spark)
+        result = disparity_among(rows, support, position, settings, level, self.spark)
         if self.settings.depends_on_size(metric):
-            found.notes.insert(0, f"{metric} {DEPENDS_ON_SIZE}. Compare a share or a mean instead.")
-        return found
+            result.notes.insert(0, f"{metric} {DEPENDS_ON_SIZE}. Compare a share or a mean instead.")
+        return result
 
     def row(
         self,
@@ -289,12 +289,12 @@ def worst_slices_frame(
             f"No value of {metric} is worse than another. Use disparity to compare its slices."
         )
     rows = rows.assign(few_clusters=result._flag("few_clusters", rows))
-    found = worst_slices_among(
+    worst = worst_slices_among(
         rows, direction, level_of(result.settings, result.frames, metric, dataset), top
     )
     if result.settings.depends_on_size(metric):
-        return WORST_SLICES.from_columns(found.assign(confirmed=False, note=f"{metric} {DEPENDS_ON_SIZE}"))
-    return found
+        return WORST_SLICES.from_columns(worst.assign(confirmed=False, note=f"{metric} {DEPENDS_ON_SIZE}"))
+    return worst
 
 
 def _index_of_reference(rows: pd.DataFrame, columns: list[str], reference: Any) -> int:
@@ -303,8 +303,8 @@ def _index_of_reference(rows: pd.DataFrame, columns: list[str], reference: Any) 
         reference = dict(zip(columns, values, strict=False)) if len(values) == len(columns) else {}
     if sorted(str(name).lower() for name in reference) != sorted(name.lower() for name in columns):
         raise SparkEvalError(f"reference must name one group, with a value for each of {columns}.")
-    found = slices_where(rows["slice_columns"].iloc[0], rows["slice_values"].to_numpy(), reference.items())
-    return int(np.argmax(found))
+    is_match = slices_where(rows["slice_columns"].iloc[0], rows["slice_values"].to_numpy(), reference.items())
+    return int(np.argmax(is_match))
 
 
 def gains_in_bins(points: pd.DataFrame, bins: object) -> pd.DataFrame:

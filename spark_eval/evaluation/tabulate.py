@@ -77,7 +77,7 @@ def _confusion_table(
         for position, rollup in enumerate(rollups)
         if classes and rollup.model.settings.decides
     }
-    table = CONFUSION.allocate(sum(len(own.group) for own in by_model.values()))
+    table = CONFUSION.allocate(sum(len(model_cells.group) for model_cells in by_model.values()))
     names, start = object_array([*classes, None]), 0  # The last is at NO_CLASS.
     for position in list(by_model):
         cells = by_model.pop(position)
@@ -103,7 +103,7 @@ def _table_of_points(statistics: Statistics, name: str, places: RowLabels) -> pd
     if not by_model:
         return EVALUATION_SCHEMAS[name].from_rows()
     points = pa.concat_tables(by_model.values())
-    models = np.repeat(list(by_model), [len(own) for own in by_model.values()])
+    models = np.repeat(list(by_model), [len(model_points) for model_points in by_model.values()])
     columns = {column: points[column].to_numpy() for column in points.column_names}
     return EVALUATION_SCHEMAS[name].from_columns(places.at(models, columns[GROUP]) | columns)
 
@@ -141,7 +141,7 @@ def _settings(
         seed=manifest.seed,
         weight=None if manifest.weight is None else manifest.weight.title,
         own_metrics={metric.name: metric.like for metric in custom},
-        derived_slices={one.name: one.meaning for one in manifest.slice_columns if one.meaning},
+        derived_slices={column.name: column.meaning for column in manifest.slice_columns if column.meaning},
         time=manifest.time,
         periods=periods_of(statistics),
         version=__version__,

@@ -16,7 +16,7 @@ from spark_eval.statistics.arrays import Array, ratio, with_class_axis
 from spark_eval.statistics.metric_input import MetricInput
 
 _HEAVY_KURTOSIS = 6  # twice that of normal errors
-FEWEST_EXPECTED = 10  # expected events, for their absence to mean something: its chance is then 1 in 22,000
+MIN_EXPECTED = 10  # expected events, for their absence to mean something: its chance is then 1 in 22,000
 HEAVY_TAILS = "the errors have heavy tails, so the interval may be too narrow"
 FEW_UNITS = 30
 FEW_CLUSTERS = f"under {FEW_UNITS} clusters: the interval is rough"

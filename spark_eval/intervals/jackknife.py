@@ -7,7 +7,7 @@ import numpy as np
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.manifest import BUCKETS
 
-FEWEST_DISAGREEMENTS = 10
+MIN_DISAGREEMENTS = 10
 
 
 def standard_error(replicates: Array, occupied: Array) -> Array:

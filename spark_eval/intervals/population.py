@@ -12,7 +12,7 @@ from spark_eval.statistics.arrays import Array, ratio, with_class_axis
 from spark_eval.statistics.counts import Counts
 from spark_eval.statistics.rollup import Totals
 
-FEWEST_BUCKETS_PER_CLASS = 10
+MIN_BUCKETS_PER_CLASS = 10
 RowTotals = Totals | Counts
 
 
@@ -49,7 +49,9 @@ class Population:
         return np.min(effective, axis=0) * (3 if definition.interval == "area" else 1)
 
     def in_effective_rows(self, counts: Counts) -> Counts:
-        """Weighted counts of whole groups, rescaled so that each label's total is its effective sample size."""
+        """Weighted counts of whole groups, rescaled so that each label's total is its effective
+        sample size.
+        """
         weights, squares = (cast(Counts, totals.whole()) for totals in (self.weights, self.squared_weights))
         tp, fn, fp, tn = (
             np.nan_to_num(
@@ -72,7 +74,7 @@ class Population:
     def has_thin_class(self, definition: MetricDefinition) -> Array:
         """By group, whether a class that the metric averages over has too few rows for an interval."""
         fewest = self.weights.fewest_buckets_of_a_class(predicted_too=definition.reads == "predictions")
-        return fewest < FEWEST_BUCKETS_PER_CLASS
+        return fewest < MIN_BUCKETS_PER_CLASS
 
 
 def _trials(definition: MetricDefinition, totals: Any) -> list[Array]:

@@ -49,8 +49,8 @@ def spread(
     if reference is None:
         value = spread_between(kind, values.min(axis=-1), values.max(axis=-1))
     else:
-        own = values[..., [reference]]
-        least, largest = np.minimum(values, own), np.maximum(values, own)
+        reference_values = values[..., [reference]]
+        least, largest = np.minimum(values, reference_values), np.maximum(values, reference_values)
         each = spread_between(kind, least, largest)
         if kind == "ratio":  # Two zeros do not differ.
             each = np.where((least == 0) & (largest == 0) & (values > 0).any(axis=-1, keepdims=True), 1, each)
@@ -78,8 +78,8 @@ def _pairs(count: int, reference: int | None) -> tuple[Array, Array] | None:
     """The indices of the pairs to compare, each in both orders. None if there are too many."""
     if reference is not None:
         others = np.delete(np.arange(count), reference)
-        own = np.full(len(others), reference)
-        return np.concatenate([own, others]), np.concatenate([others, own])
+        references = np.full(len(others), reference)
+        return np.concatenate([references, others]), np.concatenate([others, references])
     if count > _MAX_GROUPS_PAIRED:
         return None
     first, second = np.nonzero(~np.eye(count, dtype=bool))
@@ -110,5 +110,5 @@ def _least_ratio(top: Intervals, bottom: Intervals) -> Array:
     """The ratio r at which the lower bound on top - r * bottom is zero (Donner and Zou)."""
     least, product = np.maximum(top.lower, 0), top.value * bottom.value
     of_top, of_bottom = least * (2 * top.value - least), bottom.upper * (2 * bottom.value - bottom.upper)
-    found = ratio(of_top, product + np.sqrt(np.maximum(product**2 - of_top * of_bottom, 0)))
-    return np.where((least == 0) & ~np.isnan(bottom.upper), 0, found)
+    root = ratio(of_top, product + np.sqrt(np.maximum(product**2 - of_top * of_bottom, 0)))
+    return np.where((least == 0) & ~np.isnan(bottom.upper), 0, root)

@@ -95,13 +95,13 @@ class Metric:
 
     def definition(self) -> MetricDefinition:
         """The metric in the form that the engine uses for built-in ones."""
-        found = self._of_function() if self.like is None else self._built_in()
+        definition = self._of_function() if self.like is None else self._built_in()
         return replace(
-            found,
+            definition,
             name=self.name,
-            direction=self.direction or found.direction,
-            weighted=found.weighted or self.weight is not None,
-            limits=self.bounds or found.limits,
+            direction=self.direction or definition.direction,
+            weighted=definition.weighted or self.weight is not None,
+            limits=self.bounds or definition.limits,
         )
 
     def _of_function(self) -> MetricDefinition:
@@ -125,16 +125,16 @@ class Metric:
         )
 
     def _built_in(self) -> MetricDefinition:
-        found = find_metric(self.like) if isinstance(self.like, str) else None
-        if found is None:
+        built_in = find_metric(self.like) if isinstance(self.like, str) else None
+        if built_in is None:
             error = unknown_metric("built-in metric", self.like, names_in_sets(None))
             raise SparkEvalError(f"In like= of metric {self.name!r}: {error}")
-        if self.direction is not None and found.direction not in (self.direction, NEITHER):
+        if self.direction is not None and built_in.direction not in (self.direction, NEITHER):
             raise SparkEvalError(
-                f"Metric {self.name!r} is like {self.like}, where {BETTER[found.direction]}. "
+                f"Metric {self.name!r} is like {self.like}, where {BETTER[built_in.direction]}. "
                 "Leave its direction out."
             )
-        return found
+        return built_in
 
     def _checked_columns(self) -> tuple[str, ...]:
         columns = [self.columns] if isinstance(self.columns, str) else self.columns

@@ -173,7 +173,9 @@ class _ConstraintParser:
         self.expected("one of <, <=, > and >=")
 
     def bound(self) -> tuple[float, str | None, float]:
-        """The factor, the name of the reference that it multiplies (or None), and the number that is added."""
+        """The factor, the name of the reference that it multiplies (or None), and the number that
+        is added.
+        """
         written = self.words(until=("for", "where"))
         if self.next.text == ",":
             self.fail("a number takes a decimal point and no comma, and each constraint is a list entry")
@@ -256,10 +258,10 @@ class _ConstraintParser:
 
     def take(self, text: str) -> bool:
         """Consume the next token if it is this text, and return whether it was."""
-        found = self.next.text.lower() == text
-        if found:
+        is_match = self.next.text.lower() == text
+        if is_match:
             self.position += 1
-        return found
+        return is_match
 
     def end(self) -> None:
         if self.next.kind != "end":

@@ -21,7 +21,7 @@ from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.measures import Term
 from spark_eval.statistics.sums import Sums
 
-MOST_BINS = 100
+MAX_BINS = 100
 CALIBRATION_BINS = 10
 _OF_PROBABILITIES = {"needs": Sums, "interval": "log", "reads": "probabilities"}
 
@@ -64,8 +64,8 @@ def inner_bin_edges(bins: int) -> Array:
 
 @family("ece_<bins>", r"ece_(\d{1,9})", BINARY)
 def _ece_with(name: str, bins: str) -> MetricDefinition:
-    if not 1 <= int(bins) <= MOST_BINS:
-        raise SparkEvalError(f"{name} asks for {bins} bins. Choose 1 to {MOST_BINS}.")
+    if not 1 <= int(bins) <= MAX_BINS:
+        raise SparkEvalError(f"{name} asks for {bins} bins. Choose 1 to {MAX_BINS}.")
     edges = [-1.0, *inner_bin_edges(int(bins)).tolist(), 1.0]
     gaps = tuple(
         Term(

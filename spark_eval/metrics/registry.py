@@ -160,8 +160,8 @@ def mean_metric(
 
 def names_in_sets(metric_sets: Collection[str] | None) -> list[str]:
     """Every metric of these sets, or of all, with families spelled like `f<beta>`."""
-    entries = [(one.name, one.metric_set) for one in _DEFINITIONS]
-    entries += [(one.spelling, one.metric_set) for one in _FAMILIES]
+    entries = [(definition.name, definition.metric_set) for definition in _DEFINITIONS]
+    entries += [(family.spelling, family.metric_set) for family in _FAMILIES]
     return [name for name, metric_set in entries if metric_sets is None or metric_set in metric_sets]
 
 
@@ -170,11 +170,11 @@ def find_metric(name: str, metric_sets: Collection[str] | None = None) -> Metric
     for definition in _DEFINITIONS:
         if definition.name == name and (metric_sets is None or definition.metric_set in metric_sets):
             return definition
-    for found in _FAMILIES:
-        if (metric_sets is None or found.metric_set in metric_sets) and (
-            match := found.pattern.fullmatch(name)
+    for metric_family in _FAMILIES:
+        if (metric_sets is None or metric_family.metric_set in metric_sets) and (
+            match := metric_family.pattern.fullmatch(name)
         ):
-            return found.build(name, *match.groups())
+            return metric_family.build(name, *match.groups())
     return None
 
 

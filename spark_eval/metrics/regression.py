@@ -129,10 +129,11 @@ def _half_deviance(p: float) -> str:
         return "IF({label} = 0, 0D, {label} * (ln({label}) - ln({predicted}))) - {residual}"
     if p == 2:
         return "ln({predicted}) - ln({label}) + {residual} / {predicted}"
-    one, two = f"({1 - p!r}D)", f"({2 - p!r}D)"
+    one_minus_p, two_minus_p = f"({1 - p!r}D)", f"({2 - p!r}D)"
     return (
-        f"pow(greatest({{label}}, 0D), {two}) / ({one} * {two})"
-        f" - {{label}} * pow({{predicted}}, {one}) / {one} + pow({{predicted}}, {two}) / {two}"
+        f"pow(greatest({{label}}, 0D), {two_minus_p}) / ({one_minus_p} * {two_minus_p})"
+        f" - {{label}} * pow({{predicted}}, {one_minus_p}) / {one_minus_p} + pow({{predicted}}, "
+        f"{two_minus_p}) / {two_minus_p}"
     )
 
 

@@ -6,7 +6,7 @@ import re
 from functools import partial
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import MOST_RANKS
+from spark_eval.base.limits import MAX_RANKS
 from spark_eval.metrics.directions import HIGHER
 from spark_eval.metrics.registry import RANKING, MetricDefinition, family, mean_metric
 from spark_eval.statistics.measures import Term
@@ -25,8 +25,8 @@ _OF_QUERY = {
 
 
 def _at_k(kind: str, name: str, k: str) -> MetricDefinition:
-    if not 1 <= int(k) <= MOST_RANKS or k != str(int(k)):
-        raise SparkEvalError(f"The k of {name} must be from 1 to {MOST_RANKS:,}, as in {kind}_at_10.")
+    if not 1 <= int(k) <= MAX_RANKS or k != str(int(k)):
+        raise SparkEvalError(f"The k of {name} must be from 1 to {MAX_RANKS:,}, as in {kind}_at_10.")
     return mean_metric(
         name,
         Term(name, _OF_QUERY[kind].replace("<k>", k)),
@@ -44,5 +44,5 @@ for _kind in _OF_QUERY:
 
 def kind_and_k(name: str) -> tuple[str, int] | None:
     """("ndcg", 10) for ndcg_at_10, and None for a name that is not one of these metrics."""
-    found = re.fullmatch(r"(\w+)_at_(\d+)", name)
-    return (found[1], int(found[2])) if found and found[1] in _OF_QUERY else None
+    match = re.fullmatch(r"(\w+)_at_(\d+)", name)
+    return (match[1], int(match[2])) if match and match[1] in _OF_QUERY else None

@@ -37,7 +37,7 @@ class Alignment:
         # A label column that is all null may have any type, so periods with labels take priority.
         latest_first = parts[::-1]
         by_priority = sorted(
-            latest_first, key=lambda part: not any(len(one.cells) for one in part.models.values())
+            latest_first, key=lambda part: not any(len(model.cells) for model in part.models.values())
         )
         manifest = replace(
             _manifest([part.manifest for part in latest_first]), classes=by_priority[0].manifest.classes
@@ -58,20 +58,22 @@ class Alignment:
 
     def for_some(self, parts: Sequence[Statistics]) -> Alignment:
         """The same alignment, with the confidence level and the classes of just these periods."""
-        own = Alignment.of(parts)
+        alignment = Alignment.of(parts)
         manifest = replace(
-            self.manifest, confidence=own.manifest.confidence, correction=own.manifest.correction
+            self.manifest, confidence=alignment.manifest.confidence, correction=alignment.manifest.correction
         )
         models = {}
         for name, model in self.models.items():
-            classes = own.models[name].settings.classes if name in own.models else ()
+            classes = alignment.models[name].settings.classes if name in alignment.models else ()
             models[name] = replace(model, settings=replace(model.settings, classes=classes))
         return Alignment(manifest, models)
 
     def of_slicings(self, part: Statistics, slicings: Collection[frozenset[str]]) -> Statistics:
         """A period's statistics for just these slicings."""
-        own = [at for at, slicing in enumerate(slicings_of(part.manifest)) if slicing in slicings]
-        return of_groups(part, np.flatnonzero(np.isin(part.groups[SLICING].to_numpy(), own)))
+        kept_slicings = [
+            index for index, slicing in enumerate(slicings_of(part.manifest)) if slicing in slicings
+        ]
+        return of_groups(part, np.flatnonzero(np.isin(part.groups[SLICING].to_numpy(), kept_slicings)))
 
     def aligned(self, part: Statistics, dataset: str) -> Statistics:
         """A period's statistics in the common shape, without ranks or curves.
@@ -96,8 +98,11 @@ class Alignment:
         return pa.table(columns)
 
     def _model(self, empty: ModelStatistics, model: ModelStatistics) -> ModelStatistics:
-        own = {measure.name: measure.centre for measure in model.measures}
-        measures = tuple(replace(one, centre=own.get(one.name, one.centre)) for one in empty.measures)
+        centre_by_name = {measure.name: measure.centre for measure in model.measures}
+        measures = tuple(
+            replace(measure, centre=centre_by_name.get(measure.name, measure.centre))
+            for measure in empty.measures
+        )
         unlabelled = None if model.unlabelled is None else self._cells(model.unlabelled, empty.cells.schema)
         return replace(
             empty,
@@ -119,19 +124,19 @@ def _manifest(latest_first: Sequence[Manifest]) -> Manifest:
         if not distinct or manifest != distinct[-1]:
             distinct.append(manifest)
     latest = distinct[0]
-    columns = {column.name: column for one in distinct[::-1] for column in one.slice_columns}
+    columns = {column.name: column for manifest in distinct[::-1] for column in manifest.slice_columns}
     slicings: dict[frozenset[str], tuple[str, ...]] = {}
-    for names in (names for one in distinct for names in one.slicing_names):
+    for names in (names for manifest in distinct for names in manifest.slicing_names):
         slicings.setdefault(frozenset(names), names)
-    has_intervals = all(one.confidence is not None for one in distinct)
+    has_intervals = all(manifest.confidence is not None for manifest in distinct)
     return replace(
         latest,
-        metrics={name: weight for one in distinct for name, weight in one.metrics.items()},
+        metrics={name: weight for manifest in distinct for name, weight in manifest.metrics.items()},
         slicings=tuple(tuple(columns[name] for name in names) for names in slicings.values()),
         confidence=latest.confidence if has_intervals else None,
         correction=latest.correction if has_intervals else None,
-        key=latest.key if all(one.key for one in distinct) else (),
-        notes=tuple(dict.fromkeys(note for one in distinct for note in one.notes)),
+        key=latest.key if all(manifest.key for manifest in distinct) else (),
+        notes=tuple(dict.fromkeys(note for manifest in distinct for note in manifest.notes)),
         dataset_column=None,
         dataset_spelling=None,
     )
@@ -157,6 +162,6 @@ def _settings(models: Sequence[ModelStatistics]) -> ModelSettings:
     """A model's settings, with every class that it has had a score for."""
     kind = type(models[0].settings.classes[0]) if models[0].settings.classes else object
     classes = dict.fromkeys(
-        one for model in models for one in model.settings.classes if isinstance(one, kind)
+        class_ for model in models for class_ in model.settings.classes if isinstance(class_, kind)
     )
     return replace(models[0].settings, classes=tuple(classes))

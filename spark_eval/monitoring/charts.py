@@ -105,7 +105,9 @@ class TimePlot:
 
 
 def shown_metrics(timeline: Timeline) -> list[str]:
-    """The stored metrics in the order shown: the task's headline ones, those asked for by name, and the rest."""
+    """The stored metrics in the order shown: the task's headline ones, those asked for by name, and
+    the rest.
+    """
     if not timeline.filled:
         return []
     manifest = timeline.filled[-1].filled[-1].manifest
@@ -195,8 +197,8 @@ def _draw(axes: Axes, timeline: Timeline, plot: TimePlot) -> None:
     def column(line: pd.DataFrame, name: str) -> np.ndarray:
         return line.reindex(index=names, columns=[name])[name].to_numpy(dtype=float, na_value=np.nan)
 
-    for at in (at for at, window in enumerate(timeline.windows) if window.provisional):
-        axes.axvspan(at - 0.5, at + 0.5, color=GRID, linewidth=0, zorder=0)
+    for position in (index for index, window in enumerate(timeline.windows) if window.provisional):
+        axes.axvspan(position - 0.5, position + 0.5, color=GRID, linewidth=0, zorder=0)
     for line in plot.faint:
         axes.plot(places, column(line, "value"), **_OTHERS)
     for line, style in list(zip(plot.lines.values(), STYLES, strict=False))[::-1]:
@@ -221,5 +223,5 @@ def _date_ticks(axes: Axes, timeline: Timeline, most: int) -> None:
     count = len(timeline.windows)
     step = math.ceil(count / most)
     ticks = list(range(count - 1 - step // 3, -1, -step))[::-1]
-    names = [timeline.names[at] for at in ticks]
+    names = [timeline.names[tick] for tick in ticks]
     canvas.name_ticks(axes.xaxis, ticks, [name[5:16] if " " in name else name for name in names], color=MUTED)

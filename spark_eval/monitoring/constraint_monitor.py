@@ -115,7 +115,7 @@ class ConstraintMonitor(ABC):
             )
         if self.needs_labels:
             reference = reference._replace(
-                states=tuple(one for one in reference.states if not one.provisional)
+                states=tuple(state for state in reference.states if not state.provisional)
             )
             if not reference.rows(model)[1]:
                 raise self.error(

@@ -63,7 +63,7 @@ class MonitorContext:
         if not (self.retired and slicing):
             return set()
         counts = self.counts(slicing, by_class=False)
-        gone = [values for at, values in enumerate(counts.slices) if not counts.rows[-1, at]]
+        gone = [values for index, values in enumerate(counts.slices) if not counts.rows[-1, index]]
         return {values for values in gone if is_named_in(self.retired, slicing, values)}
 
     def is_overdue(self, state: PeriodState) -> bool:
@@ -79,7 +79,9 @@ class MonitorContext:
         If not, it may have few rows for that reason alone.
         """
         start = self.periods.calendar.start
-        return window.after <= self.after and all(one.as_of >= start(one.number + 1) for one in window.states)
+        return window.after <= self.after and all(
+            state.as_of >= start(state.number + 1) for state in window.states
+        )
 
 
 def is_named_in(retired: Sequence[str], slicing: Sequence[str], values: SliceValues) -> bool:
@@ -112,13 +114,17 @@ class CountsOverTime:
             groups, slices = _slices_in(state, model, slicing)
             if slices:
                 classes, counts = _counts_in(state, model, by_class)
-                at = [places.setdefault((one, name), len(places)) for one in slices for name in classes]
-                parts.append((state, at, counts[:, groups].reshape(4, -1)))
+                indices = [
+                    places.setdefault((slice_key, name), len(places))
+                    for slice_key in slices
+                    for name in classes
+                ]
+                parts.append((state, indices, counts[:, groups].reshape(4, -1)))
         table = np.zeros((4, len(parts), len(places)))
-        for period, (_, at, counts) in enumerate(parts):
-            table[:, period, at] = counts
+        for period, (_, indices, counts) in enumerate(parts):
+            table[:, period, indices] = counts
         kept = [state for state, _, _ in parts]
-        return cls(kept, [one for one, _ in places], [name for _, name in places], *table)
+        return cls(kept, [slice_key for slice_key, _ in places], [name for _, name in places], *table)
 
 
 def rows_by_slice(
@@ -163,7 +169,7 @@ def _counts_in(state: PeriodState, model: str, by_class: bool) -> tuple[Sequence
     if task.has_positive_class or (by_class and task.has_classes):
         classes = [None] if task.has_positive_class else task.class_names(state.statistics)
         flagging = rollup.with_unlabelled() if task.has_positive_class else rollup
-        of_labelled, of_flagging = (one.population(None).whole() for one in (rollup, flagging))
+        of_labelled, of_flagging = (source.population(None).whole() for source in (rollup, flagging))
         assert isinstance(of_labelled, Counts)
         assert isinstance(of_flagging, Counts)
         flagged, positives = (

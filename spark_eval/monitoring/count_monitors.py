@@ -45,7 +45,7 @@ class CountMonitor(ConstraintMonitor):
     def checked(self, among: int | None = None) -> Checked:
         if self.constraint.against_baseline or self.constraint.for_each_class:
             raise self.error(f"{self.constraint.metric} has no baseline and no classes.")
-        constraint, found = replace(self.constraint, metric=self.name, class_=None), []
+        constraint, checked = replace(self.constraint, metric=self.name, class_=None), []
         if self.awaits_reference:
             return []
         self.require_stored()
@@ -53,8 +53,8 @@ class CountMonitor(ConstraintMonitor):
         for window in self.windows:
             earlier = None if reference is None else self.values(reference, like=window)
             rules = self.context.rules._replace(confident=False, earlier=earlier)
-            found.append((window, check_constraint(constraint, [self.values(window)], rules)))
-        return list(found)
+            checked.append((window, check_constraint(constraint, [self.values(window)], rules)))
+        return list(checked)
 
     @property
     @abstractmethod
@@ -92,14 +92,18 @@ class RowCountMonitor(CountMonitor):
             Stoppages(self.context, None, False, False),
         )
         is_named = slices_where(self.slicing, object_array(counts.slices), self.constraint.where)
-        places = [at for at in np.flatnonzero(is_named).tolist() if counts.slices[at] in self._slices]
+        places = [
+            place for place in np.flatnonzero(is_named).tolist() if counts.slices[place] in self._slices
+        ]
         return MissingInputs(list(stoppages.of_places(counts, self.slicing, places)), stoppages.needs_earlier)
 
     def values(self, window: Window, like: Window | None = None) -> CountedValues:
         counts, scale = rows_by_slice(window.states, self.context.model, self.slicing), 1.0
         if like is not None:
             days = sum(map(self.context.periods.calendar.days, range(like.first, like.after)))
-            scale = days / sum(map(self.context.periods.calendar.days, (one.number for one in window.states)))
+            scale = days / sum(
+                map(self.context.periods.calendar.days, (state.number for state in window.states))
+            )
 
         def value(rows: int, labelled: int) -> float:
             share = labelled / rows if rows else np.nan
@@ -182,9 +186,9 @@ class DriftMonitor(CountMonitor):
 
     def values(self, window: Window, like: Window | None = None) -> CountedValues:
         model = self.context.model
-        found = drift_of(self.context.periods.calendar, window, model, self.column, self._bins)
-        value = getattr(found, self.constraint.metric.lower())
-        return CountedValues(self.name, model, (), {}, value, found.note or None)
+        drift = drift_of(self.context.periods.calendar, window, model, self.column, self._bins)
+        value = getattr(drift, self.constraint.metric.lower())
+        return CountedValues(self.name, model, (), {}, value, drift.note or None)
 
 
 @dataclass(frozen=True)

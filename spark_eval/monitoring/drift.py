@@ -14,7 +14,7 @@ from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.wording import format_number
 from spark_eval.monitoring.state import Window
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.sketches import MOST_CATEGORIES, Distribution
+from spark_eval.statistics.sketches import MAX_CATEGORIES, Distribution
 
 FLOOR = 1e-4
 NUMBER_BINS, CATEGORY_BINS = 10, 100
@@ -52,11 +52,13 @@ def distributions_in(window: Window, model: str | None, column: str) -> tuple[li
     `model` matters only for long input.
     """
     states = [state for state in window.filled if model is None or model in state.models]
-    found = {
+    by_period = {
         state.number: state.distributions.get((None, column)) or state.distributions.get((model, column))
         for state in states
     }
-    return list(filter(None, found.values())), [number for number, own in found.items() if own is None]
+    return list(filter(None, by_period.values())), [
+        number for number, distribution in by_period.items() if distribution is None
+    ]
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,7 @@ class ReferenceBins:
         if noise >= _NOTICEABLE_NOISE:
             notes.append(f"with so few rows, chance alone gives about {format_number(noise, 2)} on average")
         if any(part.unlisted and not set(self.categories) <= part.rows_by_hash.keys() for part in parts):
-            notes.append(f"a category outside a period's {MOST_CATEGORIES:,} commonest counts as other")
+            notes.append(f"a category outside a period's {MAX_CATEGORIES:,} commonest counts as other")
         psi = float(np.sum((observed - expected) * np.log(observed / expected)))
         return ColumnDrift(psi, float(rows[-1] / rows.sum()), "; ".join(notes) or None)
 

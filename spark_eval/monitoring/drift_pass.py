@@ -8,7 +8,7 @@ import numpy as np
 from pyspark.sql import functions as F
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import MOST_DRIFT_SUMMARIES
+from spark_eval.base.limits import MAX_DRIFT_SUMMARIES
 from spark_eval.engine.main_pass import MainPass
 from spark_eval.engine.period_columns import NULL_NUMBER, DriftColumn
 from spark_eval.ranks.score_ranges import SortedInput, SortedWork
@@ -17,7 +17,7 @@ from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.fingerprints import changed_table
 from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.groups import DATASET
-from spark_eval.statistics.sketches import MOST_CATEGORIES, Distribution, Distributions, with_rare_ones_hashed
+from spark_eval.statistics.sketches import MAX_CATEGORIES, Distribution, Distributions, with_rare_ones_hashed
 from spark_eval.statistics.statistics import count_rows
 from spark_eval.workers.knots import QuantileKnots, quantile_knots
 from spark_eval.workers.packing import ScoreList, columns_of, rows_where
@@ -35,30 +35,32 @@ def distributions_of(main: MainPass) -> dict[str, Distributions]:
     statistics, columns = main.statistics, main.plan.drift
     models: list[str | None] = [*statistics.models] if statistics.manifest.is_long else [None]
     count = len(statistics.datasets) * len(models) * len(columns)
-    if count > MOST_DRIFT_SUMMARIES:
+    if count > MAX_DRIFT_SUMMARIES:
         raise SparkEvalError(
             f"drift would keep {count:,} distributions, one for each period and column; the limit is "
-            f"{MOST_DRIFT_SUMMARIES:,} in one call. Evaluate fewer periods at a time with since= and until=."
+            f"{MAX_DRIFT_SUMMARIES:,} in one call. Evaluate fewer periods at a time with since= and until=."
         )
-    found: dict[str, Distributions] = {}
+    by_dataset: dict[str, Distributions] = {}
     for summarize, is_number in ((_of_numbers, True), (_of_categories, False)):
-        own = [column for column in columns if column.is_number == is_number]
-        for dataset, model, name, values in summarize(main.with_unlabelled, own, models) if own else ():
-            found.setdefault(dataset, {})[model, name] = values
+        of_kind = [column for column in columns if column.is_number == is_number]
+        for dataset, model, name, values in (
+            summarize(main.with_unlabelled, of_kind, models) if of_kind else ()
+        ):
+            by_dataset.setdefault(dataset, {})[model, name] = values
     order = [column.name for column in columns]
     return {
-        dataset: dict(sorted(own.items(), key=lambda item: order.index(item[0][1])))
-        for dataset, own in found.items()
+        dataset: dict(sorted(distributions.items(), key=lambda item: order.index(item[0][1])))
+        for dataset, distributions in by_dataset.items()
     }
 
 
 def _of_numbers(main: MainPass, columns: Sequence[DriftColumn], models: Sequence[str | None]) -> _Summaries:
-    lists = [(at, model, column) for at, model in enumerate(models) for column in columns]
+    lists = [(index, model, column) for index, model in enumerate(models) for column in columns]
     source = SortedInput(
         main,
         [
-            ScoreList(column.sql, target=None, model=None if model is None else at)
-            for at, model, column in lists
+            ScoreList(column.sql, target=None, model=None if model is None else model_index)
+            for model_index, model, column in lists
         ],
         owners=[],
         weights=[None],
@@ -95,19 +97,19 @@ def _of_categories(
     counts = values.groupBy(*place, "col").agg(F.expr("count(1) AS units"))
     # Null comes first, so that it is always kept.
     rank = f"row_number() OVER (PARTITION BY {', '.join(place)} ORDER BY isnull(col) DESC, units DESC, col)"
-    kept = counts.selectExpr("*", f"{rank} AS place").where(f"place <= {MOST_CATEGORIES + 1}")
+    kept = counts.selectExpr("*", f"{rank} AS place").where(f"place <= {MAX_CATEGORIES + 1}")
     totals = _rows_by_dataset(main, models)
-    for (dataset, model, position), own in (
+    for (dataset, model, position), categories in (
         collect_arrow(kept).to_pandas().sort_values("place").groupby(place)
     ):
-        is_null, units = own["col"].isna().to_numpy(), own["units"].to_numpy(float)
+        is_null, units = categories["col"].isna().to_numpy(), categories["units"].to_numpy(float)
         total = totals[models[model]].get(dataset, 0)
-        if units.sum() > total or (units.sum() < total and len(own) <= MOST_CATEGORIES):
+        if units.sum() > total or (units.sum() < total and len(categories) <= MAX_CATEGORIES):
             raise changed_table()
-        texts, listed = own["col"].to_numpy(object)[~is_null], units[~is_null]
+        texts, listed = categories["col"].to_numpy(object)[~is_null], units[~is_null]
         texts = with_rare_ones_hashed(texts, listed, total)
-        found = Distribution(False, total, int(units[is_null].sum()), texts, listed, 0 * listed)
-        yield dataset, models[model], columns[position].name, found
+        distribution = Distribution(False, total, int(units[is_null].sum()), texts, listed, 0 * listed)
+        yield dataset, models[model], columns[position].name, distribution
 
 
 def _rows_by_dataset(main: MainPass, models: Sequence[str | None]) -> dict[str | None, dict[str, int]]:

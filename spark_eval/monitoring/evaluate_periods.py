@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 
 from spark_eval.base.calendars import Calendar, Every, Moment
 from spark_eval.base.errors import EmptyTable, SparkEvalError, warn
-from spark_eval.base.limits import MOST_DATASETS
+from spark_eval.base.limits import MAX_DATASETS
 from spark_eval.base.times import parse_duration, parse_moment
 from spark_eval.engine.main_pass import MainPass, run_main_pass
 from spark_eval.engine.period_columns import (
@@ -226,12 +226,15 @@ def _states(main: MainPass, spec: Spec, empty: Callable[[int], PeriodState]) -> 
     if lost := main.dropped_by_dataset.keys() - statistics.datasets:
         warn(f"In {len(lost):,} of the periods every row was dropped, so they are empty.")
     for dataset, part in zip(statistics.datasets, _by_dataset(statistics), strict=True):
-        state, own = empty(int(dataset)), distributions.get(dataset, {})
+        state, of_dataset = empty(int(dataset)), distributions.get(dataset, {})
         yield replace(
             state,
-            shared_settings={**state.shared_settings, **shared_settings_of_rows(part, own, own_metrics)},
+            shared_settings={
+                **state.shared_settings,
+                **shared_settings_of_rows(part, of_dataset, own_metrics),
+            },
             statistics=replace(part, dropped=main.dropped_by_dataset.get(dataset, {})),
-            distributions=own,
+            distributions=of_dataset,
             own_metrics=own_metrics,
             sketch=main.sketches[dataset],
             derived_slices=tuple(map(asdict, spec.derived_slices)),
@@ -243,15 +246,19 @@ def _by_dataset(statistics: Statistics) -> Iterator[Statistics]:
         yield of_groups(statistics, groups)
 
 
-def _numbers(calendar: Calendar, found: list[int], first: int | None, after: int | None) -> list[int]:
+def _numbers(
+    calendar: Calendar, period_numbers: list[int], first: int | None, after: int | None
+) -> list[int]:
     """The periods to return.
 
     Without bounds, only those with rows, since the others may belong to another call.
     """
     if first is None and after is None:
-        return found
-    numbers = range(found[0] if first is None else first, found[-1] + 1 if after is None else after)
-    if strays := [number for number in found if number not in numbers]:
+        return period_numbers
+    numbers = range(
+        period_numbers[0] if first is None else first, period_numbers[-1] + 1 if after is None else after
+    )
+    if strays := [number for number in period_numbers if number not in numbers]:
         raise SparkEvalError(
             f"Spark puts rows in {calendar.listed(strays)}, which to Python is outside since and until. "
             f"Their rules for {calendar.time_zone} differ: update Java, and the tzdata package."
@@ -261,10 +268,10 @@ def _numbers(calendar: Calendar, found: list[int], first: int | None, after: int
 
 
 def _require_few_periods(calendar: Calendar, first: int | None, after: int | None) -> None:
-    if first is not None and after is not None and after - first > MOST_DATASETS:
+    if first is not None and after is not None and after - first > MAX_DATASETS:
         raise SparkEvalError(
             f"From {calendar.name(first)} to {calendar.name(after)} there are {after - first:,} periods; the "
-            f"limit is {MOST_DATASETS:,} in one call. Evaluate fewer at a time."
+            f"limit is {MAX_DATASETS:,} in one call. Evaluate fewer at a time."
         )
 
 
@@ -284,7 +291,7 @@ def _warnings_about(calendar: Calendar, states: Sequence[PeriodState], has_truth
         )
     filled = {state.number for state in states if state.statistics is not None}
     for number in sorted(filled):
-        first, second = (calendar.wall_clock(calendar.start(one)) for one in (number, number + 1))
+        first, second = (calendar.wall_clock(calendar.start(edge)) for edge in (number, number + 1))
         if first == second and number + 1 not in filled and states[-1].number > number:
             yield (
                 f"The hour from {first} came twice, and the second has no rows. A time with no offset cannot "
@@ -296,4 +303,4 @@ def _classes_of(state: PeriodState) -> set[object]:
     if state.statistics is None or "label" not in task_named(state.manifest.task).cell_keys:
         return set()
     cells = [model.cells for model in state.statistics.models.values()]
-    return {value for own in cells for value in own["label"].unique().to_pylist()}
+    return {value for cell in cells for value in cell["label"].unique().to_pylist()}

@@ -77,7 +77,9 @@ def evaluate_windows(
         statistics = with_ranks(_stacked(group_alignment, merged, group), metrics, placed)
         results.append(tabulate(statistics, custom, spark, warns=False))
     result = results[0] if len(results) == 1 else _concatenated(results, [window.name for window in windows])
-    spans = {one.name: [calendar.name(one.first), calendar.name(one.after - 1)] for one in windows}
+    spans = {
+        window.name: [calendar.name(window.first), calendar.name(window.after - 1)] for window in windows
+    }
     result = replace(
         result, settings=replace(result.settings, time=states[-1].shared_settings[TIME], periods=spans)
     )
@@ -93,7 +95,7 @@ def _compatibility_key(window: Window) -> Hashable:
     Only windows that agree on these are evaluated together, so that none changes another's values.
     """
     parts = _statistics_of(window.states)
-    task, has_intervals = task_named(parts[-1].manifest.task), all(one.manifest.confidence for one in parts)
+    task, has_intervals = task_named(parts[-1].manifest.task), all(part.manifest.confidence for part in parts)
     # A macro average counts even the classes that have no rows.
     classes = {name for part in parts for name in task.class_names(part)} if task.copied_fields else ()
     return parts[-1].manifest.confidence if has_intervals else None, frozenset(classes)
@@ -102,14 +104,18 @@ def _compatibility_key(window: Window) -> Hashable:
 def _concatenated(results: Sequence[Evaluation], datasets: list[str]) -> Evaluation:
     """Join evaluations of the same models and metrics on different datasets, with rows in the usual order."""
     each = [result.settings for result in results]
-    latest = max(each, key=lambda one: (one.confidence is not None, datasets.index(one.datasets[-1])))
+    latest = max(
+        each, key=lambda candidate: (candidate.confidence is not None, datasets.index(candidate.datasets[-1]))
+    )
     settings = replace(
         latest,
         datasets=datasets,
-        classes=sorted({name for one in each for name in one.classes}, key=natural_order)
-        if len({tuple(one.classes) for one in each}) > 1
+        classes=sorted({name for evaluation in each for name in evaluation.classes}, key=natural_order)
+        if len({tuple(evaluation.classes) for evaluation in each}) > 1
         else latest.classes,
-        days={name: one.days[name] for name in datasets for one in each if name in one.days},
+        days={
+            name: evaluation.days[name] for name in datasets for evaluation in each if name in evaluation.days
+        },
     )
     frames = {}
     for name, layout in EVALUATION_SCHEMAS.items():
@@ -156,30 +162,32 @@ def _merge_window(
         )
 
     return merged, [
-        PlacedPart(part, own + offset, has_summary(part)) for part, own in zip(parts, groups, strict=True)
+        PlacedPart(part, group + offset, has_summary(part)) for part, group in zip(parts, groups, strict=True)
     ]
 
 
 def _stacked(alignment: Alignment, merged: Sequence[Statistics], windows: Sequence[Window]) -> Statistics:
     """One `Statistics` with a dataset for each of the merged windows."""
-    offsets = np.cumsum([0, *(len(one.groups) for one in merged[:-1])])
+    offsets = np.cumsum([0, *(len(part.groups) for part in merged[:-1])])
     names = sorted(alignment.models, key=natural_order) if alignment.manifest.is_long else alignment.models
     models = {}
     for name in names:
-        own = [
-            (one.models[name], offset)
-            for one, offset in zip(merged, offsets, strict=True)
-            if name in one.models
+        model_parts = [
+            (part.models[name], offset)
+            for part, offset in zip(merged, offsets, strict=True)
+            if name in part.models
         ]
         days = tuple(days_of_model(window, name) for window in windows)
-        models[name] = replace(_stacked_model(own) if own else alignment.models[name], days=days)
+        models[name] = replace(
+            _stacked_model(model_parts) if model_parts else alignment.models[name], days=days
+        )
     days_of_windows = {window.name: days_of_model(window, None) for window in windows}
     return Statistics(
         replace(alignment.manifest, days=days_of_windows),
-        pa.concat_tables([one.groups for one in merged]).combine_chunks(),
+        pa.concat_tables([part.groups for part in merged]).combine_chunks(),
         models,
-        dropped=dict(sum((Counter(one.dropped) for one in merged), Counter())),
-        predicted_classes=tuple(sorted({value for one in merged for value in one.predicted_classes})),
+        dropped=dict(sum((Counter(part.dropped) for part in merged), Counter())),
+        predicted_classes=tuple(sorted({value for part in merged for value in part.predicted_classes})),
     )
 
 

@@ -19,7 +19,7 @@ from spark_eval.evaluation.metric_values import AdjustedMetrics, EvaluatedDatase
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.schemas import DEPENDS_ON_SIZE
 from spark_eval.evaluation.slices import slice_name, slices_where
-from spark_eval.intervals.estimate import FEWEST_EXPECTED
+from spark_eval.intervals.estimate import MIN_EXPECTED
 from spark_eval.metrics.constraints import Constraint
 from spark_eval.metrics.registry import OF_DRIFT, ROW_COUNTS, MetricDefinition, find_metric, unknown_metric
 from spark_eval.monitoring.constraint_monitor import (
@@ -45,7 +45,7 @@ from spark_eval.monitoring.stoppages import LOOKBACK, Stoppages
 from spark_eval.monitoring.windows import window_between
 from spark_eval.tasks.task import task_named
 
-_FEWEST_ROWS_TO_FAIL = 100  # without an interval, fewer rows never fail, so that a quiet day raises no alarm
+_MIN_ROWS_TO_FAIL = 100  # without an interval, fewer rows never fail, so that a quiet day raises no alarm
 
 
 class MetricMonitor(ConstraintMonitor):
@@ -65,8 +65,10 @@ class MetricMonitor(ConstraintMonitor):
     @cached_property
     def definition(self) -> MetricDefinition | None:
         """None for a custom function."""
-        own = {one.name: one.like for state in self.context.periods.states for one in state.own_metrics}
-        built_in = own.get(self.metric, self.metric)
+        like_by_name = {
+            metric.name: metric.like for state in self.context.periods.states for metric in state.own_metrics
+        }
+        built_in = like_by_name.get(self.metric, self.metric)
         return None if built_in is None else find_metric(built_in)
 
     @property
@@ -99,22 +101,22 @@ class MetricMonitor(ConstraintMonitor):
         if constraint.against_reference:
             self._require_comparable(result)
             rules = rules._replace(earlier=source(self._of_reference, self.reference.name))
-        found: Checked = []
+        checked: Checked = []
         for window in self.windows:
             try:
-                own = rules._replace(
+                window_rules = rules._replace(
                     confident=among is not None and not periods_without([window], has_intervals)
                 )
-                check = check_constraint(constraint, [source(result, window.name)], own)
-                found.append((window, check))
+                check = check_constraint(constraint, [source(result, window.name)], window_rules)
+                checked.append((window, check))
             except SparkEvalError:
                 # A slice or a class may come and go. But if no period has it, it is a mistake, and this
                 # raises.
                 whole = self._of_all_periods
                 plain = rules._replace(earlier=None, confident=False)
                 check_constraint(constraint, [source(whole, whole.settings.datasets[0])], plain)
-                found.append((window, None))
-        return _by_value_without_interval(found)
+                checked.append((window, None))
+        return _by_value_without_interval(checked)
 
     def missing_inputs(self, checked: Checked) -> MissingInputs:
         reads_decisions = self.definition is None or self.definition.reads == "predictions"
@@ -134,9 +136,9 @@ class MetricMonitor(ConstraintMonitor):
         earlier = support[[state.number < before for state in counts.states]]
         has_enough = earlier.sum(axis=0) if self.context.periods.is_view else earlier.max(axis=0, initial=0)
         return {
-            (slice_name(self.slicing, counts.slices[at]), counts.classes[at])
-            for at in self._places
-            if has_enough[at] >= max(self.context.rules.min_support, 1)
+            (slice_name(self.slicing, counts.slices[place]), counts.classes[place])
+            for place in self._places
+            if has_enough[place] >= max(self.context.rules.min_support, 1)
         }
 
     def _on_lasting_nulls(self, checked: Checked) -> list[str]:
@@ -151,7 +153,7 @@ class MetricMonitor(ConstraintMonitor):
         if self.definition is not None and self.definition.reads == "probabilities":
             most = 1  # Any labelled row gives a value, unless the scores are no probabilities.
         elif self.definition is None or not task_named(window.filled[0].manifest.task).has_classes:
-            most = FEWEST_EXPECTED
+            most = MIN_EXPECTED
         else:
             return []
         if len(nulls) < most or latest is None:
@@ -163,16 +165,18 @@ class MetricMonitor(ConstraintMonitor):
             return []
         window, model = self.windows[0], self.context.model
         final = [
-            one for one in self.context.periods.states if one.number < window.after and not one.provisional
+            state
+            for state in self.context.periods.states
+            if state.number < window.after and not state.provisional
         ]
         for states in (
             window.states,
-            latest_with_same_bias([one for one in final if one.rows(model)[1]][-LOOKBACK:], model),
+            latest_with_same_bias([window for window in final if window.rows(model)[1]][-LOOKBACK:], model),
         ):
-            found = selective_labelling(states, model, weight_of_sample(window.filled[-1], self.metric))
-            if found is not None and found.biases(model, self.definition):
+            labelling = selective_labelling(states, model, weight_of_sample(window.filled[-1], self.metric))
+            if labelling is not None and labelling.biases(model, self.definition):
                 periods = self.context.periods.calendar.listed([state.number for state in states])
-                return [f"In {periods} {found}. {FIX}"]
+                return [f"In {periods} {labelling}. {FIX}"]
         return []
 
     @property
@@ -197,7 +201,11 @@ class MetricMonitor(ConstraintMonitor):
             names = counts.states[-1].manifest.classes.space.names_of_indices
             indices = [index for index, name in names.items() if name == constraint.class_]
             classes = set(matching_texts(next(iter(indices), constraint.class_), list(classes)))
-        return [at for at, one in enumerate(counts.slices) if one in wanted and counts.classes[at] in classes]
+        return [
+            index
+            for index, slice_key in enumerate(counts.slices)
+            if slice_key in wanted and counts.classes[index] in classes
+        ]
 
     def _require_comparable(self, result: Evaluation) -> None:
         definition = result.settings.built_in(self.metric)
@@ -240,15 +248,13 @@ def _by_value_without_interval(checked: Checked) -> Checked:
     missed_rows: dict[str, float] = {}
     for window, check in reversed(checked):
         if check is not None:
-            found, is_known = check.metric_values, ~np.isnan(check.margins)
-            holds, status = check.constraint.holds(found.values, check.reference), check.status.copy()
+            metric_values, is_known = check.metric_values, ~np.isnan(check.margins)
+            holds, status = check.constraint.holds(metric_values.values, check.reference), check.status.copy()
             for place, rows, has_held in compress(
-                zip(check.places, found.rows[0], holds[0], strict=True), is_known[0]
+                zip(check.places, metric_values.rows[0], holds[0], strict=True), is_known[0]
             ):
                 missed_rows[place] = 0 if has_held else missed_rows.get(place, 0) + rows
-            is_enough = np.array(
-                [missed_rows.get(place, 0) >= _FEWEST_ROWS_TO_FAIL for place in check.places]
-            )
+            is_enough = np.array([missed_rows.get(place, 0) >= _MIN_ROWS_TO_FAIL for place in check.places])
             is_bare = (status == INSUFFICIENT) & np.isnan(check.lower + check.upper) & is_known
             status[is_bare & holds] = PASSED
             status[is_bare & ~holds & is_enough] = FAILED

@@ -79,8 +79,8 @@ def with_missing_noted(
     tables, definitions = _EditedTables(result), map(result.settings.built_in, result.settings.directions)
     by_size = [
         name
-        for name, own in zip(result.settings.directions, definitions, strict=True)
-        if own is not None and own.depends_on_size and own.needs_labels
+        for name, definition in zip(result.settings.directions, definitions, strict=True)
+        if definition is not None and definition.depends_on_size and definition.needs_labels
     ]
     biased: set[str] = set()
     for window in windows:
@@ -115,9 +115,9 @@ def _biased_metrics(result: Evaluation, window: Window) -> Iterator[tuple[str, s
         for metric in result.settings.directions:
             definition = result.settings.built_in(metric)
             if definition is None or definition.needs_labels:
-                found = labelling_by(weight_of_sample(window.filled[-1], metric))
-                if found is not None and found.biases(model, definition):
-                    yield model, metric, found
+                labelling = labelling_by(weight_of_sample(window.filled[-1], metric))
+                if labelling is not None and labelling.biases(model, definition):
+                    yield model, metric, labelling
 
 
 def _warnings(
@@ -143,7 +143,8 @@ def _warnings(
         ]
         if incomplete:
             yield (
-                f"Model {model!r} is not in {calendar.listed(periods_without(incomplete, has_model(model)))}, so its "
+                f"Model {model!r} is not in "
+                f"{calendar.listed(periods_without(incomplete, has_model(model)))}, so its "
                 "values rest on fewer periods. To compare models, choose periods that have them all."
             )
     if without_function:
@@ -185,27 +186,27 @@ class _EditedTables:
 
         If that one is the `baseline`, all differences go too.
         """
-        at, replicates = (
+        rows, replicates = (
             self._where(table, dataset, "metric", metric) for table in ("metrics", "replicates")
         )
         if model is not None:
             for name in ["difference", *_TEST] if model == baseline else ():
-                self._column("comparison", name)[at] = np.nan
-            at = np.intersect1d(at, self._where("metrics", dataset, "model", model))
+                self._column("comparison", name)[rows] = np.nan
+            rows = np.intersect1d(rows, self._where("metrics", dataset, "model", model))
             replicates = np.intersect1d(replicates, self._where("replicates", dataset, "model", model))
         for table, columns in (("metrics", _TEST[:2]), ("comparison", ["rank", "difference", *_TEST])):
             for name in ("value", *columns):
-                self._column(table, name)[at] = np.nan
-            self._column(table, "note")[at] = note
+                self._column(table, name)[rows] = np.nan
+            self._column(table, "note")[rows] = note
         self.dropped.append(replicates)
 
     def note(self, dataset: str, model: str, note: str, metrics: Sequence[str] | None = None) -> None:
-        notes, at = self._column("metrics", "note"), self._where("metrics", dataset, "model", model)
+        notes, rows = self._column("metrics", "note"), self._where("metrics", dataset, "model", model)
         if metrics is not None:
-            at = at[np.isin(self.tables["metrics"]["metric"].iloc[at].to_numpy(dtype=object), metrics)]
-        own = notes[at]
-        add_note(own, ~np.isnan(self._column("metrics", "value")[at]), note)
-        notes[at] = own
+            rows = rows[np.isin(self.tables["metrics"]["metric"].iloc[rows].to_numpy(dtype=object), metrics)]
+        old_notes = notes[rows]
+        add_note(old_notes, ~np.isnan(self._column("metrics", "value")[rows]), note)
+        notes[rows] = old_notes
 
     def drop_paired_tests(self, dataset: str, absences: dict[str, list[int]], baseline: str | None) -> None:
         """A model keeps its tests only if it is in the same periods as the baseline (without one, in all
@@ -213,11 +214,11 @@ class _EditedTables:
         """
         for model, numbers in absences.items():
             if numbers != ([] if baseline is None else absences[baseline]):
-                at = self._where("metrics", dataset, "model", model)
-                at = at[~np.isnan(self._column("comparison", "p_value")[at])]
+                rows = self._where("metrics", dataset, "model", model)
+                rows = rows[~np.isnan(self._column("comparison", "p_value")[rows])]
                 for name in _TEST:
-                    self._column("comparison", name)[at] = np.nan
-                self._column("comparison", "note")[at] = UNLIKE_PERIODS
+                    self._column("comparison", name)[rows] = np.nan
+                self._column("comparison", "note")[rows] = UNLIKE_PERIODS
                 self.dropped.append(self._where("replicates", dataset, "model", model))
 
     def frames(self) -> dict[str, pd.DataFrame]:
@@ -237,7 +238,9 @@ class _EditedTables:
         return rows[self.tables[table][column].to_numpy()[rows] == value]
 
     def _column(self, table: str, name: str) -> Array:
-        own, given = self.changed.setdefault(table, {}), self.tables[table][name]
-        if name not in own:
-            own[name] = np.array(given if name == "note" else given.to_numpy(dtype=float, na_value=np.nan))
-        return own[name]
+        changed, given = self.changed.setdefault(table, {}), self.tables[table][name]
+        if name not in changed:
+            changed[name] = np.array(
+                given if name == "note" else given.to_numpy(dtype=float, na_value=np.nan)
+            )
+        return changed[name]

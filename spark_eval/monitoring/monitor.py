@@ -114,15 +114,20 @@ def monitor(
     among = max(sum(_count_of(checker.checked()) for checker in estimated), 1) if rules.confident else None
     judgements = [judge_constraint(checker, at_least, among) for checker in checkers]
     is_judged = len(checkers) == len(constraints) and all(
-        one.outcome.status != NOT_JUDGED for one in judgements
+        judgement.outcome.status != NOT_JUDGED for judgement in judgements
     )
-    needs_earlier = len(checkers) < len(constraints) or any(one.needs_earlier for one in judgements)
+    needs_earlier = len(checkers) < len(constraints) or any(
+        judgement.needs_earlier for judgement in judgements
+    )
     if has_rows := _rows_are_present(context, checkers):
         presence = judge_constraint(has_rows, at_least, None)
         if presence.outcome.status not in (HOLDS, NOT_JUDGED):
             judgements.insert(0, presence)
-    outcomes, checkers = [one.outcome for one in judgements], [one.checker for one in judgements]
-    checked = [one.checked for one in judgements]
+    outcomes, checkers = (
+        [judgement.outcome for judgement in judgements],
+        [judgement.checker for judgement in judgements],
+    )
+    checked = [judgement.checked for judgement in judgements]
 
     ok = False if any(outcome.status == ALARM for outcome in outcomes) else True if is_judged else None
     absences = [*filter(None, map(why_latest_skipped, checkers, checked)), *_absences(context, checkers)]
@@ -142,7 +147,7 @@ def monitor(
         context.retired,
     )
     frames = {
-        "constraints": STATUSES.from_rows(one._asdict() for one in outcomes),
+        "constraints": STATUSES.from_rows(outcome._asdict() for outcome in outcomes),
         "checks": _checks(checked, name),
     }
     explanation = " ".join([*_reasons(outcomes), *absences])
@@ -206,7 +211,10 @@ def _count_of(checked: Checked) -> int:
 
 def _checks(checked: Sequence[Checked], model: str) -> pd.DataFrame:
     frames = [
-        check.frame().assign(period=window.name) for own in checked for window, check in own[::-1] if check
+        check.frame().assign(period=window.name)
+        for window_checks in checked
+        for window, check in window_checks[::-1]
+        if check
     ]
     rows = pd.concat(frames, ignore_index=True) if frames else PERIOD_CHECKS.from_rows()
     return PERIOD_CHECKS.from_columns(rows[rows["model"] == model])
@@ -250,7 +258,9 @@ def _absences(context: MonitorContext, checkers: Sequence[ConstraintMonitor]) ->
     if empty := [state.number for state in ended if not state.rows(context.model)[0]]:
         yield f"Empty: {calendar.listed(empty)}."
     dropped = {
-        one.number: one.statistics.dropped for one in stored if one.statistics and one.statistics.dropped
+        stored_number.number: stored_number.statistics.dropped
+        for stored_number in stored
+        if stored_number.statistics and stored_number.statistics.dropped
     }
     if causes := sum(map(Counter, dropped.values()), Counter[str]()):
         rows = counted(causes.total(), "row")
@@ -274,7 +284,11 @@ def _on_labels(context: MonitorContext, states: Sequence[PeriodState]) -> Iterat
     if waiting := [state.number for state in states if state.provisional and not context.is_overdue(state)]:
         yield f"Labels may still come for {calendar.listed(waiting)}: only what needs none is judged."
     counts = {state.number: state.rows(context.model) for state in states if not state.provisional}
-    if partly := {number: own for number, own in counts.items() if 0 < own[1] < own[0]}:
+    if partly := {
+        number: period_counts
+        for number, period_counts in counts.items()
+        if 0 < period_counts[1] < period_counts[0]
+    }:
         rows, labelled = map(sum, zip(*partly.values(), strict=True))
         yield (
             f"In {calendar.listed(list(partly))}, {labelled:,} of {rows:,} rows have a label. What needs "

@@ -80,10 +80,10 @@ class Periods(PeriodSeries, Result):
         self._require_unrolled("every")
         order = list(get_args(Every))
         require_choice("every", period, order)
-        own = self.calendar.every
-        if order.index(period) < order.index(own) or (own, period) == ("week", "month"):
+        every = self.calendar.every
+        if order.index(period) < order.index(every) or (every, period) == ("week", "month"):
             raise SparkEvalError(
-                f"These periods are {own}s, which do not add up to {period}s. Evaluate the rows with "
+                f"These periods are {every}s, which do not add up to {period}s. Evaluate the rows with "
                 f"every={period!r}."
             )
         return replace(self, step=replace(self.calendar, every=period))

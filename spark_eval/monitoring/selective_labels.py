@@ -68,8 +68,8 @@ class Labelling(NamedTuple):
         from scipy.stats import hypergeom  # Imported here, since it is slow to load.
 
         draws = hypergeom(int(self.rows.sum()), int(self.rows[_FLAGGED]), int(self.labelled.sum()))
-        found = int(self.labelled[_FLAGGED])
-        return bool(2 * min(draws.cdf(found), draws.sf(found - 1)) < _P_VALUE / tests)
+        labelled_flagged = int(self.labelled[_FLAGGED])
+        return bool(2 * min(draws.cdf(labelled_flagged), draws.sf(labelled_flagged - 1)) < _P_VALUE / tests)
 
     @property
     def is_restored(self) -> bool:
@@ -104,13 +104,17 @@ def selective_labelling(states: Sequence[PeriodState], model: str, weight: Weigh
     If models share their rows, any of them may have decided which get a label, so the clearest case is
     returned.
     """
-    states = [one for one in states if not one.provisional and 0 < one.rows(model)[1] < one.rows(model)[0]]
+    states = [
+        state for state in states if not state.provisional and 0 < state.rows(model)[1] < state.rows(model)[0]
+    ]
     by_period = [_labellings(state, model, weight) for state in states]
     samples = [*by_period, _pooled(by_period)] if len(states) > 1 else by_period
     for labellings in samples:
-        tests = len(samples) * len({one.class_ for one in labellings})
-        if found := [one for one in labellings if one.is_selective(tests)]:
-            clearest = max(found, key=lambda one: (round(one.z_score, 9), one.model == model))
+        tests = len(samples) * len({labelling.class_ for labelling in labellings})
+        if selective := [labelling for labelling in labellings if labelling.is_selective(tests)]:
+            clearest = max(
+                selective, key=lambda labelling: (round(labelling.z_score, 9), labelling.model == model)
+            )
             if not clearest.is_restored:
                 return clearest
     return None
@@ -121,12 +125,12 @@ def latest_with_same_bias(states: Sequence[PeriodState], model: str) -> list[Per
     kept, side = [], 0.0
     for state in reversed(states):
         rows, labelled = state.rows(model)
-        own = (
-            [one for one in _labellings(state, model, None) if one.model == model]
+        labellings = (
+            [labelling for labelling in _labellings(state, model, None) if labelling.model == model]
             if 0 < labelled < rows
             else []
         )
-        lean = own[0].log_ratio() if len(own) == 1 else 0.0
+        lean = labellings[0].log_ratio() if len(labellings) == 1 else 0.0
         if not math.isnan(lean):
             if abs(lean) <= _LEAST_LOG_RATIO or lean * side < 0:
                 break
@@ -137,8 +141,8 @@ def latest_with_same_bias(states: Sequence[PeriodState], model: str) -> list[Per
 
 def _pooled(by_period: Sequence[Sequence[Labelling]]) -> list[Labelling]:
     sums: dict[tuple[str, str | None], Array] = {}
-    for one in (one for labellings in by_period for one in labellings):
-        sums[one.model, one.class_] = sums.get((one.model, one.class_), 0) + np.array(one[2:])
+    for item in (labelling for labellings in by_period for labelling in labellings):
+        sums[item.model, item.class_] = sums.get((item.model, item.class_), 0) + np.array(item[2:])
     return [Labelling(*names, *counts) for names, counts in sums.items()]
 
 
@@ -146,18 +150,18 @@ def _labellings(state: PeriodState, model: str, weight: Weight | None) -> list[L
     if not task_named(state.manifest.task).has_classes:
         return []
     weight = weight if weight in (state.manifest.weight, *state.manifest.metrics.values()) else None
-    found = []
+    labellings = []
     for name in [model] if state.manifest.is_long else state.models:
-        (rows, labelled), own = state.rows(name), state.rollups[name]
-        if own.model.settings.decides:
+        (rows, labelled), rollup = state.rows(name), state.rollups[name]
+        if rollup.model.settings.decides:
             everywhere, with_label, weights = _flagged(state, name, weight)
-            totals = np.array([rows, labelled, own.total(ROWS, weight)[0].sum()])
+            totals = np.array([rows, labelled, rollup.total(ROWS, weight)[0].sum()])
             for class_, count in everywhere.items():
                 flagged = np.array([count, with_label.get(class_, 0), weights.get(class_, 0)])
-                found.append(
+                labellings.append(
                     Labelling(name, class_, *np.column_stack([flagged, np.maximum(totals - flagged, 0)]))
                 )
-    return found
+    return labellings
 
 
 def _flagged(state: PeriodState, model: str, weight: Weight | None) -> list[dict[str | None, float]]:
@@ -168,14 +172,14 @@ def _flagged(state: PeriodState, model: str, weight: Weight | None) -> list[dict
     task, rollup = task_named(state.manifest.task), state.rollups[model]
     sources = [(rollup.with_unlabelled(), None), (rollup, None), (rollup, weight)]
     if "predicted" in task.cell_keys:  # An unlabelled row has no place in a confusion matrix.
-        return [_by_prediction(state, one.model.cells, own_weight) for one, own_weight in sources]
+        return [_by_prediction(state, source.model.cells, own_weight) for source, own_weight in sources]
     classes = [None] if task.has_positive_class else task.class_names(state.statistics)
-    found = []
-    for one, own_weight in sources:
-        counts = one.population(own_weight).whole()
+    flagged = []
+    for source, own_weight in sources:
+        counts = source.population(own_weight).whole()
         assert isinstance(counts, Counts)
-        found.append(dict(zip(classes, np.ravel(counts.flagged[0]).tolist(), strict=True)))
-    return found
+        flagged.append(dict(zip(classes, np.ravel(counts.flagged[0]).tolist(), strict=True)))
+    return flagged
 
 
 def _by_prediction(state: PeriodState, cells: pa.Table, weight: Weight | None) -> dict[str | None, float]:
@@ -187,5 +191,5 @@ def _by_prediction(state: PeriodState, cells: pa.Table, weight: Weight | None) -
 
 def weight_of_sample(state: PeriodState, metric: str) -> Weight | None:
     """The weight that could make up for unequal labelling in this metric."""
-    own = state.manifest.metrics.get(metric)
-    return own and (state.manifest.weight or own)
+    metric_weight = state.manifest.metrics.get(metric)
+    return metric_weight and (state.manifest.weight or metric_weight)

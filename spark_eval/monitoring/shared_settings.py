@@ -1,4 +1,6 @@
-"""The settings that all periods of a store must share, since a window would otherwise add up unlike things."""
+"""The settings that all periods of a store must share, since a window would otherwise add up unlike
+things.
+"""
 
 from __future__ import annotations
 
@@ -32,11 +34,13 @@ def shared_settings_of_call(
 
 
 def model_keywords_of(keywords: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords that say how to read the models, as plain data, so that a period can be evaluated again."""
+    """The keywords that say how to read the models, as plain data, so that a period can be
+    evaluated again.
+    """
 
     def plain(value: Any) -> Any:
         if isinstance(value, Mapping):
-            return {as_text(key): plain(one) for key, one in value.items()}
+            return {as_text(key): plain(item) for key, item in value.items()}
         if isinstance(value, list | tuple | range | np.ndarray):
             return list(map(plain, value))
         value = value.item() if isinstance(value, np.generic) else value

@@ -43,7 +43,9 @@ class StoredMetric:
         return self.kind == "from_counts"
 
     def stand_in(self) -> Metric:
-        """A `Metric` of this name whose function gives NaN, for when the user has not supplied the real one."""
+        """A `Metric` of this name whose function gives NaN, for when the user has not supplied the
+        real one.
+        """
         undefined: Callable[..., Any] = lambda counts: counts.tp * float("nan")  # noqa: E731
         defining: dict[str, Any] = {self.kind: self.like or undefined}
         metric = Metric("stand-in", self.direction, reads=self.reads, bounds=self.bounds, **defining)
@@ -81,8 +83,11 @@ class PeriodState:
         """By model, its rows and its labelled rows."""
         if self.statistics is None:
             return {}
-        found = {model: count_rows(self.statistics, model) for model in self.models}
-        return {model: (int(own.all[0]), int(own.labelled[0])) for model, own in found.items()}
+        by_model = {model: count_rows(self.statistics, model) for model in self.models}
+        return {
+            model: (int(model_counts.all[0]), int(model_counts.labelled[0]))
+            for model, model_counts in by_model.items()
+        }
 
     @cached_property
     def rollups(self) -> dict[str, Rollup]:

@@ -42,13 +42,13 @@ def judge_constraint(checker: ConstraintMonitor, at_least: int, among: int | Non
     last = checker.context.last
     while True:
         checked = checker.checked(among)
-        with_outcome = [at for at, (_, check) in enumerate(checked) if _has_outcome(check)]
+        with_outcome = [index for index, (_, check) in enumerate(checked) if _has_outcome(check)]
         origin, is_settled = _uncleared_alarm(checker, checked, with_outcome, at_least)
         is_settled = is_settled and len(with_outcome) >= last
         if is_settled or len(checked) < last + checker.further:
             break
         checker = replace(checker, further=4 * len(checked))
-    count = max([min(last, len(checked)), *(at + 1 for at in with_outcome[:last])])
+    count = max([min(last, len(checked)), *(index + 1 for index in with_outcome[:last])])
     shown = checked[:count] + ([] if origin is None or origin[0] < count else [checked[origin[0]]])
     outcome = _status_in_latest(checker, checked[:count], at_least)
     if origin is not None and outcome.status != ALARM:
@@ -79,18 +79,21 @@ def _uncleared_alarm(
     """
     met: set[Place] = set()
     unmet: set[Place] = set()
-    checks = [(at, *checked[at]) for at in with_outcome]
+    checks = [(index, *checked[index]) for index in with_outcome]
     retired = {
         slice_name(checker.slicing, values) for values in checker.context.retired_among(checker.slicing)
     }
-    for position, (at, window, check) in enumerate(checks):
+    for position, (index, window, check) in enumerate(checks):
         assert check is not None
         places = list(zip(check.metric_values.slices, check.metric_values.classes, strict=True))
         is_open = np.array([place not in met and place[0] not in retired for place in places], dtype=bool)
         if (failing := is_open & (check.status[0] == FAILED)).any():
             recent = checks[position : position + checker.context.last]
-            if sum(bool(one and one.failed[0]) for _, _, one in recent) >= at_least:
-                return (at, failing), True
+            if (
+                sum(bool(recent_check and recent_check.failed[0]) for _, _, recent_check in recent)
+                >= at_least
+            ):
+                return (index, failing), True
         met.update(compress(places, checker.meets(window, check)))
         unmet.update(compress(places, is_open & check.judged & ~np.isnan(check.margins[0])))
     earlier = checker.places_with_values(checked[-1][0].first) if checked else set()

@@ -12,7 +12,7 @@ import numpy as np
 
 from spark_eval.base.errors import counted
 from spark_eval.evaluation.slices import place_name, slice_name
-from spark_eval.intervals.estimate import FEWEST_EXPECTED
+from spark_eval.intervals.estimate import MIN_EXPECTED
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.monitoring.context import CountsOverTime, MonitorContext
 from spark_eval.statistics.arrays import Array
@@ -46,10 +46,10 @@ def silence_in(counts: Array, exposure: Array, may_pause: bool = False) -> Silen
     since, pauses = total[-1] - total[seen[-1]], total[seen[1:] - 1] - total[seen[:-1]]
     expected = events * since / before
     # A rate from a handful of events is itself uncertain, which this exact test allows for.
-    is_sure = events >= FEWEST_EXPECTED or (before / (before + since)) ** events < _BY_CHANCE
+    is_sure = events >= MIN_EXPECTED or (before / (before + since)) ** events < _BY_CHANCE
     is_usual = may_pause and since <= 2 * pauses.max(initial=0)
     return Silence(
-        int(seen[-1]), expected, bool(round(expected, 6) >= FEWEST_EXPECTED and is_sure and not is_usual)
+        int(seen[-1]), expected, bool(round(expected, 6) >= MIN_EXPECTED and is_sure and not is_usual)
     )
 
 
@@ -75,9 +75,7 @@ class Stoppages:
         if is_binary and self.reads_decisions:
             yield from self._stopped("No row was flagged", counts, 0, counts.flagged, counts.rows)
             is_null = self.definition is not None and self.definition.support == "flagged"
-            is_due = (
-                len(counts.states) >= FEWEST_EXPECTED and counts.positives.sum() >= _POSITIVES_WITH_NO_FLAG
-            )
+            is_due = len(counts.states) >= MIN_EXPECTED and counts.positives.sum() >= _POSITIVES_WITH_NO_FLAG
             if is_null and is_due and not counts.flagged.any():
                 yield f"No row was ever flagged, though {counts.positives.sum():,.0f} were positive."
         if self.needs_labels:
@@ -94,25 +92,27 @@ class Stoppages:
         """A sentence for the first thing that has stopped in each of these columns of `counts`."""
         totals = np.array([[state.rows(self.context.model)[0]] for state in counts.states])
         is_final = _is_final(counts)
-        for at in places:
-            name = slice_name(slicing, counts.slices[at])
-            where, usual = f" for {place_name(name, counts.classes[at])}", counts.rows[:, at]
+        for place in places:
+            name = slice_name(slicing, counts.slices[place])
+            where, usual = f" for {place_name(name, counts.classes[place])}", counts.rows[:, place]
             if usual.max() < self.context.rules.min_support:
                 continue
             reasons = []
-            if slicing and counts.classes[at] is None:
+            if slicing and counts.classes[place] is None:
                 fix = f" If it has gone on purpose, add {name!r} to retired."
                 reasons += self._stopped(
-                    f"No row came{where}", counts, at, counts.rows, totals, fix, may_pause=True
+                    f"No row came{where}", counts, place, counts.rows, totals, fix, may_pause=True
                 )
                 if self.needs_labels:
                     labelled, rows = counts.labelled * is_final, counts.rows * is_final
-                    reasons += self._stopped(f"No label came{where}", counts, at, labelled, rows)
+                    reasons += self._stopped(f"No label came{where}", counts, place, labelled, rows)
             if self.definition is not None and self.definition.support == "flagged":
-                exposure = counts.rows if counts.classes[at] is None else counts.labelled
-                reasons += self._stopped(f"No row was flagged{where}", counts, at, counts.flagged, exposure)
+                exposure = counts.rows if counts.classes[place] is None else counts.labelled
+                reasons += self._stopped(
+                    f"No row was flagged{where}", counts, place, counts.flagged, exposure
+                )
             elif self._needs_positives:
-                reasons += self._of_positives(counts, at, where)
+                reasons += self._of_positives(counts, place, where)
             yield from reasons[:1]
 
     @property
@@ -125,9 +125,9 @@ class Stoppages:
             and (known.rests_on_positives or known.needs.needs_sort)
         )
 
-    def _of_positives(self, counts: CountsOverTime, at: int, where: str) -> list[str]:
+    def _of_positives(self, counts: CountsOverTime, place: int, where: str) -> list[str]:
         positives, labelled = counts.positives * _is_final(counts), counts.labelled * _is_final(counts)
-        return self._stopped(f"No positive label came{where}", counts, at, positives, labelled)
+        return self._stopped(f"No positive label came{where}", counts, place, positives, labelled)
 
     def _of_labels(self, counts: CountsOverTime) -> Iterator[str]:
         context, is_final = self.context, _is_final(counts)
@@ -138,12 +138,12 @@ class Stoppages:
         if final and not given.any():
             # Without earlier labels, the number of flags is the only hint of how many to expect.
             flagged = (counts.flagged * is_final).sum() if final[-1].imputes_labels else 0
-            if max(len(final), flagged) >= FEWEST_EXPECTED:
+            if max(len(final), flagged) >= MIN_EXPECTED:
                 periods = context.periods.calendar.listed([state.number for state in final])
                 yield f"No label has ever come, though {periods} should have theirs by now.{fix}"
-        waiting = [one.number for one in counts.states if context.is_overdue(one)]
+        waiting = [state.number for state in counts.states if context.is_overdue(state)]
         waiting = [number for number in waiting if not final or number > final[-1].number]
-        if len(waiting) >= FEWEST_EXPECTED:
+        if len(waiting) >= MIN_EXPECTED:
             yield (
                 f"The labels of {counted(len(waiting), 'period')} are due, and no later period is final: "
                 f"evaluate {context.periods.calendar.listed(waiting)} again."
@@ -153,13 +153,13 @@ class Stoppages:
         self,
         what: str,
         counts: CountsOverTime,
-        at: int,
+        place: int,
         events: Array,
         exposure: Array,
         fix: str = "",
         may_pause: bool = False,
     ) -> list[str]:
-        silence = silence_in(events[:, at], np.broadcast_to(exposure, events.shape)[:, at], may_pause)
+        silence = silence_in(events[:, place], np.broadcast_to(exposure, events.shape)[:, place], may_pause)
         if silence is None:
             self.needs_earlier |= events.shape[1] == 1
             return []
@@ -168,7 +168,8 @@ class Stoppages:
             return []
         last = self.context.periods.calendar.name(counts.states[silence.last].number)
         return [
-            f"{what} after {last}, where the earlier periods would have given about {silence.expected:,.0f}.{fix}"
+            f"{what} after {last}, where the earlier periods would have given about "
+            f"{silence.expected:,.0f}.{fix}"
         ]
 
 

@@ -97,7 +97,7 @@ def periods_table(timeline: Timeline, model: str | None = None) -> Table:
     columns += _metric_columns(recent, model)
     columns += [name_column("note", states, "text")] if any(states) else []
     caption = not_shown(
-        len(windows_of(timeline.periods)) - sum(bool(one.states) for one in recent.windows), "period"
+        len(windows_of(timeline.periods)) - sum(bool(window.states) for window in recent.windows), "period"
     )
     if others := [name for name in timeline.periods.models if name != model]:
         caption = f"{caption} Also evaluated: {join_few(others)}.".strip()
@@ -136,7 +136,9 @@ def drift_table(table: pd.DataFrame) -> Table | None:
 
 
 def bands_caption(timeline: Timeline) -> str:
-    return _BANDS if any(has_intervals(one) for window in timeline.windows for one in window.filled) else ""
+    return (
+        _BANDS if any(has_intervals(state) for window in timeline.windows for state in window.filled) else ""
+    )
 
 
 def _state_of(window: Window) -> str:

@@ -70,16 +70,19 @@ def _of_model(
         if len(parts) == 1:
             alone += parts
         elif all(part.has_summary for part in parts):
-            lists = {key: own for key, own in _lists(parts, name, asked).items() if key[1] in classes}
+            lists = {key: periods for key, periods in _lists(parts, name, asked).items() if key[1] in classes}
             with ThreadPoolExecutor(_MERGED_AT_ONCE) as pool:
                 merged = pool.map(merge, [group for group, _ in lists], lists.values())
                 for (group, class_), arranged in zip(lists, merged, strict=True):
-                    for way, own in arranged.items():
-                        tables[way].setdefault(classes.index(class_), []).append(_in_group(own, group))
+                    for way, arranged_tables in arranged.items():
+                        tables[way].setdefault(classes.index(class_), []).append(
+                            _in_group(arranged_tables, group)
+                        )
     by_class = {
-        way: {at: concatenate_tables(parts) for at, parts in own.items()} for way, own in tables.items()
+        way: {class_index: concatenate_tables(parts) for class_index, parts in table.items()}
+        for way, table in tables.items()
     }
-    found = asked.results_of(request, by_class["likely"], len(statistics.groups), classes)
+    results = asked.results_of(request, by_class["likely"], len(statistics.groups), classes)
     ranks = None
     if asked.terms:
         ranks = _with_exact(
@@ -88,12 +91,12 @@ def _of_model(
             name,
             classes,
         )
-    curves = None if found.curves is None else curves_table(found.curves)
+    curves = None if results.curves is None else curves_table(results.curves)
     return replace(
         model,
         ranks=ranks,
         curves=_joined(curves, alone, name, "curves"),
-        gains=_joined(found.gains, alone, name, "gains"),
+        gains=_joined(results.gains, alone, name, "gains"),
     )
 
 
@@ -103,8 +106,8 @@ def _lists(
     lists: dict[tuple[int, str | None], list[ListSummary]] = {}
     for part in parts:
         summary = part.statistics.models[model].summary
-        for (group, class_), own in lists_of(summary, asked.weights).items() if summary else ():
-            lists.setdefault((int(part.groups[group]), class_), []).append(own)
+        for (group, class_), list_summary in lists_of(summary, asked.weights).items() if summary else ():
+            lists.setdefault((int(part.groups[group]), class_), []).append(list_summary)
     return lists
 
 
@@ -148,16 +151,18 @@ def _with_exact(
     """With the rows of the periods that are alone in their windows."""
     columns = {name: _numbers(ranks[name]).copy() for name in ranks.column_names}
     for part in parts:
-        own = part.statistics.models[model]
-        if own.ranks is None or own.summary is None:
+        model_statistics = part.statistics.models[model]
+        if model_statistics.ranks is None or model_statistics.summary is None:
             continue
-        measured = own.summary.classes[: len(own.ranks) // len(part.groups)]
-        shared = [(at, classes.index(class_)) for at, class_ in enumerate(measured) if class_ in classes]
+        measured = model_statistics.summary.classes[: len(model_statistics.ranks) // len(part.groups)]
+        shared = [
+            (index, classes.index(class_)) for index, class_ in enumerate(measured) if class_ in classes
+        ]
         theirs, ours = np.array(shared).T
         source = (np.arange(len(part.groups))[:, None] * len(measured) + theirs).ravel()
         target = (part.groups[:, None] * len(classes) + ours).ravel()
-        for name in columns.keys() & own.ranks.column_names:
-            columns[name][target] = _numbers(own.ranks[name])[source]
+        for name in columns.keys() & model_statistics.ranks.column_names:
+            columns[name][target] = _numbers(model_statistics.ranks[name])[source]
     return pa.table(
         {
             name: values
@@ -177,8 +182,8 @@ def _numbers(column: pa.ChunkedArray) -> Array:
 def _joined(merged: pa.Table | None, parts: Sequence[PlacedPart], model: str, name: str) -> pa.Table | None:
     tables = [] if merged is None else [merged]
     for part in parts:
-        if (own := getattr(part.statistics.models[model], name)) is not None:
-            tables.append(with_groups(own, part.groups[own[GROUP].to_numpy()]))
+        if (part_table := getattr(part.statistics.models[model], name)) is not None:
+            tables.append(with_groups(part_table, part.groups[part_table[GROUP].to_numpy()]))
     if not tables:
         return None
     table = pa.concat_tables(tables)

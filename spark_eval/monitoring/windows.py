@@ -76,7 +76,9 @@ def windows_of(periods: PeriodSeries) -> dict[int, Window]:
 def window_at(periods: PeriodSeries, number: int) -> Window:
     """The window that ends with this step."""
     calendar, step = periods.calendar, periods.step
-    first, after = (calendar.number_at(step.start(one)) for one in (number + 1 - periods.length, number + 1))
+    first, after = (
+        calendar.number_at(step.start(edge)) for edge in (number + 1 - periods.length, number + 1)
+    )
     return _window(periods, step.name(number), first, after)
 
 
@@ -115,7 +117,9 @@ def reference_window(periods: PeriodSeries, reference: Any) -> Window:
 
 
 def _window(periods: PeriodSeries, name: str, first: int, after: int) -> Window:
-    start, end = (bisect_left(periods.states, one, key=lambda state: state.number) for one in (first, after))
+    start, end = (
+        bisect_left(periods.states, edge, key=lambda state: state.number) for edge in (first, after)
+    )
     states = periods.states[start:end]
     # A week whose last days are still to come is provisional too.
     ends_in_future = bool(states) and periods.calendar.start(after) > states[-1].final_before
@@ -125,7 +129,7 @@ def _window(periods: PeriodSeries, name: str, first: int, after: int) -> Window:
         first,
         after,
         states,
-        any(one.provisional for one in states) or (ends_in_future and is_cut_short),
+        any(state.provisional for state in states) or (ends_in_future and is_cut_short),
     )
 
 

@@ -56,12 +56,12 @@ class MergedScores:
     @cached_property
     def totals(self) -> Array:
         """By weighting, one group, and label."""
-        return np.array([[own.at.sum(axis=1) + own.in_gap.sum(axis=1)] for own in self.weights])
+        return np.array([[weight.at.sum(axis=1) + weight.in_gap.sum(axis=1)] for weight in self.weights])
 
     @cached_property
     def point_masses(self) -> list[Array]:
         """For each weighting, the weight exactly at each score, by label."""
-        return [self._at(self.place, own.at) for own in self.weights]
+        return [self._at(self.place, weight.at) for weight in self.weights]
 
     def spaces(self, weighting: int, arrangement: Arrangement) -> Array:
         """By label, the weight above each score and below the one before it."""
@@ -70,7 +70,7 @@ class MergedScores:
             return self._over(self.top, self.place + 1, in_gap / (self.place + 1 - self.top))
         ends = (self.top, self.place) if arrangement == "worst" else (self.place, self.top)
         return np.array(
-            [np.bincount(end, own, len(self.scores)) for end, own in zip(ends, in_gap, strict=True)]
+            [np.bincount(end, weights, len(self.scores)) for end, weights in zip(ends, in_gap, strict=True)]
         )
 
     def areas(self, weighting: int) -> dict[Arrangement, tuple[float, float]]:
@@ -80,26 +80,26 @@ class MergedScores:
             max(self.totals[weighting, 0, POSITIVE], _TINY),
         )
         spaces = {way: self.spaces(weighting, way) for way in _POSITIVES_FIRST}
-        through = {way: np.cumsum(point_masses + own, axis=1) for way, own in spaces.items()}
+        through = {way: np.cumsum(point_masses + space, axis=1) for way, space in spaces.items()}
         precisions = self._extreme_precisions(weighting, through["worst"], through["best"])
         precisions["likely"] = self._likely_precisions(weighting, spaces["likely"], through["likely"])
-        found = {}
+        sums = {}
         for way, first in _POSITIVES_FIRST.items():
             before_score = through[way][POSITIVE] - point_masses[POSITIVE]
             at_scores = (before_score + point_masses[POSITIVE] / 2) / positives
             in_spaces = (before_score - (1 - first) * spaces[way][POSITIVE]) / positives
             ordered_pairs = _dot(point_masses[NEGATIVE], at_scores) + _dot(spaces[way][NEGATIVE], in_spaces)
-            found[way] = ordered_pairs, precisions[way]
-        return found
+            sums[way] = ordered_pairs, precisions[way]
+        return sums
 
     def _likely_precisions(self, weighting: int, spaces: Array, through: Array) -> float:
         """A positive has the precision at the end of its tie, which on average is half a tie further down."""
-        own, point_masses = self.weights[weighting], self.point_masses[weighting]
+        knots, point_masses = self.weights[weighting], self.point_masses[weighting]
         in_spaces, at_scores = through - point_masses - spaces / 2, through
-        if own.tied.any():
+        if knots.tied.any():
             half_a_tie = (
-                own.in_gap
-                * np.minimum(own.tied / np.maximum(own.in_gap.sum(axis=0), own.tied + _TINY), 1)
+                knots.in_gap
+                * np.minimum(knots.tied / np.maximum(knots.in_gap.sum(axis=0), knots.tied + _TINY), 1)
                 / 2
             )
             in_spaces = in_spaces + self._over(self.top, self.place + 1, half_a_tie)
@@ -110,42 +110,42 @@ class MergedScores:
 
     def _extreme_precisions(self, weighting: int, worst: Array, best: Array) -> dict[str, float]:
         """Average precision can fall as a positive rises, so each positive is bounded by itself."""
-        own, point_masses = self.weights[weighting], self.point_masses[weighting]
-        at, in_gap, above = point_masses[POSITIVE], own.in_gap[POSITIVE], np.maximum(self.top - 1, 0)
+        knots, point_masses = self.weights[weighting], self.point_masses[weighting]
+        at_knots, in_gap, above = point_masses[POSITIVE], knots.in_gap[POSITIVE], np.maximum(self.top - 1, 0)
         # By label, the least weight above a gap and the most down to its end.
         least = best[NEGATIVE, above], worst[POSITIVE, above]
-        most = (worst[NEGATIVE] - point_masses[NEGATIVE])[self.place], (best[POSITIVE] - at)[self.place]
+        most = (worst[NEGATIVE] - point_masses[NEGATIVE])[self.place], (best[POSITIVE] - at_knots)[self.place]
         return {
-            "worst": _sum_of_precisions(at, *worst)
+            "worst": _sum_of_precisions(at_knots, *worst)
             + _sum_of_precisions(in_gap, most[NEGATIVE], least[POSITIVE]),
-            "best": _sum_of_precisions(at, *best)
+            "best": _sum_of_precisions(at_knots, *best)
             + _sum_of_precisions(in_gap, least[NEGATIVE], most[POSITIVE]),
         }
 
     def steps(self, arrangement: Arrangement) -> tuple[list[RocSteps], Array]:
         """The ROC steps for each weighting, and the slot of each step. Slots with no weight are left out."""
         slots = np.zeros((len(self.weights), 2, len(self.scores), SLOTS))
-        for weighting, own in enumerate(slots):
-            own[..., -1], spaces = self.point_masses[weighting], self.spaces(weighting, arrangement)
-            own[NEGATIVE, :, int(arrangement == "best")] = spaces[NEGATIVE]
-            own[POSITIVE, :, int(arrangement == "worst")] = spaces[POSITIVE]
+        for weighting, slot in enumerate(slots):
+            slot[..., -1], spaces = self.point_masses[weighting], self.spaces(weighting, arrangement)
+            slot[NEGATIVE, :, int(arrangement == "best")] = spaces[NEGATIVE]
+            slot[POSITIVE, :, int(arrangement == "worst")] = spaces[POSITIVE]
         higher = np.concatenate([self.scores[:1], self.scores[:-1]])
         first = higher / 2 + self.scores / 2 if arrangement == "likely" else higher
         flat = slots.reshape(len(self.weights), 2, -1)
         kept = np.flatnonzero(flat.any(axis=(0, 1)))
         scores = np.column_stack([first, self.scores, self.scores]).ravel()[kept]
-        return [_steps(scores, *own[:, kept]) for own in flat], kept
+        return [_steps(scores, *by_label[:, kept]) for by_label in flat], kept
 
     def _at(self, places: Array, by_label: Array) -> Array:
-        return np.array([np.bincount(places, own, len(self.scores)) for own in by_label])
+        return np.array([np.bincount(places, weights, len(self.scores)) for weights in by_label])
 
     def _over(self, starts: Array, ends: Array, by_label: Array) -> Array:
         """Each entry is added to every place from its start up to its end."""
         size, added = len(self.scores) + 1, []
-        for own in by_label:
+        for weights in by_label:
             sums, open_gaps = (
                 np.cumsum(np.bincount(starts, values, size) - np.bincount(ends, values, size))[:-1]
-                for values in (own, own > 0)
+                for values in (weights, weights > 0)
             )
             # Rounding must not leave weight where none is.
             added.append(np.maximum(sums, 0) * (open_gaps > 0))
@@ -157,7 +157,9 @@ def _sum_of_precisions(positives: Array, fp: Array, tp: Array) -> float:
 
 
 def _dot(first: Array, second: Array) -> float:
-    """A dot product without `@`, after which BLAS's threads would spin on the cores that merge other lists."""
+    """A dot product without `@`, after which BLAS's threads would spin on the cores that merge
+    other lists.
+    """
     return float((first * second).sum())
 
 

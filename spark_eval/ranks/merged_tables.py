@@ -72,12 +72,12 @@ def lists_of(
         bin_rows = {(group, class_, known[weight]): rows for (group, class_, weight), rows in runs.items()}
     lists = {}
     for (group, class_), rows in _runs(columns[GROUP], columns[CLASS]).items():
-        own = [bin_rows.get((group, class_, name), slice(0)) for name in names]
+        bin_slices = [bin_rows.get((group, class_, name), slice(0)) for name in names]
         lists[group, summary.classes[class_]] = ListSummary(
             columns[SCORE][rows],
             [{part: values[rows] for part, values in of_weight.items()} for of_weight in parts],
-            [numbers[at] for at in own],
-            [by_bucket[at] for at in own],
+            [numbers[selection] for selection in bin_slices],
+            [by_bucket[selection] for selection in bin_slices],
         )
     return lists
 
@@ -91,8 +91,8 @@ def _unpacked(column: pa.ChunkedArray) -> Array:
 
 def _runs(*keys: Array) -> dict[tuple[int, ...], slice]:
     starts = np.flatnonzero(np.any([changes(key) for key in keys], axis=0))
-    found = zip(*(key[starts].tolist() for key in keys), strict=True)
-    return dict(zip(found, map(slice, starts.tolist(), [*starts[1:].tolist(), len(keys[0])]), strict=True))
+    run_keys = zip(*(key[starts].tolist() for key in keys), strict=True)
+    return dict(zip(run_keys, map(slice, starts.tolist(), [*starts[1:].tolist(), len(keys[0])]), strict=True))
 
 
 @dataclass(frozen=True)
@@ -112,33 +112,43 @@ class MergedList:
             )
             for weighting in range(len(self.periods[0].parts))
         ]
-        firsts = np.cumsum([0, *(len(own.scores) for own in self.periods[:-1])])
-        return MergedScores.of(np.concatenate([own.scores for own in self.periods]), firsts, weights)
+        firsts = np.cumsum([0, *(len(period.scores) for period in self.periods[:-1])])
+        return MergedScores.of(np.concatenate([period.scores for period in self.periods]), firsts, weights)
 
     def tables(self, slicing: int, is_logit: bool) -> dict[Arrangement, Arrays]:
-        merged, found = self.merged, {}
+        merged, by_arrangement = self.merged, {}
         if not merged.totals.any():
             return {}
-        weightings = [at for at in range(len(merged.weights)) if at not in self.request.without_terms]
-        areas = {at: merged.areas(at) for at in weightings} if self.request.terms & _AREAS else {}
+        weightings = [
+            index for index in range(len(merged.weights)) if index not in self.request.without_terms
+        ]
+        areas = (
+            {weighting: merged.areas(weighting) for weighting in weightings}
+            if self.request.terms & _AREAS
+            else {}
+        )
         others = replace(self.request, terms=self.request.terms - _AREAS)
         for arrangement in get_args(Arrangement):
-            parts = [self._of_areas(at, *own[arrangement]) for at, own in areas.items()]
+            parts = [self._of_areas(weighting, *area[arrangement]) for weighting, area in areas.items()]
             cut_steps: list[Array] = []
             if others.terms or others.cut_sets:
                 steps = self._likely[0] if arrangement == "likely" else merged.steps(arrangement)[0]
                 parts += metric_sums(others, steps.__getitem__, merged.totals, cut_steps)
             if arrangement == "likely":
                 parts += curve_tables(
-                    self.request, lambda at: self._likely[0][at], merged.totals, slicing, is_logit
+                    self.request,
+                    lambda weighting: self._likely[0][weighting],
+                    merged.totals,
+                    slicing,
+                    is_logit,
                 )
                 if self.request.buckets > 1:
                     parts += [*map(self._shifts, areas), *self._at_cuts(concatenate_tables(parts), cut_steps)]
-            found[arrangement] = concatenate_tables(parts)
-        return found
+            by_arrangement[arrangement] = concatenate_tables(parts)
+        return by_arrangement
 
     def _part(self, weighting: int, part: str) -> Array:
-        return np.concatenate([own.parts[weighting][part] for own in self.periods])
+        return np.concatenate([period.parts[weighting][part] for period in self.periods])
 
     @cached_property
     def _likely(self) -> tuple[list[RocSteps], Array]:
@@ -164,8 +174,8 @@ class MergedList:
         for number, (cut_set, steps) in enumerate(zip(self.request.cut_sets, cut_steps, strict=True)):
             starts = segment_starts(changes(self._levels(cut_set.placing)), steps)
             placed, valued = (
-                self._by_bucket(at, starts).reshape(len(starts), -1)
-                for at in (cut_set.placing, cut_set.valuing)
+                self._by_bucket(weighting, starts).reshape(len(starts), -1)
+                for weighting in (cut_set.placing, cut_set.valuing)
             )
             run, kind = np.indices(placed.shape).reshape(2, -1)
             segments.append(
@@ -186,22 +196,24 @@ class MergedList:
         """
         from scipy.sparse import csr_matrix
 
-        merged, own = self.merged, self.merged.weights[weighting]
+        merged, knots = self.merged, self.merged.weights[weighting]
         by_bucket = np.concatenate([period.by_bucket[weighting] for period in self.periods])
-        found = np.zeros((len(starts), 2, BUCKETS))
+        sums = np.zeros((len(starts), 2, BUCKETS))
         if not len(by_bucket):
-            return found
-        period = np.repeat(np.arange(len(self.periods)), [len(one.scores) for one in self.periods])
+            return sums
+        period = np.repeat(np.arange(len(self.periods)), [len(period.scores) for period in self.periods])
         row_of_bin = np.zeros(len(self.periods) * BINS, dtype=int)
-        bins = [at * BINS + one.bins[weighting].astype(int) for at, one in enumerate(self.periods)]
+        bins = [
+            index * BINS + period.bins[weighting].astype(int) for index, period in enumerate(self.periods)
+        ]
         row_of_bin[np.concatenate(bins)] = np.arange(len(by_bucket))
         run_of_slot = np.cumsum(
             np.bincount(self._likely[1][starts[1:]], minlength=len(merged.scores) * SLOTS)
         )
         entries = []
         for weights, slots, part in (
-            (own.at, merged.place * SLOTS + SLOTS - 1, "bin"),
-            (own.in_gap, (merged.top + merged.place) // 2 * SLOTS, "bin_of_gap"),
+            (knots.at, merged.place * SLOTS + SLOTS - 1, "bin"),
+            (knots.in_gap, (merged.top + merged.place) // 2 * SLOTS, "bin_of_gap"),
         ):
             run, row = run_of_slot[slots], row_of_bin[period * BINS + self._part(weighting, part)]
             firsts = np.flatnonzero(changes(run) | changes(row))
@@ -209,5 +221,5 @@ class MergedList:
         run, row, weights = (np.concatenate(parts, axis=-1) for parts in zip(*entries, strict=True))
         for label, counts in enumerate(np.moveaxis(by_bucket, 1, 0).astype(float)):
             shares = weights[label] / np.maximum(counts.sum(axis=1), 1)[row]
-            found[:, label] = csr_matrix((shares, (run, row)), shape=(len(starts), len(counts))) @ counts
-        return found
+            sums[:, label] = csr_matrix((shares, (run, row)), shape=(len(starts), len(counts))) @ counts
+        return sums

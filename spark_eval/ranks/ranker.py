@@ -1,4 +1,6 @@
-"""The driver's side of the ranking metrics: what the sorted pass is asked for, and what its blocks add up to."""
+"""The driver's side of the ranking metrics: what the sorted pass is asked for, and what its blocks
+add up to.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +43,7 @@ from spark_eval.workers.rank_sums import (
 from spark_eval.workers.score_blocks import changes
 
 # Without curves, the gains table comes along with a sort only where it is small beside the rest.
-_MOST_UNASKED_GAINS = 1_000
+_MAX_UNASKED_GAINS = 1_000
 
 
 class SortedResults(NamedTuple):
@@ -71,7 +73,9 @@ class RankNeeds:
         terms: dict[int, list[Term]] = {}
         for metric in sorting:
             terms.setdefault(weights.index(metric.weight), []).extend(metric.definition.terms)
-        return cls(manifest, weights, terms, with_curves, any(one.definition.interval for one in sorting))
+        return cls(
+            manifest, weights, terms, with_curves, any(metric.definition.interval for metric in sorting)
+        )
 
     @property
     def is_needed(self) -> bool:
@@ -80,7 +84,7 @@ class RankNeeds:
     def request(self, rows: int, overall_lists: int) -> RankRequest:
         manifest = self.manifest
         curve_slicings = len(manifest.slicings_with_curves) if self.with_curves else 0
-        gains_slicings = max(curve_slicings, overall_lists <= _MOST_UNASKED_GAINS)
+        gains_slicings = max(curve_slicings, overall_lists <= _MAX_UNASKED_GAINS)
         return replace(
             request_for(self.terms, len(self.weights), rows),
             buckets=manifest.buckets if self.with_intervals else 1,
@@ -93,14 +97,19 @@ class RankNeeds:
         self, request: RankRequest, by_class: Mapping[int, Arrays], groups: int, classes: int
     ) -> dict[Weight | None, Ranks]:
         shape = (groups, request.buckets, classes)
-        return {self.weights[at]: finish(by_class, request, at, own, shape) for at, own in self.terms.items()}
+        return {
+            self.weights[weighting]: finish(by_class, request, weighting, terms, shape)
+            for weighting, terms in self.terms.items()
+        }
 
     def results_of(
         self, request: RankRequest, by_class: Mapping[int, Arrays], groups: int, classes: Sequence[str | None]
     ) -> SortedResults:
         """One model's ranks, curves and gains, from the blocks' tables for each class."""
-        by_class = {at: own for at, own in by_class.items() if at < len(classes)}
-        curves = [curve for at, own in by_class.items() for curve in _curves(own, classes[at])]
+        by_class = {position: tables for position, tables in by_class.items() if position < len(classes)}
+        curves = [
+            curve for position, tables in by_class.items() for curve in _curves(tables, classes[position])
+        ]
         return SortedResults(
             ranks_table(self.ranks(request, by_class, groups, len(classes))) if self.terms else None,
             curves if self.with_curves else None,
@@ -115,7 +124,11 @@ class Ranker:
         manifest, names = main.rows.manifest, main.statistics.models
         with_curves = bool(manifest.curves) and main.plan.task.curves is SCORE_CURVES
         self.main, self.needs = main, RankNeeds.of(manifest, main.plan.metrics, with_curves)
-        self._models = [name for name, own in zip(names, main.rows.fields, strict=True) if "sorted" in own]
+        self._models = [
+            name
+            for name, model_fields in zip(names, main.rows.fields, strict=True)
+            if "sorted" in model_fields
+        ]
         self._results: dict[str, SortedResults] | None = None if self._models and self.needs.is_needed else {}
 
     def results(self) -> dict[str, SortedResults]:
@@ -135,10 +148,10 @@ class Ranker:
         if request.keeps_summary:
             require_small_summaries(source)
         jackknife = partial(with_jackknife, request) if request.buckets > 1 else None
-        *kept, own = run_sorted_pass(
+        *kept, rank_tables = run_sorted_pass(
             purpose, *others, SortedWork(source, partial(summarize_block, request), jackknife)
         )
-        self._results = self._finished(request, source, own)
+        self._results = self._finished(request, source, rank_tables)
         return kept
 
     def _finished(
@@ -148,25 +161,25 @@ class Ranker:
         lists: dict[str, dict[int, Iterator[Arrays]]] = {model: {} for model in self._models}
         for (model, class_position), parts in zip(source.owners, kept, strict=True):
             lists[model][class_position] = parts
-        classes, found = classes_measured(statistics), {}
-        for model, own_lists in lists.items():
-            by_class = {at: concatenate_tables(list(parts)) for at, parts in own_lists.items()}
-            found[model] = self.needs.results_of(request, by_class, len(statistics.groups), classes)
+        classes, results = classes_measured(statistics), {}
+        for model, model_lists in lists.items():
+            by_class = {position: concatenate_tables(list(parts)) for position, parts in model_lists.items()}
+            results[model] = self.needs.results_of(request, by_class, len(statistics.groups), classes)
             if request.keeps_summary:
                 every_class = [*classes, *self.main.plan.task.unseen_classes(statistics)]
                 summary = rank_summary(by_class, every_class, self.needs.weights)
-                found[model] = found[model]._replace(summary=summary)
-        return found
+                results[model] = results[model]._replace(summary=summary)
+        return results
 
 
 def request_for(terms: Mapping[int, Sequence[Term]], weightings: int, rows: int) -> RankRequest:
     """The request for these terms, which are given by weighting."""
-    uncut = {at: _without_cuts(own) for at, own in terms.items()}
+    uncut = {weighting: _without_cuts(of_weighting) for weighting, of_weighting in terms.items()}
     return RankRequest(
-        frozenset(term for own in uncut.values() for term in own),
+        frozenset(term for uncut_terms in uncut.values() for term in uncut_terms),
         rows,
         cut_sets=cut_sets_of(terms, OF_ROWS),
-        without_terms=frozenset(at for at in range(weightings) if not uncut.get(at)),
+        without_terms=frozenset(index for index in range(weightings) if not uncut.get(index)),
     )
 
 
@@ -191,16 +204,16 @@ def _finish_ranks(
     by_class: Mapping[int, Arrays], weighting: int, terms: Collection[Term], shape: tuple[int, int, int]
 ) -> Ranks:
     groups, buckets, classes = shape
-    found = _over_all_ranges(by_class, weighting, (groups, classes))
-    has_both = (found.positives > 0) & (found.negatives > 0)
+    sums = _over_all_ranges(by_class, weighting, (groups, classes))
+    has_both = (sums.positives > 0) & (sums.negatives > 0)
     roc_auc, average_precision = areas_from_sums(
-        found.ordered_pairs, found.precisions, found.negatives, found.positives
+        sums.ordered_pairs, sums.precisions, sums.negatives, sums.positives
     )
     values = {
         ROC_AUC: np.minimum(roc_auc, 1),
         AVERAGE_PRECISION: np.minimum(average_precision, 1),
-        KS: np.where(has_both, found.largest_gap, np.nan),
-        MEDIAN: np.where(found.positives > 0, (found.upper_median + found.lower_median) / 2, np.nan),
+        KS: np.where(has_both, sums.largest_gap, np.nan),
+        MEDIAN: np.where(sums.positives > 0, (sums.upper_median + sums.lower_median) / 2, np.nan),
     }
     replicates = {}
     if buckets > 1:
@@ -221,13 +234,13 @@ def _over_all_ranges(by_class: Mapping[int, Arrays], weighting: int, shape: tupl
     for position, tables in by_class.items():
         ranges = columns_of(RangeSummary, tables, "summary")
         ranges = rows_where(ranges, ranges.weighting == weighting)
-        at: Any = (ranges.group.astype(int), position)
-        whole.negatives[at], whole.positives[at] = ranges.negatives, ranges.positives
-        np.add.at(whole.ordered_pairs, at, ranges.ordered_pairs)
-        np.add.at(whole.precisions, at, ranges.precisions)
-        np.fmax.at(whole.largest_gap, at, ranges.largest_gap)
-        np.fmax.at(whole.upper_median, at, ranges.upper_median)
-        np.fmax.at(whole.lower_median, at, ranges.lower_median)
+        cells: Any = (ranges.group.astype(int), position)
+        whole.negatives[cells], whole.positives[cells] = ranges.negatives, ranges.positives
+        np.add.at(whole.ordered_pairs, cells, ranges.ordered_pairs)
+        np.add.at(whole.precisions, cells, ranges.precisions)
+        np.fmax.at(whole.largest_gap, cells, ranges.largest_gap)
+        np.fmax.at(whole.upper_median, cells, ranges.upper_median)
+        np.fmax.at(whole.lower_median, cells, ranges.lower_median)
     return whole
 
 
@@ -259,10 +272,10 @@ def cut_sets_of(terms: Mapping[int, Sequence[Term]], of_rows: int) -> tuple[CutS
     themselves.
     """
     cuts: dict[tuple[int, int], list[Cut]] = {}
-    for weighting, own in terms.items():
-        for cut in (term for term in dict.fromkeys(own) if isinstance(term, Cut)):
+    for weighting, weighting_terms in terms.items():
+        for cut in (term for term in dict.fromkeys(weighting_terms) if isinstance(term, Cut)):
             cuts.setdefault((weighting if cut.kind == "area" else of_rows, weighting), []).append(cut)
-    return tuple(CutSet(tuple(own), *weightings) for weightings, own in cuts.items())
+    return tuple(CutSet(tuple(cut), *weightings) for weightings, cut in cuts.items())
 
 
 def finish_cuts(
@@ -276,15 +289,17 @@ def finish_cuts(
     for number, cut_set in enumerate(cut_sets):
         for position, cut in enumerate(cut_set.cuts if cut_set.valuing == weighting else ()):
             is_of_cut = (candidates.cut_set == number) & (candidates.cut == position)
-            found = _values(cut, rows_where(candidates, is_of_cut), groups)
-            values |= {term: own[:, None] for term, own in zip(cut.parts, found, strict=True)}
+            cut_values = _values(cut, rows_where(candidates, is_of_cut), groups)
+            values |= {
+                term: term_values[:, None] for term, term_values in zip(cut.parts, cut_values, strict=True)
+            }
             if buckets > 1:
                 rows = rows_where(left_out, (left_out.cut_set == number) & (left_out.cut == position))
                 without = np.full((groups, 2, buckets), np.nan)
                 without[rows.group.astype(int)] = rows.counts
-                for at, term in enumerate(cut.parts):
+                for index, term in enumerate(cut.parts):
                     whole = values[term] if cut.kind == "area" else 0 * values[term]  # which keeps a NaN
-                    replicates[term] = (without[:, at] + whole)[..., None]
+                    replicates[term] = (without[:, index] + whole)[..., None]
     return Ranks(values, replicates)
 
 
@@ -293,9 +308,9 @@ def _values(cut: Cut, candidates: CutCandidates, groups: int) -> Array:
     if cut.kind == "area":
         return np.minimum(np.bincount(candidates.group.astype(int), candidates.tp, groups), 1)[None]
     # Flagging nothing meets any false positive rate.
-    found, best = np.full((2, groups), 0.0 if cut.kind == "fpr" else np.nan), best_candidates(candidates)
-    found[:, best.group.astype(int)] = np.maximum([best.tp, best.fp], 0)
-    return found
+    counts, best = np.full((2, groups), 0.0 if cut.kind == "fpr" else np.nan), best_candidates(candidates)
+    counts[:, best.group.astype(int)] = np.maximum([best.tp, best.fp], 0)
+    return counts
 
 
 def gains_table(tables: Arrays) -> pa.Table:

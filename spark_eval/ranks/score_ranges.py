@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import MOST_VALUES
+from spark_eval.base.limits import MAX_VALUES
 from spark_eval.engine.main_pass import MainPass
 from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.arrays import Array
@@ -51,10 +51,16 @@ class SortedInput:
             column = main.rows.field_sql(position, field)
             owner, sorts_logits = position if main.rows.manifest.is_long else None, field == "sorted"
             score_lists += [
-                ScoreList(column, one.target, one.entry, owner, sorts_logits and one.is_logit)
-                for one in lists
+                ScoreList(
+                    column,
+                    sorted_list.target,
+                    sorted_list.entry,
+                    owner,
+                    sorts_logits and sorted_list.is_logit,
+                )
+                for sorted_list in lists
             ]
-            owners += [(model, one.class_position) for one in lists]
+            owners += [(model, sorted_list.class_position) for sorted_list in lists]
         return cls(main, score_lists, owners, weights, slicings)
 
     @property
@@ -72,8 +78,8 @@ class SortedWork:
 
 
 ROWS_PER_RANGE = 400_000  # sorts within the processor's cache
-MOST_ROWS_PER_RANGE = 10_000_000
-MOST_RANGES = 2_000
+MAX_ROWS_PER_RANGE = 10_000_000
+MAX_RANGES = 2_000
 _QUANTILES_PER_RANGE = 4
 _SAMPLE_PER_RANGE = 400
 Grids = list[list[float]]
@@ -86,12 +92,14 @@ def with_cuts(sources: Sequence[SortedInput], df: DataFrame) -> list[list[ScoreL
     grids = [
         _from_score_sample(source, _shares(count)) for source, count in zip(sources, ranges, strict=True)
     ]
-    if lacking := {at: (sources[at], ranges[at]) for at, grid in enumerate(grids) if grid is None}:
+    if lacking := {
+        index: (sources[index], ranges[index]) for index, grid in enumerate(grids) if grid is None
+    }:
         begin_pass("Sampling scores")
-        for at, grid in zip(lacking, _from_sample(df, list(lacking.values())), strict=True):
-            grids[at] = grid
+        for position, grid in zip(lacking, _from_sample(df, list(lacking.values())), strict=True):
+            grids[position] = grid
     return [
-        list(map(cut_at, source.score_lists, own or [])) for source, own in zip(sources, grids, strict=True)
+        list(map(cut_at, source.score_lists, grid or [])) for source, grid in zip(sources, grids, strict=True)
     ]
 
 
@@ -110,9 +118,9 @@ def _shares(ranges: int) -> Array:
 def _ranges(source: SortedInput, per_list: float) -> int:
     """The number of ranges for each list of `per_list` rows."""
     # Every range reports on every group, so many groups leave room for fewer ranges.
-    affordable = MOST_VALUES // (len(source.score_lists) * source.groups * len(source.weights))
-    ranges = min(math.ceil(per_list / ROWS_PER_RANGE), MOST_RANGES, affordable)
-    if ranges * MOST_ROWS_PER_RANGE < per_list:
+    affordable = MAX_VALUES // (len(source.score_lists) * source.groups * len(source.weights))
+    ranges = min(math.ceil(per_list / ROWS_PER_RANGE), MAX_RANGES, affordable)
+    if ranges * MAX_ROWS_PER_RANGE < per_list:
         raise SparkEvalError(
             f"Sorting {len(source.score_lists):,} lists of {per_list:,.0f} scores for {source.groups:,} "
             "slices is past the limit. Ask for metrics that sort on fewer slices, models or classes."
@@ -121,15 +129,20 @@ def _ranges(source: SortedInput, per_list: float) -> int:
 
 
 def _from_score_sample(source: SortedInput, shares: Array) -> Grids | None:
-    """The quantiles from the main pass's sample. None if that is so coarse that a range might be too large."""
+    """The quantiles from the main pass's sample.
+
+    None if that is so coarse that a range might be too large.
+    """
     if not len(shares):
         return [[] for _ in source.score_lists]
     score_sample, grids = source.main.score_sample, []
     for score_list in source.score_lists:
-        found = score_sample.of(score_list.column, score_list.model, source.dataset) if score_sample else None
-        if found is None or score_list.entry is not None or found[1].max() > ROWS_PER_RANGE:
+        sampled = (
+            score_sample.of(score_list.column, score_list.model, source.dataset) if score_sample else None
+        )
+        if sampled is None or score_list.entry is not None or sampled[1].max() > ROWS_PER_RANGE:
             return None
-        scores, rows = found
+        scores, rows = sampled
         between = np.interp(shares, (np.cumsum(rows) - rows / 2) / rows.sum(), scores)
         grids.append(between[np.isfinite(between)].tolist())
     return grids
@@ -138,7 +151,7 @@ def _from_score_sample(source: SortedInput, shares: Array) -> Grids | None:
 def _from_sample(df: DataFrame, wanted: Sequence[tuple[SortedInput, int]]) -> Iterator[Grids]:
     """The quantiles for each (source, number of ranges), from one sampling scan."""
     fraction = max(ranges * _SAMPLE_PER_RANGE / _rows_per_list(source) for source, ranges in wanted)
-    columns = [_score_sql(source, one) for source, _ in wanted for one in source.score_lists]
+    columns = [_score_sql(source, score_list) for source, _ in wanted for score_list in source.score_lists]
     scores = df.sample(fraction=min(1.0, fraction), seed=0).selectExpr(
         f"posexplode(array({', '.join(columns)}))"
     )
@@ -146,18 +159,21 @@ def _from_sample(df: DataFrame, wanted: Sequence[tuple[SortedInput, int]]) -> It
     listed = ", ".join(f"{share!r}D" for share in finest.tolist())
     quantiles = F.expr(f"percentile_approx(col, array({listed}), {max(1000, 4 * len(finest))})")
     by_position: dict[int, list[float]] = dict(scores.groupBy("pos").agg(quantiles).collect())
-    found = map(by_position.get, range(len(columns)))
+    grids = map(by_position.get, range(len(columns)))
     for source, ranges in wanted:
         places = np.searchsorted(finest, _shares(ranges)).tolist()
-        yield [[grid[at] for at in places] if grid else [] for grid in islice(found, len(source.score_lists))]
+        yield [
+            [grid[place] for place in places] if grid else []
+            for grid in islice(grids, len(source.score_lists))
+        ]
 
 
 def _score_sql(source: SortedInput, score_list: ScoreList) -> str:
     score = score_list.column if score_list.entry is None else f"get({score_list.column}, {score_list.entry})"
-    own = [] if score_list.model is None else [f"model = {score_list.model}"]
+    conditions = [] if score_list.model is None else [f"model = {score_list.model}"]
     if source.dataset is not None and source.main.rows.dataset_sql:
-        own.append(source.main.rows.is_in_dataset(source.dataset))
-    return f"IF({' AND '.join(own)}, {score}, NULL)" if own else score
+        conditions.append(source.main.rows.is_in_dataset(source.dataset))
+    return f"IF({' AND '.join(conditions)}, {score}, NULL)" if conditions else score
 
 
 def cut_at(score_list: ScoreList, quantiles: Sequence[float]) -> ScoreList:

@@ -60,8 +60,8 @@ def run_sorted_pass(purpose: str, *works: SortedWork) -> list[BlockResults]:
     results = _process_blocks(
         df.selectExpr(*encoding.sql).mapInArrow(partial(pack, plans, encoding), _BLOBS), tasks
     )
-    by_list = iter(_collected(results, sum(len(own.score_lists) for own in plans), expected))
-    return [list(islice(by_list, len(own.score_lists))) for own in plans]
+    by_list = iter(_collected(results, sum(len(plan.score_lists) for plan in plans), expected))
+    return [list(islice(by_list, len(plan.score_lists))) for plan in plans]
 
 
 def _sort_plan(
@@ -100,18 +100,18 @@ def _lookup(source: SortedInput, slicing: int, bits_by_sql: dict[str, int]) -> G
 
 
 def _row_encoding(plans: Sequence[SortPlan], bits_by_sql: dict[str, int]) -> RowEncoding:
-    score_lists = [one for plan in plans for one in plan.score_lists]
-    numbers = [one.column for one in score_lists if one.entry is None]
+    score_lists = [score_list for plan in plans for score_list in plan.score_lists]
+    numbers = [score_list.column for score_list in score_lists if score_list.entry is None]
     numbers += [weight for plan in plans for weight in plan.weights if weight]
-    lists = [one.column for one in score_lists if one.entry is not None]
-    lists += [own.target for own in plans if own.target and own.target not in bits_by_sql]
+    lists = [score_list.column for score_list in score_lists if score_list.entry is not None]
+    lists += [plan.target for plan in plans if plan.target and plan.target not in bits_by_sql]
     return RowEncoding.of(numbers, bits_by_sql, lists)
 
 
 def _process_blocks(packed: DataFrame, tasks: BlockTasks) -> DataFrame:
     # Lambdas, since Spark would evaluate the methods' type hints.
     blocks = packed.repartition("list", "part").groupBy("list", "part")
-    if any(one.cuts for plan in tasks.plans for one in plan.score_lists):
+    if any(score_list.cuts for plan in tasks.plans for score_list in plan.score_lists):
         # Spark shuffles the rows once and reads that twice: to add each range up, and then to sort it.
         sums = blocks.applyInPandas(lambda pieces: tasks.summed(pieces), _BLOBS)
         offsets = sums.groupBy("list").applyInPandas(lambda ranges: tasks.offsets(ranges), _BLOBS)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import MOST_SUMMARY_BYTES
+from spark_eval.base.limits import MAX_SUMMARY_BYTES
 from spark_eval.ranks.score_ranges import SortedInput
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.cells import GROUP
@@ -37,10 +37,10 @@ _BYTES_OF_LIST, _BYTES_OF_ROW = 60_000, 300  # at most, for one group and weight
 def require_small_summaries(source: SortedInput) -> None:
     lists = len(source.score_lists) * len(source.weights)
     rows = source.main.fingerprint.rows * len(source.slicings)
-    if lists * min(source.groups * _BYTES_OF_LIST, rows * _BYTES_OF_ROW) > MOST_SUMMARY_BYTES:
+    if lists * min(source.groups * _BYTES_OF_LIST, rows * _BYTES_OF_ROW) > MAX_SUMMARY_BYTES:
         raise SparkEvalError(
             f"Metrics that sort keep a summary for each period, slice, model and class. These are "
-            f"{lists * source.groups:,}, and one call may have {MOST_SUMMARY_BYTES // _BYTES_OF_LIST:,}. "
+            f"{lists * source.groups:,}, and one call may have {MAX_SUMMARY_BYTES // _BYTES_OF_LIST:,}. "
             "Evaluate fewer periods at a time with since= and until=, or fewer slices."
         )
 
@@ -49,7 +49,7 @@ def rank_summary(
     by_class: Mapping[int, Arrays], classes: Sequence[str | None], weights: Sequence[Weight | None]
 ) -> RankSummary | None:
     """The summary from each class's tables, or None for a model that has no row with weight."""
-    with_knots = {at: tables for at, tables in by_class.items() if len(tables.get("knots", ()))}
+    with_knots = {position: tables for position, tables in by_class.items() if len(tables.get("knots", ()))}
     if not with_knots:
         return None
     has_bins = all("bins" in tables for tables in with_knots.values())
@@ -59,7 +59,7 @@ def rank_summary(
 
 def _stacked(by_class: Mapping[int, Arrays], name: str) -> tuple[Array, Array]:
     """Concatenate each class's table of this name, and return each row's class too."""
-    tables = [own[name] for own in by_class.values()]
+    tables = [class_tables[name] for class_tables in by_class.values()]
     return np.concatenate(tables), np.repeat(list(by_class), list(map(len, tables))).astype(np.int16)
 
 
@@ -70,12 +70,14 @@ def _knots_table(by_class: Mapping[int, Arrays], weights: Sequence[Weight | None
     group, score, *parts = (values[order] for values in knots.T)
     is_top = changes(group) | changes(classes[order])
     columns = {GROUP: group.astype(np.int32), CLASS: classes[order], SCORE: score}
-    for at, weight in enumerate(weights):
-        own = dict(zip(OF_EACH_WEIGHTING, parts[at * len(OF_EACH_WEIGHTING) :], strict=False))
-        for label, through in (("negatives", own["fp"]), ("positives", own["tp"])):
-            own[f"{label}_in_gap"] = rest_of(through, own[label] + np.where(is_top, 0, np.roll(through, 1)))
+    for index, weight in enumerate(weights):
+        knot_columns = dict(zip(OF_EACH_WEIGHTING, parts[index * len(OF_EACH_WEIGHTING) :], strict=False))
+        for label, through in (("negatives", knot_columns["fp"]), ("positives", knot_columns["tp"])):
+            knot_columns[f"{label}_in_gap"] = rest_of(
+                through, knot_columns[label] + np.where(is_top, 0, np.roll(through, 1))
+            )
         for part in KNOT_PARTS:
-            columns[knot_column(part, weight)] = own[part].astype(
+            columns[knot_column(part, weight)] = knot_columns[part].astype(
                 np.uint8 if BIN in part else float, copy=False
             )
     return pa.table(columns)

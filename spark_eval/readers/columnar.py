@@ -61,7 +61,10 @@ def _is_folder(files: InputFiles) -> bool:
 
 
 def _with_own_schema(files: InputFiles) -> DataFrame:
-    """Spark cannot infer the schema. Given one, it reads the unsupported types as the integers that are stored."""
+    """Spark cannot infer the schema.
+
+    Given one, it reads the unsupported types as the integers that are stored.
+    """
     schema = _footer_schema(files)
     _refuse_float16(schema)
     fields = [T.StructField(field.name, spark_type(with_leaves(field.type, _as_stored))) for field in schema]

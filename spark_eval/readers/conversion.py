@@ -66,11 +66,18 @@ def conversions(request: ReadRequest, table: RawTable, roles: Mapping[str, Role]
     texts = {name: trimmed(quoted(name), null_value) for name in roles}
     unsure = [(name, role) for name, role in roles.items() if role is not Role.TEXT]
     seen = dict(table.surveyed)
-    if unseen := [one for one in unsure if one not in seen]:
-        values = table.df.selectExpr(*(f"{quoted(name)} AS v{at}" for at, (name, _) in enumerate(unseen)))
-        own = {f"v{at}": role for at, (_, role) in enumerate(unseen)}
-        found = surveyed(values, own, null_value).selectExpr(*(f"bit_or({value}_bits)" for value in own))
-        seen |= {one: Survey(bits or 0) for one, bits in zip(unseen, found.collect()[0], strict=True)}
+    if unseen := [column for column in unsure if column not in seen]:
+        values = table.df.selectExpr(
+            *(f"{quoted(name)} AS v{index}" for index, (name, _) in enumerate(unseen))
+        )
+        roles_by_value = {f"v{index}": role for index, (_, role) in enumerate(unseen)}
+        formats = surveyed(values, roles_by_value, null_value).selectExpr(
+            *(f"bit_or({value}_bits)" for value in roles_by_value)
+        )
+        seen |= {
+            unseen_column: Survey(bits or 0)
+            for unseen_column, bits in zip(unseen, formats.collect()[0], strict=True)
+        }
     columns = []
     for name, role in unsure:
         survey = seen[name, role]
@@ -116,7 +123,7 @@ class _Converter:
             self._refuse(column, set(NUMBER_FORMATS), problem)
             if nested <= {Format.LIST, Format.SPARSE}:
                 return numbers_sql(without_numpy(column.text), nested)
-            format_ = max(nested, key=lambda one: one.bit)
+            format_ = max(nested, key=lambda candidate: candidate.bit)
             self._refuse_mixture(column, {format_}, nested - {format_}, "shape of scores")
             return pairs_sql(without_numpy(column.text), format_)
         return number_sql(column.text, column.formats, self._decimal_mark(column))
@@ -262,8 +269,8 @@ class _Converter:
 
     def _first(self, column: _TextColumn, condition: str) -> str | None:
         rows = self.table.df.where(condition)
-        found = rows.selectExpr(column.text, _file_sql(rows)).take(1)
-        return excerpt(found[0][0]) + self.request.within(found[0][1]) if found else None
+        first_rows = rows.selectExpr(column.text, _file_sql(rows)).take(1)
+        return excerpt(first_rows[0][0]) + self.request.within(first_rows[0][1]) if first_rows else None
 
 
 def _file_sql(rows: DataFrame) -> str:

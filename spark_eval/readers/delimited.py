@@ -139,12 +139,14 @@ class _CsvReader:
         text = F.col("text")
         unnamed = F.concat_ws("", *self.cells[self.named_width :], F.lit(""))
         position = F.monotonically_increasing_id().alias("position")
-        wanted = {f"value_{at}": one for at, one in enumerate(self._to_survey())}
+        wanted = {
+            f"value_{index}": surveyed_column for index, surveyed_column in enumerate(self._to_survey())
+        }
         values = [self._cell(self.names.index(name)).alias(value) for value, (name, _) in wanted.items()]
         rows = self._classified(position, unnamed.alias("unnamed"), *values)
         roles = {value: role for value, (_, role) in wanted.items()}
         rows = surveyed(rows, roles, self.files.request.options.get("nullValue"))
-        found = rows.groupBy(FILE, "block", "kind").agg(
+        row_groups = rows.groupBy(FILE, "block", "kind").agg(
             F.count("*").alias("rows"),
             F.min("position").alias("first"),
             F.max("position").alias("last"),
@@ -152,16 +154,19 @@ class _CsvReader:
             F.max(F.col("unnamed").rlike(r"\S")).alias("unnamed"),
             *(F.bit_or(f"{value}_bits").alias(value) for value in wanted),
         )
-        groups = sorted(found.collect(), key=lambda group: (group[FILE], group.block, group.first))
+        groups = sorted(row_groups.collect(), key=lambda group: (group[FILE], group.block, group.first))
         files: dict[str, FileRows] = {}
         for group in groups:
-            own = files.setdefault(group[FILE], FileRows())
-            own.counts[RowKind(group.kind)] += group.rows
+            file_rows = files.setdefault(group[FILE], FileRows())
+            file_rows.counts[RowKind(group.kind)] += group.rows
             if group.kind != RowKind.BLANK:
-                own.last = max(own.last, (group.block, group.last, RowKind(group.kind)))
+                file_rows.last = max(file_rows.last, (group.block, group.last, RowKind(group.kind)))
         flags = ("bad_bytes", "unnamed")
         data = [group for group in groups if group.kind == RowKind.DATA]
-        surveys = {one: Survey(reduce(or_, (own[value] for own in data), 0)) for value, one in wanted.items()}
+        surveys = {
+            wanted_column: Survey(reduce(or_, (file_data[value] for file_data in data), 0))
+            for value, wanted_column in wanted.items()
+        }
         return CsvFindings(files, surveys, *(any(group[flag] for group in groups) for flag in flags))
 
     def _to_survey(self) -> list[tuple[str, Role]]:
@@ -173,18 +178,20 @@ class _CsvReader:
         named = [
             (matching_names(name, self.names), role) for name, role in roles_of(request.needs, untyped=True)
         ]
-        roles = {found[0]: role for found, role in named if len(found) == 1 and not request.source.filter}
+        roles = {
+            matches[0]: role for matches, role in named if len(matches) == 1 and not request.source.filter
+        }
         return [(name, role) for name, role in roles.items() if role is not Role.TEXT]
 
     def table(self, findings: CsvFindings) -> RawTable:
         files = findings.files
-        counts = sum((own.counts for own in files.values()), Counter[RowKind]())
-        first_kinds = {next(iter(own.counts)) for own in files.values()}
+        counts = sum((file.counts for file in files.values()), Counter[RowKind]())
+        first_kinds = {next(iter(file.counts)) for file in files.values()}
         header_first = self.layout.line > 0 and first_kinds <= {RowKind.HEADER, RowKind.HEADER_IN_OTHER_CASE}
-        for file, own in files.items():
-            self._require_valid(file, own.counts, header_first)
+        for file, file_rows in files.items():
+            self._require_valid(file, file_rows.counts, header_first)
         skipped = {RowKind.BLANK, RowKind.TITLE} & counts.keys()
-        repeats = any(own.counts[RowKind.HEADER] > 1 for own in files.values())
+        repeats = any(file.counts[RowKind.HEADER] > 1 for file in files.values())
         if not header_first or (repeats and len(self.cells) > 1):
             skipped.add(RowKind.HEADER)
         if self._drops_totals(files):
@@ -256,7 +263,8 @@ class _CsvReader:
         if count := counts[RowKind.MALFORMED]:
             more = f" (like {count - 1:,} more)" if count > 1 else ""
             raise SparkEvalError(
-                f"the row {self._example(file, RowKind.MALFORMED)}{where}{more} does not have one cell for each "
+                f"the row {self._example(file, RowKind.MALFORMED)}{where}{more} does not have one cell "
+                f"for each "
                 f"of the {len(self.names)} columns {listing(self.names)}. Mend it, put quotes around cells "
                 f"that hold {self.dialect.delimiter!r}, or set {options.key('delimiter')}."
             )
@@ -268,12 +276,16 @@ class _CsvReader:
         """
         request = self.files.request
         choice = request.options.get("totalsRow")
-        for file, own in files.items():
-            if choice is None and own.counts[RowKind.TOTALS] == 1 and own.last[-1] == RowKind.TOTALS:
+        for file, file_rows in files.items():
+            if (
+                choice is None
+                and file_rows.counts[RowKind.TOTALS] == 1
+                and file_rows.last[-1] == RowKind.TOTALS
+            ):
                 raise totals_error(
                     f"{request.within(file)}, {self._example(file, RowKind.TOTALS)},", request.options
                 )
-        return choice == "drop" and any(own.counts[RowKind.TOTALS] for own in files.values())
+        return choice == "drop" and any(file.counts[RowKind.TOTALS] for file in files.values())
 
     def _example(self, file: str, kind: RowKind) -> str:
         cells = [F.coalesce(self._cell(index), F.lit("")) for index in range(len(self.cells))]

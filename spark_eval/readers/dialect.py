@@ -64,7 +64,9 @@ class Dialect:
 def with_detected_quoting(
     files: InputFiles, dialect: Dialect, narrow: Callable[[DataFrame], DataFrame]
 ) -> Dialect:
-    """The dialect with its escape style and `multiline` set, from one pass over the lines that hold a quote."""
+    """The dialect with its escape style and `multiline` set, from one pass over the lines that hold
+    a quote.
+    """
     options = files.request.options
     if dialect.encoding == UTF8 and not options.character("comment"):
         lines = files.lines()
@@ -83,13 +85,13 @@ def with_detected_quoting(
         )
         for style in styles
     ]
-    found = lines.where(line.contains(dialect.quote)).groupBy(FILE).agg(F.array(*measures)).collect()
+    by_file = lines.where(line.contains(dialect.quote)).groupBy(FILE).agg(F.array(*measures)).collect()
 
     def misfit(index: int) -> tuple[int, int]:
-        return sum(row[1][index].odd_lines for row in found), -sum(row[1][index].signs for row in found)
+        return sum(row[1][index].odd_lines for row in by_file), -sum(row[1][index].signs for row in by_file)
 
     best = min(range(len(styles)), key=misfit)
-    open_files = {file: counts[best] for file, counts in found if counts[best].open_lines}
+    open_files = {file: counts[best] for file, counts in by_file if counts[best].open_lines}
     for file, counts in open_files.items():
         if counts.unpaired or options.get("multiLine") == "false":
             opening = lines.where((F.col(FILE) == file) & line.rlike(styles[best].open_line)).take(1)
@@ -99,7 +101,9 @@ def with_detected_quoting(
 
 
 def with_line_end(files: InputFiles, dialect: Dialect) -> Dialect:
-    """The dialect with LF as its line end, which also serves CRLF, unless the file ends lines with CR alone."""
+    """The dialect with LF as its line end, which also serves CRLF, unless the file ends lines with
+    CR alone.
+    """
     if not dialect.whole_files or dialect.line_end:
         return dialect
     head = files.head(lineSep="\n").decode(

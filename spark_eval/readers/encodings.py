@@ -67,7 +67,9 @@ def spark_charset(encoding: str) -> str:
 
 
 def is_misread(line: Column, encoding: str, options: Options) -> Column:
-    """Whether a line from `InputFiles.lines`, whose bytes are the file's own, shows that the encoding is wrong."""
+    """Whether a line from `InputFiles.lines`, whose bytes are the file's own, shows that the
+    encoding is wrong.
+    """
     if encoding == UTF8:
         # A regular expression sees a bad byte as the replacement character, and `contains` sees the byte.
         return line.rlike(_REPLACEMENT) & ~line.contains(_REPLACEMENT)

@@ -1,4 +1,6 @@
-"""Finds the delimiter and the header among the first rows of a CSV file or a sheet, and matches column names."""
+"""Finds the delimiter and the header among the first rows of a CSV file or a sheet, and matches
+column names.
+"""
 
 from __future__ import annotations
 
@@ -38,8 +40,8 @@ def matching_names(name: str, names: Sequence[str]) -> list[str]:
     too.
     """
     for form in (str, lambda text: tidy_name(text).casefold(), loose_name):
-        if found := [other for other in names if form(other) == form(name)]:
-            return found
+        if matches := [other for other in names if form(other) == form(name)]:
+            return matches
     return []
 
 

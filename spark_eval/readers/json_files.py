@@ -132,11 +132,11 @@ def _require_well_formed(files: InputFiles, documents: DataFrame, encoding: str,
 def _rows(df: DataFrame, wanted: list[str]) -> DataFrame:
     """The records, unwrapped if they are inside an object such as {"data": [...]}."""
     types = {field.name: field.dataType for field in df.schema if field.name != FILE}
-    found = [match for name in wanted for match in matching_names(name, list(types))]
-    if found and all(
-        isinstance(types[name], T.StructType) and not is_stored_vector(types[name]) for name in found
+    matches = [match for name in wanted for match in matching_names(name, list(types))]
+    if matches and all(
+        isinstance(types[name], T.StructType) and not is_stored_vector(types[name]) for name in matches
     ):
-        raise SparkEvalError(f"{found[0]!r} holds an object, not a value. {_ONE_OBJECT_A_ROW}")
+        raise SparkEvalError(f"{matches[0]!r} holds an object, not a value. {_ONE_OBJECT_A_ROW}")
     lists = [
         name
         for name, kind in types.items()
@@ -144,7 +144,7 @@ def _rows(df: DataFrame, wanted: list[str]) -> DataFrame:
         and isinstance(kind.elementType, T.StructType)
         and any(matching_names(name, kind.elementType.names) for name in wanted)
     ]
-    return df.select(F.inline(column(lists[0])), FILE) if wanted and not found and len(lists) == 1 else df
+    return df.select(F.inline(column(lists[0])), FILE) if wanted and not matches and len(lists) == 1 else df
 
 
 def _decode(df: DataFrame, encoding: str) -> DataFrame:

@@ -62,8 +62,12 @@ def _features(request: ReadRequest, table: RawTable, sources: dict[str, str]) ->
     """The source's column name for each feature."""
     if request.needs.features is None:
         return {name: name for name in table.names if name not in (*sources.values(), *table.repeated)}
-    found = {name: matching_names(name, table.names) for name in request.needs.features}
-    return {name: _require_single(table, own[0]) for name, own in found.items() if len(own) == 1}
+    matches = {name: matching_names(name, table.names) for name in request.needs.features}
+    return {
+        name: _require_single(table, spellings[0])
+        for name, spellings in matches.items()
+        if len(spellings) == 1
+    }
 
 
 def _roles(request: ReadRequest, table: RawTable, sources: dict[str, str]) -> dict[str, Role]:
@@ -73,7 +77,9 @@ def _roles(request: ReadRequest, table: RawTable, sources: dict[str, str]) -> di
 
 
 def _roles_in_sql(table: RawTable, sources: dict[str, str], expressions: Sequence[str]) -> dict[str, Role]:
-    """The roles of the columns that the user's SQL mentions, so that it sees numbers and times and not text."""
+    """The roles of the columns that the user's SQL mentions, so that it sees numbers and times and
+    not text.
+    """
     texts = _text_columns(table.df) if table.untyped else []
     roles = {source_name: Role.ANY for source_name in sources.values() if source_name in texts}
     for name, source_name in sources.items():
@@ -104,7 +110,7 @@ def _text_columns(df: DataFrame) -> list[str]:
 
 def _with_nested(table: RawTable, names: list[str]) -> RawTable:
     """With a column for each of these names that is the path to a struct's field, such as scores.new."""
-    found = []
+    nested = []
     for name in names:
         kind: T.DataType = table.df.schema
         path = []
@@ -114,21 +120,21 @@ def _with_nested(table: RawTable, names: list[str]) -> RawTable:
             kind = kind[fields[0]].dataType
             path.append(quoted(fields[0]))
         else:
-            found.append(f"{'.'.join(path)} AS {quoted(name)}")
-    return replace(table, df=table.df.selectExpr("*", *found)) if found else table
+            nested.append(f"{'.'.join(path)} AS {quoted(name)}")
+    return replace(table, df=table.df.selectExpr("*", *nested)) if nested else table
 
 
 def _source_names(request: ReadRequest, table: RawTable) -> dict[str, str]:
     """The source's name for each needed column that it has."""
     wanted, sources = request.needs.names, {}
     for name in wanted:
-        found = matching_names(name, table.names)
-        if len(found) > 1:
+        matches = matching_names(name, table.names)
+        if len(matches) > 1:
             raise SparkEvalError(
-                f"{name!r} could be any of its columns {listing(found)}. Rename all but one."
+                f"{name!r} could be any of its columns {listing(matches)}. Rename all but one."
             )
-        if found:
-            sources[name] = _require_single(table, found[0])
+        if matches:
+            sources[name] = _require_single(table, matches[0])
     if wanted and not sources:
         keys = " or ".join(map(request.options.key, ("delimiter", "headerRow", "header")))
         raise SparkEvalError(
@@ -148,8 +154,10 @@ def _require_single(table: RawTable, name: str) -> str:
 def _apply_filter(request: ReadRequest, table: RawTable, sources: dict[str, str]) -> DataFrame:
     """The condition sees numbers and times where the file has only text, but the rows keep their text."""
     df, condition = table.df, request.source.filter or ""
-    own = {name.lower() for name in df.columns}
-    spelled = {name: name for name in df.columns} | {n: o for n, o in sources.items() if n.lower() not in own}
+    column_names = {name.lower() for name in df.columns}
+    spelled = {name: name for name in df.columns} | {
+        n: o for n, o in sources.items() if n.lower() not in column_names
+    }
     used = {name: _require_single(table, spelled[name]) for name in mentioned(condition, spelled)}
     roles = _roles_in_sql(table, used, [condition])
     times = {sources.get(name) for name in request.needs.times}

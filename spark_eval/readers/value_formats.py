@@ -1,4 +1,6 @@
-"""The formats in which numbers, classes and times appear as text, with SQL that recognizes and converts them."""
+"""The formats in which numbers, classes and times appear as text, with SQL that recognizes and
+converts them.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +24,7 @@ _ENTRY = rf"\s*+{CLASS_TEXT}\s*+:\s*+{NUMBER_ITEM}\s*+"
 _PAIR = rf"\s*+[(\[]\s*+{CLASS_TEXT}\s*+,\s*+{NUMBER_ITEM}\s*+[)\]]\s*+"
 ID_TEXT = rf"""{QUOTED}|[^\s,'"\[\](){{}}][^,\[\]{{}}]*+"""
 _WHOLE_ID = rf"-?{_WHOLE}(?:\.0*)?"
-_WHOLE_ENTRY, _WHOLE_PAIR = (one.replace(CLASS_TEXT, f"-?{_WHOLE}") for one in (_ENTRY, _PAIR))
+_WHOLE_ENTRY, _WHOLE_PAIR = (pattern.replace(CLASS_TEXT, f"-?{_WHOLE}") for pattern in (_ENTRY, _PAIR))
 _ZERO, _ONE = r"0(?:\.0*)?", r"1(?:\.0*)?"
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _MONTH = rf"(?i:(?:{_MONTHS})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?)"
@@ -124,7 +126,9 @@ def trimmed(value: str, null_value: str | None) -> str:
 
 
 def number_sql(text: str, formats: set[Format], mark: str) -> str:
-    """SQL for the number. Every value is known to be missing, which gives null, or to have one of `formats`."""
+    """SQL for the number. Every value is known to be missing, which gives null, or to have one of
+    `formats`.
+    """
     if formats - {Format.MISSING} == {Format.WHOLE}:
         return f"try_cast({text} AS BIGINT)"
     if mark == ",":

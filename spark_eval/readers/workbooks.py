@@ -31,7 +31,7 @@ from spark_eval.readers.request import FILE, RawTable, ReadRequest
 from spark_eval.spark.arrow import from_arrow
 
 MAX_WORKBOOK_BYTES = 10 * 2**20
-_MOST_UNPACKED_BYTES = 20 * MAX_WORKBOOK_BYTES
+_MAX_UNPACKED_BYTES = 20 * MAX_WORKBOOK_BYTES
 
 
 def read_workbooks(files: InputFiles) -> RawTable:
@@ -99,11 +99,11 @@ def _chosen_sheet(request: ReadRequest, content: bytes) -> CellsByLine:
     sheets = {title: rows for title, rows in sheets.items() if rows}
     if not sheets:
         raise SparkEvalError("it is empty.")
-    found = {
+    matches_by_sheet = {
         title: count_wanted_names(list(_head(rows).values()), request.needs.names)
         for title, rows in sheets.items()
     }
-    best = [title for title in sheets if found[title] == max(found.values())]
+    best = [title for title in sheets if matches_by_sheet[title] == max(matches_by_sheet.values())]
     if len(best) > 1:
         raise SparkEvalError(
             f"the table could be on any of the sheets {listing(best)}, so name one in {key}."
@@ -119,7 +119,7 @@ def _open(request: ReadRequest, content: bytes, values: bool) -> Any:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
-        if unpacked <= _MOST_UNPACKED_BYTES:
+        if unpacked <= _MAX_UNPACKED_BYTES:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # They are about styles and extensions, never values.
                 return openpyxl.load_workbook(io.BytesIO(content), data_only=values, read_only=not values)

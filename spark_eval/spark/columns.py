@@ -98,8 +98,8 @@ def name_list(names: Names, keyword: str) -> list[str]:
 
 
 def wrong_type(field: T.StructField, role: str, needed: str, fix: str = "Cast it first.") -> SparkEvalError:
-    found = field.dataType.simpleString()
-    return SparkEvalError(f"Column {field.name!r} ({role}) has type {found}, but must be {needed}. {fix}")
+    actual = field.dataType.simpleString()
+    return SparkEvalError(f"Column {field.name!r} ({role}) has type {actual}, but must be {needed}. {fix}")
 
 
 def is_number(data_type: T.DataType) -> bool:
@@ -116,7 +116,9 @@ def is_vector(data_type: T.DataType) -> bool:
 
 
 def is_stored_vector(data_type: T.DataType, *further_fields: str) -> bool:
-    """Whether the type is a Spark ML vector stored as a plain struct, as in JSON or another tool's Parquet."""
+    """Whether the type is a Spark ML vector stored as a plain struct, as in JSON or another tool's
+    Parquet.
+    """
     if not isinstance(data_type, T.StructType):
         return False
     required, names = {"type", "values", *further_fields}, set(data_type.names)
@@ -163,8 +165,8 @@ def require_new_column(schema: T.StructType, name: object) -> None:
 
 def mentioned(sql: str, names: Iterable[str]) -> list[str]:
     """Those of the column `names` that occur in a user's SQL expression."""
-    found = set(tokens_of(sql))
-    return [name for name in names if as_token(name) in found]
+    tokens = set(tokens_of(sql))
+    return [name for name in names if as_token(name) in tokens]
 
 
 def tokens_of(sql: str) -> list[str]:

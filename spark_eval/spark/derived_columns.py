@@ -15,8 +15,8 @@ from itertools import groupby
 from pyspark.sql import DataFrame
 
 _WORDS_IN_A_METHOD = 150  # A word of SQL compiles to about 30 bytes.
-_MOST_METHODS = 20  # Each adds a step to the plan, and Spark Connect fails at about a hundred steps.
-_MOST_CHAINED_COLUMNS = 100  # Spark compiles wider projections one by one, and splits their code itself.
+_MAX_METHODS = 20  # Each adds a step to the plan, and Spark Connect fails at about a hundred steps.
+_MAX_CHAINED_COLUMNS = 100  # Spark compiles wider projections one by one, and splits their code itself.
 
 
 def with_derived(df: DataFrame, inputs: int, columns: Mapping[str, str]) -> DataFrame:
@@ -29,7 +29,7 @@ def with_derived(df: DataFrame, inputs: int, columns: Mapping[str, str]) -> Data
     sizes = {name: len(words[name]) for name in names}
     # An estimate: it counts columns that Spark will prune, since each pass reads different ones.
     widest = max([inputs, *Counter(depths.values()).values()])
-    methods = _methods(sizes) if widest <= _MOST_CHAINED_COLUMNS else dict.fromkeys(names, 0)
+    methods = _methods(sizes) if widest <= _MAX_CHAINED_COLUMNS else dict.fromkeys(names, 0)
     current = 0
     for (method, _), step in groupby(names, lambda name: (methods[name], depths[name])):
         new_method = [] if method == current else [f"explode(array(0)) AS method_{method}"]
@@ -40,13 +40,13 @@ def with_derived(df: DataFrame, inputs: int, columns: Mapping[str, str]) -> Data
 
 def _methods(sizes: Mapping[str, int]) -> dict[str, int]:
     """Assign each column to a method, given the size of its SQL in words."""
-    even_share = sum(sizes.values()) // _MOST_METHODS
+    even_share = sum(sizes.values()) // _MAX_METHODS
     room = max(_WORDS_IN_A_METHOD, even_share * 5 // 4)  # Methods are seldom filled exactly.
     methods, method, filled = {}, 0, 0
     for name, size in sizes.items():
         if filled and filled + size > room:
             method, filled = method + 1, 0
-        methods[name], filled = min(method, _MOST_METHODS), filled + size
+        methods[name], filled = min(method, _MAX_METHODS), filled + size
     return methods
 
 

@@ -78,7 +78,8 @@ def explaining_size_limits() -> Iterator[None]:
         if fix is None:
             raise
         raise SparkEvalError(
-            f"The work is more than Spark's settings allow: {root_cause(error)} {fix}, or ask for less at a time."
+            f"The work is more than Spark's settings allow: {root_cause(error)} {fix}, or ask for less "
+            f"at a time."
         ) from None
 
 

@@ -93,7 +93,7 @@ def with_training_folder(df: DataFrame) -> DataFrame:
 
 
 def _partition_marks(schema: T.StructType) -> dict[str, Any]:
-    return {name: mark for one in schema for name, mark in one.metadata.get(_PARTITION_MARKS, {}).items()}
+    return {name: mark for field in schema for name, mark in field.metadata.get(_PARTITION_MARKS, {}).items()}
 
 
 def marked_columns(schema: T.StructType, key: str) -> dict[str, Any]:
@@ -122,9 +122,9 @@ def leak_check_columns(schema: T.StructType) -> list[str]:
 def _with_marks(df: DataFrame, marks: Mapping[str, Mapping[str, Any]]) -> DataFrame:
     return df.select(
         *(
-            column(one.name).alias(one.name, metadata={**one.metadata, **marks[one.name]})
-            if one.name in marks
-            else column(one.name)
-            for one in df.schema
+            column(field.name).alias(field.name, metadata={**field.metadata, **marks[field.name]})
+            if field.name in marks
+            else column(field.name)
+            for field in df.schema
         )
     )

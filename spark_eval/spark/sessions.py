@@ -91,7 +91,9 @@ def in_parallel(spark: SparkSession, action: Callable[[Item], Answer], items: It
 
 
 def in_callers_job_group(spark: SparkSession, work: Callable[[], Answer]) -> Callable[[], Answer]:
-    """Wrap `work` for another thread, with this thread's job group and tags, so that Cancel reaches its jobs."""
+    """Wrap `work` for another thread, with this thread's job group and tags, so that Cancel reaches
+    its jobs.
+    """
     inherit: Any = pyspark.inheritable_thread_target
     try:
         return inherit(spark)(work)

@@ -70,7 +70,9 @@ class TableSchema:
     @property
     def arrow_schema(self) -> pa.Schema:
         # How PySpark is told a timestamp's zone differs by version.
-        others = to_arrow_schema(T.StructType([one for one in self.schema if self.kinds[one.name] != "time"]))
+        others = to_arrow_schema(
+            T.StructType([field for field in self.schema if self.kinds[field.name] != "time"])
+        )
         time = pa.timestamp("us", "UTC")
         return pa.schema(
             pa.field(name, time) if kind == "time" else others.field(name)
@@ -122,11 +124,13 @@ class PreallocatedTable:
 
     def fill(self, rows: slice | np.ndarray, columns: Mapping[str, np.ndarray]) -> None:
         """Set these rows. A null is None in a column of texts, and NaN in one of numbers or counts."""
-        for name, own in self.columns.items():
-            own[rows] = _as_counts(columns[name]) if isinstance(own, IntegerArray) else columns[name]
+        for name, column in self.columns.items():
+            column[rows] = _as_counts(columns[name]) if isinstance(column, IntegerArray) else columns[name]
 
     def frame(self) -> pd.DataFrame:
-        series = {name: pd.Series(own, dtype=own.dtype, copy=False) for name, own in self.columns.items()}
+        series = {
+            name: pd.Series(column, dtype=column.dtype, copy=False) for name, column in self.columns.items()
+        }
         return pd.DataFrame(series, copy=False)
 
 
@@ -155,7 +159,7 @@ def _to_numpy(column: pa.ChunkedArray, kind: str, known: dict[Any, Any]) -> Any:
         return _tuples(values.to_pylist())
     _, first, codes = np.unique(_codes(values).to_numpy(), return_index=True, return_inverse=True)
     distinct = values.take(first).to_pylist()
-    shared = [known.setdefault(one, one) for one in (distinct if kind == "text" else _tuples(distinct))]
+    shared = [known.setdefault(value, value) for value in (distinct if kind == "text" else _tuples(distinct))]
     return object_array(shared)[codes]
 
 

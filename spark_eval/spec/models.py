@@ -16,7 +16,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError, empty_table, listing
-from spark_eval.base.limits import MOST_DATASETS, MOST_MODELS
+from spark_eval.base.limits import MAX_DATASETS, MAX_MODELS
 from spark_eval.base.names import find_name, natural_order
 from spark_eval.columns.assumptions import Topic
 from spark_eval.columns.keyed_scores import KeyedScores
@@ -75,10 +75,10 @@ def find_models(
         periods = models_in(df, spec.model_column, spec.dataset_column if spec.is_by_period else None)
         names = list(periods)
         predictions, scores = (
-            {n: c for n in names for c in found.values()} for found in (predictions, scores)
+            {n: c for n in names for c in columns.values()} for columns in (predictions, scores)
         )
-    if len(names) > MOST_MODELS:
-        raise SparkEvalError(f"There are {len(names):,} models; the limit is {MOST_MODELS:,} in one call.")
+    if len(names) > MAX_MODELS:
+        raise SparkEvalError(f"There are {len(names):,} models; the limit is {MAX_MODELS:,} in one call.")
 
     classes = {name: _class_list(given) for name, given in by_model(spec.classes, names, "classes").items()}
     logits = _models_with_logits(spec, names, scores)
@@ -107,7 +107,7 @@ def of_each_model(
         checked, assumed = len(checks), len(assumptions)
         fields.append(fields_of(model))
         checks[checked:] = [replace(check, model=position) for check in checks[checked:]]
-        assumptions[assumed:] = [replace(one, model=position) for one in assumptions[assumed:]]
+        assumptions[assumed:] = [replace(assumption, model=position) for assumption in assumptions[assumed:]]
     return fields
 
 
@@ -128,10 +128,10 @@ def _columns(
         return named, {next(iter(named)) if len(named) == 1 else _DEFAULT_MODEL_NAME: scores}
     if isinstance(predictions, str) and isinstance(scores, str):
         return {predictions: predictions}, {predictions: scores}
-    found = named_columns(predictions, "predictions"), named_columns(scores, "scores")
-    if not any(found):
+    named_pair = named_columns(predictions, "predictions"), named_columns(scores, "scores")
+    if not any(named_pair):
         raise no_model(source.schema)
-    return found
+    return named_pair
 
 
 def no_model(schema: T.StructType) -> SparkEvalError:
@@ -166,7 +166,7 @@ def _model(source: SourceColumns, name: str, predictions: _Columns, scores: _Col
     columns = list(given.values()) if isinstance(given, Mapping) else name_list(given, role)
     if not columns:
         raise SparkEvalError(f"{role} names no column. Give one, or one for each class.")
-    parts = tuple(source.take(one, role) for one in columns)
+    parts = tuple(source.take(column, role) for column in columns)
     if isinstance(given, Mapping):
         return Model(name, prediction, _combined_columns(parts), keys=list(given))
     if len(parts) > 1:
@@ -194,9 +194,9 @@ def _fields_as_parts(source: SourceColumns, struct: InputColumn) -> InputColumn:
     entries = f"CAST({struct.sql} AS STRUCT<{by_position}>)"
     parts = [
         InputColumn(
-            T.StructField(f"{struct.name}.{own.name}", own.dataType), struct.role, f"{entries}.entry_{i}"
+            T.StructField(f"{struct.name}.{entry.name}", entry.dataType), struct.role, f"{entries}.entry_{i}"
         )
-        for i, own in enumerate(struct.type)
+        for i, entry in enumerate(struct.type)
     ]
     return replace(struct, parts=tuple(replace(part, sql=source.derive(part.sql)) for part in parts))
 
@@ -218,29 +218,29 @@ def _keys_of_first_rows(df: DataFrame, name: str, role: str) -> list[Any]:
 
 def _models_with_logits(spec: Spec, names: list[str], scores: _Columns) -> set[str]:
     candidates = names if isinstance(spec.logits, Mapping) else list(scores) or names
-    found = {name for name, is_logit in by_model(spec.logits, candidates, "logits").items() if is_logit}
-    if unscored := [name for name in names if name in found and name not in scores]:
+    with_logits = {name for name, is_logit in by_model(spec.logits, candidates, "logits").items() if is_logit}
+    if unscored := [name for name in names if name in with_logits and name not in scores]:
         raise SparkEvalError(f"logits concerns scores, but model {unscored[0]!r} has none. Give scores=.")
-    return found
+    return with_logits
 
 
 def models_in(df: DataFrame, model_column: str, period_column: str | None) -> dict[str, list[int]]:
     """The models in a column of long input, in order of name, each with the periods that it has rows in."""
-    found = find_field(df.schema, model_column, "model_column")
+    model_field = find_field(df.schema, model_column, "model_column")
     period = [] if period_column is None else [column(period_column).alias("period")]
-    names = df.select(column(found.name).alias("name"), *period)
-    names = names.withColumn("name", F.expr(plain_text(found, "name")))
-    its_periods = [F.slice(F.collect_set("period"), 1, MOST_DATASETS + 1)] if period else []
-    counts = names.groupBy("name").agg(F.count(F.lit(1)), *its_periods).limit(MOST_MODELS + 1).collect()
+    names = df.select(column(model_field.name).alias("name"), *period)
+    names = names.withColumn("name", F.expr(plain_text(model_field, "name")))
+    its_periods = [F.slice(F.collect_set("period"), 1, MAX_DATASETS + 1)] if period else []
+    counts = names.groupBy("name").agg(F.count(F.lit(1)), *its_periods).limit(MAX_MODELS + 1).collect()
     rows = {row[0]: row[1] for row in counts}
     periods: dict[str, list[int]] = {row[0]: row[2] if period else [] for row in counts}
     if None in rows:
         raise SparkEvalError(
-            f"Column {found.name!r} (model_column) is null in {rows[None]:,} rows. Name their model."
+            f"Column {model_field.name!r} (model_column) is null in {rows[None]:,} rows. Name their model."
         )
-    if len(rows) > MOST_MODELS:
+    if len(rows) > MAX_MODELS:
         raise SparkEvalError(
-            f"Column {found.name!r} (model_column) has more than {MOST_MODELS:,} values, which is the "
+            f"Column {model_field.name!r} (model_column) has more than {MAX_MODELS:,} values, which is the "
             "limit for models. Check that it is the right column."
         )
     if not rows:

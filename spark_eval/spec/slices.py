@@ -13,7 +13,7 @@ from spark_eval.base.arguments import require_number, whole_number
 from spark_eval.base.errors import SparkEvalError, require_choice
 
 Period = Literal["hour", "day", "week", "month", "quarter", "year"]
-MOST_BINS = 1_000
+MAX_BINS = 1_000
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,10 @@ def slice_list(entry: object) -> list[str | Slice]:
 
 def _checked_bins(bins: Any, keyword: str) -> int | tuple[float, ...]:
     if isinstance(bins, str | Mapping) or not isinstance(bins, Iterable):
-        return whole_number(f"{keyword}, unless it is a list of edges,", bins, 2, MOST_BINS)
+        return whole_number(f"{keyword}, unless it is a list of edges,", bins, 2, MAX_BINS)
     edges = [_edge(edge, keyword) for edge in bins]
-    if not 1 <= len(edges) < MOST_BINS:
-        raise SparkEvalError(f"{keyword} must have 1 to {MOST_BINS - 1} edges, not {len(edges):,}.")
+    if not 1 <= len(edges) < MAX_BINS:
+        raise SparkEvalError(f"{keyword} must have 1 to {MAX_BINS - 1} edges, not {len(edges):,}.")
     for edge, following in pairwise(edges):
         if edge >= following:
             raise SparkEvalError(

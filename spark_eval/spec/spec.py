@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, NewType
 import numpy as np
 
 from spark_eval.base.errors import SparkEvalError, require_choice
-from spark_eval.base.limits import MOST_SLICINGS
+from spark_eval.base.limits import MAX_SLICINGS
 from spark_eval.base.values import as_number, as_text, is_finite_number
 from spark_eval.columns.source import InputColumn, SourceColumns
 from spark_eval.metrics.custom import Metric
@@ -157,7 +157,7 @@ class Spec:
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Spec:
         """Build a spec from a public function's `locals()`, and ignore the arguments that are no field."""
-        return cls(**{one.name: arguments[one.name] for one in fields(cls) if one.name in arguments})
+        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
 
     def __post_init__(self) -> None:
         require_choice("unmatched", self.unmatched, ("error", "intersect"))
@@ -220,14 +220,18 @@ class Spec:
             raise SparkEvalError(
                 f"slices must be a list such as ['country', ['os', 'day']], not {entries!r}."
             )
-        if len(entries) > MOST_SLICINGS:
-            raise SparkEvalError(f"slices has {len(entries)} entries; the limit is {MOST_SLICINGS}.")
+        if len(entries) > MAX_SLICINGS:
+            raise SparkEvalError(f"slices has {len(entries)} entries; the limit is {MAX_SLICINGS}.")
         return [slice_list(entry) for entry in entries]
 
     @property
     def sql_of_slices(self) -> str:
         """A text that mentions every column that the slices read."""
-        parts = [Slice(one) if isinstance(one, str) else one for slicing in self.slicings for one in slicing]
+        parts = [
+            Slice(entry) if isinstance(entry, str) else entry
+            for slicing in self.slicings
+            for entry in slicing
+        ]
         return ", ".join(part.sql or quoted(part.column) for part in parts)
 
     @property
@@ -252,8 +256,8 @@ class Spec:
         by_text: CostTable = {}
         for actual, predicted, cost in self._cost_cells():
             try:
-                own = cost if isinstance(cost, str) else float(cost)
-                by_text.setdefault(as_text(actual), {})[as_text(predicted)] = own
+                amount = cost if isinstance(cost, str) else float(cost)
+                by_text.setdefault(as_text(actual), {})[as_text(predicted)] = amount
             except (TypeError, ValueError):
                 raise _bad_cost(cost) from None
         return by_text
@@ -271,7 +275,9 @@ class Spec:
         return [(actual, predicted, cost) for actual, row in costs.items() for predicted, cost in row.items()]
 
 
-KEYWORDS: dict[str, Keyword] = {one.name: one.metadata["keyword"] for one in fields(Spec) if one.metadata}
+KEYWORDS: dict[str, Keyword] = {
+    field.name: field.metadata["keyword"] for field in fields(Spec) if field.metadata
+}
 """The keywords that a config gives as plain values: all but `task` and the tables."""
 
 

@@ -30,7 +30,7 @@ KEY_FIX = "Pass it as group= to keep such rows together, or add columns to key= 
 _HASH, _GROUP, _STRATUM = "__se_hash", "__se_group", "__se_stratum"
 FOLDED = "__se_folded"
 _SCRATCH = (_HASH, _GROUP, _STRATUM, FOLDED, LOOKED_UP)
-_MOST_BRANCHES = 20
+_MAX_BRANCHES = 20
 
 
 @dataclass(frozen=True)
@@ -150,8 +150,10 @@ def warn_of_small_strata(assigned: Assigned, units: SplitUnits, strata: Strata, 
 
 
 def _by_rarest_stratum(hashed: DataFrame, parts: int) -> DataFrame:
-    """One row per group. A group in several strata counts in the one that has the fewest rows in the table."""
-    most = MOST_PIECES // parts
+    """One row per group. A group in several strata counts in the one that has the fewest rows in
+    the table.
+    """
+    most = MAX_PIECES // parts
     sizes = collect_arrow(hashed.groupBy("stratum").count().limit(most + 1))
     if len(sizes) > most:
         raise too_many_strata(parts)
@@ -175,23 +177,26 @@ def _with_part(
     names: Sequence[str | int],
     output: str,
 ) -> DataFrame:
-    """Add the output column. `rows` has the column _HASH, and `cutoffs` has a row for each stratum in `ids`."""
+    """Add the output column.
+
+    `rows` has the column _HASH, and `cutoffs` has a row for each stratum in `ids`.
+    """
     values = [literal(name) if isinstance(name, str) else str(name) for name in names]
     mark = {FOLDS: True} if isinstance(names, range) else mark_of_parts(list(map(str, names)))
-    if len(names) > _MOST_BRANCHES:
+    if len(names) > _MAX_BRANCHES:
         rows = with_lookup(rows, stratum, ids, cutoffs)
         part = f"array({', '.join(values)})[size(filter({LOOKED_UP}, __se_cut -> __se_cut <= {_HASH}))]"
         return with_mark(with_sql(rows, {output: part}).drop(*_SCRATCH), output, mark)
     # A hash that is far from every stratum's cutoff has the same part in all, and needs no look-up.
     near, branches = [], []
-    for at, (low, high) in enumerate(
+    for index, (low, high) in enumerate(
         zip(cutoffs.min(axis=0).tolist(), cutoffs.max(axis=0).tolist(), strict=True)
     ):
-        branches.append(f"WHEN {_HASH} < {literal(low)} THEN {values[at]}")
+        branches.append(f"WHEN {_HASH} < {literal(low)} THEN {values[index]}")
         if low < high:
             near.append(f"{_HASH} >= {literal(low)} AND {_HASH} < {literal(high)}")
             branches.append(
-                f"WHEN {_HASH} < {literal(high)} AND {_HASH} < {LOOKED_UP}[{at}] THEN {values[at]}"
+                f"WHEN {_HASH} < {literal(high)} AND {_HASH} < {LOOKED_UP}[{index}] THEN {values[index]}"
             )
     if near:
         rows = with_lookup(rows, f"IF({' OR '.join(near)}, {stratum}, NULL)", ids, cutoffs)
@@ -199,7 +204,7 @@ def _with_part(
     return with_mark(with_sql(rows, {output: part}).drop(*_SCRATCH), output, mark)
 
 
-MOST_PIECES = 500_000
+MAX_PIECES = 500_000
 _BEYOND = np.iinfo(np.int64).max
 
 
@@ -222,14 +227,14 @@ def count_hashes(units: DataFrame, pieces: int, expected: Sequence[float]) -> Hi
     `expected` has the shares at which the cutoffs will probably fall. It affects only the speed.
     """
     cells = histogram(units, Grid.around(expected)) or histogram(units, Grid(63))
-    if cells is None or len(np.unique(cells.strata)) * pieces > MOST_PIECES:
+    if cells is None or len(np.unique(cells.strata)) * pieces > MAX_PIECES:
         raise too_many_strata(pieces)
     return cells
 
 
 def too_many_strata(pieces: int) -> SparkEvalError:
     return SparkEvalError(
-        f"There are more than {MOST_PIECES // pieces:,} strata, the limit for {pieces} parts. Stratify by "
+        f"There are more than {MAX_PIECES // pieces:,} strata, the limit for {pieces} parts. Stratify by "
         "fewer or coarser columns, or cut a numeric one with bins=. To keep rows together, use group=."
     )
 
@@ -242,9 +247,9 @@ def find_cutoffs(units: DataFrame, cells: Histogram, sizes: np.ndarray) -> Cutof
     ranks, last = ends[:, :-1].copy(), ends[:, -1:]
     exists = ranks < last
     values = narrow(units, cells, ranks[exists])
-    found = values.holding(ranks[exists])
+    cell_indices = values.holding(ranks[exists])
     hashes = np.full(ranks.shape, _BEYOND)
-    hashes[exists], ranks[exists] = values.prefixes[found], values.starts[found]
+    hashes[exists], ranks[exists] = values.prefixes[cell_indices], values.starts[cell_indices]
     first = last - sizes.sum(axis=1, keepdims=True)
     seen = np.sort(values.prefixes)
     repeated = np.concatenate([values.prefixes[values.counts > 1], seen[1:][seen[1:] == seen[:-1]]])

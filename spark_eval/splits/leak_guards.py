@@ -96,8 +96,8 @@ def _cause_of_change(df: DataFrame, names: list[str], allows_seeded_draws: bool)
         return f"column {name!r} comes from {made_by[name]}(), which can change between two readings"
     # What a filter or a sort needs is in the plan of no column too, and changes no row's hash.
     of_no_column = _plan(df.select(F.lit(0)), "formatted")
-    if len(found := pattern.findall(physical)) > len(pattern.findall(of_no_column)):
-        return f"a column comes from {found[0].partition('(')[0]}(), which can change between two readings"
+    if len(calls := pattern.findall(physical)) > len(pattern.findall(of_no_column)):
+        return f"a column comes from {calls[0].partition('(')[0]}(), which can change between two readings"
     if is_cut_short and (
         _count_current_times(physical) > _count_current_times(of_no_column)
         or ("LocalTableScan" in physical and _readings_differ(rows))
@@ -135,10 +135,10 @@ def _columns_made_by(functions: re.Pattern[str], plan: str) -> dict[str, str]:
 
 def _last_expression(listed: str) -> str:
     depth = 0
-    for at in reversed(range(len(listed))):
-        depth += (listed[at] in ")]") - (listed[at] in "([")
-        if depth < 0 or (depth == 0 and listed[at] == ","):
-            return listed[at + 1 :]
+    for index in reversed(range(len(listed))):
+        depth += (listed[index] in ")]") - (listed[index] in "([")
+        if depth < 0 or (depth == 0 and listed[index] == ","):
+            return listed[index + 1 :]
     return listed
 
 
@@ -149,4 +149,4 @@ def _count_current_times(plan: str) -> int:
     days = {datetime.fromtimestamp(moment, timezone.utc).date().isoformat() for moment in moments}
     computed = "\n".join(line for line in plan.splitlines() if " AS " in line)
     seconds = re.findall(r"\b(\d{10})(?:\d{3}){0,2}\b", computed)
-    return sum(map(computed.count, days)) + sum(abs(int(one) - now) < 60 for one in seconds)
+    return sum(map(computed.count, days)) + sum(abs(int(second) - now) < 60 for second in seconds)

@@ -13,8 +13,8 @@ from spark_eval.spark.columns import literal, quoted
 
 LOOKED_UP = "__se_found"
 _KEY, _START = "__se_lookup_key", "__se_lookup_start"
-_MOST_BRANCHES = 4
-_MOST_INLINE = 10_000
+_MAX_BRANCHES = 4
+_MAX_INLINE = 10_000
 
 
 def with_sql(df: DataFrame, columns: dict[str, str]) -> DataFrame:
@@ -38,13 +38,13 @@ def with_lookup(df: DataFrame, key: str, keys: np.ndarray, values: np.ndarray) -
     The keys are hashes or small numbers, so their low bits are spread evenly.
     """
     width = values.shape[1]
-    if values.size > _MOST_INLINE:
+    if values.size > _MAX_INLINE:
         rows = pa.ListArray.from_arrays(np.arange(0, values.size + 1, width, dtype=np.int32), values.ravel())
         table = local_table(df, {_KEY: keys, LOOKED_UP: rows}).hint("broadcast")
         return df.join(table, F.expr(f"({key}) = {_KEY}"), "left").drop(_KEY)
-    if len(keys) <= _MOST_BRANCHES:
+    if len(keys) <= _MAX_BRANCHES:
         pairs = zip(keys.tolist(), values, strict=True)
-        branches = " ".join(f"WHEN {literal(one)} THEN {array_sql(row)}" for one, row in pairs)
+        branches = " ".join(f"WHEN {literal(row_key)} THEN {array_sql(row)}" for row_key, row in pairs)
         return with_sql(df, {LOOKED_UP: f"CASE {key} {branches} END"})
     # A hash table in constants, since Spark searches a map from its start, and a join costs a job.
     mask = 2 ** len(keys).bit_length() - 1

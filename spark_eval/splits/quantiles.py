@@ -22,11 +22,11 @@ from spark_eval.spark.columns import literal
 from spark_eval.spark.fingerprints import changed_table
 from spark_eval.splits.lookup import LOOKED_UP, array_sql, with_lookup
 
-MOST_CELLS = 1_000_000
+MAX_CELLS = 1_000_000
 # A table this small is read whole in the last pass, which then meets every repeated value.
 READ_WHOLE = 100_000
-_MOST_ENDINGS = 400  # Spark compiles a list this long to a switch
-_EVEN_BITS, _FOCUSED_BITS, _MOST_FOCUSES = 6, 10, 9
+_MAX_ENDINGS = 400  # Spark compiles a list this long to a switch
+_EVEN_BITS, _FOCUSED_BITS, _MAX_FOCUSES = 6, 10, 9
 _EDGES = np.array([-20, -8, -3, -1, 0, 1, 3, 8, 20])
 
 
@@ -43,7 +43,7 @@ class Grid:
 
         Most rows then fall in a few cells, which Spark counts several times faster than many.
         """
-        if not 0 < len(shares) <= _MOST_FOCUSES:
+        if not 0 < len(shares) <= _MAX_FOCUSES:
             return cls(64 - _EVEN_BITS)
         prefixes = np.arange(2**_FOCUSED_BITS)
         focuses = np.rint(np.array(shares) * len(prefixes))
@@ -58,8 +58,8 @@ class Grid:
         return f"{array_sql(self.merged)}[CAST({prefix} AS INT) + {len(self.merged) // 2}]"
 
     def cells_of(self, prefixes: np.ndarray, finer: Grid) -> np.ndarray:
-        own = prefixes >> (self.shift - finer.shift)
-        return own if self.merged is None else self.merged[own + len(self.merged) // 2]
+        coarse = prefixes >> (self.shift - finer.shift)
+        return coarse if self.merged is None else self.merged[coarse + len(self.merged) // 2]
 
     def merges(self, prefixes: np.ndarray) -> bool:
         return self.merged is not None and np.isin(self.merged, prefixes).sum() > len(np.unique(prefixes))
@@ -88,8 +88,8 @@ class Histogram:
 def histogram(rows: DataFrame, grid: Grid) -> Histogram | None:
     """Count the rows in each cell of the grid. None if there are too many cells to collect."""
     cells = rows.selectExpr("stratum", f"{grid.sql} AS prefix").groupBy("stratum", "prefix")
-    table = collect_arrow(cells.count().limit(MOST_CELLS + 1))
-    if len(table) > MOST_CELLS:
+    table = collect_arrow(cells.count().limit(MAX_CELLS + 1))
+    if len(table) > MAX_CELLS:
         return None
     strata, prefixes, counts = (column.to_numpy() for column in table.drop_null().columns)
     order = np.lexsort((prefixes, strata))
@@ -105,7 +105,7 @@ def narrow(rows: DataFrame, cells: Histogram, ranks: np.ndarray) -> Histogram:
         if not len(wanted):
             return Histogram(Grid(0), wanted, wanted, wanted, wanted)
         inside = rows if whole else _inside(rows, cells, wanted)
-        if cells.counts[wanted].sum() <= MOST_CELLS:
+        if cells.counts[wanted].sum() <= MAX_CELLS:
             cells = _placed(_single_values(inside), cells, wanted)
         elif cells.grid.merges(cells.prefixes[wanted]):
             # The fine cells missed, and a merged one has no bound on its pieces. Start afresh.
@@ -125,13 +125,13 @@ def _starts(counts: np.ndarray) -> np.ndarray:
 
 def _bits_for(cells: int) -> int:
     """How many more bits can split this many cells without passing the limit."""
-    return min(max((MOST_CELLS // cells).bit_length() - 1, 1), 14)
+    return min(max((MAX_CELLS // cells).bit_length() - 1, 1), 14)
 
 
 def _inside(rows: DataFrame, cells: Histogram, wanted: np.ndarray) -> DataFrame:
     strata, prefixes = cells.strata[wanted], cells.prefixes[wanted]
     endings = np.unique(prefixes & 0xFFFF).tolist()
-    if len(endings) <= _MOST_ENDINGS:
+    if len(endings) <= _MAX_ENDINGS:
         # Most rows fail this cheap test, and then need no stratum.
         rows = rows.where(f"CAST({cells.grid.sql} & 65535 AS INT) IN ({', '.join(map(str, endings))})")
     # Strata are hashes, so no two cells share a key.
@@ -182,8 +182,8 @@ def values_at(df: DataFrame, sql: str, low: float, high: float, ranks: Sequence[
     if cells is None or cells.counts.sum() <= max(ranks):
         raise changed_table()
     cells = narrow(rows, cells, np.array(ranks))
-    found = cells.prefixes[cells.holding(np.array(ranks))]
-    return (found if whole else np.sign(found) * np.abs(found).view(np.float64)).tolist()
+    ordinals = cells.prefixes[cells.holding(np.array(ranks))]
+    return (ordinals if whole else np.sign(ordinals) * np.abs(ordinals).view(np.float64)).tolist()
 
 
 def _ordinal(value: float) -> int:

@@ -25,10 +25,10 @@ from spark_eval.splits.assignment import (
     warn_of_small_strata,
 )
 from spark_eval.splits.lookup import LOOKED_UP, with_lookup, with_sql
-from spark_eval.splits.shares import MOST_PARTS, Parts, read_parts
+from spark_eval.splits.shares import MAX_PARTS, Parts, read_parts
 from spark_eval.splits.strata import Bins, find_strata
 
-MOST_LEFT_OUT = 10_000
+MAX_LEFT_OUT = 10_000
 
 
 @with_progress
@@ -123,7 +123,7 @@ def kfold(
     """
     df = spark_frame(df)
     require_new_column(df.schema, output_column)
-    folds = whole_number("folds", folds, 2, MOST_PARTS)
+    folds = whole_number("folds", folds, 2, MAX_PARTS)
     shares = [Fraction(1, folds)] * folds
     salted = salt("kfold", seed, output_column)
     units = SplitUnits.of(df, key, group, salted)
@@ -165,32 +165,36 @@ def leave_one_out(
     df = spark_frame(df)
     require_new_column(df.schema, output_column)
     units = SplitUnits.of(df, key, group, salt("leave_one_out", 0))
-    identity = [column(field.name).alias(f"id{at}") for at, field in enumerate(units.group or units.key)]
+    identity = [
+        column(field.name).alias(f"id{index}") for index, field in enumerate(units.group or units.key)
+    ]
     if not identity:
         raise SparkEvalError(
             "Leave-one-out needs key= to tell the rows apart, or group= to leave out groups."
         )
-    found = (
+    unit_rows = (
         units.df.groupBy(F.expr(units.hash_or_null).alias("hash"), *identity)
         .count()
-        .orderBy(*(f"id{at}" for at in range(len(identity))))
-        .limit(MOST_LEFT_OUT + 1)
+        .orderBy(*(f"id{index}" for index in range(len(identity))))
+        .limit(MAX_LEFT_OUT + 1)
         .select("hash", "count")
         .collect()
     )
-    if len(found) > MOST_LEFT_OUT:
+    if len(unit_rows) > MAX_LEFT_OUT:
         raise SparkEvalError(
-            f"Leave-one-out fits a model per {units.noun}, and is limited to {MOST_LEFT_OUT:,} "
+            f"Leave-one-out fits a model per {units.noun}, and is limited to {MAX_LEFT_OUT:,} "
             f"{units.noun}s. The table has more: use k folds."
         )
-    if any(hashed is None for hashed, _ in found):
+    if any(hashed is None for hashed, _ in unit_rows):
         units.refuse_nulls()
     if not units.group:
-        refuse_repeats(df, units.key, units.hash_sql, [h for h, rows in found if rows > 1][:20], KEY_FIX)
-    if len(found) < 2:
-        raise SparkEvalError(f"Leave-one-out needs at least 2 {units.noun}s, but the table has {len(found)}.")
-    hashes = np.array([hashed for hashed, _ in found])
-    rows = with_lookup(units.df, units.hash_sql, hashes, np.arange(len(found))[:, None])
+        refuse_repeats(df, units.key, units.hash_sql, [h for h, rows in unit_rows if rows > 1][:20], KEY_FIX)
+    if len(unit_rows) < 2:
+        raise SparkEvalError(
+            f"Leave-one-out needs at least 2 {units.noun}s, but the table has {len(unit_rows)}."
+        )
+    hashes = np.array([hashed for hashed, _ in unit_rows])
+    rows = with_lookup(units.df, units.hash_sql, hashes, np.arange(len(unit_rows))[:, None])
     rows = with_sql(rows, {output_column: f"CAST({LOOKED_UP}[0] AS INT)"}).drop(LOOKED_UP, FOLDED)
     return with_mark(rows, output_column, {FOLDS: True})
 

@@ -14,7 +14,7 @@ from spark_eval.base.values import is_finite_number
 
 Parts = Mapping[str, float] | str
 SharesFor = Callable[[int], list[Fraction]]
-MOST_PARTS = 1_000
+MAX_PARTS = 1_000
 
 # The held-out parts, the rows wanted in each, and the least and the most share for each.
 _AUTOMATIC = {
@@ -47,8 +47,8 @@ def part_names(parts: Iterable[object]) -> list[str]:
     names = [name for name in given if isinstance(name, str) and name]
     if len(set(names)) != len(given):
         raise SparkEvalError(f"Each part needs a name of its own, as text, but they are {listing(given)}.")
-    if not 2 <= len(names) <= MOST_PARTS:
-        raise SparkEvalError(f"A split has from 2 to {MOST_PARTS:,} parts, not {len(names):,}.")
+    if not 2 <= len(names) <= MAX_PARTS:
+        raise SparkEvalError(f"A split has from 2 to {MAX_PARTS:,} parts, not {len(names):,}.")
     return names
 
 

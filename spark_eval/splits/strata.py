@@ -27,7 +27,7 @@ from spark_eval.splits.quantiles import values_at
 
 Bins = int | Mapping[str, int] | None
 _DEFAULT_BINS = 10
-_MOST_BINS = 100
+_MAX_BINS = 100
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Strata:
 
     def names(self, df: DataFrame, ids: Sequence[int]) -> list[str]:
         """For a message: the names of the first few of these strata, at the cost of a pass."""
-        found = df.where(f"{self.sql} IN ({', '.join(literal(int(one)) for one in ids[:5])})")
-        return sorted(row[0] for row in found.selectExpr(self.shown).distinct().limit(5).collect())
+        matching = df.where(f"{self.sql} IN ({', '.join(literal(int(stratum)) for stratum in ids[:5])})")
+        return sorted(row[0] for row in matching.selectExpr(self.shown).distinct().limit(5).collect())
 
 
 def strata_of(values: Mapping[str, tuple[str, T.DataType]], salted: int) -> Strata:
@@ -97,7 +97,7 @@ def _asked_bins(fields: list[T.StructField], bins: Bins) -> dict[str, int]:
     if bins is None:
         return {}
     if not isinstance(bins, Mapping):
-        whole_number("bins", bins, 2, _MOST_BINS)
+        whole_number("bins", bins, 2, _MAX_BINS)
         bins = {fields[0].name: bins} if len(fields) == 1 else {}
     by_name = {field.name: field for field in fields}
     asked = {}
@@ -109,7 +109,7 @@ def _asked_bins(fields: list[T.StructField], bins: Bins) -> dict[str, int]:
             )
         if not is_number(field.dataType):
             raise wrong_type(field, "stratify", "a number to be cut into bins", "Leave it out of bins.")
-        asked[field.name] = whole_number("bins", count, 2, _MOST_BINS)
+        asked[field.name] = whole_number("bins", count, 2, _MAX_BINS)
     return asked
 
 
@@ -136,5 +136,7 @@ def _bin(df: DataFrame, field: T.StructField, profile: Row, count: int) -> str:
     ranks = [profile.rows * edge // count for edge in range(1, count)]
     edges = values_at(df, value, profile.low, profile.high, ranks)
     # A value that fills whole bins, such as the 0 of most claims, is kept apart from its neighbours.
-    tests = [f"{'>' if edges[:at].count(edge) else '>='} {literal(edge)}" for at, edge in enumerate(edges)]
+    tests = [
+        f"{'>' if edges[:index].count(edge) else '>='} {literal(edge)}" for index, edge in enumerate(edges)
+    ]
     return f"({' + '.join(f'CAST({value} {test} AS INT)' for test in dict.fromkeys(tests))})"

@@ -80,7 +80,10 @@ class TimeAxis:
             ) from None
 
     def end_after(self, last: float, horizon: float | Duration) -> float:
-        """The first position after the last time. For a horizon in months, a month's last day counts whole."""
+        """The first position after the last time.
+
+        For a horizon in months, a month's last day counts whole.
+        """
         kind = self.field.dataType
         if isinstance(horizon, Duration) and horizon.months:
             days = self._calendar
@@ -102,25 +105,25 @@ class TimeAxis:
     def positions(self, cutoffs: Sequence[Moment]) -> list[float]:
         if isinstance(self.field.dataType, TIMES):
             sqls = [self._moment_sql(cutoff) for cutoff in cutoffs]
-            found = list(self.df.sparkSession.range(1).selectExpr(*sqls).collect()[0])
+            positions = list(self.df.sparkSession.range(1).selectExpr(*sqls).collect()[0])
         elif all(map(is_finite_number, cutoffs)):
-            found = [_plain(cutoff) for cutoff in cutoffs]
+            positions = [_plain(cutoff) for cutoff in cutoffs]
         else:
             raise SparkEvalError(
                 f"Column {self.field.name!r} (time) holds numbers, so cutoffs must too, "
                 f"not {listing(cutoffs)}."
             )
-        if found != sorted(set(found)):
+        if positions != sorted(set(positions)):
             raise SparkEvalError(f"cutoffs must rise from each to the next, but are {listing(cutoffs)}.")
-        return found
+        return positions
 
     def extent(self) -> tuple[int, float, float]:
         """The number of rows, and the first and last position. Every row must have one."""
-        at = position_sql(self.field)
-        finite = f"count_if(abs(CAST({at} AS DOUBLE)) < {literal(math.inf)})"
-        rows, valid, low, high = self.df.selectExpr("count(*)", finite, f"min({at})", f"max({at})").collect()[
-            0
-        ]
+        position = position_sql(self.field)
+        finite = f"count_if(abs(CAST({position} AS DOUBLE)) < {literal(math.inf)})"
+        rows, valid, low, high = self.df.selectExpr(
+            "count(*)", finite, f"min({position})", f"max({position})"
+        ).collect()[0]
         if not rows:
             raise empty_table()
         if valid < rows:

@@ -20,7 +20,7 @@ from spark_eval.spark.progress import with_progress
 from spark_eval.splits.assignment import refuse_nulls
 from spark_eval.splits.leak_guards import refuse_synthetic_rows, require_stable_columns
 from spark_eval.splits.lookup import with_sql
-from spark_eval.splits.shares import MOST_PARTS, Parts, allocate, part_names, read_parts
+from spark_eval.splits.shares import MAX_PARTS, Parts, allocate, part_names, read_parts
 from spark_eval.splits.time_axis import DurationLike, Moment, Span, TimeAxis, position_sql, time_field
 
 _DEFAULT_FOLDS = 5
@@ -209,7 +209,7 @@ def _test_blocks(
         if any(later[0] < earlier[1] for earlier, later in itertools.pairwise(blocks)):
             warn("The cutoffs are closer than the horizon, so some rows are tested in several folds.")
         return list(blocks)
-    count = whole_number("folds", _DEFAULT_FOLDS if folds is None else folds, 1, MOST_PARTS)
+    count = whole_number("folds", _DEFAULT_FOLDS if folds is None else folds, 1, MAX_PARTS)
     end = axis.end_after(axis.extent()[2], ahead)
     return list(itertools.pairwise(axis.moved(end, ahead, -back) for back in range(count, -1, -1)))
 
@@ -224,7 +224,7 @@ def _test_starts(axis: TimeAxis, folds: int | None, cutoffs: Sequence[Moment] | 
         starts = axis.positions(moments)
         axis.extent()
         return starts
-    folds = whole_number("folds", _DEFAULT_FOLDS if folds is None else folds, 1, MOST_PARTS)
+    folds = whole_number("folds", _DEFAULT_FOLDS if folds is None else folds, 1, MAX_PARTS)
     rows, low, high = axis.extent()
     if rows <= folds:
         raise SparkEvalError(
@@ -298,13 +298,13 @@ def _check_last_rows(
     first_part: str,
 ) -> None:
     """Refuse repeated keys, and warn of leaks across groups and of groups with no training row."""
-    at = position_sql(axis.field)
+    position = position_sql(axis.field)
     count, trained, twins, last_trained, first_held = ranked.selectExpr(
         f"count_if({_RANK} = 1)",
         f"count_if({_RANK} = {held + 1})",
         f"count_if({_RANK} != {_TWINS})",
-        f"max(IF({_RANK} > {held}, {at}, NULL))",
-        f"min(IF({_RANK} <= {held}, {at}, NULL))",
+        f"max(IF({_RANK} > {held}, {position}, NULL))",
+        f"min(IF({_RANK} <= {held}, {position}, NULL))",
     ).collect()[0]
     if has_key and twins:
         raise SparkEvalError(

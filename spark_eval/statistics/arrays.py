@@ -47,7 +47,9 @@ def ranges(starts: Array, ends: Array) -> Array:
 
 
 def distinct_combinations(codes: Sequence[Array]) -> tuple[Array, Array]:
-    """`np.unique` over the rows of several integer columns: each distinct row's first index, and the inverse."""
+    """`np.unique` over the rows of several integer columns: each distinct row's first index, and
+    the inverse.
+    """
     combined = np.zeros(len(codes[0]), dtype=np.int64)
     for code in codes:
         size = int(code.max(initial=0)) + 1

@@ -30,9 +30,9 @@ class Curve(NamedTuple):
 
 def curves_table(curves: Sequence[Curve]) -> pa.Table:
     """GROUP, curve, class, threshold, x and y, in order of group. Undefined points are left out."""
-    curve = np.repeat(np.arange(len(curves)), [len(one.x) for one in curves])
+    curve = np.repeat(np.arange(len(curves)), [len(curve.x) for curve in curves])
     group, threshold, x, y = (
-        np.concatenate([np.zeros(0), *(getattr(one, name) for one in curves)])
+        np.concatenate([np.zeros(0), *(getattr(curve, name) for curve in curves)])
         for name in ("group", "threshold", "x", "y")
     )
     order = np.argsort(group, kind="stable")
@@ -40,8 +40,8 @@ def curves_table(curves: Sequence[Curve]) -> pa.Table:
     return pa.table(
         {
             GROUP: group[order].astype(np.int64),
-            "curve": pa.array([one.name for one in curves], pa.string()).take(curve[order]),
-            "class": pa.array([one.class_ for one in curves], pa.string()).take(curve[order]),
+            "curve": pa.array([curve.name for curve in curves], pa.string()).take(curve[order]),
+            "class": pa.array([curve.class_ for curve in curves], pa.string()).take(curve[order]),
             "threshold": threshold[order],
             "x": x[order],
             "y": y[order],

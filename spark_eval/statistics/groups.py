@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import FEWER_SLICES, MOST_DATASETS, MOST_SLICES
+from spark_eval.base.limits import FEWER_SLICES, MAX_DATASETS, MAX_SLICES
 from spark_eval.base.stages import dataset_order
 from spark_eval.base.values import object_array
 from spark_eval.statistics.arrays import Array, distinct_combinations, encode, positions_in
@@ -51,9 +51,9 @@ class Groups:
         datasets, slicing = table[DATASET].unique().to_pylist(), table[SLICING].to_numpy()
         values = object_array([()] * len(table))
         for position, columns in enumerate(manifest.slicings[1:], start=1):
-            own = np.flatnonzero(slicing == position)
-            texts = [table[values_column(column)].take(own).to_numpy() for column in columns]
-            values[own] = object_array(list(zip(*texts, strict=True)))
+            members = np.flatnonzero(slicing == position)
+            texts = [table[values_column(column)].take(members).to_numpy() for column in columns]
+            values[members] = object_array(list(zip(*texts, strict=True)))
         return cls(datasets, positions_in(table[DATASET], datasets), slicing, values)
 
     def __len__(self) -> int:
@@ -72,7 +72,9 @@ def find_groups(texts: pa.Table, rows_of_slicings: Sequence[Array], manifest: Ma
     """
     dataset = encode(texts[DATASET], dataset_order)
     _require_few_datasets(int(dataset.max()) + 1, manifest)
-    codes = {one: encode(texts[values_column(one)], _order_of(one)) for one in manifest.slice_columns}
+    codes = {
+        column: encode(texts[values_column(column)], _order_of(column)) for column in manifest.slice_columns
+    }
     examples, groups = [], []  # for each slicing: one row of each group, and the group of each row
     sizes: list[int] = []
     for slicing, rows in zip(manifest.slicings, rows_of_slicings, strict=True):
@@ -108,17 +110,17 @@ def _number_order(text: str) -> tuple[bool, float, str]:
 
 
 def _require_few_datasets(count: int, manifest: Manifest) -> None:
-    if count > MOST_DATASETS:
+    if count > MAX_DATASETS:
         raise SparkEvalError(
             f"Column {manifest.dataset_column!r} (dataset_column) has {count:,} values; the limit is "
-            f"{MOST_DATASETS:,}. It should name parts such as train and test. For finer groups, use slices."
+            f"{MAX_DATASETS:,}. It should name parts such as train and test. For finer groups, use slices."
         )
 
 
 def _require_few_slices(sizes: list[int], manifest: Manifest) -> None:
-    if sum(sizes) > MOST_SLICES:
+    if sum(sizes) > MAX_SLICES:
         largest = manifest.slicing_names[int(np.argmax(sizes))]
         raise SparkEvalError(
             f"Slicing by {list(largest)} gives {max(sizes):,} slices, and all slicings "
-            f"together may give {MOST_SLICES:,}. {FEWER_SLICES}"
+            f"together may give {MAX_SLICES:,}. {FEWER_SLICES}"
         )

@@ -66,7 +66,9 @@ def _merge_cells(measures: Sequence[Measure], parts: _CellsOfParts) -> pa.Table:
     keys = pa.concat_tables([keys_of(cells, measures) for _, cells, _ in parts])
     groups = np.concatenate([new_group[cells[GROUP].to_numpy()] for _, cells, new_group in parts])
     merger = CellMerger.of(keys, np.arange(len(keys)), groups)
-    return merger.table({one: merger.merge(one, _about_its_centre(one, parts)) for one in measures})
+    return merger.table(
+        {measure: merger.merge(measure, _about_its_centre(measure, parts)) for measure in measures}
+    )
 
 
 def _about_its_centre(measure: Measure, parts: _CellsOfParts) -> MeasureParts:
@@ -74,5 +76,5 @@ def _about_its_centre(measure: Measure, parts: _CellsOfParts) -> MeasureParts:
     each = [parts_of(cells, measure) for _, cells, _ in parts]
     if measure.term.rule == "moments":
         centres = [model.measures[model.measures.index(measure)].centre for model, _, _ in parts]
-        each = [Moments(*own).shifted(its - measure.centre) for own, its in zip(each, centres, strict=True)]
+        each = [Moments(*part).shifted(its - measure.centre) for part, its in zip(each, centres, strict=True)]
     return tuple(map(np.concatenate, zip(*each, strict=True)))

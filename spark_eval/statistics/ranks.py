@@ -104,8 +104,8 @@ class Cut(Term):
     at: float = 1.0
 
     @classmethod
-    def of(cls, kind: CutKind, at: float) -> Cut:
-        return cls(f"{kind} {at!r}", "{sorted}", "sorted", kind, at)
+    def of(cls, kind: CutKind, level: float) -> Cut:
+        return cls(f"{kind} {level!r}", "{sorted}", "sorted", kind, level)
 
     @property
     def parts(self) -> tuple[Term, ...]:

@@ -84,9 +84,9 @@ class Rollup:
         return self.parts(Measure(term, weight))[0]
 
     def parts(self, measure: Measure) -> MeasureParts:
-        own = of_whole_rows(self.model.cells)
-        parts = tuple(part[own] for part in parts_of(self.model.cells, measure))
-        merged = measure.merge(parts, self.slots[own], self.shape[0] * self.shape[1])
+        is_whole_row = of_whole_rows(self.model.cells)
+        parts = tuple(part[is_whole_row] for part in parts_of(self.model.cells, measure))
+        merged = measure.merge(parts, self.slots[is_whole_row], self.shape[0] * self.shape[1])
         return tuple(part.reshape(self.shape) for part in merged)
 
     def population(self, weight: Weight | None) -> Totals | Counts:

@@ -1,4 +1,6 @@
-"""The approximate summaries that are kept of a period: of its sorted scores, its drift columns and its keys."""
+"""The approximate summaries that are kept of a period: of its sorted scores, its drift columns and
+its keys.
+"""
 
 from __future__ import annotations
 
@@ -25,14 +27,17 @@ KNOT_PARTS = ("negatives", "positives", "negatives_in_gap", "positives_in_gap", 
 WEIGHT, BIN, BY_BUCKET = "weight", "bin", "by_bucket"
 BY_BUCKET_TYPE = "<u2"
 """BY_BUCKET holds such a number for each label and bucket. Only their shares of the label's total count."""
-MOST_CATEGORIES = 1_000
-_FEWEST_ROWS_IN_CLEAR, _LEAST_SHARE_IN_CLEAR = 10, 0.01
+MAX_CATEGORIES = 1_000
+_MIN_ROWS_IN_CLEAR, _LEAST_SHARE_IN_CLEAR = 10, 0.01
 _HASHED = re.compile(r"sha256:[0-9a-f]{16}")
 NO_HASH = 2**32  # larger than any hash; the minimum over no rows
 SketchTable = list[list[int]]
 """A row per bucket: its row count, the sum of its keys' checksums, and the minima of several hashes of its
 keys.
 """
+
+# The columns of a SketchTable: the row count, the sum of the keys' checksums, and then the smallest hashes.
+_ROWS, _CHECKSUM, FIRST_HASH = 0, 1, 2
 
 
 class RankSummary(NamedTuple):
@@ -65,7 +70,7 @@ def hashed(text: str) -> str:
 
 def with_rare_ones_hashed(texts: Array, rows: Array, total: int) -> Array:
     """Replace the texts that may identify a person by their hashes: rare ones, and e-mail addresses."""
-    is_common = rows >= max(_FEWEST_ROWS_IN_CLEAR, _LEAST_SHARE_IN_CLEAR * total)
+    is_common = rows >= max(_MIN_ROWS_IN_CLEAR, _LEAST_SHARE_IN_CLEAR * total)
     pairs = zip(texts, is_common, strict=True)
     return object_array([text if common and "@" not in text else hashed(text) for text, common in pairs])
 
@@ -100,12 +105,12 @@ class Distribution:
         if not len(self.values):
             return np.zeros(len(edges))
         below = np.searchsorted(self.values, edges, side="right") - 1
-        at = np.maximum(below, 0)
+        index = np.maximum(below, 0)
         # Halved, since the difference of two large numbers may overflow.
-        low, high = self.values[at] / 2, self.values[np.minimum(at + 1, len(self.values) - 1)] / 2
+        low, high = self.values[index] / 2, self.values[np.minimum(index + 1, len(self.values) - 1)] / 2
         reached = np.divide(edges / 2 - low, high - low, out=np.zeros(len(edges)), where=high > low)
         before_gap = np.cumsum(self.rows + self.rows_in_gap) - self.rows_in_gap
-        return np.where(below < 0, 0, before_gap[at] + reached * self.rows_in_gap[at])
+        return np.where(below < 0, 0, before_gap[index] + reached * self.rows_in_gap[index])
 
 
 Distributions = dict[tuple[str | None, str], Distribution]
@@ -126,7 +131,7 @@ class RowSketch:
 
     @property
     def given_labels(self) -> int:
-        return sum(bucket[0] for bucket in self.labelled)
+        return sum(bucket[_ROWS] for bucket in self.labelled)
 
     def lacks_some_of(self, earlier: RowSketch, table: str) -> bool:
         """Whether a key of `earlier` is missing here.
@@ -138,11 +143,11 @@ class RowSketch:
         new, old = (np.array(getattr(sketch, table)) for sketch in (self, earlier))
         if self.bucketing != earlier.bucketing:
             new, old = _as_one_bucket(new), _as_one_bucket(old)
-        hashes = slice(2, min(new.shape[1], old.shape[1]))
-        has_other_rows = (new[:, 0] == old[:, 0]) & (new[:, 1] != old[:, 1])
+        hashes = slice(FIRST_HASH, min(new.shape[1], old.shape[1]))
+        has_other_rows = (new[:, _ROWS] == old[:, _ROWS]) & (new[:, _CHECKSUM] != old[:, _CHECKSUM])
         lacks_a_least = (new[:, hashes] > old[:, hashes]).any(axis=1)
-        return bool(((new[:, 0] < old[:, 0]) | has_other_rows | lacks_a_least).any())
+        return bool(((new[:, _ROWS] < old[:, _ROWS]) | has_other_rows | lacks_a_least).any())
 
 
 def _as_one_bucket(table: Array) -> Array:
-    return np.concatenate([table[:, :2].sum(axis=0), table[:, 2:].min(axis=0)])[None]
+    return np.concatenate([table[:, :FIRST_HASH].sum(axis=0), table[:, FIRST_HASH:].min(axis=0)])[None]

@@ -118,8 +118,10 @@ def with_groups(table: pa.Table, groups: Array) -> pa.Table:
 
 def _rows_of(table: pa.Table, groups: Array) -> pa.Table:
     """The rows of these groups, with the groups renumbered from 0."""
-    own = table[GROUP].to_numpy()
-    starts, ends = (np.searchsorted(own, groups.astype(own.dtype), side) for side in ("left", "right"))
+    table_groups = table[GROUP].to_numpy()
+    starts, ends = (
+        np.searchsorted(table_groups, groups.astype(table_groups.dtype), side) for side in ("left", "right")
+    )
     are_neighbours = (starts[1:] == ends[:-1]).all()
     rows = (
         table.slice(starts[0], ends[-1] - starts[0]) if are_neighbours else table.take(ranges(starts, ends))

@@ -52,11 +52,11 @@ class Sums(MetricInput):
 
     @classmethod
     def read(cls, rollup: Rollup, terms: Sequence[Term], weight: Weight | None) -> Sums:
-        found = {term: rollup.parts(Measure(term, weight)) for term in terms}
+        parts = {term: rollup.parts(Measure(term, weight)) for term in terms}
         for term in terms:
             if term.rule == "moments":
-                found[term] = _about_the_mean(Moments(*found[term]))
-        return cls(rollup.total(ROWS, weight), found)
+                parts[term] = _about_the_mean(Moments(*parts[term]))
+        return cls(rollup.total(ROWS, weight), parts)
 
     def whole(self) -> Sums:
         return self._combined(lambda values, combine, _: combine.reduce(values, axis=1))

@@ -34,7 +34,7 @@ class ArrowFiles:
         from pyarrow.fs import FileSelector
 
         selector = FileSelector(Root(self.base) / folder, allow_not_found=True, recursive=True)
-        return [found.path for found in self.filesystem.get_file_info(selector) if found.is_file]
+        return [info.path for info in self.filesystem.get_file_info(selector) if info.is_file]
 
     def read(self, path: str) -> bytes:
         with self.filesystem.open_input_file(Root(self.base) / path) as file:

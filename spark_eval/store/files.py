@@ -98,8 +98,8 @@ class SparkFiles:
         """Read these files in one job. If any of them does not exist, none is returned."""
         reader = self.spark.read.format("binaryFile").options(**EVERY_FILE_OR_FAIL)
         patterns = [escape_globs(self.root / path) for path in paths]
-        found = self.reading(lambda: _collected(reader.load(patterns))) or {}
-        return {path: content for path in paths for full, content in found.items() if full.endswith(path)}
+        contents = self.reading(lambda: _collected(reader.load(patterns))) or {}
+        return {path: content for path in paths for full, content in contents.items() if full.endswith(path)}
 
     def read(self, path: str, most_bytes: int | None = None) -> bytes | None:
         """A file, or a folder's only file.
@@ -148,8 +148,8 @@ class SparkFiles:
 
     def refuse_foreign_files(self, folders: Sequence[str], is_own: Callable[[str], bool]) -> None:
         """Raise if any of these folders holds a file that the store did not write."""
-        for folder, found in zip(folders, self.each(self.below, folders), strict=True):
-            if foreign := [file for file in found if not is_own(file)]:
+        for folder, listed in zip(folders, self.each(self.below, folders), strict=True):
+            if foreign := [file for file in listed if not is_own(file)]:
                 raise SparkEvalError(
                     f"Will not write to {self.root}: a store needs its subfolder {folder!r}, and that holds "
                     f"something else, such as {without_credentials(unquote(min(foreign)))}. "
@@ -169,12 +169,12 @@ class SparkFiles:
         folder = f"_probe/{secrets.token_hex(8)}"
         try:
             self._save(self.spark.range(0, _PROBES, 1, _PROBES).write, folder)
-            found, failure = len(self.below(folder)), ""
+            count, failure = len(self.below(folder)), ""
         except StoreError as error:
-            found, failure = 0, f" ({error})"
+            count, failure = 0, f" ({error})"
         with suppress(StoreError):
             self.clear(folder)
-        if found < _PROBES:
+        if count < _PROBES:
             raise StoreError(
                 f"Will not write to {self.root}: it is a local path that the executors do not share with the "
                 f"driver{failure}, so its files would be scattered over their machines. Give a path on "

@@ -28,7 +28,7 @@ from spark_eval.version import __version__
 
 _LONGEST_NAME = 48  # five of these make a key, which MLflow limits to 250 characters
 _LONGEST_VALUE = 500
-_MOST_CLASSES = 50
+_MAX_CLASSES = 50
 _RUN_KEY_TAG = "spark_eval.run_key"
 
 
@@ -195,7 +195,10 @@ def _mlflow_run(
 
 
 def _metrics(result: Evaluation | CrossValidation) -> dict[str, float]:
-    """The overall slice, keyed as MODEL/DATASET/METRIC. Slices may be many, so they go only in the CSV file."""
+    """The overall slice, keyed as MODEL/DATASET/METRIC.
+
+    Slices may be many, so they go only in the CSV file.
+    """
     if isinstance(result, Evaluation):
         rows = overall_rows(result.frames["metrics"])
         figures = [
@@ -206,8 +209,8 @@ def _metrics(result: Evaluation | CrossValidation) -> dict[str, float]:
     else:
         rows = result.frames["summary"]
         figures = [([name] * len(rows), name, "") for name in ("mean", "std", "pooled")]
-    with_classes = rows["class"].nunique() <= _MOST_CLASSES
-    found = {}
+    with_classes = rows["class"].nunique() <= _MAX_CLASSES
+    logged = {}
     for datasets, column, suffix in figures:
         for *names, class_, value in zip(
             rows["model"], datasets, rows["metric"], rows["class"], rows[column], strict=True
@@ -216,8 +219,8 @@ def _metrics(result: Evaluation | CrossValidation) -> dict[str, float]:
                 path = "/".join(
                     _key_part(name) for name in (*names, *([] if class_ is None else [f"class {class_}"]))
                 )
-                found[path + suffix] = float(value)
-    return found
+                logged[path + suffix] = float(value)
+    return logged
 
 
 def _key_part(text: str) -> str:

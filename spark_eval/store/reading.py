@@ -214,11 +214,11 @@ def stored_table(
     return records.select("content").mapInArrow(rows, with_run_fields(schema))
 
 
-def _only(found: DataFrame, paths: Iterable[str]) -> DataFrame:
+def _only(rows: DataFrame, paths: Iterable[str]) -> DataFrame:
     """Just these files. Spark does not open a file that a condition on `_metadata` rules out."""
     path = F.regexp_extract("_metadata.file_path", PATH_IN_STORE, 0)
     is_wanted = F.array_contains(F.split(F.lit(" ".join(paths)), " "), path)
-    return found.where(is_wanted).select(path.alias("path"), "content")
+    return rows.where(is_wanted).select(path.alias("path"), "content")
 
 
 def read_history(spark: SparkSession, path: str | os.PathLike[str]) -> DataFrame:
@@ -243,11 +243,11 @@ def read_history(spark: SparkSession, path: str | os.PathLike[str]) -> DataFrame
         [('monday', 'new', 0.75), ('monday', 'old', 0.5)]
     """
     files = SparkFiles.of(spark, path)
-    found, listed = files.scan(RECORDS, is_large=True)
+    records, listed = files.scan(RECORDS, is_large=True)
     current = newest_per_run(attempts_among(listed))
-    if found is None or not current:
+    if records is None or not current:
         raise _nothing_stored(files)
-    return stored_table(files, (found, listed), current, "metrics", METRICS.schema)
+    return stored_table(files, (records, listed), current, "metrics", METRICS.schema)
 
 
 def read_trend(files: StoreFiles) -> DataFrame | pd.DataFrame | None:

@@ -31,8 +31,8 @@ _STORED_ONLY_WITH_ROWS = ("confirmation", "gains")
 class Run(ViewedResult):
     """One stored run. `finished_at` is in UTC.
 
-    `selection`, `tuning`, `diagnosis`, `findings` and `cross_validation` are the results that were stored with
-    the `evaluation`, or None.
+    `selection`, `tuning`, `diagnosis`, `findings` and `cross_validation` are the results that were stored
+    with the `evaluation`, or None.
     """
 
     schemas: ClassVar = EVALUATION_SCHEMAS
@@ -74,7 +74,10 @@ class Run(ViewedResult):
 
 
 def as_run(result: Any, run_id: str | None = None, **attached: Any) -> Run:
-    """A run of an evaluation or a cross-validation. Of a `Run`, a copy in which `attached` replace its own."""
+    """A run of an evaluation or a cross-validation.
+
+    Of a `Run`, a copy in which `attached` replace its own.
+    """
     given = checked_attached(attached)
     if CrossValidation.kind in given:
         raise SparkEvalError("A cross-validation takes the place of the evaluation. Pass it as the result.")

@@ -67,8 +67,8 @@ class StoredRun(StoreEntry):
 
     def stored_but_unpublished(self, record: Record, error: StoreError) -> StoreError:
         return StoreError(
-            f"Run {record.run_id!r} is stored, and read_results opens it, but its plain tables may be incomplete. "
-            f"{error} Writing the run again mends them."
+            f"Run {record.run_id!r} is stored, and read_results opens it, but its plain tables may be "
+            f"incomplete. {error} Writing the run again mends them."
         )
 
 

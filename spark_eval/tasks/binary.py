@@ -49,7 +49,7 @@ NOT_FLAGGED = Term("not_flagged", "NOT {flagged}", "count")
 _OTHER_CLASS = [
     Term(name, f"{{{name}}}", rule) for name in ("other_prediction", "other_label") for rule in EXTREMES
 ]
-_MOST_CLASSES_SHOWN = 12
+_MAX_CLASSES_SHOWN = 12
 
 
 class BinaryRollup(ClassRollup):
@@ -74,7 +74,7 @@ class BinaryRollup(ClassRollup):
         return [[counts.tn, counts.fp], [counts.fn, counts.tp]][actual][predicted]
 
     def confusion(self, weight: Weight | None) -> ConfusionCells:
-        rows, weights = (_as_matrix(self.counts(one).whole()) for one in (None, weight))
+        rows, weights = (_as_matrix(self.counts(weighting).whole()) for weighting in (None, weight))
         filled = np.nonzero(rows)
         return ConfusionCells(filled[0], filled[1], filled[2], rows[filled], weights[filled])
 
@@ -137,7 +137,9 @@ class Binary(Classifier):
             raise SparkEvalError(
                 f"The classes are {listing(dict.fromkeys(words))}. Name the positive one with positive=."
             )
-        is_index = space.is_text and bool(space.index_names) and not any(one.classes for one in inputs.models)
+        is_index = (
+            space.is_text and bool(space.index_names) and not any(model.classes for model in inputs.models)
+        )
         return ClassRules(space, space.positive(1 if named is None else named), named is not None or is_index)
 
     def fields(self, inputs: TaskInputs) -> list[Fields]:
@@ -155,13 +157,24 @@ class Binary(Classifier):
         rules = self.class_rules(inputs)
         positive = _positive(rules)
         # The function needs the negative class before the main pass has seen the labels.
-        columns = ["label", *(own["predicted"] for own in fields if "predicted" in own)]
+        columns = [
+            "label",
+            *(model_fields["predicted"] for model_fields in fields if "predicted" in model_fields),
+        ]
         values = rows.selectExpr(f"explode(array({', '.join(columns)})) AS class")
-        found = values.where(f"class != {literal(positive)}").limit(1).collect()
-        declared = [value for own in self.declared_classes(inputs) for value in own if value != positive]
+        negatives = values.where(f"class != {literal(positive)}").limit(1).collect()
+        declared = [
+            value
+            for model_classes in self.declared_classes(inputs)
+            for value in model_classes
+            if value != positive
+        ]
         stand_in: Class = "other" if isinstance(positive, str) else int(positive == 0)
-        negative = [*(row[0] for row in found), *declared, stand_in][0]
-        decisions = [f"IF({own['flagged']}, {literal(positive)}, {literal(negative)})" for own in fields]
+        negative = [*(row[0] for row in negatives), *declared, stand_in][0]
+        decisions = [
+            f"IF({model_fields['flagged']}, {literal(positive)}, {literal(negative)})"
+            for model_fields in fields
+        ]
         return with_boolean_labels(rules.space, CustomArguments("label", decisions, negative))
 
     def checked(
@@ -174,15 +187,15 @@ class Binary(Classifier):
         if len(_hashes_of_other_classes(statistics)) <= len(others):
             return statistics
         predicting = [
-            (model, own["predicted"])
-            for model, own in zip(inputs.models, fields, strict=True)
-            if "predicted" in own
+            (model, model_fields["predicted"])
+            for model, model_fields in zip(inputs.models, fields, strict=True)
+            if "predicted" in model_fields
         ]
         if statistics.manifest.is_long:  # Its models share one column.
             predicting = [(predicting[0][0], field_of_row_model(fields, "predicted"))]
         for model, predicted in predicting:
-            found = rows.where(f"{predicted} != {literal(positive)}").selectExpr(predicted).distinct()
-            others = sorted({*others, *(row[0] for row in found.limit(_MOST_CLASSES_SHOWN).collect())})
+            other_classes = rows.where(f"{predicted} != {literal(positive)}").selectExpr(predicted).distinct()
+            others = sorted({*others, *(row[0] for row in other_classes.limit(_MAX_CLASSES_SHOWN).collect())})
             _require_one_other(others, positive, f"{model.prediction} brings")
         return replace(statistics, predicted_classes=tuple(others))
 
@@ -194,7 +207,9 @@ class Binary(Classifier):
         return _is_positive(_positive(statistics.manifest.classes))
 
     def sorted_lists(self, statistics: Statistics) -> dict[str, list[SortedList]]:
-        return {name: [SortedList(is_logit=one.settings.logits)] for name, one in statistics.models.items()}
+        return {
+            name: [SortedList(is_logit=model.settings.logits)] for name, model in statistics.models.items()
+        }
 
     def model_warnings(
         self, name: str, rollup: BinaryRollup, manifest: Manifest, metrics: Sequence[MetricDefinition]
@@ -328,7 +343,7 @@ def positive_score(columns: ClassFields, positive: Class, model: Model, given: I
         return columns.reader.read(model, given).vector.entry(0)
     scores = columns.scores(model, given)
     position = _position_of(positive, columns, scores, given)
-    own, other = scores.vector.entry(position), scores.vector.entry(1 - position)
+    positive_sql, other = scores.vector.entry(position), scores.vector.entry(1 - position)
     if model.by_difference:
         source.doubt_output(
             model.name,
@@ -337,10 +352,10 @@ def positive_score(columns: ClassFields, positive: Class, model: Model, given: I
             "threshold is given. If they are logits, pass logits=True.",
         )
     if model.logits or model.by_difference:
-        own = f"{own} - {other}"
+        positive_sql = f"{positive_sql} - {other}"
     else:
         source.assumptions.append(_assume_constant_sum(model, scores))
-    return source.derive(f"IF({scores.is_single}, {scores.vector.entry(0)}, {own})")
+    return source.derive(f"IF({scores.is_single}, {scores.vector.entry(0)}, {positive_sql})")
 
 
 def _position_of(positive: Class, columns: ClassFields, scores: Scores, given: InputColumn) -> int:

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 
 from spark_eval.base.classes import Class
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.base.limits import MAX_CLASSES
 from spark_eval.columns.classes import array_of
 from spark_eval.columns.source import Fields
 from spark_eval.columns.vectors import Softmax
@@ -72,7 +72,7 @@ class MulticlassRollup(ClassRollup):
 
     def confusion(self, weight: Weight | None) -> ConfusionCells:
         first, into = distinct_combinations([self.groups, self.actual, self.predicted])
-        rows, weights = (np.bincount(into, self.of_cells(ROWS, one)) for one in (None, weight))
+        rows, weights = (np.bincount(into, self.of_cells(ROWS, weighting)) for weighting in (None, weight))
         return ConfusionCells(self.groups[first], self.actual[first], self.predicted[first], rows, weights)
 
     @cached_property
@@ -187,10 +187,10 @@ class Multiclass(Classifier):
             classes = sorted(
                 {value for cells in unlabelled for value in cells["predicted"].unique().to_pylist()}
             )
-        if len(classes) > MOST_CLASSES:
+        if len(classes) > MAX_CLASSES:
             raise SparkEvalError(
                 f"{label_column(statistics)} and the predictions hold {len(classes):,} classes; the limit is "
-                f"{MOST_CLASSES:,}. For a continuous label, use task='regression'. For more classes, use "
+                f"{MAX_CLASSES:,}. For a continuous label, use task='regression'. For more classes, use "
                 "se.confusion_matrix."
             )
         return classes
@@ -215,9 +215,12 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
     if classes is None:
         fields["size"] = raw.size
     if model.logits:
-        found, fields["logit"] = Softmax.of(columns.source, raw), true_raw
-        vector, true_score = found.vector, found.probability(true_raw)
-        true_probability, squares = true_score, raw.total(lambda logit: f"pow({found.probability(logit)}, 2)")
+        softmax, fields["logit"] = Softmax.of(columns.source, raw), true_raw
+        vector, true_score = softmax.vector, softmax.probability(true_raw)
+        true_probability, squares = (
+            true_score,
+            raw.total(lambda logit: f"pow({softmax.probability(logit)}, 2)"),
+        )
     else:
         vector, true_score, squares = raw, true_raw, raw.total(lambda score: f"{score} * {score}")
         is_probability = (

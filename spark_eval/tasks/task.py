@@ -1,4 +1,7 @@
-"""The base class and the registry of tasks. Other code reads a task's attributes, and never tests its name."""
+"""The base class and the registry of tasks.
+
+Other code reads a task's attributes, and never tests its name.
+"""
 
 from __future__ import annotations
 
@@ -46,7 +49,10 @@ class TaskInputs:
 
     @property
     def fields_read(self) -> list[str]:
-        """The fields that the metrics' terms name. A task uses it for fields with a parameter, such as a k."""
+        """The fields that the metrics' terms name.
+
+        A task uses it for fields with a parameter, such as a k.
+        """
         terms = [term for metric in self.metrics if not metric.per_row for term in metric.terms]
         return list(dict.fromkeys(name for term in terms for name in field_names(term)))
 
@@ -204,7 +210,7 @@ class Task(ABC):
     # With the rows at hand.
 
     def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
-        return CustomArguments("label", [own["predicted"] for own in fields])
+        return CustomArguments("label", [model_fields["predicted"] for model_fields in fields])
 
     def checked(
         self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
@@ -224,7 +230,9 @@ class Task(ABC):
         return {model: [SortedList()] for model in statistics.models}
 
     def loss_fields(self, statistics: Statistics, inputs: TaskInputs, fields: Fields) -> Fields:
-        """Extra fields that a metric's `mean_of` reads, for metrics that are otherwise computed from counts."""
+        """Extra fields that a metric's `mean_of` reads, for metrics that are otherwise computed
+        from counts.
+        """
         return {}
 
     def drift_score(self, fields: Fields) -> str | None:

@@ -141,7 +141,10 @@ class Picture:
 
 @dataclass(frozen=True)
 class Opening:
-    """The first screen of a page: the answer, and how sure it is. `sureness` and `confirmation` are badges."""
+    """The first screen of a page: the answer, and how sure it is.
+
+    `sureness` and `confirmation` are badges.
+    """
 
     headline: Headline
     tone: str

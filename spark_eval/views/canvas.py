@@ -83,10 +83,14 @@ def wrap_label(text: str, width: float) -> list[str]:
     text = shorten_to(text, 1.8 * width)
     if text_width(text) <= width:
         return [text]
-    breaks = [at + 1 for at, letter in enumerate(text) if letter in " _-/"]
-    fitting = [at for at in breaks if max(text_width(text[:at]), text_width(text[at:])) <= width]
-    at = min(fitting, key=lambda at: abs(2 * at - len(text)), default=len(text) // 2)
-    return [text[:at], text[at:]]
+    breaks = [index + 1 for index, letter in enumerate(text) if letter in " _-/"]
+    fitting = [
+        position
+        for position in breaks
+        if max(text_width(text[:position]), text_width(text[position:])) <= width
+    ]
+    middle = min(fitting, key=lambda position: abs(2 * position - len(text)), default=len(text) // 2)
+    return [text[:middle], text[middle:]]
 
 
 def panels(

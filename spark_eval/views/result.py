@@ -19,9 +19,9 @@ from spark_eval.views.terminal import render_text
 class Result:
     """The base of all results, each of which is a frozen dataclass.
 
-    A subclass has the fields `settings` (a dataclass of plain data), `frames` and `spark`, declares its tables
-    in `schemas`, and describes itself in `blocks`. The terminal, notebooks, the report, the store and MLflow
-    need nothing more.
+    A subclass has the fields `settings` (a dataclass of plain data), `frames` and `spark`, declares its
+    tables in `schemas`, and describes itself in `blocks`. The terminal, notebooks, the report, the store and
+    MLflow need nothing more.
     """
 
     schemas: ClassVar[Mapping[str, TableSchema]]
@@ -66,6 +66,6 @@ class Result:
 
 def cannot_report(result: object) -> SparkEvalError:
     return SparkEvalError(
-        "result must come from evaluate(), cross_validate(), read_results(), evaluate_periods() or monitor(), "
-        f"but is a {type(result).__name__}."
+        "result must come from evaluate(), cross_validate(), read_results(), evaluate_periods() or "
+        f"monitor(), but is a {type(result).__name__}."
     )

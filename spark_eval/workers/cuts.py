@@ -23,7 +23,9 @@ _NOISE = 1e-9  # relative: a running sum of weights may end this far from their 
 
 @dataclass(frozen=True)
 class CutSet:
-    """Cuts that share two weightings: `placing` decides where they lie, and `valuing` weighs the rows above."""
+    """Cuts that share two weightings: `placing` decides where they lie, and `valuing` weighs the
+    rows above.
+    """
 
     cuts: tuple[Cut, ...]
     placing: int
@@ -76,19 +78,27 @@ def cut_candidates(
     tables, chosen = [], [np.zeros(0, dtype=int)]
     for position, cut in enumerate(cut_set.cuts):
         if cut.kind == "area":
-            at, (quality, fraction, fp) = placed.starts, np.zeros((3, len(placed.starts)))
+            chosen_steps, (quality, fraction, fp) = placed.starts, np.zeros((3, len(placed.starts)))
             tp = _areas(cut, placed, totals)
         else:
-            at, quality, fraction = _best_steps(cut, placed, totals)
-            tp = valued.tp[at] - (1 - fraction) * valued.positives[at]
-            fp = valued.fp[at] - (1 - fraction) * valued.negatives[at]
+            chosen_steps, quality, fraction = _best_steps(cut, placed, totals)
+            tp = valued.tp[chosen_steps] - (1 - fraction) * valued.positives[chosen_steps]
+            fp = valued.fp[chosen_steps] - (1 - fraction) * valued.negatives[chosen_steps]
             if cut.kind == "fpr":
-                tp[totals[placed.group[at], NEGATIVE] == 0] = np.nan
-            chosen.append(at)
-        numbers = np.full(len(at), number), np.full(len(at), position)
+                tp[totals[placed.group[chosen_steps], NEGATIVE] == 0] = np.nan
+            chosen.append(chosen_steps)
+        numbers = np.full(len(chosen_steps), number), np.full(len(chosen_steps), position)
         tables.append(
             np.column_stack(
-                CutCandidates(placed.group[at], *numbers, quality, placed.score[at], fraction, tp, fp)
+                CutCandidates(
+                    placed.group[chosen_steps],
+                    *numbers,
+                    quality,
+                    placed.score[chosen_steps],
+                    fraction,
+                    tp,
+                    fp,
+                )
             )
         )
     return np.concatenate(tables), np.concatenate(chosen)
@@ -111,20 +121,20 @@ def _best_steps(cut: Cut, placed: RocSteps, totals: Array) -> tuple[Array, Array
         return _at_depths(placed, depths)
     if cut.kind == "recall":
         least = np.where(totals[:, POSITIVE] > 0, cut.at * totals[:, POSITIVE] * (1 - _NOISE), np.inf)
-        at = np.flatnonzero((placed.tp >= _per_step(least, placed)) & (placed.positives > 0))
-        quality = placed.tp[at] / (placed.tp[at] + placed.fp[at])
-        starts = np.flatnonzero(changes(placed.group[at]))
-        best = np.repeat(np.maximum.reduceat(quality, starts), np.diff(starts, append=len(at)))
-        at, quality = at[quality == best], quality[quality == best]
-        first = changes(placed.group[at])
-        return at[first], quality[first], np.ones(first.sum())
+        chosen = np.flatnonzero((placed.tp >= _per_step(least, placed)) & (placed.positives > 0))
+        quality = placed.tp[chosen] / (placed.tp[chosen] + placed.fp[chosen])
+        starts = np.flatnonzero(changes(placed.group[chosen]))
+        best = np.repeat(np.maximum.reduceat(quality, starts), np.diff(starts, append=len(chosen)))
+        chosen, quality = chosen[quality == best], quality[quality == best]
+        first = changes(placed.group[chosen])
+        return chosen[first], quality[first], np.ones(first.sum())
     if cut.kind == "fpr":
         meets = placed.fp <= _per_step(cut.at * totals[:, NEGATIVE] * (1 + _NOISE), placed)
     else:
         meets = (placed.tp * (1 - cut.at * (1 - _NOISE)) >= cut.at * placed.fp) & (placed.tp > 0)
-    at = np.flatnonzero(meets)
-    at = at[np.roll(changes(placed.group[at]), -1)]  # recall is highest at the lowest score
-    return at, -placed.score[at], np.ones(len(at))
+    chosen = np.flatnonzero(meets)
+    chosen = chosen[np.roll(changes(placed.group[chosen]), -1)]  # recall is highest at the lowest score
+    return chosen, -placed.score[chosen], np.ones(len(chosen))
 
 
 def _at_depths(steps: RocSteps, depths: Array) -> tuple[Array, Array, Array]:
@@ -132,15 +142,15 @@ def _at_depths(steps: RocSteps, depths: Array) -> tuple[Array, Array, Array]:
     reached = steps.tp + steps.fp >= _per_step(depths * (1 - _NOISE), steps)
     begins = np.concatenate([[True], ~reached[:-1]])
     begins[steps.starts] = True
-    at = np.flatnonzero(reached & begins)
-    fraction, is_here = _fractions(steps, at, depths[steps.group[at]])
-    return at[is_here], steps.score[at[is_here]], fraction[is_here]
+    chosen = np.flatnonzero(reached & begins)
+    fraction, is_here = _fractions(steps, chosen, depths[steps.group[chosen]])
+    return chosen[is_here], steps.score[chosen[is_here]], fraction[is_here]
 
 
-def _fractions(steps: RocSteps, at: Array, depths: Array) -> tuple[Array, Array]:
+def _fractions(steps: RocSteps, chosen: Array, depths: Array) -> tuple[Array, Array]:
     """How much of each step is flagged, and whether the depth was not already reached in a higher range."""
-    size = steps.positives[at] + steps.negatives[at]
-    beyond = steps.tp[at] + steps.fp[at] - depths
+    size = steps.positives[chosen] + steps.negatives[chosen]
+    beyond = steps.tp[chosen] + steps.fp[chosen] - depths
     fraction = np.where(beyond <= 1e-13 * depths, 1, np.clip(1 - np.nan_to_num(ratio(beyond, size)), 0, 1))
     return fraction, beyond - size < _NOISE * depths
 
@@ -155,13 +165,17 @@ def area_of_steps(tp: Array, fp: Array, positives: Array, negatives: Array, most
 def _areas(cut: Cut, steps: RocSteps, totals: Array) -> Array:
     """The block's part of the partial AUC of each of its groups."""
     most = cut.at * totals[:, NEGATIVE]
-    at = np.flatnonzero(steps.fp - steps.negatives < _per_step(most, steps))
+    inside = np.flatnonzero(steps.fp - steps.negatives < _per_step(most, steps))
     parts = area_of_steps(
-        steps.tp[at], steps.fp[at], steps.positives[at], steps.negatives[at], most[steps.group[at]]
+        steps.tp[inside],
+        steps.fp[inside],
+        steps.positives[inside],
+        steps.negatives[inside],
+        most[steps.group[inside]],
     )
     groups = steps.group[steps.starts]
-    found = np.bincount(steps.group[at], parts, len(totals))[groups]
-    return ratio(found, totals[groups, POSITIVE] * (most[groups] > 0))
+    by_group = np.bincount(steps.group[inside], parts, len(totals))[groups]
+    return ratio(by_group, totals[groups, POSITIVE] * (most[groups] > 0))
 
 
 def gains_points(steps: RocSteps, totals: Array, shares: Array) -> Array:
@@ -170,11 +184,15 @@ def gains_points(steps: RocSteps, totals: Array, shares: Array) -> Array:
     for start, end in zip(steps.starts, [*steps.starts[1:], len(flagged)], strict=True):
         group = steps.group[start]
         depths = shares * totals[group].sum()
-        at = start + np.searchsorted(flagged[start:end], depths * (1 - _NOISE))
-        own, depths, at = shares[at < end], depths[at < end], at[at < end]
-        fraction, is_here = _fractions(steps, at, depths)
-        tp = steps.tp[at] - (1 - fraction) * steps.positives[at]
-        tables.append(np.column_stack([np.full(len(at), group), own, steps.score[at], depths, tp])[is_here])
+        chosen = start + np.searchsorted(flagged[start:end], depths * (1 - _NOISE))
+        block_shares, depths, chosen = shares[chosen < end], depths[chosen < end], chosen[chosen < end]
+        fraction, is_here = _fractions(steps, chosen, depths)
+        tp = steps.tp[chosen] - (1 - fraction) * steps.positives[chosen]
+        tables.append(
+            np.column_stack([np.full(len(chosen), group), block_shares, steps.score[chosen], depths, tp])[
+                is_here
+            ]
+        )
     return np.concatenate(tables)
 
 
@@ -190,7 +208,7 @@ def segments_of(
     itself.
     """
     runs = segment_starts(changes(steps.group) | changes(bins), alone)
-    weights = [block.weights(one)[steps.order] for one in (cut_set.placing, cut_set.valuing)]
+    weights = [block.weights(weighting)[steps.order] for weighting in (cut_set.placing, cut_set.valuing)]
     run, kind, sums = sum_by_label_and_bucket(block, steps, runs, weights, buckets)
     last = np.append(runs[1:], len(bins))[run] - 1
     return np.column_stack([steps.group[last], np.full(len(last), number), steps.score[last], kind, *sums])

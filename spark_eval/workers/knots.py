@@ -32,7 +32,7 @@ class QuantileKnots(NamedTuple):
 
 
 _TOP_LEVELS, _LEVELS_PER_BIN = 32, 4
-_MOST_IN_BUCKET = 2**16 - 1
+_MAX_IN_BUCKET = 2**16 - 1
 _EVEN_LEVELS, _LEVELS_PER_LOGIT = 1024, 16
 
 
@@ -56,23 +56,25 @@ def knots_of(
     are the jackknife's.
     """
     is_knot = np.zeros(len(steps[0].score), dtype=bool)
-    for own, crossing, (before, after) in zip(steps, crosses, levels, strict=True):
-        is_knot |= crossing | (before != after) | _is_first_of_a_label(own)
-    at = np.flatnonzero(is_knot)
-    columns = [steps[0].group[at], steps[0].score[at]]
-    for weighting, (own, (before, after)) in enumerate(zip(steps, levels, strict=True)):
-        first_rows = own.firsts[at] if isinstance(own.order, slice) else own.order[own.firsts[at]]
-        tied = np.maximum(own.negatives[at] + own.positives[at] - block.weights(weighting)[first_rows], 0)
-        columns += [own.negatives[at], own.positives[at], own.fp[at], own.tp[at], tied]
-        columns += [coarse_bin(before[at] + after[at]), coarse_bin(2 * before[at])]
+    for step, crossing, (before, after) in zip(steps, crosses, levels, strict=True):
+        is_knot |= crossing | (before != after) | _is_first_of_a_label(step)
+    kept = np.flatnonzero(is_knot)
+    columns = [steps[0].group[kept], steps[0].score[kept]]
+    for weighting, (step, (before, after)) in enumerate(zip(steps, levels, strict=True)):
+        first_rows = step.firsts[kept] if isinstance(step.order, slice) else step.order[step.firsts[kept]]
+        tied = np.maximum(
+            step.negatives[kept] + step.positives[kept] - block.weights(weighting)[first_rows], 0
+        )
+        columns += [step.negatives[kept], step.positives[kept], step.fp[kept], step.tp[kept], tied]
+        columns += [coarse_bin(before[kept] + after[kept]), coarse_bin(2 * before[kept])]
     return np.column_stack(columns)
 
 
 def _is_first_of_a_label(steps: RocSteps) -> Array:
     """Mark each label's highest score, to keep it as a knot. Its lowest is already kept."""
     positive, negative = (
-        (own > 0) & (through <= own)
-        for own, through in ((steps.positives, steps.tp), (steps.negatives, steps.fp))
+        (weights > 0) & (through <= weights)
+        for weights, through in ((steps.positives, steps.tp), (steps.negatives, steps.fp))
     )
     return positive | negative
 
@@ -87,8 +89,8 @@ def by_coarse_bin(pairs: Array, histograms: Array) -> Arrays:
     pair, number = np.nonzero(weights.any(axis=(2, 3)))
     weights = weights[pair, number]
     largest = weights.max(axis=-1, keepdims=True)
-    fits = (largest <= _MOST_IN_BUCKET) & (weights == np.rint(weights)).all(axis=-1, keepdims=True)
-    scaled = np.where(fits, weights, np.rint(weights / np.where(fits, 1, largest) * _MOST_IN_BUCKET))
+    fits = (largest <= _MAX_IN_BUCKET) & (weights == np.rint(weights)).all(axis=-1, keepdims=True)
+    scaled = np.where(fits, weights, np.rint(weights / np.where(fits, 1, largest) * _MAX_IN_BUCKET))
     return {
         "bins": np.column_stack([pairs[pair], number]),
         "by_bucket": scaled.astype(np.uint16).reshape(len(pair), 2 * histograms.shape[2]),
@@ -110,6 +112,6 @@ def quantile_knots(block: ScoreBlock) -> dict[int, Arrays]:
         logit = np.log((above + 0.5) / (total - above + 0.5))
         return np.floor(above * _EVEN_LEVELS / total) + np.floor(logit * _LEVELS_PER_LOGIT)
 
-    at = np.flatnonzero((level(steps.tp - steps.positives) != level(steps.tp)) | (steps.negatives > 0))
+    kept = np.flatnonzero((level(steps.tp - steps.positives) != level(steps.tp)) | (steps.negatives > 0))
     columns = QuantileKnots(steps.group, steps.score, steps.positives + steps.negatives, steps.tp + steps.fp)
-    return {0: {"knots": np.column_stack(rows_where(columns, at))}}
+    return {0: {"knots": np.column_stack(rows_where(columns, kept))}}

@@ -50,7 +50,10 @@ class RowEncoding:
     @property
     def sql(self) -> list[str]:
         values = ", ".join(f"double({sql})" for sql in [*self.numbers, *map(_word_sql, self.words)])
-        return [f"array({values}) AS row", *(f"{sql} AS list_{at}" for at, sql in enumerate(self.lists))]
+        return [
+            f"array({values}) AS row",
+            *(f"{sql} AS list_{index}" for index, sql in enumerate(self.lists)),
+        ]
 
     def read(self, chunk: pa.Table) -> Columns:
         """Decode a table whose columns have one chunk each."""
@@ -78,7 +81,7 @@ Arrays = dict[str, Array]
 NamedColumns = TypeVar("NamedColumns", bound=Any)
 """A NamedTuple of arrays of one length."""
 CHUNK_BYTES = 32 << 20
-MOST_HELD_BYTES = 256 << 20
+MAX_HELD_BYTES = 256 << 20
 FINGERPRINT_LIST = -1
 CHECKSUM, MODEL, BUCKET = "checksum", "model", "bucket"
 
@@ -150,12 +153,14 @@ def pack(
     held: list[pa.RecordBatch] = []
     for chunk in _chunks(batches):
         # The socket to Spark can stall for good when it is full both ways, so read all first if that fits.
-        if sum(batch.nbytes for batch in held) > MOST_HELD_BYTES:
+        if sum(batch.nbytes for batch in held) > MAX_HELD_BYTES:
             yield from held
             held = []
         columns = encoding.read(chunk)
         seen += (chunk.num_rows, columns[CHECKSUM].sum())
-        for index, pieces in enumerate(one for own in plans for one in pieces_of(own, columns)):
+        for index, pieces in enumerate(
+            list_pieces for plan in plans for list_pieces in pieces_of(plan, columns)
+        ):
             held.append(_batch(index, pieces))
     yield from held
     if seen[0]:
@@ -177,7 +182,7 @@ def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
 
 def pieces_of(plan: SortPlan, columns: Columns) -> Iterator[dict[int, Arrays]]:
     """For each score list, its rows by score range."""
-    shared = {f"weight_{at}": columns[name] for at, name in enumerate(plan.weights) if name}
+    shared = {f"weight_{index}": columns[name] for index, name in enumerate(plan.weights) if name}
     if plan.with_buckets:
         shared[BUCKET] = columns[BUCKET].astype(np.uint8)
     for slicing, lookup in enumerate(plan.lookups):
@@ -193,25 +198,27 @@ def _rows_of(plan: SortPlan, score_list: ScoreList, columns: Columns, shared: Ar
     wanted = [columns[plan.only] == 1] if plan.only else []
     if score_list.model is not None:
         wanted.append(columns[MODEL] == score_list.model)
-    own = np.logical_and.reduce(wanted) if wanted else slice(None)
+    selection = np.logical_and.reduce(wanted) if wanted else slice(None)
     given = columns[score_list.column]
     if score_list.entry is None:
-        scores = given[own]
+        scores = given[selection]
     else:
-        places = given.offsets.to_numpy()[:-1][own] + score_list.entry
+        places = given.offsets.to_numpy()[:-1][selection] + score_list.entry
         scores = given.values.to_numpy(zero_copy_only=False).take(places, mode="clip")
     if plan.target is None or score_list.target is None:
         positive = np.isfinite(scores)
     else:
-        positive = _has_target(columns[plan.target], score_list.target)[own]
-    return {"score": scores + 0.0, "positive": positive} | {name: one[own] for name, one in shared.items()}
+        positive = _has_target(columns[plan.target], score_list.target)[selection]
+    return {"score": scores + 0.0, "positive": positive} | {
+        name: values[selection] for name, values in shared.items()
+    }
 
 
 def _has_target(targets: Array | pa.ListArray, target: int) -> Array:
     if isinstance(targets, np.ndarray):
         return np.asarray(targets == target)
-    found = np.concatenate([[0], np.cumsum(targets.values.to_numpy(zero_copy_only=False) == target)])
-    return np.asarray(np.diff(found[targets.offsets.to_numpy()]) > 0)
+    matches_before = np.concatenate([[0], np.cumsum(targets.values.to_numpy(zero_copy_only=False) == target)])
+    return np.asarray(np.diff(matches_before[targets.offsets.to_numpy()]) > 0)
 
 
 def _into_ranges(score_list: ScoreList, rows: Arrays) -> dict[int, Arrays]:

@@ -29,13 +29,12 @@ from spark_eval.workers.cuts import (
     segments_of,
 )
 from spark_eval.workers.knots import FINENESS_OF_SLICES, FINENESS_OVERALL, by_coarse_bin, knots_of
-from spark_eval.workers.packing import columns_of
-from spark_eval.workers.packing import Arrays
+from spark_eval.workers.packing import Arrays, columns_of
 from spark_eval.workers.score_blocks import RocSteps, ScoreBlock, sum_by_label_and_bucket
 
-_MOST_GROUPS_PER_PART = 64
+_MAX_GROUPS_PER_PART = 64
 _GROUP_RANGES_PER_PART = 2_048  # One task merges a part, and each group of each range brings it about 4 KB.
-_MOST_WEIGHTINGS = 1024
+_MAX_WEIGHTINGS = 1024
 BINS = 256
 OF_ROWS = 0
 """The index of the rows' own weighting, which places the cuts and weighs the curves and the gains."""
@@ -113,13 +112,13 @@ def summarize_block(request: RankRequest, block: ScoreBlock) -> dict[int, Arrays
     """
     if block.is_empty:
         return {}
-    found = [
+    slicing_tables = [
         tables for slicing in range(len(block.plan.lookups)) for tables in _tables(request, block, slicing)
     ]
     return (
-        _in_parts(concatenate_tables(found), block.ranges)
+        _in_parts(concatenate_tables(slicing_tables), block.ranges)
         if request.buckets > 1
-        else {0: concatenate_tables(found)}
+        else {0: concatenate_tables(slicing_tables)}
     )
 
 
@@ -133,7 +132,8 @@ def _tables(request: RankRequest, block: ScoreBlock, slicing: int) -> Iterator[A
     if request.keeps_summary:
         fineness, steps = FINENESS_OF_SLICES if slicing else FINENESS_OVERALL, list(map(steps_of, weightings))
         crosses = [
-            np.not_equal(*levels(steps[at], block.totals[at], request.rows, fineness)) for at in weightings
+            np.not_equal(*levels(steps[index], block.totals[index], request.rows, fineness))
+            for index in weightings
         ]
         yield {"knots": knots_of(block, steps, crosses, list(map(levels_of, weightings)))}
     if request.buckets == 1:
@@ -154,9 +154,9 @@ def metric_sums(
     request: RankRequest, steps_of: StepsOf, totals: Array, cut_steps: list[Array]
 ) -> Iterator[Arrays]:
     """The tables that metrics are made from. Appends each cut set's candidate steps to `cut_steps`."""
-    for weighting, own in enumerate(totals):
+    for weighting, total in enumerate(totals):
         if weighting not in request.without_terms:
-            yield {"summary": _summary(request, steps_of(weighting), weighting, own)}
+            yield {"summary": _summary(request, steps_of(weighting), weighting, total)}
     for number, cut_set in enumerate(request.cut_sets):
         placed, valued = steps_of(cut_set.placing), steps_of(cut_set.valuing)
         candidates, steps = cut_candidates(cut_set, number, placed, valued, totals[cut_set.placing])
@@ -186,7 +186,7 @@ def concatenate_tables(parts: list[Arrays]) -> Arrays:
 
 
 def _in_parts(tables: Arrays, ranges: int) -> dict[int, Arrays]:
-    groups_per_part = min(max(_GROUP_RANGES_PER_PART // ranges, 1), _MOST_GROUPS_PER_PART)
+    groups_per_part = min(max(_GROUP_RANGES_PER_PART // ranges, 1), _MAX_GROUPS_PER_PART)
     parts: dict[int, Arrays] = {}
     for name, table in tables.items():
         groups = table[:, 0]
@@ -286,11 +286,11 @@ def with_jackknife(request: RankRequest, parts: list[Arrays]) -> Arrays:
     histogram = columns_of(BucketHistogram, tables, "histogram")
     tables.pop("histogram", None)
     pairs, index = np.unique(
-        (histogram.group * _MOST_WEIGHTINGS + histogram.weighting).astype(int), return_inverse=True
+        (histogram.group * _MAX_WEIGHTINGS + histogram.weighting).astype(int), return_inverse=True
     )
     size = 2 * buckets * BINS
     dense = np.bincount(index * size + histogram.cell.astype(int), histogram.weight, len(pairs) * size)
-    dense, places = dense.reshape(-1, 2, buckets, BINS), np.column_stack(np.divmod(pairs, _MOST_WEIGHTINGS))
+    dense, places = dense.reshape(-1, 2, buckets, BINS), np.column_stack(np.divmod(pairs, _MAX_WEIGHTINGS))
     shifts = np.reshape([shifts_of_areas(counts) for counts in dense], (-1, 2 * buckets))
     tables["shifts"] = np.column_stack([places, shifts])
     return tables | by_coarse_bin(places, dense) if request.keeps_summary else tables

@@ -182,11 +182,11 @@ def verify_records(
     pieces.
     """
     for batch in batches:
-        found = [
+        results = [
             {"path": path.as_py(), **_verify(content.as_py(), table)}
             for path, content in zip(*batch.columns, strict=True)
         ]
-        yield pa.RecordBatch.from_pylist(found, columns)
+        yield pa.RecordBatch.from_pylist(results, columns)
 
 
 def _verify(file: bytes, table: str) -> dict[str, object]:

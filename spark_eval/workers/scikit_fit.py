@@ -43,7 +43,9 @@ class FitTask:
                     model = pickle.loads(self.estimator).fit(x[~tested], y[~tested])
                     outputs = self._outputs(model, x[tested]).astype("<f8")
                 ids = rows["id"].to_numpy("<i8")[tested]
-                warned = [str(one.message) for one in caught if issubclass(one.category, UserWarning)]
+                warned = [
+                    str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)
+                ]
                 answers.append((fold, ids.tobytes(), outputs.tobytes(), next(iter(warned), None), None))
         except ModuleNotFoundError as error:
             answers = [(fold, None, None, None, f"install {error.name!r} on the workers, which lack it.")]
@@ -72,7 +74,7 @@ class FitTask:
         y = np.array(self.classes)[y.astype(int)] if self.classes else y
         if self.features is None:
             return np.stack(rows["x0"].tolist()), y
-        return pd.DataFrame({name: rows[f"x{at}"] for at, name in enumerate(self.features)}), y
+        return pd.DataFrame({name: rows[f"x{index}"] for index, name in enumerate(self.features)}), y
 
     def _outputs(self, model: Any, x: Any) -> np.ndarray:
         predicted = np.asarray(model.predict(x)).reshape(len(x))

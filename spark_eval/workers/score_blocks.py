@@ -59,8 +59,8 @@ class RangeRows:
         sums = np.zeros((len(self.plan.weights), 2 * self.plan.groups))
         for slicing in range(0 if self.is_empty else len(self.plan.lookups)):
             cells = self.groups(slicing).astype(np.intp) * 2 + self.rows["positive"]
-            for weighting, own in enumerate(sums):
-                own += np.bincount(cells, self.weights(weighting), len(own))
+            for weighting, weighting_sums in enumerate(sums):
+                weighting_sums += np.bincount(cells, self.weights(weighting), len(weighting_sums))
         return sums.reshape(len(sums), -1, 2)
 
 
@@ -183,9 +183,11 @@ class BlockTasks:
         number, _ = _list_and_part(sums)
         if number == FINGERPRINT_LIST:
             return sums.assign(part=1)
-        plan_index, own = self._locate(number)
-        by_range = zip(sums["part"].tolist(), (one["sums"] for one in _unpacked(sums)), strict=True)
-        return _packed(number, offsets_of(by_range, len(self.plans[plan_index].score_lists[own].cuts) + 1))
+        plan_index, list_index = self._locate(number)
+        by_range = zip(sums["part"].tolist(), (arrays["sums"] for arrays in _unpacked(sums)), strict=True)
+        return _packed(
+            number, offsets_of(by_range, len(self.plans[plan_index].score_lists[list_index].cuts) + 1)
+        )
 
     def processed(self, pieces: pd.DataFrame, offsets: pd.DataFrame | None = None) -> pd.DataFrame:
         """Step 3, for each range: sort it, and apply the caller's function."""
@@ -193,10 +195,10 @@ class BlockTasks:
         number, part = _list_and_part(either)
         if number == FINGERPRINT_LIST:
             return either
-        plan_index, own = self._locate(number)
+        plan_index, list_index = self._locate(number)
         block_offsets = _unpacked(offsets)[0] if offsets is not None and len(offsets) else None
         results = self.block_functions[plan_index](
-            ScoreBlock(self.plans[plan_index], own, part, _unpacked(pieces), block_offsets)
+            ScoreBlock(self.plans[plan_index], list_index, part, _unpacked(pieces), block_offsets)
         )
         return _packed(number, results.items(), is_for_driver=self.merge_functions[plan_index] is None)
 
@@ -226,7 +228,9 @@ def _unpacked(blobs: pd.DataFrame) -> list[Arrays]:
 
 
 def _packed(number: int, parts: Iterable[tuple[int, Arrays]], is_for_driver: bool = False) -> pd.DataFrame:
-    """Serialize the parts. Those for the driver are compressed, since for small slices they are mostly zeros."""
+    """Serialize the parts. Those for the driver are compressed, since for small slices they are
+    mostly zeros.
+    """
     blobs = ((part, to_bytes(arrays)) for part, arrays in parts)
     rows = [(number, part, zlib.compress(blob, 1) if is_for_driver else blob) for part, blob in blobs]
     return pd.DataFrame(rows, columns=["list", "part", "blob"])

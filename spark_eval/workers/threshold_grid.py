@@ -41,11 +41,17 @@ class GridCounts(NamedTuple):
         return cls(candidate, group, label_and_bucket, table[:, 3:])
 
 
-def count_between_thresholds(grid: ThresholdGrid, block: ScoreBlock) -> dict[int, Arrays]:
-    """Returns two tables for each part of the grid.
+class GridScores(NamedTuple):
+    """The columns of the table "scores"."""
 
-    `scores` has the columns (candidate, its lowest score). `cells` is a table of `GridCounts`. A tie that straddles a depth becomes a candidate of its own,
-    so that both sides of a large tie are tried.
+    candidate: Array
+    lowest_score: Array
+
+
+def count_between_thresholds(grid: ThresholdGrid, block: ScoreBlock) -> dict[int, Arrays]:
+    """The block's `GridScores` and `GridCounts`, in parts by candidate.
+
+    A tie that straddles a depth becomes a candidate of its own, so that both sides of a large tie are tried.
     """
     if block.is_empty:
         return {}
@@ -59,13 +65,15 @@ def count_between_thresholds(grid: ThresholdGrid, block: ScoreBlock) -> dict[int
         steps = block.steps(slicing, 0) if slicing else overall
         candidate = candidates[np.searchsorted(-lowest, -steps.score)]
         runs = np.flatnonzero(changes(steps.group) | changes(candidate))
-        weights = [block.weights(one)[steps.order] for one in range(len(block.plan.weights))]
+        weights = [block.weights(weighting)[steps.order] for weighting in range(len(block.plan.weights))]
         run, kind, sums = sum_by_label_and_bucket(block, steps, runs, weights, grid.buckets)
         table = np.column_stack([candidate[runs[run]], steps.group[runs[run]], kind, *sums])
         tables.append(table[np.isin(steps.group[runs[run]], grid.groups)])
-    found = {"scores": np.column_stack([candidates, lowest]), "cells": np.concatenate(tables)}
+    grid_tables = {"scores": np.column_stack([candidates, lowest]), "cells": np.concatenate(tables)}
     return {
-        part: {name: table[table[:, 0] // _CANDIDATES_PER_PART == part] for name, table in found.items()}
+        part: {
+            name: table[table[:, 0] // _CANDIDATES_PER_PART == part] for name, table in grid_tables.items()
+        }
         for part in np.unique(candidates // _CANDIDATES_PER_PART).tolist()
     }
 

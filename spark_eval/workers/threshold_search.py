@@ -126,9 +126,9 @@ class _BlockMetrics:
             return np.zeros(0, dtype=int), np.zeros(0, dtype=int), np.zeros(0)
 
         def flagged_weights(weighting: int) -> tuple[Array, Array]:
-            own = self.steps(slicing, weighting)
-            totals = self.block.totals[weighting][own.group[:1] if len(own.starts) == 1 else own.group]
-            return np.array([own.fp, own.tp]).T, totals
+            steps = self.steps(slicing, weighting)
+            totals = self.block.totals[weighting][steps.group[:1] if len(steps.starts) == 1 else steps.group]
+            return np.array([steps.fp, steps.tp]).T, totals
 
         steps = self.steps(slicing, metric.weighting)
         return (
@@ -142,9 +142,9 @@ class _BlockMetrics:
         at_start, (groups, begins, values) = self.at_start(metric), self.at_steps(metric, slicing)
 
         def of_group(group: int) -> Array:
-            own = slice(*np.searchsorted(groups, np.array([group, group + 1])))
-            lasts = np.diff(np.searchsorted(ends, begins[own]), prepend=0, append=len(ends))
-            return np.repeat(np.append(at_start[group], values[own]), lasts)
+            group_steps = slice(*np.searchsorted(groups, np.array([group, group + 1])))
+            lasts = np.diff(np.searchsorted(ends, begins[group_steps]), prepend=0, append=len(ends))
+            return np.repeat(np.append(at_start[group], values[group_steps]), lasts)
 
         return of_group
 
@@ -225,10 +225,10 @@ def _worst_check(search: ThresholdSearch, scores: _BlockMetrics, end: Array) -> 
         constraint, groups, reference = placed.constraint, placed.groups, np.array(placed.baseline)
         if constraint.spread is None:
             values = scores.at_start(placed.metric)
-            own, begins, later = scores.at_steps(placed.metric, placed.slicing)
+            values_at_steps, begins, later = scores.at_steps(placed.metric, placed.slicing)
             reached = np.flatnonzero(begins <= end[0])
-            last = reached[np.roll(changes(own[reached]), -1)]
-            values[own[last]] = later[last]
+            last = reached[np.roll(changes(values_at_steps[reached]), -1)]
+            values[values_at_steps[last]] = later[last]
             values = values[groups]
         else:
             groups = [groups[0] for groups in placed.sets]
@@ -236,10 +236,15 @@ def _worst_check(search: ThresholdSearch, scores: _BlockMetrics, end: Array) -> 
         if constraint.against_overall:
             reference = np.repeat(scores.of_groups(placed.metric, 0, end)(search.overall), len(groups))
         fails, distance = shortfalls(constraint, values, reference)
-        at = int(np.argmax(distance + fails))
-        if fails[at] and distance[at] > largest:
+        worst_step = int(np.argmax(distance + fails))
+        if fails[worst_step] and distance[worst_step] > largest:
             worst, largest = (
-                (index, groups[at], values[at], float(constraint.bound(reference[at], values[at]))),
-                distance[at],
+                (
+                    index,
+                    groups[worst_step],
+                    values[worst_step],
+                    float(constraint.bound(reference[worst_step], values[worst_step])),
+                ),
+                distance[worst_step],
             )
     return worst

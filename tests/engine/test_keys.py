@@ -33,7 +33,7 @@ def test_one_repeat_or_null_is_refused(spark, form):
 @pytest.mark.parametrize("most_suspects", [4, 1000])
 def test_keys_that_only_share_a_hash_pass_and_repeats_are_counted_exactly(spark, monkeypatch, most_suspects):
     monkeypatch.setattr(keys, "_hash_sql", lambda parts: f"pmod(xxhash64({', '.join(parts)}), 64)")
-    monkeypatch.setattr(keys, "MOST_SUSPECTS", most_suspects)
+    monkeypatch.setattr(keys, "MAX_SUSPECTS", most_suspects)
     assert rows_counted(spark, "text") == 200
     with pytest.raises(se.SparkEvalError, match="repeats in the table: 30 of its values"):
         rows_counted(spark, "text", "id % 170")

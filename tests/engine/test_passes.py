@@ -55,7 +55,7 @@ def test_fifty_thousand_slices(spark):
 
 
 def test_slicings_too_fine_to_cross_are_kept_apart(spark, monkeypatch):
-    monkeypatch.setattr(scan, "MOST_CELLS", 30)
+    monkeypatch.setattr(scan, "MAX_CELLS", 30)
     df = generated(spark, 420).withColumn("prediction", F.lit(1))
     result = se.evaluate(df, task="binary", metrics=["true_positives"], slices=["c1", "c2", "c3"])
     expected = sum(i % 7 < 3 for i in range(420) if i % 4 == 1)
@@ -64,7 +64,7 @@ def test_slicings_too_fine_to_cross_are_kept_apart(spark, monkeypatch):
 
 def test_columns_that_go_together_are_crossed_if_apart_they_are_too_many(spark, monkeypatch):
     # Apart there are 4 x 10 x 2 labels; crossed, half as many.
-    monkeypatch.setattr(scan, "MOST_CELLS", 50)
+    monkeypatch.setattr(scan, "MAX_CELLS", 50)
     df = spark.range(140).selectExpr(
         "int(id % 7 < 3) AS label", "1 AS prediction", *(f"id % 10 AS {c}" for c in "abcd")
     )
@@ -74,14 +74,14 @@ def test_columns_that_go_together_are_crossed_if_apart_they_are_too_many(spark, 
 
 def test_past_a_limit_the_cause_is_named(spark, monkeypatch):
     df = generated(spark, 6000)
-    monkeypatch.setattr(groups, "MOST_SLICES", 100)
+    monkeypatch.setattr(groups, "MAX_SLICES", 100)
     with pytest.raises(se.SparkEvalError, match=r"\['id'\] gives 6,000 slices.*se.confusion_matrix"):
         se.evaluate(df, task="binary", scores="s0", slices=["c0", "id"])
     with pytest.raises(se.SparkEvalError, match=r"6,000 classes.*task='regression'"):
         se.evaluate(df, task="multiclass", label="id", predictions="c0")
     with pytest.raises(se.SparkEvalError, match="limit for models"):
         se.evaluate(df, task="binary", scores="s0", model_column="id")
-    monkeypatch.setattr(scan, "MOST_CELLS", 100)
+    monkeypatch.setattr(scan, "MAX_CELLS", 100)
     with pytest.raises(se.SparkEvalError, match=r"Slicing by \['id'\] gives about"):
         se.evaluate(df, task="binary", scores="s0", slices=["c0", "id"])
     with pytest.raises(se.SparkEvalError, match=r"The label gives about"):
@@ -95,8 +95,8 @@ def test_as_many_cells_as_the_limit_are_kept_and_one_more_is_refused(spark, monk
         df = spark.range(rows, numPartitions=2).selectExpr("id", "1 AS label", "id % 2 AS prediction")
         return se.evaluate(df, task="binary", slices=["id"], confidence=0.95).value("accuracy")
 
-    monkeypatch.setattr(scan, "MOST_CELLS", 40)
-    monkeypatch.setattr(scan, "MOST_SUMS_UNCOUNTED", 0 if counts_first else 100)
+    monkeypatch.setattr(scan, "MAX_CELLS", 40)
+    monkeypatch.setattr(scan, "MAX_SUMS_UNCOUNTED", 0 if counts_first else 100)
     assert accuracy(40) == 0.5
     if counts_first:
         monkeypatch.setattr(scan, "_collected", lambda *_: pytest.fail("The sums were computed"))
@@ -136,7 +136,7 @@ def test_a_worker_writes_only_once_it_has_read_its_rows_or_is_full(
     monkeypatch, most_held, read_before_writing
 ):
     monkeypatch.setattr(packing, "CHUNK_BYTES", 1)
-    monkeypatch.setattr(packing, "MOST_HELD_BYTES", most_held)
+    monkeypatch.setattr(packing, "MAX_HELD_BYTES", most_held)
     overall = packing.GroupLookup(None, packing.to_bytes({"groups": np.zeros(1, np.uint16)}))
     how = packing.SortPlan([packing.ScoreList("score")], groups=1, lookups=[overall], weights=[None])
     wire = SimpleNamespace(read=lambda chunk: {"score": chunk[0].to_numpy(), "checksum": np.zeros(1, int)})

@@ -50,7 +50,7 @@ def test_statistics_outlive_their_table_and_are_tabulated_with_no_job(spark, df)
 def test_cells_do_not_depend_on_the_grain_or_on_the_other_models(df, monkeypatch):
     keywords = {"task": "binary", "metrics": ["f1"], "slices": ["g", "h"], "weight": "w"}
     crossed = summarize(df, Spec(scores=["a", "b"], **keywords))
-    monkeypatch.setattr(scan, "MOST_CROSSED_CELLS", 1)
+    monkeypatch.setattr(scan, "MAX_CROSSED_CELLS", 1)
     apart = summarize(df, Spec(scores={"b": "b"}, **keywords))
     assert apart.groups == crossed.groups
     assert apart.models["b"].cells == crossed.models["b"].cells

@@ -57,7 +57,7 @@ def test_a_finding_can_be_evaluated_and_constrained(df, found):
 
 @pytest.mark.parametrize("key", ["id", None])
 def test_a_thinned_sample_gives_the_same_findings_under_any_partitioning(df, key, monkeypatch):
-    monkeypatch.setattr(sampling, "MOST_SAMPLED_ROWS", 1_500)
+    monkeypatch.setattr(sampling, "MAX_SAMPLED_ROWS", 1_500)
     # Without a key, most rows have twins.
     table = df if key else df.selectExpr("carrier", "hour", "label", "round(old) AS old", "round(new) AS new")
     shuffled = table.select(*table.columns[::-1]).repartition(5, "hour")

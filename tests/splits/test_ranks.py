@@ -23,7 +23,7 @@ def test_doubles_map_to_their_own_bits(spark):
 
 def test_values_at_ranks_equal_a_sort_even_when_little_may_be_collected(spark, monkeypatch):
     monkeypatch.setattr(ranks, "READ_WHOLE", 0)
-    monkeypatch.setattr(ranks, "MOST_CELLS", 400)
+    monkeypatch.setattr(ranks, "MAX_CELLS", 400)
     rng = np.random.default_rng(0)
     values = np.concatenate([1 + rng.random(3000), [-1e300, 1e300], -rng.random(50), np.full(100, 1.25)])
     wanted = [0, 20, 850, 2000, len(values) - 1]
@@ -38,7 +38,7 @@ def test_the_route_for_large_tables_gives_the_same_parts(spark, monkeypatch, str
     df = spark.range(6000).selectExpr("id", f"id % {strata} AS stratum")
     expected = pandas_of(se.split(df, key="id", stratify="stratum"), "id")
     monkeypatch.setattr(ranks, "READ_WHOLE", 0)
-    monkeypatch.setattr(ranks, "MOST_CELLS", most_cells)
+    monkeypatch.setattr(ranks, "MAX_CELLS", most_cells)
     collected = []
     collect = ranks.collect_arrow
     monkeypatch.setattr(ranks, "collect_arrow", lambda df: collected.append(collect(df)) or collected[-1])
@@ -47,7 +47,7 @@ def test_the_route_for_large_tables_gives_the_same_parts(spark, monkeypatch, str
 
 
 def test_too_many_strata_are_refused(spark, monkeypatch):
-    monkeypatch.setattr(cutoffs, "MOST_PIECES", 30)
+    monkeypatch.setattr(cutoffs, "MAX_PIECES", 30)
     with pytest.raises(se.SparkEvalError, match="more than 10 strata, the limit for 3 parts"):
         se.split(spark.range(11), key="id", stratify="id")
 

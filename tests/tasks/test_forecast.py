@@ -264,7 +264,7 @@ def test_bad_input_is_refused(ahead, past, ours, theirs, keywords, message):
 
 
 def test_times_beyond_those_that_the_driver_reads_are_checked_too(spark, monkeypatch):
-    monkeypatch.setattr(timeline, "MOST_TIMES_READ", 3)
+    monkeypatch.setattr(timeline, "MAX_TIMES_READ", 3)
     df = spark.range(9).selectExpr("IF(id = 8, 8.5D, id) AS ds", "1 AS y", "1 AS prediction")
     with pytest.raises(se.SparkEvalError, match=r"in 1 of 9 rows, such as 8\.5"):
         se.evaluate(df, "forecast")

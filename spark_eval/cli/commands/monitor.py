@@ -73,7 +73,7 @@ def run(arguments: argparse.Namespace, session: Session, console: Console) -> in
     plan = _plan(document, job)
     store = job.output.path if job.output else None
     refuse_writing_into_inputs(
-        [arguments.config, *(one.path for one in sources)], store, job.report, job.summary_json
+        [arguments.config, *(source.path for source in sources)], store, job.report, job.summary_json
     )
     report = None if job.report is None else check_report(job.report)
     summary = None if job.summary_json is None else writable_file(job.summary_json, "summary")

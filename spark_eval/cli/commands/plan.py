@@ -69,7 +69,10 @@ class JobPlan:
     def definitions(self) -> list[MetricDefinition]:
         """Those of the metrics that were named, as opposed to the task's defaults."""
         named = [metric for metric in self.metrics if metric != DEFAULT_METRICS]
-        return [self.task.metric(one) if isinstance(one, str) else one.definition() for one in named]
+        return [
+            self.task.metric(definition) if isinstance(definition, str) else definition.definition()
+            for definition in named
+        ]
 
     def add_metric(self, metric: str, place: tuple[str | int, ...], facts: Collection[str] = ()) -> None:
         if metric not in facts and metric not in self.own_metrics:
@@ -128,7 +131,9 @@ class JobPlan:
 
 
 class PeriodsPlan(JobPlan):
-    """The keywords of `evaluate_periods`, with the metrics, slicings and drift columns that constraints name."""
+    """The keywords of `evaluate_periods`, with the metrics, slicings and drift columns that
+    constraints name.
+    """
 
     def __init__(self, document: Document, job: MonitorJob, constraints: list[Constraint]) -> None:
         super().__init__(document, "periods", job.periods)

@@ -1,4 +1,6 @@
-"""Reads a job's tables (its input, and perhaps `truth` and `history`), with just the columns that it needs."""
+"""Reads a job's tables (its input, and perhaps `truth` and `history`), with just the columns that
+it needs.
+"""
 
 from __future__ import annotations
 
@@ -73,8 +75,11 @@ def with_input(result: Evaluation, source: InputSection, truth: InputSection | N
 
 def describe_input(source: InputSection, truth: InputSection | None) -> str:
     sections = list(filter(None, [source, truth]))
-    parts = [one.source.describe() + (f" where {one.filter}" if one.filter else "") for one in sections]
-    return redact(", with labels from ".join(parts), [one.source for one in sections])
+    parts = [
+        section.source.describe() + (f" where {section.filter}" if section.filter else "")
+        for section in sections
+    ]
+    return redact(", with labels from ".join(parts), [section.source for section in sections])
 
 
 def without(needs: Needs, names: Collection[str]) -> Needs:
@@ -201,7 +206,10 @@ def _with_items_as_text(
     for name, field in fields:
         if isinstance(_id_type(field.dataType), T.IntegralType):
             raw = raw_schema(session, sections[name])
-            if any(own.name.lower() == field.name.lower() and is_text(own.dataType) for own in raw):
+            if any(
+                raw_table.name.lower() == field.name.lower() and is_text(raw_table.dataType)
+                for raw_table in raw
+            ):
                 as_text = field.dataType.simpleString().replace("bigint", "string")
                 tables[name] = tables[name].withColumn(field.name, column(field.name).cast(as_text))
     return tables

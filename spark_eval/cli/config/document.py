@@ -101,7 +101,10 @@ def _without_tabs(text: str, name: str) -> str:
 
 
 def _parse(text: str, where: Callable[[int], str], origins: dict[Place, str]) -> Any:
-    """YAML as dicts, lists and text. `where` names a line for errors, and `origins` gets each value's line."""
+    """YAML as dicts, lists and text.
+
+    `where` names a line for errors, and `origins` gets each value's line.
+    """
     count = itertools.count(1)
 
     def error(node: yaml.Node, message: str) -> SparkEvalError:

@@ -1,4 +1,6 @@
-"""The field types of the config, the base class of its sections, and the sections that are built from `Spec`."""
+"""The field types of the config, the base class of its sections, and the sections that are built
+from `Spec`.
+"""
 
 from __future__ import annotations
 
@@ -57,9 +59,9 @@ def optional(meaning: str, **limits: Any) -> Any:
     return Field(None, description=meaning, **limits)
 
 
-def config_problem(message: str, at: str | None = None) -> PydanticCustomError:
-    """A validation error with our own message. `at` is the key within the section that it is about."""
-    return PydanticCustomError("worded", "{message}", {"at": at, "message": message})
+def config_problem(message: str, location: str | None = None) -> PydanticCustomError:
+    """A validation error with our own message. `location` is the key within the section that it is about."""
+    return PydanticCustomError("worded", "{message}", {"at": location, "message": message})
 
 
 class ConfigSection(BaseModel):
@@ -82,12 +84,12 @@ class ConfigSection(BaseModel):
                 advice = " Put a space after the colon." if colon else did_you_mean(name, cls.model_fields)
                 known = listing(cls.model_fields, 40)
                 raise config_problem(
-                    f"there is no key {shown + colon!r}.{advice} Choose from: {known}.", at=name
+                    f"there is no key {shown + colon!r}.{advice} Choose from: {known}.", location=name
                 )
         given = {name: value for name, value in values.items() if value is not None}
         rivals = [name for name in cls.one_of if name in given]
         if len(rivals) > 1:
-            raise config_problem(f"give either {rivals[0]} or {rivals[1]}, not both.", at=rivals[1])
+            raise config_problem(f"give either {rivals[0]} or {rivals[1]}, not both.", location=rivals[1])
         return given
 
     def keywords(self, *but: str) -> dict[str, Any]:

@@ -37,10 +37,10 @@ def _remove_summary(path: object) -> None:
     """Only a file that is a summary is removed, since the path may name an input by mistake."""
     try:
         file = driver_file(str(path), "summary")
-        found = json.loads(file.read_bytes()) if file.stat().st_size <= _LARGEST_SUMMARY else None
+        summary = json.loads(file.read_bytes()) if file.stat().st_size <= _LARGEST_SUMMARY else None
     except (OSError, ValueError):
         return
-    if isinstance(found, dict) and ("promote" in found or "ok" in found):
+    if isinstance(summary, dict) and ("promote" in summary or "ok" in summary):
         try:
             file.unlink()
         except OSError as error:
@@ -95,7 +95,7 @@ def _shipped(path: Path, session: Session) -> Path:
     session.start()
     copy = Path(SparkFiles.get(path.name))
     # YARN's cluster mode puts it in the working directory instead.
-    return next((found for found in (copy, Path(path.name)) if found.exists()), path)
+    return next((candidate for candidate in (copy, Path(path.name)) if candidate.exists()), path)
 
 
 def _sent_to_yarn(name: str, session: Session) -> str | None:
@@ -110,9 +110,9 @@ def _sent_to_yarn(name: str, session: Session) -> str | None:
 def _through_spark(url: str, session: Session) -> bytes:
     files = session.spark.read.format("binaryFile")
     try:
-        found = files.load(url).where(f"length <= {MAX_BYTES}").select("content").limit(2).collect()
+        rows = files.load(url).where(f"length <= {MAX_BYTES}").select("content").limit(2).collect()
     except SPARK_ERRORS as error:
         raise SparkEvalError(f"Cannot read the config {url}: {root_cause(error)}") from None
-    if len(found) != 1:
+    if len(rows) != 1:
         raise SparkEvalError(f"The config {url} must be one file of at most {MAX_BYTES:,} bytes.")
-    return bytes(found[0][0])
+    return bytes(rows[0][0])

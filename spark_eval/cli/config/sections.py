@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from spark_eval.base.calendars import Every
-from spark_eval.base.limits import MOST_DEPTH, MOST_FINDINGS
+from spark_eval.base.limits import MAX_DEPTH, MAX_FINDINGS
 from spark_eval.cli.config.fields import (
     ConfigSection,
     Cutoffs,
@@ -59,11 +59,11 @@ class InputSection(ConfigSection):
         for name, value in options.items():
             if not isinstance(value, str):
                 raise config_problem(
-                    "each option needs one value, as in {sep: ';'}. Quote an empty one.", at=name
+                    "each option needs one value, as in {sep: ';'}. Quote an empty one.", location=name
                 )
             for variable in _VARIABLE.findall(value):
                 if variable not in os.environ:
-                    raise config_problem(f"the environment variable {variable} is not set.", at=name)
+                    raise config_problem(f"the environment variable {variable} is not set.", location=name)
         return {name: _VARIABLE.sub(lambda m: os.environ[m[1]], value) for name, value in options.items()}
 
     @model_validator(mode="after")
@@ -141,7 +141,7 @@ class MonitorSection(ConfigSection):
     @model_validator(mode="after")
     def _can_raise_an_alarm(self) -> MonitorSection:
         if (self.at_least or 1) > (self.last or 1):
-            raise config_problem(f"needs last to be {self.at_least} or more.", at="at_least")
+            raise config_problem(f"needs last to be {self.at_least} or more.", location="at_least")
         return self
 
 
@@ -183,9 +183,9 @@ class FindSlicesSection(ConfigSection):
     model: Text | None = optional("the model to look at (default: the winner)")
     against: Text | None = optional("look for where it is worse than this model")
     dataset: Text | None = optional("the dataset to search (default: the one that is shown)")
-    depth: int | None = optional("the most conditions in a slice (default: 3)", ge=1, le=MOST_DEPTH)
+    depth: int | None = optional("the most conditions in a slice (default: 3)", ge=1, le=MAX_DEPTH)
     min_support: int | None = optional("the fewest rows in a slice (default: 100)", ge=0)
-    top: int | None = optional("the most findings (default: 10)", ge=1, le=MOST_FINDINGS)
+    top: int | None = optional("the most findings (default: 10)", ge=1, le=MAX_FINDINGS)
     confidence: Number | None = optional("the level of the test (default: evaluate's, or 0.95)", gt=0, lt=1)
 
 

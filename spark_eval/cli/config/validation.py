@@ -14,7 +14,7 @@ from spark_eval.cli.config.fields import ConfigSection
 
 Job = TypeVar("Job", bound=ConfigSection)
 
-_MOST_ERRORS = 8
+_MAX_ERRORS = 8
 _WRONG_SHAPE = {
     "string_type": "text",
     "list_type": "a list",
@@ -45,7 +45,7 @@ def validate(document: Document, job: type[Job]) -> Job:
             by_place[_place(error, document.values)].append(error)
     # A key that accepts several shapes fails once for each. The shape that the user meant fails deepest.
     deepest = [p for p in by_place if not any(len(q) > len(p) and q[: len(p)] == p for q in by_place)]
-    lines = [_line(document, place, by_place[place]) for place in deepest[:_MOST_ERRORS]]
+    lines = [_line(document, place, by_place[place]) for place in deepest[:_MAX_ERRORS]]
     raise SparkEvalError("\n".join(lines))
 
 

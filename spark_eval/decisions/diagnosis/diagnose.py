@@ -206,8 +206,8 @@ def _reason(settings: DiagnosisSettings, gaps: list[Row], worst: Row | None, shi
         f"{worst['previous_stage']} to {after} at {worst['stage']}, "
         f"a gap of {format_number(worst['gap'])}{interval}."
     )
-    own = [shift for shift in shifts if shift["shifted"] and shift["stage"] == worst["stage"]]
-    cause = max(own, key=lambda shift: shift["explained"] or 0.0, default=None)
+    stage_shifts = [shift for shift in shifts if shift["shifted"] and shift["stage"] == worst["stage"]]
+    cause = max(stage_shifts, key=lambda shift: shift["explained"] or 0.0, default=None)
     if cause is not None and (cause["explained"] or 0.0) >= _LEAST_BLAMED * worst["gap"]:
         text += f" The shift in the mix of {_mix_name(cause)} accounts for {_part_of_gap(cause)}."
     return text
@@ -276,8 +276,8 @@ class StageValue(NamedTuple):
 
 def _measured_value(result: Evaluation, scope: Scope, model: str, dataset: str) -> StageValue:
     source = EvaluatedDataset(result, dataset)
-    found, row = source.read(find_source(scope, source)[1]), source.models.index(model)
-    return StageValue(found.values[row, 0], found.lower[row, 0], found.upper[row, 0])
+    measured, row = source.read(find_source(scope, source)[1]), source.models.index(model)
+    return StageValue(measured.values[row, 0], measured.lower[row, 0], measured.upper[row, 0])
 
 
 def _plain_numbers(table: Any, metric: str, model: Any) -> tuple[dict[str, Any], str | None]:
@@ -316,10 +316,10 @@ def _match_stages(datasets: list[str], stages: Any) -> dict[str, str]:
     chosen: dict[str, str] = {}
     for stage, dataset in (stages or {}).items():
         require_choice("A key of stages", stage, STAGE_NAMES)
-        found = find_name("dataset", dataset, datasets)
-        if found in chosen.values():
+        known_name = find_name("dataset", dataset, datasets)
+        if known_name in chosen.values():
             raise SparkEvalError(f"stages names the dataset {dataset!r} twice. Give each stage its own.")
-        chosen[stage] = found
+        chosen[stage] = known_name
     free = [dataset for dataset in datasets if dataset not in chosen.values()]
     for stage in (stage for stage in STAGE_NAMES if stage not in chosen):
         named = [d for d in free if d.lower() == stage] or [d for d in free if stage_of(d) == stage]

@@ -146,7 +146,10 @@ class Diagnosis(AttachedResult):
             return opening
         row = self.frames["diagnosis"].set_index("stage").loc[self.bottleneck]
         before, after = format_numbers([row["previous_value"], row["value"]])
-        loss = f"The {self._subject} loses most from {row['previous_stage']} ({before}) to {self.bottleneck} ({after})."
+        loss = (
+            f"The {self._subject} loses most from {row['previous_stage']} ({before}) to "
+            f"{self.bottleneck} ({after})."
+        )
         return replace(opening, warnings=[*opening.warnings, loss])
 
     def _sections(self, view: EvaluationView) -> list[Section]:

@@ -40,7 +40,7 @@ class DatasetPair:
 
     def shifts(self) -> Iterator[dict[str, Any]]:
         cells = [self._confusion(dataset) for dataset in self.datasets]
-        classes = [own.groupby("actual")["count"].sum() for own in cells]
+        classes = [cell.groupby("actual")["count"].sum() for cell in cells]
         # If a row can have several classes, their shares do not add up to a mix that could be reweighted.
         if all(len(counts) for counts in classes) and not task_named(self.result.settings.task).has_lists:
             counts = pd.concat(classes, axis=1).fillna(0)
@@ -79,8 +79,10 @@ class DatasetPair:
             return None, f"{metric} cannot be reweighted from the confusion table"
         classes = pd.Index(pd.concat(cells)[["actual", "predicted"]].to_numpy().ravel()).unique()
         matrices = np.zeros((2, len(classes), len(classes)))
-        for matrix, own in zip(matrices, cells, strict=True):
-            matrix[classes.get_indexer(own["actual"]), classes.get_indexer(own["predicted"])] = own["weight"]
+        for matrix, cell in zip(matrices, cells, strict=True):
+            matrix[classes.get_indexer(cell["actual"]), classes.get_indexer(cell["predicted"])] = cell[
+                "weight"
+            ]
         sizes = matrices.sum(axis=2, keepdims=True)
         if ((sizes[0] > 0) != (sizes[1] > 0)).any():
             return None, "a class is in only one of the two datasets"
@@ -99,10 +101,12 @@ class DatasetPair:
         return (0 - change if settings.directions[metric] == HIGHER else change), None
 
     def _by_slice(self, columns: tuple[str, ...]) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
-        """The slices' names, and then their rows, support and values, each as an array by dataset and slice."""
+        """The slices' names, and then their rows, support and values, each as an array by dataset
+        and slice.
+        """
         tables = [self._rows(dataset, columns) for dataset in self.datasets]
         names = {key: name for t in tables for key, name in zip(t["slice_values"], t["slice"], strict=True)}
-        position = {key: at for at, key in enumerate(names)}
+        position = {key: index for index, key in enumerate(names)}
         grids = np.full((3, 2, len(names)), np.nan)
         for side, table in enumerate(tables):
             numbers = table[["rows", "support", "value"]].astype(float).to_numpy().T

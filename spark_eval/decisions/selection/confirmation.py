@@ -25,7 +25,7 @@ from spark_eval.decisions.selection.ranking import Ranking
 from spark_eval.evaluation.metric_values import AdjustedMetrics, EvaluatedDataset, MetricSource, Objective
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import OVERALL
-from spark_eval.intervals.estimate import FEWEST_EXPECTED
+from spark_eval.intervals.estimate import MIN_EXPECTED
 from spark_eval.metrics.constraints import Constraint
 from spark_eval.statistics.arrays import ratio
 
@@ -52,8 +52,8 @@ def confirming_candidates(result: Any, confirm_on: Any, chosen_on: str) -> Candi
     if candidates.dataset in (chosen_on, tuned_on):
         chose = "the model" if candidates.dataset == chosen_on else "the thresholds"
         raise SparkEvalError(
-            f"confirm_on is {candidates.dataset!r}, the dataset that chose {chose}, so it can confirm nothing. "
-            "Choose on dev and confirm on test, with both in dataset_column."
+            f"confirm_on is {candidates.dataset!r}, the dataset that chose {chose}, so it can confirm "
+            f"nothing. Choose on dev and confirm on test, with both in dataset_column."
         )
     if candidates.why_training_rows:
         raise SparkEvalError(f"confirm_on is {candidates.dataset!r}. {candidates.why_training_rows}")
@@ -62,7 +62,8 @@ def confirming_candidates(result: Any, confirm_on: Any, chosen_on: str) -> Candi
             result.settings.sharing_keys_with(candidates.dataset)
         ):
             raise SparkEvalError(
-                f"confirm_on is {candidates.dataset!r}, which has keys that are in {other!r} too, and rows that "
+                f"confirm_on is {candidates.dataset!r}, which has keys that are in {other!r} too, and "
+                f"rows that "
                 f"chose can confirm nothing. {SHARED_KEYS_FIX.format(column=result.settings.dataset_column)}"
             )
     # Only the winner is tested here, so there is nothing to adjust for.
@@ -151,7 +152,10 @@ def unconfirmed_lead(winner: str, baseline: str | None, objective: Objective, da
         "leads the baseline, with no test" if np.isnan(least) else "leads the baseline only within noise"
     )
     finding = "has no lead over the baseline" if gain <= 0 else finding
-    return f"On {dataset}, {winner} {finding}: its {objective.scope.metric} is {value}, against {baseline_value}."
+    return (
+        f"On {dataset}, {winner} {finding}: its {objective.scope.metric} is {value}, against "
+        f"{baseline_value}."
+    )
 
 
 def sure_failure(
@@ -169,7 +173,9 @@ def sure_failure(
     later = dict.fromkeys([settings.confirm_on, *of_stages(result.settings.datasets, TEST, LIVE)])
     sources = [EvaluatedDataset(result, name) for name in later if name and name != settings.dataset]
     constraints = [check.constraint for check in ranking.checks]
-    by_value = [_checks_on([one, facts], constraints, rules._replace(confident=False)) for one in sources]
+    by_value = [
+        _checks_on([source, facts], constraints, rules._replace(confident=False)) for source in sources
+    ]
     count = sum(int(check.judged.sum()) for checks in by_value for check in checks if check.is_on_metric)
     count += len(sources) * (baseline is not None)
     for source, plain in zip(sources, by_value, strict=True):
@@ -215,9 +221,13 @@ def _stopped_flagging(
                 strict=True,
             )
         )
-        for at, place in enumerate(check.places):
-            expected = rates.get(place, 0) * later_values.rows[winner, at]
-            if check.judged[at] and np.isnan(later_values.values[winner, at]) and expected >= FEWEST_EXPECTED:
+        for index, place in enumerate(check.places):
+            expected = rates.get(place, 0) * later_values.rows[winner, index]
+            if (
+                check.judged[index]
+                and np.isnan(later_values.values[winner, index])
+                and expected >= MIN_EXPECTED
+            ):
                 where = "" if place == OVERALL else f" for {place}"
                 return f"{where}, where about {expected:,.0f} were due, so '{check.constraint}' cannot hold"
     return ""

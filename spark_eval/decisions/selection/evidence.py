@@ -51,7 +51,10 @@ class ShippingEvidence:
             if least > 0:
                 return "ship", ""
             is_said = self.ranking.baseline in self.ranking.indistinguishable
-            lead = f"The baseline may meet the constraints too, and the lead over it is {format_interval(least, most)}."
+            lead = (
+                f"The baseline may meet the constraints too, and the lead over it is "
+                f"{format_interval(least, most)}."
+            )
             return "within_noise", "" if is_said else lead
         if self._predicts_one_class:
             return "not_enough_evidence", "It predicts the same class for every row, which takes no model."
@@ -126,7 +129,8 @@ class ShippingEvidence:
         if is_beaten:
             return ""
         return (
-            f"The baseline was tuned too, and with no margin for noise its {metric} would be {format_number(best)}, "
+            f"The baseline was tuned too, and with no margin for noise its {metric} would be "
+            f"{format_number(best)}, "
             "which is not beaten beyond noise. To compare with production, give the baseline its threshold."
         )
 

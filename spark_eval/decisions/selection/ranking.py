@@ -14,7 +14,7 @@ from spark_eval.decisions.selection.decision import SELECTION, SelectionSettings
 from spark_eval.evaluation.metric_values import Objective
 from spark_eval.metrics.directions import rank_by_goodness
 
-_MOST_NAMED = 6
+_MAX_NAMED = 6
 
 
 class Ranking:
@@ -98,10 +98,12 @@ class Ranking:
         if np.isnan(values).all():
             return f"{name} is null for every one."
         if undecided := np.flatnonzero(self.undecided).tolist():
-            unsettled = [f"'{one.constraint}'" for one in self.checks if not one.passed[undecided].all()]
+            unsettled = [
+                f"'{check.constraint}'" for check in self.checks if not check.passed[undecided].all()
+            ]
             which = self._names(undecided) if len(undecided) == 1 else f"any of {self._names(undecided)}"
             return f"These rows do not show that {which} can meet {join_and(unsettled)}."
-        if unmet := [f"'{one.constraint}'" for one in self.checks if one.failed.all()]:
+        if unmet := [f"'{check.constraint}'" for check in self.checks if check.failed.all()]:
             return f"None meets {', and none meets '.join(unmet)}."
         return f"None has a value for {name} and is shown to meet all the constraints at once."
 
@@ -189,13 +191,16 @@ class Ranking:
         if not self.feasible[winner]:
             required = f" {self._required_lead}" if self._required_lead else ""
             return (
-                f"Its {name} is {value}. It fails no constraint, and no model that qualifies beats it{required}. "
-                f"{self._why_it_fails(winner)}"
+                f"Its {name} is {value}. It fails no constraint, and no model that qualifies beats "
+                f"it{required}. {self._why_it_fails(winner)}"
             )
         if self.rank[winner] > 1:
             ahead = [model for model in self.qualified if self.rank[model] < self.rank[winner]]
             verb = "does" if len(ahead) == 1 else "do"
-            return f"Its {name} is {value}, and {self._names(ahead)} {verb} not beat the baseline {self._required_lead}."
+            return (
+                f"Its {name} is {value}, and {self._names(ahead)} {verb} not beat the baseline "
+                f"{self._required_lead}."
+            )
         if len(self.qualified) == 1:
             if len(self.models) > 1 and np.isnan(np.delete(self.objective.values, winner)).all():
                 return f"Its {name} is {value}. No other model has a value, so nothing was compared."
@@ -226,4 +231,4 @@ class Ranking:
         return " ".join(filter(None, parts))
 
     def _names(self, models: list[int]) -> str:
-        return join_few([self.models[model] for model in models], _MOST_NAMED)
+        return join_few([self.models[model] for model in models], _MAX_NAMED)

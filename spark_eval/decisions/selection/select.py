@@ -126,7 +126,9 @@ def select(
     objective = Objective(source, scope, goal.direction(source.directions[scope.metric]))
     rules = CheckRules(settings.baseline, goal.min_support, settings.confident, among=len(models))
     checks = [check_constraint(constraint, sources, rules) for constraint in goal.constraints]
-    by_value = [one.constraint.text for one in checks if not (one.is_on_metric and one.rules.confident)]
+    by_value = [
+        check.constraint.text for check in checks if not (check.is_on_metric and check.rules.confident)
+    ]
     ranking = Ranking(replace(settings, by_value=by_value if settings.confident else []), objective, checks)
     return _build_selection(result, candidates, confirming, ranking, rules)
 

@@ -61,9 +61,9 @@ def _draw_tradeoff(axes: Axes, constraint: Constraint, rows: pd.DataFrame, leade
     y, styles = leaderboard.table["value"].to_numpy(), leaderboard.styles
     front = pareto_front(constraint.margin_to(x, constraint.number), goodness(y, leaderboard.direction))
     axes.plot(x[front], y[front], drawstyle="steps-post", **_FRONT)
-    for at, model in reversed(list(enumerate(leaderboard.models))):
-        size = 10 if at == 0 and leaderboard.table["feasible"].iloc[0] else 7.5
-        axes.plot([x[at]], [y[at]], **styles[model].of_points(markersize=size))
+    for row, model in reversed(list(enumerate(leaderboard.models))):
+        size = 10 if row == 0 and leaderboard.table["feasible"].iloc[0] else 7.5
+        axes.plot([x[row]], [y[row]], **styles[model].of_points(markersize=size))
 
     drawn = [*(side.number for side in constraint.sides), *x[np.isfinite(x)]]
     pad = 0.12 * (np.ptp(drawn) or abs(constraint.number) or 1)

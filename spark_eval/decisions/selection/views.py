@@ -87,7 +87,8 @@ def verdict_blocks(selection: Decision, lead: str = "", basis: str = "") -> Grou
 
 
 def run_blocks(selection: Decision, view: EvaluationView, metrics: Sequence[str]) -> list[Block]:
-    """A whole run on one screen: the figures behind the decision, the decision, and the other results in brief.
+    """A whole run on one screen: the figures behind the decision, the decision, and the other
+    results in brief.
 
     The leaderboard shows the metrics of the goals, and these further `metrics`.
     """
@@ -258,7 +259,11 @@ def _confirmation_table(selection: Decision) -> Table | None:
     both = both[both["model"] == selection.winner]
     constraints = parse_constraints(settings.subject_to)
     chosen, confirming = zip(
-        *(_check_cells(one, both[both["constraint"] == one.text]) for one in constraints), strict=True
+        *(
+            _check_cells(constraint, both[both["constraint"] == constraint.text])
+            for constraint in constraints
+        ),
+        strict=True,
     )
     return Table(
         [
@@ -328,7 +333,7 @@ def _worst_slices(view: EvaluationView) -> str:
     rows = ranked_slices(view)
     kind = "weak" if rows["weak"].any() else "untested"
     rows = rows[rows[kind]].head(_MAX_WORST_SLICES)
-    found = zip(rows["slice"], format_numbers(rows["value"]), rows["rows"], strict=True)
-    listed = "; ".join(f"{name} {value} ({view.counted(size)})" for name, value, size in found)
+    slices = zip(rows["slice"], format_numbers(rows["value"]), rows["rows"], strict=True)
+    listed = "; ".join(f"{name} {value} ({view.counted(size)})" for name, value, size in slices)
     untested = text_if(kind == "untested", ", untested")
     return listed and (f"Worst slices by {view.metric_name}{untested}: {listed}")

@@ -31,9 +31,15 @@ from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, Counts
 from spark_eval.statistics.measures import ROWS, Term, Weight, squared
 from spark_eval.tasks.binary import BinaryRollup
-from spark_eval.workers.packing import Arrays
+from spark_eval.workers.packing import Arrays, columns_of
 from spark_eval.workers.rank_sums import concatenate_tables
-from spark_eval.workers.threshold_grid import ThresholdGrid, count_between_thresholds, merge_grid_counts
+from spark_eval.workers.threshold_grid import (
+    GridCounts,
+    GridScores,
+    ThresholdGrid,
+    count_between_thresholds,
+    merge_grid_counts,
+)
 from spark_eval.workers.threshold_search import (
     UNDEFINED_SHORTFALL,
     NearMiss,
@@ -55,10 +61,13 @@ def search_confidently(
 ) -> dict[str, list[Arrays]]:
     """For each model, the outcome of each grid, in the form that `best_in_block` gives."""
     weights = list(
-        dict.fromkeys([None, *setup.weights, *(squared(one.weight) for one in setup.goal_metrics)])
+        dict.fromkeys([None, *setup.weights, *(squared(metric.weight) for metric in setup.goal_metrics)])
     )
     groups = np.unique(
-        [setup.search.overall, *(group for one in setup.search.constraints for group in one.groups)]
+        [
+            setup.search.overall,
+            *(group for constraint in setup.search.constraints for group in constraint.groups),
+        ]
     )
     size = int(np.clip(_MAX_CELLS // len(groups), _MIN_CANDIDATES, _MAX_CANDIDATES))
     rows = {model: setup.estimators[model].rollup.total(ROWS)[setup.search.overall].sum() for model in tuned}
@@ -69,19 +78,25 @@ def search_confidently(
             break
         source = SortedInput.of(ranker.main, depths, weights, setup.slicings, "score")
         grid = ThresholdGrid(
-            [own.tolist() for own in depths.values()], groups.tolist(), setup.manifest.buckets
+            [depth.tolist() for depth in depths.values()], groups.tolist(), setup.manifest.buckets
         )
         work = SortedWork(
             replace(source, dataset=dataset), partial(count_between_thresholds, grid), merge_grid_counts
         )
         by_model = zip(depths, *ranker.run_with("Searching thresholds", work), strict=True)
-        found = {
-            model: CandidateThresholds.of(setup, model, groups, weights, concatenate_tables(list(own))).best()
-            for model, own in by_model
+        candidates = {
+            model: CandidateThresholds.of(
+                setup, model, groups, weights, concatenate_tables(list(parts))
+            ).best()
+            for model, parts in by_model
         }
-        for model, own in found.items():
-            kept[model].append(own.kept)
-        depths = {model: _finer_depths(*own.window, size) for model, own in found.items() if own.window}
+        for model, thresholds in candidates.items():
+            kept[model].append(thresholds.kept)
+        depths = {
+            model: _finer_depths(*thresholds.window, size)
+            for model, thresholds in candidates.items()
+            if thresholds.window
+        }
     return kept
 
 
@@ -139,30 +154,31 @@ class CandidateThresholds:
     def of(
         cls, setup: SearchSetup, model: str, groups: Array, weights: Sequence[Weight | None], tables: Arrays
     ) -> CandidateThresholds:
-        (scores, cells), buckets = (tables["scores"], tables["cells"]), setup.manifest.buckets
-        numbers, candidate = np.unique(scores[:, 0], return_inverse=True)
+        scores, cells = columns_of(GridScores, tables, "scores"), GridCounts.of(tables["cells"])
+        buckets = setup.manifest.buckets
+        numbers, candidate = np.unique(scores.candidate, return_inverse=True)
         thresholds = np.full(len(numbers) + 1, np.inf)
-        np.minimum.at(thresholds, candidate + 1, scores[:, 1])
+        np.minimum.at(thresholds, candidate + 1, scores.lowest_score)
         shape = (len(thresholds), len(groups), 2, buckets)
-        place = (np.searchsorted(numbers, cells[:, 0]) + 1) * len(groups) + np.searchsorted(
-            groups, cells[:, 1]
+        place = (np.searchsorted(numbers, cells.candidate) + 1) * len(groups) + np.searchsorted(
+            groups, cells.group
         )
-        slots = place * 2 * buckets + cells[:, 2].astype(int)
+        slots = place * 2 * buckets + cells.label_and_bucket
         by_weight = {
             weight: _counts_at_candidates(np.bincount(slots, sums, np.prod(shape)).reshape(shape))
-            for weight, sums in zip(weights, cells[:, 3:].T, strict=True)
+            for weight, sums in zip(weights, cells.weights.T, strict=True)
         }
         plain = setup.estimators[model].of_groups(groups)
         assert isinstance(plain.rollup, BinaryRollup)
-        own = plain.rollup
-        deciding = replace(own.model, settings=replace(own.model.settings, decides=True))
+        plain_rollup = plain.rollup
+        deciding = replace(plain_rollup.model, settings=replace(plain_rollup.model.settings, decides=True))
         rollup = _CandidateRollup(
             deciding,
             (shape[0] * shape[1], buckets),
-            own.classes,
-            own.cost_matrix,
+            plain_rollup.classes,
+            plain_rollup.cost_matrix,
             by_weight=by_weight,
-            plain=own,
+            plain=plain_rollup,
         )
         estimator = replace(plain, rollup=rollup, dataset=np.tile(plain.dataset, shape[0]))
         return cls(
@@ -228,7 +244,10 @@ class CandidateThresholds:
 
 @dataclass(frozen=True)
 class _CandidateMetrics:
-    """A `MetricSource` for one constraint. Its "models" are the candidates, and then the baseline if it is named."""
+    """A `MetricSource` for one constraint.
+
+    Its "models" are the candidates, and then the baseline if it is named.
+    """
 
     candidates: CandidateThresholds
     placed: PlacedConstraint

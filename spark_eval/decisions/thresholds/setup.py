@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.base.limits import MOST_SLICES_TUNED_TOGETHER
+from spark_eval.base.limits import MAX_SLICES_TUNED_TOGETHER
 from spark_eval.decisions.checks import TOO_FEW_GROUPS, compared_sets
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.evaluation.estimator import Estimator
@@ -39,9 +39,11 @@ class SearchSetup:
         self.metrics = {metric.name: metric for metric in metrics}
         self.goal_metrics = [self.metrics[name] for name in goal.metrics]
         costs = [
-            self.manifest.cost_weights(one.weight) for one in self.goal_metrics if one.definition.reads_costs
+            self.manifest.cost_weights(metric.weight)
+            for metric in self.goal_metrics
+            if metric.definition.reads_costs
         ]
-        self.weights = list(dict.fromkeys([*(one.weight for one in self.goal_metrics), *chain(*costs)]))
+        self.weights = list(dict.fromkeys([*(metric.weight for metric in self.goal_metrics), *chain(*costs)]))
         self.slicings = [0]  # the slicings that the search reads, as indices into the manifest's
         self.notes: list[str] = []
         self.unprovable: str | None = None  # why no threshold can qualify, whatever its metrics
@@ -92,7 +94,10 @@ class SearchSetup:
                 baseline[block] = estimator.of_groups(block).estimate(metric)[0].value[:, 0]
         values = baseline[sets[0]].tolist()
         if constraint.spread is not None:
-            ends = [(baseline[own].min(initial=np.inf), baseline[own].max(initial=-np.inf)) for own in sets]
+            ends = [
+                (baseline[members].min(initial=np.inf), baseline[members].max(initial=-np.inf))
+                for members in sets
+            ]
             values = spread_between(constraint.spread, *np.transpose(ends)).tolist()
         return PlacedConstraint(constraint, at_thresholds, self.slicings.index(slicing), sets, values)
 
@@ -100,8 +105,8 @@ class SearchSetup:
         if constraint.spread is None:
             return [np.flatnonzero(concerned & ~exempt).tolist()]
         groups, columns = np.flatnonzero(concerned), self.manifest.slicing_names[slicing]
-        found = compared_sets(constraint, columns, self.groups.values[groups], [None] * len(groups))
-        sets = [groups[own][~exempt[groups[own]]].tolist() for own in found.values()]
+        compared = compared_sets(constraint, columns, self.groups.values[groups], [None] * len(groups))
+        sets = [groups[members][~exempt[groups[members]]].tolist() for members in compared.values()]
         if min(map(len, sets)) < 2:
             self.unprovable = f"There is insufficient evidence for {constraint.text!r}: {TOO_FEW_GROUPS}."
         return sets
@@ -110,10 +115,10 @@ class SearchSetup:
         """Refuse too many slices among those that have to be checked at every threshold."""
         constraints = [placed for placed in self.search.constraints if confident or placed.joins_groups]
         count = len({group for placed in constraints for group in placed.groups})
-        if count > MOST_SLICES_TUNED_TOGETHER:
+        if count > MAX_SLICES_TUNED_TOGETHER:
             raise SparkEvalError(
                 f"The constraints concern {count:,} slices. With intervals, a gap, a ratio or overall, "
-                f"the limit is {MOST_SLICES_TUNED_TOGETHER:,}. Slice more coarsely, exempt the small ones "
+                f"the limit is {MAX_SLICES_TUNED_TOGETHER:,}. Slice more coarsely, exempt the small ones "
                 "with min_support, or go by the values with confident=False."
             )
 
@@ -135,6 +140,8 @@ class SearchSetup:
         estimators = list(self.estimators.values())[: None if self.manifest.is_long else 1]
         support = np.zeros(len(self.groups))
         for block in self.blocks:
-            populations = (one.rollup.of_groups(block).population(None) for one in estimators)
-            support[block] = np.max([row_total(definition, own, kind)[:, 0] for own in populations], axis=0)
+            populations = (estimator.rollup.of_groups(block).population(None) for estimator in estimators)
+            support[block] = np.max(
+                [row_total(definition, population, kind)[:, 0] for population in populations], axis=0
+            )
         return support

@@ -159,7 +159,9 @@ def _tune(df: DataFrame, goal: Goal, spec: Spec, confident: bool) -> Tuning:
     ranker = Ranker(first)
     outcomes = _search_thresholds(ranker, setup, tuned, dataset, needs_intervals)
 
-    chosen = thresholds_of(first.statistics) | {model: found.threshold for model, found in outcomes.items()}
+    chosen = thresholds_of(first.statistics) | {
+        model: outcome.threshold for model, outcome in outcomes.items()
+    }
     thresholds = {model: chosen[model] for model in first.statistics.models if model in chosen}
     final = run_main_pass(df, replace(spec, threshold=thresholds), reads_again=True, earlier=first)
     require_same_rows(first.fingerprint, final.fingerprint)
@@ -210,8 +212,8 @@ def _search_thresholds(
     if setup.unprovable:
         return dict.fromkeys(tuned, ThresholdOutcome(None, setup.unprovable))
     if confident:
-        found = search_confidently(ranker, setup, tuned, dataset)
-        return {model: _outcome(setup, parts, confident) for model, parts in found.items()}
+        searches = search_confidently(ranker, setup, tuned, dataset)
+        return {model: _outcome(setup, parts, confident) for model, parts in searches.items()}
     source = SortedInput.of(ranker.main, tuned, setup.weights, setup.slicings, "score")
     work = SortedWork(replace(source, dataset=dataset), partial(best_in_block, setup.search))
     (kept,) = ranker.run_with("Searching thresholds", work)
@@ -219,7 +221,9 @@ def _search_thresholds(
 
 
 def _outcome(setup: SearchSetup, parts: list[Arrays], confident: bool) -> ThresholdOutcome:
-    """Combine the best thresholds of the parts, which are blocks of scores or, in a confident search, grids."""
+    """Combine the best thresholds of the parts, which are blocks of scores or, in a confident
+    search, grids.
+    """
     if not parts:
         return ThresholdOutcome(None, "The model has no rows in this dataset.")
     by_value = max((float(part["by_value"][0]) for part in parts if "by_value" in part), default=None)
@@ -239,10 +243,10 @@ def _why_infeasible(setup: SearchSetup, closest: NearMiss, confident: bool) -> s
     constraint = setup.search.constraints[int(closest.constraint)].constraint.side_nearest(closest.value)
     bound = closest.bound
     unmet = "all constraints" if len(setup.goal.constraints) > 1 else repr(constraint.text)
-    found = "undefined" if np.isnan(closest.value) else f"{closest.value:.6g}"
+    value_text = "undefined" if np.isnan(closest.value) else f"{closest.value:.6g}"
     if confident and not np.isnan(closest.value):
         end = "lower" if constraint.is_floor else "upper"
-        found += (
+        value_text += (
             " (with no interval)" if np.isnan(closest.bad_end) else f" ({end} bound {closest.bad_end:.6g})"
         )
     is_slice = constraint.scope.columns and constraint.spread is None
@@ -255,7 +259,8 @@ def _why_infeasible(setup: SearchSetup, closest: NearMiss, confident: bool) -> s
     is_met_by_value = confident and not constraint.is_relative and constraint.holds(closest.value)
     return (
         f"No threshold {'surely ' if confident else ''}meets {unmet}. "
-        f"The closest is {closest.threshold:.6g}, where {constraint.subject} is {found}{where} and {needed}."
+        f"The closest is {closest.threshold:.6g}, where {constraint.subject} is {value_text}{where} and "
+        f"{needed}."
         + " More rows would narrow the interval; confident=False goes by the value."
         * bool(is_met_by_value)
     )

@@ -74,7 +74,9 @@ def classes_section(view: EvaluationView) -> Section | None:
     rows = rows[rows["class"].notna() & (rows["model"] == view.model)]
     if rows.empty:
         return None
-    by_metric = {name: found.set_index("class") for name, found in rows.groupby("metric", sort=False)}
+    by_metric = {
+        name: metric_rows.set_index("class") for name, metric_rows in rows.groupby("metric", sort=False)
+    }
     order = next(name for name in (view.scope.metric, "f1", *by_metric) if name in by_metric)
     classes = by_metric[order].sort_values("value", na_position="first", kind="stable").index
     shown, cells = classes[:_MAX_ROWS], view.frame("confusion")
@@ -83,7 +85,7 @@ def classes_section(view: EvaluationView) -> Section | None:
         name_column("class", map(view.evaluation.settings.shown, shown)),
         number_column("actual rows", format_counts(sizes.reindex(shown).fillna(0))),
     ]
-    columns += [estimate_column(name, found.reindex(shown)) for name, found in by_metric.items()]
+    columns += [estimate_column(name, metric_rows.reindex(shown)) for name, metric_rows in by_metric.items()]
     table = Table(columns, caption=not_shown(len(classes) - len(shown), "class", "classes"))
     return Section("Classes", [table], f"How {view.model} does on each class, the lowest {order} first.")
 

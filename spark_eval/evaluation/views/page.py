@@ -29,7 +29,10 @@ from spark_eval.views.blocks import Notes, Page, Section, pairs_table
 
 
 def page_of(view: EvaluationView, history: Any, source: str | None) -> Page:
-    """`source` says where the rows came from, if the evaluation does not. A section with no content is None."""
+    """`source` says where the rows came from, if the evaluation does not.
+
+    A section with no content is None.
+    """
     sections = [
         Section("What was evaluated", [pairs_table(_record(view, source))]),
         leaderboard_section(view),
@@ -85,7 +88,10 @@ def _rows(view: EvaluationView) -> str:
     column = view.evaluation.settings.dataset_column
     if column is None:
         return view.counted(sizes.iloc[0])
-    return f"{join_few([f'{size:,} in {name}' for name, size in sizes.items()], MAX_DATASETS_SHOWN)}, by {column}"
+    return (
+        f"{join_few([f'{size:,} in {name}' for name, size in sizes.items()], MAX_DATASETS_SHOWN)}, "
+        f"by {column}"
+    )
 
 
 def _periods(settings: EvaluationSettings) -> str:
@@ -137,7 +143,10 @@ def intervals_text(settings: EvaluationSettings) -> str:
         f"clusters of {join_and(settings.cluster)}" if settings.cluster else task_named(settings.task).unit[1]
     )
     holm = text_if(settings.correction, "; p-values have Holm's correction")
-    return f"{format_confidence(settings.confidence)}, taking {units} as independent, with seed {settings.seed}{holm}"
+    return (
+        f"{format_confidence(settings.confidence)}, taking {units} as independent, with seed "
+        f"{settings.seed}{holm}"
+    )
 
 
 def evaluation_notes(view: EvaluationView) -> Notes:

@@ -56,10 +56,10 @@ def profiles_of(view: EvaluationView) -> list[Profile]:
 def _over_k(view: EvaluationView) -> list[Profile]:
     settings, rows = view.evaluation.settings, view.scores
     names = [name for name in (view.scope.metric, *settings.directions) if name not in settings.own_metrics]
-    parts = {name: found for name in names if (found := kind_and_k(name))}
+    parts = {name: parsed for name in names if (parsed := kind_and_k(name))}
     profiles = []
     for kind in dict.fromkeys(kind for kind, _ in parts.values()):
-        ks = {name: k for name, (own, k) in parts.items() if own == kind}
+        ks = {name: k for name, (metric_kind, k) in parts.items() if metric_kind == kind}
         profiles.append(Profile(f"{kind} at k", rows.assign(x=rows["metric"].map(ks))))
     return profiles
 
@@ -67,7 +67,9 @@ def _over_k(view: EvaluationView) -> list[Profile]:
 def _over_slices(view: EvaluationView, column: str) -> list[Profile]:
     """The profiles over the slices of one column. Those of coverage come right after the shown metric's."""
     settings, rows = view.evaluation.settings, view.evaluation.frames["metrics"]
-    is_along = [[name.lower() for name in own] == [column] for own in rows["slice_columns"]]
+    is_along = [
+        [name.lower() for name in slice_columns] == [column] for slice_columns in rows["slice_columns"]
+    ]
     rows = rows[(rows["dataset"] == view.dataset) & pd.Series(is_along, rows.index, bool)]
     rows = rows.assign(x=pd.to_numeric([values[0] for values in rows["slice_values"]], errors="coerce"))
     nominal = {

@@ -203,7 +203,9 @@ def slices_chart(view: EvaluationView, ranked: pd.DataFrame) -> Figure:
 
 
 def disparity_section(view: EvaluationView) -> Section | None:
-    """The gaps between groups that a constraint bounds, or else those of the shown metric in small slicings."""
+    """The gaps between groups that a constraint bounds, or else those of the shown metric in small
+    slicings.
+    """
     evaluation, scope = view.evaluation, view.scope
     wanted = list(dict.fromkeys(_constrained_gaps(view)))[:_MAX_CONSTRAINED]
     if not wanted and not evaluation.settings.depends_on_size(scope.metric):

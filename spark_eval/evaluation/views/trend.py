@@ -14,7 +14,6 @@ from spark_eval.base.errors import SparkEvalError, counted, listing
 from spark_eval.base.wording import join_words, text_if
 from spark_eval.evaluation.goal import POOLED
 from spark_eval.evaluation.slices import overall_rows
-from spark_eval.evaluation.views.classes import _MAX_ROWS
 from spark_eval.evaluation.views.view import EvaluationView
 from spark_eval.metrics.directions import BETTER
 from spark_eval.spark.columns import is_spark_frame
@@ -74,8 +73,8 @@ def _collect_history(view: EvaluationView, history: DataFrame) -> pd.DataFrame:
         wanted &= F.col("dataset") == view.dataset
     # As a number, since a collected timestamp is in the driver's time zone.
     rows = history.where(wanted).withColumn("finished_at", F.expr("unix_micros(finished_at)")).select(_KEPT)
-    found = rows.orderBy(F.desc("finished_at")).limit(_MAX_ROWS).collect()
-    table = pd.DataFrame(found, columns=_KEPT).astype(dict.fromkeys(("value", "lower", "upper"), float))
+    latest = rows.orderBy(F.desc("finished_at")).limit(_MAX_ROWS).collect()
+    table = pd.DataFrame(latest, columns=_KEPT).astype(dict.fromkeys(("value", "lower", "upper"), float))
     return table.assign(finished_at=pd.to_datetime(table["finished_at"], unit="us", utc=True))
 
 

@@ -118,7 +118,10 @@ class EvaluationView:
         return view
 
     def asked_for(self, metric: str | None, model: str | None, dataset: Any) -> EvaluationView:
-        """Apply the options of `plot`. On another metric or dataset, a selection's ranking no longer applies."""
+        """Apply the options of `plot`.
+
+        On another metric or dataset, a selection's ranking no longer applies.
+        """
         if metric is None and dataset is None:
             return replace(self, asked_model=model)
         scope = self.scope if metric is None else self._resolved(*parse_metric(metric, "metric"))
@@ -270,9 +273,9 @@ class EvaluationView:
 class AttachedResult(Result):
     """A result that is stored and shown beside an evaluation, such as a selection or a diagnosis.
 
-    Defining a subclass with a `kind` is enough: `write_results`, `report` and `log_to_mlflow` then take it under
-    that keyword, and a `Run` has it as that attribute. Its dataclass fields must be plain data, but for those
-    named in `not_stored`. The methods below have defaults that use `blocks`.
+    Defining a subclass with a `kind` is enough: `write_results`, `report` and `log_to_mlflow` then take it
+    under that keyword, and a `Run` has it as that attribute. Its dataclass fields must be plain data, but for
+    those named in `not_stored`. The methods below have defaults that use `blocks`.
     """
 
     kinds: ClassVar[dict[str, type[AttachedResult]]] = {}
@@ -312,7 +315,10 @@ class AttachedResult(Result):
 
 
 def checked_attached(results: Mapping[str, Any]) -> dict[str, AttachedResult]:
-    """Check that each result is of the kind that its keyword names, and put them in order. None is dropped."""
+    """Check that each result is of the kind that its keyword names, and put them in order.
+
+    None is dropped.
+    """
     given = {name: result for name, result in results.items() if result is not None}
     for name, result in given.items():
         if name not in AttachedResult.kinds:

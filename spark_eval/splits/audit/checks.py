@@ -33,8 +33,8 @@ from spark_eval.splits.time_axis import position_sql, time_field
 from spark_eval.splits.time_splits import labelled_pair
 
 _PART = "__se_part"
-_MOST_PARTS = 100
-_MOST_CELLS = 100_000
+_MAX_PARTS = 100
+_MAX_CELLS = 100_000
 _SAMPLE = 20_000
 
 
@@ -79,12 +79,12 @@ def audit_split(
         False
     """
     folds = _folds(df, split_column, fold_column)
-    found = [
-        one | {"detail": one["detail"] if name is None else f"Fold {name}: {one['detail']}"}
+    findings = [
+        check | {"detail": check["detail"] if name is None else f"Fold {name}: {check['detail']}"}
         for name, rows in folds.items()
-        for one in _findings(rows, split_column, label, key, group, time, features, order, last)
+        for check in _findings(rows, split_column, label, key, group, time, features, order, last)
     ]
-    return SplitAudit({"audit": AUDIT.from_rows(found)}, next(iter(folds.values())).sparkSession)
+    return SplitAudit({"audit": AUDIT.from_rows(findings)}, next(iter(folds.values())).sparkSession)
 
 
 def _folds(df: Any, split_column: str, fold_column: str | None) -> dict[str | None, DataFrame]:
@@ -93,18 +93,18 @@ def _folds(df: Any, split_column: str, fold_column: str | None) -> dict[str | No
         if not df or not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in df):
             raise SparkEvalError("df must be a DataFrame, or a list of (train, test) pairs.")
         pairs = [labelled_pair(spark_frame(train), spark_frame(test), split_column) for train, test in df]
-        return {str(at): rows for at, rows in enumerate(pairs)}
+        return {str(index): rows for index, rows in enumerate(pairs)}
     df = spark_frame(df)
     if fold_column is None:
         return {None: df}
     field = scalar_field(df.schema, fold_column, "fold_column")
     text = f"CAST({quoted(field.name)} AS STRING)"
-    names = [row[0] for row in df.selectExpr(text).distinct().limit(_MOST_PARTS + 1).collect()]
+    names = [row[0] for row in df.selectExpr(text).distinct().limit(_MAX_PARTS + 1).collect()]
     if not names:
         raise empty_table()
-    if None in names or len(names) > _MOST_PARTS:
+    if None in names or len(names) > _MAX_PARTS:
         raise SparkEvalError(
-            f"Column {field.name!r} (fold_column) must name a fold in every row, and at most {_MOST_PARTS}."
+            f"Column {field.name!r} (fold_column) must name a fold in every row, and at most {_MAX_PARTS}."
         )
     return {name: df.where(f"{text} = {literal(name)}") for name in sorted(names, key=natural_order)}
 
@@ -173,32 +173,32 @@ def _profiles(
     """The size and time span of each part, and the number of rows in none."""
     measures = ["count(*) AS rows", f"bool_or({is_fractional(label) if label else 'FALSE'}) AS fractional"]
     if time is not None:
-        at = f"IF(isnan(CAST({position_sql(time)} AS DOUBLE)), NULL, {position_sql(time)})"
-        measures += [f"count({at}) AS timed", f"min({at}) AS first", f"max({at}) AS last"]
+        position = f"IF(isnan(CAST({position_sql(time)} AS DOUBLE)), NULL, {position_sql(time)})"
+        measures += [f"count({position}) AS timed", f"min({position}) AS first", f"max({position}) AS last"]
         measures += [
-            f"CAST({end}_by({quoted(time.name)}, {at}) AS STRING) AS {end}" for end in ("min", "max")
+            f"CAST({end}_by({quoted(time.name)}, {position}) AS STRING) AS {end}" for end in ("min", "max")
         ]
-    found = rows.groupBy(_PART).agg(*map(F.expr, measures)).limit(_MOST_PARTS + 3).collect()
-    if not found:
+    parts = rows.groupBy(_PART).agg(*map(F.expr, measures)).limit(_MAX_PARTS + 3).collect()
+    if not parts:
         raise empty_table()
     profiles = {
-        row[0]: row for row in sorted(found, key=lambda row: str(row[0])) if row[0] not in (None, GAP)
+        row[0]: row for row in sorted(parts, key=lambda row: str(row[0])) if row[0] not in (None, GAP)
     }
-    if not 2 <= len(profiles) <= _MOST_PARTS:
+    if not 2 <= len(profiles) <= _MAX_PARTS:
         raise SparkEvalError(
-            f"Column {name!r} (split_column) must name from 2 to {_MOST_PARTS} parts, but holds "
+            f"Column {name!r} (split_column) must name from 2 to {_MAX_PARTS} parts, but holds "
             f"{listing(profiles, 5) if len(profiles) < 2 else 'more'}. Name the column with the split."
         )
-    return profiles, sum(row.rows for row in found if row[0] is None)
+    return profiles, sum(row.rows for row in parts if row[0] is None)
 
 
 def _overlaps(rows: DataFrame, role: str, fields: list[T.StructField]) -> list[Finding]:
-    identity = [F.expr(f"{quoted(field.name)} AS id{at}") for at, field in enumerate(fields)]
-    texts = ", ".join(f"CAST(id{at} AS STRING)" for at in range(len(fields)))
+    identity = [F.expr(f"{quoted(field.name)} AS id{index}") for index, field in enumerate(fields)]
+    texts = ", ".join(f"CAST(id{index} AS STRING)" for index in range(len(fields)))
     shared, repeated = "NOT is_null AND low != high", "NOT is_null AND low = high AND size > 1"
     # Numbers, since a minimum of text would make Spark sort the table.
     part = f"xxhash64({_PART})"
-    found = (
+    totals = (
         rows.groupBy(*identity, F.expr(f"{any_null(fields)} AS is_null"))
         .agg(*map(F.expr, ["count(*) AS size", f"min({part}) AS low", f"max({part}) AS high"]))
         .selectExpr(
@@ -211,25 +211,25 @@ def _overlaps(rows: DataFrame, role: str, fields: list[T.StructField]) -> list[F
         .collect()[0]
     )
     name, detail = ", ".join(field.name for field in fields), f"No {role} is in two parts."
-    if found.shared:
+    if totals.shared:
         detail = (
-            f"{counted(found.shared, f'{role} is', f'{role}s are')} in more than one part, such as "
-            f"{found.shared_example}. Split with group= to keep their rows together."
+            f"{counted(totals.shared, f'{role} is', f'{role}s are')} in more than one part, such as "
+            f"{totals.shared_example}. Split with group= to keep their rows together."
         )
-    findings = [finding(f"{role}_overlap", name, FAILED if found.shared else PASSED, found.shared, detail)]
+    findings = [finding(f"{role}_overlap", name, FAILED if totals.shared else PASSED, totals.shared, detail)]
     if role == "key":
         detail = "No key repeats within its part."
-        if found.repeated:
+        if totals.repeated:
             detail = (
-                f"{counted(found.repeated, 'key repeats', 'keys repeat')} within a part, such as "
-                f"{found.repeated_example}. Oversampling does that on purpose."
+                f"{counted(totals.repeated, 'key repeats', 'keys repeat')} within a part, such as "
+                f"{totals.repeated_example}. Oversampling does that on purpose."
             )
         findings.append(
-            finding("repeated_key", name, WARNING if found.repeated else PASSED, found.repeated, detail)
+            finding("repeated_key", name, WARNING if totals.repeated else PASSED, totals.repeated, detail)
         )
-    if found.null_rows:
-        detail = f"It is null in {counted(found.null_rows, 'row')}, which cannot be checked."
-        findings.append(finding(f"null_{role}", name, FAILED, found.null_rows, detail))
+    if totals.null_rows:
+        detail = f"It is null in {counted(totals.null_rows, 'row')}, which cannot be checked."
+        findings.append(finding(f"null_{role}", name, FAILED, totals.null_rows, detail))
     return findings
 
 
@@ -267,8 +267,8 @@ def _in_order(profiles: dict[str, Row], order: Sequence[object] | None) -> list[
 
 def _class_counts(rows: DataFrame, label: T.StructField) -> tuple[np.ndarray, list[str], list[str]]:
     labelled = rows.selectExpr(f"{class_name_sql(rows, label)} AS class", f"{_PART} AS part")
-    cells = collect_arrow(labelled.groupBy("class", "part").count().limit(_MOST_CELLS + 1))
-    if len(cells) > _MOST_CELLS:
+    cells = collect_arrow(labelled.groupBy("class", "part").count().limit(_MAX_CELLS + 1))
+    if len(cells) > _MAX_CELLS:
         raise SparkEvalError(
             f"Column {label.name!r} (label) has too many values to be classes. Pass it in features=."
         )
@@ -290,27 +290,29 @@ def _orders(
     parts = list(profiles)
     index = f"array_position(array({', '.join(map(literal, parts))}), {_PART}) - 1"
     chances = ", ".join(literal(_SAMPLE / len(parts) / profiles[part].rows) for part in parts)
-    values = [f"{quoted(field.name)} AS value{at}" for at, field in enumerate(fields)]
+    values = [f"{quoted(field.name)} AS value{index}" for index, field in enumerate(fields)]
     sample = rows.selectExpr(f"CAST({index} AS INT) AS part", *values).where(
         f"rand(0) < array({chances})[part]"
     )
     # Every row has part >= 0. A window with no partition at all would log a warning.
     ranks = [
-        f"dense_rank() OVER (PARTITION BY part >= 0 ORDER BY value{at}) AS rank{at}"
-        for at in range(len(fields))
+        f"dense_rank() OVER (PARTITION BY part >= 0 ORDER BY value{index}) AS rank{index}"
+        for index in range(len(fields))
     ]
     ranked = collect_arrow(sample.selectExpr("part", *ranks)).to_pandas()
     if groups:
         # Rows of a group are alike, so they count once: else any grouped split would look ordered.
         ranked = ranked.drop_duplicates(["part", *(f"rank{fields.index(field)}" for field in groups)])
     return [
-        follows_order(field.name, ranked[f"rank{at}"].to_numpy(), ranked["part"].to_numpy(), parts)
-        for at, field in enumerate(fields)
+        follows_order(field.name, ranked[f"rank{index}"].to_numpy(), ranked["part"].to_numpy(), parts)
+        for index, field in enumerate(fields)
     ]
 
 
 class GroupOrders(NamedTuple):
-    """How the parts follow each other within the groups, for a split that holds out each group's latest rows."""
+    """How the parts follow each other within the groups, for a split that holds out each group's
+    latest rows.
+    """
 
     disordered: int  # groups in which a row of a later part comes before one of an earlier part
     example: str | None
@@ -327,10 +329,12 @@ def group_orders(
     rows: DataFrame, part: str, parts: Sequence[str], groups: Sequence[T.StructField], time: T.StructField
 ) -> GroupOrders:
     """`part` is the column that holds one of `parts`, which are in order of time."""
-    ids, at = [quoted(field.name) for field in groups], position_sql(time)
+    ids, position = [quoted(field.name) for field in groups], position_sql(time)
     is_in = [f"{part} = {literal(name)}" for name in parts]
     ends = [
-        f"{end}(IF({own}, {at}, NULL)) AS {end}_{i}" for i, own in enumerate(is_in) for end in ("min", "max")
+        f"{end}(IF({is_in_part}, {position}, NULL)) AS {end}_{i}"
+        for i, is_in_part in enumerate(is_in)
+        for end in ("min", "max")
     ]
     by_group = rows.groupBy(*(F.expr(f"{sql} AS id_{i}") for i, sql in enumerate(ids))).agg(
         *map(F.expr, [*ends, f"count_if({is_in[-1]}) AS held"])
@@ -338,13 +342,13 @@ def group_orders(
     pairs = itertools.combinations(range(len(parts)), 2)
     is_disordered = " OR ".join(f"max_{earlier} > min_{later}" for earlier, later in pairs)
     name = f"concat_ws(', ', {', '.join(f'CAST(id_{i} AS STRING)' for i in range(len(ids)))})"
-    found = by_group.selectExpr(
+    totals = by_group.selectExpr(
         f"count_if({is_disordered})",
         f"min(IF({is_disordered}, {name}, NULL))",
         "min(IF(min_0 IS NULL, NULL, held))",
         "max(held)",
     )
-    return GroupOrders(*found.collect()[0])
+    return GroupOrders(*totals.collect()[0])
 
 
 def as_last_rows(checks: list[Finding], orders: GroupOrders, last: int | None) -> list[Finding]:
@@ -354,7 +358,8 @@ def as_last_rows(checks: list[Finding], orders: GroupOrders, last: int | None) -
     That applies if `last` is given, or if the split can be of no other kind.
     """
     shared, timed = (
-        next(one for one in checks if one["check"] == name) for name in ("group_overlap", "time_overlap")
+        next(check for check in checks if check["check"] == name)
+        for name in ("group_overlap", "time_overlap")
     )
     if last is None and (orders.last is None or shared["status"] == PASSED):
         return checks
@@ -382,4 +387,4 @@ def as_last_rows(checks: list[Finding], orders: GroupOrders, last: int | None) -
     if timed["status"] == FAILED:
         leak = "Other groups' later rows are in an earlier part, so a model can learn from the future."
         timed.update(status=WARNING, fix=leak)
-    return [one for check in checks for one in ([sizes, order] if check is shared else [check])]
+    return [new_check for check in checks for new_check in ([sizes, order] if check is shared else [check])]

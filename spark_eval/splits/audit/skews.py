@@ -18,7 +18,8 @@ _SEPARATION = 0.4
 def missing_classes(label: str, counts: np.ndarray, classes: Sequence[str], parts: Sequence[str]) -> Finding:
     """`counts` has a row per class and a column per part."""
     absent = [
-        f"{part!r} has no row of class {listing([classes[int(at)] for at in np.flatnonzero(column == 0)], 5)}"
+        f"{part!r} has no row of class "
+        f"{listing([classes[int(index)] for index in np.flatnonzero(column == 0)], 5)}"
         for part, column in zip(parts, counts.T, strict=True)
         if not column.all()
     ]
@@ -35,18 +36,20 @@ def class_shares(label: str, counts: np.ndarray, classes: Sequence[str], parts: 
     inside, outside = counts / of_part, (of_class - counts) / (total - of_part)
     gaps = np.abs(inside - outside)
     suspects = np.argwhere(gaps > _RELATIVE_SHARE * of_class / total)
-    for at, part in sorted(suspects.tolist(), key=lambda cell: (-gaps[tuple(cell)], of_part[cell[1]])):
-        count, expected = counts[at, part], of_class[at, 0] * of_part[part] / total
+    for class_index, part in sorted(
+        suspects.tolist(), key=lambda cell: (-gaps[tuple(cell)], of_part[cell[1]])
+    ):
+        count, expected = counts[class_index, part], of_class[class_index, 0] * of_part[part] / total
         if (count - expected) ** 2 < expected * (1 - of_part[part] / total):
             continue  # nowhere near significant, and the exact tail is slow
-        drawn = (total, of_class[at, 0], of_part[part])
+        drawn = (total, of_class[class_index, 0], of_part[part])
         tail = hypergeom.cdf(count, *drawn) if count < expected else hypergeom.sf(count - 1, *drawn)
         if 2 * tail * counts.size < _CHANCE:
             detail = (
-                f"Class {classes[at]!r} is {100 * inside[at, part]:.3g}% of {parts[part]!r} but "
-                f"{100 * outside[at, part]:.3g}% of the other rows."
+                f"Class {classes[class_index]!r} is {100 * inside[class_index, part]:.3g}% of "
+                f"{parts[part]!r} but {100 * outside[class_index, part]:.3g}% of the other rows."
             )
-            return finding("class_shares", label, FAILED, gaps[at, part], detail)
+            return finding("class_shares", label, FAILED, gaps[class_index, part], detail)
     return finding(
         "class_shares", label, PASSED, gaps.max(), "No class's share differs notably between parts."
     )
@@ -56,16 +59,18 @@ def follows_order(name: str, ranks: np.ndarray, part_of: np.ndarray, parts: Sequ
     """Compares each part's ranks with the others' by the Kolmogorov-Smirnov distance."""
     from scipy.stats import ks_2samp
 
-    widest, found = 0.0, []
-    for at, part in enumerate(parts):
-        inside, outside = ranks[part_of == at], ranks[part_of != at]
+    widest, ordered_parts = 0.0, []
+    for index, part in enumerate(parts):
+        inside, outside = ranks[part_of == index], ranks[part_of != index]
         if len(inside) and len(outside):
             test = ks_2samp(inside, outside, method="exact" if len(ranks) <= 200 else "asymp")
             widest = max(widest, test.statistic)
             if test.statistic >= _SEPARATION and test.pvalue * len(parts) < _CHANCE:
-                found.append((test.statistic, part, "high" if inside.mean() > outside.mean() else "low"))
-    if not found:
+                ordered_parts.append(
+                    (test.statistic, part, "high" if inside.mean() > outside.mean() else "low")
+                )
+    if not ordered_parts:
         return finding("order", name, PASSED, widest, "The parts do not follow its order.")
-    distance, part, side = max(found, key=lambda one: one[0])
+    distance, part, side = max(ordered_parts, key=lambda entry: entry[0])
     detail = f"The split follows its order: {part!r} has the {side} values, so it is not a random sample."
     return finding("order", name, FAILED, distance, detail)

@@ -20,7 +20,7 @@ from spark_eval.spark.metadata import TRAINING_PART, USUAL_COLUMN, marked_column
 from spark_eval.spark.text_columns import collated, collation_of, is_padded, plain_text
 from spark_eval.splits.strata import Strata, is_fractional, scalar_field, strata_of
 
-MOST_REBALANCED_CLASSES = 100_000
+MAX_REBALANCED_CLASSES = 100_000
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,14 @@ def count_classes(df: DataFrame, label: str, dataset_column: str | None, dataset
         )
         .groupBy("id", "missing", "fractional", "text")
         .agg(F.expr("count_if(training) AS size"))
-        .limit(MOST_REBALANCED_CLASSES + 1)
+        .limit(MAX_REBALANCED_CLASSES + 1)
     )
     ids, is_missing, fractional, texts, sizes = (np.array(column.to_pylist()) for column in table.columns)
     if not len(table):
         raise empty_table()
-    if len(table) > MOST_REBALANCED_CLASSES or fractional.any():
+    if len(table) > MAX_REBALANCED_CLASSES or fractional.any():
         raise SparkEvalError(
-            f"Column {field.name!r} (label) has fractions or more than {MOST_REBALANCED_CLASSES:,} "
+            f"Column {field.name!r} (label) has fractions or more than {MAX_REBALANCED_CLASSES:,} "
             "values, so it does not hold classes. Cut it into classes first."
         )
     if parts and not sizes.any():
@@ -101,14 +101,14 @@ def _training_parts(
     fields = [scalar_field(df.schema, name, "dataset_column") for name in names]
     if dataset is None:
         return []
-    return [(one, (dataset == TRAIN and marked.get(one.name)) or as_text(dataset)) for one in fields]
+    return [(field, (dataset == TRAIN and marked.get(field.name)) or as_text(dataset)) for field in fields]
 
 
 def _refuse_unmarked_split(df: DataFrame, label: T.StructField) -> None:
     """Refuse a column whose values look like a split's parts: a CSV file or folders lose the split's
     metadata.
     """
-    texts = [one for one in df.schema if is_text(one.dataType) and one.name != label.name]
+    texts = [field for field in df.schema if is_text(field.dataType) and field.name != label.name]
 
     def has_any(field: T.StructField, names: tuple[str, ...]) -> str:
         return (
@@ -116,7 +116,7 @@ def _refuse_unmarked_split(df: DataFrame, label: T.StructField) -> None:
         )
 
     held_out = STAGE_NAMES[DEV] + STAGE_NAMES[TEST]
-    tests = [f"{has_any(one, STAGE_NAMES[TRAIN])} AND {has_any(one, held_out)}" for one in texts]
+    tests = [f"{has_any(text, STAGE_NAMES[TRAIN])} AND {has_any(text, held_out)}" for text in texts]
     for field, is_split in zip(texts, df.selectExpr(*tests).collect()[0] if texts else (), strict=True):
         if is_split:
             raise SparkEvalError(

@@ -21,7 +21,7 @@ from spark_eval.workers.smote import sample_block
 ROW_ID, COPIES = "__se_row", "__se_copies"
 _POINT = "__se_point"
 # A task makes all of a block's new points at once, so a very rare class is shared among several.
-_MOST_NEW_PER_TASK = 200_000
+_MAX_NEW_PER_TASK = 200_000
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,6 @@ class Smote:
     def _growing(self, rows: DataFrame, classes: TrainingClasses, targets: np.ndarray) -> DataFrame:
         """The training rows of classes that get new points. FOUND has their blocks, and tasks per block."""
         blocks = np.maximum(classes.sizes // self.block_size, 1)
-        turns = -(-(targets - classes.sizes) // (blocks * _MOST_NEW_PER_TASK))
-        found = with_lookup(rows, classes.strata.sql, classes.ids, np.column_stack([blocks, turns]))
-        return found.where(f"{classes.is_training} AND {LOOKED_UP}[1] > 0")
+        turns = -(-(targets - classes.sizes) // (blocks * _MAX_NEW_PER_TASK))
+        with_blocks = with_lookup(rows, classes.strata.sql, classes.ids, np.column_stack([blocks, turns]))
+        return with_blocks.where(f"{classes.is_training} AND {LOOKED_UP}[1] > 0")

@@ -1,4 +1,6 @@
-"""Reads just as much of a store as `monitor` needs: the latest periods, and earlier ones while they matter."""
+"""Reads just as much of a store as `monitor` needs: the latest periods, and earlier ones while they
+matter.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +14,10 @@ from pyspark.sql import functions as F
 
 from spark_eval.base.calendars import Calendar, Moment
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.base.limits import MOST_SLICES
+from spark_eval.base.limits import MAX_SLICES
 from spark_eval.base.paths import escape_globs
 from spark_eval.base.times import parse_moment
-from spark_eval.intervals.estimate import FEWEST_EXPECTED
+from spark_eval.intervals.estimate import MIN_EXPECTED
 from spark_eval.metrics.grammar import parse_constraints
 from spark_eval.monitoring.constraint_monitor import is_on_drift, is_on_metric
 from spark_eval.monitoring.context import is_named_in
@@ -42,12 +44,15 @@ def judge_store(
     due_by: Moment = None,
     earlier_windows: int = 0,
 ) -> Judged:
-    """The periods that were read, and their health. An alarm never expires, so this reads back as far as needed.
+    """The periods that were read, and their health.
+
+    An alarm never expires, so this reads back as far as needed.
 
     Args:
         monitor_keywords: As for `judge_periods`.
         until: The end of the periods that should exist. By default, that of the latest stored one.
-        due_by: Without `until`, a time before which all periods should exist, so that a stopped job is noticed.
+        due_by: Without `until`, a time before which all periods should exist, so that a stopped job is
+            noticed.
         earlier_windows: How many to read beyond those that are judged, as for the charts of a report.
     """
     settings, keywords = stored_settings(files), monitor_keywords or {}
@@ -93,7 +98,10 @@ def judge_store(
 
 
 def judge_periods(periods: Periods, monitor_keywords: Mapping[str, Any] | None) -> Judged:
-    """Call `monitor`, unless there are no keywords. `every` and `rolling` among them apply to the periods first."""
+    """Call `monitor`, unless there are no keywords.
+
+    `every` and `rolling` among them apply to the periods first.
+    """
     if monitor_keywords is None:
         return periods, None
     keywords = dict(monitor_keywords)
@@ -143,20 +151,18 @@ def _first_period_for_quiet_slices(
         if is_on_metric(constraint):
             is_judged = F.col("value").isNotNull() & (F.col("support") >= keywords.get("min_support", 0))
             test &= (F.lower("metric") == constraint.metric.lower()) & is_judged
-        tests.append((test, FEWEST_EXPECTED if is_on_metric(constraint) else 0))
+        tests.append((test, MIN_EXPECTED if is_on_metric(constraint) else 0))
 
     def quiet_slices() -> list[Row]:
         reader = files.spark.read.schema(BY_PERIOD.schema).options(**EVERY_FILE_OR_FAIL)
         rows = reader.parquet(escape_globs(files.root / PLAIN_TABLE))
         rows = rows.where(F.col("model") == keywords["model"]) if "model" in keywords else rows
-        which = F.array_compact(F.array(*(F.when(test, at) for at, (test, _) in enumerate(tests))))
+        which = F.array_compact(F.array(*(F.when(test, index) for index, (test, _) in enumerate(tests))))
         places = rows.select("*", F.explode(which).alias("test")).groupBy(
             "test", "slice_columns", "slice_values", "class"
         )
         seen = places.agg(F.expr("max(unix_seconds(start)) AS last"), F.expr("sum(rows) AS rows"))
-        return (
-            seen.where(f"last < {int(calendar.start(first).timestamp())}").orderBy("last").take(MOST_SLICES)
-        )
+        return seen.where(f"last < {int(calendar.start(first).timestamp())}").orderBy("last").take(MAX_SLICES)
 
     for place in (files.reading(quiet_slices) if tests else None) or ():
         is_retired = is_named_in(keywords.get("retired", ()), place.slice_columns, tuple(place.slice_values))

@@ -21,7 +21,7 @@ _PERIOD_KEY = r"[0-9]{4}/[0-9]{2}/[0-9]{2}(?:/[0-9]{4})?"
 OWN_FILE = re.compile(
     rf"/({RECORDS}/{_PERIOD_KEY}/|{SETTINGS}/[0-9a-f]{{16}}/|{PLAIN_TABLE}/period_key=p-[0-9-]+/)"
 )
-_MOST_MONTHS_NAMED = 30
+_MAX_MONTHS_NAMED = 30
 
 
 def period_key(calendar: Calendar, number: int) -> str:
@@ -50,7 +50,7 @@ def month_folders(calendar: Calendar, first: int | None, after: int | None) -> l
     ends = [list(map(int, period_key(calendar, number).split("/")[:2])) for number in (first, after - 1)]
     start, last = (year * 12 + month - 1 for year, month in ends)
     months = [f"{RECORDS}/{count // 12:04}/{count % 12 + 1:02}" for count in range(start, last + 1)]
-    return months if len(months) <= _MOST_MONTHS_NAMED else [RECORDS]
+    return months if len(months) <= _MAX_MONTHS_NAMED else [RECORDS]
 
 
 def period_table_folder(key: str) -> str:

@@ -79,8 +79,10 @@ def _shared_models(stored: PeriodState, new: PeriodState) -> list[str | None]:
 
 def losses_among(stored: Mapping[int, PeriodState], states: Iterable[PeriodState]) -> dict[int, str]:
     """What each period would lose, for those that would lose anything."""
-    found = {one.number: losses(stored[one.number], one) for one in states if one.number in stored}
-    return {number: lost for number, lost in found.items() if lost}
+    by_period = {
+        state.number: losses(stored[state.number], state) for state in states if state.number in stored
+    }
+    return {number: lost for number, lost in by_period.items() if lost}
 
 
 def refuse_losses(files: SparkFiles, calendar: Calendar, lost: Mapping[int, str]) -> None:

@@ -62,7 +62,9 @@ def period_to_record(name: str, state: PeriodState, published: pd.DataFrame) -> 
         "distributions": _distributions_as_plain(state.distributions, tables),
     }
     packed = {
-        table: pack_in_pieces(split_into_blocks(own)) for table, own in tables.items() if own is not None
+        table: pack_in_pieces(split_into_blocks(arrow_table))
+        for table, arrow_table in tables.items()
+        if arrow_table is not None
     }
     return Record.of(name, datetime.now(timezone.utc), {"period": plain}, packed)
 
@@ -79,7 +81,7 @@ def period_from_record(record: Record, number: int) -> PeriodState:
         plain["terms"],
         plain["statistics"] and _statistics_from(plain["statistics"], record),
         _distributions_from(plain["distributions"], record),
-        tuple(_from_plain(StoredMetric, own) for own in plain["own_metrics"]),
+        tuple(_from_plain(StoredMetric, metric) for metric in plain["own_metrics"]),
         plain["sketch"] and RowSketch(**plain["sketch"] | {"key": tuple(plain["sketch"]["key"])}),
         plain["model_keywords"],
         tuple(plain["derived_slices"]),
@@ -114,13 +116,13 @@ def _statistics_as_plain(statistics: Statistics, tables: dict[str, pa.Table | No
 
 def _statistics_from(plain: Plain, record: Record) -> Statistics:
     models = {}
-    for position, own in enumerate(plain["models"]):
+    for position, entry in enumerate(plain["models"]):
         knots, bins = (table_of(record, f"{table}_{position}") for table in ("knots", "bins"))
-        models[own["name"]] = ModelStatistics(
-            _from_plain(ModelSettings, own["settings"]),
-            tuple(map(_measure_from, own["measures"])),
+        models[entry["name"]] = ModelStatistics(
+            _from_plain(ModelSettings, entry["settings"]),
+            tuple(map(_measure_from, entry["measures"])),
             **{table: table_of(record, f"{table}_{position}") for table in _OF_MODEL},
-            summary=None if knots is None else RankSummary(tuple(own["summary_classes"]), knots, bins),
+            summary=None if knots is None else RankSummary(tuple(entry["summary_classes"]), knots, bins),
         )
     manifest, groups = _manifest_from(plain["manifest"]), table_of(record, "groups")
     return Statistics(manifest, groups, models, plain["dropped"], tuple(plain["predicted_classes"]))
@@ -128,23 +130,30 @@ def _statistics_from(plain: Plain, record: Record) -> Statistics:
 
 def _distributions_as_plain(distributions: Distributions, tables: dict[str, pa.Table | None]) -> list[Plain]:
     plain = []
-    for position, ((model, column), own) in enumerate(distributions.items()):
-        values = pa.array(own.values, pa.float64() if own.is_number else pa.string())
-        counts = {"rows": own.rows.astype(np.int64), "rows_in_gap": own.rows_in_gap.astype(np.int64)}
+    for position, ((model, column), distribution) in enumerate(distributions.items()):
+        values = pa.array(distribution.values, pa.float64() if distribution.is_number else pa.string())
+        counts = {
+            "rows": distribution.rows.astype(np.int64),
+            "rows_in_gap": distribution.rows_in_gap.astype(np.int64),
+        }
         tables[f"distribution_{position}"] = pa.table({"value": values, **counts})
-        plain.append({"model": model, "column": column, "total": own.total, "nulls": own.nulls})
+        plain.append(
+            {"model": model, "column": column, "total": distribution.total, "nulls": distribution.nulls}
+        )
     return plain
 
 
 def _distributions_from(plain: list[Plain], record: Record) -> Distributions:
-    found = {}
-    for position, own in enumerate(plain):
+    distributions = {}
+    for position, entry in enumerate(plain):
         table = table_of(record, f"distribution_{position}")
         assert table is not None, "the record was found whole"
         columns = (table[name].to_numpy() for name in ("value", "rows", "rows_in_gap"))
         is_number = pa.types.is_floating(table["value"].type)
-        found[own["model"], own["column"]] = Distribution(is_number, own["total"], own["nulls"], *columns)
-    return found
+        distributions[entry["model"], entry["column"]] = Distribution(
+            is_number, entry["total"], entry["nulls"], *columns
+        )
+    return distributions
 
 
 def _manifest_as_plain(manifest: Manifest) -> Plain:
@@ -158,7 +167,9 @@ def _manifest_from(plain: Plain) -> Manifest:
         Manifest,
         plain,
         metrics={name: _weight(weight) for name, weight in plain["metrics"].items()},
-        slicings=tuple(tuple(_from_plain(SliceColumn, one) for one in own) for own in plain["slicings"]),
+        slicings=tuple(
+            tuple(_from_plain(SliceColumn, column) for column in slicing) for slicing in plain["slicings"]
+        ),
         weight=_weight(plain["weight"]),
         classes=_from_plain(ClassRules, rules, space=_from_plain(ClassSpace, rules["space"])),
         scales_of_squares={_weight(weight): scale for weight, scale in plain["scales_of_squares"]},
@@ -171,8 +182,11 @@ def _measure_from(plain: Plain) -> Measure:
 
 def _from_plain(kind: Any, plain: Plain, **inner: Any) -> Any:
     """Rebuild a dataclass, with its lists as tuples. `inner` has the fields that are not plain data."""
-    own = known_fields(kind, plain)
-    return kind(**{name: tuple(one) if isinstance(one, list) else one for name, one in own.items()} | inner)
+    arguments = known_fields(kind, plain)
+    return kind(
+        **{name: tuple(value) if isinstance(value, list) else value for name, value in arguments.items()}
+        | inner
+    )
 
 
 def _weight(plain: Plain | None) -> Any:

@@ -72,8 +72,8 @@ def read_periods(
         raise SparkEvalError(
             f"{files.root} has no period between since and until. Its periods are {calendar.listed(stored)}."
         )
-    own = tuple(metric for metric in functions if isinstance(metric, Metric))
-    return Periods(calendar, tuple(states), calendar, functions=own, spark=spark, asked_until=after)
+    custom = tuple(metric for metric in functions if isinstance(metric, Metric))
+    return Periods(calendar, tuple(states), calendar, functions=custom, spark=spark, asked_until=after)
 
 
 def read_states(
@@ -84,18 +84,20 @@ def read_states(
     It retries, since a writer removes the record that it replaces, so one that was listed may be gone.
     """
     folders, listed_before = month_folders(calendar, first, after), None
-    found: dict[Attempt, PeriodState] = {}
+    states: dict[Attempt, PeriodState] = {}
     for round_ in range(_TRIES):
         newest = newest_per_run(period_attempts(files.scan(folders, is_large=True)[1]))
         numbers = {attempt: number_of(calendar, attempt.key) for attempt in newest}
-        wanted = [one for one, number in numbers.items() if _is_between(number, first, after)]
-        wanted = [one for one in wanted if not only or numbers[one] in only]
+        wanted = [attempt for attempt, number in numbers.items() if _is_between(number, first, after)]
+        wanted = [attempt for attempt in wanted if not only or numbers[attempt] in only]
         try:
-            unread = [attempt for attempt in wanted if attempt not in found]
+            unread = [attempt for attempt in wanted if attempt not in states]
             for start in range(0, len(unread), _READ_AT_ONCE):
-                found |= _states(files, {one: numbers[one] for one in unread[start : start + _READ_AT_ONCE]})
+                states |= _states(
+                    files, {attempt: numbers[attempt] for attempt in unread[start : start + _READ_AT_ONCE]}
+                )
             return _require_compatible(
-                files, calendar, sorted(map(found.__getitem__, wanted), key=lambda one: one.number)
+                files, calendar, sorted(map(states.__getitem__, wanted), key=lambda state: state.number)
             )
         except (BadRecord, StoreError) as error:
             if set(wanted) == listed_before or round_ == _TRIES - 1:

@@ -65,9 +65,9 @@ def periods_to_write(
     if first is not None and periods.states[-1].number < first:
         raise no_rows(f"from {calendar.name(first)} on")
     states = {
-        one.number: one
-        for one in periods.states
-        if first is None or one.number >= first or one.number in with_same_models
+        state.number: state
+        for state in periods.states
+        if first is None or state.number >= first or state.number in with_same_models
     }
     if is_new:
         return periods
@@ -113,20 +113,22 @@ def _provisional_before(
     files: SparkFiles, calendar: Calendar, first: int, delay: timedelta
 ) -> list[PeriodState]:
     """The stored periods just before this one whose labels were still to come, oldest first."""
-    found: list[PeriodState] = []
+    provisional: list[PeriodState] = []
     stretch = first - calendar.number_at(calendar.start(first) - delay) + _BEYOND_THE_DELAY
     while True:
         states = read_states(files, calendar, first - stretch, first)
-        found = [*(state for state in states if state.provisional), *found]
+        provisional = [*(state for state in states if state.provisional), *provisional]
         if not (states and states[0].provisional):
-            return found
+            return provisional
         first -= stretch
 
 
 def _needs_own_keywords(
     old: PeriodState, new: PeriodState | None, model_keywords: dict[str, Any], is_asked: bool
 ) -> bool:
-    """Whether a provisional period has to be evaluated separately, to keep its models and what it measured."""
+    """Whether a provisional period has to be evaluated separately, to keep its models and what it
+    measured.
+    """
     if old.model_keywords not in (None, model_keywords):
         return not is_asked  # For a period from since to until, the config says which models it has.
     return new is not None and new.statistics is not None and any(lost_parts(old, new))
@@ -135,7 +137,9 @@ def _needs_own_keywords(
 def _refreshed(
     calendar: Calendar, stored: Sequence[PeriodState], keywords: Keywords, evaluate: Evaluate
 ) -> dict[int, PeriodState]:
-    """Evaluate these provisional periods again, with their own models and thresholds, and all that they measured."""
+    """Evaluate these provisional periods again, with their own models and thresholds, and all that
+    they measured.
+    """
     groups: dict[str, list[PeriodState]] = {}
     for state in stored:
         measured = [list(state.manifest.metrics), state.manifest.slicing_names, list(state.distributions)]

@@ -62,7 +62,7 @@ def _settings_in_records(files: SparkFiles) -> list[SharedSettings]:
 
 
 def _settings_in_files(files: SparkFiles) -> list[SharedSettings]:
-    found = []
+    settings = []
     for path, content in sorted(files.contents(SETTINGS).items()):
         try:
             plain = json.loads(unpack(content)[SETTINGS][0].as_py())
@@ -72,8 +72,8 @@ def _settings_in_files(files: SparkFiles) -> list[SharedSettings]:
                 "In a period store, delete it: the records hold the same. Otherwise choose another path."
             ) from None
         require_known_format(plain, str(files.root))
-        found.append(plain[SETTINGS])
-    return found
+        settings.append(plain[SETTINGS])
+    return settings
 
 
 def calendar_of(settings: Sequence[SharedSettings]) -> Calendar:

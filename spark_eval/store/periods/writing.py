@@ -58,7 +58,9 @@ class StoredPeriod(StoreEntry):
         )
 
     def commit(self, record: Record, earlier: list[Attempt]) -> Attempt:
-        """Retries, since another writer may remove the record as replaced while Spark is still finishing it."""
+        """Retries, since another writer may remove the record as replaced while Spark is still
+        finishing it.
+        """
         for _ in range(_COMMIT_RETRIES):
             try:
                 return super().commit(record, earlier)
@@ -157,7 +159,9 @@ def write_periods(path: str | os.PathLike[str], periods: Periods, *, allow_loss:
     }
     earlier = dict(zip(entries, files.each(StoredPeriod.attempts, entries.values()), strict=True))
     if not allow_loss:
-        stored = states_to_replace(files, calendar, [number for number, found in earlier.items() if found])
+        stored = states_to_replace(
+            files, calendar, [number for number, attempts in earlier.items() if attempts]
+        )
         refuse_losses(files, calendar, losses_among(stored, periods.states))
     if new_settings:
         add_settings(files, new_settings)

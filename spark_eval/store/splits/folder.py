@@ -79,7 +79,9 @@ class SplitFolder:
 
     @property
     def version(self) -> list[str]:
-        """A value that changes whenever a job finishes a split here, since Spark gives each file a new name."""
+        """A value that changes whenever a job finishes a split here, since Spark gives each file a
+        new name.
+        """
         return self.below(_SUMMARY)
 
     def check(self) -> None:
@@ -131,12 +133,12 @@ class SplitFolder:
 
     def _own_partitions(self) -> set[str]:
         """The partition folders that a split job wrote. It raises if the folder holds any other file."""
-        claim, found = self.below(_CLAIM), self.below("")
+        claim, present = self.below(_CLAIM), self.below("")
         if not claim:
-            self._refuse([*found, *self.below(_SUMMARY), *self.below(_STAGING)])
+            self._refuse([*present, *self.below(_SUMMARY), *self.below(_STAGING)])
             return set()
         base = claim[0].rpartition(f"/{_CLAIM}/")[0] + "/"
-        matches = {file: _PART_FILE.fullmatch(file.removeprefix(base)) for file in found}
+        matches = {file: _PART_FILE.fullmatch(file.removeprefix(base)) for file in present}
         self._refuse([file for file, match in matches.items() if match is None])
         return {unquote(match[1]) for match in matches.values() if match}
 
@@ -156,7 +158,7 @@ def refuse_unfinished(spark: SparkSession, path: str, shares_our_disk: bool) -> 
     folders, obstacle = [path], None
     while "=" in (parent := folders[-1].rstrip("/").rpartition("/"))[2] and parent[0] and len(folders) < 3:
         folders.append(parent[0])
-    for folder in (SplitFolder(spark, found, shares_our_disk) for found in folders):
+    for folder in (SplitFolder(spark, entries, shares_our_disk) for entries in folders):
         try:
             is_claimed = folder.is_claimed
         except StoreError as error:

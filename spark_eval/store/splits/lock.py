@@ -61,11 +61,11 @@ def locked(files: SparkFiles, lease_seconds: float) -> Iterator[FolderLock]:
 
 def _tickets(files: SparkFiles) -> dict[str, bool]:
     """Each ticket's folder, and whether its writer may still be running."""
-    found = filter(None, map(_TICKET.search, files.below(WRITERS)))
+    matches = filter(None, map(_TICKET.search, files.below(WRITERS)))
     return {
         ticket[1]: time.time() < int(ticket["until"])
         and (ticket["host"] != _host() or _is_running(int(ticket["process"])))
-        for ticket in found
+        for ticket in matches
     }
 
 

@@ -49,7 +49,7 @@ class PartCounts:
             | ({"share": rows / part_rows[cell[:-1]]} if has_class else {})
             for cell, (rows, _) in self.cells.items()
         ]
-        rank = {name: at for at, name in enumerate(dict.fromkeys([*order, *_USUAL_ORDER]))}
+        rank = {name: index for index, name in enumerate(dict.fromkeys([*order, *_USUAL_ORDER]))}
         return sorted(
             summary, key=lambda row: (row.get("fold"), rank.get(row.get("split", "")), str(row.get("class")))
         )
@@ -62,13 +62,16 @@ class PartCounter:
 
     @classmethod
     def of(cls, df: DataFrame, keywords: Mapping[str, Any], label: str | None) -> PartCounter:
-        """`keywords` are those of the split function. `label` is the column whose class shares are counted."""
+        """`keywords` are those of the split function.
+
+        `label` is the column whose class shares are counted.
+        """
         roles = ("key", "stratify", "group", "time")
         fields = {
             role: [find_field(df.schema, name, role) for name in name_list(keywords.get(role), role)]
             for role in roles
         }
-        hashed = [field for found in fields.values() for field in found]
+        hashed = [field for of_role in fields.values() for field in of_role]
         if label is not None:
             return cls(hashed, find_field(df.schema, label, "label").name)
         strata = fields["stratify"]
@@ -86,13 +89,13 @@ class PartCounter:
         check = F.expr(checksum_of_columns(self.hashed))
         grouped = df.select(*(group.alias(name) for name, group in groups.items()), check.alias("check"))
         totals = grouped.groupBy(*groups).agg(F.count("*"), F.coalesce(F.sum("check"), F.lit(0)))
-        found = totals.limit(_MAX_CELLS + 1).collect()
-        if len(found) > _MAX_CELLS:
+        cells = totals.limit(_MAX_CELLS + 1).collect()
+        if len(cells) > _MAX_CELLS:
             raise SparkEvalError(
                 f"Column {self.label!r} has too many values for a summary of class shares: "
                 f"over {_MAX_CELLS:,} across the parts. Name a column of classes with label."
             )
-        return PartCounts(tuple(groups), {tuple(row[:-2]): Fingerprint(*row[-2:]) for row in found})
+        return PartCounts(tuple(groups), {tuple(row[:-2]): Fingerprint(*row[-2:]) for row in cells})
 
 
 def _is_continuous(df: DataFrame, field: T.StructField) -> bool:

@@ -21,7 +21,10 @@ GIVE_CLASSES = "Pass classes= with the class of each index, in the model's order
 
 
 def names_of(given: InputColumn | None, is_binary: bool) -> list[str]:
-    """The class names in a column's Spark ML metadata. A binary task leaves out the class for unseen values."""
+    """The class names in a column's Spark ML metadata.
+
+    A binary task leaves out the class for unseen values.
+    """
     names = [] if given is None or given.parts else names_in_metadata(given.field) or []
     return names[:-1] if is_binary and names[-1:] == [UNKNOWN] else names
 
@@ -65,7 +68,10 @@ def _compares_text(models: Sequence[Model], given: Sequence[Any], positive: Any,
 def _of_indexed_label(
     names: tuple[str, ...], models: Sequence[Model], given: Sequence[Any], is_binary: bool
 ) -> ClassSpace:
-    """For a label from StringIndexer. The classes are its indices, unless the call or a model implies names."""
+    """For a label from StringIndexer.
+
+    The classes are its indices, unless the call or a model implies names.
+    """
     in_dicts = [model.keys or [] for model in models if has_dict_of_columns(model)]
     if words_among([*given, *(key for keys in in_dicts for key in keys)]):
         return ClassSpace(is_text=True, index_names=names)
@@ -91,15 +97,15 @@ def has_dict_of_columns(model: Model) -> bool:
 
 def _is_indexed_otherwise(model: Model, names: Sequence[str], is_binary: bool) -> bool:
     """Whether the model's metadata gives the classes other indices than the label's metadata does."""
-    own = names_of(model.score, is_binary)
-    if sorted(own) != sorted(names) or not words_among(own):
-        own = names_of(model.prediction, is_binary)
-    return model.classes is None and indices_differ(own, names)
+    model_names = names_of(model.score, is_binary)
+    if sorted(model_names) != sorted(names) or not words_among(model_names):
+        model_names = names_of(model.prediction, is_binary)
+    return model.classes is None and indices_differ(model_names, names)
 
 
 def _lists_names(numbers: Sequence[Any], names: Sequence[str]) -> bool:
     """Whether these numbers mean the label's class names, and not its indices."""
-    given, named = ([as_number(value) for value in own if value != UNKNOWN] for own in (numbers, names))
+    given, named = ([as_number(value) for value in values if value != UNKNOWN] for values in (numbers, names))
     indices = list(range(len(given)))
     return given != indices and (given == named or set(given) == set(named) != set(indices))
 
@@ -110,15 +116,17 @@ def order_of(model: Model, space: ClassSpace, is_binary: bool) -> list[Class] | 
         return space.listed(model.classes, "classes")
     if space.holds_indices:
         return None  # the label is an index too, so they agree as they are
-    found = names_of(model.score, is_binary) or names_of(model.prediction, is_binary)
-    if not space.is_text and words_among(found):
-        found = []  # it holds indices too, though it has no metadata
-    names = found or [name for name in space.index_names if space.is_text or name != UNKNOWN]
+    model_names = names_of(model.score, is_binary) or names_of(model.prediction, is_binary)
+    if not space.is_text and words_among(model_names):
+        model_names = []  # it holds indices too, though it has no metadata
+    names = model_names or [name for name in space.index_names if space.is_text or name != UNKNOWN]
     return space.listed(names, "classes") if len(names) > 1 else None
 
 
 def predicts_indices(given: InputColumn, order: Sequence[Class], classes_were_given: bool) -> bool:
-    """With numeric classes: whether the predictions are indices into `order`, and not the classes themselves."""
+    """With numeric classes: whether the predictions are indices into `order`, and not the classes
+    themselves.
+    """
     count = count_of_indices(given.field)
     if count is None:
         return not classes_were_given and bool(names_in_metadata(given.field))
@@ -135,7 +143,9 @@ def predicts_unknown(model: Model, is_binary: bool) -> bool:
 
 
 def _has_index_for_each_number(count: int, classes: Sequence[Any]) -> bool:
-    """Whether there is an index for each number from 0 to the largest class, as after fitting on raw labels."""
+    """Whether there is an index for each number from 0 to the largest class, as after fitting on
+    raw labels.
+    """
     return not words_among(classes) and count == max(as_number(value) or 0 for value in classes) + 1
 
 
@@ -155,10 +165,13 @@ def with_plain_keys(model: Model, label: InputColumn, space: ClassSpace) -> Mode
 
 
 def keys_by_class(model: Model, space: ClassSpace) -> dict[Class, Any]:
-    """The key of each class's score, in the order of the model's vector. None for a class that has no score."""
+    """The key of each class's score, in the order of the model's vector.
+
+    None for a class that has no score.
+    """
     assert model.keys is not None
     declared = None if model.classes is None else space.listed(model.classes, "classes")
-    found: dict[Class, Any] = {}
+    key_by_class: dict[Class, Any] = {}
     for key in model.keys:
         value = _class_of_key(key, space, declared)
         if value is None:
@@ -167,11 +180,11 @@ def keys_by_class(model: Model, space: ClassSpace) -> dict[Class, Any]:
                 f"{model.score} has a score for {key!r}, but the labels are {known}. Pass classes= with the "
                 "class that each label stands for, or give the scores as {model: {class: column}}."
             )
-        if found.setdefault(value, key) != key:
+        if key_by_class.setdefault(value, key) != key:
             raise SparkEvalError(
-                f"{model.score} has two entries for one class: {found[value]!r} and {key!r}. Keep one."
+                f"{model.score} has two entries for one class: {key_by_class[value]!r} and {key!r}. Keep one."
             )
-    return found if declared is None else dict.fromkeys(declared) | found
+    return key_by_class if declared is None else dict.fromkeys(declared) | key_by_class
 
 
 def _class_of_key(key: Any, space: ClassSpace, declared: Sequence[Class] | None) -> Class | None:

@@ -16,26 +16,26 @@ from spark_eval.statistics.measures import Term
 
 NOT_THE_BEST = Term("predicted_not_the_best", "{predicts_lower_score}", "count")
 # A model's own class thresholds, or a calibration, may overrule the highest score now and then.
-_MOST_OVERRULED = 0.1
-_MOST_NAMES_SHOWN = 10
+_MAX_OVERRULED = 0.1
+_MAX_NAMES_SHOWN = 10
 LOGIT_OUTSIDE = Term("logit_outside_0_to_1", "{logit} NOT BETWEEN 0 AND 1", "count")
-_FEWEST_LOGITS = 20
+_MIN_LOGITS = 20
 
 
 def numeric_names_note(label: str, space: ClassSpace) -> str | None:
     named = space.names_of_indices
     if all(as_number(name) is None for name in named.values()):
         return None
-    pairs = [f"index {index} is {name!r}" for index, name in named.items()][:_MOST_NAMES_SHOWN]
+    pairs = [f"index {index} is {name!r}" for index, name in named.items()][:_MAX_NAMES_SHOWN]
     return (
         f"Column {label!r} (label) holds Spark ML's indices of classes that are numbers themselves: "
         f"{join_and(pairs)}. The tables hold the indices, and so does a number in positive, costs or class_. "
-        f"To go by the names, pass classes=[{listing(space.index_names, _MOST_NAMES_SHOWN)}]."
+        f"To go by the names, pass classes=[{listing(space.index_names, _MAX_NAMES_SHOWN)}]."
     )
 
 
 def logits_note(model: str, outside: float, rows: float) -> str | None:
-    if outside or rows < _FEWEST_LOGITS:
+    if outside or rows < _MIN_LOGITS:
         return None
     return (
         f"Model {model!r} has logits=True, but its scores lie in 0 to 1. If they are probabilities already, "
@@ -44,7 +44,7 @@ def logits_note(model: str, outside: float, rows: float) -> str | None:
 
 
 def overruled_note(model: str, overruled: float, rows: float) -> str | None:
-    if overruled <= _MOST_OVERRULED * rows:
+    if overruled <= _MAX_OVERRULED * rows:
         return None
     return (
         f"The scores and the predictions of model {model!r} disagree: in {overruled:,.0f} of "
@@ -61,10 +61,10 @@ def confusion_notes(
         return
     if not np.isin(actual, predicted).any():
         yield no_common_class_note(
-            model, *([classes[at] for at in np.unique(own)] for own in (actual, predicted))
+            model, *([classes[index] for index in np.unique(side)] for side in (actual, predicted))
         )
     elif swapped := _swapped(actual, predicted, rows):
-        pairs = [f"{classes[one]} as {classes[other]}" for one, other in swapped.items()][:4]
+        pairs = [f"{classes[true]} as {classes[other]}" for true, other in swapped.items()][:4]
         yield (
             f"Model {model!r} looks reversed, or has its classes in another order: it mostly predicts "
             f"{join_and(pairs)}. Give the order of its indices or scores in classes=, or check which "
@@ -73,7 +73,9 @@ def confusion_notes(
 
 
 def no_common_class_note(model: str, actual: Sequence[str], predicted: Sequence[str]) -> str:
-    ours, theirs = (", ".join(own[:4]) + (" and more" if len(own) > 4 else "") for own in (actual, predicted))
+    ours, theirs = (
+        ", ".join(side[:4]) + (" and more" if len(side) > 4 else "") for side in (actual, predicted)
+    )
     return (
         f"The labels and the predictions of model {model!r} have no class in common, so no predicted "
         f"class is right. The labels hold {ours}, and the predictions {theirs}. Spell them alike, or for "
@@ -96,12 +98,12 @@ def _swapped(actual: Array, predicted: Array, rows: Array) -> dict[int, int]:
 
 def _shifted(usual: Mapping[int, int], counts: Mapping[tuple[int, int], float]) -> dict[int, int]:
     """The entries of `usual` that form a chain or a cycle, and not just a weak model's bias to one class."""
-    chiefly_from = {other: one for one, other in sorted(usual.items(), key=counts.__getitem__)}
-    chain = {one: other for other, one in chiefly_from.items() if one != other}
+    chiefly_from = {other: true for true, other in sorted(usual.items(), key=counts.__getitem__)}
+    chain = {true: other for other, true in chiefly_from.items() if true != other}
     has_most_rows = 2 * sum(map(counts.__getitem__, chain.items())) >= sum(counts.values())
     if len(chiefly_from) == len(usual) or (len(chain) > 1 and has_most_rows):
         return chain  # as when all indices are off by one
-    circles = {one: other for one, other in usual.items() if one != other}
+    circles = {true: other for true, other in usual.items() if true != other}
     while outside := circles.keys() - set(circles.values()):
-        circles = {one: other for one, other in circles.items() if one not in outside}
+        circles = {true: other for true, other in circles.items() if true not in outside}
     return circles

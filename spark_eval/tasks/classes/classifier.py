@@ -70,7 +70,10 @@ class ClassRollup(Rollup, ABC):
         return [(a, p, cost_weight(column, text, weight)) for a, p, column, text in self.cost_matrix.columns]
 
     def cost_in_columns(self, weight: Weight | None) -> Array:
-        """The total of the costs that are given as columns, by group and bucket. NaN if it was not measured."""
+        """The total of the costs that are given as columns, by group and bucket.
+
+        NaN if it was not measured.
+        """
         total = np.zeros(self.shape)
         for actual, predicted, costs in self.column_costs(weight):
             was_measured = Measure(ROWS, costs) in self.model.measures
@@ -134,21 +137,21 @@ class Classifier(Task, ABC):
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
     ) -> list[InputWarning]:
         manifest, space = statistics.manifest, statistics.manifest.classes.space
-        found = [InputWarning(numeric_names_note(manifest.label, space))]
+        warnings = [InputWarning(numeric_names_note(manifest.label, space))]
         if space.is_text:
-            found.append(
+            warnings.append(
                 InputWarning(
                     look_alike_note("The label or a prediction", "classes", self.class_names(statistics))
                 )
             )
         for name, rollup in rollups.items():
-            found += [
+            warnings += [
                 InputWarning(text, name) for text in self.model_warnings(name, rollup, manifest, metrics)
             ]
             if rollup.has(LOGIT_OUTSIDE):
                 outside, rows = (rollup.total(term).sum() for term in (LOGIT_OUTSIDE, ROWS))
-                found.append(InputWarning(logits_note(name, outside, rows), name))
-        return found
+                warnings.append(InputWarning(logits_note(name, outside, rows), name))
+        return warnings
 
     @abstractmethod
     def model_warnings(
@@ -195,10 +198,10 @@ def _cost_matrix(statistics: Statistics, classes: list[Class]) -> CostMatrix:
                     "Fix its spelling; or if this table just lacks it, list all classes in classes=."
                 )
             if all(value in positions for value in pair):
-                at = positions[pair[0]], positions[pair[1]]
-                cost_matrix.fixed[at] = 0 if isinstance(cost, str) else cost
+                cell = positions[pair[0]], positions[pair[1]]
+                cost_matrix.fixed[cell] = 0 if isinstance(cost, str) else cost
                 if isinstance(cost, str):
-                    cost_matrix.columns.append((*at, cost, actual))
+                    cost_matrix.columns.append((*cell, cost, actual))
     return cost_matrix
 
 

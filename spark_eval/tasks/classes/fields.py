@@ -38,7 +38,7 @@ class ClassFields:
         self.whole_label, self.label = inputs.label, single_value(inputs.source, inputs.label)
         # Spark ML's extra class for unseen values fits neither numeric labels nor a binary task.
         is_plain_number = not (is_text(self.label.type) or names_of(self.label, is_binary))
-        models = [_without_unknown(one, is_binary, is_plain_number) for one in inputs.models]
+        models = [_without_unknown(model, is_binary, is_plain_number) for model in inputs.models]
         self.listed_unknown = {
             new.name for new, old in zip(models, inputs.models, strict=True) if new is not old
         }
@@ -61,7 +61,9 @@ class ClassFields:
         return fields
 
     def _one_spelling(self, fields: list[Fields]) -> OneSpelling:
-        predictions = [single_value(self.source, one.prediction) for one in self.models if one.prediction]
+        predictions = [
+            single_value(self.source, model.prediction) for model in self.models if model.prediction
+        ]
         collations = filter(None, (collation_of(given.type) for given in (self.label, *predictions)))
         costs = self.spec.costs_by_text
         named = [*costs, *(value for row in costs.values() for value in row)]
@@ -74,16 +76,19 @@ class ClassFields:
             [[str(value) for value in self.reader.classes_of(model) or ()] for model in self.models],
             [str(self.space.find(value)) for value in named],
             [
-                OtherThanPositive(own["predicted"], own["other_prediction"], own["other_label"])
-                for own in fields
-                if "other_prediction" in own
+                OtherThanPositive(
+                    model_fields["predicted"], model_fields["other_prediction"], model_fields["other_label"]
+                )
+                for model_fields in fields
+                if "other_prediction" in model_fields
             ],
         )
 
     def _derive_label(self) -> None:
         order = self._order_of_label()
         orders = {
-            tuple(self.space.listed(one.classes, "classes")) if one.classes else () for one in self.models
+            tuple(self.space.listed(model.classes, "classes")) if model.classes else ()
+            for model in self.models
         }
         one_hot_order = orders.pop() or None if len(orders) == 1 else None
         sql = read_class(self.source, self.whole_label, "label", self.space, order, one_hot_order)
@@ -198,7 +203,10 @@ class ClassFields:
         return self.source.derive(f"int(array_position({array_of(classes)}, {class_sql})) - 1")
 
     def probability(self, given: InputColumn, is_probability: str, problem: str, sql: str) -> str:
-        """`sql` where the scores are probabilities. Elsewhere NaN, or an error if a named metric needs them."""
+        """`sql` where the scores are probabilities.
+
+        Elsewhere NaN, or an error if a named metric needs them.
+        """
         if self.needs_probabilities:
             fix = (
                 f"{self.needs_probabilities} needs probabilities. If the scores are logits, pass "

@@ -1,4 +1,6 @@
-"""Reads scores of any shape (columns, arrays, vectors, maps or pairs) as a `Vector`, with their row checks."""
+"""Reads scores of any shape (columns, arrays, vectors, maps or pairs) as a `Vector`, with their row
+checks.
+"""
 
 from __future__ import annotations
 
@@ -82,10 +84,10 @@ class ScoreReader:
     def _of_keyed(self, model: Model, keyed: KeyedScores, classes: list[Class]) -> Scores:
         """Read a map or pairs. Rows that lack a class, or have one beyond `classes=`, fail the checks."""
         assert model.keys is not None
-        found = keys_by_class(model, self.space)
-        if lacking := [value for value in classes if found[value] is None and not keyed.keys_are_text]:
+        key_by_class = keys_by_class(model, self.space)
+        if lacking := [value for value in classes if key_by_class[value] is None and not keyed.keys_are_text]:
             raise SparkEvalError(f"{keyed.given} has a score for {lacking[0]!r} in no row. Fix classes=.")
-        keys = [as_text(value) if found[value] is None else found[value] for value in classes]
+        keys = [as_text(value) if key_by_class[value] is None else key_by_class[value] for value in classes]
         return Scores(keyed.vector(keys, model.keys, self.space if model.classes is None else None), classes)
 
     def _of_list(
@@ -99,9 +101,9 @@ class ScoreReader:
             allowed.append(size + 1)
         if self.is_binary:
             allowed.insert(0, 1)
-        found = require_one_size(given, numbers, "score", f"model {model.name!r}", allowed)
+        known_size = require_one_size(given, numbers, "score", f"model {model.name!r}", allowed)
         if size is None or len(allowed) == 1:
-            return Scores(numbers.whole(size or found), classes)
+            return Scores(numbers.whole(size or known_size), classes)
         return Scores(numbers.first(size), classes, f"{numbers.size} = 1" if self.is_binary else "false")
 
 

@@ -85,7 +85,9 @@ class ScoreWarnings:
         return balanced_accuracy <= highest_suspect or (balanced_accuracy <= 0.5 and self._favours_the_rare())
 
     def _auc(self) -> float | None:
-        """The AUC, if it was computed: its mean over the datasets, weighted by the size of their rarer class."""
+        """The AUC, if it was computed: its mean over the datasets, weighted by the size of their
+        rarer class.
+        """
         ranks, weight = self.rollup.model.ranks, self.manifest.metrics.get("roc_auc")
         if ranks is None or Measure(ROC_AUC, weight).name not in ranks.column_names:
             return None

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from spark_eval.base.classes import ClassSpace, respelled_numbers, words_among
-from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.base.limits import MAX_CLASSES
 from spark_eval.columns.assumptions import Assumption, ScanFacts
 from spark_eval.columns.source import SourceColumns
 from spark_eval.spark.text_columns import respelled_by_collation
@@ -41,23 +41,23 @@ class OneSpelling:
 
     @property
     def assumption(self) -> Assumption:
-        hashes = [sql for one in self.binary_models for sql in (one.prediction_hash, one.label_hash)]
+        hashes = [sql for model in self.binary_models for sql in (model.prediction_hash, model.label_hash)]
         return Assumption(SPELLINGS, self._respelled, hashes, hashes)
 
     def _respelled(self, evidence: ScanFacts) -> dict[str, str] | None:
         """The replacements {text: canonical text} that are needed, or None if there are no new ones."""
         labels = evidence.values_of("label")
-        if len(labels) > MOST_CLASSES and self.collation is None:
+        if len(labels) > MAX_CLASSES and self.collation is None:
             return None  # which is refused anyway
         others = [*self.named, *self._predicted(evidence, labels)]
-        found = {}
+        replacements = {}
         if self.collation is not None:
-            texts = [*labels, *(text for own in self.declared for text in own), *others]
-            found = respelled_by_collation(self.source.df.sparkSession, texts, self.collation)
-        found = found or respelled_numbers([labels, *self.declared], others)
-        if found.items() <= self.space.respelled.items():
+            texts = [*labels, *(text for model_classes in self.declared for text in model_classes), *others]
+            replacements = respelled_by_collation(self.source.df.sparkSession, texts, self.collation)
+        replacements = replacements or respelled_numbers([labels, *self.declared], others)
+        if replacements.items() <= self.space.respelled.items():
             return None
-        return {old: found.get(new, new) for old, new in self.space.respelled.items()} | found
+        return {old: replacements.get(new, new) for old, new in self.space.respelled.items()} | replacements
 
     def _predicted(self, evidence: ScanFacts, labels: list[str]) -> list[str]:
         """The predicted classes that may be written differently from the labels."""
@@ -65,11 +65,11 @@ class OneSpelling:
             return evidence.values_of("predicted")
         if self.collation is None and len(words_among([*labels, *self.named])) == len([*labels, *self.named]):
             return []
-        doubtful = [one.predicted for one in self.binary_models if _brings_other_text(one, evidence)]
+        doubtful = [model.predicted for model in self.binary_models if _brings_other_text(model, evidence)]
         if not doubtful:
             return []
         values = evidence.rows().selectExpr(f"explode(array({', '.join(doubtful)}))").dropna().distinct()
-        return sorted(row[0] for row in values.limit(MOST_CLASSES).collect())
+        return sorted(row[0] for row in values.limit(MAX_CLASSES).collect())
 
 
 def _brings_other_text(model: OtherThanPositive, evidence: ScanFacts) -> bool:

@@ -46,10 +46,10 @@ class Forecast(Regression):
 
     def with_usual_columns(self, spec: AnySpec, columns: Sequence[str]) -> AnySpec:
         usual = {key: spelled_as(name, columns) for key, name in _USUAL_COLUMNS.items()}
-        found = {key: name for key, name in usual.items() if name and getattr(spec, key) is None}
+        filled = {key: name for key, name in usual.items() if name and getattr(spec, key) is None}
         if spec.label == Spec.label and spec.truth is None and not spelled_as(spec.label, columns):
-            found["label"] = spelled_as("y", columns) or spec.label
-        return quantiles.with_quantiles(replace(spec, **found), columns)  # type: ignore[arg-type]
+            filled["label"] = spelled_as("y", columns) or spec.label
+        return quantiles.with_quantiles(replace(spec, **filled), columns)  # type: ignore[arg-type]
 
     def column_roles(self, spec: Spec) -> ColumnRoles:
         roles = super().column_roles(spec)
@@ -81,7 +81,10 @@ class Forecast(Regression):
                     "same columns for the series, the time and the label."
                 )
             scales = {field: inputs.source.take(name, "history").sql for field, name in SCALES.items()}
-        return [own | scales | more for own, more in zip(fields, quantiles.fields(inputs), strict=True)]
+        return [
+            model_fields | scales | more
+            for model_fields, more in zip(fields, quantiles.fields(inputs), strict=True)
+        ]
 
     def pool(self, inputs: TaskInputs) -> list[str]:
         return [inputs.source.take(name, "series").sql for name in (*POOL, inputs.spec.cutoff) if name]

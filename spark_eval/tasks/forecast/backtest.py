@@ -108,14 +108,16 @@ def _spec_of_units(
 
 def _needs_scales(spec: Spec) -> bool:
     names = [getattr(entry, "like", entry) for entry in spec.metric_entries]
-    found = [find_metric(name) for name in names if isinstance(name, str)]
-    return DEFAULT_METRICS in names or any(SCALED in metric.terms for metric in found if metric)
+    definitions = [find_metric(name) for name in names if isinstance(name, str)]
+    return DEFAULT_METRICS in names or any(SCALED in metric.terms for metric in definitions if metric)
 
 
-def _series_hash(own: Sequence[T.StructField], others: Sequence[T.StructField]) -> str:
-    """SQL for a hash of the series's columns, which is the same in two tables whatever their integer types."""
+def _series_hash(fields: Sequence[T.StructField], others: Sequence[T.StructField]) -> str:
+    """SQL for a hash of the series's columns, which is the same in two tables whatever their
+    integer types.
+    """
     values = []
-    for field, other in zip(own, others, strict=True):
+    for field, other in zip(fields, others, strict=True):
         sql = quoted(field.name)
         if is_text(field.dataType):
             sql, collation = plain_text(field, sql), collation_of_key(field, other)
@@ -144,25 +146,25 @@ def _after_cutoff(timeline: TimeGrid, time: TimeColumn, cutoff: TimeColumn, exam
 
 
 def _series_in(table: DataFrame, series: Sequence[T.StructField], name: str) -> list[T.StructField]:
-    found = [find_field(table.schema, field.name, f"series, in {name}") for field in series]
-    for ours, theirs in zip(series, found, strict=True):
+    fields = [find_field(table.schema, field.name, f"series, in {name}") for field in series]
+    for ours, theirs in zip(series, fields, strict=True):
         require_joinable(ours, theirs, name)
-    return found
+    return fields
 
 
 def _past_values(
     past: TimeColumn, series: Sequence[T.StructField], label: str, timeline: TimeGrid
 ) -> DataFrame:
     """The history as the columns `series`, `position` and `value`."""
-    own, given = (
+    past_series, given = (
         _series_in(past.table, series, "history"),
         find_field(past.table.schema, label, "label, in history"),
     )
     if not is_number(given.dataType):
         raise wrong_type(given, "label, in history", "a number")
     value = f"double({quoted(given.name)})"
-    values = past.table.where(f"NOT ({any_null(own)})").selectExpr(
-        f"{_series_hash(own, series)} AS series",
+    values = past.table.where(f"NOT ({any_null(past_series)})").selectExpr(
+        f"{_series_hash(past_series, series)} AS series",
         f"{timeline.position_sql(past)} AS position",
         f"IF({not_finite(value)}, NULL, {value}) AS value",
     )
@@ -173,13 +175,16 @@ def _with_actuals(
     rows: DataFrame, truth: DataFrame, series: Sequence[T.StructField], time: TimeColumn, label: str
 ) -> DataFrame:
     """Join the label from `truth`, and any other of its columns that the forecasts lack."""
-    own, when = _series_in(truth, series, "truth"), TimeColumn.of(truth, time.field.name, "time, in truth")
+    truth_series, when = (
+        _series_in(truth, series, "truth"),
+        TimeColumn.of(truth, time.field.name, "time, in truth"),
+    )
     given, clock = find_field(truth.schema, label, "label, in truth"), clocks_of([time, when])[0]
     kept = [name for name in rows.columns if not same_name(name, given.name)]
     added = [column(name) for name in truth.columns if not any(same_name(name, other) for other in kept)]
     keys = [SERIES, f"{ADDED}time"]
-    theirs = truth.where(f"NOT ({any_null(own)})").select(
-        F.expr(f"{_series_hash(own, series)} AS {keys[0]}"),
+    theirs = truth.where(f"NOT ({any_null(truth_series)})").select(
+        F.expr(f"{_series_hash(truth_series, series)} AS {keys[0]}"),
         F.expr(f"{when.value_sql(clock)} AS {keys[1]}"),
         *added,
     )
@@ -246,7 +251,10 @@ def with_scales(forecasts: DataFrame, past: DataFrame, season: int, first_origin
 
 
 def _changes(past: DataFrame, season: int, first_origin: str) -> DataFrame:
-    """The sums of seasonal differences by series and position. All rows before the first origin become one."""
+    """The sums of seasonal differences by series and position.
+
+    All rows before the first origin become one.
+    """
     # Among the times of one phase of the season, the previous row is the seasonal lag, unless there is a gap.
     chains = past.selectExpr("*", f"xxhash64(series, pmod(position, {season})) AS chain")
     before = "OVER (PARTITION BY chain ORDER BY position)"

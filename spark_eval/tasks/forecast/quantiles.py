@@ -28,66 +28,79 @@ Columns = dict[float, str]
 
 
 def with_quantiles(spec: AnySpec, columns: Sequence[str]) -> AnySpec:
-    """Normalize `quantiles` to {model: {quantile: column}}. A model with no point forecast uses its median."""
+    """Normalize `quantiles` to {model: {quantile: column}}.
+
+    A model with no point forecast uses its median.
+    """
     points = dict(named_columns(spec.predictions, "predictions"))
     if not points and spelled_as("prediction", columns):
         points = {"prediction": "prediction"}
     given: Any = spec.quantiles
     if given is None:
-        found = {name: _statsforecast_quantiles(str(column), columns) for name, column in points.items()}
-        return replace(spec, quantiles={name: own for name, own in found.items() if own} or None)
+        detected = {name: _statsforecast_quantiles(str(column), columns) for name, column in points.items()}
+        return replace(
+            spec, quantiles={name: quantiles for name, quantiles in detected.items() if quantiles} or None
+        )
     if not isinstance(given, Mapping):
         raise SparkEvalError(f"{_SHAPE}, not {given!r}.")
-    if given and not any(isinstance(own, Mapping) for own in given.values()):
+    if given and not any(isinstance(entry, Mapping) for entry in given.values()):
         if len(points) > 1:
             raise SparkEvalError(f"There are several models, so {_SHAPE}.")
         given = {next(iter(points), "median"): given}
-    by_model = {name: _checked(name, own) for name, own in given.items()}
-    for name, own in by_model.items():
-        if name not in points and _MEDIAN not in own:
+    by_model = {name: _checked(name, quantiles) for name, quantiles in given.items()}
+    for name, quantiles in by_model.items():
+        if name not in points and _MEDIAN not in quantiles:
             raise SparkEvalError(
                 f"quantiles names a model that has no column in predictions, and no quantile {_MEDIAN} to "
                 f"stand for one. {unknown('model', name, points)}"
             )
-    medians = {name: own[_MEDIAN] for name, own in by_model.items() if name not in points}
+    medians = {name: quantiles[_MEDIAN] for name, quantiles in by_model.items() if name not in points}
     return replace(spec, quantiles=by_model, predictions=points | medians if medians else spec.predictions)
 
 
 def _statsforecast_quantiles(column: str, columns: Sequence[str]) -> Columns:
     """Find a model's quantiles by statsforecast's names: `ets-lo-80` and `ets-hi-80` beside `ets`."""
-    pattern, found = re.compile(rf"{re.escape(column)}-(lo|hi)-(\d\d?(?:\.\d+)?)", re.IGNORECASE), {}
+    pattern, quantiles = re.compile(rf"{re.escape(column)}-(lo|hi)-(\d\d?(?:\.\d+)?)", re.IGNORECASE), {}
     for match in filter(None, map(pattern.fullmatch, columns)):
-        found[ends_of(Decimal(match[2]) / 100)[match[1].lower() == "hi"]] = match[0]
-    return dict(sorted(found.items()))
+        quantiles[ends_of(Decimal(match[2]) / 100)[match[1].lower() == "hi"]] = match[0]
+    return dict(sorted(quantiles.items()))
 
 
 def _checked(model: Any, given: Any) -> Columns:
     if not isinstance(given, Mapping) or not given:
         raise SparkEvalError(f"{_SHAPE}, but has {given!r} for {model!r}.")
     numbers = [as_number(quantile) for quantile in given]
-    found = {float(q): column for q, column in zip(numbers, given.values(), strict=True) if q and 0 < q < 1}
-    if len(found) < len(given):
+    by_quantile = {
+        float(q): column for q, column in zip(numbers, given.values(), strict=True) if q and 0 < q < 1
+    }
+    if len(by_quantile) < len(given):
         raise SparkEvalError(
             f"The quantiles of model {model!r} must be different numbers between 0 and 1, such as 0.9, not "
             f"{listing(given)}."
         )
-    return dict(sorted(found.items()))
+    return dict(sorted(by_quantile.items()))
 
 
 def _of_models(spec: Spec) -> dict[str, Columns]:
-    return {name: dict(own) for name, own in (spec.quantiles or {}).items() if isinstance(own, Mapping)}
+    return {
+        name: dict(quantiles)
+        for name, quantiles in (spec.quantiles or {}).items()
+        if isinstance(quantiles, Mapping)
+    }
 
 
 def default_metrics(spec: Spec) -> list[str]:
     """The quantile loss, and the coverage of each central interval whose two ends some model has."""
     levels = {
         (1 - 2 * Decimal(repr(low))).normalize()
-        for own in _of_models(spec).values()
-        for low in own
-        if low < _MEDIAN and float(1 - Decimal(repr(low))) in own
+        for quantiles in _of_models(spec).values()
+        for low in quantiles
+        if low < _MEDIAN and float(1 - Decimal(repr(low))) in quantiles
     }
     return (
-        ["weighted_quantile_loss", *(f"coverage_{one:f}" for one in sorted(levels))] if spec.quantiles else []
+        ["weighted_quantile_loss", *(f"coverage_{level:f}" for level in sorted(levels))]
+        if spec.quantiles
+        else []
     )
 
 
@@ -95,7 +108,7 @@ def fields(inputs: TaskInputs) -> list[Fields]:
     """Each model's quantile fields. A quantile that a model lacks is null, and so are its metrics."""
     by_model = _of_models(inputs.spec)
     if inputs.spec.model_column is not None:
-        by_model = {model.name: own for model in inputs.models for own in by_model.values()}
+        by_model = {model.name: quantiles for model in inputs.models for quantiles in by_model.values()}
     _require_quantiles(inputs, by_model)
     _note_pitfalls(inputs, by_model)
     lacking = {name: _LACKING for name in inputs.fields_read if name == _MEAN_PINBALL or quantile_of(name)}
@@ -108,13 +121,15 @@ def _of_model(inputs: TaskInputs, model: str, columns: Columns) -> Fields:
         q: source.derive(number_of(source, source.take(column, f"quantile {q!r}{of_model}"), "prediction"))
         for q, column in columns.items()
     }
-    found = {quantile_field(q): sql for q, sql in values.items()}
+    model_fields = {quantile_field(q): sql for q, sql in values.items()}
     if values:
         losses = " + ".join(pinball_sql(q, f"(label - {sql})") for q, sql in values.items())
-        found[_MEAN_PINBALL] = f"({losses}) / {len(values)}"
+        model_fields[_MEAN_PINBALL] = f"({losses}) / {len(values)}"
     if len(values) > 1:
-        found["quantiles_cross"] = " OR ".join(f"{a} > {b}" for a, b in itertools.pairwise(values.values()))
-    return found
+        model_fields["quantiles_cross"] = " OR ".join(
+            f"{a} > {b}" for a, b in itertools.pairwise(values.values())
+        )
+    return model_fields
 
 
 def _require_quantiles(inputs: TaskInputs, by_model: Mapping[str, Columns]) -> None:
@@ -122,7 +137,7 @@ def _require_quantiles(inputs: TaskInputs, by_model: Mapping[str, Columns]) -> N
         read = [name for term in metric.terms for name in field_names(term)]
         needed = sorted({q for name in read if (q := quantile_of(name))})
         if (needed or _MEAN_PINBALL in read) and not any(
-            own.keys() >= set(needed) for own in by_model.values()
+            quantiles.keys() >= set(needed) for quantiles in by_model.values()
         ):
             which = f"the quantiles {listing(needed)}" if needed else "quantiles"
             raise SparkEvalError(
@@ -131,8 +146,8 @@ def _require_quantiles(inputs: TaskInputs, by_model: Mapping[str, Columns]) -> N
 
 
 def _note_pitfalls(inputs: TaskInputs, by_model: Mapping[str, Columns]) -> None:
-    known = {q for own in by_model.values() for q in own}
-    if _MEAN_PINBALL in inputs.fields_read and len({tuple(own) for own in by_model.values()}) > 1:
+    known = {q for quantiles in by_model.values() for q in quantiles}
+    if _MEAN_PINBALL in inputs.fields_read and len({tuple(quantiles) for quantiles in by_model.values()}) > 1:
         inputs.source.doubt_output(
             None,
             "The models have different quantiles, so their weighted_quantile_loss cannot be compared. Give "

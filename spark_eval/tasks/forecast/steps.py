@@ -109,19 +109,19 @@ class MonthStep:
             (months + ahead).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
             for ahead in (0, 1)
         )
-        own = np.minimum(first + self.day - 1, after - 1) * MICROS_PER_DAY + self.time_of_day
-        return np.asarray((values == own) & (months % self.months == self.phase))
+        on_step = np.minimum(first + self.day - 1, after - 1) * MICROS_PER_DAY + self.time_of_day
+        return np.asarray((values == on_step) & (months % self.months == self.phase))
 
     def is_on_step_sql(self, value: str) -> str:
-        month, own = self._of_its_month(value)
-        return f"{value} = {own} AND pmod({month}, {self.months}) = {self.phase}"
+        month, on_step = self._of_its_month(value)
+        return f"{value} = {on_step} AND pmod({month}, {self.months}) = {self.phase}"
 
     def positions(self, values: Array) -> Array:
         return np.asarray((_months(values) - self.phase) // self.months)
 
     def position_sql(self, value: str) -> str:
-        month, own = self._of_its_month(value)
-        return floor_sql(f"{month} - int({value} < {own}) - {self.phase}", self.months)
+        month, on_step = self._of_its_month(value)
+        return floor_sql(f"{month} - int({value} < {on_step}) - {self.phase}", self.months)
 
     def _of_its_month(self, value: str) -> tuple[str, str]:
         """SQL for the number of the time's month, and for the time at which the step falls in that month."""

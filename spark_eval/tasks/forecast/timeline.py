@@ -20,8 +20,8 @@ from spark_eval.spark.progress import begin_pass
 from spark_eval.spark.times import TIMES, epoch_micros, parse_time
 from spark_eval.tasks.forecast.steps import TimeStep, inferred_step, step_of
 
-MOST_TIMES_READ = 100_000  # of each column. Spark checks the others.
-_FEWEST_GAPS = 3  # to show a stride
+MAX_TIMES_READ = 100_000  # of each column. Spark checks the others.
+_MIN_GAPS = 3  # to show a stride
 Clock = Literal["number", "instant", "wall"]
 
 
@@ -78,20 +78,20 @@ def timeline_of(time: TimeColumn, cutoff: TimeColumn | None, past: TimeColumn | 
     # Of two steps that fit alike, the longer one takes fewer to span the times.
     clock = max(
         placed,
-        key=lambda one: (
-            placed[one].is_on_step(regular[one].to_numpy()).sum(),
-            -np.ptp(placed[one].positions(values[one])),
+        key=lambda candidate: (
+            placed[candidate].is_on_step(regular[candidate].to_numpy()).sum(),
+            -np.ptp(placed[candidate].positions(values[candidate])),
         ),
     )
     for column in (time, past) if past else (time,):
-        own = seen[seen["role"] == column.role]
-        if len(own) > MOST_TIMES_READ or not placed[clock].is_on_step(own[clock].to_numpy()).all():
+        times = seen[seen["role"] == column.role]
+        if len(times) > MAX_TIMES_READ or not placed[clock].is_on_step(times[clock].to_numpy()).all():
             _require_on_step(column, clock, placed[clock], was_given=step is not None)
     origins = seen[clock][seen["role"] == (cutoff or time).role]
     first, last = (placed[clock].position_sql(literal(end)) for end in (origins.min(), origins.max()))
     gaps = np.diff(placed[clock].positions(values[clock]))
-    stride = int(np.gcd.reduce(gaps)) if step is None and len(gaps) >= _FEWEST_GAPS else 1
-    is_whole = len(origins) <= MOST_TIMES_READ
+    stride = int(np.gcd.reduce(gaps)) if step is None and len(gaps) >= _MIN_GAPS else 1
+    is_whole = len(origins) <= MAX_TIMES_READ
     return TimeGrid(clock, placed[clock], f"{first} - 1", last if is_whole else None, stride)
 
 
@@ -105,7 +105,7 @@ def clocks_of(columns: Sequence[TimeColumn]) -> list[Clock]:
                 f"{others[0].field.dataType.simpleString()}. Give both as numbers, or both as times."
             )
         are_instants = all(
-            is_text(one.field.dataType) or one.field.dataType == T.TimestampType() for one in others
+            is_text(other.field.dataType) or other.field.dataType == T.TimestampType() for other in others
         )
         return ["instant", "wall"] if are_instants else ["wall"]
     return ["number"]
@@ -117,10 +117,10 @@ def _distinct_times(columns: Sequence[TimeColumn], clocks: Sequence[Clock]) -> p
     for column in columns:
         counts = column.table.selectExpr(quoted(column.field.name)).groupBy(quoted(column.field.name)).count()
         values = [f"{column.value_sql(clock)} AS {clock}" for clock in clocks]
-        own = counts.toDF(column.field.name, "spark_eval_rows").selectExpr(
+        times = counts.toDF(column.field.name, "spark_eval_rows").selectExpr(
             f"{literal(column.role)} AS role", "spark_eval_rows AS rows", *values
         )
-        each.append(own.orderBy(clocks[0]).limit(MOST_TIMES_READ + 1))
+        each.append(times.orderBy(clocks[0]).limit(MAX_TIMES_READ + 1))
     table = collect_arrow(reduce(lambda above, below: above.union(below), each))
     seen = table.to_pandas()
     if not (seen["role"] == columns[0].role).any():

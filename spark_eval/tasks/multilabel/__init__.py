@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 
 from spark_eval.base.classes import Class, ClassSpace
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.base.limits import MAX_CLASSES
 from spark_eval.base.names import look_alike_note
 from spark_eval.columns.classes import array_of
 from spark_eval.columns.source import Fields
@@ -78,12 +78,14 @@ class Multilabel(Task):
 
     def metric(self, name: str) -> MetricDefinition:
         """Adjust the intervals of shared metrics: a row has several classes, so it can be several trials."""
-        found = super().metric(name)
-        if found.needs is ClassCounts and found.interval == "share":
-            found = replace(found, class_trials=_CLASS_TRIALS.get(name.partition("_")[0]))
-        if found.metric_set != AVERAGED or found.needs is not ClassCounts:
-            return found
-        return replace(found, is_graded=found.interval == "share", undefined="it would divide by no class")
+        definition = super().metric(name)
+        if definition.needs is ClassCounts and definition.interval == "share":
+            definition = replace(definition, class_trials=_CLASS_TRIALS.get(name.partition("_")[0]))
+        if definition.metric_set != AVERAGED or definition.needs is not ClassCounts:
+            return definition
+        return replace(
+            definition, is_graded=definition.interval == "share", undefined="it would divide by no class"
+        )
 
     def column_roles(self, spec: Spec) -> ColumnRoles:
         roles = super().column_roles(spec)
@@ -159,16 +161,17 @@ class Multilabel(Task):
 
     def classes(self, statistics: Statistics) -> list[Class]:
         """The classes that are true, predicted, scored or declared for any model."""
-        found = {value for name in statistics.models for value in scored_classes(statistics, name)}
+        classes = {value for name in statistics.models for value in scored_classes(statistics, name)}
         for model in statistics.models.values():
             for cells in (model.cells, model.unlabelled):
-                found.update([] if cells is None else _classes_in(cells, HIT, MISS, EXTRA))
-        if not 0 < len(found) <= MOST_CLASSES:
+                classes.update([] if cells is None else _classes_in(cells, HIT, MISS, EXTRA))
+        if not 0 < len(classes) <= MAX_CLASSES:
             raise SparkEvalError(
-                f"{label_column(statistics)} and the predictions hold {len(found):,} classes, where it takes "
-                f"from 1 to {MOST_CLASSES:,}. Name them in classes=, or for very many use task='ranking'."
+                f"{label_column(statistics)} and the predictions hold {len(classes):,} classes, where "
+                f"it takes "
+                f"from 1 to {MAX_CLASSES:,}. Name them in classes=, or for very many use task='ranking'."
             )
-        return sorted(found)
+        return sorted(classes)
 
     def class_names(self, statistics: Statistics) -> list[str]:
         return list(map(statistics.manifest.classes.space.text, self.classes(statistics)))
@@ -181,21 +184,21 @@ class Multilabel(Task):
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
     ) -> list[InputWarning]:
         space = statistics.manifest.classes.space
-        found = [
+        warnings = [
             InputWarning(text, name)
             for name, rollup in rollups.items()
             for text in _model_warnings(name, rollup, space)
         ]
         if space.is_text:
             alike = look_alike_note("The label or a prediction", "classes", self.class_names(statistics))
-            found.insert(0, InputWarning(alike))
-        return found
+            warnings.insert(0, InputWarning(alike))
+        return warnings
 
 
 def _model_warnings(name: str, rollup: Rollup, space: ClassSpace) -> Iterator[str | None]:
     true, flagged = (_classes_in(rollup.model.cells, HIT, other) for other in (MISS, EXTRA))
     if true and flagged and set(true).isdisjoint(flagged):
-        yield no_common_class_note(name, *(list(map(space.shown, own)) for own in (true, flagged)))
+        yield no_common_class_note(name, *(list(map(space.shown, classes)) for classes in (true, flagged)))
     if rollup.has(LOGIT_OUTSIDE):
         yield logits_note(name, rollup.count(LOGIT_OUTSIDE), rollup.count(ROWS))
     if outside := rollup.count(_OUTSIDE):
@@ -206,8 +209,8 @@ def _model_warnings(name: str, rollup: Rollup, space: ClassSpace) -> Iterator[st
 
 
 def _classes_in(cells: pa.Table, *outcomes: int) -> list[Class]:
-    own = cells.filter(pa.array(np.isin(cells[COPY].to_numpy(), outcomes)))
-    return sorted(own[CLASS].unique().to_pylist())
+    matching = cells.filter(pa.array(np.isin(cells[COPY].to_numpy(), outcomes)))
+    return sorted(matching[CLASS].unique().to_pylist())
 
 
 CLASS = "class_"
@@ -239,20 +242,24 @@ class SetRollup(Rollup):
         return ClassCounts(self.population(weight), np.zeros(self.shape))
 
     def confusion(self, weight: Weight | None) -> ConfusionCells:
-        """A missed class has no predicted class in its row, and a wrongly predicted one has no actual class."""
-        counts = [self.population(one).whole() for one in (None, weight)]
-        rows, weights = (np.stack([own.tp, own.fn, own.fp], axis=-1) for own in counts)
-        group, class_, outcome = at = np.nonzero(rows)
+        """A missed class has no predicted class in its row, and a wrongly predicted one has no
+        actual class.
+        """
+        counts = [self.population(weighting).whole() for weighting in (None, weight)]
+        rows, weights = (np.stack([whole.tp, whole.fn, whole.fp], axis=-1) for whole in counts)
+        group, class_, outcome = filled = np.nonzero(rows)
         actual, predicted = (
             np.where(outcome + HIT == lacking, NO_CLASS, class_) for lacking in (EXTRA, MISS)
         )
-        return ConfusionCells(group, actual, predicted, rows[at], weights[at])
+        return ConfusionCells(group, actual, predicted, rows[filled], weights[filled])
 
     def _by_class(self, weight: Weight | None, outcome: int) -> Array:
-        own, shape = self.model.cells[COPY].to_numpy() == outcome, (*self.shape, len(self.classes))
-        into = self.slots[own] * shape[2] + self._positions[own]
+        has_outcome, shape = self.model.cells[COPY].to_numpy() == outcome, (*self.shape, len(self.classes))
+        into = self.slots[has_outcome] * shape[2] + self._positions[has_outcome]
         return (
-            np.bincount(into, self.of_cells(ROWS, weight)[own], np.prod(shape)).astype(float).reshape(shape)
+            np.bincount(into, self.of_cells(ROWS, weight)[has_outcome], np.prod(shape))
+            .astype(float)
+            .reshape(shape)
         )
 
     @cached_property

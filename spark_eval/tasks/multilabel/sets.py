@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 
 from spark_eval.base.classes import Class
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.base.limits import MOST_CLASSES
+from spark_eval.base.limits import MAX_CLASSES
 from spark_eval.base.values import as_text
 from spark_eval.columns.assumptions import Assumption, ScanFacts
 from spark_eval.columns.classes import array_of, class_sql
@@ -66,7 +66,7 @@ class SetFields:
     def of_each_model(self) -> list[Fields]:
         orders = {tuple(self.reader.classes_of(model) or ()) for model in self.models if model.classes}
         order = list(orders.pop()) if len(orders) == 1 else None
-        if order is None and all(one.score is not None and one.score.parts for one in self.models):
+        if order is None and all(model.score is not None and model.score.parts for model in self.models):
             order = self.reader.classes_of(self.models[0])  # Multi-hot labels go with the columns.
         self.source.derive(self._classes_in(self.label, "label", order), "label")
         return of_each_model(self.source, self.models, self._fields_of)
@@ -77,11 +77,14 @@ class SetFields:
             fields["predicted"] = self._classes_in(
                 model.prediction, "prediction", self.reader.classes_of(model)
             )
-        own = [self.label, *filter(None, [model.prediction])]
-        if widths := [self.widths[given.name] for given in own if given.name in self.widths]:
+        inputs = [self.label, *filter(None, [model.prediction])]
+        if widths := [self.widths[given.name] for given in inputs if given.name in self.widths]:
             fields["size"] = widths[-1]
         if len(widths) > 1:
-            subject, fix = f"{own[1]} has not as many entries as the label", "Both need one for each class."
+            subject, fix = (
+                f"{inputs[1]} has not as many entries as the label",
+                "Both need one for each class.",
+            )
             self.source.checks.append(RowCheck(" != ".join(widths), subject, fix, needs_label=True))
         if model.score is not None:
             fields |= self._of_scores(model, model.score)
@@ -117,23 +120,29 @@ class SetFields:
         usual = literal(
             in_precision_of(model, DEFAULT_THRESHOLD if model.threshold is None else model.threshold)
         )
-        own = {
+        by_entry = {
             self._entry_at(model, key, classes): value
             for key, value in (model.class_thresholds or {}).items()
         }
         threshold = usual
-        if own:
-            each = (in_precision_of(model, own.get(at, DEFAULT_THRESHOLD)) for at in range(max(own) + 1))
+        if by_entry:
+            each = (
+                in_precision_of(model, by_entry.get(index, DEFAULT_THRESHOLD))
+                for index in range(max(by_entry) + 1)
+            )
             threshold = f"coalesce(get({array_of(each)}, i), {usual})"
-        if own and classes is None:
-            subject, fix = f"{model.score} has no entry {max(own)}, which threshold names,", "Count from 0."
-            self.source.checks.append(RowCheck(f"{scores.size} <= {max(own)}", subject, fix))
+        if by_entry and classes is None:
+            subject, fix = (
+                f"{model.score} has no entry {max(by_entry)}, which threshold names,",
+                "Count from 0.",
+            )
+            self.source.checks.append(RowCheck(f"{scores.size} <= {max(by_entry)}", subject, fix))
         return _classes_where(scores.sql, f"x >= {threshold}", classes)
 
     def _entry_at(self, model: Model, key: object, classes: Sequence[Class] | None) -> int:
         """The index, in the model's scores, of a class that `threshold` names."""
         value = self.space.find(key)
-        if classes is None and isinstance(value, int) and 0 <= value < MOST_CLASSES:
+        if classes is None and isinstance(value, int) and 0 <= value < MAX_CLASSES:
             return value
         if classes is None or value is None or value not in classes:
             raise SparkEvalError(
@@ -170,8 +179,10 @@ class SetFields:
         is_plain = is_text(entry.type) if self.space.is_text else isinstance(entry.type, T.IntegralType)
         values = f"CAST({given.sql} AS ARRAY<{kind}>)"
         if not is_plain or is_padded(entry.field):
-            own = class_sql(replace(entry, sql="x"), self.space, order if self.space.is_text else None)
-            values = f"transform({given.sql}, x -> {own})"
+            entry_class = class_sql(
+                replace(entry, sql="x"), self.space, order if self.space.is_text else None
+            )
+            values = f"transform({given.sql}, x -> {entry_class})"
         values = self.source.derive(values)
         self.source.check_shape(given, role, contains_null(given.sql, entry.type), "holds a null")
         problem = (
@@ -256,29 +267,29 @@ def with_thresholds(models: list[Model], given: Any) -> list[Model]:
     names = [model.name for model in models]
     scored = [model.name for model in models if model.score is not None] or names
     is_by_model = isinstance(given, Mapping) and (
-        all(key in names for key in given) or any(isinstance(own, Mapping) for own in given.values())
+        all(key in names for key in given) or any(isinstance(value, Mapping) for value in given.values())
     )
     if is_by_model:
-        found = by_model(given, names, "threshold")
+        by_name = by_model(given, names, "threshold")
     else:
-        found = {} if given is None else dict.fromkeys(scored, given)
-    return [_with_class_thresholds(model, found) for model in models]
+        by_name = {} if given is None else dict.fromkeys(scored, given)
+    return [_with_class_thresholds(model, by_name) for model in models]
 
 
 def _with_class_thresholds(model: Model, given: Mapping[str, Any]) -> Model:
-    own = given.get(model.name)
-    if not isinstance(own, Mapping):
+    threshold = given.get(model.name)
+    if not isinstance(threshold, Mapping):
         return with_threshold(model, given)
-    by_class = {key: checked_threshold(model, value) for key, value in own.items()}
+    by_class = {key: checked_threshold(model, value) for key, value in threshold.items()}
     return replace(model, class_thresholds=by_class)
 
 
 def threshold_settings(given: Any) -> dict[str, str]:
     """Describe thresholds by class for the result's settings, which otherwise hold one number per model."""
 
-    def written(own: Any) -> str:
-        if not isinstance(own, Mapping):
-            return as_text(own)
-        return f"({', '.join(sorted(f'{as_text(key)} {written(value)}' for key, value in own.items()))})"
+    def written(entry: Any) -> str:
+        if not isinstance(entry, Mapping):
+            return as_text(entry)
+        return f"({', '.join(sorted(f'{as_text(key)} {written(value)}' for key, value in entry.items()))})"
 
     return {"threshold": written(given)[1:-1]} if isinstance(given, Mapping) else {}

@@ -45,7 +45,7 @@ _RECURRING = Term("recurring", "{periods} > 1", "count")
 _CURVE_KS = (1, 3, 5, 10, 20, 50, 100)  # of k, for curves
 _MAX_CURVES = 3
 _USUAL_LENGTH = 20
-_FEWEST_TO_SUSPECT = 100
+_MIN_TO_SUSPECT = 100
 
 
 @register_task
@@ -86,8 +86,12 @@ class TopK(Task):
         merged.
         """
         named = [entry for entry in spec.metric_entries if isinstance(entry, str)]
-        names = [one for name in named for one in (self.usual_metrics if name == DEFAULT_METRICS else [name])]
-        asked = [found for name in names if (found := kind_and_k(name))]
+        names = [
+            expanded
+            for name in named
+            for expanded in (self.usual_metrics if name == DEFAULT_METRICS else [name])
+        ]
+        asked = [parsed for name in names if (parsed := kind_and_k(name))]
         kinds, depth = list(dict.fromkeys(kind for kind, _ in asked)), max((k for _, k in asked), default=0)
         curve_metrics = [f"{kind}_at_{k}" for kind in kinds[:_MAX_CURVES] for k in _CURVE_KS if k <= depth]
         taken = {*names, *(metric.name for metric in spec.custom_metrics)}
@@ -107,8 +111,8 @@ class TopK(Task):
             if has_column(source.schema, name)
         }
         for model in inputs.models:
-            own = reader.ranked(model)
-            fields.append(shared | own | hit_fields(source, own["predicted"], relevant, read))
+            ranked = reader.ranked(model)
+            fields.append(shared | ranked | hit_fields(source, ranked["predicted"], relevant, read))
         return fields
 
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
@@ -135,14 +139,14 @@ class TopK(Task):
     def input_warnings(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
     ) -> list[InputWarning]:
-        found = []
+        texts = []
         if recurring := max(rollup.count(_RECURRING) for rollup in rollups.values()):
-            found.append(
+            texts.append(
                 f"{counted(recurring, 'query is', 'queries are')} in another period too, with the same "
                 "rows of truth. If each period has its own truth, give truth the time column too."
             )
         if unsliced := max(rollup.count(_UNSLICED) for rollup in rollups.values()):
-            found.append(
+            texts.append(
                 f"{counted(unsliced, 'query is', 'queries are')} in truth alone, which lacks a column of the "
                 "slices. Such a query scores 0 in the null slice, so the other slices look too good. Put "
                 "that column in truth."
@@ -152,7 +156,7 @@ class TopK(Task):
             for name, rollup in rollups.items()
             for text in _model_warnings(name, rollup)
         ]
-        return [*of_models, *map(InputWarning, found)]
+        return [*of_models, *map(InputWarning, texts)]
 
     def remarks(self, statistics: Statistics, rollups: Mapping[str, Rollup]) -> list[str]:
         notes = []
@@ -187,8 +191,11 @@ class TopK(Task):
 
 def _common_type(inputs: TaskInputs) -> T.DataType | None:
     """A decimal type for all item ids if any has one, since Spark does not match integers with decimals."""
-    columns = filter(None, [inputs.label, *(one.prediction or one.score for one in inputs.models)])
-    kinds = [entries_of(one.field, one.sql, one.role, inputs.spec.item).item.dataType for one in columns]
+    columns = filter(None, [inputs.label, *(model.prediction or model.score for model in inputs.models)])
+    kinds = [
+        entries_of(column.field, column.sql, column.role, inputs.spec.item).item.dataType
+        for column in columns
+    ]
     scales = [kind.scale for kind in kinds if isinstance(kind, T.DecimalType)]
     return T.DecimalType(38, max(scales)) if scales else None
 
@@ -197,12 +204,12 @@ def _model_warnings(name: str, rollup: Rollup) -> Iterator[str]:
     queries, unanswered = rollup.count(ROWS), rollup.count(_UNANSWERED)
     if queries and unanswered == queries:
         yield f"Model {name!r} has a list for no query, so it scores 0. Check its column, and any join."
-    elif queries - unanswered >= _FEWEST_TO_SUSPECT and not rollup.count(_WITH_HIT):
+    elif queries - unanswered >= _MIN_TO_SUSPECT and not rollup.count(_WITH_HIT):
         yield (
             f"Model {name!r} has no relevant item near the top of any list. Check that the lists and the "
             "truth hold the same kind of id, and not an indexer's numbers."
         )
-    elif queries - unanswered >= _FEWEST_TO_SUSPECT and not rollup.count(_WITH_MISS):
+    elif queries - unanswered >= _MIN_TO_SUSPECT and not rollup.count(_WITH_MISS):
         yield (
             f"Model {name!r} has only relevant items near the top of every list. If it scored just the "
             "items of the test set, the metrics flatter it: let it rank all that it could recommend."

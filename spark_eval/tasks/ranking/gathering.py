@@ -41,34 +41,47 @@ class Carried(NamedTuple):
 
 
 def join_by_query(ours: Side, theirs: Side | None, spec: Spec) -> tuple[DataFrame, Carried]:
-    """Join the tables into one row per query and dataset. A table with no dataset column serves all datasets."""
+    """Join the tables into one row per query and dataset.
+
+    A table with no dataset column serves all datasets.
+    """
     sides = [ours] if theirs is None else [ours, theirs]
     datasets = [] if spec.dataset_column is None else [spec.dataset_column]
     ids = [[_id_field(side, name, spec) for side in sides] for name in [*spec.keys, *datasets]]
-    ids = [own for own in ids if any(own)]  # A dataset column that is nowhere is refused later.
+    ids = [
+        id_fields for id_fields in ids if any(id_fields)
+    ]  # A dataset column that is nowhere is refused later.
     fields = [_carried_fields(side, [*spec.keys, *datasets]) for side in sides]
-    rows, *others = (_grouped(side, at, ids, fields[at], len(spec.keys)) for at, side in enumerate(sides))
+    rows, *others = (
+        _grouped(side, index, ids, fields[index], len(spec.keys)) for index, side in enumerate(sides)
+    )
     if theirs is not None:
         is_shared = truth_has_no_periods(theirs, spec)
         if is_shared:
-            query = ", ".join(f"{ours.prefix}id_{at}" for at in range(len(spec.keys)))
+            query = ", ".join(f"{ours.prefix}id_{index}" for index in range(len(spec.keys)))
             rows = rows.selectExpr("*", f"count(1) OVER (PARTITION BY {query}) AS {PERIODS}")
-        shared = [at for at, own in enumerate(ids) if all(own)]
-        same = [F.col(f"{ours.prefix}id_{at}") == F.col(f"{theirs.prefix}id_{at}") for at in shared]
+        shared = [index for index, id_fields in enumerate(ids) if all(id_fields)]
+        same = [F.col(f"{ours.prefix}id_{index}") == F.col(f"{theirs.prefix}id_{index}") for index in shared]
         rows = rows.join(others[0], same, "left_outer" if is_shared else "full_outer")
 
-    id_sql = [
-        f"coalesce({', '.join(f'{side.prefix}id_{at}' for side, one in zip(sides, own, strict=True) if one)})"
-        for at, own in enumerate(ids)
+    id_sql = []
+    for index, id_fields in enumerate(ids):
+        names = [f"{side.prefix}id_{index}" for side, field in zip(sides, id_fields, strict=True) if field]
+        id_sql.append(f"coalesce({', '.join(names)})")
+    columns = [
+        F.expr(sql).alias(next(filter(None, id_fields)).name)
+        for sql, id_fields in zip(id_sql, ids, strict=True)
     ]
-    columns = [F.expr(sql).alias(next(filter(None, own)).name) for sql, own in zip(id_sql, ids, strict=True)]
     values, varying = _carried_columns(sides, fields, spec.time)
-    only_ours = [one.name for one in fields[0] if not has_column(sides[-1].df.schema, one.name)]
+    only_ours = [field.name for field in fields[0] if not has_column(sides[-1].df.schema, field.name)]
     return rows, Carried([*columns, *values], varying, only_ours, id_sql[-1] if datasets else None)
 
 
 def truth_has_no_periods(truth: Side | None, spec: Spec) -> bool:
-    """Whether one `truth` serves all periods. A label with no prediction may then belong to another period."""
+    """Whether one `truth` serves all periods.
+
+    A label with no prediction may then belong to another period.
+    """
     return (
         truth is not None and spec.is_by_period and not has_column(truth.df.schema, str(spec.dataset_column))
     )
@@ -104,19 +117,21 @@ def _grouped(
     query.
     """
     keys = {}
-    for at, fields in enumerate(ids):
-        if (own := fields[position]) is not None:
-            other = fields[position - 1] or own
-            require_joinable(fields[0] or own, fields[-1] or own)
-            key = join_key(own, other)
+    for index, fields in enumerate(ids):
+        if (id_field := fields[position]) is not None:
+            other = fields[position - 1] or id_field
+            require_joinable(fields[0] or id_field, fields[-1] or id_field)
+            key = join_key(id_field, other)
             # Of one type, both sides are partitioned alike, and the join needs no shuffle of its own.
-            is_narrower = isinstance(own.dataType, T.IntegralType) and own.dataType != other.dataType
-            keys[f"{side.prefix}id_{at}"] = key.cast("long") if is_narrower else key
+            is_narrower = (
+                isinstance(id_field.dataType, T.IntegralType) and id_field.dataType != other.dataType
+            )
+            keys[f"{side.prefix}id_{index}"] = key.cast("long") if is_narrower else key
     aggregates = {"rows": "count(1)", **side.aggregates}
-    for at, field in enumerate(carried):
-        aggregates |= {f"{end}_{at}": f"{end}({quoted(field.name)})" for end in ("min", "max")}
+    for index, field in enumerate(carried):
+        aggregates |= {f"{end}_{index}": f"{end}({quoted(field.name)})" for end in ("min", "max")}
     hidden = {f"{ADDED}{name}": name for name in keys}
-    df = side.df.select("*", *(keys[name].alias(own) for own, name in hidden.items()))
+    df = side.df.select("*", *(keys[name].alias(hidden_name) for hidden_name, name in hidden.items()))
     # Lists that are gathered before the shuffle only make it slower.
     grouped = df.repartition(*list(hidden)[:of_query]).groupBy(*hidden)
     rows = grouped.agg(*(F.expr(f"{sql} AS {side.prefix}{name}") for name, sql in aggregates.items()))
@@ -131,18 +146,18 @@ def _carried_columns(
     The value comes from the predictions, or from `truth` if they lack it. For the time, it is the earliest.
     """
     owners: dict[str, list[tuple[T.StructField, str, int]]] = {}
-    folded = name_folding(field.name for own in fields for field in own)
-    for side, own in zip(sides, fields, strict=True):
-        for at, field in enumerate(own):
+    folded = name_folding(field.name for side_fields in fields for field in side_fields)
+    for side, side_fields in zip(sides, fields, strict=True):
+        for index, field in enumerate(side_fields):
             known = owners.setdefault(folded(field.name), [])
             if not known or are_joinable(known[0][0].dataType, field.dataType):
-                known.append((field, side.prefix, at))
+                known.append((field, side.prefix, index))
     columns: list[Column] = []
     varying: dict[str, str] = {}
     for known in owners.values():
         field, flag = known[0][0], f"{ADDED}varies_{len(varying)}"
         least, largest = (
-            f"coalesce({', '.join(f'{prefix}{end}_{at}' for _, prefix, at in known)})"
+            f"coalesce({', '.join(f'{prefix}{end}_{index}' for _, prefix, index in known)})"
             for end in ("min", "max")
         )
         if time is None or not same_name(field.name, time):

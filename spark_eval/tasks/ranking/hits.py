@@ -22,7 +22,7 @@ from spark_eval.spark.columns import literal
 from spark_eval.tasks.ranking.lists import Relevant
 
 # Spark compiles SQL on plain numbers, and only interprets a lambda.
-_MOST_IN_BITS = 20
+_MAX_IN_BITS = 20
 
 
 def depth_of(fields: Sequence[str]) -> int:
@@ -38,7 +38,7 @@ def _with_k(fields: Sequence[str]) -> list[tuple[str, int]]:
 def hit_fields(source: SourceColumns, items: str, relevant: Relevant, read: Sequence[str]) -> Fields:
     """Derive one model's fields. `read` names those that the metrics need."""
     depth = depth_of(read)
-    are_few = relevant.grades is None and depth <= _MOST_IN_BITS
+    are_few = relevant.grades is None and depth <= _MAX_IN_BITS
     hits = (HitBits if are_few else HitRanks)(source, items, relevant, depth)
     fields = {
         "relevant": hits.relevant,

@@ -58,20 +58,20 @@ class ListReader:
         items = derive(entries.items)
         if entries.values is None:
             self._check_items(given, "label", items)
-            found = Relevant(derive(f"array_distinct({items})", "label"), None)
+            relevant = Relevant(derive(f"array_distinct({items})", "label"), None)
             has_none = f"coalesce(array_size({items}), 0) = 0"
         else:
             grades = derive(f"CAST({entries.values} AS ARRAY<DOUBLE>)")
             pairs = derive(f"arrays_zip({grades}, {items})")
             best = derive(f"sort_array(filter({pairs}, x -> x.{grades} > 0), false)")
             self._check_grades(given, items, grades, pairs)
-            found = Relevant(derive(f"{best}.{items}", "label"), derive(f"{best}.{grades}"))
+            relevant = Relevant(derive(f"{best}.{items}", "label"), derive(f"{best}.{grades}"))
             has_none = f"NOT coalesce(exists({grades}, x -> NOT x <=> 0D), false)"
         subject = f"{given} has {NO_RELEVANT_ITEM}"
         self.source.checks.append(
             RowCheck(has_none, subject, "", Priority.DROP, NO_RELEVANT_ITEM, needs_label=True)
         )
-        return found
+        return relevant
 
     def ranked(self, model: Model) -> Fields:
         """The field `predicted`, with the items from best to worst and never null, and flags for warnings."""
@@ -105,10 +105,10 @@ class ListReader:
         return fields | {"predicted": derive(f"coalesce({items}, array())")}
 
     def _entries(self, given: InputColumn) -> Entries:
-        found = entries_of(given.field, given.sql, given.role, self.spec.item)
+        entries = entries_of(given.field, given.sql, given.role, self.spec.item)
         if self.item_type is None:
-            return found
-        return found._replace(items=f"try_cast({found.items} AS ARRAY<{self.item_type.simpleString()}>)")
+            return entries
+        return entries._replace(items=f"try_cast({entries.items} AS ARRAY<{self.item_type.simpleString()}>)")
 
     def _check_items(self, given: InputColumn, role: str, items: str) -> None:
         has_null = contains_null(items, self._entries(given).item.dataType)
@@ -176,21 +176,23 @@ def entries_of(field: T.StructField, sql: str, role: str, item: str | None) -> E
     kind = field.dataType
     if isinstance(kind, T.MapType) and is_number(kind.valueType):
         key = T.StructField("", kind.keyType)
-        found = Entries(f"map_keys({sql})", key, f"map_values({sql})", kind.valueType)
+        entries = Entries(f"map_keys({sql})", key, f"map_values({sql})", kind.valueType)
     elif isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.StructType):
-        found = _of_structs(field, kind.elementType, sql, role, item)
+        entries = _of_structs(field, kind.elementType, sql, role, item)
     elif isinstance(kind, T.ArrayType):
-        found = Entries(sql, T.StructField("", kind.elementType, metadata=field.metadata))
+        entries = Entries(sql, T.StructField("", kind.elementType, metadata=field.metadata))
     elif kind == T.NullType():
-        found = Entries("CAST(NULL AS ARRAY<VOID>)", T.StructField("", kind))
+        entries = Entries("CAST(NULL AS ARRAY<VOID>)", T.StructField("", kind))
     else:
         fix = "For a table with a row per item, give query=, item= and scores=."
         raise wrong_type(field, role, "a list of items, or of (item, number) pairs", fix)
-    require_item_type(found.item.dataType, field, role)
-    if is_text(found.item.dataType):  # Ids are compared as they are spelled, whatever their collation.
-        items = f"CAST({found.items} AS ARRAY<STRING>)"
-        return found._replace(items=f"transform({items}, x -> rtrim(x))" if is_padded(found.item) else items)
-    return found
+    require_item_type(entries.item.dataType, field, role)
+    if is_text(entries.item.dataType):  # Ids are compared as they are spelled, whatever their collation.
+        items = f"CAST({entries.items} AS ARRAY<STRING>)"
+        return entries._replace(
+            items=f"transform({items}, x -> rtrim(x))" if is_padded(entries.item) else items
+        )
+    return entries
 
 
 def _of_structs(field: T.StructField, entry: T.StructType, sql: str, role: str, item: str | None) -> Entries:
@@ -198,7 +200,9 @@ def _of_structs(field: T.StructField, entry: T.StructType, sql: str, role: str, 
     value: T.StructField | None
     if entry.names == [ITEM, VALUE]:
         key, value = entry.fields
-    elif named := [one for one in entry if item is not None and same_name(one.name, item)]:
+    elif named := [
+        entry_field for entry_field in entry if item is not None and same_name(entry_field.name, item)
+    ]:
         key, value = named[0], key_and_value(entry, [named[0].name.lower()], _VALUE_FIELDS)[1]
     else:
         key, value = key_and_value(entry, _ITEM_FIELDS, _VALUE_FIELDS)
@@ -224,9 +228,9 @@ class ItemColumn(NamedTuple):
     one_item: str  # SQL
 
     def described(self) -> str:
-        found = self.table.selectExpr(f"{self.one_item} AS item").dropna().take(1)
+        examples = self.table.selectExpr(f"{self.one_item} AS item").dropna().take(1)
         return f"{self.kind.simpleString()} in {self.subject}" + (
-            f", such as {found[0][0]!r}" if found else ""
+            f", such as {examples[0][0]!r}" if examples else ""
         )
 
 

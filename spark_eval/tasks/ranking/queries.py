@@ -67,7 +67,7 @@ class QueryTables:
 
     @property
     def has_row_per_item(self) -> bool:
-        return not all(is_list(one) or one.dataType == T.NullType() for one in self.models.values())
+        return not all(is_list(model) or model.dataType == T.NullType() for model in self.models.values())
 
     @property
     def has_label_per_item(self) -> bool:
@@ -77,9 +77,9 @@ class QueryTables:
         where = "" if table is self.df else ", in truth"
         if self.item is None:
             raise SparkEvalError(f"There is a row per item{where}, so name the items' column with item=.")
-        found = find_field(table.schema, self.item, f"item{where}")
-        require_item_type(found.dataType, found, f"item{where}")
-        return found
+        item_field = find_field(table.schema, self.item, f"item{where}")
+        require_item_type(item_field.dataType, item_field, f"item{where}")
+        return item_field
 
 
 def by_query(df: DataFrame, spec: Spec) -> Units:
@@ -109,9 +109,13 @@ def _tables(df: DataFrame, spec: Spec) -> QueryTables:
         label = find_field(df.schema, spec.label, "label")
     elif spec.label != Spec.label or has_column(truth.schema, spec.label):
         label = find_field(truth.schema, spec.label, "label, in truth")
-    lists = [entries_of(one, "", f"model {name!r}", item) for name, one in models.items() if is_list(one)]
+    lists = [
+        entries_of(model, "", f"model {name!r}", item) for name, model in models.items() if is_list(model)
+    ]
     if item is None and truth is not None:  # ALS names the field as the column that it was fitted on.
-        item = next((one.item.name for one in lists if has_column(truth.schema, one.item.name)), None)
+        item = next(
+            (entries.item.name for entries in lists if has_column(truth.schema, entries.item.name)), None
+        )
     if label is not None and item is not None and same_name(label.name, item) and not is_list(label):
         if truth is None:
             raise SparkEvalError(f"label names the items' column, {item!r}. Give that of their relevance.")
@@ -178,7 +182,7 @@ def _gathered(tables: QueryTables) -> Units:
         repeats.append(f"{theirs.prefix}{_REPEATS}")
         if mentioned(spec.sql_of_slices, carried.only_ours):
             hidden[IS_UNSLICED] = f"NOT ({is_listed})"
-    hidden |= {f"{_REPEATS}_{at}": f"coalesce({sql}, false)" for at, sql in enumerate(repeats)}
+    hidden |= {f"{_REPEATS}_{index}": f"coalesce({sql}, false)" for index, sql in enumerate(repeats)}
     selected = [*carried.columns, F.col(f"{(theirs or ours).prefix}{_LABEL}").alias(label)]
     selected += [F.expr(sql).alias(name) for name, sql in hidden.items()]
     if is_long:
@@ -186,7 +190,7 @@ def _gathered(tables: QueryTables) -> Units:
         selected += [column(f"{ADDED}model").alias(str(spec.model_column))]
         selected += [column(f"{ADDED}list").alias(name) for name in columns.values()]
     else:
-        lists = {name: f"{ours.prefix}list_{at}" for at, name in enumerate(columns.values())}
+        lists = {name: f"{ours.prefix}list_{index}" for index, name in enumerate(columns.values())}
         selected += [F.col(sql).alias(name) for name, sql in lists.items()]
     of_units = replace(
         spec,
@@ -214,20 +218,26 @@ def _matching(truth: Side | None, spec: Spec) -> dict[str, str]:
 def _sides(tables: QueryTables, long_models: Sequence[str], taken: Sequence[str]) -> tuple[Side, Side | None]:
     """The aggregates that gather each table's lists. `taken` are the names that those lists will have."""
     spec, df = tables.spec, tables.df
-    fields, own_rows = list(tables.models.values()), ["true"] * len(tables.models)
+    fields, model_conditions = list(tables.models.values()), ["true"] * len(tables.models)
     if spec.model_column is not None:
         given = find_field(df.schema, spec.model_column, "model_column")
-        own_rows = [f"{plain_text(given, quoted(given.name))} = {literal(name)}" for name in long_models]
+        model_conditions = [
+            f"{plain_text(given, quoted(given.name))} = {literal(name)}" for name in long_models
+        ]
         fields *= len(long_models)
     lists = {}
-    for at, (field, is_own) in enumerate(zip(fields, own_rows, strict=True)):
+    for index, (field, is_of_model) in enumerate(zip(fields, model_conditions, strict=True)):
         value = quoted(field.name)
         if tables.has_row_per_item:
             pair = _pair(tables.item_in(df), value)
-            lists[f"list_{at}"] = f"collect_list(IF({is_own} AND {value} IS NOT NULL, {pair}, NULL))"
+            lists[f"list_{index}"] = f"collect_list(IF({is_of_model} AND {value} IS NOT NULL, {pair}, NULL))"
         else:
-            lists[f"list_{at}"] = f"first(IF({is_own}, {value}, NULL), true)"
-    several = [] if tables.has_row_per_item else [f"count_if({is_own}) > 1" for is_own in own_rows]
+            lists[f"list_{index}"] = f"first(IF({is_of_model}, {value}, NULL), true)"
+    several = (
+        []
+        if tables.has_row_per_item
+        else [f"count_if({is_of_model}) > 1" for is_of_model in model_conditions]
+    )
     used = [*taken, *(field.name for field in fields), *filter(None, [tables.item, spec.model_column])]
     if tables.truth is not None:
         several_labels = "false" if tables.has_label_per_item else "count(1) > 1"
@@ -275,9 +285,9 @@ def _row_per_model(
 ) -> DataFrame:
     """For long input: a row per query and model. For periods, a model gets only the periods that it is in."""
     entries = []
-    for at, (name, periods) in enumerate(models.items()):
+    for index, (name, periods) in enumerate(models.items()):
         is_there = f"coalesce({dataset} IN ({', '.join(map(literal, periods))}), true)" if periods else "true"
-        fields = {"model": literal(name), "list": f"{prefix}list_{at}", "is_there": is_there}
+        fields = {"model": literal(name), "list": f"{prefix}list_{index}", "is_there": is_there}
         entries.append(f"struct({', '.join(f'{sql} AS {ADDED}{key}' for key, sql in fields.items())})")
     return rows.selectExpr("*", f"inline(array({', '.join(entries)}))").where(f"{ADDED}is_there")
 

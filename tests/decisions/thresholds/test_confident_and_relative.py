@@ -63,7 +63,7 @@ def test_a_gap_that_no_threshold_closes_is_named_with_the_closest(spark):
 
 
 def test_too_many_slices_to_follow_together_are_refused(spark, monkeypatch):
-    monkeypatch.setattr(setup, "MOST_SLICES_TUNED_TOGETHER", 2)
+    monkeypatch.setattr(setup, "MAX_SLICES_TUNED_TOGETHER", 2)
     with pytest.raises(se.SparkEvalError, match=r"concern 3 slices.*the limit is 2"):
         se.tune_threshold(DEV, scores="tied", maximize="f1", subject_to="gap of recall across country < 1")
 
@@ -136,7 +136,7 @@ def test_the_second_ladder_finds_what_trying_every_score_does(spark, monkeypatch
         "subject_to": "false_positive_rate <= 0.1",
     }
     every = se.tune_threshold(rows, confident=True, **keywords)
-    monkeypatch.setattr(confident, "_MOST_DEPTHS", 60)
+    monkeypatch.setattr(confident, "_MAX_DEPTHS", 60)
     assert se.tune_threshold(rows, confident=True, **keywords).thresholds == every.thresholds
     assert every.evaluation.interval("false_positive_rate")[1] == pytest.approx(0.0985, abs=0.0015)
 

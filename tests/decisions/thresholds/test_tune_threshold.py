@@ -175,7 +175,7 @@ def test_bad_input(spark, keywords, message):
         se.tune_threshold(ROWS, **{"scores": "tied", "maximize": "f1"} | keywords)
 
 
-@pytest.mark.parametrize("draws", [True, False])
+@pytest.mark.parametrize("is_sampled", [True, False])
 def test_a_search_of_one_dataset_shares_its_scan_with_the_ranks_of_all(spark, monkeypatch, is_sampled):
     """Each has ranges for its own rows, and a model may have none in the dataset."""
     monkeypatch.setattr(score_ranges, "ROWS_PER_RANGE", 40)
