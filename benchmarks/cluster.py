@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import threading
 
-from benchmarks.counts import SparkCounts, counted_by_spark
 from benchmarks.harness import session, timed
 from benchmarks.memory import peak_bytes, watch_workers
 from benchmarks.realistic import ours, requests
 from benchmarks.workload import ROWS
+from tests.spark_counts import SparkCounts, counted_by_spark
 
 MB = 10**6
 # Two executors of one core and 4 GB, and Spark's own number of shuffle partitions.

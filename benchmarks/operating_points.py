@@ -9,7 +9,6 @@ from pyspark.sql import SparkSession
 from sklearn import metrics as sk
 
 import spark_eval as se
-from benchmarks.counts import counted_by_spark
 from benchmarks.harness import ratio, session, timed_in_turns
 from benchmarks.workload import (
     MODELS,
@@ -20,6 +19,7 @@ from benchmarks.workload import (
     require_agreement,
     through_pandas,
 )
+from tests.spark_counts import counted_by_spark
 
 SIX = ["precision_top_0.01", "recall_top_0.05", "lift_top_1000", "recall_at_fpr_0.01"]
 SIX += ["recall_at_precision_0.9", "partial_auc_0.1"]

@@ -7,7 +7,6 @@ from pyspark.sql import DataFrame, SparkSession
 from sklearn import metrics as sk
 
 import spark_eval as se
-from benchmarks.counts import counted_by_spark
 from benchmarks.evaluate import METRICS, bare_scan, sklearn_binary
 from benchmarks.harness import generated, ratio, session, timed, timed_in_turns
 from benchmarks.workload import (
@@ -19,6 +18,7 @@ from benchmarks.workload import (
     require_agreement,
     through_pandas,
 )
+from tests.spark_counts import counted_by_spark
 
 FURTHER_SLICES = {"channel": 6, "age_band": 8, "language": 30, "version": 50, "region": 200, "store": 1_000}
 ALL_SLICES = [*SLICES, *FURTHER_SLICES]

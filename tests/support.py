@@ -10,7 +10,6 @@ import pytest
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from benchmarks.counts import counted_by_spark
 from spark_eval.base.errors import SparkEvalWarning
 from spark_eval.monitoring.alignment import Alignment
 from spark_eval.monitoring.shared_settings import first_difference, shared_settings_of_rows
@@ -20,6 +19,7 @@ from spark_eval.statistics.groups import ONLY_DATASET
 from spark_eval.statistics.merge import merge_statistics
 from spark_eval.store.run import as_run, run_to_record
 from spark_eval.views.terminal import render_text
+from tests.spark_counts import counted_by_spark
 
 
 def own_warnings(caught):

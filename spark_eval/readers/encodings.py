@@ -32,7 +32,9 @@ def detect_encoding(sample: bytes) -> str | None:
     # The library's own ranking takes some valid UTF-8, such as a table with a euro sign, for windows-1252.
     matches = from_bytes(sample, cp_isolation=candidates, threshold=math.inf)
     best = min(matches, key=lambda match: match.encoding == WINDOWS_1252, default=None)
-    if best is None or "\0" in str(best)[:2]:  # UTF-32 decodes as UTF-16, with zeros between the letters.
+    if best is None or "\0" in str(best)[:4]:  # UTF-32 decodes with zeros between the letters.
+        return None
+    if best.encoding == WINDOWS_1252 and re.search(_NOT_WINDOWS_1252.encode(), sample):
         return None
     return codecs.lookup(best.encoding).name
 
@@ -67,9 +69,7 @@ def spark_charset(encoding: str) -> str:
 
 
 def is_misread(line: Column, encoding: str, options: Options) -> Column:
-    """Whether a line from `InputFiles.lines`, whose bytes are the file's own, shows that the
-    encoding is wrong.
-    """
+    """Whether a line from `InputFiles.lines` shows that the file has another encoding."""
     if encoding == UTF8:
         # A regular expression sees a bad byte as the replacement character, and `contains` sees the byte.
         return line.rlike(_REPLACEMENT) & ~line.contains(_REPLACEMENT)

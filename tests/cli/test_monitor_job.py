@@ -132,7 +132,9 @@ def test_the_job_reads_only_the_days_partition_and_asks_which_model_to_judge(cli
     done, own = cli(*job, "--since", june(4)), ROWS[ROWS["day"] == 3]
     assert done.status == 0, done
     recall = recall_score(own["y"], own["old"] >= 0.5)
-    assert done.out.splitlines()[2].split() == [june(4), str(len(own)), "100.0%", f"{recall:.3f}"]
+    *cells, lower, upper = done.out.splitlines()[2].split()
+    assert cells == [june(4), str(len(own)), "100.0%", f"{recall:.3f}"]
+    assert float(lower.strip("[,")) < recall < float(upper.strip("]"))
     assert ("Latest periods of old" in done.out, "Also evaluated: new." in done.out) == (True, True)
     assert cli(*job, "--since", june(3)).status != 0
     unsaid = cli(*job, "--since", june(4), "--subject-to", "recall > 0.5")

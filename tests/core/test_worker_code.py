@@ -30,7 +30,7 @@ def test_the_score_ranges_and_every_tunable_metric_travel_whole():
         packing.pack,
         wire.RowEncoding,
         block_tasks.BlockTasks,
-        rank_sums.visit,
+        rank_sums.summarize_block,
         rank_sums.with_jackknife,
         knots.quantile_knots,
         search.best_in_block,

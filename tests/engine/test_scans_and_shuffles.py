@@ -67,8 +67,8 @@ def test_scans_and_shuffles(spark, table, name, monkeypatch, caplog):
     with spark_counts(spark) as counts, caplog.at_level(logging.INFO, "spark_eval"):
         call(table)
     assert (counts.scans(ROWS), len(counts.shuffles)) == (scans, shuffles)
-    announced = re.findall(r"\(pass (\d+) of (\d+)\)", "\n".join(caplog.messages))
-    assert announced == [(str(number + 1), str(scans)) for number in range(scans)]
+    announced = re.findall(r"\(pass (\d+)\)", "\n".join(caplog.messages))
+    assert announced == [str(number + 1) for number in range(scans)]
 
 
 def test_the_sort_shuffles_as_much_for_any_number_of_partitions(spark, tmp_path, monkeypatch):

@@ -4,11 +4,19 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from benchmarks.findings import NOISES, finds_in_noise, planting
-from benchmarks.simulated_findings import SimulatedTable, random_columns, random_losses, searched, sums_of
 from spark_eval.error_analysis.conditions import rule_in_words
 from spark_eval.error_analysis.features import bins_of, edges_of
 from spark_eval.error_analysis.held_out import verdicts
+from tests.simulations.findings import (
+    NOISES,
+    SimulatedTable,
+    finds_in_noise,
+    planting,
+    random_columns,
+    random_losses,
+    searched,
+    sums_of,
+)
 
 ROWS = 40_000
 

@@ -56,8 +56,8 @@ def test_blocks_of_one_slice_give_what_one_block_gives(spark, monkeypatch, seed,
     }
     keywords |= {"confidence": 0.9, "correction": "holm", **CALLS[task]}
     whole = se.evaluate(table(seed), task, **keywords)
-    monkeypatch.setattr(blocks, "_ENTRIES", 1)
-    monkeypatch.setattr(blocks, "_MIN_OF_A_MODEL", 1)
+    monkeypatch.setattr(blocks, "_BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(blocks, "_MIN_BLOCK_ENTRIES_PER_MODEL", 1)
     assert whole.frames["comparison"]["p_value"].between(0, 0.99).any()
     notes = whole.frames["metrics"].query("model == 'margin' and metric == 'log_loss'")["note"]
     assert set(notes) == ({"the scores are not probabilities between 0 and 1"} if task == "binary" else set())

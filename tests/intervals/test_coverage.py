@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import spark_eval as se
-from benchmarks import coverage, task_coverage
+from tests.simulations import coverage, task_coverage
 
 pytestmark = pytest.mark.long
 TRIALS = 200

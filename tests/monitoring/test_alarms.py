@@ -9,10 +9,10 @@ import pytest
 from sklearn.metrics import hamming_loss, recall_score
 
 import spark_eval as se
-from benchmarks.monitoring import alarms_in_time, small_days_alarm_rate
-from benchmarks.simulated_periods import CALENDAR, Day, simulated_periods
 from tests.monitoring.rows import START
 from tests.monitoring.test_monitor import day, periods
+from tests.simulations.alarms import alarms_in_time, small_days_alarm_rate
+from tests.simulations.periods import CALENDAR, Day, simulated_periods
 
 UNLABELLED = Day(np.full(200, -1), 1.0 * (np.arange(200) < 80))
 QUIET = day(0, of=1)

@@ -7,8 +7,8 @@ import pytest
 from scipy.stats import ks_2samp
 from sklearn import metrics as sk
 
-from benchmarks.monitoring import SHAPES, merged_errors, scored_days
-from benchmarks.simulated_periods import Day, simulated_periods
+from tests.simulations.alarms import SHAPES, merged_errors, scored_days
+from tests.simulations.periods import Day, simulated_periods
 
 
 def exact(label, score):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import spark_eval as se
-from benchmarks.monitoring import alarm_rate
-from benchmarks.simulated_periods import CALENDAR, FIRST, Day, simulated_periods
+from tests.simulations.alarms import alarm_rate
+from tests.simulations.periods import CALENDAR, FIRST, Day, simulated_periods
 
 METRICS = ["recall", "precision", "selection_rate", "false_positives", "ks"]
 EMPTY = Day(np.zeros(0, dtype=int), np.zeros(0))

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.readers import columnar, read_table
+from spark_eval.readers import columnar
+from spark_eval.readers.read_table import read_table
 from spark_eval.readers.request import InputSource, Needs
 from tests.readers.reading import columns, read, refusal, saved
 from tests.support import frame, spark_jobs
@@ -99,7 +100,7 @@ def test_parquet_with_nanosecond_times_reads(spark, tmp_path, monkeypatch, on_th
     }
     pq.write_table(pa.table(table), tmp_path / "t.parquet", version="2.6")
     if not on_this_disk:
-        monkeypatch.setattr(columnar, "_is_here", lambda *_: False)
+        monkeypatch.setattr(columnar, "_is_local_file", lambda *_: False)
     df = read(spark, tmp_path / "t.parquet", times=["naive"], keep_others=True)
     times = [
         dt.datetime(2023, 11, 14, 22, 13, 20, 123456),

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import spark_eval as se
-from benchmarks.simulated_periods import Day, simulated_periods
 from spark_eval.monitoring.charts import Timeline
 from spark_eval.monitoring.health import _constraint_plot
 from spark_eval.statistics.sketches import Distribution
 from tests.monitoring.test_monitor import EMPTY, day, periods
+from tests.simulations.periods import Day, simulated_periods
 
 HOSTILE = "<script>$x$</script>"
 CONSTRAINTS = ["recall >= 0.6 for each g", "rows >= 100", f"psi['{HOSTILE}'] < 0.25"]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pyspark.sql import SparkSession
 
 import spark_eval as se
-from benchmarks.harness import session
 from tests.store import sample
 
 KEYWORDS = {"task": "binary", "label": "y", "key": "id", "scores": ["old", "new"], "baseline": "old"}
@@ -30,7 +30,7 @@ def rows():
 
 
 def write(path):
-    session()
+    SparkSession.builder.master("local[2]").getOrCreate()
     late = {"label_delay": "1 day", "as_of": "2024-10-30", "since": "2024-10-26", "until": "2024-10-30"}
     se.write_periods(path, se.evaluate_periods(rows(), **KEYWORDS, **BY_DAY, **late, curves=True))
     for file in [*Path(path).rglob(".*.crc"), *Path(path).rglob("_SUCCESS")]:

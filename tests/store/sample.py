@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from pyspark.sql import SparkSession
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 
 import spark_eval as se
-from benchmarks.harness import session
 from tests.store.made import shrink_pieces
 
 RUN_ID = "scheduled__2024-06-01T00:00:00+00:00"
@@ -36,7 +36,7 @@ def rows():
 
 
 def write(path):
-    session()
+    SparkSession.builder.master("local[2]").getOrCreate()
     keywords = {"task": "binary", "label": "y", "key": "id"}
     tuning = se.tune_threshold(
         rows(),
@@ -68,7 +68,7 @@ def write(path):
 
 def write_findings(path):
     """A run with findings, which a record holds as one more table."""
-    session()
+    SparkSession.builder.master("local[2]").getOrCreate()
     keywords = {"task": "regression", "label": "y", "predictions": "guess", "key": "id"}
     table = rows().assign(guess=lambda own: own["y"] + own["new"] + (own["geo.zone"] == "東"))
     found = se.find_slices(table, features="geo.zone", **keywords)

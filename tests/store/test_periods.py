@@ -9,12 +9,11 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from benchmarks.simulated_periods import CALENDAR, Day, simulated_periods
 from spark_eval.base.calendars import Calendar
 from spark_eval.monitoring.shared_settings import shared_settings_of_call, shared_settings_of_rows
 from spark_eval.store.files import SparkFiles, StoreError
-from spark_eval.store.periods import period_record, reading, writing
-from spark_eval.store.periods.settings import stored_settings
+from spark_eval.store.periods import period_record, reading, settings, writing
+from tests.simulations.periods import CALENDAR, Day, simulated_periods
 from tests.store.made import result, shrink_pieces, snapshot
 from tests.support import spark_jobs
 
@@ -85,7 +84,7 @@ def test_adding_a_day_looks_at_no_other(spark, store, monkeypatch):
     )
     with spark_jobs(spark) as jobs:
         se.write_periods(store, days(spark, None, None, None, 4))
-    assert set(looked_at) == {"records/2024/06/04", "metrics/period_key=p-2024-06-04"}
+    assert set(looked_at) == {"records/2024/06/04"}
     assert len(jobs) == 3  # the terms, the record and the plain rows
 
 
@@ -145,7 +144,7 @@ def with_terms(periods, calendar=CALENDAR, label="y", **settings):
         periods,
         calendar=calendar,
         step=calendar,
-        states=(replace(state, number=number, terms=terms, statistics=statistics),),
+        states=(replace(state, number=number, shared_settings=terms, statistics=statistics),),
     )
 
 
@@ -171,7 +170,7 @@ def test_of_two_first_writers_with_unlike_terms_the_later_withdraws(spark, tmp_p
         monkeypatch.undo()
         se.write_periods(tmp_path, with_terms(days(spark, 1)))
 
-    monkeypatch.setattr(stored_settings, "refuse_other_files", overtaken)
+    monkeypatch.setattr(settings, "refuse_other_files", overtaken)
     with pytest.raises(se.SparkEvalError, match="The label is 'z' here"):
         se.write_periods(tmp_path, with_terms(days(spark, 5), label="z"))
     se.write_periods(tmp_path, with_terms(days(spark, None, 2)))

@@ -16,7 +16,7 @@ from spark_eval.store.files import SparkFiles
 from spark_eval.store.layout import run_key
 from spark_eval.store.writing import StoredRun
 from tests.store.made import ODD, assert_same, published_f1, result, snapshot
-from tests.support import spark_jobs
+from tests.support import record_of, spark_jobs
 
 AIRFLOW = "scheduled__2024-06-01T00:00:00+00:00"
 HOSTILE = "../../Ночь `*` 'x'"
@@ -40,7 +40,7 @@ def f1_of(spark, path, run_id=None):
     return se.read_results(spark, path, run_id).evaluation.value("f1", ODD)
 
 
-def record_of(path, run_id):
+def record_file(path, run_id):
     return max((path / "records" / run_key(run_id)).glob("*/*.parquet"))
 
 
@@ -169,7 +169,7 @@ def test_a_write_cut_short_after_its_commit_is_whole_and_a_skipping_retry_mends_
 
 
 def test_a_record_that_was_never_committed_is_no_run(spark, store):
-    record = record_of(store, HOSTILE)
+    record = record_file(store, HOSTILE)
     unfinished = record.parent / "_temporary" / "0" / "task"
     unfinished.mkdir(parents=True)
     record.rename(unfinished / record.name)
@@ -197,7 +197,7 @@ def test_two_writers_of_one_run_leave_one_set_of_rows(spark, tmp_path):
 
 @pytest.mark.parametrize("damage", [lambda file: file[:-50], lambda file: b""], ids=["cut", "emptied"])
 def test_a_damaged_record_says_so_and_harms_no_other_run(spark, store, damage):
-    record = record_of(store, AIRFLOW)
+    record = record_file(store, AIRFLOW)
     record.write_bytes(damage(record.read_bytes()))
     message = f"{record.name} is damaged"
     with pytest.raises(se.SparkEvalError, match=message):

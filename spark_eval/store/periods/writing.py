@@ -100,15 +100,12 @@ class StoredPeriod(StoreEntry):
                 self.remove(old)
 
     def remove(self, attempt: Attempt) -> None:
-        for folder in [
-            attempt.folder,
-            *[attempt.pieces_folder] * bool(self.files.below(attempt.pieces_folder)),
-        ]:
+        has_pieces = bool(self.files.below(attempt.pieces_folder))
+        for folder in [attempt.folder, attempt.pieces_folder] if has_pieces else [attempt.folder]:
             try:
                 self.files.clear(folder)
-            except (
-                StoreError
-            ):  # Two writers that clear one folder at once may fail, and still leave it empty.
+            except StoreError:
+                # Two writers that clear one folder at once may fail, and still leave it empty.
                 back_off(0)
                 if self.files.below(folder):
                     raise

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 import spark_eval as se
-from benchmarks.decisions import Simulation
 from spark_eval.cross_validation.cross_validation import SUMMARY, CrossValidation
 from tests.decisions.built import evaluation, value
+from tests.simulations.decisions import Simulation
 
 T95 = stats.t.ppf(0.975, 63)
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from benchmarks.decisions import Simulation
 from spark_eval.decisions.thresholds import confident, setup
 from spark_eval.ranks import score_ranges
 from tests.decisions.thresholds.test_tune_threshold import DEV, At
+from tests.simulations.decisions import Simulation
 
 COUNTRIES = ("DE", "FR", "LI")
 
@@ -136,7 +136,7 @@ def test_the_second_ladder_finds_what_trying_every_score_does(spark, monkeypatch
         "subject_to": "false_positive_rate <= 0.1",
     }
     every = se.tune_threshold(rows, confident=True, **keywords)
-    monkeypatch.setattr(confident, "_MAX_DEPTHS", 60)
+    monkeypatch.setattr(confident, "_MAX_CANDIDATES", 60)
     assert se.tune_threshold(rows, confident=True, **keywords).thresholds == every.thresholds
     assert every.evaluation.interval("false_positive_rate")[1] == pytest.approx(0.0985, abs=0.0015)
 

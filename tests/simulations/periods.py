@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 import spark_eval as se
-from benchmarks.sorting import one_block
 from spark_eval.base.calendars import Calendar
 from spark_eval.engine.metric_choice import metrics_of
 from spark_eval.monitoring.shared_settings import shared_settings_of_call
@@ -25,6 +24,7 @@ from spark_eval.statistics.measures import ROWS, Measure
 from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics
 from spark_eval.tasks.binary import FLAGGED
 from spark_eval.workers import rank_sums
+from tests.simulations.sorting import one_block
 
 CALENDAR, SLICE, MODEL = Calendar("day", "UTC"), SliceColumn("g", is_number=True), "m"
 FIRST = CALENDAR.number_named("2024-06-01")
@@ -89,10 +89,10 @@ def _with_ranks(
     groups, of_rows, kept = len(grouping.table), grouping.groups.reshape(-1, len(day.label)), day.label >= 0
     request = asked.request(int(kept.sum()), 1)
     columns = {"score": day.score[kept], "label": day.label[kept], "bucket": bucket[kept]}
-    parts = list(rank_sums.visit(request, one_block(columns, of_rows[:, kept], groups)).values())
+    parts = list(rank_sums.summarize_block(request, one_block(columns, of_rows[:, kept], groups)).values())
     if request.buckets > 1:
         parts = [rank_sums.with_jackknife(request, [part]) for part in parts]
-    by_class = {0: rank_sums.joined(parts)}
+    by_class = {0: rank_sums.concatenate_tables(parts)}
     found = asked.results_of(request, by_class, groups, [None])
     return replace(
         model, ranks=found.ranks, gains=found.gains, summary=rank_summary(by_class, [None], [None])

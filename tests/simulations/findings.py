@@ -134,3 +134,55 @@ def sums_of(
     return CandidateSums(
         rows, rows, losses, 0 * losses, losses, added(np.abs(loss)), squares, downside, added(loss != 0)
     )
+
+
+ROWS = 400_000
+
+
+NOISES = (
+    *("errors", "rare errors", "nearly all wrong", "heavy tails", "users", "uneven users"),
+    *("paired", "paired, users", "flags, 24 errors", "flags, 24 bad users"),
+)
+
+
+def planting(
+    seed: int, error: float | None, share: float | None = None, factor: float = 3, users: int = 0
+) -> tuple[float, int, bool]:
+    """The best overlap, the findings mostly outside the planted rows, and whether the bounds hold the gap."""
+    rng = np.random.default_rng([seed, 16])
+    columns, unit, own_scale = random_columns(rng, ROWS), np.arange(ROWS), np.ones(ROWS)
+    if users:
+        unit = rng.integers(0, users, ROWS)
+        own_scale = rng.gamma(2, 0.5, users)[unit]
+    planted = planted_rows(rng, columns, seed % 3 + 1, share or rng.uniform(0.01, 0.05))
+    scale = 1 + (factor - 1) * planted
+    found = searched(SimulatedTable(columns, random_losses(rng, scale * own_scale, error), unit), rng)
+    means = scale * (error or (2 / np.pi) ** 0.5)
+    gaps = np.array([means[own].mean() - means[~own].mean() for own in found.rows])
+    strays = sum(planted[own].mean() < 0.1 for own in found.rows)
+    return found.overlap(planted), strays, bool(((found.bounds[0] <= gaps) & (gaps <= found.bounds[1])).all())
+
+
+def finds_in_noise(seed: int, kind: str, rows: int = 20_000, numbers: int = 12) -> bool:
+    rng = np.random.default_rng([seed, NOISES.index(kind)])
+    columns, unit = random_columns(rng, rows, numbers), np.arange(rows)
+    if "flags" in kind:  # Then the slices on offer are the many rows that lack one.
+        columns = {f"t{at}": (rng.random(rows) < 0.12) * 1 for at in range(3)}
+    if "users" in kind:
+        sizes = rng.lognormal(0, 1.5 if "uneven" in kind else 0, rows // 20)
+        unit = rng.choice(len(sizes), rows, p=sizes / sizes.sum())
+        # Every other feature is the user's own.
+        columns |= {name: columns[name][unit] for name in list(columns)[::2]}
+    units = unit.max() + 1
+    if "flags" in kind:
+        error = (rng.random(units) < 24 / units)[unit]
+    elif "paired" in kind:
+        error = (rng.random(units) < 0.02)[unit]
+    elif "users" in kind:
+        error = rng.beta(0.3, 2.7, units)[unit]
+    else:
+        error = np.full(rows, {"rare errors": 0.005, "nearly all wrong": 0.95}.get(kind, 0.1))
+    loss = rng.pareto(1.5, rows) if kind == "heavy tails" else random_losses(rng, error, 1)
+    if "paired" in kind:  # a little worse on most rows, and far better on a few
+        loss = 0.02 - loss + 0.01 * rng.standard_normal(rows)
+    return bool(searched(SimulatedTable(columns, loss, unit, "paired" in kind), rng).rows)
