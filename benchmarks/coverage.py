@@ -14,8 +14,7 @@ from itertools import chain
 import numpy as np
 
 from spark_eval.evaluation.differences import paired_test_with_notes
-from spark_eval.intervals.estimate import Estimate, estimate
-from spark_eval.intervals.population import Population
+from spark_eval.intervals.estimate import Estimate, Population, estimate
 from spark_eval.metrics.registry import MetricDefinition, find_metric
 from spark_eval.ranks.ranker import finish, request_for
 from spark_eval.statistics.arrays import Array

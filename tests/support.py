@@ -13,10 +13,10 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from spark_eval.base.errors import SparkEvalWarning
 from spark_eval.monitoring.alignment import Alignment
 from spark_eval.monitoring.shared_settings import first_difference, shared_settings_of_rows
-from spark_eval.spark.arrow import from_arrow
+from spark_eval.spark.frames import from_arrow
 from spark_eval.spark.sessions import is_connect
 from spark_eval.statistics.groups import ONLY_DATASET
-from spark_eval.statistics.merge import merge_statistics
+from spark_eval.statistics.statistics import merge_statistics
 from spark_eval.store.run import as_run, run_to_record
 from spark_eval.views.terminal import render_text
 from tests.spark_counts import counted_by_spark

@@ -29,7 +29,7 @@ def test_examples_run(spark, page, tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_DEFINITIONS", list(registry._DEFINITIONS))  # An example adds a metric.
     for block in EXAMPLES[page]:
         exec(compile(block, page, "exec"), namespace)
-    assert len(namespace) > 4, "the examples gave no result a name"
+    assert re.search(r"^assert ", "".join(EXAMPLES[page]), re.M), "the examples claim nothing about a result"
 
 
 def anchors(page):
@@ -52,6 +52,15 @@ def test_the_readme_lists_every_page():
     assert [name for name, page in PAGES.items() if f"({page.relative_to(ROOT)}" not in readme] == [
         "README.md"
     ]
+
+
+@pytest.mark.parametrize("name", ["architecture.md", "extending.md"])
+def test_the_files_that_a_page_names_exist(name):
+    paths = re.findall(r"\b\w+/[\w/]+\.py\b", PAGES[name].read_text())
+    assert paths
+    assert [
+        path for path in paths if not any((top / path).exists() for top in (ROOT, ROOT / "spark_eval"))
+    ] == []
 
 
 def test_every_metric_is_described():

@@ -22,7 +22,6 @@ MODULES = {
     )
     for path in PACKAGE.rglob("*.py")
 }
-DISPLAY_HOOK = ("spark_eval.core.display", "spark_eval.reporting.display")
 
 
 def imported_by(tree):
@@ -55,20 +54,19 @@ def test_every_package_is_a_layer_with_tests_of_its_own():
     assert [layer for layer in LAYERS if not list((ROOT / "tests" / layer).rglob("test_*.py"))] == []
 
 
-def test_imports_point_only_downward_but_for_the_display_hook():
-    upward = [(module, imported) for module, imported in OWN_IMPORTS if depth(imported) < depth(module)]
-    assert upward == [DISPLAY_HOOK]
+def test_imports_point_only_downward():
+    assert [(module, imported) for module, imported in OWN_IMPORTS if depth(imported) < depth(module)] == []
 
 
 def test_no_modules_import_each_other_in_a_circle():
     order = graphlib.TopologicalSorter()
-    for module, imported in OWN_IMPORTS - {DISPLAY_HOOK}:
+    for module, imported in OWN_IMPORTS:
         order.add(module, imported)
-    assert "spark_eval.evaluation.summarize" in order.static_order()  # which raises for a circle
+    assert "spark_eval.evaluation.evaluate" in order.static_order()  # which raises for a circle
 
 
-@pytest.mark.parametrize("layer", ["statistics", "metrics", "intervals"])
-def test_the_arithmetic_needs_no_pyspark(layer):
+@pytest.mark.parametrize("layer", LAYERS[LAYERS.index("workers") :])
+def test_the_workers_and_the_layers_below_need_no_pyspark(layer):
     reached = {module for module in MODULES if layer_of(module) == layer}
     while more := {imported for module, imported in IMPORTS if module in reached} - reached:
         reached |= more
@@ -82,17 +80,11 @@ def test_only_the_command_line_reads_configs():
     } == {"cli"}
 
 
-def test_renderers_keep_out_of_each_others_insides():
-    def part(module):
-        found = re.match(r"spark_eval\.reporting\.(content|text|html|figures)\b", module)
-        return found and found[1]
-
-    crossing = {
-        (part(module), imported)
-        for module, imported in OWN_IMPORTS
-        if part(module) and part(imported) not in (None, "content", part(module))
-    }
-    assert crossing == {("html", "spark_eval.reporting.figures")}
+def test_no_test_imports_a_benchmark():
+    trees = {path: ast.parse(path.read_text()) for path in (ROOT / "tests").rglob("*.py")}
+    assert [
+        name for name, tree in trees.items() if any(m.startswith("benchmarks") for m in imported_by(tree))
+    ] == []
 
 
 def test_only_a_tasks_own_module_has_its_name():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from spark_eval.base.names import natural_order
+from spark_eval.base.arguments import natural_order
 
 TRAIN, DEV, TEST, LIVE = "train", "dev", "test", "live"
 STAGE_NAMES = {

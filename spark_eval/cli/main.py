@@ -6,8 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 
-from spark_eval.base.dependencies import missing_on_workers, require_job_packages
-from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError, missing_on_workers, require_job_packages
 from spark_eval.cli.console import BAD_INPUT, DONE, FAILED, INTERRUPTED, Console
 from spark_eval.cli.session import Session
 from spark_eval.spark.exceptions import SPARK_ERRORS

@@ -8,9 +8,9 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from spark_eval.base.arguments import look_alike_note
 from spark_eval.base.classes import Class, ClassSpace, with_name
 from spark_eval.base.errors import warn
-from spark_eval.base.names import look_alike_note
 from spark_eval.columns.lists import NumberList, first_entry, only_entry, require_one_size
 from spark_eval.columns.source import InputColumn, SourceColumns
 from spark_eval.spark.columns import is_number, is_text, literal, quoted, wrong_type

@@ -30,9 +30,8 @@ from spark_eval.evaluation.goal import MEAN, POOLED
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.spark.columns import Names, find_field, has_column, name_list
 from spark_eval.spark.exceptions import root_cause
-from spark_eval.spark.fingerprints import fingerprint_of, require_same_rows
 from spark_eval.spark.frames import spark_frame
-from spark_eval.spark.hashing import identity_fields
+from spark_eval.spark.hashing import fingerprint_of, identity_fields, require_same_rows
 from spark_eval.spark.progress import stage, with_progress
 from spark_eval.spec.spec import Costs, Curves, Invalid, Metrics, Slices, Spec, Thresholds
 from spark_eval.splits.lookup import with_sql

@@ -19,7 +19,7 @@ from spark_eval.evaluation.result import Evaluation, ViewedResult
 from spark_eval.evaluation.slices import OVERALL, overall_rows
 from spark_eval.evaluation.views.view import MAX_MODELS_SHOWN, AttachedResult, EvaluationView, FoldResults
 from spark_eval.metrics.constraints import Scope
-from spark_eval.metrics.directions import BETTER
+from spark_eval.metrics.registry import BETTER
 from spark_eval.spark.table_schema import TableSchema
 from spark_eval.views import canvas
 from spark_eval.views.blocks import (

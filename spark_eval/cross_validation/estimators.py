@@ -14,9 +14,9 @@ from typing import Any, TypeVar
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
+from spark_eval.base.arguments import position_of, spelled_as
 from spark_eval.base.classes import ClassSpace
 from spark_eval.base.errors import SparkEvalError, counted, empty_table, listing
-from spark_eval.base.names import position_of, spelled_as
 from spark_eval.base.values import as_text
 from spark_eval.columns.classes import class_name_sql
 from spark_eval.spark.columns import find_field, is_number, is_text, literal, quoted, wrong_type

@@ -22,8 +22,7 @@ from spark_eval.cross_validation.estimators import Target, failed_fit, predictio
 from spark_eval.cross_validation.folds import FOLD, Folds
 from spark_eval.spark.columns import Names, column, quoted, wrong_type
 from spark_eval.spark.exceptions import explaining_size_limits
-from spark_eval.spark.fingerprints import changed_table
-from spark_eval.spark.hashing import value_hash
+from spark_eval.spark.hashing import changed_table, value_hash
 from spark_eval.spark.sessions import ship_worker_code
 from spark_eval.splits.features import feature_fields, is_packed, unpacked
 from spark_eval.splits.lookup import local_table, with_sql

@@ -11,8 +11,8 @@ from typing import Any
 
 from pyspark.sql import SparkSession
 
+from spark_eval.base.arguments import spelled_as
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.names import spelled_as
 from spark_eval.base.stages import TRAIN, stage_of
 from spark_eval.decisions.user_tables import is_table, user_table
 from spark_eval.evaluation.metric_values import EvaluatedDataset, MetricSource

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from spark_eval.base.arguments import spelled_as
 from spark_eval.base.errors import SparkEvalError, counted
-from spark_eval.base.names import spelled_as
 from spark_eval.base.values import object_array, repeated
 from spark_eval.base.wording import format_distinct, format_interval, format_number, join_few
 from spark_eval.decisions.candidates import find_source

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from spark_eval.base.arguments import find_name, one_of, spelled_as
 from spark_eval.base.errors import SparkEvalError, listing, unknown
-from spark_eval.base.names import find_name, one_of, spelled_as
 from spark_eval.base.values import as_text, object_array
 from spark_eval.evaluation.metric_values import Differences, MetricValues, class_needed
 from spark_eval.evaluation.slices import OVERALL
 from spark_eval.metrics.constraints import Scope
-from spark_eval.metrics.directions import NEITHER
-from spark_eval.metrics.registry import direction_of
+from spark_eval.metrics.registry import NEITHER, direction_of
 from spark_eval.spark.columns import is_spark_frame
 from spark_eval.spark.frames import spark_frame
 from spark_eval.statistics.groups import ONLY_DATASET

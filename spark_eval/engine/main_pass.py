@@ -33,7 +33,7 @@ from spark_eval.engine.scan import Scan, cells_of_models, groups_of, scan_rows
 from spark_eval.engine.score_sample import ScoreSample, columns_to_sample
 from spark_eval.engine.slice_columns import find_quantile_edges
 from spark_eval.engine.training_rows import training_datasets
-from spark_eval.spark.fingerprints import Fingerprint
+from spark_eval.spark.hashing import Fingerprint
 from spark_eval.spark.progress import begin_pass
 from spark_eval.spec.spec import Spec
 from spark_eval.statistics.arrays import Array, positions_in

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pyspark.sql import types as T
 
+from spark_eval.base.arguments import find_name
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.names import find_name
 from spark_eval.base.values import as_text
-from spark_eval.columns.assumptions import Learned
-from spark_eval.columns.event_times import derive_time
+from spark_eval.columns.assumptions import Assumption, Learned, ScanFacts
 from spark_eval.columns.source import Fields, InputColumn, RowCheck, SourceColumns
 from spark_eval.engine import row_checks
 from spark_eval.engine.matching import (
@@ -35,9 +35,9 @@ from spark_eval.engine.slice_columns import derive_slices
 from spark_eval.engine.weights import Weights
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.spark.columns import is_text
-from spark_eval.spark.fingerprints import row_checksum
-from spark_eval.spark.hashing import present_hash
+from spark_eval.spark.hashing import present_hash, row_checksum
 from spark_eval.spark.text_columns import collated, collation_of
+from spark_eval.spark.times import epoch_micros, parse_time, require_time
 from spark_eval.spec.models import Model, find_models
 from spark_eval.spec.spec import Spec, dropped_roles
 from spark_eval.statistics.manifest import BUCKETS, Manifest
@@ -223,3 +223,31 @@ def _bucket_columns(seed: int, unit: list[tuple[str, T.DataType]], is_cluster: b
     if is_cluster:
         columns.append(f"shiftleft(1L, int(shiftright({hashed}, 32) & 63)) AS cluster_bit")
     return columns
+
+
+_DATES_AS_TEXT = ("dates as text", "time")
+
+
+def derive_time(source: SourceColumns, name: str) -> bool:
+    """Derive the column `event_time`, in microseconds, and return whether the user's column holds dates."""
+    given = source.take(name, "time")
+    require_time(given.field, "time")
+    is_date = isinstance(given.type, T.DateType) or _DATES_AS_TEXT in source.learned
+    if is_date:  # A date is a whole day in every time zone, also where the clocks change.
+        source.derive(epoch_micros(parse_time(given.sql, "DATE"), T.DateType()), "event_time")
+    else:
+        source.derive(f"unix_micros({parse_time(given.sql)})", "event_time")
+    if is_text(given.type) and not is_date:
+        text = f"trim({given.as_identity()})"
+        has_clock = source.derive(f"length({text}) > length('2024-01-31') OR contains({text}, ':')")
+        source.assumptions.append(
+            Assumption(_DATES_AS_TEXT, partial(_are_dates, has_clock), largest=[has_clock])
+        )
+    fix = "Fix those rows, or give days= instead."
+    source.checks.append(RowCheck("event_time IS NULL", f"{given} is null or no time", fix))
+    return is_date
+
+
+def _are_dates(has_clock: str, evidence: ScanFacts) -> bool | None:
+    """True if no text has a time of day, which overturns the assumption that they are timestamps."""
+    return True if evidence.largest(has_clock) is False else None

@@ -11,9 +11,9 @@ from pyspark.sql import functions as F
 
 from spark_eval.engine.main_pass import MainPass
 from spark_eval.engine.rows import Rows
-from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import literal
-from spark_eval.spark.fingerprints import Fingerprint, require_same_rows
+from spark_eval.spark.frames import collect_arrow
+from spark_eval.spark.hashing import Fingerprint, require_same_rows
 from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.curves import Curve
 

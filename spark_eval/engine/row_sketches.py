@@ -9,10 +9,9 @@ from spark_eval.columns.source import SourceColumns
 from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.period_columns import IS_IMPUTED, PeriodSpec
 from spark_eval.engine.scan import Scan
-from spark_eval.spark.fingerprints import CHECKSUM_BITS
+from spark_eval.spark.hashing import CHECKSUM_BITS
 from spark_eval.statistics.arrays import Array, positions_in
-from spark_eval.statistics.cells import BUCKET
-from spark_eval.statistics.groups import DATASET
+from spark_eval.statistics.groups import BUCKET, DATASET
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.sketches import FIRST_HASH, NO_HASH, RowSketch
 

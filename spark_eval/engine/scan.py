@@ -16,10 +16,18 @@ from spark_eval.base.limits import FEWER_SLICES, MAX_CELLS, MAX_NUMBERS
 from spark_eval.columns.source import Fields
 from spark_eval.engine.aggregates import aggregates_of, as_parts, with_window_values, without_window_values
 from spark_eval.engine.rows import Rows, text_sql, with_one_spelling
-from spark_eval.spark.arrow import collect_arrow
+from spark_eval.spark.frames import collect_arrow
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.cells import BUCKET, COPY, CellMerger
-from spark_eval.statistics.groups import DATASET, ONLY_DATASET, Grouping, find_groups, values_column
+from spark_eval.statistics.groups import (
+    BUCKET,
+    COPY,
+    DATASET,
+    ONLY_DATASET,
+    CellMerger,
+    Grouping,
+    find_groups,
+    values_column,
+)
 from spark_eval.statistics.manifest import SliceColumn, Slicing
 from spark_eval.statistics.measures import Measure, MeasureParts, field_names
 from spark_eval.tasks.task import Task

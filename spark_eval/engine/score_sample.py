@@ -13,8 +13,7 @@ from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.rows import Rows
 from spark_eval.engine.scan import Scan, sample_sql
 from spark_eval.statistics.arrays import Array, positions_in
-from spark_eval.statistics.cells import COPY
-from spark_eval.statistics.groups import DATASET
+from spark_eval.statistics.groups import COPY, DATASET
 from spark_eval.tasks.task import Task
 
 _MAX_COLUMNS = 16  # past this, a scan for the sample is small beside the sort

@@ -16,9 +16,9 @@ from pyspark.sql import types as T
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.columns.assumptions import Learned, Topic
 from spark_eval.columns.source import InputColumn, RowCheck, SourceColumns, not_finite
-from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import is_number, is_text, literal, same_name, wrong_type
 from spark_eval.spark.exceptions import SPARK_ERRORS, root_cause
+from spark_eval.spark.frames import collect_arrow
 from spark_eval.spark.progress import begin_pass
 from spark_eval.spark.text_columns import collation_of
 from spark_eval.spark.times import TIMES, parse_time, require_time

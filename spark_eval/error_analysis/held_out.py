@@ -15,9 +15,9 @@ from spark_eval.error_analysis.sampling import HELD_OUT_BUCKET, SAMPLE_CHECKSUM,
 from spark_eval.error_analysis.search import ProposedSlice
 from spark_eval.intervals.estimate import FEW_UNITS
 from spark_eval.intervals.jackknife import MIN_DISAGREEMENTS, holm, standard_error, t_quantile
-from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import literal
-from spark_eval.spark.fingerprints import Fingerprint, require_same_rows
+from spark_eval.spark.frames import collect_arrow
+from spark_eval.spark.hashing import Fingerprint, require_same_rows
 from spark_eval.statistics.arrays import Array, ratio, sum_of_others
 from spark_eval.statistics.manifest import BUCKETS
 

@@ -10,15 +10,14 @@ from typing import Any
 import pandas as pd
 from pyspark.sql import DataFrame
 
+from spark_eval.base.arguments import find_name, one_of
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.base.names import find_name, one_of
 from spark_eval.columns.source import Fields
 from spark_eval.engine.main_pass import MainPass, run_main_pass
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.metrics.custom import Metric
-from spark_eval.metrics.directions import HIGHER, LOWER
-from spark_eval.metrics.registry import MetricDefinition, find_metric
+from spark_eval.metrics.registry import HIGHER, LOWER, MetricDefinition, find_metric
 from spark_eval.spec.spec import Spec
 from spark_eval.statistics.measures import Term, field_names
 from spark_eval.tasks.task import Task

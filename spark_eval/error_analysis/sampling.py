@@ -13,10 +13,9 @@ from pyspark.sql import types as T
 from spark_eval.error_analysis.features import BinnedFeature, Feature, binned
 from spark_eval.error_analysis.losses import RowLosses
 from spark_eval.error_analysis.strength import SampledLosses
-from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import literal
-from spark_eval.spark.fingerprints import Fingerprint, row_checksum
-from spark_eval.spark.hashing import present_hash, salt, value_hash
+from spark_eval.spark.frames import collect_arrow
+from spark_eval.spark.hashing import Fingerprint, present_hash, row_checksum, salt, value_hash
 from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.manifest import BUCKETS
 

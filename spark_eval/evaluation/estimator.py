@@ -8,15 +8,13 @@ import numpy as np
 
 from spark_eval.base.wording import rounded_up
 from spark_eval.engine.metric_choice import ChosenMetric
-from spark_eval.intervals.estimate import Estimate, add_note, estimate
+from spark_eval.intervals.estimate import Estimate, Population, add_note, estimate, row_total
 from spark_eval.intervals.jackknife import count_clusters
-from spark_eval.intervals.population import Population, row_total
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.statistics.arrays import Array, with_class_axis
-from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
 from spark_eval.statistics.days import Days, days_of
-from spark_eval.statistics.groups import Groups
+from spark_eval.statistics.groups import GROUP, Groups
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import (
     CLUSTER_BITS,

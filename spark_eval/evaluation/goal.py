@@ -6,13 +6,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from spark_eval.base.arguments import require_min_support
+from spark_eval.base.arguments import require_min_support, spelled_as
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.names import spelled_as
 from spark_eval.base.wording import join_and, text_if
 from spark_eval.metrics.constraints import Constraint, Scope
-from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER
 from spark_eval.metrics.grammar import parse_constraints, parse_metric
+from spark_eval.metrics.registry import BETTER, HIGHER, LOWER, NEITHER
 from spark_eval.spark.columns import name_folding
 from spark_eval.spec.slices import Slice, title_of
 from spark_eval.statistics.groups import ONLY_DATASET

@@ -21,7 +21,7 @@ from spark_eval.evaluation.schemas import COMPARISON, FLAGS, METRICS, REPLICATES
 from spark_eval.evaluation.slices import Columns, RowLabels
 from spark_eval.intervals.estimate import Estimate, add_note
 from spark_eval.intervals.jackknife import holm, least_disagreements
-from spark_eval.metrics.directions import NEITHER, goodness, rank_by_goodness
+from spark_eval.metrics.registry import NEITHER, goodness, rank_by_goodness
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.groups import Groups
 from spark_eval.statistics.manifest import Manifest

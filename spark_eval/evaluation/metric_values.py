@@ -12,16 +12,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
+from spark_eval.base.arguments import find_name
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.base.names import find_name
 from spark_eval.base.values import matching_texts, object_array, repeated
-from spark_eval.evaluation.slice_tests import level_of, support_of
-from spark_eval.evaluation.slices import find_slicing, in_slices, overall_rows
+from spark_eval.evaluation.slices import find_slicing, in_slices, level_of, overall_rows, support_of
 from spark_eval.evaluation.tables import EvaluationTables
 from spark_eval.intervals.bounds import IntervalMethod, p_value_of, widened, widened_difference
 from spark_eval.intervals.spreads import Intervals
 from spark_eval.metrics.constraints import Scope
-from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER, ZERO, goodness, goodness_bounds
+from spark_eval.metrics.registry import HIGHER, LOWER, NEITHER, ZERO, goodness, goodness_bounds
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.tasks.task import task_named
 

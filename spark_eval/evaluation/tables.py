@@ -11,17 +11,21 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_eval.base.arguments import require_min_support, whole_number
+from spark_eval.base.arguments import one_of, require_min_support, whole_number
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.names import one_of
 from spark_eval.base.values import matching_texts, optional_number
 from spark_eval.evaluation.differences import NO_TEST, UNDEFINED, Difference, compare_replicates
 from spark_eval.evaluation.disparity import Disparity, DisparitySettings, disparity_among
 from spark_eval.evaluation.schemas import DEPENDS_ON_SIZE, EvaluationSettings
-from spark_eval.evaluation.slice_tests import WORST_SLICES, level_of, support_of, worst_slices_among
-from spark_eval.evaluation.slices import in_slices, slices_where
-from spark_eval.metrics.directions import NEITHER
-from spark_eval.metrics.registry import unknown_metric
+from spark_eval.evaluation.slices import (
+    WORST_SLICES,
+    in_slices,
+    level_of,
+    slices_where,
+    support_of,
+    worst_slices_among,
+)
+from spark_eval.metrics.registry import NEITHER, unknown_metric
 from spark_eval.spark.columns import Names, name_list
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.curves import BINS_OF_SLICES, BINS_OVERALL, bin_ends

@@ -6,8 +6,16 @@ from functools import partial
 from typing import Any
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER
-from spark_eval.metrics.registry import BINARY, BY_CLASS, MetricDefinition, family, metric
+from spark_eval.metrics.registry import (
+    BINARY,
+    BY_CLASS,
+    HIGHER,
+    LOWER,
+    NEITHER,
+    MetricDefinition,
+    family,
+    metric,
+)
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import Counts
 

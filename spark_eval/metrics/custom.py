@@ -12,9 +12,12 @@ from typing import Any, Literal
 import numpy as np
 
 from spark_eval.base.errors import SparkEvalError, require_choice
-from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER
 from spark_eval.metrics.registry import (
+    BETTER,
     BY_CLASS,
+    HIGHER,
+    LOWER,
+    NEITHER,
     OF_DRIFT,
     ROW_COUNTS,
     MetricDefinition,

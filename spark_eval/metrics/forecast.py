@@ -5,8 +5,15 @@ from __future__ import annotations
 from decimal import Decimal
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.metrics.directions import LOWER, NEITHER
-from spark_eval.metrics.registry import FORECAST, MetricDefinition, family, mean_metric, metric
+from spark_eval.metrics.registry import (
+    FORECAST,
+    LOWER,
+    NEITHER,
+    MetricDefinition,
+    family,
+    mean_metric,
+    metric,
+)
 from spark_eval.metrics.regression import LABEL_SIZE, pinball_sql
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.measures import POOL_MEAN, POOL_ROWS, POOL_WEIGHT, Term

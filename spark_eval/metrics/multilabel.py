@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
+from spark_eval.metrics.auc import OF_SCORES, macro_of_ranks, without_some_class
 from spark_eval.metrics.classification import average, pooled
-from spark_eval.metrics.directions import HIGHER, LOWER
-from spark_eval.metrics.ranking import OF_SCORES, macro_of_ranks, without_some_class
-from spark_eval.metrics.registry import MULTILABEL, MetricDefinition, family, mean_metric, metric
+from spark_eval.metrics.registry import (
+    HIGHER,
+    LOWER,
+    MULTILABEL,
+    MetricDefinition,
+    family,
+    mean_metric,
+    metric,
+)
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import ClassCounts, Counts
 from spark_eval.statistics.measures import Term

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from spark_eval.base.errors import SparkEvalError
+from spark_eval.metrics.auc import OF_BOTH_CLASSES
 from spark_eval.metrics.binary import NO_POSITIVE, precision, recall
-from spark_eval.metrics.directions import HIGHER
-from spark_eval.metrics.ranking import OF_BOTH_CLASSES
-from spark_eval.metrics.registry import BINARY, MetricDefinition, family
+from spark_eval.metrics.registry import BINARY, HIGHER, MetricDefinition, family
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import Counts
 from spark_eval.statistics.ranks import Cut, CutCounts

@@ -1,74 +1,47 @@
-"""Metrics that need a sort. The engine's sorted pass finds the terms that they declare."""
+"""Metrics of the first k items of a ranked list. Each is a mean over queries."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import re
+from functools import partial
 
-import numpy as np
-
-from spark_eval.metrics.binary import NO_POSITIVE
-from spark_eval.metrics.directions import HIGHER, LOWER
-from spark_eval.metrics.registry import AVERAGED, BINARY, REGRESSION, metric
-from spark_eval.statistics.arrays import Array, ratio
+from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.limits import MAX_RANKS
+from spark_eval.metrics.registry import HIGHER, RANKING, MetricDefinition, family, mean_metric
 from spark_eval.statistics.measures import Term
-from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, Ranks
 
-OF_SCORES: dict[str, Any] = {"needs": Ranks, "reads": "scores"}
-ONE_CLASS = "only one class is present"
-OF_BOTH_CLASSES: dict[str, Any] = {**OF_SCORES, "undefined": ONE_CLASS, "ignores_class_mix": True}
-
-
-@metric(HIGHER, BINARY, terms=(ROC_AUC,), interval="area", **OF_BOTH_CLASSES)
-def roc_auc(ranks: Ranks) -> Array:
-    return ranks[ROC_AUC]
-
-
-@metric(HIGHER, BINARY, terms=(ROC_AUC,), interval="area", span=(-1.0, 1.0), **OF_BOTH_CLASSES)
-def gini(ranks: Ranks) -> Array:
-    return 2 * ranks[ROC_AUC] - 1
+# The SQL for one query's value. <k> in a field's name asks the task for that field at this k.
+_OF_QUERY = {
+    "ndcg": "{dcg_<k>} / {ideal_dcg_<k>}",
+    "precision": "{hits_<k>} / <k>",
+    "recall": "{hits_<k>} / {relevant}",
+    "map": "{precisions_<k>} / least({relevant}, <k>)",
+    "mrr": "IF({first_hit_<k>} > 0, 1D / {first_hit_<k>}, 0D)",
+    "hit_rate": "IF({first_hit_<k>} > 0, 1D, 0D)",
+    "trec_map": "{precisions_<k>} / {relevant}",
+    "ndcg_exp": "{exp_dcg_<k>} / {ideal_exp_dcg_<k>}",
+}
 
 
-@metric(
-    HIGHER,
-    BINARY,
-    terms=(AVERAGE_PRECISION,),
-    interval="share",
-    support="positives",
-    rests_on_positives=True,
-    undefined=NO_POSITIVE,
-    **OF_SCORES,
-)
-def average_precision(ranks: Ranks) -> Array:
-    return ranks[AVERAGE_PRECISION]
+def _at_k(kind: str, name: str, k: str) -> MetricDefinition:
+    if not 1 <= int(k) <= MAX_RANKS or k != str(int(k)):
+        raise SparkEvalError(f"The k of {name} must be from 1 to {MAX_RANKS:,}, as in {kind}_at_10.")
+    return mean_metric(
+        name,
+        Term(name, _OF_QUERY[kind].replace("<k>", k)),
+        HIGHER,
+        RANKING,
+        "share",
+        is_graded=kind != "hit_rate",
+        undefined="a grade is so large that its gain overflows",
+    )
 
 
-@metric(HIGHER, BINARY, terms=(KS,), interval=None, **OF_BOTH_CLASSES)
-def ks(ranks: Ranks) -> Array:
-    return ranks[KS]
+for _kind in _OF_QUERY:
+    family(f"{_kind}_at_<k>", rf"{_kind}_at_(\d{{1,18}})", RANKING)(partial(_at_k, _kind))
 
 
-def without_some_class(term: Term) -> tuple[Callable[[Ranks], Array], str]:
-    return lambda ranks: np.isnan(ranks[term]).any(axis=-1), "classes with no row here are left out"
-
-
-def macro_of_ranks(by_class: Array) -> Array:
-    return ratio(np.nansum(by_class, axis=-1), np.isfinite(by_class).sum(axis=-1))
-
-
-@metric(
-    HIGHER,
-    AVERAGED,
-    terms=(ROC_AUC,),
-    interval="macro",
-    undefined=ONE_CLASS,
-    caveat=without_some_class(ROC_AUC),
-    **OF_SCORES,
-)
-def roc_auc_macro(ranks: Ranks) -> Array:
-    return macro_of_ranks(ranks[ROC_AUC])
-
-
-@metric(LOWER, REGRESSION, needs=Ranks, terms=(MEDIAN,), interval=None)
-def median_absolute_error(ranks: Ranks) -> Array:
-    return ranks[MEDIAN]
+def kind_and_k(name: str) -> tuple[str, int] | None:
+    """("ndcg", 10) for ndcg_at_10, and None for a name that is not one of these metrics."""
+    match = re.fullmatch(r"(\w+)_at_(\d+)", name)
+    return (match[1], int(match[2])) if match and match[1] in _OF_QUERY else None

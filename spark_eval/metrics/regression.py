@@ -7,8 +7,16 @@ from functools import reduce
 import numpy as np
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.metrics.directions import HIGHER, LOWER, ZERO
-from spark_eval.metrics.registry import REGRESSION, MetricDefinition, family, mean_metric, metric
+from spark_eval.metrics.registry import (
+    HIGHER,
+    LOWER,
+    REGRESSION,
+    ZERO,
+    MetricDefinition,
+    family,
+    mean_metric,
+    metric,
+)
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.measures import Term
 from spark_eval.statistics.sums import Sums

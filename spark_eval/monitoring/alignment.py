@@ -11,8 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.statistics.cells import BUCKET, GROUP, keys_of
-from spark_eval.statistics.groups import DATASET, SLICING, values_column
+from spark_eval.statistics.groups import BUCKET, DATASET, GROUP, SLICING, keys_of, values_column
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import DIFFERENT_PREDICTIONS, DIFFERENT_SCORES, Measure
 from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics, of_groups

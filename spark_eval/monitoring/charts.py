@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from spark_eval.base.arguments import find_name, spelled_as
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.names import find_name, spelled_as
 from spark_eval.evaluation.metric_values import EvaluatedDataset
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.schemas import EvaluationSettings

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spark_eval.base.names import spelled_as
+from spark_eval.base.arguments import spelled_as
 from spark_eval.base.values import object_array, repeated
 from spark_eval.decisions.checks import INSUFFICIENT, ConstraintCheck, check_constraint
 from spark_eval.evaluation.metric_values import Differences, MetricValues

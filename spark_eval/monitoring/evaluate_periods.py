@@ -22,9 +22,9 @@ from spark_eval.engine.period_columns import (
     with_periods_of_truth,
     with_time_limits,
 )
-from spark_eval.evaluation.summarize import with_later_passes
+from spark_eval.evaluation.evaluate import with_later_passes
 from spark_eval.evaluation.tabulate import suspect_notes
-from spark_eval.monitoring.drift_pass import distributions_of
+from spark_eval.monitoring.drift import distributions_of
 from spark_eval.monitoring.periods import Periods
 from spark_eval.monitoring.shared_settings import (
     model_keywords_of,

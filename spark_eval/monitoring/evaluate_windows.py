@@ -11,9 +11,9 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
+from spark_eval.base.arguments import natural_order
 from spark_eval.base.calendars import Calendar
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.names import natural_order
 from spark_eval.engine.metric_choice import metrics_of
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.schemas import EVALUATION_SCHEMAS
@@ -24,9 +24,8 @@ from spark_eval.monitoring.missing import days_of_model, with_missing_noted
 from spark_eval.monitoring.shared_settings import TIME
 from spark_eval.monitoring.state import PeriodState, Window
 from spark_eval.monitoring.window_ranks import PlacedPart, with_ranks
-from spark_eval.statistics.cells import GROUP
-from spark_eval.statistics.merge import merge_statistics
-from spark_eval.statistics.statistics import ModelStatistics, Statistics, with_groups
+from spark_eval.statistics.groups import GROUP
+from spark_eval.statistics.statistics import ModelStatistics, Statistics, merge_statistics, with_groups
 from spark_eval.tasks.task import task_named
 
 

@@ -10,8 +10,8 @@ from itertools import compress, takewhile
 
 import numpy as np
 
+from spark_eval.base.arguments import spelled_as
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.names import spelled_as
 from spark_eval.base.values import matching_texts, object_array
 from spark_eval.decisions.checks import FAILED, INSUFFICIENT, PASSED, ConstraintCheck, check_constraint
 from spark_eval.evaluation.goal import baseline_needed

@@ -9,10 +9,9 @@ from datetime import datetime, timedelta, timezone
 
 import pandas as pd
 
-from spark_eval.base.arguments import require_flag, require_min_support, whole_number
+from spark_eval.base.arguments import one_of, require_flag, require_min_support, whole_number
 from spark_eval.base.calendars import Calendar, Moment
 from spark_eval.base.errors import SparkEvalError, counted
-from spark_eval.base.names import one_of
 from spark_eval.base.wording import join_and
 from spark_eval.decisions.checks import CheckRules
 from spark_eval.metrics.grammar import parse_constraint, parse_constraints

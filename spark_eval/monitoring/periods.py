@@ -10,10 +10,9 @@ from typing import Any, ClassVar, get_args
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.base.arguments import whole_number
+from spark_eval.base.arguments import find_name, whole_number
 from spark_eval.base.calendars import Every, Moment
 from spark_eval.base.errors import SparkEvalError, require_choice, warn
-from spark_eval.base.names import find_name
 from spark_eval.base.wording import join_few
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.monitoring.charts import Timeline, drift_plot, metric_plot, rows_plot, time_chart

@@ -15,8 +15,8 @@ import pyarrow as pa
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.monitoring.state import PeriodState
 from spark_eval.statistics.arrays import Array, ratio
-from spark_eval.statistics.cells import GROUP, parts_of
 from spark_eval.statistics.counts import Counts
+from spark_eval.statistics.groups import GROUP, parts_of
 from spark_eval.statistics.measures import ROWS, Measure, Weight
 from spark_eval.tasks.task import task_named
 

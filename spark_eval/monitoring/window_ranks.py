@@ -15,9 +15,8 @@ from spark_eval.ranks.merged_scores import Arrangement
 from spark_eval.ranks.merged_tables import ListSummary, MergedList, lists_of
 from spark_eval.ranks.ranker import RankNeeds
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.curves import curves_table
-from spark_eval.statistics.groups import SLICING
+from spark_eval.statistics.groups import GROUP, SLICING
 from spark_eval.statistics.ranks import ranks_table
 from spark_eval.statistics.statistics import ModelStatistics, Statistics, count_rows, with_groups
 from spark_eval.tasks.task import task_named

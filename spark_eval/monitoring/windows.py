@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import SparkSession
 
+from spark_eval.base.arguments import one_of
 from spark_eval.base.calendars import Calendar, Moment
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.names import one_of
 from spark_eval.metrics.custom import Metric
 from spark_eval.monitoring.drift import drift_of, reference_bins, require_drift_columns
 from spark_eval.monitoring.state import PeriodState, Window

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from spark_eval.ranks.merged_scores import SLOTS, Arrangement, KnotWeights, MergedScores
 from spark_eval.statistics.arrays import Array, positions_in
-from spark_eval.statistics.cells import GROUP
+from spark_eval.statistics.groups import GROUP
 from spark_eval.statistics.manifest import BUCKETS
 from spark_eval.statistics.measures import Weight
 from spark_eval.statistics.ranks import AVERAGE_PRECISION, ROC_AUC

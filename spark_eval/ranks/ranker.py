@@ -14,13 +14,13 @@ import pyarrow as pa
 
 from spark_eval.engine.main_pass import MainPass
 from spark_eval.engine.metric_choice import ChosenMetric, classes_measured
-from spark_eval.metrics.losses import CALIBRATION_BINS
+from spark_eval.metrics.classification import CALIBRATION_BINS
 from spark_eval.ranks.score_ranges import SortedInput, SortedWork
 from spark_eval.ranks.sorted_pass import BlockResults, run_sorted_pass
 from spark_eval.ranks.summaries import rank_summary, require_small_summaries
 from spark_eval.statistics.arrays import Array, distinct_combinations, ratio
-from spark_eval.statistics.cells import GROUP
 from spark_eval.statistics.curves import GAINS_COLUMNS, Curve
+from spark_eval.statistics.groups import GROUP
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import Term, Weight
 from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, Cut, Ranks, ranks_table

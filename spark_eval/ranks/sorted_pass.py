@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame
 from spark_eval.engine.main_pass import hash_collision
 from spark_eval.ranks.score_ranges import SortedInput, SortedWork, with_cuts
 from spark_eval.spark.exceptions import explaining_size_limits
-from spark_eval.spark.fingerprints import CHECKSUM_BITS, Fingerprint, require_same_rows
+from spark_eval.spark.hashing import CHECKSUM_BITS, Fingerprint, require_same_rows
 from spark_eval.spark.progress import begin_pass
 from spark_eval.spark.sessions import ship_worker_code
 from spark_eval.workers.packing import (

@@ -11,7 +11,7 @@ from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.limits import MAX_SUMMARY_BYTES
 from spark_eval.ranks.score_ranges import SortedInput
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.cells import GROUP
+from spark_eval.statistics.groups import GROUP
 from spark_eval.statistics.manifest import BUCKETS
 from spark_eval.statistics.measures import Weight
 from spark_eval.statistics.ranks import rest_of

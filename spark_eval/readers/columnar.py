@@ -24,9 +24,9 @@ from spark_eval.readers.files import (
     with_text_folders,
 )
 from spark_eval.readers.request import ReadRequest
-from spark_eval.spark.arrow import spark_type, with_leaves
 from spark_eval.spark.columns import column, quoted
 from spark_eval.spark.exceptions import SPARK_ERRORS, is_about_input, root_cause
+from spark_eval.spark.frames import spark_type, with_leaves
 
 _UNSUPPORTED_TYPE = re.compile(r"Illegal Parquet type|Parquet type not|type TIME is not supported")
 _LONGEST_FOOTER = 16 * 2**20

@@ -9,10 +9,9 @@ import re
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from spark_eval.base.dependencies import require_package
-from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError, require_package
 from spark_eval.readers.files import LONGEST_HEAD_LINE, InputFiles
-from spark_eval.readers.options import Options
+from spark_eval.readers.request import Options
 
 UTF8, WINDOWS_1252 = "utf-8", "cp1252"
 UTF16 = ("utf-16", "utf-16-le", "utf-16-be")

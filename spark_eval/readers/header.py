@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.readers.options import Options
+from spark_eval.readers.request import Options
 from spark_eval.spark.columns import name_folding
 
 _INVISIBLE = re.compile("[\ufeff\u200b\0]")

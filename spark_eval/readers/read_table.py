@@ -13,8 +13,7 @@ from spark_eval.readers.columnar import read_columnar
 from spark_eval.readers.delimited import read_csv
 from spark_eval.readers.files import detect_format, list_files, named_format
 from spark_eval.readers.json_files import read_json
-from spark_eval.readers.options import Options
-from spark_eval.readers.request import InputSource, Needs, RawTable, ReadRequest, redact
+from spark_eval.readers.request import InputSource, Needs, Options, RawTable, ReadRequest, redact
 from spark_eval.readers.shaping import with_needed_columns
 from spark_eval.readers.workbooks import read_workbooks
 from spark_eval.spark.exceptions import (

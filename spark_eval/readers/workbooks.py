@@ -28,7 +28,7 @@ from spark_eval.readers.header import (
     totals_error,
 )
 from spark_eval.readers.request import FILE, RawTable, ReadRequest
-from spark_eval.spark.arrow import from_arrow
+from spark_eval.spark.frames import from_arrow
 
 MAX_WORKBOOK_BYTES = 10 * 2**20
 _MAX_UNPACKED_BYTES = 20 * MAX_WORKBOOK_BYTES

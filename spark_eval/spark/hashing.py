@@ -1,18 +1,22 @@
-"""The hash that assigns a row to a split or a bucket. Users' splits depend on it, so it must never change.
+"""Hashes of rows: for splits and buckets, and as checksums that show whether two passes saw the same rows.
 
-It is Spark's `xxhash64` over a salt and then each value in a canonical form. That form depends on the value
-alone, and not on the width of its type, the session's time zone, ANSI mode or the Spark version. Every
-argument seeds the hash of the next, so ("ab", "c") and ("a", "bc") differ.
+Users' splits depend on the hash, so it must never change. It is Spark's `xxhash64` over a salt and then each
+value in a canonical form. That form depends on the value alone, and not on the width of its type, the
+session's time zone, ANSI mode or the Spark version. Every argument seeds the hash of the next, so ("ab", "c")
+and ("a", "bc") differ.
 """
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
+from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_eval.base.arguments import whole_number
+from spark_eval.base.errors import SparkEvalError
 from spark_eval.spark.columns import Names, find_field, is_text, literal, name_list, quoted, wrong_type
 from spark_eval.spark.times import TIMES, epoch_micros
 
@@ -106,3 +110,49 @@ def _canonical_forms(sql: str, kind: T.DataType, depth: int) -> list[str]:
         entry = T.StructType().add("key", kind.keyType).add("value", kind.valueType)
         return [f"array_sort({_canonical_forms(f'map_entries({sql})', T.ArrayType(entry), depth)[0]})"]
     return [f"CAST({sql} AS STRING)"]
+
+
+# With so few bits of each row's hash, the sum cannot overflow even over trillions of rows.
+CHECKSUM_BITS = 20
+
+
+class Fingerprint(NamedTuple):
+    """A row count and a checksum. Each pass reads the table anew, and two that saw the same rows agree on
+    these.
+    """
+
+    rows: int
+    checksum: int
+
+    @classmethod
+    def total(cls, parts: Iterable[Fingerprint]) -> Fingerprint:
+        listed = list(parts)
+        return cls(sum(part.rows for part in listed), sum(part.checksum for part in listed))
+
+
+def row_checksum(values: Iterable[str]) -> str:
+    """SQL for what a row adds to the checksum, from the SQL of the values that matter."""
+    return f"int(xxhash64({', '.join(dict.fromkeys(values))}) & {2**CHECKSUM_BITS - 1})"
+
+
+def checksum_of_columns(fields: Iterable[T.StructField]) -> str:
+    """Like `row_checksum`, for columns of the user's table, whatever their types."""
+    return row_checksum([value_hash([(quoted(field.name), field.dataType) for field in fields], 0)])
+
+
+def fingerprint_of(df: DataFrame, fields: Iterable[T.StructField]) -> Fingerprint:
+    """Count and checksum the rows, in one pass over the table."""
+    (totals,) = df.selectExpr("count(1)", f"coalesce(sum({checksum_of_columns(fields)}), 0)").collect()
+    return Fingerprint(*totals)
+
+
+def require_same_rows(first: Fingerprint, second: Fingerprint) -> None:
+    if first != second:
+        raise changed_table()
+
+
+def changed_table() -> SparkEvalError:
+    return SparkEvalError(
+        "The table gave different rows when it was read again, as it can after rand(), limit() or "
+        "sample(), or while it is being written to. Write it to storage first, and read it back."
+    )

@@ -17,7 +17,7 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import to_arrow_schema
 
 from spark_eval.base.values import object_array
-from spark_eval.spark.arrow import from_arrow, from_pieces
+from spark_eval.spark.frames import from_arrow, from_pieces
 from spark_eval.spark.sessions import active_session
 from spark_eval.workers.packed_tables import (
     BLOCK_ROWS,

@@ -12,8 +12,8 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.spark.arrow import collect_arrow, from_arrow
 from spark_eval.spark.columns import column, is_number, is_text, literal, quoted
+from spark_eval.spark.frames import collect_arrow, from_arrow
 from spark_eval.spark.hashing import FLOATS
 
 _PLAIN = "UTF8_BINARY"

@@ -15,9 +15,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from spark_eval.base.arguments import find_name, natural_order
 from spark_eval.base.errors import SparkEvalError, empty_table, listing
 from spark_eval.base.limits import MAX_DATASETS, MAX_MODELS
-from spark_eval.base.names import find_name, natural_order
 from spark_eval.columns.assumptions import Topic
 from spark_eval.columns.keyed_scores import KeyedScores
 from spark_eval.columns.source import Fields, InputColumn, SourceColumns

@@ -13,10 +13,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError, counted, empty_table, listing, warn
-from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import Names, literal, quoted
-from spark_eval.spark.fingerprints import changed_table
-from spark_eval.spark.hashing import any_null, content_hash, identity_fields, identity_hash
+from spark_eval.spark.frames import collect_arrow
+from spark_eval.spark.hashing import any_null, changed_table, content_hash, identity_fields, identity_hash
 from spark_eval.spark.metadata import FOLDS, mark_of_parts, with_mark
 from spark_eval.spark.progress import begin_pass
 from spark_eval.spark.text_columns import collation_of, folded

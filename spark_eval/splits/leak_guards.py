@@ -17,7 +17,7 @@ from pyspark.sql import types as T
 
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.spark.columns import column
-from spark_eval.spark.fingerprints import fingerprint_of
+from spark_eval.spark.hashing import fingerprint_of
 from spark_eval.spark.metadata import HAS_SYNTHETIC, SYNTHETIC, marked_columns
 
 # As Spark's plans print them. A random function shows its seed.

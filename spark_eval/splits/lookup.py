@@ -8,8 +8,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from spark_eval.spark.arrow import from_arrow
 from spark_eval.spark.columns import literal, quoted
+from spark_eval.spark.frames import from_arrow
 
 LOOKED_UP = "__se_found"
 _KEY, _START = "__se_lookup_key", "__se_lookup_start"

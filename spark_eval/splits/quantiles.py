@@ -17,9 +17,9 @@ from dataclasses import dataclass
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import literal
-from spark_eval.spark.fingerprints import changed_table
+from spark_eval.spark.frames import collect_arrow
+from spark_eval.spark.hashing import changed_table
 from spark_eval.splits.lookup import LOOKED_UP, array_sql, with_lookup
 
 MAX_CELLS = 1_000_000

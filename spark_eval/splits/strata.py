@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from pyspark.sql import DataFrame, Row
 from pyspark.sql import types as T
 
-from spark_eval.base.arguments import whole_number
+from spark_eval.base.arguments import spelled_as, whole_number
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.base.names import spelled_as
 from spark_eval.spark.columns import (
     Names,
     find_field,

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.cells import GROUP
+from spark_eval.statistics.groups import GROUP
 
 GAINS_COLUMNS = ("share", "lowest_score", "rows", "positives")
 """The columns beside GROUP. `rows` and `positives` are cumulative, from the top score down to `share`."""

@@ -1,8 +1,11 @@
-"""Groups, for which metrics are reported. A group is one slice of one dataset."""
+"""Groups and cells. A group is one slice of one dataset, and metrics are reported by group.
+
+A cell is one model's rows that share a group, a bucket and the task's cell keys, such as the label.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +18,7 @@ from spark_eval.base.stages import dataset_order
 from spark_eval.base.values import object_array
 from spark_eval.statistics.arrays import Array, distinct_combinations, encode, positions_in
 from spark_eval.statistics.manifest import Manifest, SliceColumn
+from spark_eval.statistics.measures import Measure, MeasureParts
 
 ONLY_DATASET = "all"
 DATASET, SLICING = "dataset", "slicing"
@@ -124,3 +128,50 @@ def _require_few_slices(sizes: list[int], manifest: Manifest) -> None:
             f"Slicing by {list(largest)} gives {max(sizes):,} slices, and all slicings "
             f"together may give {MAX_SLICES:,}. {FEWER_SLICES}"
         )
+
+
+GROUP, BUCKET = "group", "bucket"
+COPY = "copy"
+"""A cell key for tasks that copy their rows. It is 0 for the original row, and only that counts as a row."""
+
+
+@dataclass(frozen=True)
+class CellMerger:
+    """Merges finer cells into coarser ones: finer cell `rows[i]` goes into row `into[i]` of `keys`."""
+
+    keys: pa.Table  # GROUP, BUCKET and the task's cell keys, sorted
+    rows: Array
+    into: Array
+
+    @classmethod
+    def of(cls, keys: pa.Table, rows: Array, groups: Array) -> CellMerger:
+        """`keys` has the finer cells' BUCKET and cell keys. Its row `rows[i]` belongs to `groups[i]`."""
+        keys = keys.take(rows)
+        first, into = distinct_combinations([groups, *map(encode, keys.columns)])
+        return cls(keys.take(first).add_column(0, GROUP, pa.array(groups[first])), rows, into)
+
+    def merge(self, measure: Measure, parts: MeasureParts) -> MeasureParts:
+        return measure.merge(tuple(part[self.rows] for part in parts), self.into, len(self.keys))
+
+    def table(self, merged: Mapping[Measure, MeasureParts]) -> pa.Table:
+        columns = dict(zip(self.keys.column_names, self.keys.columns, strict=True))
+        for measure, parts in merged.items():
+            if measure.columns[0] in columns:
+                raise ValueError(f"Two terms are named {measure.term.name!r}. Give each a name of its own.")
+            columns |= dict(zip(measure.columns, parts, strict=True))
+        return pa.table(columns)
+
+
+def of_whole_rows(cells: pa.Table) -> Array | slice:
+    """An index that selects the cells of original rows, without a task's copies."""
+    return cells[COPY].to_numpy() == 0 if COPY in cells.column_names else slice(None)
+
+
+def parts_of(cells: pa.Table, measure: Measure) -> MeasureParts:
+    return tuple(cells[column].to_numpy() for column in measure.columns)
+
+
+def keys_of(cells: pa.Table, measures: Iterable[Measure]) -> pa.Table:
+    """The columns that identify a cell within its group: BUCKET and the task's cell keys."""
+    others = {GROUP, *(column for measure in measures for column in measure.columns)}
+    return cells.select([name for name in cells.column_names if name not in others])

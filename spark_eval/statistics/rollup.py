@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.cells import BUCKET, GROUP, of_whole_rows, parts_of
 from spark_eval.statistics.counts import Counts
+from spark_eval.statistics.groups import BUCKET, GROUP, of_whole_rows, parts_of
 from spark_eval.statistics.measures import ROWS, Measure, MeasureParts, Term, Weight
 from spark_eval.statistics.statistics import ModelStatistics, Statistics, model_of_groups
 

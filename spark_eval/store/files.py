@@ -1,9 +1,11 @@
-"""A store's files, reached only through DataFrame reads and writes, so that any filesystem of Spark's will
-do.
+"""A store's files. `SparkFiles` uses only DataFrame reads and writes, so any filesystem of Spark's will do.
+
+`ArrowFiles` reads the same files with pyarrow alone, which saves starting Spark.
 """
 
 from __future__ import annotations
 
+import os
 import random
 import re
 import secrets
@@ -13,15 +15,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from spark_eval.base.credentials import without_credentials
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.paths import escape_globs, local_path, split_url
-from spark_eval.spark.arrow import collect_arrow
+from spark_eval.base.paths import escape_globs, in_plain_scheme, local_path, split_url
 from spark_eval.spark.exceptions import (
     SPARK_ERRORS,
     fix_for_size_limit,
@@ -30,6 +31,7 @@ from spark_eval.spark.exceptions import (
     root_cause,
     without_logged_traces,
 )
+from spark_eval.spark.frames import collect_arrow
 from spark_eval.spark.sessions import Answer, Item, in_parallel, is_cluster, settings_of
 from spark_eval.store.layout import Root
 
@@ -260,3 +262,50 @@ class StoreFiles(Protocol):
     def require_access(self, folder: str) -> None: ...
 
     def each(self, action: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]: ...
+
+
+# A password may hold a slash, and stays as typed so that messages can hide it.
+_HOST = r"[^:]+:(?://(?:[^/:@]*:(?!\d+/).*@)?[^/?]*)?"
+_URL = re.compile(rf"(?P<host>{_HOST})(?P<path>.*?)(?P<options>(?:\?\w+=.*)?)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class ArrowFiles:
+    """A `StoreFiles`, except that it raises pyarrow's errors rather than `StoreError`."""
+
+    root: Root
+    filesystem: Any
+    base: str
+
+    @classmethod
+    def of(cls, root: Root, filesystem: Any = None) -> ArrowFiles:
+        return cls(root, *(_resolved(root.path) if filesystem is None else (filesystem, root.path)))
+
+    def below(self, folder: str, is_large: bool = False) -> list[str]:
+        from pyarrow.fs import FileSelector
+
+        selector = FileSelector(Root(self.base) / folder, allow_not_found=True, recursive=True)
+        return [info.path for info in self.filesystem.get_file_info(selector) if info.is_file]
+
+    def read(self, path: str) -> bytes:
+        with self.filesystem.open_input_file(Root(self.base) / path) as file:
+            return bytes(file.read())
+
+    def require_access(self, folder: str) -> None:
+        """Nothing to do, since pyarrow's listing raises by itself."""
+
+    def each(self, action: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+        return list(map(action, items))
+
+
+def _resolved(path: str) -> tuple[Any, str]:
+    from pyarrow.fs import FileSystem, LocalFileSystem
+
+    local = local_path(path)
+    if local is not None:
+        return LocalFileSystem(), os.path.abspath(local)
+    # Spark takes a space or a % in a path literally, while pyarrow expects the path to be URL-encoded.
+    url = _URL.fullmatch(in_plain_scheme(path))
+    encoded = path if url is None else url["host"] + quote(url["path"]) + url["options"]
+    filesystem, base = FileSystem.from_uri(encoded)
+    return filesystem, base

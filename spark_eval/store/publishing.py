@@ -15,9 +15,9 @@ from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from spark_eval.base.paths import escape_globs
-from spark_eval.spark.arrow import from_arrow
 from spark_eval.spark.exceptions import explaining_size_limits
-from spark_eval.spark.fingerprints import fingerprint_of
+from spark_eval.spark.frames import from_arrow
+from spark_eval.spark.hashing import fingerprint_of
 from spark_eval.store.files import EVERY_FILE_OR_FAIL, DamagedFile, SparkFiles, StoreError, back_off
 from spark_eval.store.layout import RECORDS, Attempt, attempts_among
 from spark_eval.store.reading import BadRecord, open_record, with_pieces

@@ -21,8 +21,7 @@ from spark_eval.base.errors import SparkEvalError, did_you_mean, listing
 from spark_eval.decisions.selection.selection import Selection
 from spark_eval.evaluation.schemas import METRICS
 from spark_eval.spark.sessions import ship_worker_code
-from spark_eval.store.arrow_files import ArrowFiles
-from spark_eval.store.files import DamagedFile, SparkFiles, StoreError, StoreFiles
+from spark_eval.store.files import ArrowFiles, DamagedFile, SparkFiles, StoreError, StoreFiles
 from spark_eval.store.layout import (
     PATH_IN_STORE,
     RECORDS,

@@ -8,8 +8,7 @@ from pathlib import Path
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.base.dependencies import require_report_packages
-from spark_eval.base.errors import SparkEvalError
+from spark_eval.base.errors import SparkEvalError, require_report_packages
 from spark_eval.base.paths import driver_file, write_atomically
 from spark_eval.views.html import PageHeading, render_cell, render_document
 from spark_eval.views.result import Result, cannot_report

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spark_eval.metrics.losses import CALIBRATION_BINS, inner_bin_edges
+from spark_eval.metrics.classification import CALIBRATION_BINS, inner_bin_edges
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
 from spark_eval.statistics.curves import SHARES_OF_SLICES, SHARES_OVERALL

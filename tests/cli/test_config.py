@@ -8,9 +8,8 @@ import spark_eval as se
 from spark_eval.cli.arguments import parse_arguments
 from spark_eval.cli.config import sections
 from spark_eval.cli.config.document import parse_document
-from spark_eval.cli.config.loading import load_document
+from spark_eval.cli.config.loading import load_document, validate
 from spark_eval.cli.config.sections import EvaluateJob, SplitJob
-from spark_eval.cli.config.validation import validate
 from spark_eval.cli.session import Session
 
 CLEAN = """\

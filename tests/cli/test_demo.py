@@ -16,7 +16,7 @@ import spark_eval as se
 from spark_eval.cli.commands import demo as demo_job
 from spark_eval.cli.config import sections as jobs
 from spark_eval.cli.config.document import Document, parse_document
-from spark_eval.cli.config.validation import validate
+from spark_eval.cli.config.loading import validate
 from tests.cli.conftest import ROOT
 from tests.conftest import QUICK_JAVA
 

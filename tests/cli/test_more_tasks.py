@@ -8,7 +8,7 @@ from pytest import approx
 
 import spark_eval as se
 from tests.cli.conftest import ROOT
-from tests.reporting.examples import figure_texts, parsed, section, text
+from tests.views.examples import figure_texts, parsed, section, text
 
 
 @pytest.mark.parametrize(

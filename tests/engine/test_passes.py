@@ -12,8 +12,7 @@ from spark_eval.engine import scan
 from spark_eval.ranks import score_ranges
 from spark_eval.statistics import groups
 from spark_eval.statistics.ranks import ROC_AUC
-from spark_eval.workers import packing, rank_sums
-from spark_eval.workers import score_blocks as blocks
+from spark_eval.workers import packing, rank_sums, score_blocks
 from tests.support import spark_jobs
 
 
@@ -126,7 +125,7 @@ def test_no_block_holds_a_common_score_row_by_row():
     overall = packing.GroupLookup(None, packing.to_bytes({"groups": np.zeros(1, np.uint16)}))
     how = packing.SortPlan([score_list], groups=1, lookups=[overall], weights=[None], target="label")
     (pieces,) = packing.pieces_of(how, {"score": scores, "label": rng.integers(0, 2, 100_000)})
-    found = [blocks.ScoreBlock(how, 0, part, [piece]) for part, piece in pieces.items()]
+    found = [score_blocks.ScoreBlock(how, 0, part, [piece]) for part, piece in pieces.items()]
     assert max(len(block.rows["score"]) for block in found) < 11_000
     assert sum(block.weights(0).sum() for block in found) == 100_000
 
@@ -159,6 +158,6 @@ def test_the_more_ranges_the_fewer_slices_one_task_merges(ranges, groups_in_a_pa
         how, {"score": at / 256, "label": at // 128, "shop": at % 128, "bucket": at % 2}
     )
     request = rank_sums.RankRequest(frozenset([ROC_AUC]), rows=256, buckets=2)
-    parts = rank_sums.visit(request, blocks.ScoreBlock(how, 0, 0, [pieces[0]]))
+    parts = rank_sums.visit(request, score_blocks.ScoreBlock(how, 0, 0, [pieces[0]]))
     found = [part["summary"][:, 0].tolist() for part in parts.values()]
     assert found == np.arange(128).reshape(-1, groups_in_a_part).tolist()

@@ -10,7 +10,7 @@ from pyspark.sql import functions as F
 
 import spark_eval as se
 from spark_eval.engine import scan
-from spark_eval.evaluation.summarize import summarize
+from spark_eval.evaluation.evaluate import summarize
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.spec.spec import Spec
 from tests.support import assert_same_evaluation, difference_between, frame, merged_as_periods, spark_jobs

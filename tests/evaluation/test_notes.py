@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit, softmax
 
 import spark_eval as se
-from spark_eval.base.names import look_alike_note
+from spark_eval.base.arguments import look_alike_note
 from tests.support import frame, own_warnings, spark_jobs
 
 pytestmark = pytest.mark.filterwarnings("error::spark_eval.SparkEvalWarning")

@@ -9,7 +9,7 @@ from sklearn import metrics as sk
 from sklearn.dummy import DummyClassifier
 
 import spark_eval as se
-from spark_eval.evaluation.summarize import summarize
+from spark_eval.evaluation.evaluate import summarize
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.spec.spec import Spec
 from tests.support import frame, merged_as_periods, with_settings

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from spark_eval.evaluation.tabulate import tabulate
-from spark_eval.metrics.directions import goodness, goodness_bounds, rank_by_goodness
+from spark_eval.metrics.registry import goodness, goodness_bounds, rank_by_goodness
 from spark_eval.spec.spec import Spec
 from tests.evaluation import oracle
 from tests.statistics.built import TASKS, metrics_of_predictions, random_rows, statistics

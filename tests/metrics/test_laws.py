@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.evaluation.summarize import summarize
+from spark_eval.evaluation.evaluate import summarize
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.metrics.registry import direction_of
 from spark_eval.spec.spec import Spec
@@ -120,7 +120,8 @@ def test_merging_the_statistics_of_a_partition_gives_those_of_the_whole(spark, t
     df, keywords = everything_on(spark, task)
     metrics = [name for name in every_metric(task) if not task_named(task).metric(name).needs.needs_sort]
     custom = [se.Metric("wrong", "lower", per_row=lambda y, p: y != p)]
-    spec = Spec(metrics=[*metrics, *custom], **keywords)
+    # The periods of a window are merged into one dataset.
+    spec = Spec(metrics=[*metrics, *custom], **keywords | {"dataset_column": None})
     values = [row[0] for row in df.selectExpr(part).distinct().collect()]
     assert len(values) == 3
     merged = merged_as_periods(*(summarize(df.where(f"{part} = {value}"), spec) for value in values))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import spark_eval as se
-from spark_eval.monitoring import drift_pass
+from spark_eval.monitoring import drift
 from spark_eval.monitoring.drift import ReferenceBins
 from spark_eval.statistics.sketches import Distribution
 from tests.monitoring.rows import START, name_of
@@ -108,7 +108,7 @@ def test_drift_raises_an_alarm_before_any_label_has_come(days, rows):
 
 
 def test_only_the_commonest_categories_are_kept(spark, rows, monkeypatch):
-    monkeypatch.setattr(drift_pass, "MAX_CATEGORIES", 20)
+    monkeypatch.setattr(drift, "MAX_CATEGORIES", 20)
     long_texts = rows.assign(city=rows["city"] + "x" * 500)
     days = se.evaluate_periods(long_texts, "binary", "y", scores="p", time="ts", drift="city", metrics="f1")
     kept = days.states[0].distributions[None, "city"]

@@ -15,18 +15,8 @@ import spark_eval as se
 from spark_eval.evaluation.schemas import GAINS
 from spark_eval.statistics.curves import SHARES_OVERALL
 from tests.decisions.built import place
-from tests.reporting.examples import (
-    ODD_NAMES,
-    binary,
-    chosen,
-    crowd,
-    findings,
-    history,
-    multiclass,
-    parsed,
-    text,
-)
-from tests.reporting.test_over_time import unhealthy
+from tests.views.examples import ODD_NAMES, binary, chosen, crowd, findings, history, multiclass, parsed, text
+from tests.views.test_over_time import unhealthy
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")

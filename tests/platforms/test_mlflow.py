@@ -19,8 +19,8 @@ from spark_eval.cli.main import run
 from spark_eval.cross_validation.cross_validation import SUMMARY, CrossValidation
 from tests.decisions.built import evaluation, value
 from tests.platforms.programs import free_port
-from tests.reporting.examples import findings
 from tests.test_docstrings import run_example
+from tests.views.examples import findings
 
 ODD = ["a<b", "a>b", "../é" * 100]
 

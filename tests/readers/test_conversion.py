@@ -5,8 +5,7 @@ import random
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.readers.options import Options
-from spark_eval.readers.request import InputSource, Needs, RawTable, ReadRequest
+from spark_eval.readers.request import InputSource, Needs, Options, RawTable, ReadRequest
 from spark_eval.readers.shaping import with_needed_columns
 from tests.readers.reading import columns, read, refusal, saved
 from tests.support import frame

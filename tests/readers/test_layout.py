@@ -2,7 +2,7 @@ import pytest
 
 from spark_eval import SparkEvalError
 from spark_eval.readers.header import find_delimiter, find_layout
-from spark_eval.readers.options import Options
+from spark_eval.readers.request import Options
 
 
 def found(text, wanted=("y", "p"), **given):

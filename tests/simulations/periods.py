@@ -17,8 +17,7 @@ from spark_eval.monitoring.state import PeriodState
 from spark_eval.ranks.ranker import RankNeeds
 from spark_eval.ranks.summaries import rank_summary
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.cells import BUCKET, CellMerger
-from spark_eval.statistics.groups import DATASET, Grouping, find_groups, values_column
+from spark_eval.statistics.groups import BUCKET, DATASET, CellMerger, Grouping, find_groups, values_column
 from spark_eval.statistics.manifest import ClassRules, Manifest, SliceColumn
 from spark_eval.statistics.measures import ROWS, Measure
 from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics

@@ -7,8 +7,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import xlog1py
 
-from spark_eval.statistics.cells import BUCKET, CellMerger
-from spark_eval.statistics.groups import DATASET, find_groups, values_column
+from spark_eval.statistics.groups import BUCKET, DATASET, CellMerger, find_groups, values_column
 from spark_eval.statistics.manifest import ClassRules, Manifest, SliceColumn
 from spark_eval.statistics.measures import ROWS, Measure, Weight, squared
 from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics

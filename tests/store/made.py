@@ -4,9 +4,8 @@ from dataclasses import fields
 
 import pandas as pd
 
-from spark_eval.spark import table_schema as table_layout
-from spark_eval.workers import packed_tables
-from spark_eval.workers import records as record
+from spark_eval.spark import table_schema
+from spark_eval.workers import packed_tables, records
 from tests.decisions.built import cell, evaluation, value
 
 ODD = "a.b `c` 'д'/.."
@@ -29,9 +28,9 @@ def result_by_store(spark, stores, f1=0.8):
 
 def shrink_pieces(patch, rows, size):
     """So that a small table is stored as a large one is. `patch` is a MonkeyPatch."""
-    for module in (packed_tables, table_layout):
+    for module in (packed_tables, table_schema):
         patch.setattr(module, "BLOCK_ROWS", rows)
-    for module in (packed_tables, record):
+    for module in (packed_tables, records):
         patch.setattr(module, "PIECE_BYTES", size)
 
 

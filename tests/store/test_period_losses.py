@@ -13,8 +13,7 @@ import pytest
 import spark_eval as se
 from spark_eval.store import files
 from spark_eval.store.files import SparkFiles
-from spark_eval.store.periods.losses import losses
-from spark_eval.store.periods.writing import StoredPeriod
+from spark_eval.store.periods.writing import StoredPeriod, losses
 from spark_eval.workers.packed_tables import unpack
 from tests.monitoring.rows import timed_rows
 from tests.store.made import result, snapshot

@@ -12,7 +12,8 @@ import spark_eval as se
 from spark_eval.base.calendars import Calendar
 from spark_eval.monitoring.shared_settings import shared_settings_of_call, shared_settings_of_rows
 from spark_eval.store.files import SparkFiles, StoreError
-from spark_eval.store.periods import period_record, reading, settings, writing
+from spark_eval.store.periods import reading, settings, writing
+from spark_eval.store.periods import records as period_record
 from tests.simulations.periods import CALENDAR, Day, simulated_periods
 from tests.store.made import result, shrink_pieces, snapshot
 from tests.support import spark_jobs

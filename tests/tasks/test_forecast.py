@@ -14,7 +14,7 @@ from utilsforecast.evaluation import evaluate
 import spark_eval as se
 from spark_eval.base.times import MICROS_PER_DAY
 from spark_eval.tasks.forecast import timeline
-from spark_eval.tasks.forecast.steps import inferred_step
+from spark_eval.tasks.forecast.timeline import inferred_step
 from tests.support import frame, with_settings
 
 pytestmark = pytest.mark.filterwarnings("error::spark_eval.SparkEvalWarning")

@@ -11,18 +11,18 @@ from pytest import approx
 from scipy import stats
 
 import spark_eval as se
-from spark_eval.evaluation.summarize import summarize
+from spark_eval.evaluation.evaluate import summarize
 from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.metrics import registry, regression
-from spark_eval.metrics.directions import HIGHER, LOWER
+from spark_eval.metrics.registry import HIGHER, LOWER
 from spark_eval.spec.spec import Spec
 from spark_eval.statistics.measures import Term
 from spark_eval.statistics.ranks import MEDIAN, Ranks
 from spark_eval.statistics.sums import Sums
 from spark_eval.tasks import task as tasks
 from spark_eval.tasks.traits import Units
-from tests.reporting.examples import parsed, section, text
 from tests.support import frame, merged_as_periods
+from tests.views.examples import parsed, section, text
 
 MISS = Term("basket_miss", "abs({gap})")
 CLOSE = Term("basket_is_close", "abs({gap}) <= 2", "count")

@@ -15,9 +15,8 @@ from spark_eval.cli.commands.plan import JobPlan
 from spark_eval.cli.commands.tables import column_names, needs_of_measures, read_input, with_input
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flags, add_input_and_output, add_selection_and_run
-from spark_eval.cli.config.loading import load_deciding_job
+from spark_eval.cli.config.loading import load_deciding_job, validate
 from spark_eval.cli.config.sections import CrossValidateJob, CrossValidateSection
-from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
 from spark_eval.cross_validation.cross_validate import require_fittable

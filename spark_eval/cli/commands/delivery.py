@@ -13,8 +13,7 @@ from typing import Any
 import spark_eval as se
 from spark_eval.base import paths
 from spark_eval.base.credentials import without_credentials
-from spark_eval.base.dependencies import require_report_packages
-from spark_eval.base.errors import SparkEvalError, warn
+from spark_eval.base.errors import SparkEvalError, require_report_packages, warn
 from spark_eval.base.paths import local_path, require_writable, writable_file, write_atomically
 from spark_eval.cli.config.sections import RunJob
 from spark_eval.cli.console import DONE, NO_WINNER, Console
@@ -23,8 +22,7 @@ from spark_eval.decisions.selection.decision import SETTLED
 from spark_eval.readers.request import InputSource
 from spark_eval.spark.progress import stage
 from spark_eval.store import catalog
-from spark_eval.store.arrow_files import ArrowFiles
-from spark_eval.store.files import SparkFiles, StoreError, StoreFiles
+from spark_eval.store.files import ArrowFiles, SparkFiles, StoreError, StoreFiles
 from spark_eval.store.layout import RECORDS, Root, new_run_id
 from spark_eval.store.mlflow_log import check_tracking
 from spark_eval.store.reading import read_trend

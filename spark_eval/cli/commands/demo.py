@@ -19,13 +19,13 @@ from spark_eval.cli.commands.delivery import Delivery
 from spark_eval.cli.commands.evaluate import evaluate, plan_job
 from spark_eval.cli.commands.tables import Tables, spec_of
 from spark_eval.cli.config.document import Document
+from spark_eval.cli.config.loading import validate
 from spark_eval.cli.config.sections import EvaluateJob
-from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
 from spark_eval.readers.read_table import read_table
 from spark_eval.readers.request import InputSource, Needs
-from spark_eval.spark.arrow import from_arrow
+from spark_eval.spark.frames import from_arrow
 from spark_eval.spark.sessions import in_callers_job_group
 
 # A job this short gains nothing from the JVM's optimizing compiler, or from planning each stage again.

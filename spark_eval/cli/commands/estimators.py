@@ -8,8 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from spark_eval.base.dependencies import require_package
-from spark_eval.base.errors import SparkEvalError, did_you_mean, listing
+from spark_eval.base.errors import SparkEvalError, did_you_mean, listing, require_package
 from spark_eval.cli.config.document import Bare, Document, Place
 
 _CLASS_NAME = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+")

@@ -10,8 +10,8 @@ from functools import partial
 from typing import Any
 
 import spark_eval as se
+from spark_eval.base.arguments import find_name
 from spark_eval.base.errors import SparkEvalError, warn
-from spark_eval.base.names import find_name
 from spark_eval.cli.commands.delivery import Delivery
 from spark_eval.cli.commands.plan import JobPlan
 from spark_eval.cli.commands.tables import (
@@ -29,9 +29,8 @@ from spark_eval.cli.config.flags import (
     add_input_and_output,
     add_selection_and_run,
 )
-from spark_eval.cli.config.loading import load_deciding_job
+from spark_eval.cli.config.loading import load_deciding_job, validate
 from spark_eval.cli.config.sections import EvaluateJob, EvaluateSection, FindSlicesSection
-from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
 from spark_eval.decisions.diagnosis.diagnosis import Diagnosis

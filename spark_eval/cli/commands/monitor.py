@@ -26,7 +26,7 @@ from spark_eval.cli.commands.tables import (
 )
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flag, add_flags, add_further_tables, add_input
-from spark_eval.cli.config.loading import load_deciding_job
+from spark_eval.cli.config.loading import load_deciding_job, validate
 from spark_eval.cli.config.sections import (
     JudgingJob,
     MonitorJob,
@@ -34,7 +34,6 @@ from spark_eval.cli.config.sections import (
     PeriodsSection,
     PeriodStoreSection,
 )
-from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import DONE, UNHEALTHY, Console
 from spark_eval.cli.session import Session
 from spark_eval.metrics.constraints import Constraint

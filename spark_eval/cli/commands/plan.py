@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from spark_eval.base.arguments import spelled_as
 from spark_eval.base.classes import UntypedText
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.names import spelled_as
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.fields import to_python
 from spark_eval.cli.config.sections import GoalSection, MonitorJob, RunJob, SelectSection

@@ -12,9 +12,8 @@ from spark_eval.base.errors import SparkEvalError
 from spark_eval.cli.commands.delivery import Delivery, store_files
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_config_flags, add_flag, add_flags
-from spark_eval.cli.config.loading import load_deciding_job
+from spark_eval.cli.config.loading import load_deciding_job, validate
 from spark_eval.cli.config.sections import RunJob, SelectSection
-from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
 from spark_eval.decisions.selection.selection import Selection

@@ -14,9 +14,8 @@ from spark_eval.base.errors import SparkEvalError
 from spark_eval.cli.commands.tables import column_names, read_input
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flags, add_input_and_output
-from spark_eval.cli.config.loading import load_document
+from spark_eval.cli.config.loading import load_document, validate
 from spark_eval.cli.config.sections import SplitJob, SplitOutputSection, SplitSection
-from spark_eval.cli.config.validation import validate
 from spark_eval.cli.console import DONE, Console
 from spark_eval.cli.session import Session
 from spark_eval.readers.request import Needs

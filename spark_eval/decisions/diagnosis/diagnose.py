@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.base.arguments import require_number
+from spark_eval.base.arguments import find_name, one_of, require_number, spelled_as
 from spark_eval.base.errors import SparkEvalError, listing, require_choice, unknown
-from spark_eval.base.names import find_name, one_of, spelled_as
 from spark_eval.base.stages import STAGE_NAMES, stage_of
 from spark_eval.base.values import as_text, is_close
 from spark_eval.base.wording import format_distinct, format_interval, format_number, join_and
@@ -24,9 +23,8 @@ from spark_eval.decisions.user_tables import is_table, names_in, number_or_null,
 from spark_eval.evaluation.metric_values import EvaluatedDataset
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.metrics.constraints import Scope
-from spark_eval.metrics.directions import goodness, goodness_bounds
 from spark_eval.metrics.grammar import parse_metric
-from spark_eval.metrics.registry import direction_of
+from spark_eval.metrics.registry import direction_of, goodness, goodness_bounds
 from spark_eval.spark.columns import is_spark_frame
 from spark_eval.tasks.task import task_named
 

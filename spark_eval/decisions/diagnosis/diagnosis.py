@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 from spark_eval.base.errors import require_choice
 from spark_eval.base.wording import in_parentheses, text_if
 from spark_eval.evaluation.views.view import AttachedResult, EvaluationView
-from spark_eval.metrics.directions import BETTER
+from spark_eval.metrics.registry import BETTER
 from spark_eval.spark.table_schema import TableSchema
 from spark_eval.views import canvas
 from spark_eval.views.blocks import (

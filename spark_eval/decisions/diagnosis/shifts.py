@@ -14,8 +14,7 @@ from spark_eval.evaluation.metric_values import EvaluatedDataset
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.slices import overall_rows
 from spark_eval.metrics.constraints import Scope
-from spark_eval.metrics.directions import HIGHER, ZERO
-from spark_eval.metrics.registry import MetricDefinition
+from spark_eval.metrics.registry import HIGHER, ZERO, MetricDefinition
 from spark_eval.statistics.arrays import ratio, sum_of_others
 from spark_eval.statistics.counts import ClassCounts, CountsByClass
 from spark_eval.tasks.task import task_named

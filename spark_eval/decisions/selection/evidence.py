@@ -19,7 +19,7 @@ from spark_eval.decisions.selection.decision import Verdict
 from spark_eval.decisions.selection.ranking import Ranking
 from spark_eval.evaluation.metric_values import MetricSource, Objective
 from spark_eval.metrics.constraints import Constraint
-from spark_eval.metrics.directions import HIGHER, LOWER, goodness, goodness_bounds
+from spark_eval.metrics.registry import HIGHER, LOWER, goodness, goodness_bounds
 
 _NO_INTERVALS = "The result has no intervals. For a test, evaluate with confidence=0.95."
 _ADD_A_CONSTRAINT = "Add a constraint on a metric that says what is good enough"

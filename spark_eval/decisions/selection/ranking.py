@@ -12,7 +12,7 @@ from spark_eval.base.wording import format_distinct, format_interval, format_num
 from spark_eval.decisions.checks import ConstraintCheck
 from spark_eval.decisions.selection.decision import SELECTION, SelectionSettings
 from spark_eval.evaluation.metric_values import Objective
-from spark_eval.metrics.directions import rank_by_goodness
+from spark_eval.metrics.registry import rank_by_goodness
 
 _MAX_NAMED = 6
 

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.base.arguments import require_flag, require_number
+from spark_eval.base.arguments import find_name, require_flag, require_number, spelled_as
 from spark_eval.base.errors import SparkEvalError, warn
-from spark_eval.base.names import find_name, spelled_as
 from spark_eval.base.stages import TEST, stage_of
 from spark_eval.base.wording import join_and, join_words, text_if
 from spark_eval.decisions.candidates import Candidates, OffersCandidates, candidates_in, find_source

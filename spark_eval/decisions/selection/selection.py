@@ -7,8 +7,8 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from spark_eval.base.arguments import spelled_as
 from spark_eval.base.errors import SparkEvalError, listing, require_choice
-from spark_eval.base.names import spelled_as
 from spark_eval.base.values import is_close
 from spark_eval.base.wording import text_if
 from spark_eval.decisions.selection.decision import SELECTION_SCHEMAS, Decision

@@ -9,8 +9,8 @@ import pandas as pd
 
 from spark_eval.evaluation.views.view import Leaderboard
 from spark_eval.metrics.constraints import Constraint
-from spark_eval.metrics.directions import goodness
 from spark_eval.metrics.grammar import parse_constraints
+from spark_eval.metrics.registry import goodness
 from spark_eval.views import canvas
 from spark_eval.views.canvas import FAINT, MUTED, OTHER, LegendEntry, MplStyle
 

@@ -21,9 +21,8 @@ from spark_eval.evaluation.views.overview import overall_in_order, overview_head
 from spark_eval.evaluation.views.slices import ranked_slices
 from spark_eval.evaluation.views.view import MAX_MODELS_SHOWN, EvaluationView, Leaderboard
 from spark_eval.metrics.constraints import Constraint
-from spark_eval.metrics.directions import HIGHER, LOWER, ZERO, goodness
 from spark_eval.metrics.grammar import parse_constraints
-from spark_eval.metrics.registry import direction_of
+from spark_eval.metrics.registry import HIGHER, LOWER, ZERO, direction_of, goodness
 from spark_eval.views.blocks import (
     BAD,
     DOUBT,

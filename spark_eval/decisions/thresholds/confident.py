@@ -33,18 +33,16 @@ from spark_eval.statistics.measures import ROWS, Term, Weight, squared
 from spark_eval.tasks.binary import BinaryRollup
 from spark_eval.workers.packing import Arrays, columns_of
 from spark_eval.workers.rank_sums import concatenate_tables
-from spark_eval.workers.threshold_grid import (
-    GridCounts,
-    GridScores,
-    ThresholdGrid,
-    count_between_thresholds,
-    merge_grid_counts,
-)
 from spark_eval.workers.threshold_search import (
     UNDEFINED_SHORTFALL,
+    GridCounts,
+    GridScores,
     NearMiss,
     PlacedConstraint,
+    ThresholdGrid,
+    count_between_thresholds,
     first_best,
+    merge_grid_counts,
     shortfalls,
 )
 

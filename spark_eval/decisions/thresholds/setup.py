@@ -14,7 +14,7 @@ from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.evaluation.estimator import Estimator
 from spark_eval.evaluation.goal import MAXIMIZE, Goal
 from spark_eval.evaluation.slices import find_slicing, slice_name, slices_where
-from spark_eval.intervals.population import row_total
+from spark_eval.intervals.estimate import row_total
 from spark_eval.intervals.spreads import spread_between
 from spark_eval.metrics.constraints import Constraint, Scope
 from spark_eval.metrics.registry import MetricDefinition

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 
-from spark_eval.base.arguments import require_flag
+from spark_eval.base.arguments import one_of, require_flag
 from spark_eval.base.errors import SparkEvalError, warn
-from spark_eval.base.names import one_of
 from spark_eval.base.stages import TEST, stage_of
 from spark_eval.base.values import is_close
 from spark_eval.decisions.checks import CheckRules
@@ -22,16 +21,16 @@ from spark_eval.decisions.thresholds.confident import search_confidently
 from spark_eval.decisions.thresholds.setup import SearchSetup
 from spark_eval.decisions.thresholds.tuning import TUNING, Tuning
 from spark_eval.engine.main_pass import run_main_pass
+from spark_eval.evaluation.evaluate import with_later_passes
 from spark_eval.evaluation.goal import Goal, GoalSettings
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.evaluation.summarize import with_later_passes
 from spark_eval.evaluation.tabulate import tabulate, thresholds_of
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.ranks.ranker import Ranker
 from spark_eval.ranks.score_ranges import SortedInput, SortedWork
 from spark_eval.spark.columns import Names
-from spark_eval.spark.fingerprints import require_same_rows
 from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.hashing import require_same_rows
 from spark_eval.spark.progress import with_progress
 from spark_eval.spec.models import by_model
 from spark_eval.spec.spec import (

@@ -21,7 +21,7 @@ from spark_eval.evaluation.views.view import (
     EvaluationView,
     Leaderboard,
 )
-from spark_eval.metrics.directions import BETTER, NEITHER, ZERO, goodness
+from spark_eval.metrics.registry import BETTER, NEITHER, ZERO, goodness
 from spark_eval.views import canvas
 from spark_eval.views.blocks import (
     Block,

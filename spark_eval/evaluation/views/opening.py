@@ -11,7 +11,6 @@ from spark_eval.base.errors import counted
 from spark_eval.base.stages import LIVE, TEST, of_stages
 from spark_eval.base.values import is_close
 from spark_eval.base.wording import format_confidence, join_and, join_few, join_words, text_if
-from spark_eval.decisions.diagnosis.diagnosis import Diagnosis
 from spark_eval.evaluation.views.leaderboard import (
     NOISE,
     SURELY_BETTER,
@@ -23,7 +22,7 @@ from spark_eval.evaluation.views.leaderboard import (
 )
 from spark_eval.evaluation.views.slices import ranked_slices, slices_behind_baseline
 from spark_eval.evaluation.views.view import MAX_MODELS_SHOWN, EvaluationView
-from spark_eval.metrics.directions import HIGHER, LOWER, NEITHER, ZERO
+from spark_eval.metrics.registry import HIGHER, LOWER, NEITHER, ZERO
 from spark_eval.views.blocks import BAD, DOUBT, GOOD, PLAIN, About, Card, Cell, Headline, Opening
 from spark_eval.views.numbers import NumberFormat, format_numbers, format_p_value
 
@@ -139,16 +138,6 @@ def _weak_slices(view: EvaluationView) -> list[str]:
                 f"({view.counted(row['rows'])}), against {other} {name}."
             )
     return sentences
-
-
-def _bottleneck(diagnosis: Diagnosis) -> str:
-    settings, rows = diagnosis.settings, diagnosis.frames["diagnosis"]
-    row = rows[rows["stage"] == diagnosis.bottleneck].iloc[0]
-    before, after = format_numbers([row["previous_value"], row["value"]])
-    return (
-        f"The {settings.metric}{text_if(settings.model, f' of {settings.model}')} loses most from "
-        f"{row['previous_stage']} ({before}) to {row['stage']} ({after})."
-    )
 
 
 def opening_of(view: EvaluationView) -> Opening:

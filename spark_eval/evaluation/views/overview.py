@@ -14,7 +14,7 @@ from spark_eval.evaluation.tables import EvaluationTables
 from spark_eval.evaluation.views.page import notes_on_values
 from spark_eval.evaluation.views.slices import in_natural_order
 from spark_eval.evaluation.views.view import MAX_DATASETS_SHOWN, MAX_MODELS_SHOWN
-from spark_eval.metrics.directions import NEITHER, goodness
+from spark_eval.metrics.registry import NEITHER, goodness
 from spark_eval.tasks.task import task_named
 from spark_eval.views.blocks import (
     Block,

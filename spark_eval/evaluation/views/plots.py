@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from spark_eval.base.arguments import one_of
 from spark_eval.base.errors import SparkEvalError, require_choice
-from spark_eval.base.names import one_of
 from spark_eval.evaluation.views.classes import confusion_chart, confusion_matrices
 from spark_eval.evaluation.views.curves import CURVE_LABELS, curve_lines, curves_chart, gains_chart
 from spark_eval.evaluation.views.leaderboard import leaderboard_chart, leads_over_baseline

@@ -10,8 +10,8 @@ import pandas as pd
 from spark_eval.base.wording import format_confidence, join_and, join_words, text_if
 from spark_eval.evaluation.views.view import EvaluationView
 from spark_eval.metrics.forecast import nominal_coverage
+from spark_eval.metrics.ranking import kind_and_k
 from spark_eval.metrics.registry import RANKING
-from spark_eval.metrics.top_k import kind_and_k
 from spark_eval.views import canvas
 from spark_eval.views.blocks import Picture, Section, not_shown
 from spark_eval.views.canvas import MUTED, MplStyle

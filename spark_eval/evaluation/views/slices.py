@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from spark_eval.base.arguments import spelled_as
 from spark_eval.base.errors import counted
-from spark_eval.base.names import spelled_as
 from spark_eval.base.wording import join_and, join_words, text_if
 from spark_eval.evaluation.schemas import EvaluationSettings
-from spark_eval.evaluation.slice_tests import level_of
-from spark_eval.evaluation.slices import find_slicing, is_overall
+from spark_eval.evaluation.slices import find_slicing, is_overall, level_of
 from spark_eval.evaluation.tables import worst_slices_frame
 from spark_eval.evaluation.views.view import EvaluationView
 from spark_eval.intervals.bounds import widened_difference
-from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER, goodness, goodness_bounds
 from spark_eval.metrics.grammar import parse_constraints
+from spark_eval.metrics.registry import BETTER, HIGHER, LOWER, NEITHER, goodness, goodness_bounds
 from spark_eval.views import canvas
 from spark_eval.views.blocks import (
     Block,

@@ -15,7 +15,7 @@ from spark_eval.base.wording import join_words, text_if
 from spark_eval.evaluation.goal import POOLED
 from spark_eval.evaluation.slices import overall_rows
 from spark_eval.evaluation.views.view import EvaluationView
-from spark_eval.metrics.directions import BETTER
+from spark_eval.metrics.registry import BETTER
 from spark_eval.spark.columns import is_spark_frame
 from spark_eval.views import canvas
 from spark_eval.views.blocks import Picture, Section, not_shown

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
+from spark_eval.base.arguments import spelled_as
 from spark_eval.base.errors import SparkEvalError, counted, unknown
-from spark_eval.base.names import spelled_as
 from spark_eval.base.stages import dataset_to_show
 from spark_eval.base.wording import text_if
 from spark_eval.evaluation.goal import MAXIMIZE, MEAN, GoalSettings
@@ -20,8 +20,8 @@ from spark_eval.evaluation.metric_values import EvaluatedDataset
 from spark_eval.evaluation.slices import overall_rows
 from spark_eval.evaluation.tables import EvaluationTables
 from spark_eval.metrics.constraints import Scope
-from spark_eval.metrics.directions import BETTER, HIGHER, LOWER, NEITHER, goodness
 from spark_eval.metrics.grammar import parse_metric
+from spark_eval.metrics.registry import HIGHER, LOWER, NEITHER, goodness
 from spark_eval.tasks.task import Task, task_named
 from spark_eval.views import canvas
 from spark_eval.views.blocks import Block, Cell, Opening, Section, TableColumn
@@ -57,10 +57,6 @@ class Leaderboard:
     @property
     def leader(self) -> str:
         return self.models[0]
-
-    @property
-    def axis_label(self) -> str:
-        return f"{self.name} ({BETTER[self.direction]})"
 
     def top(self, most: int = MAX_FEATURED) -> list[str]:
         """The first `most` models. The baseline is always among them."""

@@ -12,15 +12,13 @@ from pyspark.sql import DataFrame, Row
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.base.arguments import whole_number
+from spark_eval.base.arguments import natural_order, whole_number
 from spark_eval.base.errors import SparkEvalError, counted, empty_table, listing, unknown
-from spark_eval.base.names import natural_order
 from spark_eval.base.stages import stage_of, stage_order
 from spark_eval.base.values import as_text
 from spark_eval.columns.classes import class_name_sql, shown_classes, warn_of_look_alikes
-from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import Names, literal, name_list, quoted
-from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.frames import collect_arrow, spark_frame
 from spark_eval.spark.hashing import any_null
 from spark_eval.spark.metadata import GAP
 from spark_eval.spark.progress import with_progress

@@ -13,8 +13,8 @@ from spark_eval.base.errors import SparkEvalError, counted, did_you_mean, empty_
 from spark_eval.base.stages import DEV, STAGE_NAMES, TEST, TRAIN
 from spark_eval.base.values import as_text
 from spark_eval.columns.classes import class_name_sql, warn_of_look_alikes
-from spark_eval.spark.arrow import collect_arrow
 from spark_eval.spark.columns import has_column, is_text, literal, quoted
+from spark_eval.spark.frames import collect_arrow
 from spark_eval.spark.hashing import FLOATS
 from spark_eval.spark.metadata import TRAINING_PART, USUAL_COLUMN, marked_columns
 from spark_eval.spark.text_columns import collated, collation_of, is_padded, plain_text

@@ -29,9 +29,8 @@ from spark_eval.monitoring.stoppages import LOOKBACK
 from spark_eval.monitoring.windows import windows_of
 from spark_eval.spark.progress import stage
 from spark_eval.store.files import EVERY_FILE_OR_FAIL, SparkFiles
-from spark_eval.store.periods.layout import PLAIN_TABLE
-from spark_eval.store.periods.period_record import BY_PERIOD
 from spark_eval.store.periods.reading import read_periods, read_states, stored_numbers
+from spark_eval.store.periods.records import BY_PERIOD, PLAIN_TABLE
 from spark_eval.store.periods.settings import calendar_of, stored_settings
 
 Judged = tuple[Periods, Health | None]

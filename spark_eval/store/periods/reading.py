@@ -15,8 +15,13 @@ from spark_eval.monitoring.shared_settings import first_difference
 from spark_eval.monitoring.state import PeriodState
 from spark_eval.store.files import DamagedFile, SparkFiles, StoreError, back_off
 from spark_eval.store.layout import RECORDS, Attempt, newest_per_run
-from spark_eval.store.periods.layout import SETTINGS, month_folders, number_of, period_attempts
-from spark_eval.store.periods.period_record import period_from_record
+from spark_eval.store.periods.records import (
+    SETTINGS,
+    month_folders,
+    number_of,
+    period_attempts,
+    period_from_record,
+)
 from spark_eval.store.periods.settings import calendar_of, stored_settings
 from spark_eval.store.reading import BadRecord, decode_record, open_record, with_pieces
 

@@ -19,9 +19,9 @@ from spark_eval.monitoring.state import PeriodState
 from spark_eval.spec.slices import Slice, title_of
 from spark_eval.spec.spec import DEFAULT_METRICS, Spec
 from spark_eval.store.files import SparkFiles
-from spark_eval.store.periods.losses import losses_among, losses_text, lost_parts, refuse_losses
 from spark_eval.store.periods.reading import read_states, states_to_replace, stored_numbers
 from spark_eval.store.periods.settings import refuse_other_files, require_same_settings, stored_settings
+from spark_eval.store.periods.writing import losses_among, losses_text, lost_parts, refuse_losses
 from spark_eval.tasks.task import task_named
 
 # look this many periods further back than the label delay, in case the job did not run

@@ -19,14 +19,15 @@ from spark_eval.monitoring.shared_settings import EVERY, TIME_ZONE, first_differ
 from spark_eval.monitoring.state import SharedSettings
 from spark_eval.store.files import SparkFiles, StoreError
 from spark_eval.store.layout import RECORDS, Attempt, newest_per_run
-from spark_eval.store.periods.layout import (
+from spark_eval.store.periods.records import (
     OWN_FILE,
+    PERIOD_FORMAT,
     PLAIN_TABLE,
     SETTINGS,
     period_attempts,
     period_records_folder,
+    require_known_format,
 )
-from spark_eval.store.periods.period_record import PERIOD_FORMAT, require_known_format
 from spark_eval.store.reading import BadRecord, open_record
 from spark_eval.version import __version__
 from spark_eval.workers.packed_tables import unpack

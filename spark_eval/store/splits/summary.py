@@ -17,7 +17,7 @@ from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.wording import join_words
 from spark_eval.columns.classes import class_name_sql
 from spark_eval.spark.columns import column, find_field, name_list
-from spark_eval.spark.fingerprints import Fingerprint, checksum_of_columns
+from spark_eval.spark.hashing import Fingerprint, checksum_of_columns
 from spark_eval.splits.strata import is_fractional
 from spark_eval.views.blocks import Table, name_column, not_shown, number_column
 from spark_eval.views.numbers import format_counts, format_percent

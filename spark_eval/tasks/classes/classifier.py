@@ -10,9 +10,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from spark_eval.base.arguments import look_alike_note
 from spark_eval.base.classes import Class, ClassSpace
 from spark_eval.base.errors import SparkEvalError, listing
-from spark_eval.base.names import look_alike_note
 from spark_eval.columns.source import Fields
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.spark.columns import literal

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from spark_eval.base.classes import UNKNOWN, Class, words_among
+from spark_eval.base.classes import UNKNOWN, Class, ClassSpace, respelled_numbers, words_among
 from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.base.limits import MAX_CLASSES
+from spark_eval.columns.assumptions import Assumption, ScanFacts
 from spark_eval.columns.classes import array_of, read_class, single_value
-from spark_eval.columns.source import Fields, InputColumn, RowCheck
+from spark_eval.columns.source import Fields, InputColumn, RowCheck, SourceColumns
 from spark_eval.spark.columns import is_text
-from spark_eval.spark.text_columns import collation_of
+from spark_eval.spark.text_columns import collation_of, respelled_by_collation
 from spark_eval.spec.models import Model, of_each_model
 from spark_eval.tasks.classes.class_space import (
     GIVE_CLASSES,
@@ -23,7 +25,6 @@ from spark_eval.tasks.classes.class_space import (
     with_plain_keys,
 )
 from spark_eval.tasks.classes.score_shapes import ScoreReader, Scores
-from spark_eval.tasks.classes.spellings import SPELLINGS, OneSpelling, OtherThanPositive
 from spark_eval.tasks.task import TaskInputs
 
 _NAN = "double('NaN')"
@@ -225,3 +226,72 @@ def _without_unknown(model: Model, is_binary: bool, label_is_number: bool) -> Mo
     return (
         replace(model, classes=known) if is_binary or (label_is_number and not words_among(known)) else model
     )
+
+
+SPELLINGS = ("spellings", "classes")
+
+
+@dataclass(frozen=True)
+class OtherThanPositive:
+    """SQL for a binary model's predictions, and for hashes of its negative predictions and labels.
+
+    The scan does not group by binary predictions, so only these hashes can show an unexpected text.
+    """
+
+    predicted: str
+    prediction_hash: str  # null for the positive class, like the next
+    label_hash: str
+
+
+@dataclass(frozen=True)
+class OneSpelling:
+    """The assumption that each text class is written in one way.
+
+    If the scan finds "1" and "1.0", they merge.
+    """
+
+    source: SourceColumns
+    space: ClassSpace
+    collation: str | None
+    declared: Sequence[Sequence[str]]  # the classes of each model's scores
+    named: Sequence[str]  # further ones that the call names
+    binary_models: Sequence[OtherThanPositive]
+
+    @property
+    def assumption(self) -> Assumption:
+        hashes = [sql for model in self.binary_models for sql in (model.prediction_hash, model.label_hash)]
+        return Assumption(SPELLINGS, self._respelled, hashes, hashes)
+
+    def _respelled(self, evidence: ScanFacts) -> dict[str, str] | None:
+        """The replacements {text: canonical text} that are needed, or None if there are no new ones."""
+        labels = evidence.values_of("label")
+        if len(labels) > MAX_CLASSES and self.collation is None:
+            return None  # which is refused anyway
+        others = [*self.named, *self._predicted(evidence, labels)]
+        replacements = {}
+        if self.collation is not None:
+            texts = [*labels, *(text for model_classes in self.declared for text in model_classes), *others]
+            replacements = respelled_by_collation(self.source.df.sparkSession, texts, self.collation)
+        replacements = replacements or respelled_numbers([labels, *self.declared], others)
+        if replacements.items() <= self.space.respelled.items():
+            return None
+        return {old: replacements.get(new, new) for old, new in self.space.respelled.items()} | replacements
+
+    def _predicted(self, evidence: ScanFacts, labels: list[str]) -> list[str]:
+        """The predicted classes that may be written differently from the labels."""
+        if "predicted" in evidence.cells.column_names:
+            return evidence.values_of("predicted")
+        if self.collation is None and len(words_among([*labels, *self.named])) == len([*labels, *self.named]):
+            return []
+        doubtful = [model.predicted for model in self.binary_models if _brings_other_text(model, evidence)]
+        if not doubtful:
+            return []
+        values = evidence.rows().selectExpr(f"explode(array({', '.join(doubtful)}))").dropna().distinct()
+        return sorted(row[0] for row in values.limit(MAX_CLASSES).collect())
+
+
+def _brings_other_text(model: OtherThanPositive, evidence: ScanFacts) -> bool:
+    predicted, labelled = (
+        {evidence.least(sql), evidence.largest(sql)} for sql in (model.prediction_hash, model.label_hash)
+    )
+    return not predicted <= {*labelled, None}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from spark_eval.metrics.losses import LOG_LIKELIHOOD
+from spark_eval.metrics.classification import LOG_LIKELIHOOD
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
 from spark_eval.statistics.manifest import Manifest

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from pyspark.sql import DataFrame
 
+from spark_eval.base.arguments import spelled_as
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.names import spelled_as
 from spark_eval.columns.source import Fields
 from spark_eval.metrics.forecast import SCALED, UNSCALED
 from spark_eval.metrics.registry import FORECAST, REGRESSION, MetricDefinition

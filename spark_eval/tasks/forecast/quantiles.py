@@ -9,8 +9,8 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from spark_eval.base.arguments import spelled_as
 from spark_eval.base.errors import SparkEvalError, listing, unknown
-from spark_eval.base.names import spelled_as
 from spark_eval.base.values import as_number
 from spark_eval.columns.lists import number_of
 from spark_eval.columns.source import Fields

@@ -11,18 +11,18 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from spark_eval.base.arguments import look_alike_note
 from spark_eval.base.classes import Class, ClassSpace
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.limits import MAX_CLASSES
-from spark_eval.base.names import look_alike_note
 from spark_eval.columns.classes import array_of
 from spark_eval.columns.source import Fields
 from spark_eval.metrics.registry import AVERAGED, BY_CLASS, MULTILABEL, MetricDefinition
 from spark_eval.spec.models import Model
 from spark_eval.spec.spec import Spec
 from spark_eval.statistics.arrays import Array, positions_in
-from spark_eval.statistics.cells import COPY
 from spark_eval.statistics.counts import ClassCounts, Counts, CountsByClass
+from spark_eval.statistics.groups import COPY
 from spark_eval.statistics.manifest import ClassRules
 from spark_eval.statistics.measures import ROWS, Measure, Term, Weight
 from spark_eval.statistics.rollup import NO_CLASS, ConfusionCells, Rollup

@@ -11,8 +11,8 @@ from pyspark.sql import types as T
 from spark_eval.base.errors import SparkEvalError, counted
 from spark_eval.columns.lists import MAX_MODELS_UNROLLED
 from spark_eval.columns.source import Fields
+from spark_eval.metrics.ranking import kind_and_k
 from spark_eval.metrics.registry import RANKING, MetricDefinition
-from spark_eval.metrics.top_k import kind_and_k
 from spark_eval.spark.columns import has_column
 from spark_eval.spec.spec import DEFAULT_METRICS, Spec
 from spark_eval.statistics.measures import ROWS, Measure, Term, Weight

@@ -5,7 +5,7 @@ from scipy.spatial import cKDTree
 from sklearn.utils.class_weight import compute_sample_weight
 
 import spark_eval as se
-from spark_eval.splits.rebalancing import smote
+from spark_eval.splits.rebalancing import resampling as smote
 from spark_eval.workers.smote import interpolate
 from tests.splits.helpers import pandas_of
 from tests.support import frame

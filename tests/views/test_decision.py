@@ -6,7 +6,7 @@ import pytest
 
 import spark_eval as se
 from tests.decisions.built import evaluation, value
-from tests.reporting.examples import binary, chosen, estimate, of_class, parsed, rows_of, text
+from tests.views.examples import binary, chosen, estimate, of_class, parsed, rows_of, text
 
 
 def first_screen(result, selection=None, **more):

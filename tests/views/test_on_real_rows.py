@@ -9,8 +9,8 @@ from sklearn.model_selection import PredefinedSplit, cross_val_score
 
 import spark_eval as se
 from spark_eval.store.run import run_from_record
-from tests.reporting.examples import figure_texts, history, of_class, parsed, rows_of, section, text
 from tests.support import record_of
+from tests.views.examples import figure_texts, history, of_class, parsed, rows_of, section, text
 
 
 @pytest.fixture(scope="module")

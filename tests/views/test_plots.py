@@ -12,7 +12,7 @@ import spark_eval as se
 from spark_eval.decisions.selection.tradeoffs import pareto_front
 from spark_eval.views.canvas import text_width, wrap_label
 from tests.decisions.built import evaluation, value
-from tests.reporting.examples import binary, chosen, multiclass
+from tests.views.examples import binary, chosen, multiclass
 
 RESULT = binary()
 

@@ -11,7 +11,7 @@ import spark_eval as se
 from spark_eval.decisions.thresholds.tuning import TUNING
 from spark_eval.evaluation.goal import GoalSettings
 from spark_eval.splits.audit.split_audit import AUDIT, finding
-from tests.reporting.examples import ODD_NAMES, binary, chosen, of_class, parsed, rows_of, section, text
+from tests.views.examples import ODD_NAMES, binary, chosen, of_class, parsed, rows_of, section, text
 
 ODD = ODD_NAMES[0]
 RESULT = binary(new=ODD)

@@ -9,9 +9,7 @@ import spark_eval as se
 from spark_eval.metrics.grammar import parse_constraint
 from spark_eval.spark.sessions import ship_worker_code
 from spark_eval.tasks.task import task_named
-from spark_eval.workers import knots, packing, rank_sums
-from spark_eval.workers import packing as wire
-from spark_eval.workers import score_blocks as block_tasks
+from spark_eval.workers import knots, packing, rank_sums, scikit_fit, score_blocks, smote
 from spark_eval.workers import threshold_search as search
 from tests.statistics.built import metrics_of_predictions
 
@@ -28,12 +26,15 @@ def test_the_score_ranges_and_every_tunable_metric_travel_whole():
     definitions = [task_named("binary").metric(name) for name in metrics_of_predictions("binary")]
     workers = [
         packing.pack,
-        wire.RowEncoding,
-        block_tasks.BlockTasks,
+        packing.RowEncoding,
+        score_blocks.BlockTasks,
         rank_sums.summarize_block,
         rank_sums.with_jackknife,
         knots.quantile_knots,
         search.best_in_block,
+        search.count_between_thresholds,
+        smote.sample_block,
+        scikit_fit.FitTask,
     ]
     task = cloudpickle.dumps([custom, definitions, workers, parse_constraint("recall > 0.5")])
     assert WithoutThePackage(io.BytesIO(task)).load()[0].name == "mine"

@@ -15,7 +15,7 @@ from scipy import stats
 
 import spark_eval as se
 from tests.decisions.built import evaluation, value
-from tests.reporting.examples import (
+from tests.views.examples import (
     ODD_NAMES,
     binary,
     chosen,

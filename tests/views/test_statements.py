@@ -19,9 +19,9 @@ from spark_eval.store.run import run_from_record
 from spark_eval.tasks.task import task_named
 from tests.decisions.built import evaluation, value
 from tests.decisions.selection.test_verdicts import by_sex, on_two
-from tests.reporting.examples import estimate, figure_texts, of_class, parsed, rows_of, section, text
 from tests.simulations.decisions import Simulation
 from tests.support import record_of, run_text, text_of
+from tests.views.examples import estimate, figure_texts, of_class, parsed, rows_of, section, text
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 

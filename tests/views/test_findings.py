@@ -1,6 +1,6 @@
 import pytest
 
-from tests.reporting.examples import findings
+from tests.views.examples import findings
 
 
 @pytest.mark.parametrize(("against", "other"), [(None, "0.100"), ("old", "0.200")])
