@@ -23,10 +23,10 @@ _SCORES_ELSEWHERE = "A vector of scores goes in scores=."
 def class_sql(given: InputColumn, space: ClassSpace, order: Sequence[Class] | None = None) -> str:
     """SQL for a column's class, or null if it holds none. `order` turns indices into classes."""
     if is_text(given.type) and space.is_text:
-        return replaced(given.as_identity(), space.respelled)
+        return replaced(given.group_sql(), space.respelled)
     number = _whole_number(given)
     if is_text(given.type) and space.holds_indices:
-        index = f"nullif(array_position({array_of(space.index_names)}, {given.as_identity()}), 0) - 1"
+        index = f"nullif(array_position({array_of(space.index_names)}, {given.group_sql()}), 0) - 1"
         return f"coalesce({number}, {index})"
     return number if order is None else f"get({array_of(order)}, try_cast({number} AS INT))"
 
@@ -46,7 +46,7 @@ def _whole_number(given: InputColumn) -> str:
     if isinstance(given.type, T.IntegralType | T.BooleanType):
         return f"CAST({number} AS LONG)"
     if is_text(given.type):
-        number = number_in(given.as_identity())
+        number = number_in(given.group_sql())
     elif not is_number(given.type):
         is_nested = isinstance(given.type, T.ArrayType | T.MapType | T.StructType)
         fix = _SCORES_ELSEWHERE if is_nested else "Cast it first."

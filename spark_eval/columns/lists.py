@@ -112,7 +112,7 @@ def number_of(source: SourceColumns, given: InputColumn, role: str) -> str:
     """SQL for a number, which may be wrapped in a list of one. Adds the checks on its rows."""
     single = only_entry(source, given, role, "It must hold one number; evaluate several targets one by one.")
     source.check_present(single, role)
-    return single.as_double()
+    return single.double_sql()
 
 
 def first_entry(source: SourceColumns, given: InputColumn) -> InputColumn:

@@ -61,7 +61,9 @@ class InputColumn:
 
     @property
     def spelling(self) -> str:
-        """A name for how the type is written as text. Integers write 1 and doubles 1.0, so they differ."""
+        """A name for the format in which the type is cast to text. Integers give 1 and doubles 1.0, so they
+        differ.
+        """
         if isinstance(self.type, T.IntegralType):
             return "whole number"
         return "text" if is_text(self.type) or self.type == T.NullType() else self.type.simpleString()
@@ -75,12 +77,12 @@ class InputColumn:
             else f"{self.sql} IS NULL"
         )
 
-    def as_double(self) -> str:
+    def double_sql(self) -> str:
         if not (is_number(self.type) or isinstance(self.type, T.BooleanType)):
             raise wrong_type(self.field, self.role, "a number")
         return f"CAST({self.sql} AS DOUBLE)"
 
-    def as_identity(self) -> str:
+    def group_sql(self) -> str:
         """SQL for grouping or hashing the column. Text loses its padding and its collation."""
         if not isinstance(self.type, T.AtomicType | T.NullType):
             raise wrong_type(self.field, self.role, "a single value, such as text or a number")
@@ -90,14 +92,16 @@ class InputColumn:
             plain_text(self.field, self.sql) if is_text(self.type) or self.type == T.NullType() else self.sql
         )
 
-    def as_unit(self) -> str:
-        """Like `as_identity`, but texts that are equal under the column's collation become the same text."""
+    def key_sql(self) -> str:
+        """Like `group_sql`, for a key: texts that are equal under the column's collation become the same
+        text.
+        """
         collation = collation_of(self.type)
-        return self.as_identity() if collation is None else folded(self.sql, collation)
+        return self.group_sql() if collation is None else folded(self.sql, collation)
 
     @property
-    def unit_type(self) -> T.DataType:
-        """The type of `as_unit`."""
+    def key_type(self) -> T.DataType:
+        """The type of `key_sql`."""
         is_written = is_text(self.type) or isinstance(self.type, T.BinaryType | T.NullType)
         return T.StringType() if is_written else self.type
 
@@ -118,10 +122,10 @@ class Priority(IntEnum):
     later error.
     """
 
-    STRUCTURE = 0
-    DROP = 1
-    VALUE = 2
-    UNLABELLED = 3  # only for periods, where a row may lack its label
+    STRUCTURE = 0  # the rows do not fit together, as when a key has no label: an error
+    DROP = 1  # an invalid value, whose row the user asked to leave out
+    VALUE = 2  # an invalid value: an error
+    UNLABELLED = 3  # only in `evaluate_periods`, where a row may lack its label
 
 
 @dataclass(frozen=True)
@@ -134,8 +138,8 @@ class RowCheck:
     priority: Priority = Priority.VALUE
     cause: str = ""  # the reason under which dropped rows are counted
     examples: InputColumn | None = None  # a column whose values the message lists
-    model: int | None = None  # in long input it concerns only this model's rows
-    needs_label: bool = False  # for periods, an unlabelled row is exempt
+    model: int | None = None  # with `model_column`, it concerns only this model's rows
+    needs_label: bool = False  # in `evaluate_periods`, an unlabelled row is exempt
     example: str | None = None  # SQL for a text that identifies a bad row
 
 
@@ -144,13 +148,15 @@ class SourceColumns:
     """Collects input columns (`take`), derived ones (`derive`) and checks. `select` builds the table."""
 
     df: DataFrame
-    dropped_roles: set[str]
-    learned: Learned = field(default_factory=dict)
+    dropped_roles: set[str]  # the roles, such as "label", in which an invalid value drops its row
+    learned: Learned = field(default_factory=dict)  # corrections of the assumptions of an earlier scan
     checks: list[RowCheck] = field(default_factory=list)
-    assumptions: list[Assumption] = field(default_factory=list)
+    assumptions: list[Assumption] = field(default_factory=list)  # about whole columns, for the scan to test
     notes: list[str] = field(default_factory=list)  # on how the columns were read, where that may surprise
     doubted_outputs: dict[str, str | None] = field(default_factory=dict)  # notes about one model's output
-    varying: Mapping[str, str] = field(default_factory=dict)  # as in `Units`
+    # Where several rows were gathered into one, as for a ranking's query: for each column, the name of a flag
+    # that says whether those rows differ in it.
+    varying: Mapping[str, str] = field(default_factory=dict)
     _taken: dict[str, tuple[str, Column]] = field(default_factory=dict)
     _derived: dict[str, str] = field(default_factory=dict)
     _unnamed: dict[str, str] = field(default_factory=dict)
@@ -194,6 +200,7 @@ class SourceColumns:
         return InputColumn(result_field, role, sql)
 
     def _require_constant(self, name: str, role: str) -> None:
+        """Add a check that the rows which were gathered into one agree in this column."""
         if name in self.varying:
             fix = "It must have one value in all rows of each. Derive such a column first, or leave it out."
             differs = self.take(self.varying[name], role).sql
@@ -228,7 +235,9 @@ class SourceColumns:
         return name
 
     def check_present(self, given: InputColumn, role: str, missing: str | None = None) -> None:
-        """Add a check for null, NaN and infinite values. `role` is one of those that `invalid` takes."""
+        """Add a check for null, NaN and infinite values. `role` is "label", "prediction", "score" or
+        "weight".
+        """
         problem = "null" if is_text(given.type) else "null, NaN or infinite"
         if missing and (given.is_list or isinstance(given.type, T.MapType)):
             problem = "null or empty, or holds a value that is null, NaN or infinite,"

@@ -205,6 +205,7 @@ def _models(
 def _rebalancer(
     task: Task, label: str, method: Any, ratio: float, key: Names, features: Names, seed: int
 ) -> Rebalancer | None:
+    """A function that rebalances one fold's training rows, or None without a method."""
     if method is None:
         if ratio != 1:
             raise SparkEvalError("ratio needs rebalance=: 'oversample', 'undersample' or 'smote'.")
@@ -242,6 +243,8 @@ def require_fittable(task: Task) -> None:
 
 @dataclass(frozen=True)
 class OutOfFoldSpec(Spec):
+    """The spec for out-of-fold predictions, none of which comes from a training row."""
+
     may_hold_training_rows: ClassVar[bool] = False
 
 

@@ -94,6 +94,7 @@ class Target:
 
 
 def read_target(df: DataFrame, task: Task, label: str, positive: object) -> Target:
+    """Read the label's classes in one pass, and refuse labels that no model can be fitted on."""
     field = find_field(df.schema, label, "label")
     name, kind = quoted(field.name), field.dataType
     if not task.has_classes and not is_number(kind):

@@ -121,6 +121,7 @@ def make_folds(
 
 
 def _from_column(df: DataFrame, name: str, leaves_one_out: bool = False) -> Folds:
+    """The folds that a column's values name."""
     field = scalar_field(df.schema, name, "folds")
     hashed = value_hash([(quoted(field.name), field.dataType)], 0)
     folds = (

@@ -22,6 +22,8 @@ _MAX_TASKS_PER_MODEL = 20
 
 @dataclass(frozen=True)
 class OutOfFold:
+    """The tested rows with every model's predictions."""
+
     table: DataFrame
     fitted: dict[str, list[Any]]  # per model: Spark ML models by fold, or the answers of scikit-learn tasks
     notes: list[str]
@@ -53,6 +55,7 @@ def predict_out_of_fold(
 def _fit(
     models: Sequence[FoldModel], folds: Folds, rebalancer: Rebalancer | None, parallelism: int
 ) -> dict[str, list[Any]]:
+    """Fit every model on every fold, in parallel. Returns each model's results, in the order of the folds."""
     spark, names = folds.tested.sparkSession, folds.names
     train: Callable[[int], DataFrame] = folds.train
     if rebalancer is not None:

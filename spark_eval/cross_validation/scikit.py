@@ -97,6 +97,8 @@ class Inputs:
 
 @dataclass(frozen=True)
 class ScikitModel:
+    """One scikit-learn estimator, pickled and unfitted."""
+
     name: str
     estimator: bytes
     inputs: Inputs

@@ -45,6 +45,7 @@ class SparkModel:
     def of(
         cls, name: str, estimator: Any, schema: T.StructType, target: Target, features: Names
     ) -> SparkModel:
+        """Find which columns the estimator reads and writes, and which of them must be supplied."""
         stages = _stages(estimator)
         last = max(
             (index for index, stage in enumerate(stages) if _param(stage, "predictionCol")), default=None

@@ -1,6 +1,4 @@
-"""The models to choose among, with their metrics, from an evaluation, a cross-validation or a
-user's table.
-"""
+"""The models to choose among, from an evaluation, a cross-validation or a user's table."""
 
 from __future__ import annotations
 
@@ -35,6 +33,8 @@ SHARED_KEYS_FIX = (
 
 @dataclass(frozen=True)
 class Candidates:
+    """The models on one dataset, and where their metrics are read."""
+
     source: MetricSource
     dataset: str
     baseline: str | None = None

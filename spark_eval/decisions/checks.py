@@ -40,6 +40,8 @@ TOO_FEW_GROUPS = "fewer than two groups are large enough to compare"
 
 
 class CheckRules(NamedTuple):
+    """How constraints are judged: against which baseline, on how many rows, and by values or by intervals."""
+
     baseline: str | None
     min_support: int
     confident: bool
@@ -64,7 +66,7 @@ class ConstraintCheck:
     status: np.ndarray
     rows_needed: np.ndarray
     notes: np.ndarray
-    slices_read: np.ndarray  # the slices that were read; for a gap or a ratio, its groups
+    checked_slices: np.ndarray  # the slices that were read; for a gap or a ratio, its groups
     heavy_tails: np.ndarray
     is_by_value: bool  # intervals were asked for, but the metric has none
 
@@ -205,6 +207,7 @@ def check_constraint(
 
 
 def _check(constraint: Constraint, source: MetricSource, scope: Scope, rules: CheckRules) -> ConstraintCheck:
+    """Compare a metric's values or intervals with the constraint's bound, for every model and slice."""
     metric = groups = source.read(scope)
     if constraint.spread is not None:
         metric = group_gaps(constraint, groups, rules.min_support)

@@ -52,7 +52,7 @@ def _datasets_sharing_keys(
     df: DataFrame, keys: Sequence[str], dataset_column: str
 ) -> tuple[tuple[str, ...], ...]:
     source = SourceColumns(df, set())
-    parts = dict.fromkeys(source.derive(source.take(name, "key").as_identity()) for name in keys)
+    parts = dict.fromkeys(source.derive(source.take(name, "key").group_sql()) for name in keys)
     datasets = F.expr(f"collect_set({dataset_text(source, dataset_column)}) AS datasets")
     shared = source.select().groupBy(*parts).agg(datasets).select("datasets").where("size(datasets) > 1")
     shared = shared.select(F.array_sort("datasets").alias("datasets")).distinct()
@@ -67,6 +67,8 @@ def _datasets_sharing_keys(
 
 
 class _KeyedRows(NamedTuple):
+    """A table reduced to its key columns."""
+
     df: DataFrame
     parts: list[str]  # the SQL of the key's columns, and then of those that it may not repeat within
     is_null: str
@@ -79,7 +81,7 @@ class _KeyedRows(NamedTuple):
     ) -> _KeyedRows:
         source = SourceColumns(df, set())
         parts = [
-            source.derive(collated(source.take(name, "key").as_identity(), collation))
+            source.derive(collated(source.take(name, "key").group_sql(), collation))
             for name, collation in zip_longest([*keys, *scope], collations)
         ]
         whole = [

@@ -19,6 +19,8 @@ from spark_eval.tasks.task import Task, task_named
 
 @dataclass(frozen=True)
 class ChosenMetric:
+    """A metric that a call computes, with its weight."""
+
     definition: MetricDefinition
     by_default: bool = False  # then a model that cannot have it gets null, not an error
     weight: Weight | None = None

@@ -65,6 +65,8 @@ class PeriodSpec(Spec):
 
 @dataclass(frozen=True)
 class PeriodRows:
+    """The user's table with a column for each row's period, and the checks on its times."""
+
     df: DataFrame
     column: str  # the one that was added
     checks: tuple[TimeCheck, ...]
@@ -278,6 +280,8 @@ _LONGEST_TEXT = 100
 
 
 class DriftColumn(NamedTuple):
+    """A column that is monitored for drift."""
+
     name: str
     sql: str  # a finite double or NULL_NUMBER; or else text, which may be null
     is_number: bool
@@ -303,7 +307,7 @@ def _drift_column(inputs: TaskInputs, fields: Sequence[Fields], name: str) -> Dr
         return _of_number(name, by_name[name]["watched"])
     given = source.take(name, "drift")
     if is_number(given.type):
-        return _of_number(given.name, given.as_double())
+        return _of_number(given.name, given.double_sql())
     if is_text(given.type) or isinstance(given.type, T.BooleanType | T.NullType):
         return _of_category(given)
     for model, score in zip(inputs.models, scores, strict=True):
@@ -322,6 +326,6 @@ def _of_number(name: str, sql: str) -> DriftColumn:
 
 
 def _of_category(given: InputColumn) -> DriftColumn:
-    text = f"CAST({given.as_unit()} AS STRING)"
+    text = f"CAST({given.key_sql()} AS STRING)"
     shortened = f"concat(substr({text}, 1, {_LONGEST_TEXT}), hex(xxhash64({text})))"
     return DriftColumn(given.name, f"IF(length({text}) > {_LONGEST_TEXT}, {shortened}, {text})", False)

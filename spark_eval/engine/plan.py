@@ -48,6 +48,8 @@ from spark_eval.tasks.traits import Units
 
 @dataclass(frozen=True)
 class Plan:
+    """Everything that the passes need: the rows as a lazy DataFrame, their checks, and the metrics."""
+
     task: Task
     inputs: TaskInputs
     rows: Rows
@@ -76,7 +78,7 @@ def make_plan(units: Units, learned: Learned | None = None) -> Plan:
     slicings, slice_sql = derive_slices(source, spec)
     dataset = _derive_identity(source, [spec.dataset_column], "dataset_column", "dataset")
     cluster = _derive_identity(source, spec.clusters, "cluster")
-    key = [source.derive(source.take(name, "key").as_unit()) for name in spec.keys]
+    key = [source.derive(source.take(name, "key").key_sql()) for name in spec.keys]
     from_spec = _manifest_from_spec(spec)
     time_is_date = from_spec.time is not None and derive_time(source, from_spec.time)
 
@@ -135,7 +137,7 @@ def make_plan(units: Units, learned: Learned | None = None) -> Plan:
     ]
     if manifest.buckets > 1:
         hashed = zip(cluster or key, spec.clusters or spec.keys, strict=True)
-        units_of_buckets = [(sql, source.take(name, "key").unit_type) for sql, name in hashed]
+        units_of_buckets = [(sql, source.take(name, "key").key_type) for sql, name in hashed]
         added += _bucket_columns(manifest.seed, units_of_buckets, bool(cluster))
     if manifest.is_long and key:
         unit = [*key, *(collated(sql, manifest.dataset_collation) for sql in dataset)]
@@ -186,7 +188,7 @@ def _derive_identity(
     """The SQL of columns that say where a row belongs, and so may not be null."""
     derived = []
     for given in (source.take(name, keyword) for name in names if name is not None):
-        derived.append(source.derive(given.as_identity() if as_name else given.as_unit(), as_name))
+        derived.append(source.derive(given.group_sql() if as_name else given.key_sql(), as_name))
         source.checks.append(
             RowCheck(given.missing, f"{given} is null", "Fill it in, or filter those rows out.")
         )
@@ -238,7 +240,7 @@ def derive_time(source: SourceColumns, name: str) -> bool:
     else:
         source.derive(f"unix_micros({parse_time(given.sql)})", "event_time")
     if is_text(given.type) and not is_date:
-        text = f"trim({given.as_identity()})"
+        text = f"trim({given.group_sql()})"
         has_clock = source.derive(f"length({text}) > length('2024-01-31') OR contains({text}, ':')")
         source.assumptions.append(
             Assumption(_DATES_AS_TEXT, partial(_are_dates, has_clock), largest=[has_clock])

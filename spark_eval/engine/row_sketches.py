@@ -20,7 +20,7 @@ _HASHES_OF_A_BUCKET, _HASHES_WITHOUT_BUCKETS = 2, 12
 
 def derive_sketched_columns(source: SourceColumns, spec: PeriodSpec) -> None:
     if spec.keys:  # As text, so that a key read from CSV equals the same one read from Parquet.
-        texts = [f"CAST({source.take(name, 'key').as_identity()} AS STRING)" for name in spec.keys]
+        texts = [f"CAST({source.take(name, 'key').group_sql()} AS STRING)" for name in spec.keys]
         source.derive(f"xxhash64({', '.join(texts)})", "key_hash")
     if spec.missing_label is not None:
         source.derive(source.take(IS_IMPUTED, "missing_label").sql, "is_imputed")

@@ -120,7 +120,7 @@ def dataset_text(source: SourceColumns, dataset_column: str | None) -> str:
     if dataset_column is None:
         return literal(ONLY_DATASET)
     given = source.take(dataset_column, "dataset_column")
-    return text_sql(source.derive(given.as_identity()), given.spelling)
+    return text_sql(source.derive(given.group_sql()), given.spelling)
 
 
 def with_one_spelling(spark: SparkSession, table: pa.Table, name: str, collation: str) -> pa.Table:

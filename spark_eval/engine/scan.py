@@ -210,6 +210,7 @@ def _grouped(
     columns: dict[str, str],
     pools: dict[str, str],
 ) -> DataFrame:
+    """The lazy aggregate. `columns` names the result of each aggregate's SQL."""
     slices = list(rows.slice_sql.values())
     if len(grouping_sets) > 1:
         # One copy of the row per grouping set, so that the sets' sizes add up and do not multiply.

@@ -70,7 +70,7 @@ def _derive(source: SourceColumns, part: Slice) -> Derived:
 
 def _plain_column(given: InputColumn) -> Derived:
     column = SliceColumn(given.name, is_number(given.type), given.spelling, collation_of(given.type))
-    return column, given.as_identity()
+    return column, given.group_sql()
 
 
 def _expression(source: SourceColumns, part: Slice) -> InputColumn:
@@ -191,7 +191,7 @@ def _counted(source: SourceColumns, centres: dict[Slice, float]) -> pd.DataFrame
     """Count each column's values by their leading digits, with the `least` and `largest` value of
     each cell.
     """
-    values = ", ".join(source.take(part.column, "slices").as_double() for part in centres)
+    values = ", ".join(source.take(part.column, "slices").double_sql() for part in centres)
     rows = source.select().selectExpr(f"posexplode(array({values}))").where(f"NOT {not_finite('col')}")
     # Multiplying by an exact power of ten keeps 0.3 at 3000, where dividing by 0.0001 would not.
     digits = "floor(IF(exponent < 0, distance * power, distance / power))"

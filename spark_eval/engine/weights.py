@@ -34,9 +34,9 @@ class Weights:
             weight_column = self.source.take(given, "weight")
             weight = Weight(weight_column.name, times=times)
         value = (
-            f"IF({weight_column.missing}, 0D, {weight_column.as_double()})"
+            f"IF({weight_column.missing}, 0D, {weight_column.double_sql()})"
             if self.may_lack_labels
-            else weight_column.as_double()
+            else weight_column.double_sql()
         )
         sql = self.source.derive(value, f"weight_of_{weight_column.sql}")
         self._keep(weight, sql)
@@ -58,7 +58,7 @@ class Weights:
             for actual, _, column in manifest.cost_columns:
                 cost_column = self.source.take(column, "costs")
                 applies = f"label = {literal(manifest.classes.space.of(actual, 'costs'))}"
-                sql = self.source.derive(f"IF({applies}, {cost_column.as_double()}, 0D)")
+                sql = self.source.derive(f"IF({applies}, {cost_column.double_sql()}, 0D)")
                 self._keep(cost_weight(column, actual, metric.weight), sql)
                 self.source.check_present(cost_column, "weight", not_finite(sql))
 

@@ -63,13 +63,13 @@ class Feature:
         """
         given, sql = self.column, self.column.sql
         if self.kind == "text":
-            text = f"CAST({sql} AS STRING)" if collation_of(given.type) is None else given.as_unit()
+            text = f"CAST({sql} AS STRING)" if collation_of(given.type) is None else given.key_sql()
             return f"IF(octet_length({sql}) > {LONGEST_TEXT}, {literal(TOO_LONG)}, {text})"
         if self.kind in ("date", "time"):
             return f"{epoch_micros(f'CAST({sql} AS TIMESTAMP_NTZ)', T.TimestampNTZType())} / 1E6"
         if isinstance(given.type, T.FloatType):  # By way of text, so that 0.7 stays 0.7.
             return f"double(string({sql}))"
-        return given.as_double() if self.kind == "number" else self.sql(sql)
+        return given.double_sql() if self.kind == "number" else self.sql(sql)
 
     def shown(self, value: Any) -> str:
         if self.kind in ("date", "time"):

@@ -53,6 +53,8 @@ _USUAL_TOP, _SPARE_CANDIDATES = 10, 5
 
 @dataclass(frozen=True)
 class SearchSpec(Spec):
+    """The spec of `find_slices`, which also reads the features."""
+
     is_always_tested: ClassVar[bool] = True
     features: Names = None
 
@@ -264,6 +266,7 @@ def detectable_gap(
 def _summary_text(
     losses: RowLosses, findings: int, visible: tuple[float, float] | None, has_spread: bool
 ) -> str:
+    """The answer in a few sentences, with what the search could have missed."""
     metric, model, against = losses.definition.name, losses.model, losses.against
     than = "elsewhere" if against is None else f"that of {against}"
     parts = []

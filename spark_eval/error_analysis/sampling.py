@@ -29,6 +29,8 @@ _FAVOURED = 0.5  # of the sample is drawn in proportion to the loss
 
 @dataclass(frozen=True, eq=False)
 class Sample:
+    """The sampled rows of the searched half, on the driver."""
+
     df: DataFrame  # all rows, with `unit_hash`, `row_hash` and `is_sampled`
     features: list[BinnedFeature]
     losses: SampledLosses
@@ -37,6 +39,7 @@ class Sample:
 
 
 def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
+    """Collect the sample, weight each row by its chance of being drawn, and bin its features."""
     width = sum(4 if feature.kind == "text" else 1 for feature in features)
     chance = _chance_sql(losses, min(MAX_SAMPLED_ROWS, MAX_SAMPLED_VALUES // width))
     draw = f"shiftrightunsigned(row_hash, 11) < {chance} * {literal(2.0**53)}"
@@ -99,7 +102,7 @@ def _with_hashes(losses: RowLosses) -> DataFrame:
 
     def identity(names: Sequence[str]) -> list[tuple[str, T.DataType]]:
         columns = [plan.inputs.source.take(name, "key") for name in names]
-        return [(given.as_unit(), given.unit_type) for given in columns]
+        return [(given.key_sql(), given.key_type) for given in columns]
 
     row, cluster = identity(manifest.key), identity(manifest.cluster)
     if not row:

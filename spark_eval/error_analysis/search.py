@@ -25,6 +25,8 @@ _LEAST_CONTRAST = 3.5  # in standard errors, between the rows that a condition k
 
 
 class RatedRule(NamedTuple):
+    """A rule with its strength."""
+
     rule: Rule
     strength: float
 
@@ -226,6 +228,8 @@ _MAX_OVERLAP, _MAX_OVERLAP_BY_A_COLUMN = 1 / 2, 1 / 3  # Jaccard's, with an earl
 
 
 class ProposedSlice(NamedTuple):
+    """A candidate for the test on held-out rows."""
+
     rule: Rule
     is_broad: bool
     confounders: int  # a bit for each other candidate that might explain this one's gap

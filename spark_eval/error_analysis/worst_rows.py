@@ -36,6 +36,8 @@ from spark_eval.tasks.task import task_for, task_frame
 
 @dataclass(frozen=True)
 class RowsSpec(Spec):
+    """The spec of `worst_rows`, which also reads the whole row."""
+
     where: str | Column | Slice | None = None
     output_column: str = "loss"
 

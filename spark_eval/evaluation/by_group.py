@@ -196,7 +196,7 @@ def _start(
         {given.sql: given for given in (source.take(n, "by") for n in name_list(by, "by"))}.values()
     )
     for position, given in enumerate(groups):
-        identity = given.as_identity()  # which refuses a type that cannot be grouped
+        identity = given.group_sql()  # which refuses a type that cannot be grouped
         if is_padded(given.field):
             groups[position] = replace(given, sql=source.derive(identity))
     if weight is None:

@@ -36,6 +36,8 @@ class GoalSettings:
 
 @dataclass(frozen=True)
 class Goal:
+    """An objective with its constraints."""
+
     sense: str  # MAXIMIZE or MINIMIZE
     objective: str  # as the user wrote it: "f1", "recall[cat]"
     scope: Scope  # the values that it means

@@ -62,6 +62,7 @@ def metric_tables(
     groups: Groups,
     places: RowLabels,
 ) -> dict[str, pd.DataFrame]:
+    """Estimate every metric, one block of groups at a time so that the arrays stay small."""
     manifest, classes = statistics.manifest, classes_measured(statistics)
     entries = [(metric.name, class_) for metric in metrics for class_ in _classes_of(metric, classes)]
     names, entry_classes = (object_array(list(part)) for part in zip(*entries, strict=True))

@@ -140,6 +140,7 @@ def add_note(notes: Array, where: Array, text: str) -> None:
 def estimate(
     definition: MetricDefinition, statistic: MetricInput, population: Population, confidence: float | None
 ) -> Estimate:
+    """Compute a metric for all groups, and with a confidence level its interval."""
     whole = statistic.whole()
     with np.errstate(invalid="ignore", over="ignore"):
         raw = with_class_axis(definition.formula(whole), 1) + 0.0  # which turns -0.0 into 0.0

@@ -35,6 +35,8 @@ class MissingInputs(NamedTuple):
 
 @dataclass(frozen=True)
 class ConstraintMonitor(ABC):
+    """Checks one constraint in each window. Subclasses read a metric, a row count or a drift measure."""
+
     constraint: Constraint
     context: MonitorContext
     further: int = 0  # windows to check before the `last` ones, in place of those that gave no value

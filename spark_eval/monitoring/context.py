@@ -24,6 +24,8 @@ SliceValues = tuple[str | None, ...]
 
 @dataclass(frozen=True)
 class MonitorContext:
+    """What all constraints of one `monitor` call share: the periods, the model and the rules."""
+
     periods: PeriodSeries  # `asked_until` is set, and no period lies beyond it
     model: str
     last: int

@@ -66,6 +66,8 @@ class CountMonitor(ConstraintMonitor):
 
 
 class RowCountMonitor(CountMonitor):
+    """Checks a constraint on the number of rows or of labels."""
+
     @cached_property
     def name(self) -> str:
         if self.constraint.class_ is not None:
@@ -127,6 +129,8 @@ class RowCountMonitor(CountMonitor):
 
 
 class DriftMonitor(CountMonitor):
+    """Checks a constraint on a column's PSI or its share of nulls."""
+
     needs_labels = False
 
     @cached_property

@@ -37,6 +37,8 @@ _NOTICEABLE_NOISE = 0.02
 
 
 class ColumnDrift(NamedTuple):
+    """How one column's distribution in a window differs from the reference."""
+
     psi: float = np.nan
     null_share: float = np.nan
     note: str | None = None
@@ -245,6 +247,7 @@ def _from_knots(knots: QuantileKnots) -> Distribution:
 def _of_categories(
     main: MainPass, columns: Sequence[DriftColumn], models: Sequence[str | None]
 ) -> _Summaries:
+    """Count the most common values of each text column, by dataset."""
     begin_pass("Counting categories for drift")
     rows, place = main.rows, ["dataset", "model", "pos"]
     values = rows.df.selectExpr(

@@ -49,6 +49,8 @@ _MIN_ROWS_TO_FAIL = 100  # without an interval, fewer rows never fail, so that a
 
 
 class MetricMonitor(ConstraintMonitor):
+    """Checks a constraint on a metric."""
+
     @cached_property
     def metric(self) -> str:
         known = self.context.periods.stored_metrics

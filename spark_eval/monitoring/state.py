@@ -56,6 +56,8 @@ class StoredMetric:
 
 @dataclass(frozen=True, eq=False)
 class PeriodState:
+    """All that is kept of one period. An empty period has no statistics."""
+
     number: int  # in its calendar
     days: float
     as_of: datetime  # when its labels were read

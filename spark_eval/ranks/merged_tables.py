@@ -116,6 +116,7 @@ class MergedList:
         return MergedScores.of(np.concatenate([period.scores for period in self.periods]), firsts, weights)
 
     def tables(self, slicing: int, is_logit: bool) -> dict[Arrangement, Arrays]:
+        """The tables under each arrangement of the gaps. Only the likely one has curves and intervals."""
         merged, by_arrangement = self.merged, {}
         if not merged.totals.any():
             return {}

@@ -203,6 +203,7 @@ def finish(
 def _finish_ranks(
     by_class: Mapping[int, Arrays], weighting: int, terms: Collection[Term], shape: tuple[int, int, int]
 ) -> Ranks:
+    """AUC, average precision, KS and the median, with the replicates of the first two."""
     groups, buckets, classes = shape
     sums = _over_all_ranges(by_class, weighting, (groups, classes))
     has_both = (sums.positives > 0) & (sums.negatives > 0)

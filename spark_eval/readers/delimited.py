@@ -71,6 +71,8 @@ class FileRows:
 
 @dataclass(frozen=True)
 class CsvFindings:
+    """What one pass over all rows found."""
+
     files: dict[str, FileRows]
     surveys: dict[tuple[str, Role], Survey]  # of the rows of the kind DATA
     has_replacement_character: bool
@@ -123,6 +125,8 @@ def _where_spark_stopped(files: InputFiles, error: str) -> str:
 
 
 class _CsvReader:
+    """Reads CSV files of one dialect and header as text cells, and checks every row."""
+
     def __init__(self, files: InputFiles, dialect: Dialect, layout: HeaderLayout) -> None:
         self.files, self.dialect, self.layout = files, dialect, layout
         self.names, self.repeated = distinct_names(layout.header)

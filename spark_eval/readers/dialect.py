@@ -21,6 +21,8 @@ _LONGEST_EXAMPLE = 120
 
 @dataclass(frozen=True)
 class Dialect:
+    """How a CSV file is written: its encoding, delimiter and quoting."""
+
     encoding: str
     delimiter: str
     quote: str

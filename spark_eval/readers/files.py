@@ -52,6 +52,8 @@ _UNREADABLE = {
 
 @dataclass(frozen=True)
 class InputFiles:
+    """The files that a path names, and ways to read them."""
+
     request: ReadRequest
     path: str
     uris: list[str]

@@ -65,6 +65,8 @@ def distinct_names(header: Iterable[str]) -> tuple[list[str], frozenset[str]]:
 
 @dataclass(frozen=True)
 class HeaderLayout:
+    """The column names, and where the header is."""
+
     header: list[str]
     """One cell per column, as typed. Blank where the column has no name."""
     titles: list[list[str]]

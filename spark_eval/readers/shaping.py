@@ -22,6 +22,7 @@ _COMPARISON = re.compile(r"[<>=!]+|between|in|not|[-+*/%(]")
 
 
 def with_needed_columns(request: ReadRequest, table: RawTable) -> DataFrame:
+    """Select the columns that the job needs, under the names that it uses and with their types."""
     needs = request.needs
     named = [*needs.names, *(needs.features or ())]
     table = _with_nested(table, [name for name in named if not matching_names(name, table.names)])

@@ -45,6 +45,8 @@ def position_sql(field: T.StructField) -> str:
 
 @dataclass(frozen=True)
 class TimeAxis:
+    """A table's time column, with arithmetic on its positions."""
+
     df: DataFrame
     field: T.StructField
 

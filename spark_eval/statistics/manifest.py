@@ -24,6 +24,8 @@ def cost_cells(costs: CostTable) -> list[tuple[str, str, float | str]]:
 
 @dataclass(frozen=True)
 class SliceColumn:
+    """One column to slice by."""
+
     name: str  # as the user's table has it
     is_number: bool  # which decides the order of its values
     spelling: str = "text"  # how its values are cast to text, which identifies them across periods

@@ -65,6 +65,8 @@ class ModelStatistics:
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
+    """One evaluation's counts and sums: its manifest, its table of groups, and each model's cells."""
+
     manifest: Manifest
     groups: pa.Table  # as `Grouping.table`; the models' tables refer to its rows by number
     models: dict[str, ModelStatistics]  # by name, in the order of the tables

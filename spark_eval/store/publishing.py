@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import ClassVar
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -35,6 +36,9 @@ class StoreEntry(ABC):
     have this package. Every writer checks them after its own last change, so the last one leaves them right.
     """
 
+    removes_old_records: ClassVar[bool]
+    """If so, a rival's record may be gone while that writer is still publishing."""
+
     files: SparkFiles
     key: str
 
@@ -56,7 +60,7 @@ class StoreEntry(ABC):
     def large_rows(self, record: Record, attempt: Attempt, table: str) -> DataFrame: ...
 
     @abstractmethod
-    def stored_but_unpublished(self, record: Record, error: StoreError) -> StoreError: ...
+    def stored_but_unpublished(self, name: str, error: StoreError) -> StoreError: ...
 
     def attempts(self) -> list[Attempt]:
         """Its records, oldest first."""
@@ -75,10 +79,15 @@ class StoreEntry(ABC):
         return attempt
 
     def open(self, attempt: Attempt) -> Record | None:
-        """A record with its pieces. None if another writer has removed it meanwhile."""
+        """What publishing needs of a record. None if another writer has removed it meanwhile."""
         try:
             record = open_record(self.files, attempt)
-            return with_pieces(self.files, attempt, record, record.pieces)
+            # Pieces that nobody removes can be read later, by Spark's workers.
+            return (
+                with_pieces(self.files, attempt, record, record.pieces)
+                if self.removes_old_records
+                else record
+            )
         except (BadRecord, StoreError):
             if attempt in self.attempts():
                 raise
@@ -86,36 +95,35 @@ class StoreEntry(ABC):
 
     def publish(self, record: Record, attempt: Attempt, replaced: Iterable[Attempt] = ()) -> None:
         """Publish a record that was just committed. `replaced` are earlier ones that had the same tables."""
-        with self._explaining_failure(record):
+        with self._explaining_failure(record.run_id):
             tables = [table for table, is_published in self.tables(record).items() if is_published]
             failures = self._write_tables(record, attempt, tables)
-            others = {other.folder for other in self.attempts()} - {
-                known.folder for known in (attempt, *replaced)
-            }
-        # The writer of another record may still be at work, or may have left tables that this record lacks.
-        if failures or others:
-            self.repair()
+            # The writer of another record may still be at work, or may have left tables that this one lacks.
+            known = {other.folder for other in (attempt, *replaced)}
+            is_in_doubt = bool(failures) or any(other.folder not in known for other in self.attempts())
+            if self.removes_old_records and not is_in_doubt:
+                is_in_doubt = any(len(self.files.below(self.folder(table))) != 1 for table in tables)
+        if is_in_doubt:
+            self.repair(record.run_id)
 
-    def repair(self) -> None:
-        """Rewrite the plain tables that differ from the newest record."""
+    def repair(self, name: str) -> None:
+        """Rewrite the plain tables that differ from the newest record. `name` is the entry's, for errors."""
         failures: list[StoreError] = []
-        for round_ in range(_ROUNDS):
-            attempts = self.attempts()
-            if (record := self.open(attempts[-1])) is None:
-                continue
-            with self._explaining_failure(record):
+        with self._explaining_failure(name):
+            for round_ in range(_ROUNDS):
+                if not (attempts := self.attempts()):
+                    return  # Two rivals have both withdrawn their records, and each reports why.
+                if (record := self.open(attempts[-1])) is None:
+                    continue
                 if not (stale := self._stale_tables(record, attempts[-1])):
                     return
-                is_alone = (
-                    len(attempts) == 1
-                )  # Then no other writer is in the way, and waiting will not help.
-                if round_ == _ROUNDS - 1 or (is_alone and round_ > 1 and failures):
-                    raise failures[0] if failures else StoreError("Another writer keeps changing them.")
+                if len(attempts) == 1 and not self.removes_old_records and round_ > 1 and failures:
+                    break  # No other writer is in the way, so waiting will not help.
                 if round_:
                     back_off(round_)
                     stale = self._stale_tables(record, attempts[-1]) if attempts == self.attempts() else []
                 failures = self._write_tables(record, attempts[-1], stale)
-        raise StoreError(f"Other writers keep replacing {self.key} in {self.files.root}. Write it again.")
+            raise failures[0] if failures else StoreError("Another writer keeps changing them.")
 
     def write_table(self, record: Record, attempt: Attempt, table: str) -> None:
         if _is_small(record, table):
@@ -167,11 +175,11 @@ class StoreEntry(ABC):
         return fingerprint == files.reading(lambda: fingerprint_of(stored, columns))
 
     @contextmanager
-    def _explaining_failure(self, record: Record) -> Iterator[None]:
+    def _explaining_failure(self, name: str) -> Iterator[None]:
         try:
             yield
         except StoreError as error:
-            raise self.stored_but_unpublished(record, error) from None
+            raise self.stored_but_unpublished(name, error) from None
 
 
 def _is_small(record: Record, table: str) -> bool:

@@ -41,6 +41,10 @@ _CLAIM_SLOTS = 16  # few enough for the driver to list, and enough that two writ
 
 
 class StoredRun(StoreEntry):
+    """One run in a store. It keeps all its records."""
+
+    removes_old_records = False
+
     def tables(self, record: Record) -> dict[str, bool]:
         return {table: table in _ALWAYS_PUBLISHED or record.has(table) for table in published_schemas()}
 
@@ -65,9 +69,9 @@ class StoredRun(StoreEntry):
             self.files, (contents, paths), listed[-1:], table, published_schemas()[table].schema
         )
 
-    def stored_but_unpublished(self, record: Record, error: StoreError) -> StoreError:
+    def stored_but_unpublished(self, name: str, error: StoreError) -> StoreError:
         return StoreError(
-            f"Run {record.run_id!r} is stored, and read_results opens it, but its plain tables may be "
+            f"Run {name!r} is stored, and read_results opens it, but its plain tables may be "
             f"incomplete. {error} Writing the run again mends them."
         )
 
@@ -171,7 +175,7 @@ def _earlier_attempts(files: SparkFiles, run_id: str | None, if_exists: str) -> 
             "Use another run_id, or set if_exists to 'replace' or 'skip'."
         )
     if earlier and if_exists == "skip":
-        StoredRun(files, run_key(run_id)).repair()
+        StoredRun(files, run_key(run_id)).repair(str(run_id))
         return None
     return earlier
 

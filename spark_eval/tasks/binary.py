@@ -30,11 +30,11 @@ from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.classes.class_space import has_dict_of_columns
 from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE
 from spark_eval.tasks.classes.classifier import (
-    Classifier,
+    ClassificationTask,
     ClassRollup,
     all_declared,
-    classes_in_cells,
     label_column,
+    observed_classes,
     require_declared,
     with_boolean_labels,
 )
@@ -100,7 +100,7 @@ class BinaryRollup(ClassRollup):
 
 
 @register_task
-class Binary(Classifier):
+class Binary(ClassificationTask):
     name = "binary"
     title = "Binary classification"
     keywords = ("positive", "threshold", "days", "scores", "logits", "classes", "costs")
@@ -252,6 +252,7 @@ def _as_matrix(counts: Counts) -> Array:
 
 
 def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
+    """One model's fields: its decision, and with scores its score and losses."""
     is_positive = _is_positive(positive)
     fields = {"label": "label", "is_positive": is_positive, "flagged": "false"}
     if predicted := columns.hard_prediction(model):
@@ -291,7 +292,7 @@ def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
 
 def _other_labels(statistics: Statistics) -> list[Class]:
     """The label that is not the positive class, if any row has one."""
-    rules, labels = statistics.manifest.classes, classes_in_cells(statistics, "label")
+    rules, labels = statistics.manifest.classes, observed_classes(statistics, "label")
     column, texts = label_column(statistics), listing(map(rules.space.text, labels))
     others = [label for label in labels if label != rules.positive]
     if len(labels) > 2:
@@ -336,7 +337,7 @@ def positive_score(columns: ClassFields, positive: Class, model: Model, given: I
     """
     source = columns.source
     if is_single_number(given):
-        score = source.derive(given.as_double())
+        score = source.derive(given.double_sql())
         source.check_present(given, "score", not_finite(score))
         return score
     if model.keys is not None and [columns.space.find(key) for key in model.keys] == [positive]:

@@ -33,11 +33,11 @@ from spark_eval.tasks.classes.class_warnings import (
 from spark_eval.tasks.classes.classifier import (
     LARGEST_SIZE,
     LEAST_SIZE,
-    Classifier,
+    ClassificationTask,
     ClassRollup,
     all_declared,
-    classes_in_cells,
     label_column,
+    observed_classes,
     require_declared,
     scored_classes,
     with_boolean_labels,
@@ -86,7 +86,7 @@ class MulticlassRollup(ClassRollup):
 
 
 @register_task
-class Multiclass(Classifier):
+class Multiclass(ClassificationTask):
     name = "multiclass"
     title = "Multiclass classification"
     keywords = ("scores", "logits", "classes", "costs")
@@ -179,7 +179,7 @@ class Multiclass(Classifier):
             yield overruled_note(name, rollup.of_cells(NOT_THE_BEST).sum(), rows.sum())
 
     def classes(self, statistics: Statistics) -> list[Class]:
-        classes = classes_in_cells(statistics, "label", "predicted")
+        classes = observed_classes(statistics, "label", "predicted")
         if not classes:  # Periods may have no label at all.
             unlabelled = [
                 model.unlabelled for model in statistics.models.values() if model.unlabelled is not None
@@ -197,6 +197,7 @@ class Multiclass(Classifier):
 
 
 def _fields_of(columns: ClassFields, model: Model) -> Fields:
+    """One model's fields: its predicted class, and with scores its losses and the true class's rank."""
     fields = {"label": "label"}
     if predicted := columns.hard_prediction(model):
         fields["predicted"] = predicted

@@ -123,6 +123,7 @@ def summarize_block(request: RankRequest, block: ScoreBlock) -> dict[int, Arrays
 
 
 def _tables(request: RankRequest, block: ScoreBlock, slicing: int) -> Iterator[Arrays]:
+    """All the tables that the request asks for, for one slicing."""
     steps_of = cache(partial(block.steps, slicing))
     levels_of = cache(lambda weighting: levels(steps_of(weighting), block.totals[weighting], request.rows))
     cut_steps: list[Array] = []

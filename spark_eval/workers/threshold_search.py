@@ -36,13 +36,13 @@ class ThresholdMetric:
     definition: MetricDefinition
     weighting: int
     costs: tuple[float, ...]
-    column_costs: Sequence[tuple[int, int, int]]  # the actual and the predicted class, and a weighting
+    cost_column_weights: Sequence[tuple[int, int, int]]  # the actual and the predicted class, and a weighting
     days: float
 
     def read(self, flagged_weights: FlaggedWeights) -> Array:
         flagged, totals = flagged_weights(self.weighting)
         rest, further = rest_of(totals, flagged), np.zeros(())
-        for actual, predicted, weighting in self.column_costs:
+        for actual, predicted, weighting in self.cost_column_weights:
             above, whole = (costs[..., actual] for costs in flagged_weights(weighting))
             further = further + (above if predicted == POSITIVE else whole - above)
         counts = Counts(
@@ -74,6 +74,8 @@ class PlacedConstraint:
 
 @dataclass(frozen=True)
 class ThresholdSearch:
+    """The objective and the constraints of a search, as the workers get them."""
+
     objective: ThresholdMetric
     maximize: bool
     overall: int  # the group of the dataset's overall slice

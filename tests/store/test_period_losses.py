@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import spark_eval as se
-from spark_eval.store import files
-from spark_eval.store.files import SparkFiles
+from spark_eval.store import files, publishing
+from spark_eval.store.files import SparkFiles, StoreError
 from spark_eval.store.periods.writing import StoredPeriod, losses
 from spark_eval.workers.packed_tables import unpack
 from tests.monitoring.rows import timed_rows
@@ -144,6 +144,25 @@ def test_of_two_writers_that_pass_the_check_at_once_the_fuller_stands(spark, tmp
     monkeypatch.setattr(StoredPeriod, "commit", overtaken)
     se.write_periods(tmp_path, *both.values())
     assert (stored(spark, tmp_path), len(pd.read_parquet(tmp_path / "metrics"))) == ({1: 1}, 2)
+
+
+@pytest.mark.parametrize("collision", ["a second file", "three failures"])
+def test_a_rival_whose_record_is_gone_cannot_spoil_the_plain_table(spark, tmp_path, monkeypatch, collision):
+    write_table, writes = StoredPeriod.write_table, []
+
+    def colliding(*arguments):
+        writes.append(arguments)
+        if collision == "three failures" and len(writes) <= 3:
+            raise StoreError("The folder is gone.")
+        write_table(*arguments)
+        if len(writes) == 1:
+            (file,) = tmp_path.glob("metrics/*/*.parquet")
+            file.with_name("part-rival.parquet").write_bytes(file.read_bytes())
+
+    monkeypatch.setattr(StoredPeriod, "write_table", colliding)
+    monkeypatch.setattr(publishing, "back_off", lambda _: None)
+    se.write_periods(tmp_path, days(spark, 3))
+    assert published(tmp_path) == [(1, 3)]
 
 
 def test_a_local_path_that_executors_do_not_share_is_refused(spark, tmp_path, monkeypatch):

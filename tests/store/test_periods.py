@@ -85,7 +85,7 @@ def test_adding_a_day_looks_at_no_other(spark, store, monkeypatch):
     )
     with spark_jobs(spark) as jobs:
         se.write_periods(store, days(spark, None, None, None, 4))
-    assert set(looked_at) == {"records/2024/06/04"}
+    assert set(looked_at) == {"records/2024/06/04", "metrics/period_key=p-2024-06-04"}
     assert len(jobs) == 3  # the terms, the record and the plain rows
 
 

@@ -42,12 +42,12 @@ class Baskets(tasks.Task):
         return Units(df.groupBy(*shared).agg(*totals), spec)
 
     def fields(self, inputs):
-        inputs.source.derive(inputs.label.as_double(), "label")
+        inputs.source.derive(inputs.label.double_sql(), "label")
         inputs.source.check_present(inputs.label, "label")
         fields = []
         for model in inputs.models:
             inputs.source.check_present(model.prediction, "prediction")
-            predicted = model.prediction.as_double()
+            predicted = model.prediction.double_sql()
             fields.append(
                 {"predicted": predicted, "gap": f"(label - {predicted})", "sorted": f"label - {predicted}"}
             )
@@ -170,7 +170,7 @@ DOUBLED = Term("doubled_gap", "2 * {gap}")
 
 def with_fields(monkeypatch, of_model):
     def fields(self, inputs):
-        inputs.source.derive(inputs.label.as_double(), "label")
+        inputs.source.derive(inputs.label.double_sql(), "label")
         return [of_model(inputs.source, model) for model in inputs.models]
 
     monkeypatch.setattr(Baskets, "fields", fields)

@@ -6,6 +6,7 @@ import argparse
 import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from datetime import datetime, timezone
 from functools import partial
 from typing import Any
 
@@ -121,9 +122,10 @@ def evaluate(
     finished = as_run(
         result, run_id, selection=selection, tuning=tuning, diagnosis=_diagnose(job, result, selection)
     )
-    return (
-        finished if search is None else as_run(finished, findings=_find_slices(job, plan, finished, search))
-    )
+    if search is not None:
+        finished = as_run(finished, findings=_find_slices(job, plan, finished, search))
+    # Readers take the run that finished last, so the time must not be from before a long search.
+    return replace(finished, finished_at=datetime.now(timezone.utc))
 
 
 def _diagnose(job: EvaluateJob, result: Evaluation, selection: Selection | None) -> Diagnosis | None:

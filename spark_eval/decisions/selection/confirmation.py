@@ -31,14 +31,16 @@ from spark_eval.statistics.arrays import ratio
 
 
 class Confirmation(NamedTuple):
+    """The outcome of checking the winner's constraints on the dataset `confirm_on`."""
+
     checks: pd.DataFrame
-    confirmed: bool | None = None
+    confirmed: bool | None = None  # None if the evidence is inconclusive, or there was nothing to check
     unconfirmed_on: str | None = None  # the dataset on which the model fails, or lacks evidence
     reason: str = ""
 
 
 def confirming_candidates(result: Any, confirm_on: Any, chosen_on: str) -> Candidates:
-    """The models on the dataset `confirm_on`, which must not have chosen the model or its threshold."""
+    """The models' metrics on `confirm_on`. Raises if its rows were used to select a model or a threshold."""
     if isinstance(result, OffersCandidates):
         raise SparkEvalError(
             "confirm_on needs rows that did not choose, and every fold of a cross-validation did. "
@@ -58,13 +60,12 @@ def confirming_candidates(result: Any, confirm_on: Any, chosen_on: str) -> Candi
     if candidates.why_training_rows:
         raise SparkEvalError(f"confirm_on is {candidates.dataset!r}. {candidates.why_training_rows}")
     if isinstance(result, Evaluation):
-        for other in {chosen_on, tuned_on}.intersection(
-            result.settings.sharing_keys_with(candidates.dataset)
-        ):
+        sharing_keys = result.settings.sharing_keys_with(candidates.dataset)
+        for other in (name for name in (chosen_on, tuned_on) if name in sharing_keys):
             raise SparkEvalError(
                 f"confirm_on is {candidates.dataset!r}, which has keys that are in {other!r} too, and "
-                f"rows that "
-                f"chose can confirm nothing. {SHARED_KEYS_FIX.format(column=result.settings.dataset_column)}"
+                "rows that chose can confirm nothing. "
+                f"{SHARED_KEYS_FIX.format(column=result.settings.dataset_column)}"
             )
     # Only the winner is tested here, so there is nothing to adjust for.
     if isinstance(candidates.source, EvaluatedDataset):
@@ -78,12 +79,13 @@ def confirm(
     sources: Sequence[MetricSource],
     rules: CheckRules,
     dataset: str,
-    chosen_by: Sequence[ConstraintCheck],
+    selection_checks: Sequence[ConstraintCheck],
 ) -> Confirmation:
-    """Check the winner's constraints on `dataset`.
+    """Check the winner's constraints on a held-out `dataset`.
 
-    `sources` are that dataset's metrics and then the facts. `chosen_by` are the same checks on the dataset
-    that chose.
+    `sources` are that dataset's metrics, and then the user's `facts`: values such as latency that depend on
+    no rows. `selection_checks` are the same constraints as checked on the dataset that was used for
+    selection.
     """
     models = sources[0].models
     for name in filter(
@@ -117,7 +119,9 @@ def confirm(
     which = {1: "its constraint", 2: "both constraints"}.get(len(checks), f"all {len(checks):,} constraints")
     which = which if len(measured) == len(checks) else join_few(measured)  # A fact is the same on any rows.
     unchecked = [
-        text for pair in zip(checks, chosen_by, strict=True) for text in _left_unchecked(*pair, dataset)
+        text
+        for pair in zip(checks, selection_checks, strict=True)
+        for text in _unchecked_sentences(*pair, dataset)
     ]
     met = f"It {'surely ' if rules.confident else ''}meets {which} on {dataset} too"
     return Confirmation(
@@ -125,31 +129,35 @@ def confirm(
     )
 
 
-def _left_unchecked(check: ConstraintCheck, earlier: ConstraintCheck, dataset: str) -> list[str]:
-    """Sentences on the slices that this check exempts, and on those that only the `earlier` check had."""
-    there = set(check.slices_read)
-    absent = [name for name in dict.fromkeys(earlier.slices_read) if name not in there]
+def _unchecked_sentences(check: ConstraintCheck, earlier: ConstraintCheck, dataset: str) -> list[str]:
+    """Sentences on the slices that this check skips for too little support, and on those that it has no rows
+    of.
+    """
+    checked_slices = set(check.checked_slices)
+    absent = [name for name in dict.fromkeys(earlier.checked_slices) if name not in checked_slices]
     lacking = (
         f"On {dataset} there are no rows of {join_few(absent, 6)} for '{check.constraint}'." if absent else ""
     )
     return list(filter(None, [check.unchecked(f" on {dataset}"), lacking]))
 
 
-def unconfirmed_lead(winner: str, baseline: str | None, objective: Objective, dataset: str) -> str:
-    """A sentence if the winner's lead over the baseline is not beyond noise on this dataset, or else ""."""
+def unconfirmed_lead_text(winner: str, baseline: str | None, objective: Objective, dataset: str) -> str:
+    """A sentence if the winner's lead over the baseline is not significant here. "" if it is, or is
+    undefined.
+    """
     models = objective.source.models
     if baseline == winner or baseline not in models:
         return ""
     winner_row, baseline_row = models.index(winner), models.index(baseline)
-    gain, least = (
+    gain, lower = (
         objective.goodness_values[winner_row] - objective.goodness_values[baseline_row],
         objective.gain_bounds(baseline_row)[0][winner_row],
     )
-    if least > 0 or np.isnan(gain):
+    if lower > 0 or np.isnan(gain):
         return ""
     value, baseline_value = format_distinct(objective.values[winner_row], objective.values[baseline_row])
     finding = (
-        "leads the baseline, with no test" if np.isnan(least) else "leads the baseline only within noise"
+        "leads the baseline, with no test" if np.isnan(lower) else "leads the baseline only within noise"
     )
     finding = "has no lead over the baseline" if gain <= 0 else finding
     return (
@@ -158,14 +166,14 @@ def unconfirmed_lead(winner: str, baseline: str | None, objective: Objective, da
     )
 
 
-def sure_failure(
+def first_significant_failure(
     result: Evaluation, ranking: Ranking, facts: MetricSource, rules: CheckRules
 ) -> tuple[str, str] | None:
-    """The first test, live or confirming dataset on which the winner fails beyond noise, and a sentence on
+    """The first test, live or confirming dataset on which the winner fails significantly, with a sentence on
     how.
 
-    It fails if it breaks a constraint, or loses to a baseline that qualifies. The intervals are widened for
-    the number of these checks.
+    It fails if it breaks a constraint, or loses to a baseline that meets them. The intervals have a
+    Bonferroni correction for the number of these checks.
     """
     settings, winner, baseline = ranking.settings, ranking.winner, ranking.baseline
     if winner is None or settings.confidence is None:
@@ -178,34 +186,38 @@ def sure_failure(
     ]
     count = sum(int(check.judged.sum()) for checks in by_value for check in checks if check.is_on_metric)
     count += len(sources) * (baseline is not None)
-    for source, plain in zip(sources, by_value, strict=True):
+    for source, value_checks in zip(sources, by_value, strict=True):
         widened, on = AdjustedMetrics(source, source.models, max(count, 1)), f" on {source.dataset}"
         checks = _checks_on([widened, facts], constraints, rules._replace(confident=True, among=1))
         if failed := [check for check in checks if check.failed[winner]]:
             return source.dataset, " ".join(check.why_not_met(winner, on) for check in failed)
-        if silent := _stopped_flagging(winner, ranking.checks, plain):
-            return source.dataset, f"It flags no row{on}{silent}."
+        if no_positives_text := _no_positives_text(winner, ranking.checks, value_checks):
+            return source.dataset, f"It flags no row{on}{no_positives_text}."
         objective = replace(ranking.objective, source=widened)
         if baseline is None or ranking.objective.is_exact or not objective.metric_values.values.size:
             continue
-        # A baseline that qualified where the choice was made still does, unless it surely fails here.
-        if not any(check.failed[baseline] for check in (checks if ranking.protects_baseline else plain)):
-            least, most = (bounds[winner] for bounds in objective.gain_bounds(baseline))
-            if most < 0:
+        # A baseline that met the constraints on the selection's dataset counts as meeting them here, unless
+        # it fails significantly. Any other must meet them here by its values.
+        if not any(
+            check.failed[baseline] for check in (checks if ranking.protects_baseline else value_checks)
+        ):
+            lower, upper = (bounds[winner] for bounds in objective.gain_bounds(baseline))
+            if upper < 0:
                 value, theirs = format_distinct(objective.values[winner], objective.values[baseline])
                 return source.dataset, (
                     f"It loses to the baseline{on}: its {settings.objective} is {value}, against {theirs} "
-                    f"(worse by {format_interval(-most, -least)})."
+                    f"(worse by {format_interval(-upper, -lower)})."
                 )
     return None
 
 
-def _stopped_flagging(
+def _no_positives_text(
     winner: int, earlier: Sequence[ConstraintCheck], later: Sequence[ConstraintCheck]
 ) -> str:
-    """The end of a sentence if the winner flags no row in the `later` checks, where many were expected.
+    """The end of a sentence if the winner predicts no positive in the `later` checks, where many were
+    expected.
 
-    Precision and the like are then null, and would fail no constraint.
+    Precision and the like are then null, and would fail no constraint. Otherwise "".
     """
     by_constraint = {check.constraint.text: check for check in earlier}
     for check in later:
@@ -250,11 +262,13 @@ def later_failures(
     models: Sequence[str],
     constraints: Sequence[Constraint],
     rules: CheckRules,
-    *but: str | None,
+    *skipped: str | None,
 ) -> dict[str, list[str]]:
-    """By model, sentences on the constraints that it does not pass on test or live datasets, except `but`."""
+    """By model, sentences on the constraints that it does not pass on test or live datasets, except
+    `skipped`.
+    """
     failures: dict[str, list[str]] = {}
-    for dataset in of_stages(set(result.settings.datasets).difference(but), TEST, LIVE):
+    for dataset in of_stages(set(result.settings.datasets).difference(skipped), TEST, LIVE):
         for check in _checks_on(
             [EvaluatedDataset(result, dataset)], constraints, rules._replace(confident=False)
         ):

@@ -64,6 +64,8 @@ def undecided_among(models: pd.DataFrame, checks: pd.DataFrame) -> list[str]:
 
 @dataclass(frozen=True)
 class SelectionSettings(GoalSettings):
+    """The keywords of `select`, as they are stored with a run."""
+
     facts: dict[str, dict[str, float | None]] = field(default_factory=dict)
     baseline: str | None = None
     min_improvement: float | None = None

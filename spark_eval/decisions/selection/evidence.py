@@ -64,6 +64,7 @@ class ShippingEvidence:
         return "ship" if beaten and beaten.issuperset(self._rivals) else "within_noise", ""
 
     def _why_untested(self) -> str:
+        """Why the winner's lead has no significance test."""
         tested, name = self.candidates.tested, self.ranking.settings.objective
         if tested is None:
             return "A plain table has no intervals. For a test, use evaluate with confidence=0.95."

@@ -20,9 +20,9 @@ from spark_eval.decisions.selection.confirmation import (
     Confirmation,
     confirm,
     confirming_candidates,
+    first_significant_failure,
     later_failures,
-    sure_failure,
-    unconfirmed_lead,
+    unconfirmed_lead_text,
 )
 from spark_eval.decisions.selection.decision import SelectionSettings, Verdict
 from spark_eval.decisions.selection.evidence import ShippingEvidence, rules_out_good_values
@@ -159,10 +159,12 @@ def _build_selection(
             )
             if ranking.objective.source is candidates.source:
                 confirming_objective = replace(ranking.objective, source=confirming.source)
-                lead = unconfirmed_lead(winner, settings.baseline, confirming_objective, confirming.dataset)
+                lead = unconfirmed_lead_text(
+                    winner, settings.baseline, confirming_objective, confirming.dataset
+                )
         if isinstance(result, Evaluation):
             is_open = winner != settings.baseline and confirmation.confirmed is not False
-            if is_open and (failure := sure_failure(result, ranking, sources[1], rules)):
+            if is_open and (failure := first_significant_failure(result, ranking, sources[1], rules)):
                 confirmation = Confirmation(confirmation.checks, False, *failure)
                 lead = "" if confirmation.unconfirmed_on == settings.confirm_on else lead
                 judged_datasets.append(confirmation.unconfirmed_on)

@@ -220,7 +220,8 @@ class CandidateThresholds:
             shortfalls(check.constraint, end, check.reference)
             for check, end in zip(checks, bad_ends, strict=True)
         ]
-        totals = np.sum([distance.sum(axis=1) for _, distance in failures], axis=0)[: len(is_undefined)]
+        # A check against the baseline has one more row, the baseline's own.
+        totals = np.sum([distance[: len(is_undefined)].sum(axis=1) for _, distance in failures], axis=0)
         totals += UNDEFINED_SHORTFALL * is_undefined
         best = int(np.argmin(np.round(totals, 9)))
         distances = [np.where(fails[best], distance[best], -1.0) for fails, distance in failures]

@@ -64,7 +64,9 @@ class SearchSetup:
             dataset = self.groups.datasets[self.dataset]
             raise SparkEvalError(f"{name} is unknown on dataset {dataset!r}: {days.why_unknown}.")
         assert isinstance(estimator.rollup, ClassRollup)
-        in_columns = estimator.rollup.column_costs(metric.weight) if metric.definition.reads_costs else []
+        in_columns = (
+            estimator.rollup.cost_column_weights(metric.weight) if metric.definition.reads_costs else []
+        )
         return ThresholdMetric(
             metric.definition,
             self.weights.index(metric.weight),
@@ -74,6 +76,7 @@ class SearchSetup:
         )
 
     def _place(self, constraint: Constraint) -> PlacedConstraint:
+        """Resolve a constraint to the groups that it applies to, with the baseline's values there."""
         metric, at_thresholds = self.metrics[constraint.metric], self._at_thresholds(constraint.metric)
         slicing, concerned = self._slices_of(constraint.scope)
         if slicing not in self.slicings:

@@ -54,6 +54,8 @@ from spark_eval.workers.threshold_search import NearMiss, best_in_block
 
 
 class ThresholdOutcome(NamedTuple):
+    """The result of one model's search."""
+
     threshold: float | None
     reason: str | None = None  # why there is no threshold
     by_value: float | None = None  # the best objective, if the constraints had to hold only by value
@@ -237,6 +239,7 @@ def _outcome(setup: SearchSetup, parts: list[Arrays], confident: bool) -> Thresh
 
 
 def _why_infeasible(setup: SearchSetup, closest: NearMiss, confident: bool) -> str:
+    """The sentences on why no threshold meets the constraints, and which came closest."""
     if closest.constraint < 0:
         return f"{setup.goal.objective} is undefined at every threshold that meets the constraints."
     constraint = setup.search.constraints[int(closest.constraint)].constraint.side_nearest(closest.value)

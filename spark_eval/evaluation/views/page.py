@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import pandas as pd
+from pyspark.sql import DataFrame
 
 from spark_eval.base.wording import (
     dropped_rows,
@@ -28,13 +27,10 @@ from spark_eval.tasks.task import task_named
 from spark_eval.views.blocks import Notes, Page, Section, pairs_table
 
 
-def page_of(view: EvaluationView, history: Any, source: str | None) -> Page:
-    """`source` says where the rows came from, if the evaluation does not.
-
-    A section with no content is None.
-    """
+def page_of(view: EvaluationView, history: DataFrame | pd.DataFrame | None, input_text: str | None) -> Page:
+    """Build the report, without its empty sections. `input_text` says where the rows came from."""
     sections = [
-        Section("What was evaluated", [pairs_table(_record(view, source))]),
+        Section("What was evaluated", [pairs_table(_evaluation_details(view, input_text))]),
         leaderboard_section(view),
         *(section for result in view.attached.values() for section in result._sections(view)),
         profiles_section(view),
@@ -57,12 +53,12 @@ def _notes_section(view: EvaluationView) -> Section | None:
     return Section("Notes", [Notes(notes)]) if notes else None
 
 
-def _record(view: EvaluationView, source: str | None) -> dict[str, str]:
-    """What was evaluated and how, so that a reader can check it or repeat it."""
+def _evaluation_details(view: EvaluationView, input_text: str | None) -> dict[str, str]:
+    """What was evaluated and how, by heading, so that a reader can check it or repeat it."""
     settings, (unit, units) = view.evaluation.settings, view.task.unit
     custom = [name + in_parentheses(like or "") for name, like in settings.own_metrics.items()]
     return {
-        "Input": source or settings.input or "a DataFrame, whose source was not recorded",
+        "Input": input_text or settings.input or "a DataFrame, whose source was not recorded",
         "Task": f"{view.task.title}, with the label {settings.label}",
         units.capitalize(): " ".join([f"{_rows(view)}.", *dropped_rows(view.evaluation.dropped, units)]),
         **{name.capitalize(): text for name, text in settings.task_settings.items()},
@@ -117,7 +113,9 @@ def _costs(settings: EvaluationSettings) -> str:
 
 
 def thresholds_text(settings: EvaluationSettings) -> str:
-    """With all their digits, since a rounded threshold may fall on the other side of a score."""
+    """Each model's threshold with all its digits, since a rounded one may fall on the other side of
+    a score.
+    """
     each = [
         f"{model} {'none' if value is None else repr(value)}" for model, value in settings.thresholds.items()
     ]

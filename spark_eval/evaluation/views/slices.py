@@ -45,16 +45,15 @@ _MAX_CONSTRAINED, _MAX_UNCONSTRAINED, _MAX_GROUPS_UNCONSTRAINED = 6, 2, 8
 
 
 def ranked_slices(view: EvaluationView) -> pd.DataFrame:
-    """Every slice of the shown model: first those that `worst_slices` lists, and then the rest from the
-    worst.
+    """Every slice of the displayed model, the worst first.
 
-    It adds the columns `weak` (confirmed to be worse than overall), `untested` (worse, but without an
+    It adds the columns `weak` (significantly worse than overall), `untested` (worse, but without an
     interval), `overall` (the model's overall value) and `baseline` (the baseline's value in the slice).
     """
     evaluation, metric = view.evaluation, view.scope.metric
     direction = HIGHER if view.direction == NEITHER else view.direction
     listed = view.of_metric(worst_slices_frame(evaluation, metric, view.model, view.dataset, None, direction))
-    listed = listed if view.has_worse_slices else listed.iloc[:0]
+    listed = listed if view.can_rank_slices else listed.iloc[:0]
     rows = view.of_metric(evaluation.rows(metric, view.model, view.dataset))
     is_slice = ~is_overall(rows)
     rows = rows[is_slice].assign(overall=rows.loc[~is_slice, "value"].max())
@@ -77,9 +76,9 @@ def in_natural_order(rows: pd.DataFrame, settings: EvaluationSettings) -> pd.Dat
 
 
 def slices_behind_baseline(view: EvaluationView) -> pd.DataFrame:
-    """The slices in which the model is worse than the baseline beyond noise, the surest first.
+    """The slices in which the model is significantly worse than the baseline, the clearest first.
 
-    The intervals are widened for the number of slices.
+    The intervals are corrected for the number of slices.
     """
     evaluation, baseline = view.evaluation, view.leaderboard.baseline
     rows = view.of_metric(evaluation.frames["comparison"])
@@ -87,14 +86,15 @@ def slices_behind_baseline(view: EvaluationView) -> pd.DataFrame:
     measured = evaluation.frames["metrics"].loc[rows.index]
     rows = rows.assign(rows=measured["rows"], baseline=rows["value"] - rows["difference"])
     level = level_of(evaluation.settings, evaluation.frames, view.scope.metric, view.dataset)
-    # Slices are paired only with the evaluation's own baseline, and by signed values.
+    # Paired tests by slice exist only against the evaluation's own baseline. They do not serve a metric that
+    # is best at zero, such as the mean residual.
     if level is None or baseline != evaluation.settings.baseline or view.direction not in (HIGHER, LOWER):
         return rows.iloc[:0]
     lower, upper, sizes = (rows[name].to_numpy(dtype=float) for name in ("lower", "upper", "rows"))
     lower, upper = widened_difference(lower, upper, sizes, rows["lower"].count(), level)
-    good_end = goodness_bounds(lower, upper, view.direction)[1]
-    is_worse = (good_end < 0) & ~evaluation._flag("few_clusters", rows)
-    return rows[is_worse].iloc[np.argsort(good_end[is_worse], kind="stable")]
+    best_case_gain = goodness_bounds(lower, upper, view.direction)[1]
+    is_worse = (best_case_gain < 0) & ~evaluation._flag("few_clusters", rows)
+    return rows[is_worse].iloc[np.argsort(best_case_gain[is_worse], kind="stable")]
 
 
 def _baseline_values(view: EvaluationView, slices: pd.DataFrame) -> np.ndarray:
@@ -111,16 +111,17 @@ def _values_at(slices: pd.DataFrame, others: pd.DataFrame) -> np.ndarray:
 
 
 def slices_section(view: EvaluationView) -> Section | None:
+    """The report's section on the displayed model's worst slices."""
     slicings, model = view.evaluation.settings.slices, view.model
     if not slicings:
         return None
-    every = ranked_slices(view)
-    rows, weak = every[every["value"].notna()], int(every["weak"].sum())
+    ranked = ranked_slices(view)
+    rows, weak = ranked[ranked["value"].notna()], int(ranked["weak"].sum())
     by, tested = join_and(["/".join(columns) for columns in slicings]), int(rows["lower"].count())
     untested, subject_text = len(rows) - tested, f"The {view.metric_name} of {model}"
-    if not view.has_worse_slices:
+    if not view.can_rank_slices:
         finding = (
-            f"{subject_text} in {counted(len(every), 'slice')} by {by}. It cannot show a slice to be worse."
+            f"{subject_text} in {counted(len(ranked), 'slice')} by {by}. It cannot show a slice to be worse."
         )
     elif tested:
         finding = join_words(
@@ -128,16 +129,18 @@ def slices_section(view: EvaluationView) -> Section | None:
             f"{counted(tested, 'tested slice')} by {by}{text_if(tested > 1, ', allowing for their number')}.",
             text_if(
                 untested,
-                f"Another {untested:,} have no interval, and are untested.",
+                "Another has no interval, and is untested."
+                if untested == 1
+                else f"Another {untested:,} have no interval, and are untested.",
             ),
         )
     else:
         finding = (
             f"{subject_text} is worse than overall in {rows['untested'].sum():,} of "
-            f"{counted(len(every), 'slice')} by {by}. They are untested, so the gaps may be noise."
+            f"{counted(len(ranked), 'slice')} by {by}. They are untested, so the gaps may be noise."
         )
     lead = join_words(
-        finding, text_if(len(rows) < len(every), f"It is undefined in {len(every) - len(rows):,}.")
+        finding, text_if(len(rows) < len(ranked), f"It is undefined in {len(ranked) - len(rows):,}.")
     )
     if rows.empty:
         return Section("Worst slices", [], lead)
@@ -185,7 +188,7 @@ def slices_chart(view: EvaluationView, ranked: pd.DataFrame) -> Figure:
     style = leaderboard.styles[view.model]
     overall: MplStyle = {"color": style.color, "linewidth": 1, "linestyle": (0, (4, 2))}
     keys: list[LegendEntry] = [(view.model, style.of_points()), ("its overall value", overall)]
-    filled = rows["weak"] | (ranked["lower"].isna().all() or not view.has_worse_slices)
+    filled = rows["weak"] | (ranked["lower"].isna().all() or not view.can_rank_slices)
     if not filled.all():
         keys.insert(1, ("not surely worse", hollow(style)))
     baseline = BASELINE.of_points(markersize=4.5)
@@ -202,8 +205,8 @@ def slices_chart(view: EvaluationView, ranked: pd.DataFrame) -> Figure:
 
 
 def disparity_section(view: EvaluationView) -> Section | None:
-    """The gaps between groups that a constraint bounds, or else those of the shown metric in small
-    slicings.
+    """The gaps between groups for constrained metrics; or else for the displayed one, where there are few
+    groups.
     """
     evaluation, scope = view.evaluation, view.scope
     wanted = list(dict.fromkeys(_constrained_gaps(view)))[:_MAX_CONSTRAINED]
@@ -234,8 +237,10 @@ def _constrained_gaps(view: EvaluationView) -> Iterator[tuple[str, str | None, t
         for constraint in parse_constraints(goal.subject_to):
             metric = spelled_as(constraint.metric, settings.directions)
             # Gaps within each of many slices or classes are left to the table of constraints.
-            is_single = constraint.scope.columns == constraint.across and not constraint.for_each_class
-            if metric and constraint.spread and is_single:
+            is_one_comparison = (
+                constraint.scope.columns == constraint.across and not constraint.for_each_class
+            )
+            if metric and constraint.spread and is_one_comparison:
                 yield (
                     metric,
                     constraint.class_,

@@ -228,7 +228,7 @@ class EvaluationView:
         return self.evaluation.model_named(self.asked_model)
 
     @property
-    def has_worse_slices(self) -> bool:
+    def can_rank_slices(self) -> bool:
         """Whether it makes sense to call a slice worse than overall on the shown metric."""
         return self.direction != NEITHER and not self.evaluation.settings.depends_on_size(self.scope.metric)
 

@@ -118,6 +118,7 @@ def _findings(
     order: Sequence[object] | None,
     last: int | None,
 ) -> list[Finding]:
+    """Run every check that the named columns allow on one split."""
     schema = df.schema
     split_field = scalar_field(schema, split_column, "split_column")
     keys, groups, measures = (
@@ -191,6 +192,7 @@ def _profiles(
 
 
 def _overlaps(rows: DataFrame, role: str, fields: list[T.StructField]) -> list[Finding]:
+    """Check whether a key or a group is in two parts, repeats or is null."""
     identity = [F.expr(f"{quoted(field.name)} AS id{index}") for index, field in enumerate(fields)]
     texts = ", ".join(f"CAST(id{index} AS STRING)" for index in range(len(fields)))
     shared, repeated = "NOT is_null AND low != high", "NOT is_null AND low = high AND size > 1"

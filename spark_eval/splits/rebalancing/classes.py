@@ -36,6 +36,7 @@ class TrainingClasses:
 
 
 def count_classes(df: DataFrame, label: str, dataset_column: str | None, dataset: object) -> TrainingClasses:
+    """Count the training rows of each class, and refuse a label that does not hold classes."""
     field = scalar_field(df.schema, label, "label")
     name = quoted(field.name)
     text = class_name_sql(df, field)

@@ -46,6 +46,8 @@ _COMMIT_RETRIES = 7
 class StoredPeriod(StoreEntry):
     """Unlike a run, a period keeps only its newest record, since it is written again as labels arrive."""
 
+    removes_old_records = True
+
     def tables(self, record: Record) -> dict[str, bool]:
         return {PLAIN_TABLE: True}
 
@@ -61,16 +63,14 @@ class StoredPeriod(StoreEntry):
     def large_rows(self, record: Record, attempt: Attempt, table: str) -> DataFrame:
         return BY_PERIOD.pieces_to_spark(self.files.spark, record.packed(table))
 
-    def stored_but_unpublished(self, record: Record, error: StoreError) -> StoreError:
+    def stored_but_unpublished(self, name: str, error: StoreError) -> StoreError:
         return StoreError(
-            f"The period {record.run_id} is stored, and read_periods opens it, but its rows of the plain "
+            f"The period {name} is stored, and read_periods opens it, but its rows of the plain "
             f"table may be old or missing. {error} Writing it again mends them."
         )
 
     def commit(self, record: Record, earlier: list[Attempt]) -> Attempt:
-        """Retries, since another writer may remove the record as replaced while Spark is still
-        finishing it.
-        """
+        """Commit with retries: a rival may remove the record while Spark is still finishing it."""
         for _ in range(_COMMIT_RETRIES):
             try:
                 return super().commit(record, earlier)
@@ -105,7 +105,7 @@ class StoredPeriod(StoreEntry):
     def replace(self, earlier: list[Attempt], record: Record, attempt: Attempt) -> None:
         """Publish a committed record, and then remove the earlier ones."""
         self.publish(record, attempt, earlier)
-        with self._explaining_failure(record):
+        with self._explaining_failure(record.run_id):
             for old in earlier:
                 self.remove(old)
 

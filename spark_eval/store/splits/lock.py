@@ -27,6 +27,8 @@ _TICKET = re.compile(rf"/({WRITERS}/(?P<until>\d+)-(?P<host>\w+)-(?P<process>\d+
 
 @dataclass(frozen=True)
 class FolderLock:
+    """One writer's ticket for a folder."""
+
     files: SparkFiles
     ticket: str
 

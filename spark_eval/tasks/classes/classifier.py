@@ -1,4 +1,4 @@
-"""`Classifier` and `ClassRollup`: the base classes of the binary and multiclass tasks."""
+"""`ClassificationTask` and `ClassRollup`: the base classes of the binary and multiclass tasks."""
 
 from __future__ import annotations
 
@@ -41,7 +41,11 @@ class CostMatrix(NamedTuple):
 
 @dataclass(eq=False)
 class ClassRollup(Rollup, ABC):
-    """Adds a model's cells up into confusion counts."""
+    """Adds a model's partial counts up into confusion counts.
+
+    Arrays are by group (one slice of one dataset) and by bucket (one of the parts that the jackknife leaves
+    out). `slots` says which group and bucket each row of the model's `cells` table belongs to.
+    """
 
     classes: list[Class]
     cost_matrix: CostMatrix
@@ -54,39 +58,42 @@ class ClassRollup(Rollup, ABC):
         return self._counts[weight]
 
     @abstractmethod
-    def counts(self, weight: Weight | None) -> Counts: ...
+    def counts(self, weight: Weight | None) -> Counts:
+        """tp, fp, fn and tn by group and bucket: of the positive class, or in multiclass of each class."""
 
     @abstractmethod
-    def class_counts(self, weight: Weight | None) -> ClassCounts: ...
+    def class_counts(self, weight: Weight | None) -> ClassCounts:
+        """The counts of every class at once, with the total cost, for metrics such as accuracy."""
 
     @abstractmethod
-    def confusion(self, weight: Weight | None) -> ConfusionCells: ...
+    def confusion(self, weight: Weight | None) -> ConfusionCells:
+        """The entries of each group's confusion matrix that hold a row."""
 
     @abstractmethod
     def weight_of_pair(self, actual: int, predicted: int, weight: Weight) -> Array:
-        """The weight of one cell of the confusion matrix, by group and bucket."""
+        """The weight in one entry of the confusion matrix, by group and bucket."""
 
-    def column_costs(self, weight: Weight | None) -> list[tuple[int, int, Weight]]:
+    def cost_column_weights(self, weight: Weight | None) -> list[tuple[int, int, Weight]]:
+        """For each cost that is a column: the actual and the predicted class, and the weight that sums it."""
         return [(a, p, cost_weight(column, text, weight)) for a, p, column, text in self.cost_matrix.columns]
 
     def cost_in_columns(self, weight: Weight | None) -> Array:
-        """The total of the costs that are given as columns, by group and bucket.
-
-        NaN if it was not measured.
-        """
+        """The total of the costs that are columns, by group and bucket. NaN if the scan did not sum them."""
         total = np.zeros(self.shape)
-        for actual, predicted, costs in self.column_costs(weight):
+        for actual, predicted, costs in self.cost_column_weights(weight):
             was_measured = Measure(ROWS, costs) in self.model.measures
             total += self.weight_of_pair(actual, predicted, costs) if was_measured else np.nan
         return total
 
     def add_by_class(self, values: Array, classes: Array) -> Array:
-        """Sum one value per cell by group, bucket and the cell's entry in `classes`."""
+        """Sum a value of each row of `cells` by group, bucket and that row's entry in `classes`."""
         shape = (*self.shape, len(self.classes))
         return np.bincount(self.slots * shape[2] + classes, values, math.prod(shape)).reshape(shape)
 
 
-class Classifier(Task, ABC):
+class ClassificationTask(Task, ABC):
+    """A task with one class per row: its metrics come from a confusion matrix."""
+
     error_metric = "error"
     row_losses = ("error", "log_loss")
     curves = SCORE_CURVES
@@ -102,6 +109,7 @@ class Classifier(Task, ABC):
         return names
 
     def class_rules(self, inputs: TaskInputs) -> ClassRules:
+        """How the label's values are read as classes."""
         return ClassRules(ClassFields(inputs, self.has_positive_class).space)
 
     @abstractmethod
@@ -118,7 +126,7 @@ class Classifier(Task, ABC):
         is_wrong, cases = f"label != {decided}", []
         for *pair, cost in cost_cells(statistics.manifest.costs):
             actual, predicted = (literal(space.of(value, "costs")) for value in pair)
-            price = inputs.source.take(cost, "costs").as_double() if isinstance(cost, str) else literal(cost)
+            price = inputs.source.take(cost, "costs").double_sql() if isinstance(cost, str) else literal(cost)
             cases.append(f"WHEN label = {actual} AND {decided} = {predicted} THEN {price}")
         return {"is_wrong": is_wrong, "cost": f"CASE {' '.join(cases)} WHEN {is_wrong} THEN 1D ELSE 0D END"}
 
@@ -164,7 +172,8 @@ class Classifier(Task, ABC):
         return [columns.reader.classes_of(model) or [] for model in columns.models]
 
 
-def classes_in_cells(statistics: Statistics, *keys: str) -> list[Class]:
+def observed_classes(statistics: Statistics, *keys: str) -> list[Class]:
+    """The distinct classes in these columns of the models' `cells` tables."""
     columns = [model.cells[key] for model in statistics.models.values() for key in keys]
     return sorted({value for column in columns for value in column.unique().to_pylist()})
 

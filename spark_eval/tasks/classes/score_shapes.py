@@ -22,6 +22,8 @@ from spark_eval.tasks.classes.class_space import keys_by_class, order_of
 
 @dataclass(frozen=True)
 class Scores:
+    """A model's scores as a vector, with the class of each entry."""
+
     vector: Vector
     classes: list[Class] | None  # the class of each entry; None if that is its index
     is_single: str = "false"  # in a binary task, SQL for a row that has only the positive class's score
@@ -29,6 +31,8 @@ class Scores:
 
 @dataclass(frozen=True)
 class ScoreReader:
+    """Reads the scores of the models of one call."""
+
     source: SourceColumns
     space: ClassSpace
     is_binary: bool
@@ -74,7 +78,7 @@ class ScoreReader:
             raise SparkEvalError(
                 f"{given} has {len(parts)} scores, but the classes are {listing(wanted)}. Give one for each."
             )
-        scores = [self.source.derive(part.as_double()) for part in parts]
+        scores = [self.source.derive(part.double_sql()) for part in parts]
         vector = Vector.of_entries(self.source, scores)
         looks_finite = vector.looks_finite(self.source)
         for part, score in zip(parts, scores, strict=True):

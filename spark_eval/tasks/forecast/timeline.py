@@ -195,6 +195,8 @@ Clock = Literal["number", "instant", "wall"]
 
 
 class TimeColumn(NamedTuple):
+    """A column of times in one of the user's tables."""
+
     table: DataFrame
     field: T.StructField
     role: str
@@ -223,6 +225,8 @@ class TimeColumn(NamedTuple):
 
 @dataclass(frozen=True)
 class TimeGrid:
+    """The step that the times are on, and the range of the cutoffs."""
+
     clock: Clock
     step: TimeStep
     first_origin: str  # SQL for a position that no series's past ends before

@@ -54,6 +54,8 @@ _READ_AS_CLASSES = (
 
 
 class SetFields:
+    """Reads one call's labels, predictions and scores as sets of classes."""
+
     def __init__(self, inputs: TaskInputs) -> None:
         self.source, self.label = inputs.source, inputs.label
         entry = self._entry_of(self.label)

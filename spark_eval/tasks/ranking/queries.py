@@ -97,6 +97,7 @@ def by_query(df: DataFrame, spec: Spec) -> Units:
 
 
 def _tables(df: DataFrame, spec: Spec) -> QueryTables:
+    """Find the columns that the keywords name, and refuse those of the wrong shape."""
     query = name_list(spec.query, "query")
     if query and spec.keys and query != spec.keys:
         raise SparkEvalError("In a ranking, query= is what identifies a unit. Leave key out.")

@@ -141,6 +141,19 @@ def test_the_second_ladder_finds_what_trying_every_score_does(spark, monkeypatch
     assert every.evaluation.interval("false_positive_rate")[1] == pytest.approx(0.0985, abs=0.0015)
 
 
+def test_no_threshold_for_limits_with_and_without_the_baseline_is_an_answer(spark):
+    tuning = se.tune_threshold(
+        DEV,
+        scores=["smooth", "tied"],
+        baseline="tied",
+        threshold={"tied": 0.5},
+        maximize="recall",
+        subject_to=["recall >= baseline - 0.2", "precision >= 0.99"],
+    )
+    assert tuning.thresholds == {"smooth": None, "tied": 0.5}
+    assert "The closest is" in tuning.to_pandas().set_index("model")["reason"]["smooth"]
+
+
 def test_too_few_rows_to_be_sure_give_no_threshold_and_say_how_near(spark):
     rows = pd.DataFrame({"label": [1] * 5 + [0] * 5, "p": np.arange(10, 0, -1) / 10})
     tuning = se.tune_threshold(
