@@ -41,9 +41,14 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    """A test that never reaches Spark is the same through Spark Connect."""
+    """Spark Connect is the same engine behind another client, so it skips tests of arithmetic alone."""
     if config.getoption("--connect"):
-        reaching = [item for item in items if "spark" in item.fixturenames or "platforms" in item.path.parts]
+        reaching = [
+            item
+            for item in items
+            if ("spark" in item.fixturenames or "platforms" in item.path.parts)
+            and not item.get_closest_marker("arithmetic")
+        ]
         config.hook.pytest_deselected(items=list(set(items) - set(reaching)))
         items[:] = reaching
 

@@ -36,27 +36,47 @@ def animals(spark):
 @pytest.mark.parametrize(
     "keywords",
     [
-        {"scores": {"lr": {"dog": "p_dog", "cat": "p_cat", "eel": "p_eel"}}},
-        {"scores": {"lr": ["p_cat", "p_dog", "p_eel"]}, "classes": ANIMALS},
+        {
+            "scores": {
+                "dict of columns": {"dog": "p_dog", "cat": "p_cat", "eel": "p_eel"},
+                "list of columns": ["p_cat", "p_dog", "p_eel"],
+                "map": "by_class",
+                "map with classes": "by_class",
+                "map by index": "by_index",
+                "struct": "fields",
+                "pairs": "best_first",
+                "logits": "logits",
+            },
+            "classes": {
+                "list of columns": ANIMALS,
+                "map with classes": ["dog", "eel", "cat"],
+                "map by index": ANIMALS,
+                "logits": ANIMALS,
+            },
+            "logits": {"logits": True},
+        },
         {"scores": ["eel", "cat", "dog"]},
         {"scores": ["eel", "cat", "dog"], "classes": ANIMALS},  # The names count before the order.
         {"scores": ["p_cat", "p_dog", "p_eel"], "classes": np.array(ANIMALS)},
-        {"scores": "by_class"},
-        {"scores": "by_class", "classes": ["dog", "eel", "cat"]},
-        {"scores": "by_index", "classes": ANIMALS},
-        {"scores": "fields"},
-        {"scores": "best_first"},
-        {"scores": "logits", "logits": True, "classes": ANIMALS},
         {"scores": "stored_vector", "classes": ANIMALS, "label": "one_hot"},
         {"scores": "by_class", "label": "listed"},
     ],
-    ids=str,
+    ids=[
+        "named models",
+        "named columns",
+        "named columns and classes",
+        "plain columns",
+        "one-hot",
+        "listed label",
+    ],
 )
 def test_each_shape_of_the_same_probabilities(animals, keywords):
     result = se.evaluate(animals, "multiclass", metrics=["accuracy", "log_loss", "recall"], **keywords)
-    assert result.value("accuracy") == 0.75
-    assert result.value("log_loss") == pytest.approx(-np.log([0.7, 0.8, 0.6, 0.4]).mean())
-    assert result.value("recall", class_="dog") == 0.5
+    assert len(result.settings.models) == (8 if "logits" in keywords else 1)
+    for model in result.settings.models:
+        assert result.value("accuracy", model) == 0.75, model
+        assert result.value("log_loss", model) == pytest.approx(-np.log([0.7, 0.8, 0.6, 0.4]).mean()), model
+        assert result.value("recall", model, class_="dog") == 0.5, model
 
 
 def test_a_list_of_columns_that_each_hold_all_classes_stays_one_model_per_column(animals):

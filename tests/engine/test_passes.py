@@ -158,6 +158,6 @@ def test_the_more_ranges_the_fewer_slices_one_task_merges(ranges, groups_in_a_pa
         how, {"score": at / 256, "label": at // 128, "shop": at % 128, "bucket": at % 2}
     )
     request = rank_sums.RankRequest(frozenset([ROC_AUC]), rows=256, buckets=2)
-    parts = rank_sums.visit(request, score_blocks.ScoreBlock(how, 0, 0, [pieces[0]]))
+    parts = rank_sums.summarize_block(request, score_blocks.ScoreBlock(how, 0, 0, [pieces[0]]))
     found = [part["summary"][:, 0].tolist() for part in parts.values()]
     assert found == np.arange(128).reshape(-1, groups_in_a_part).tolist()

@@ -10,6 +10,8 @@ from spark_eval.tasks.task import task_named
 from tests.evaluation import oracle
 from tests.support import frame
 
+pytestmark = pytest.mark.arithmetic
+
 SLICES = ["country", ["device", "hour"]]
 
 

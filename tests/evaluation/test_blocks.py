@@ -8,6 +8,8 @@ import spark_eval as se
 from spark_eval.statistics import statistics as blocks
 from tests.support import assert_same_evaluation
 
+pytestmark = pytest.mark.arithmetic
+
 COUNT = 600
 
 

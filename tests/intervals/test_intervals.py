@@ -13,6 +13,8 @@ from spark_eval.intervals.jackknife import holm, standard_error
 from spark_eval.statistics.arrays import sum_of_others
 from tests.support import frame
 
+pytestmark = pytest.mark.arithmetic
+
 EVERY_BUCKET = np.ones(64, dtype=bool)
 
 

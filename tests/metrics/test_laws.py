@@ -16,6 +16,8 @@ from spark_eval.tasks.task import task_named, task_names
 from tests.statistics.built import every_metric
 from tests.support import assert_same_evaluation, frame, merged_as_periods
 
+pytestmark = pytest.mark.arithmetic
+
 
 def table(task):
     """`y` is a whole number that the label follows."""

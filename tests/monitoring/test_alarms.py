@@ -14,6 +14,8 @@ from tests.monitoring.test_monitor import day, periods
 from tests.simulations.alarms import alarms_in_time, small_days_alarm_rate
 from tests.simulations.periods import CALENDAR, Day, simulated_periods
 
+pytestmark = pytest.mark.arithmetic
+
 UNLABELLED = Day(np.full(200, -1), 1.0 * (np.arange(200) < 80))
 QUIET = day(0, of=1)
 

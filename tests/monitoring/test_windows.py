@@ -15,6 +15,8 @@ from spark_eval.spark.frames import spark_frame
 from tests.monitoring.rows import name_of, timed_rows
 from tests.support import spark_jobs
 
+pytestmark = pytest.mark.arithmetic
+
 BY_TASK = {
     "binary": {
         "scores": ["old", "new"],

@@ -11,6 +11,8 @@ from spark_eval.ranks import score_ranges
 from tests.evaluation import oracle
 from tests.support import frame, spark_jobs
 
+pytestmark = pytest.mark.arithmetic
+
 EDGES = ["precision_top_1", "recall_top_1.0", "recall_at_fpr_0", "recall_at_fpr_1", "recall_at_precision_1"]
 EDGES += ["precision_at_recall_1", "precision_top_150"]
 

@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 from spark_eval.columns.source import InputColumn
 from spark_eval.error_analysis.conditions import Condition, Rule
 from spark_eval.error_analysis.features import Feature, binned, features_of
-from spark_eval.error_analysis.find_slices import visible_fault
+from spark_eval.error_analysis.find_slices import detectable_gap
 from spark_eval.error_analysis.held_out import CandidateSums, verdicts
 from spark_eval.error_analysis.search import candidates
 from spark_eval.error_analysis.strength import SampledLosses, SliceScorer
@@ -89,8 +89,8 @@ def searched(table: SimulatedTable, rng: np.random.Generator, depth: int = 3) ->
         [one.rule for one in proposed],
         [(one.confounders, one.usual_overlap) for one in proposed],
     )
-    yardstick = SliceScorer.of(sample, np.ones(len(seen), dtype=bool), 0)
-    visible = visible_fault(yardstick, len(bucket), MIN_SUPPORT, int(units.max()) + 1)
+    scorer = SliceScorer.of(sample, np.ones(len(seen), dtype=bool), 0)
+    visible = detectable_gap(scorer, len(bucket), MIN_SUPPORT, int(units.max()) + 1)
     if not rules:
         return Found([], [], np.zeros((2, 0)), visible)
     members = [np.all([_holds(one, table) for one in rule], axis=0) for rule in rules]

@@ -47,7 +47,7 @@ def test_a_total_that_is_a_row_off_is_mended_through_a_third_part(sign):
     fractional = np.array([[True, True, False], [False, True, True]])
     rounded_up = np.array([[False, True, False], [False, False, True]]) ^ (fractional & (sign < 0))
     before, owed = rounded_up.copy(), [2 * sign, 0, -2 * sign]
-    module._checked(rounded_up, fractional, owed, 2)
+    module._fix_totals(rounded_up, fractional, owed, 2)
     assert owed == [0, 0, 0]
     assert (rounded_up == before ^ fractional).all()
 

@@ -288,9 +288,9 @@ def test_the_step_is_the_longest_usual_one(times, step):
     values = times.to_numpy().astype("datetime64[us]").astype(np.int64)
     found = inferred_step(values)
     assert str(found) == step
-    placed = found.laid_over(values, np.ones(len(values)))
-    assert placed.holds(values).all()
-    assert not placed.holds(values + MICROS_PER_DAY // 1000).any()
+    placed = found.aligned_to(values, np.ones(len(values)))
+    assert placed.is_on_step(values).all()
+    assert not placed.is_on_step(values + MICROS_PER_DAY // 1000).any()
 
 
 def test_find_slices_can_cut_the_horizon(spark):

@@ -10,6 +10,8 @@ from spark_eval.cross_validation.cross_validation import SUMMARY, CrossValidatio
 from tests.decisions.built import evaluation, value
 from tests.simulations.decisions import Simulation
 
+pytestmark = pytest.mark.arithmetic
+
 T95 = stats.t.ppf(0.975, 63)
 
 
