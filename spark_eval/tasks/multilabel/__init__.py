@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -20,12 +19,12 @@ from spark_eval.columns.source import Fields
 from spark_eval.metrics.registry import AVERAGED, BY_CLASS, MULTILABEL, MetricDefinition
 from spark_eval.spec.models import Model
 from spark_eval.spec.spec import Spec
-from spark_eval.statistics.arrays import Array, positions_in
-from spark_eval.statistics.counts import ClassCounts, Counts, CountsByClass
+from spark_eval.statistics.arrays import Array
+from spark_eval.statistics.counts import ClassCounts, Counts
 from spark_eval.statistics.groups import COPY
 from spark_eval.statistics.manifest import ClassRules
 from spark_eval.statistics.measures import ROWS, Measure, Term, Weight
-from spark_eval.statistics.rollup import NO_CLASS, ConfusionCells, Rollup
+from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE, logits_note, no_common_class_note
 from spark_eval.tasks.classes.classifier import (

@@ -151,7 +151,7 @@ def test_no_threshold_for_limits_with_and_without_the_baseline_is_an_answer(spar
         subject_to=["recall >= baseline - 0.2", "precision >= 0.99"],
     )
     assert tuning.thresholds == {"smooth": None, "tied": 0.5}
-    assert "The closest is" in tuning.to_pandas().set_index("model")["reason"]["smooth"]
+    assert "The closest is" in tuning.to_pandas().query("model == 'smooth'")["reason"].iloc[0]
 
 
 def test_too_few_rows_to_be_sure_give_no_threshold_and_say_how_near(spark):
