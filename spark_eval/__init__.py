@@ -44,7 +44,7 @@ from spark_eval.spec.slices import Slice
 from spark_eval.splits.audit.checks import audit_split
 from spark_eval.splits.audit.split_audit import SplitAudit
 from spark_eval.splits.random_splits import kfold, leave_one_out, split
-from spark_eval.splits.rebalancing.resampling import class_weights, rebalance
+from spark_eval.splits.rebalancing import class_weights, rebalance
 from spark_eval.splits.time_splits import split_by_time, time_folds
 from spark_eval.store.mlflow_log import log_to_mlflow
 from spark_eval.store.periods.reading import read_periods

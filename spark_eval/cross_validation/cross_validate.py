@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 from pyspark.sql import DataFrame
@@ -11,17 +12,25 @@ from pyspark.sql import DataFrame
 from spark_eval.base.arguments import whole_number
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.cross_validation.cross_validation import CrossValidation, missing_means, summary_of
-from spark_eval.cross_validation.estimators import Target, prediction_column, read_target, score_column
+from spark_eval.cross_validation.estimators import (
+    Target,
+    prediction_column,
+    read_target,
+    run_all,
+    score_column,
+)
 from spark_eval.cross_validation.folds import (
+    FOLD,
     LEAVE_ONE_OUT,
     Folds,
     Pairs,
     folds_are_drawn,
     make_folds,
+    require_few_folds,
     require_whole_clusters,
+    union,
     without_resampled_rows,
 )
-from spark_eval.cross_validation.predicting import FoldModel, Rebalancer, predict_out_of_fold
 from spark_eval.cross_validation.scikit import Inputs, ScikitModel, pickled
 from spark_eval.cross_validation.spark_ml import SparkModel, is_spark_estimator
 from spark_eval.engine.plan import make_plan
@@ -35,12 +44,16 @@ from spark_eval.spark.hashing import fingerprint_of, identity_fields, require_sa
 from spark_eval.spark.progress import stage, with_progress
 from spark_eval.spec.spec import Costs, Curves, Invalid, Metrics, Slices, Spec, Thresholds
 from spark_eval.splits.lookup import with_sql
-from spark_eval.splits.rebalancing.resampling import check_rebalancing
-from spark_eval.splits.rebalancing.resampling import rebalance as rebalance_rows
+from spark_eval.splits.rebalancing import check_rebalancing
+from spark_eval.splits.rebalancing import rebalance as rebalance_rows
 from spark_eval.splits.strata import Bins
 from spark_eval.tasks.task import Task, task_for, task_named, units_of
 
 _SYNTHETIC = "__se_synthetic"
+FoldModel = SparkModel | ScikitModel
+Rebalancer = Callable[[DataFrame, str], DataFrame]
+# Leave-one-out has too many folds to give each a Spark job, so a task fits several in turn.
+_MAX_TASKS_PER_MODEL = 20
 
 
 @with_progress
@@ -319,3 +332,81 @@ def _evaluated(table: DataFrame, spec: Spec, warns: bool = True) -> Evaluation:
         if "FAILED_EXECUTE_UDF" in str(error):
             raise SparkEvalError(f"A Spark ML model failed on its test rows: {root_cause(error)}") from error
         raise
+
+
+@dataclass(frozen=True)
+class OutOfFold:
+    """The tested rows with every model's predictions."""
+
+    table: DataFrame
+    fitted: dict[str, list[Any]]  # per model: Spark ML models by fold, or the answers of scikit-learn tasks
+    notes: list[str]
+
+
+def predict_out_of_fold(
+    models: Sequence[FoldModel], folds: Folds, rebalancer: Rebalancer | None, parallelism: int
+) -> OutOfFold:
+    spark_models = [model for model in models if isinstance(model, SparkModel)]
+    if spark_models or rebalancer:
+        require_few_folds(len(folds.names), "A Spark ML estimator" if spark_models else "Rebalancing")
+    fitted = _fit(models, folds, rebalancer, parallelism)
+
+    def scored(fold: int) -> DataFrame:
+        rows = folds.test(fold)
+        for model in spark_models:
+            rows = model.predict(fitted[model.name][fold], rows)
+        return rows
+
+    table, notes = union(map(scored, range(len(folds.names)))) if spark_models else folds.tested, []
+    for model in models:
+        if isinstance(model, ScikitModel):
+            answers = [answer for task in fitted[model.name] for answer in task]
+            table = model.predict(answers, table, folds)
+            notes += model.notes(answers)
+    return OutOfFold(table.drop(FOLD), {model.name: fitted[model.name] for model in spark_models}, notes)
+
+
+def _fit(
+    models: Sequence[FoldModel], folds: Folds, rebalancer: Rebalancer | None, parallelism: int
+) -> dict[str, list[Any]]:
+    """Fit every model on every fold, in parallel. Returns each model's results, in the order of the folds."""
+    spark, names = folds.tested.sparkSession, folds.names
+    train: Callable[[int], DataFrame] = folds.train
+    if rebalancer is not None:
+        balancing = {
+            f"Rebalanced fold {n}": partial(rebalancer, folds.train(index), n)
+            for index, n in enumerate(names)
+        }
+        train = run_all(spark, balancing, parallelism).__getitem__
+
+    work: dict[str, Callable[[], Any]] = {}
+    owners = []
+    for model in models:
+        if isinstance(model, SparkModel):
+            pieces = {
+                f"fold {name}": partial(model.fit, train(index), name) for index, name in enumerate(names)
+            }
+        elif rebalancer is not None or folds.pairs is not None:
+            pieces = {
+                f"fold {name}": partial(
+                    model.fit, model.inputs.rows(folds.test(index), train(index)), [index], names
+                )
+                for index, name in enumerate(names)
+            }
+        else:
+            rows, step = model.inputs.rows(folds.tested), -(-len(names) // _MAX_TASKS_PER_MODEL)
+            batches = [range(len(names))[index : index + step] for index in range(0, len(names), step)]
+            pieces = {
+                _describe_folds(batch, names): partial(model.fit, rows, batch, names) for batch in batches
+            }
+        work |= {f"Fitted {model.name!r} on {where}": piece for where, piece in pieces.items()}
+        owners += [model.name] * len(pieces)
+
+    fitted: dict[str, list[Any]] = {model.name: [] for model in models}
+    for owner, answer in zip(owners, run_all(spark, work, parallelism), strict=True):
+        fitted[owner].append(answer)
+    return fitted
+
+
+def _describe_folds(batch: range, names: list[str]) -> str:
+    return f"fold {names[batch[0]]}" if len(batch) == 1 else f"folds {names[batch[0]]} to {names[batch[-1]]}"

@@ -18,7 +18,7 @@ from spark_eval.engine.rows import dataset_text
 from spark_eval.spark.columns import find_field, has_column, literal
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.text_columns import collated, collation_of, collation_of_key
-from spark_eval.tasks.traits import Units
+from spark_eval.tasks.task import Units
 
 MAX_SUSPECTS = 1_000
 

@@ -51,8 +51,7 @@ from spark_eval.statistics.measures import (
 )
 from spark_eval.statistics.sketches import RowSketch
 from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics
-from spark_eval.tasks.task import units_of
-from spark_eval.tasks.traits import Units
+from spark_eval.tasks.task import Units, units_of
 
 _CHECKSUM = "sum(checksum)"
 

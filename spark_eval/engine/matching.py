@@ -21,7 +21,7 @@ from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.text_columns import join_key, plain_text, require_joinable
 from spark_eval.spec.models import Model
 from spark_eval.spec.spec import Spec, dropped_roles
-from spark_eval.tasks.traits import Units, unmatched
+from spark_eval.tasks.task import Units, unmatched
 
 _HAS_PREDICTIONS, _HAS_TRUTH = f"{ADDED}has_predictions", f"{ADDED}has_truth"
 

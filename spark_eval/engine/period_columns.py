@@ -11,9 +11,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.base.calendars import DAYS_BEFORE_THURSDAY, Calendar
+from spark_eval.base.calendars import (
+    DAYS_BEFORE_THURSDAY,
+    MICROS_PER_DAY,
+    MICROS_PER_HOUR,
+    Calendar,
+    micros_of,
+)
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.times import MICROS_PER_DAY, MICROS_PER_HOUR, micros_of
 from spark_eval.base.values import as_number, as_text
 from spark_eval.columns.source import (
     Fields,

@@ -42,8 +42,7 @@ from spark_eval.spec.models import Model, find_models
 from spark_eval.spec.spec import Spec, dropped_roles
 from spark_eval.statistics.manifest import BUCKETS, Manifest
 from spark_eval.statistics.measures import field_names
-from spark_eval.tasks.task import Task, TaskInputs, task_for
-from spark_eval.tasks.traits import Units
+from spark_eval.tasks.task import Task, TaskInputs, Units, task_for
 
 
 @dataclass(frozen=True)

@@ -32,8 +32,7 @@ from spark_eval.spec.spec import (
 from spark_eval.statistics.curves import curves_table
 from spark_eval.statistics.days import days_of
 from spark_eval.statistics.statistics import Statistics
-from spark_eval.tasks.task import task_frame
-from spark_eval.tasks.traits import RESIDUAL_CURVES
+from spark_eval.tasks.task import RESIDUAL_CURVES, task_frame
 
 
 @with_progress

@@ -10,10 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.base.calendars import Calendar, Every, Moment
+from spark_eval.base.calendars import Calendar, Every, Moment, parse_duration, parse_moment
 from spark_eval.base.errors import EmptyTable, SparkEvalError, warn
 from spark_eval.base.limits import MAX_DATASETS
-from spark_eval.base.times import parse_duration, parse_moment
 from spark_eval.engine.main_pass import MainPass, run_main_pass
 from spark_eval.engine.period_columns import (
     PeriodSpec,

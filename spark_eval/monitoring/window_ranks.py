@@ -19,8 +19,7 @@ from spark_eval.statistics.curves import curves_table
 from spark_eval.statistics.groups import GROUP, SLICING
 from spark_eval.statistics.ranks import ranks_table
 from spark_eval.statistics.statistics import ModelStatistics, Statistics, count_rows, with_groups
-from spark_eval.tasks.task import task_named
-from spark_eval.tasks.traits import SCORE_CURVES
+from spark_eval.tasks.task import SCORE_CURVES, task_named
 from spark_eval.workers.packing import Arrays
 from spark_eval.workers.rank_sums import RankRequest, concatenate_tables
 

@@ -25,8 +25,7 @@ from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import Term, Weight
 from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, Cut, Ranks, ranks_table
 from spark_eval.statistics.sketches import RankSummary
-from spark_eval.tasks.task import task_named
-from spark_eval.tasks.traits import SCORE_CURVES
+from spark_eval.tasks.task import SCORE_CURVES, task_named
 from spark_eval.workers.cuts import CutCandidates, CutReplicates, CutSet, best_candidates
 from spark_eval.workers.packing import Arrays, columns_of, rows_where
 from spark_eval.workers.rank_sums import (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pyspark.sql import types as T
 
-from spark_eval.base.times import MICROS_PER_DAY
+from spark_eval.base.calendars import MICROS_PER_DAY
 from spark_eval.spark.columns import is_text, literal, wrong_type
 
 TIMES = T.DateType | T.TimestampType | T.TimestampNTZType

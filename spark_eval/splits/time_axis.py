@@ -12,9 +12,15 @@ from typing import Any
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.base.calendars import Calendar
+from spark_eval.base.calendars import (
+    MICROS_PER_DAY,
+    Calendar,
+    Duration,
+    micros_of,
+    parse_duration,
+    parse_moment,
+)
 from spark_eval.base.errors import SparkEvalError, empty_table, listing
-from spark_eval.base.times import MICROS_PER_DAY, Duration, micros_of, parse_duration, parse_moment
 from spark_eval.base.values import is_finite_number
 from spark_eval.spark.columns import find_field, is_number, literal, quoted, wrong_type
 from spark_eval.spark.sessions import session_zone

@@ -10,8 +10,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from spark_eval.base.arguments import whole_number
+from spark_eval.base.calendars import Duration
 from spark_eval.base.errors import SparkEvalError, counted, listing, warn
-from spark_eval.base.times import Duration
 from spark_eval.spark.columns import ADDED, Names, literal, quoted, require_new_column
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.hashing import content_hash, identity_fields

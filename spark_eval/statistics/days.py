@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_eval.base.arguments import find_name
-from spark_eval.base.times import MICROS_PER_DAY
+from spark_eval.base.calendars import MICROS_PER_DAY
 from spark_eval.statistics.measures import FIRST_TIME, LAST_TIME
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.statistics import Statistics

@@ -25,8 +25,8 @@ COMBINATIONS: dict[Rule, tuple[np.ufunc, float]] = {
     "largest": (np.maximum, -np.inf),
     "bits": (np.bitwise_or, 0),
 }
-# Placeholders that a term's SQL may use for totals over its row's pool (see `engine/pools.py`): the number of
-# rows that have weight, their weight, and the weighted mean of the term's `pooled`.
+# Placeholders that a term's SQL may use for totals over its row's pool (see `engine/aggregates.py`): the
+# number of rows that have weight, their weight, and the weighted mean of the term's `pooled`.
 POOL_ROWS, POOL_WEIGHT, POOL_MEAN = "POOL_ROWS", "POOL_WEIGHT", "POOL_MEAN"
 
 

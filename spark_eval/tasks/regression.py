@@ -7,8 +7,7 @@ from typing import ClassVar
 from spark_eval.columns.lists import number_of
 from spark_eval.columns.source import Fields
 from spark_eval.metrics.registry import REGRESSION
-from spark_eval.tasks.task import Task, TaskInputs, register_task
-from spark_eval.tasks.traits import RESIDUAL_CURVES
+from spark_eval.tasks.task import RESIDUAL_CURVES, Task, TaskInputs, register_task
 
 
 @register_task

@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 
 from spark_eval import SparkEvalError
-from spark_eval.base.calendars import Calendar
-from spark_eval.base.times import parse_duration
+from spark_eval.base.calendars import Calendar, parse_duration
 
 ZONES = ["UTC", "America/New_York", "Asia/Kolkata", "America/Sao_Paulo", "-03:30"]
 

@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import spark_eval as se
-from spark_eval.cli.commands.estimators import read_recipe
+from spark_eval.cli.commands.cross_validate import read_recipe
 from spark_eval.cli.config.document import parse_document
 
 CONFIG = """\

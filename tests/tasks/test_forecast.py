@@ -12,7 +12,7 @@ from utilsforecast import losses
 from utilsforecast.evaluation import evaluate
 
 import spark_eval as se
-from spark_eval.base.times import MICROS_PER_DAY
+from spark_eval.base.calendars import MICROS_PER_DAY
 from spark_eval.tasks.forecast import timeline
 from spark_eval.tasks.forecast.timeline import inferred_step
 from tests.support import frame, with_settings

@@ -20,7 +20,7 @@ from spark_eval.statistics.measures import Term
 from spark_eval.statistics.ranks import MEDIAN, Ranks
 from spark_eval.statistics.sums import Sums
 from spark_eval.tasks import task as tasks
-from spark_eval.tasks.traits import Units
+from spark_eval.tasks.task import Units
 from tests.support import frame, merged_as_periods
 from tests.views.examples import parsed, section, text
 

@@ -9,7 +9,7 @@ from matplotlib.text import Text
 from scipy import stats
 
 import spark_eval as se
-from spark_eval.decisions.selection.tradeoffs import pareto_front
+from spark_eval.decisions.selection.views import pareto_front
 from spark_eval.views.canvas import text_width, wrap_label
 from tests.decisions.built import evaluation, value
 from tests.views.examples import binary, chosen, multiclass

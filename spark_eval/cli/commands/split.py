@@ -20,8 +20,7 @@ from spark_eval.cli.console import DONE, Console
 from spark_eval.cli.session import Session
 from spark_eval.readers.request import Needs
 from spark_eval.store.splits.folder import SplitFolder
-from spark_eval.store.splits.summary import summary_table
-from spark_eval.store.splits.writing import split_and_write
+from spark_eval.store.splits.writing import split_and_write, summary_table
 from spark_eval.views.terminal import render_text
 
 

@@ -12,9 +12,9 @@ from spark_eval.base.errors import SparkEvalError, listing, require_choice
 from spark_eval.base.values import is_close
 from spark_eval.base.wording import text_if
 from spark_eval.decisions.selection.decision import SELECTION_SCHEMAS, Decision
-from spark_eval.decisions.selection.tradeoffs import constraints_chart
 from spark_eval.decisions.selection.views import (
     checks_tables,
+    constraints_chart,
     constraints_section,
     cost_of_constraints,
     leaderboard_of,

@@ -1,10 +1,11 @@
-"""A selection in a terminal, and on the first screen of a report."""
+"""A selection in a terminal and in a report: the decision, and the charts of its constraints."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,6 @@ from spark_eval.base.errors import counted
 from spark_eval.base.wording import format_number, in_parentheses, join_and, join_words, text_if
 from spark_eval.decisions.checks import EXEMPT, FAILED, INSUFFICIENT, PASSED
 from spark_eval.decisions.selection.decision import SETTLED, Decision, SelectionSettings
-from spark_eval.decisions.selection.tradeoffs import MAX_CONSTRAINTS_DRAWN, constraints_chart
 from spark_eval.evaluation.goal import MAXIMIZE, Goal, goal_text
 from spark_eval.evaluation.views.leaderboard import adjustment_text, lead_over, metrics_table
 from spark_eval.evaluation.views.opening import BEST_PHRASES
@@ -23,6 +23,7 @@ from spark_eval.evaluation.views.view import MAX_MODELS_SHOWN, EvaluationView, L
 from spark_eval.metrics.constraints import Constraint
 from spark_eval.metrics.grammar import parse_constraints
 from spark_eval.metrics.registry import HIGHER, LOWER, ZERO, direction_of, goodness
+from spark_eval.views import canvas
 from spark_eval.views.blocks import (
     BAD,
     DOUBT,
@@ -44,6 +45,7 @@ from spark_eval.views.blocks import (
     number_column,
     reasons_by_model,
 )
+from spark_eval.views.canvas import FAINT, MUTED, OTHER, LegendEntry, MplStyle
 from spark_eval.views.numbers import NumberFormat, format_numbers, format_p_value
 
 _TONES = {
@@ -60,6 +62,14 @@ _TONES = {
 _MAX_CARDS = 4
 _CHECK_BADGES = {PASSED: ("passes", GOOD), FAILED: ("fails", BAD)}
 _MAX_WORST_SLICES = 3
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+MAX_CONSTRAINTS_DRAWN = 6
+_FRONT: MplStyle = {"color": FAINT, "linewidth": 1.2, "linestyle": "-"}
+_OUTSIDE = "#f8e6d9"
 
 
 def leaderboard_of(selection: Decision) -> Leaderboard:
@@ -336,3 +346,61 @@ def _worst_slices(view: EvaluationView) -> str:
     listed = "; ".join(f"{name} {value} ({view.counted(size)})" for name, value, size in slices)
     untested = text_if(kind == "untested", ", untested")
     return listed and (f"Worst slices by {view.metric_name}{untested}: {listed}")
+
+
+def constraints_chart(subject_to: list[str], checks: pd.DataFrame, leaderboard: Leaderboard) -> Figure:
+    """`checks` has one row for each constraint and model."""
+    shown = parse_constraints(subject_to)[:MAX_CONSTRAINTS_DRAWN]
+    styles, valued = leaderboard.styles, leaderboard.table["value"].dropna().index
+    featured = [model for model in leaderboard.top() if model in valued]
+    keys: list[LegendEntry] = [(leaderboard.label(model), styles[model].of_points()) for model in featured]
+    if len(featured) < len(valued):
+        keys.append((f"{len(valued) - len(featured):,} more", OTHER.of_points()))
+    keys += [
+        ("Pareto front", _FRONT),
+        ("out of bounds", {"color": _OUTSIDE, "linewidth": 9, "solid_capstyle": "butt"}),
+    ]
+    figure, plots = canvas.panels(len(shown), keys, height=160, most_across=2)
+
+    for axes, constraint in zip(plots, shown, strict=True):
+        rows = checks[checks["constraint"] == constraint.text].set_index("model").reindex(leaderboard.models)
+        _draw_tradeoff(axes, constraint, rows, leaderboard)
+    return figure
+
+
+def pareto_front(room: np.ndarray, goodness_values: np.ndarray) -> list[int]:
+    """The indices of the points that no other point dominates, from the most room to the least."""
+    front: list[int] = []
+    for point in np.lexsort((-goodness_values, -room)).tolist():
+        if np.isfinite(room[point] + goodness_values[point]) and (
+            not front or goodness_values[point] > goodness_values[front[-1]]
+        ):
+            front.append(point)
+    return front
+
+
+def _draw_tradeoff(axes: Axes, constraint: Constraint, rows: pd.DataFrame, leaderboard: Leaderboard) -> None:
+    # A relative bound differs by slice, so each value is plotted relative to its own bound.
+    x = (rows["value"] - (rows["bound"] - constraint.number) * constraint.is_relative).to_numpy()
+    y, styles = leaderboard.table["value"].to_numpy(), leaderboard.styles
+    front = pareto_front(constraint.margin_to(x, constraint.number), goodness(y, leaderboard.direction))
+    axes.plot(x[front], y[front], drawstyle="steps-post", **_FRONT)
+    for row, model in reversed(list(enumerate(leaderboard.models))):
+        size = 10 if row == 0 and leaderboard.table["feasible"].iloc[0] else 7.5
+        axes.plot([x[row]], [y[row]], **styles[model].of_points(markersize=size))
+
+    drawn = [*(side.number for side in constraint.sides), *x[np.isfinite(x)]]
+    pad = 0.12 * (np.ptp(drawn) or abs(constraint.number) or 1)
+    left, right = min(drawn) - pad, max(drawn) + pad
+    for side in constraint.sides:
+        axes.axvspan(side.number, left if side.is_floor else right, color=_OUTSIDE, lw=0, zorder=0)
+        axes.axvline(side.number, color=MUTED, linewidth=0.9)
+    axes.set_xlim(left, right)
+    axes.set_ymargin(0.14)
+    label = constraint.subject.removeprefix("the ")
+    if constraint.is_relative:
+        label += " minus " + ("" if constraint.factor == 1 else f"{constraint.factor:g} of ")
+        label += "the baseline's" if constraint.against_baseline else "the overall one"
+    label += " in the worst slice" if constraint.for_each else ""
+    label += " of the worst class" if constraint.for_each_class else ""
+    canvas.label_axes(axes, constraint.text, label, leaderboard.name)

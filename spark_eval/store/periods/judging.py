@@ -12,11 +12,10 @@ from typing import Any
 from pyspark.sql import Row
 from pyspark.sql import functions as F
 
-from spark_eval.base.calendars import Calendar, Moment
+from spark_eval.base.calendars import Calendar, Moment, parse_moment
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.limits import MAX_SLICES
 from spark_eval.base.paths import escape_globs
-from spark_eval.base.times import parse_moment
 from spark_eval.intervals.estimate import MIN_EXPECTED
 from spark_eval.metrics.grammar import parse_constraints
 from spark_eval.monitoring.constraint_monitor import is_on_drift, is_on_metric

@@ -26,8 +26,7 @@ from spark_eval.statistics.rollup import ConfusionCells, Rollup
 from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE, logits_note, numeric_names_note
 from spark_eval.tasks.classes.fields import ClassFields
-from spark_eval.tasks.task import CustomArguments, InputWarning, Task, TaskInputs
-from spark_eval.tasks.traits import SCORE_CURVES
+from spark_eval.tasks.task import SCORE_CURVES, CustomArguments, InputWarning, Task, TaskInputs
 
 SIZES = LEAST_SIZE, LARGEST_SIZE = tuple(Term("entries", "{size}", rule) for rule in EXTREMES)
 

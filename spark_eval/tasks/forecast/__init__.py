@@ -20,8 +20,7 @@ from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.forecast import quantiles
 from spark_eval.tasks.forecast.backtest import HORIZON, POOL, SCALES, SEASON, STEP, with_horizons
 from spark_eval.tasks.regression import Regression
-from spark_eval.tasks.task import AnySpec, InputWarning, TaskInputs, register_task
-from spark_eval.tasks.traits import ColumnRoles, Units
+from spark_eval.tasks.task import AnySpec, ColumnRoles, InputWarning, TaskInputs, Units, register_task
 
 _USUAL_COLUMNS = {"series": "unique_id", "time": "ds", "cutoff": "cutoff"}  # as statsforecast names them
 

@@ -31,8 +31,7 @@ from spark_eval.spark.hashing import any_null, present_hash
 from spark_eval.spark.text_columns import collated, collation_of_key, folded, plain_text, require_joinable
 from spark_eval.spec.spec import DEFAULT_METRICS, Spec
 from spark_eval.tasks.forecast.timeline import TimeColumn, TimeGrid, clocks_of, timeline_of
-from spark_eval.tasks.task import task_frame
-from spark_eval.tasks.traits import Units, unmatched
+from spark_eval.tasks.task import Units, task_frame, unmatched
 
 HORIZON = "horizon"
 STEP, SEASON = "step", "season"  # among the settings

@@ -16,8 +16,8 @@ import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
+from spark_eval.base.calendars import MICROS_PER_DAY, MICROS_PER_HOUR, Duration, parse_duration
 from spark_eval.base.errors import SparkEvalError, counted, empty_table
-from spark_eval.base.times import MICROS_PER_DAY, MICROS_PER_HOUR, Duration, parse_duration
 from spark_eval.base.values import is_finite_number
 from spark_eval.base.wording import format_number
 from spark_eval.columns.source import not_finite

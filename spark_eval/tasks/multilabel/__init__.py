@@ -36,8 +36,16 @@ from spark_eval.tasks.classes.classifier import (
 )
 from spark_eval.tasks.multilabel.rollup import CLASS, EXTRA, HIT, MISS, SetRollup
 from spark_eval.tasks.multilabel.sets import SetFields, threshold_settings, with_thresholds
-from spark_eval.tasks.task import InputWarning, SortedList, Task, TaskInputs, register_task
-from spark_eval.tasks.traits import SCORE_CURVES, ColumnRoles, Units
+from spark_eval.tasks.task import (
+    SCORE_CURVES,
+    ColumnRoles,
+    InputWarning,
+    SortedList,
+    Task,
+    TaskInputs,
+    Units,
+    register_task,
+)
 
 _OUTSIDE = Term("scores_outside_0_to_1", "{is_outside}", "count")
 _CLASS_TRIALS: dict[str, Callable[[Counts], Array]] = {

@@ -29,8 +29,7 @@ from spark_eval.tasks.ranking.queries import (
     USUAL_COLUMNS,
     by_query,
 )
-from spark_eval.tasks.task import InputWarning, Task, TaskInputs, register_task
-from spark_eval.tasks.traits import ColumnRoles, Units
+from spark_eval.tasks.task import ColumnRoles, InputWarning, Task, TaskInputs, Units, register_task
 
 _UNANSWERED = Term("unanswered", "size({predicted}) = 0", "count")
 _UNLISTED = Term("unlisted", "NOT {is_listed}", "count")

@@ -39,7 +39,7 @@ from spark_eval.tasks.ranking.lists import (
     require_alike_items,
     require_item_type,
 )
-from spark_eval.tasks.traits import Units
+from spark_eval.tasks.task import Units
 
 USUAL_COLUMNS = ("recommendations", "prediction")
 """What Spark ML's ALS calls its lists, and its scores."""

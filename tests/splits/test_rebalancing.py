@@ -5,7 +5,7 @@ from scipy.spatial import cKDTree
 from sklearn.utils.class_weight import compute_sample_weight
 
 import spark_eval as se
-from spark_eval.splits.rebalancing import resampling as smote
+from spark_eval.splits import rebalancing
 from spark_eval.workers.smote import interpolate
 from tests.splits.helpers import pandas_of
 from tests.support import frame
@@ -80,7 +80,7 @@ def test_smote_draws_on_the_segment_between_two_rows(spark):
 
 
 def test_smote_on_vectors_in_blocks_is_exact_and_repeatable(spark, monkeypatch):
-    monkeypatch.setattr(smote, "_MAX_NEW_PER_TASK", 50)
+    monkeypatch.setattr(rebalancing, "_MAX_NEW_PER_TASK", 50)
     # The small class lies on two far lines, so a point off both has bridged them.
     rows = [(n, int(n < 320), Vectors.dense([n / 320, 1000.0 * (n % 2)])) for n in range(1000)]
     df = spark.createDataFrame(rows, ["id", "label", "features"])

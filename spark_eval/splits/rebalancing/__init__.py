@@ -1,1 +1,0 @@
-"""Evening out the classes of the training rows."""
