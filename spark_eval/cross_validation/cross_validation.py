@@ -20,7 +20,7 @@ from spark_eval.evaluation.slices import OVERALL, overall_rows
 from spark_eval.evaluation.views.view import MAX_MODELS_SHOWN, AttachedResult, EvaluationView, FoldResults
 from spark_eval.metrics.constraints import Scope
 from spark_eval.metrics.registry import BETTER
-from spark_eval.spark.table_schema import TableSchema
+from spark_eval.spark.table_schema import Schemas, TableSchema
 from spark_eval.views import canvas
 from spark_eval.views.blocks import (
     Block,
@@ -58,7 +58,7 @@ class CrossValidation(ViewedResult, AttachedResult, OffersCandidates):
     """
 
     kind, made_by, position, plot_kinds = "cross_validation", "cross_validate", 0, ("folds",)
-    schemas: ClassVar = {"summary": SUMMARY}
+    schemas: ClassVar[Schemas] = {"summary": SUMMARY}
     not_stored = ("evaluation", "pooled", "predictions", "_fitted")
 
     evaluation: Evaluation

@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 from spark_eval.base.errors import SparkEvalError, counted, require_choice
 from spark_eval.base.wording import format_confidence, format_number, join_and, text_if
 from spark_eval.evaluation.views.view import AttachedResult, EvaluationView
-from spark_eval.spark.table_schema import TableSchema
+from spark_eval.spark.table_schema import Schemas, TableSchema
 from spark_eval.spec.slices import Slice
 from spark_eval.views import canvas
 from spark_eval.views.blocks import (
@@ -80,7 +80,7 @@ class Findings(AttachedResult):
     """
 
     kind, made_by, config_section, position = "findings", "find_slices", "find_slices", 4
-    schemas: ClassVar = {"findings": FINDINGS}
+    schemas: ClassVar[Schemas] = {"findings": FINDINGS}
     plot_kinds = ("findings",)
 
     settings: FindingsSettings

@@ -15,7 +15,7 @@ from spark_eval.base.values import optional_number
 from spark_eval.base.wording import in_parentheses, join_few, text_if
 from spark_eval.intervals.bounds import IntervalMethod
 from spark_eval.intervals.spreads import Intervals, SpreadKind, spread
-from spark_eval.spark.table_schema import TableSchema
+from spark_eval.spark.table_schema import Schemas, TableSchema
 from spark_eval.statistics.arrays import Array, ratio
 from spark_eval.statistics.groups import ONLY_DATASET
 from spark_eval.views import canvas
@@ -72,7 +72,7 @@ class Disparity(Result):
     `frames["disparity"]` holds it in pandas.
     """
 
-    schemas: ClassVar = {"disparity": DISPARITY}
+    schemas: ClassVar[Schemas] = {"disparity": DISPARITY}
 
     settings: DisparitySettings
     frames: Mapping[str, pd.DataFrame]

@@ -15,6 +15,7 @@ from spark_eval.evaluation.views.overview import overview_blocks
 from spark_eval.evaluation.views.page import evaluation_notes, page_of
 from spark_eval.evaluation.views.plots import plot_view
 from spark_eval.evaluation.views.view import EvaluationView
+from spark_eval.spark.table_schema import Schemas
 from spark_eval.views.blocks import Block, Page
 from spark_eval.views.result import Result
 
@@ -54,7 +55,7 @@ class Evaluation(EvaluationTables, ViewedResult):
     warnings which say that its output may have been misread.
     """
 
-    schemas: ClassVar = EVALUATION_SCHEMAS
+    schemas: ClassVar[Schemas] = EVALUATION_SCHEMAS
 
     @property
     def metrics(self) -> DataFrame:

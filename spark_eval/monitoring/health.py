@@ -27,7 +27,7 @@ from spark_eval.monitoring.tables import (
     refuse_attached,
 )
 from spark_eval.monitoring.windows import drift_frame, reference_window
-from spark_eval.spark.table_schema import TableSchema
+from spark_eval.spark.table_schema import Schemas, TableSchema
 from spark_eval.views.blocks import (
     BAD,
     DOUBT,
@@ -93,7 +93,7 @@ class Health(Result):
     Spark DataFrames, which `frames` holds in pandas, the first as "constraints".
     """
 
-    schemas: ClassVar = {"constraints": STATUSES, "checks": PERIOD_CHECKS}
+    schemas: ClassVar[Schemas] = {"constraints": STATUSES, "checks": PERIOD_CHECKS}
 
     settings: HealthSettings
     frames: Mapping[str, pd.DataFrame]

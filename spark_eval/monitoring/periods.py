@@ -35,6 +35,7 @@ from spark_eval.monitoring.windows import (
     window_between,
     windows_of,
 )
+from spark_eval.spark.table_schema import Schemas
 from spark_eval.views.blocks import PLAIN, Block, Headline, Opening, Page
 from spark_eval.views.canvas import with_footnote
 from spark_eval.views.result import Result
@@ -49,7 +50,7 @@ class Periods(PeriodSeries, Result):
     holds it in pandas, as "periods".
     """
 
-    schemas: ClassVar = {"periods": PERIODS}
+    schemas: ClassVar[Schemas] = {"periods": PERIODS}
 
     @cached_property
     def evaluation(self) -> Evaluation:

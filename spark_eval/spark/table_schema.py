@@ -116,6 +116,9 @@ class TableSchema:
         return from_pieces(spark, pieces, self.schema, self.arrow_schema)
 
 
+Schemas = Mapping[str, TableSchema]
+
+
 @dataclass(frozen=True)
 class PreallocatedTable:
     """A table that is filled block by block, in place, so that it is never in memory twice."""

@@ -15,7 +15,7 @@ from spark_eval.decisions.selection.views import run_blocks
 from spark_eval.evaluation.result import Evaluation, ViewedResult
 from spark_eval.evaluation.schemas import EVALUATION_SCHEMAS
 from spark_eval.evaluation.views.view import AttachedResult, EvaluationView, checked_attached
-from spark_eval.spark.table_schema import TableSchema
+from spark_eval.spark.table_schema import Schemas, TableSchema
 from spark_eval.store.layout import new_run_id
 from spark_eval.store.migrations import upgrade_result
 from spark_eval.views.blocks import Block
@@ -35,7 +35,7 @@ class Run(ViewedResult):
     with the `evaluation`, or None.
     """
 
-    schemas: ClassVar = EVALUATION_SCHEMAS
+    schemas: ClassVar[Schemas] = EVALUATION_SCHEMAS
 
     run_id: str
     finished_at: datetime

@@ -10,7 +10,7 @@ import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.spark.table_schema import TableSchema
+from spark_eval.spark.table_schema import Schemas
 from spark_eval.views.blocks import Block, Page
 from spark_eval.views.html import render_cell
 from spark_eval.views.terminal import render_text
@@ -24,7 +24,7 @@ class Result:
     MLflow need nothing more.
     """
 
-    schemas: ClassVar[Mapping[str, TableSchema]]
+    schemas: ClassVar[Schemas]
     """The columns of each table in `frames`. The first table is the main one."""
 
     settings: Any

@@ -10,7 +10,7 @@ from pyspark.sql import SparkSession
 
 import spark_eval as se
 from spark_eval.evaluation.views.view import AttachedResult
-from spark_eval.spark.table_schema import TableSchema
+from spark_eval.spark.table_schema import Schemas, TableSchema
 from spark_eval.views.blocks import Paragraph, Table, name_column, number_column
 from tests.store.made import result
 
@@ -28,7 +28,7 @@ def prices(monkeypatch):
     @dataclass(frozen=True, eq=False)
     class Prices(AttachedResult):
         kind, made_by = "prices", "price_models"
-        schemas: ClassVar = {"prices": TableSchema({"model": "text", "price": "number"})}
+        schemas: ClassVar[Schemas] = {"prices": TableSchema({"model": "text", "price": "number"})}
 
         settings: PriceSettings
         frames: Mapping[str, pd.DataFrame]

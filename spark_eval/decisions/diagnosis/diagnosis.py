@@ -14,7 +14,7 @@ from spark_eval.base.errors import require_choice
 from spark_eval.base.wording import in_parentheses, text_if
 from spark_eval.evaluation.views.view import AttachedResult, EvaluationView
 from spark_eval.metrics.registry import BETTER
-from spark_eval.spark.table_schema import TableSchema
+from spark_eval.spark.table_schema import Schemas, TableSchema
 from spark_eval.views import canvas
 from spark_eval.views.blocks import (
     Block,
@@ -78,7 +78,7 @@ class Diagnosis(AttachedResult):
     """
 
     kind, made_by, config_section, position = "diagnosis", "diagnose", "diagnose", 3
-    schemas: ClassVar = {"diagnosis": DIAGNOSIS, "shifts": SHIFTS}
+    schemas: ClassVar[Schemas] = {"diagnosis": DIAGNOSIS, "shifts": SHIFTS}
     plot_kinds = ("gaps",)
 
     settings: DiagnosisSettings

@@ -14,7 +14,7 @@ from spark_eval.base.wording import in_parentheses, text_if
 from spark_eval.evaluation.goal import Goal, GoalSettings, goal_text
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.views.view import MAX_MODELS_SHOWN, AttachedResult, EvaluationView
-from spark_eval.spark.table_schema import TableSchema
+from spark_eval.spark.table_schema import Schemas, TableSchema
 from spark_eval.views.blocks import (
     Block,
     Group,
@@ -48,7 +48,7 @@ class Tuning(AttachedResult):
     """
 
     kind, made_by, config_section, position = "tuning", "tune_threshold", "tune", 2
-    schemas: ClassVar = {"tuning": TUNING}
+    schemas: ClassVar[Schemas] = {"tuning": TUNING}
     not_stored = ("evaluation",)
 
     settings: GoalSettings

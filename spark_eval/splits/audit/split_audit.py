@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import pandas as pd
 from pyspark.sql import SparkSession
 
-from spark_eval.spark.table_schema import TableSchema
+from spark_eval.spark.table_schema import Schemas, TableSchema
 from spark_eval.views.blocks import (
     BAD,
     DOUBT,
@@ -40,7 +40,7 @@ def finding(check: str, column: str, status: str, value: float, detail: str) -> 
 class SplitAudit(Result):
     """A row per check. `table` is a Spark DataFrame, and `frames["audit"]` the same in pandas."""
 
-    schemas: ClassVar = {"audit": AUDIT}
+    schemas: ClassVar[Schemas] = {"audit": AUDIT}
 
     frames: Mapping[str, pd.DataFrame]
     spark: SparkSession
