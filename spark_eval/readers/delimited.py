@@ -62,11 +62,8 @@ class FileRows:
     """What kinds of row one file has."""
 
     counts: Counter[RowKind] = field(default_factory=Counter)  # in the order in which each first comes
-    last: tuple[int, int, RowKind] = (
-        -1,
-        -1,
-        RowKind.BLANK,
-    )  # block, position and kind of the last filled row
+    # The block, position and kind of the last filled row.
+    last: tuple[int, int, RowKind] = (-1, -1, RowKind.BLANK)
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,8 @@ def report(
     for keyword, text in (("title", title), ("description", description), ("input", input)):
         if not isinstance(text, str | None):
             raise SparkEvalError(f"{keyword} must be text, not {text!r}.")
+    if isinstance(selection, str | os.PathLike):
+        raise SparkEvalError("selection must come from select(), but is a path. Name the file with path=.")
     require_report_packages()
     if not isinstance(result, Result):
         raise cannot_report(result)

@@ -155,7 +155,7 @@ def test_a_cross_validation_logs_its_summary(uri, client, result):
 
 
 def test_bad_input_gets_our_error(uri, client, result):
-    with pytest.raises(se.SparkEvalError, match="selection must be a Selection"):
+    with pytest.raises(se.SparkEvalError, match=r"selection must come from select\(\), but is a str\.$"):
         se.log_to_mlflow(result, "new", tracking_uri=uri)
     with pytest.raises(se.SparkEvalError, match="Check tracking_uri") as refused:
         se.log_to_mlflow(result, tracking_uri="nosuchscheme://me:hunter2@store")

@@ -72,3 +72,5 @@ def test_it_is_stored_read_back_printed_and_reported(spark, tmp_path, prices, ca
 def test_its_keyword_refuses_another_result(prices):
     with pytest.raises(se.SparkEvalError, match=r"prices must come from price_models\(\), but is a dict"):
         se.report(result(None), prices={})
+    with pytest.raises(TypeError, match="no keyword 'price'. Did you mean 'prices'"):
+        se.report(result(None), price=prices)

@@ -192,9 +192,8 @@ class Diagnosis(AttachedResult):
         canvas.name_ticks(axes.xaxis, range(len(stages)), ticks)
         axes.xaxis.grid(False)
         low, high = axes.get_ylim()
-        axes.set(
-            xlim=(-0.5, len(stages) - 0.4), ylim=(low, high + 0.25 * (high - low))
-        )  # room for the labels
+        # Leave room for the labels.
+        axes.set(xlim=(-0.5, len(stages) - 0.4), ylim=(low, high + 0.25 * (high - low)))
         canvas.label_axes(axes, self._subject, y=BETTER[self.settings.direction])
         return figure
 

@@ -277,9 +277,7 @@ class AttachedResult(Result):
     kinds: ClassVar[dict[str, type[AttachedResult]]] = {}
     kind: ClassVar[str]
     made_by: ClassVar[str]  # the name of the function that returns it
-    config_section: ClassVar[str | None] = (
-        None  # its name in a job's config and in MLflow; by default, `kind`
-    )
+    config_section: ClassVar[str | None] = None  # its name in a config and in MLflow, if not `kind`
     position: ClassVar[int] = 100  # results are shown in this order
     plot_kinds: ClassVar[tuple[str, ...]] = ()  # the kinds that `Run.plot` passes on to it
     not_stored: ClassVar[tuple[str, ...]] = ()
@@ -318,10 +316,8 @@ def checked_attached(results: Mapping[str, Any]) -> dict[str, AttachedResult]:
     given = {name: result for name, result in results.items() if result is not None}
     for name, result in given.items():
         if name not in AttachedResult.kinds:
-            raise unknown("keyword", name, AttachedResult.kinds)
+            # What Python raises for a keyword that a signature lacks.
+            raise TypeError(str(unknown("keyword", name, AttachedResult.kinds)))
         if not isinstance(result, kind := AttachedResult.kinds[name]):
-            advice = text_if(isinstance(result, str), " Name the file with path=.")
-            raise SparkEvalError(
-                f"{name} must come from {kind.made_by}(), but is a {type(result).__name__}.{advice}"
-            )
+            raise SparkEvalError(f"{name} must come from {kind.made_by}(), but is a {type(result).__name__}.")
     return dict(sorted(given.items(), key=lambda item: item[1].position))
