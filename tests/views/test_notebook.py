@@ -44,6 +44,7 @@ PLAIN = pd.DataFrame({"model": [ODD, "b"], "cost": [1.0, 2.0]})
             se.Run(ODD, datetime(2024, 6, 1), RESULT, {"selection": chosen(RESULT)}),
             f"run {ODD} 2024-06-01 00:00 UTC Ship",
         ),
+        (se.diagnose(RESULT, "f1", model=ODD), "dev 0.800 +0.050"),
         (se.diagnose(RESULT, "f1", model=ODD), "test bottleneck 0.600 +0.200"),
         (se.diagnose({"train": 0.04, "dev": 0.11}), "regularization"),
         (TUNED, f"{ODD} 0.123456789 0.800 old - -"),
