@@ -84,8 +84,8 @@ def restatements(features: Sequence[BinnedFeature], sample: Sample, label_is_cla
         if restating:
             yield (
                 f"The default features include {_names(restating)}, which may only restate {what}. A "
-                f"finding on "
-                "such a column may say nothing of the cause. Leave it out by naming the others in features=."
+                "finding on such a column may say nothing of the cause. Leave it out by naming the others "
+                "in features=."
             )
 
 

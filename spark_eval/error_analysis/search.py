@@ -20,8 +20,8 @@ from spark_eval.statistics.arrays import Array
 
 _BEAM = 20
 _COST_OF_A_CONDITION = 7.0  # in strength: about what the best of a thousand idle conditions gains by chance
-_LEAST_GAIN = 1.0  # for a longer rule to take a place in the beam
-_LEAST_CONTRAST = 3.5  # in standard errors, between the rows that a condition keeps and those it removes
+_MIN_GAIN = 1.0  # for a longer rule to take a place in the beam
+_MIN_CONTRAST = 3.5  # in standard errors, between the rows that a condition keeps and those it removes
 
 
 class RatedRule(NamedTuple):
@@ -121,13 +121,13 @@ def _family(condition: Condition) -> Condition:
 
 
 def _beam_search(conditions: ConditionIndex, scorer: SliceScorer, depth: int) -> RatedRule | None:
-    beam, leaders = [RatedRule((), -_LEAST_GAIN)], []
+    beam, leaders = [RatedRule((), -_MIN_GAIN)], []
     for _ in range(depth):
         longer = [
             child
             for parent in beam
             for child in conditions.extensions(parent.rule, scorer, _BEAM)
-            if child.strength > parent.strength + _LEAST_GAIN
+            if child.strength > parent.strength + _MIN_GAIN
         ]
         distinct: dict[frozenset[Condition], RatedRule] = {}
         for child in sorted(longer, key=lambda child: -child.strength):
@@ -156,7 +156,7 @@ def _pruned(rule: Rule, scorer: SliceScorer, unadjusted: SliceScorer) -> Rule:
         if len(rule) == 1:
             return rule
         contrasts = list(_contrasts(rule, scorer.remaining, {scorer, unadjusted}))
-        if min(contrasts) >= _LEAST_CONTRAST:
+        if min(contrasts) >= _MIN_CONTRAST:
             return rule
         rule = _without(rule, int(np.argmin(contrasts)))
 

@@ -12,7 +12,7 @@ import numpy as np
 from spark_eval.statistics.arrays import Array, ratio
 
 _OUTLIER_SHARE = 0.001
-_LEAST_SKEW = 1e-3  # in standard deviations, where the formula is the normal one but for rounding
+_MIN_SKEW = 1e-3  # in standard deviations, where the formula is the normal one but for rounding
 _LARGEST_SHARE = 0.9
 
 
@@ -54,7 +54,7 @@ class SliceScorer:
         centre = max(mean, 0.0) if sample.is_paired else mean
         skew = float(np.nan_to_num(ratio((squares * deviation).sum(), squares.sum())))
         amounts = np.array([weight, weight * (loss - centre), sample.stands_for * remaining])
-        skew = max(skew, _LEAST_SKEW * variance**0.5)
+        skew = max(skew, _MIN_SKEW * variance**0.5)
         return cls(
             remaining, amounts, total, variance, skew, centre == mean, fewest_rows, sample.cluster, unit
         )

@@ -257,9 +257,9 @@ def _absences(context: MonitorContext, checkers: Sequence[ConstraintMonitor]) ->
     if empty := [state.number for state in ended if not state.rows(context.model)[0]]:
         yield f"Empty: {calendar.listed(empty)}."
     dropped = {
-        stored_number.number: stored_number.statistics.dropped
-        for stored_number in stored
-        if stored_number.statistics and stored_number.statistics.dropped
+        state.number: state.statistics.dropped
+        for state in stored
+        if state.statistics and state.statistics.dropped
     }
     if causes := sum(map(Counter, dropped.values()), Counter[str]()):
         rows = counted(causes.total(), "row")

@@ -28,7 +28,7 @@ FIX = (
 )
 _P_VALUE, _Z_OF_P_VALUE = 0.001, 3.29
 # The smallest ratio of the two labelling rates that counts. Below it, recall is off by at most 0.024.
-_LEAST_LOG_RATIO = math.log(1.1)
+_MIN_LOG_RATIO = math.log(1.1)
 _FLAGGED, _UNFLAGGED = 0, 1
 # These counts are complete if every flagged (or every unflagged) row has a label.
 _COUNTS_OF = {"true_positives": _FLAGGED, "false_positives": _FLAGGED, "false_positives_per_day": _FLAGGED}
@@ -63,7 +63,7 @@ class Labelling(NamedTuple):
         """Whether the rates differ by enough, and significantly by Fisher's exact test, adjusted for so many
         `tests`.
         """
-        if not (abs(self.log_ratio()) > _LEAST_LOG_RATIO and self.z_score > 2):
+        if not (abs(self.log_ratio()) > _MIN_LOG_RATIO and self.z_score > 2):
             return False
         from scipy.stats import hypergeom  # Imported here, since it is slow to load.
 
@@ -77,7 +77,7 @@ class Labelling(NamedTuple):
         if not self.labelled.all():
             return False
         noise = _Z_OF_P_VALUE * math.sqrt(np.sum((1 - self.labelled / self.rows) / self.labelled))
-        return abs(self.log_ratio(True)) <= max(_LEAST_LOG_RATIO, min(noise, abs(self.log_ratio()) / 2))
+        return abs(self.log_ratio(True)) <= max(_MIN_LOG_RATIO, min(noise, abs(self.log_ratio()) / 2))
 
     def biases(self, model: str, metric: MetricDefinition | None) -> bool:
         """Whether the metric is biased. A rate among the flagged rows alone, such as precision, is not."""
@@ -132,7 +132,7 @@ def latest_with_same_bias(states: Sequence[PeriodState], model: str) -> list[Per
         )
         lean = labellings[0].log_ratio() if len(labellings) == 1 else 0.0
         if not math.isnan(lean):
-            if abs(lean) <= _LEAST_LOG_RATIO or lean * side < 0:
+            if abs(lean) <= _MIN_LOG_RATIO or lean * side < 0:
                 break
             side = math.copysign(1, lean)
         kept.append(state)
@@ -172,11 +172,11 @@ def _flagged(state: PeriodState, model: str, weight: Weight | None) -> list[dict
     task, rollup = task_named(state.manifest.task), state.rollups[model]
     sources = [(rollup.with_unlabelled(), None), (rollup, None), (rollup, weight)]
     if "predicted" in task.cell_keys:  # An unlabelled row has no place in a confusion matrix.
-        return [_by_prediction(state, source.model.cells, own_weight) for source, own_weight in sources]
+        return [_by_prediction(state, source.model.cells, weighting) for source, weighting in sources]
     classes = [None] if task.has_positive_class else task.class_names(state.statistics)
     flagged = []
-    for source, own_weight in sources:
-        counts = source.population(own_weight).whole()
+    for source, weighting in sources:
+        counts = source.population(weighting).whole()
         assert isinstance(counts, Counts)
         flagged.append(dict(zip(classes, np.ravel(counts.flagged[0]).tolist(), strict=True)))
     return flagged

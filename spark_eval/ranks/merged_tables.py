@@ -202,7 +202,9 @@ class MergedList:
         sums = np.zeros((len(starts), 2, BUCKETS))
         if not len(by_bucket):
             return sums
-        period = np.repeat(np.arange(len(self.periods)), [len(period.scores) for period in self.periods])
+        period_of_knot = np.repeat(
+            np.arange(len(self.periods)), [len(period.scores) for period in self.periods]
+        )
         row_of_bin = np.zeros(len(self.periods) * BINS, dtype=int)
         bins = [
             index * BINS + period.bins[weighting].astype(int) for index, period in enumerate(self.periods)
@@ -216,7 +218,7 @@ class MergedList:
             (knots.at, merged.place * SLOTS + SLOTS - 1, "bin"),
             (knots.in_gap, (merged.top + merged.place) // 2 * SLOTS, "bin_of_gap"),
         ):
-            run, row = run_of_slot[slots], row_of_bin[period * BINS + self._part(weighting, part)]
+            run, row = run_of_slot[slots], row_of_bin[period_of_knot * BINS + self._part(weighting, part)]
             firsts = np.flatnonzero(changes(run) | changes(row))
             entries.append((run[firsts], row[firsts], np.add.reduceat(weights, firsts, axis=1)))
         run, row, weights = (np.concatenate(parts, axis=-1) for parts in zip(*entries, strict=True))

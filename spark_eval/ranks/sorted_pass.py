@@ -42,7 +42,7 @@ _TARGET_BITS, _BUCKET_BITS, _MODEL_BITS = 14, 6, 12
 
 
 def run_sorted_pass(purpose: str, *works: SortedWork) -> list[BlockResults]:
-    """Do all these works, which belong to one main pass, in one scan. `purpose` is shown as its progress."""
+    """Run several `SortedWork`s of one main pass in one scan. `purpose` is shown as its progress."""
     ship_worker_code()
     sources, main = [work.source for work in works], works[0].source.main
     dataset = sources[0].dataset if len({source.dataset for source in sources}) == 1 else None

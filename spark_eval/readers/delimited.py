@@ -165,7 +165,7 @@ class _CsvReader:
         flags = ("bad_bytes", "unnamed")
         data = [group for group in groups if group.kind == RowKind.DATA]
         surveys = {
-            wanted_column: Survey(reduce(or_, (file_data[value] for file_data in data), 0))
+            wanted_column: Survey(reduce(or_, (group[value] for group in data), 0))
             for value, wanted_column in wanted.items()
         }
         return CsvFindings(files, surveys, *(any(group[flag] for group in groups) for flag in flags))
@@ -265,9 +265,8 @@ class _CsvReader:
             more = f" (like {count - 1:,} more)" if count > 1 else ""
             raise SparkEvalError(
                 f"the row {self._example(file, RowKind.MALFORMED)}{where}{more} does not have one cell "
-                f"for each "
-                f"of the {len(self.names)} columns {listing(self.names)}. Mend it, put quotes around cells "
-                f"that hold {self.dialect.delimiter!r}, or set {options.key('delimiter')}."
+                f"for each of the {len(self.names)} columns {listing(self.names)}. Mend it, put quotes "
+                f"around cells that hold {self.dialect.delimiter!r}, or set {options.key('delimiter')}."
             )
 
     def _drops_totals(self, files: Mapping[str, FileRows]) -> bool:

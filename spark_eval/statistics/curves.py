@@ -30,7 +30,7 @@ class Curve(NamedTuple):
 
 def curves_table(curves: Sequence[Curve]) -> pa.Table:
     """GROUP, curve, class, threshold, x and y, in order of group. Undefined points are left out."""
-    curve = np.repeat(np.arange(len(curves)), [len(curve.x) for curve in curves])
+    curve_of_point = np.repeat(np.arange(len(curves)), [len(curve.x) for curve in curves])
     group, threshold, x, y = (
         np.concatenate([np.zeros(0), *(getattr(curve, name) for curve in curves)])
         for name in ("group", "threshold", "x", "y")
@@ -40,8 +40,8 @@ def curves_table(curves: Sequence[Curve]) -> pa.Table:
     return pa.table(
         {
             GROUP: group[order].astype(np.int64),
-            "curve": pa.array([curve.name for curve in curves], pa.string()).take(curve[order]),
-            "class": pa.array([curve.class_ for curve in curves], pa.string()).take(curve[order]),
+            "curve": pa.array([curve.name for curve in curves], pa.string()).take(curve_of_point[order]),
+            "class": pa.array([curve.class_ for curve in curves], pa.string()).take(curve_of_point[order]),
             "threshold": threshold[order],
             "x": x[order],
             "y": y[order],

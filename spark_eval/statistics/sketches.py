@@ -28,7 +28,7 @@ WEIGHT, BIN, BY_BUCKET = "weight", "bin", "by_bucket"
 BY_BUCKET_TYPE = "<u2"
 """BY_BUCKET holds such a number for each label and bucket. Only their shares of the label's total count."""
 MAX_CATEGORIES = 1_000
-_MIN_ROWS_IN_CLEAR, _LEAST_SHARE_IN_CLEAR = 10, 0.01
+_MIN_ROWS_IN_CLEAR, _MIN_SHARE_IN_CLEAR = 10, 0.01
 _HASHED = re.compile(r"sha256:[0-9a-f]{16}")
 NO_HASH = 2**32  # larger than any hash; the minimum over no rows
 SketchTable = list[list[int]]
@@ -70,7 +70,7 @@ def hashed(text: str) -> str:
 
 def with_rare_ones_hashed(texts: Array, rows: Array, total: int) -> Array:
     """Replace the texts that may identify a person by their hashes: rare ones, and e-mail addresses."""
-    is_common = rows >= max(_MIN_ROWS_IN_CLEAR, _LEAST_SHARE_IN_CLEAR * total)
+    is_common = rows >= max(_MIN_ROWS_IN_CLEAR, _MIN_SHARE_IN_CLEAR * total)
     pairs = zip(texts, is_common, strict=True)
     return object_array([text if common and "@" not in text else hashed(text) for text, common in pairs])
 

@@ -207,8 +207,8 @@ def _with_items_as_text(
         if isinstance(_id_type(field.dataType), T.IntegralType):
             raw = raw_schema(session, sections[name])
             if any(
-                raw_table.name.lower() == field.name.lower() and is_text(raw_table.dataType)
-                for raw_table in raw
+                raw_field.name.lower() == field.name.lower() and is_text(raw_field.dataType)
+                for raw_field in raw
             ):
                 as_text = field.dataType.simpleString().replace("bigint", "string")
                 tables[name] = tables[name].withColumn(field.name, column(field.name).cast(as_text))

@@ -35,7 +35,7 @@ REMEDIES = {
     "test": "a bigger dev set",
     "live": "change the dev and test sets, or the metric",
 }
-_LEAST_BLAMED = 0.1  # a shift is named as a cause only if it explains this share of a gap
+_MIN_SHARE_EXPLAINED = 0.1  # a shift is named as a cause only if it explains this share of a gap
 _METRIC_OF_PLAIN_NUMBERS = "error"
 
 Row = dict[str, Any]
@@ -206,7 +206,7 @@ def _reason(settings: DiagnosisSettings, gaps: list[Row], worst: Row | None, shi
     )
     stage_shifts = [shift for shift in shifts if shift["shifted"] and shift["stage"] == worst["stage"]]
     cause = max(stage_shifts, key=lambda shift: shift["explained"] or 0.0, default=None)
-    if cause is not None and (cause["explained"] or 0.0) >= _LEAST_BLAMED * worst["gap"]:
+    if cause is not None and (cause["explained"] or 0.0) >= _MIN_SHARE_EXPLAINED * worst["gap"]:
         text += f" The shift in the mix of {_mix_name(cause)} accounts for {_part_of_gap(cause)}."
     return text
 

@@ -24,8 +24,8 @@ from spark_eval.tasks.task import task_named
 _BEYOND_CHANCE = 0.001
 _LARGE_DISTANCE = 0.05
 _LARGE_FACTOR = 1.5
-_LEAST_EXPECTED = 5  # cells that expect fewer rows are merged, as the chi-squared test requires
-_LEAST_OVERLAP = 0.9
+_MIN_EXPECTED = 5  # cells that expect fewer rows are merged, as the chi-squared test requires
+_MIN_OVERLAP = 0.9
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,9 @@ class DatasetPair:
             return None, f"{metric} cannot be reweighted from the confusion table"
         classes = pd.Index(pd.concat(cells)[["actual", "predicted"]].to_numpy().ravel()).unique()
         matrices = np.zeros((2, len(classes), len(classes)))
-        for matrix, cell in zip(matrices, cells, strict=True):
-            matrix[classes.get_indexer(cell["actual"]), classes.get_indexer(cell["predicted"])] = cell[
-                "weight"
-            ]
+        for matrix, table in zip(matrices, cells, strict=True):
+            actual, predicted = classes.get_indexer(table["actual"]), classes.get_indexer(table["predicted"])
+            matrix[actual, predicted] = table["weight"]
         sizes = matrices.sum(axis=2, keepdims=True)
         if ((sizes[0] > 0) != (sizes[1] > 0)).any():
             return None, "a class is in only one of the two datasets"
@@ -131,7 +130,7 @@ class DatasetPair:
             kind = "weighted " if metric in self.result.settings.weights else ""
             return None, f"{kind}{metric} is not the mean of its slices, so the gap cannot be split"
         shared = ~np.isnan(values).any(axis=0)
-        if not shares[:, shared].sum(axis=1).min() >= _LEAST_OVERLAP:
+        if not shares[:, shared].sum(axis=1).min() >= _MIN_OVERLAP:
             return None, "too many rows are in slices that only one of the two datasets has"
         held = np.where(shared, values.mean(axis=0), np.nansum(values, axis=0))
         change = float((shares[1] - shares[0]) @ held)
@@ -161,7 +160,7 @@ def _test_shift(counts: np.ndarray, names: list[str], large_factor: float) -> di
     distance = moved.sum() / 2
     # Of two that change equally, take the rarer.
     largest = np.lexsort([shares.sum(axis=0), -moved.round(12)])[0]
-    common = counts.sum(axis=0) * counts.sum(axis=1).min() / counts.sum() >= _LEAST_EXPECTED
+    common = counts.sum(axis=0) * counts.sum(axis=1).min() / counts.sum() >= _MIN_EXPECTED
     p_value = _same_mix_p_value(np.column_stack([counts[:, common], counts[:, ~common].sum(axis=1)]))
     multiplied = (shares.max(axis=0) / large_factor > shares.min(axis=0))[common]
     return {

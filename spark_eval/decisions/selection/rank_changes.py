@@ -63,7 +63,7 @@ def rank_changes(
     other = result if other is None else other
     changes = []
     for name in _datasets(result, other, dataset):
-        merits, first = _merits(result, metric, name)
+        dataset_name, first = _merits(result, metric, name)
         _, second = _merits(other, metric if other_metric is None else other_metric, name)
         models = [model for model in first if model in second]
         if len(models) < 2:
@@ -74,7 +74,7 @@ def rank_changes(
         for a, b in permutations(models, 2):
             opposite = first[a] > first[b] and second[b] > second[a]
             if opposite and not (is_close(first[a], first[b]) or is_close(second[a], second[b])):
-                changes.append(RankChange(a, b, first[a] - first[b], second[b] - second[a], merits))
+                changes.append(RankChange(a, b, first[a] - first[b], second[b] - second[a], dataset_name))
     return changes
 
 

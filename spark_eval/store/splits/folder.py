@@ -158,7 +158,7 @@ def refuse_unfinished(spark: SparkSession, path: str, shares_our_disk: bool) -> 
     folders, obstacle = [path], None
     while "=" in (parent := folders[-1].rstrip("/").rpartition("/"))[2] and parent[0] and len(folders) < 3:
         folders.append(parent[0])
-    for folder in (SplitFolder(spark, entries, shares_our_disk) for entries in folders):
+    for folder in (SplitFolder(spark, location, shares_our_disk) for location in folders):
         try:
             is_claimed = folder.is_claimed
         except StoreError as error:

@@ -175,8 +175,8 @@ class Multilabel(Task):
         if not 0 < len(classes) <= MAX_CLASSES:
             raise SparkEvalError(
                 f"{label_column(statistics)} and the predictions hold {len(classes):,} classes, where "
-                f"it takes "
-                f"from 1 to {MAX_CLASSES:,}. Name them in classes=, or for very many use task='ranking'."
+                f"it takes from 1 to {MAX_CLASSES:,}. Name them in classes=, or for very many use "
+                "task='ranking'."
             )
         return sorted(classes)
 

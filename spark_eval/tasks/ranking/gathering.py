@@ -48,9 +48,8 @@ def join_by_query(ours: Side, theirs: Side | None, spec: Spec) -> tuple[DataFram
     sides = [ours] if theirs is None else [ours, theirs]
     datasets = [] if spec.dataset_column is None else [spec.dataset_column]
     ids = [[_id_field(side, name, spec) for side in sides] for name in [*spec.keys, *datasets]]
-    ids = [
-        id_fields for id_fields in ids if any(id_fields)
-    ]  # A dataset column that is nowhere is refused later.
+    # A dataset column that no table has is refused later.
+    ids = [id_fields for id_fields in ids if any(id_fields)]
     fields = [_carried_fields(side, [*spec.keys, *datasets]) for side in sides]
     rows, *others = (
         _grouped(side, index, ids, fields[index], len(spec.keys)) for index, side in enumerate(sides)
