@@ -88,20 +88,23 @@ def natural_order(text: str) -> list[Any]:
     return [[int(part) if i % 2 else part.casefold() for i, part in enumerate(parts)], text]
 
 
-def look_alike_note(subject: str, kept_as: str, texts: Iterable[str | None]) -> str | None:
-    """A warning if some of the texts look alike, or else None.
-
-    Texts look alike if they differ only in case, spaces, quotes, final punctuation, Unicode form, or in how
-    they spell a number.
+def look_alike_groups(texts: Iterable[str | None]) -> list[list[str]]:
+    """Texts look alike if they differ only in case, spaces, quotes, final punctuation, Unicode form, or in
+    how they spell a number.
     """
     by_normalized: dict[str | Decimal, list[str]] = {}
     for text in dict.fromkeys(texts):
         if text is not None:
             by_normalized.setdefault(_normalized(text), []).append(text)
-    alike = [group for group in by_normalized.values() if len(group) > 1]
+    return [group for group in by_normalized.values() if len(group) > 1]
+
+
+def look_alike_note(subject: str, kept_as: str, texts: Iterable[str | None]) -> str | None:
+    """A warning if some of the texts look alike, or else None."""
+    alike = look_alike_groups(texts)
     if not alike:
         return None
-    shown = [join_and(_distinguishable_reprs(group[:4])) for group in alike[:_MAX_LOOK_ALIKES_SHOWN]]
+    shown = list(map(shown_apart, alike[:_MAX_LOOK_ALIKES_SHOWN]))
     if len(alike) > _MAX_LOOK_ALIKES_SHOWN:
         shown.append(f"and {counted(len(alike) - _MAX_LOOK_ALIKES_SHOWN, 'more set')}")
     return (
@@ -119,7 +122,7 @@ def _normalized(text: str) -> str | Decimal:
     return plain if number is None else number
 
 
-def _distinguishable_reprs(texts: list[str]) -> list[str]:
-    """Two Unicode forms of one name print alike, so those are shown with their code points."""
+def shown_apart(texts: list[str]) -> str:
+    """A few of the texts, for a message. Unicode forms that print alike show their code points."""
     print_alike = len({unicodedata.normalize("NFC", text) for text in texts}) < len(texts)
-    return list(map(ascii if print_alike else repr, texts))
+    return join_and(list(map(ascii if print_alike else repr, texts[:4])))

@@ -22,10 +22,6 @@ CLASS_FIELDS = ("label", "class", "category", "name", "key")
 SCORE_FIELDS = ("score", "prob", "probability", "proba", "confidence", "logit", "value")
 
 
-class UntypedText(str):
-    """A value from a config or a flag, where the number 1 and the text "1" cannot be told apart."""
-
-
 @dataclass(frozen=True)
 class ClassSpace:
     """Maps the values that users write, such as True, "1" or "cat", to the classes of an evaluation."""
@@ -36,6 +32,19 @@ class ClassSpace:
     index_names: tuple[str, ...] = ()  # the class names in the label's Spark ML metadata
     holds_indices: bool = False  # the classes are positions in `index_names`
     respelled: dict[str, str] = field(default_factory=dict)  # maps "1.0" to "1", say, if the labels have "1"
+
+    @classmethod
+    def of_numeric_names(cls, names: Sequence[str]) -> ClassSpace | None:
+        """For a label that Spark ML indexed: the space of its names, if any of them is a number.
+
+        A number could then mean a name or an index. It always means the name.
+        """
+        known = [name for name in names if name != UNKNOWN]
+        if words_among(known) == known:
+            return None
+        numbers = [as_whole_number(name) for name in known]
+        are_whole = None not in numbers and len(set(numbers)) == len(known)
+        return cls(not are_whole, set(known) == {"true", "false"}, index_names=tuple(names))
 
     def of(self, value: Any, keyword: str) -> Class:
         """The class that a user's value refers to. `keyword` is the argument to blame in the error."""
@@ -51,17 +60,16 @@ class ClassSpace:
         if not self.is_text:
             is_name = number is None and self.holds_indices and text in self.index_names
             return self.index_names.index(text) if is_name else number
-        if text not in self.index_names and number is not None and 0 <= number < len(self.index_names):
-            return self.index_names[number]
+        names = list(self.index_names)
+        if number is not None and 0 <= number < len(names) and words_among(names) == names:
+            return names[number]
         text = text.rstrip(" ") if self.is_padded else text
         return self.respelled.get(text, text)
 
-    def positive(self, value: Any) -> Class:
-        """Like `of`, but a Python string is tried as a class name before it is tried as an index."""
-        is_text = isinstance(value, str) and not isinstance(value, UntypedText)
-        if is_text and self.holds_indices and value in self.index_names:
-            return self.index_names.index(value)
-        return self.of(value, "positive")
+    @property
+    def classes_of_indices(self) -> list[Class]:
+        """The class that each index of the label stands for. Numeric classes have none for unseen values."""
+        return [self.of(name, "label") for name in self.index_names if self.is_text or name != UNKNOWN]
 
     def text(self, value: Class) -> str:
         """The class as the result tables spell it."""

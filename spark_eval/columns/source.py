@@ -18,6 +18,7 @@ from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.columns.assumptions import Assumption, Learned
 from spark_eval.spark.columns import (
     ADDED,
+    can_be_grouped,
     column,
     find_field,
     is_number,
@@ -84,7 +85,7 @@ class InputColumn:
 
     def group_sql(self) -> str:
         """SQL for grouping or hashing the column. Text loses its padding and its collation."""
-        if not isinstance(self.type, T.AtomicType | T.NullType):
+        if not (can_be_grouped(self.type) or self.type == T.NullType()):
             raise wrong_type(self.field, self.role, "a single value, such as text or a number")
         if isinstance(self.type, T.BinaryType):
             return f"hex({self.sql})"

@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any, ClassVar, Literal
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from spark_eval.base.arguments import whole_number
 from spark_eval.base.errors import SparkEvalError, listing
+from spark_eval.columns.classes import array_of
 from spark_eval.cross_validation.cross_validation import CrossValidation, missing_means, summary_of
 from spark_eval.cross_validation.estimators import (
     Target,
@@ -37,7 +39,7 @@ from spark_eval.engine.plan import make_plan
 from spark_eval.evaluation.evaluate import evaluate_spec
 from spark_eval.evaluation.goal import MEAN, POOLED
 from spark_eval.evaluation.result import Evaluation
-from spark_eval.spark.columns import Names, find_field, has_column, name_list
+from spark_eval.spark.columns import Names, find_field, has_column, name_list, quoted
 from spark_eval.spark.exceptions import root_cause
 from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.hashing import fingerprint_of, identity_fields, require_same_rows
@@ -290,11 +292,11 @@ class Scoring:
                     f"The table already has a column {name!r}, which the predictions need. Drop it, "
                     "or rename the model."
                 )
-        table = with_sql(df, columns)
+        table = self._by_names(with_sql(df, columns))
         make_plan(units_of(table, self._for_columns(table)))
 
     def evaluate(self, table: DataFrame, folds: Folds) -> tuple[Evaluation, Evaluation]:
-        spec, rows = self._for_columns(table), sum(folds.sizes)
+        table, spec, rows = self._by_names(table), self._for_columns(table), sum(folds.sizes)
         by_fold = replace(spec, dataset_column=folds.column)
         if spec.days is not None and not isinstance(spec.days, Mapping):
             shares = zip(folds.names, folds.sizes, strict=True)
@@ -314,13 +316,23 @@ class Scoring:
             )
         return _evaluated(table, by_fold, warns=False), pooled
 
+    def _by_names(self, table: DataFrame) -> DataFrame:
+        """Replace Spark ML's indices with their names where those are numbers, as `evaluate` goes by them."""
+        names = self.target.numeric_names
+        indexed = [self.target.field.name, *map(prediction_column, self.models)] if names else []
+        for name in indexed:
+            table = table.withColumn(name, F.expr(f"get({array_of(names)}, int({quoted(name)}))"))
+        return table
+
     def _for_columns(self, table: DataFrame) -> Spec:
+        names, classes = self.target.numeric_names, self.target.classes
+        classes = [names[int(index)] for index in classes if index < len(names)] if names else classes
         scores = {m: score_column(m) for m in self.models if has_column(table.schema, score_column(m))}
         return replace(
             self.spec,
             predictions={model: prediction_column(model) for model in self.models},
             scores=scores if scores and self.target.task.has_classes else None,
-            classes=self.target.classes if self.target.task.measures_each_class else None,
+            classes=classes if self.target.task.measures_each_class else None,
         )
 
 

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
 from spark_eval.base.arguments import position_of, spelled_as
-from spark_eval.base.classes import ClassSpace
+from spark_eval.base.classes import Class, ClassSpace
 from spark_eval.base.errors import SparkEvalError, counted, empty_table, listing
 from spark_eval.base.values import as_text
 from spark_eval.columns.classes import class_name_sql
@@ -80,6 +80,13 @@ class Target:
         """SQL for the label that an encoded value stands for."""
         return f"get({self._array}, CAST({sql} AS INT))" if self.task.has_classes else sql
 
+    @property
+    def numeric_names(self) -> list[Class]:
+        """If the label holds Spark ML's indices of numbers: the class of each index."""
+        space = ClassSpace.of_numeric_names(names_in_metadata(self.field) or ())
+        is_indexed = self.task.has_classes and is_number(self.field.dataType)
+        return space.classes_of_indices if space and is_indexed else []
+
     def index_of(self, value: object) -> int | None:
         texts = [as_text(known) for known in self.classes]
         if collation_of(self.field.dataType):
@@ -127,11 +134,14 @@ def read_target(df: DataFrame, task: Task, label: str, positive: object) -> Targ
     target = Target(task, field, rows, classes, None, name)
     if not task.has_positive_class:
         return target
-    if positive is not None and not is_text(kind) and (names := names_in_metadata(field)):
-        positive = ClassSpace(False, index_names=tuple(names), holds_indices=True).positive(positive)
-    index = target.index_of(1 if positive is None else positive)
+    names = [] if is_text(kind) else names_in_metadata(field) or []
+    positive = 1 if positive is None else positive
+    if target.numeric_names or positive in names:
+        positive = position_of(positive, names)
+    index = None if positive is None else target.index_of(positive)
     if index is None:
         raise SparkEvalError(
-            f"Column {field.name!r} (label) holds {listing(classes)}. Say which is positive with positive=."
+            f"Column {field.name!r} (label) holds {listing(names or classes)}. Say which is positive with "
+            "positive=."
         )
     return Target(task, field, rows, classes, index, name)

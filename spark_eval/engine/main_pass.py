@@ -247,6 +247,7 @@ def _model_settings(plan: Plan) -> dict[str, ModelSettings]:
             classes=tuple(classes),
             logits=model.logits,
             cuts_at_a_half=model.cuts_at_a_half,
+            lower_is_better=bool(model.lower_is_better) and model.score is not None,
         )
         for model, classes in zip(plan.inputs.models, declared, strict=True)
     }

@@ -32,7 +32,7 @@ def labelled_source(units: Units, learned: Learned) -> SourceColumns:
     """
     df, spec = units.df, units.spec
     if spec.truth is None:
-        source = replace(_source(df, spec, learned), varying=units.varying, notes=list(units.notes))
+        source = replace(_source(df, spec, learned), varying=units.varying)
         for check in units.checks:
             condition, example = (
                 sql and source.take_expression(F.expr(sql), "df", is_of_unit=False).sql

@@ -108,6 +108,7 @@ def make_plan(units: Units, learned: Learned | None = None) -> Plan:
         time_is_date=time_is_date,
         scales_of_squares=weights.scales_of_squares(spec.confidence is not None),
         notes=tuple(dict.fromkeys(source.notes)),
+        remarks=tuple(units.remarks),
         doubted_outputs=source.doubted_outputs,
         cluster_is_text=tuple(is_text(source.take(name, "cluster").type) for name in spec.clusters),
     )

@@ -12,7 +12,7 @@ from spark_eval.columns.assumptions import Assumption, ScanFacts
 from spark_eval.columns.source import RowCheck, SourceColumns, not_finite
 from spark_eval.engine.metric_choice import ChosenMetric
 from spark_eval.metrics.registry import unknown_metric
-from spark_eval.spark.columns import is_column, literal
+from spark_eval.spark.columns import is_column, literal, same_name
 from spark_eval.spec.spec import Spec
 from spark_eval.statistics.manifest import Manifest
 from spark_eval.statistics.measures import Weight, cost_weight
@@ -95,13 +95,12 @@ class Weights:
                 raise SparkEvalError(
                     f"weight names a metric that is not computed. {unknown_metric('metric', name, by_name)}"
                 )
-            if not by_name[name].definition.weighted:
-                raise SparkEvalError(f"{name} counts rows and is never weighted. Take it out of weight.")
             if name in column_by_metric:
                 raise SparkEvalError(f"Metric {name!r} has a weight of its own. Take it out of weight.")
             column_by_metric[name] = column
         for name, column in column_by_metric.items():
-            weight = self.take(column, name, plain)
+            is_plain = plain is not None and isinstance(column, str) and same_name(column, plain.column)
+            weight = plain if is_plain else self.take(column, name, plain)
             by_name[name] = replace(by_name[name], weight=weight)
         return list(by_name.values()), plain
 

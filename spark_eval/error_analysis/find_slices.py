@@ -37,7 +37,9 @@ from spark_eval.spark.sessions import session_zone
 from spark_eval.spec.spec import (
     ClassLists,
     Costs,
+    Flags,
     Invalid,
+    Label,
     Logits,
     ModelColumns,
     Quantiles,
@@ -56,6 +58,7 @@ class SearchSpec(Spec):
     """The spec of `find_slices`, which also reads the features."""
 
     is_always_tested: ClassVar[bool] = True
+    reads_other_columns: ClassVar[bool] = True
     features: Names = None
 
     def take_extra_columns(self, source: SourceColumns) -> list[InputColumn]:
@@ -66,7 +69,7 @@ class SearchSpec(Spec):
 def find_slices(
     df: DataFrame,
     task: str,
-    label: str = "label",
+    label: Label = "label",
     *,
     predictions: ModelColumns | None = None,
     scores: ScoreColumns | None = None,
@@ -85,6 +88,7 @@ def find_slices(
     dataset: Any = None,
     seed: int = 0,
     logits: Logits = False,
+    lower_is_better: Flags = None,
     model_column: str | None = None,
     truth: DataFrame | None = None,
     unmatched: Literal["error", "intersect"] = "error",
@@ -96,6 +100,8 @@ def find_slices(
     time: str | None = None,
     query: Names = None,
     item: str | None = None,
+    padding: Any = None,
+    multi_hot: Flags = None,
     series: Names = None,
     cutoff: str | None = None,
     history: DataFrame | None = None,
@@ -121,6 +127,7 @@ def find_slices(
         seed: Varies which rows are held out.
         weight, logits, model_column, truth, unmatched, classes, positive, threshold, costs, invalid: As for
             `evaluate`.
+        lower_is_better, padding, multi_hot: As for `evaluate`.
         time, query, item, series, cutoff, history, season, step, quantiles: As for `evaluate`.
 
     Returns:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
@@ -16,14 +17,15 @@ from spark_eval.error_analysis.losses import checked_metric, row_losses
 from spark_eval.metrics.custom import Metric
 from spark_eval.spark.columns import Names, column, find_field, is_column, require_new_column, users_columns
 from spark_eval.spark.exceptions import SPARK_ERRORS, root_cause
-from spark_eval.spark.hashing import value_hash
 from spark_eval.spark.progress import with_progress
 from spark_eval.spec.slices import Slice
 from spark_eval.spec.spec import (
     DEFAULT_METRICS,
     ClassLists,
     Costs,
+    Flags,
     Invalid,
+    Label,
     Logits,
     ModelColumns,
     Quantiles,
@@ -38,6 +40,7 @@ from spark_eval.tasks.task import task_for, task_frame
 class RowsSpec(Spec):
     """The spec of `worst_rows`, which also reads the whole row."""
 
+    reads_other_columns: ClassVar[bool] = True
     where: str | Column | Slice | None = None
     output_column: str = "loss"
 
@@ -56,7 +59,7 @@ class RowsSpec(Spec):
 def worst_rows(
     df: DataFrame,
     task: str,
-    label: str = "label",
+    label: Label = "label",
     *,
     predictions: ModelColumns | None = None,
     scores: ScoreColumns | None = None,
@@ -70,6 +73,7 @@ def worst_rows(
     dataset_column: str | None = None,
     dataset: Any = None,
     logits: Logits = False,
+    lower_is_better: Flags = None,
     model_column: str | None = None,
     truth: DataFrame | None = None,
     unmatched: Literal["error", "intersect"] = "error",
@@ -81,6 +85,8 @@ def worst_rows(
     time: str | None = None,
     query: Names = None,
     item: str | None = None,
+    padding: Any = None,
+    multi_hot: Flags = None,
     series: Names = None,
     cutoff: str | None = None,
     history: DataFrame | None = None,
@@ -103,6 +109,7 @@ def worst_rows(
         dataset_column, dataset: The column that names each row's dataset, and the dataset to look at.
         logits, model_column, truth, unmatched, classes, positive, threshold, costs, invalid: As for
             `evaluate`.
+        lower_is_better, padding, multi_hot: As for `evaluate`.
         time, query, item, series, cutoff, history, season, step, quantiles: As for `evaluate`.
 
     Returns:
@@ -126,10 +133,16 @@ def worst_rows(
         spec, names = replace(spec, metrics=[named]), (named if isinstance(named, str) else named.name,)
     losses = row_losses(df, spec, names, model, against, dataset)
     row, wanted = losses.main.plan.further
-    ties = losses.main.plan.key or [value_hash([(row.sql, row.type)], 0)]
+    ties = losses.main.plan.key or [_row_hash(row)]
     # Spark keeps the first rows of each partition for this, and sorts no others.
     worst = losses.df.where(wanted.sql).orderBy(F.col("loss").desc(), *map(F.expr, ties)).limit(top)
     return worst.select(f"{row.sql}.*", F.col("loss").alias(output_column))
+
+
+def _row_hash(row: InputColumn) -> str:
+    """The struct is hashed whole, since Spark takes a minute to plan a hash of each of 1,000 fields."""
+    can_be_hashed = not re.search(r"\b(map<|variant\b|geometry\(|geography\()", row.type.simpleString())
+    return f"xxhash64({row.sql if can_be_hashed else f'string({row.sql})'})"
 
 
 def _condition(df: DataFrame, where: Any) -> Column:

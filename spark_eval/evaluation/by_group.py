@@ -81,11 +81,11 @@ def confusion_matrix(
 
 
 def _space_of_pair(label: InputColumn, prediction: InputColumn) -> ClassSpace:
-    """Spark ML's indices stay indices, unless the other column has names, or other indices."""
+    """Spark ML's indices stay indices, unless their names are numbers, or the other column has other ones."""
     ours, theirs = (names_in_metadata(given.field) for given in (label, prediction))
     if ours and not is_text(label.type):
         is_indexed_otherwise = bool(theirs) and indices_differ(theirs or [], ours)
-        return ClassSpace(
+        return ClassSpace.of_numeric_names(ours) or ClassSpace(
             is_indexed_otherwise, index_names=tuple(ours), holds_indices=not is_indexed_otherwise
         )
     return ClassSpace(is_text(label.type) and (is_text(prediction.type) or bool(theirs)))
@@ -93,7 +93,8 @@ def _space_of_pair(label: InputColumn, prediction: InputColumn) -> ClassSpace:
 
 def _order(given: InputColumn, space: ClassSpace) -> list[Class] | None:
     """The class of each of a column's indices, if its metadata tells and the result holds no indices."""
-    names = [name for name in names_in_metadata(given.field) or () if space.is_text or name != UNKNOWN]
+    listed = names_in_metadata(given.field) or space.index_names
+    names = [name for name in listed if space.is_text or name != UNKNOWN]
     if not names or space.holds_indices or (words_among(names) and not space.is_text):
         return None
     return list(names) if space.is_text else [space.of(name, given.role) for name in names]

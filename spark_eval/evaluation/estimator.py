@@ -31,14 +31,17 @@ from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.task import task_named
 
 NO_LABELS = "no row has a label"
+NO_THRESHOLD = "the scores lie outside 0 to 1, so give threshold=, or for logits pass logits=True"
 MERGED = "merged from periods"
 # The binary labels on which a model can move a share or a count, by the margin that it is taken of.
 _LABELS_OF_MARGIN = {"positives": [POSITIVE], "negatives": [NEGATIVE]}
 
 
 def weight_note(metric: ChosenMetric, manifest: Manifest) -> str | None:
-    """A note for a metric with its own weight, whose value would seem to contradict the confusion table."""
+    """A note for a metric whose weight is not that of the rows, so that it seems to contradict the others."""
     weight = metric.weight
+    if weight is None and manifest.weight is not None and not metric.definition.weighted:
+        return f"counts rows, and not their {manifest.weight.title}"
     return None if weight is None or weight == manifest.weight else f"weighted by {weight.title}"
 
 
@@ -167,6 +170,8 @@ class Estimator:
     def _why_unavailable(self, definition: MetricDefinition) -> str | None:
         settings = self.rollup.model.settings
         if definition.reads == "predictions":
+            if settings.needs_a_threshold:
+                return NO_THRESHOLD
             return None if settings.decides else "the model has no threshold"
         return None if settings.has_scores else "the model has only hard predictions"
 

@@ -19,7 +19,9 @@ from spark_eval.spec.spec import (
     ClassLists,
     Costs,
     Curves,
+    Flags,
     Invalid,
+    Label,
     Logits,
     Metrics,
     ModelColumns,
@@ -39,11 +41,12 @@ from spark_eval.tasks.task import RESIDUAL_CURVES, task_frame
 def evaluate(
     df: DataFrame,
     task: str,
-    label: str = "label",
+    label: Label = "label",
     *,
     predictions: ModelColumns | None = None,
     scores: ScoreColumns | None = None,
     logits: Logits = False,
+    lower_is_better: Flags = None,
     model_column: str | None = None,
     key: Names = None,
     truth: DataFrame | None = None,
@@ -67,6 +70,8 @@ def evaluate(
     curves: Curves = False,
     query: Names = None,
     item: str | None = None,
+    padding: Any = None,
+    multi_hot: Flags = None,
     series: Names = None,
     cutoff: str | None = None,
     history: DataFrame | None = None,
@@ -80,11 +85,14 @@ def evaluate(
         df: A Spark or pandas DataFrame.
         task: "binary", "multiclass", "multilabel", "regression", "forecast" or "ranking".
         label: The column of true values. For multilabel and ranking, of lists; or for ranking, of grades.
+            For multilabel it may be a list of columns, one of 0 and 1 for each class.
         predictions: Predicted classes, numbers or lists: a column, a list of columns, or {model: column}.
         scores: The same for scores: numbers (binary), arrays, Spark ML vectors, maps, structs or arrays of
             (class, score) pairs. A column per class is {model: {class: column}} or {model: [columns]}.
             With neither this nor `predictions`, Spark ML's `prediction` and `probability` are used.
         logits: True, or {model: True}, for scores that a softmax or sigmoid turns into probabilities.
+        lower_is_better: True, or {model: True}, for ranks, distances or scorecard points, in a ranking or
+            binary task. False says that a column which looks like a rank is a score.
         model_column: For long input, the column that names each row's model.
         key: The column or columns that identify a row. A key may not repeat within a dataset and model.
         truth: A second table that holds the labels, joined on `key`.
@@ -92,8 +100,8 @@ def evaluate(
         classes: The class of each entry of a score vector: a list, or {model: list}.
         positive: The positive class, if it is not 1 or true.
         threshold: A score at or above it is positive: a number or {model: number}. It overrides hard
-            predictions. For a model with only scores the default is 0.5. For multilabel, {class: number}
-            may stand for a number.
+            predictions. For a model with only probabilities the default is 0.5. For multilabel,
+            {class: number} may stand for a number.
         metrics: Names and `Metric` objects. The entry "default" stands for the task's default metrics.
         weight: A column name, a Column, or {metric: column}.
         slices: Each entry is a column or a `Slice`, or a list of those to cross.
@@ -113,11 +121,16 @@ def evaluate(
             it adds metrics at more k, and for a forecast the slices by horizon.
         query: For ranking, the column or columns that say whose list it is. `truth` joins on them.
         item: For ranking, the column of what is ranked, in a table that has a row per item.
+        padding: For ranking and multilabel, the id that fills short lists, or a list of such ids. An empty
+            list says that an id such as -1 is a real one.
+        multi_hot: For multilabel, whether arrays of numbers have an entry per class, as opposed to listing
+            classes: True, False or {column: True}.
         series: For a forecast, the column or columns that name a series.
         cutoff: For a forecast, the column of the last time that the model saw.
         history: A table of the series' past, with their columns, `time` and `label`, for mase and rmsse.
         season: The steps in a season, for those two. By default 1.
-        step: The distance between two times of a series, such as "1 week". By default, the times tell.
+        step: The distance between two times of a series, such as "1 week" or "1 business day". With
+            "observed", each time that a series has is its next step. By default, the times tell.
         quantiles: For a forecast, {model: {quantile: column}}.
 
     Returns:

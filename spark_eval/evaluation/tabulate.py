@@ -14,7 +14,7 @@ from spark_eval.base.arguments import look_alike_note
 from spark_eval.base.errors import listing, warn
 from spark_eval.base.values import object_array
 from spark_eval.engine.metric_choice import ChosenMetric, metrics_of, require_small_result
-from spark_eval.evaluation.estimator import Estimator
+from spark_eval.evaluation.estimator import NO_THRESHOLD, Estimator
 from spark_eval.evaluation.metric_tables import metric_tables
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.evaluation.schemas import CONFUSION, EVALUATION_SCHEMAS, EvaluationSettings
@@ -51,13 +51,14 @@ def tabulate(
     with np.errstate(over="ignore", invalid="ignore"):  # Such values become nulls with a note.
         frames = metric_tables(statistics, metrics, estimators, groups, places)
     frames["confusion"] = _confusion_table(statistics, rollups, settings.classes, places)
-    frames |= {name: _table_of_points(statistics, name, places) for name in ("curves", "gains")}
+    frames["curves"] = _table_of_points(statistics, "curves", "threshold", places)
+    frames["gains"] = _table_of_points(statistics, "gains", "lowest_score", places)
     in_order = {name: frames[name] for name in EVALUATION_SCHEMAS}
     overall = {model: estimator.rollup.of_groups(groups.overall) for model, estimator in estimators.items()}
     warnings = warnings_on(statistics, overall, metrics)
     for note in warnings.texts if warns else ():
         warn(note)
-    notes = [*warnings.texts, *remarks(statistics, overall)]
+    notes = [*warnings.texts, *remarks(statistics, overall, metrics)]
     return Evaluation(settings, in_order, dict(statistics.dropped), notes, *warnings, spark)
 
 
@@ -97,7 +98,8 @@ def _confusion_cells(rollup: Rollup, blocks: Sequence[Array], weight: Weight | N
     return ConfusionCells(*(column[order] for column in cells))
 
 
-def _table_of_points(statistics: Statistics, name: str, places: RowLabels) -> pd.DataFrame:
+def _table_of_points(statistics: Statistics, name: str, score: str, places: RowLabels) -> pd.DataFrame:
+    """`score` is the table's column that holds scores."""
     tables = enumerate(getattr(model, name) for model in statistics.models.values())
     by_model = {position: table for position, table in tables if table is not None}
     if not by_model:
@@ -105,6 +107,10 @@ def _table_of_points(statistics: Statistics, name: str, places: RowLabels) -> pd
     points = pa.concat_tables(by_model.values())
     models = np.repeat(list(by_model), [len(model_points) for model_points in by_model.values()])
     columns = {column: points[column].to_numpy() for column in points.column_names}
+    settings = [model.settings for model in statistics.models.values()]
+    columns[score] = np.concatenate(
+        [settings[position].as_given(table[score].to_numpy()) for position, table in by_model.items()]
+    )
     return EVALUATION_SCHEMAS[name].from_columns(places.at(models, columns[GROUP]) | columns)
 
 
@@ -217,9 +223,14 @@ def _few_scores_note(statistics: Statistics, rollups: Mapping[str, Rollup]) -> s
     )
 
 
-def remarks(statistics: Statistics, rollups: Mapping[str, Rollup]) -> list[str]:
+def remarks(
+    statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[ChosenMetric]
+) -> list[str]:
     manifest, task = statistics.manifest, task_named(statistics.manifest.task)
-    notes = task.remarks(statistics, rollups)
+    notes = [*manifest.remarks, *task.remarks(statistics, rollups)]
+    uncut = [name for name, model in statistics.models.items() if model.settings.needs_a_threshold]
+    if uncut and any(metric.definition.reads == "predictions" for metric in metrics):
+        notes.append(f"The metrics that need a threshold are null for {listing(uncut)}: {NO_THRESHOLD}.")
     if manifest.confidence is not None and not (manifest.key or manifest.cluster):
         notes.append("With neither key nor cluster, intervals vary a little with the table's partitioning.")
     if manifest.cluster and manifest.confidence is None and not task.has_own_cluster:

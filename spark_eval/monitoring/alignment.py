@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_eval.statistics.groups import BUCKET, DATASET, GROUP, SLICING, keys_of, values_column
-from spark_eval.statistics.manifest import Manifest
+from spark_eval.statistics.manifest import Manifest, SliceColumn
 from spark_eval.statistics.measures import DIFFERENT_PREDICTIONS, DIFFERENT_SCORES, Measure
 from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics, of_groups
 
@@ -33,13 +33,20 @@ class Alignment:
     @classmethod
     def of(cls, parts: Sequence[Statistics]) -> Alignment:
         """`parts` are oldest first."""
-        # A label column that is all null may have any type, so periods with labels take priority.
+        # A column that is all null may have any type, so periods with labels, or slice values, take priority.
+        with_values = {
+            column.name: column
+            for part in parts
+            for column in part.manifest.slice_columns
+            if part.groups[values_column(column)].null_count < len(part.groups)
+        }
         latest_first = parts[::-1]
         by_priority = sorted(
             latest_first, key=lambda part: not any(len(model.cells) for model in part.models.values())
         )
         manifest = replace(
-            _manifest([part.manifest for part in latest_first]), classes=by_priority[0].manifest.classes
+            _manifest([part.manifest for part in latest_first], with_values),
+            classes=by_priority[0].manifest.classes,
         )
         names = dict.fromkeys(name for part in latest_first for name in part.models)
         has_one_baseline = all(part.manifest.baseline == manifest.baseline for part in parts)
@@ -117,13 +124,14 @@ class Alignment:
         return pa.Table.from_arrays(columns, schema=schema)
 
 
-def _manifest(latest_first: Sequence[Manifest]) -> Manifest:
+def _manifest(latest_first: Sequence[Manifest], with_values: dict[str, SliceColumn]) -> Manifest:
     distinct: list[Manifest] = []
     for manifest in latest_first:
         if not distinct or manifest != distinct[-1]:
             distinct.append(manifest)
     latest = distinct[0]
     columns = {column.name: column for manifest in distinct[::-1] for column in manifest.slice_columns}
+    columns |= with_values
     slicings: dict[frozenset[str], tuple[str, ...]] = {}
     for names in (names for manifest in distinct for names in manifest.slicing_names):
         slicings.setdefault(frozenset(names), names)

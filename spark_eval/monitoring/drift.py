@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +35,10 @@ from spark_eval.workers.score_blocks import changes
 FLOOR = 1e-4
 NUMBER_BINS, CATEGORY_BINS = 10, 100
 _NOTICEABLE_NOISE = 0.02
+# A number has a bin of its own if the column has few values, or it has this share of the rows.
+_FEW_NUMBERS, _COMMON_NUMBER = 20, 0.05
+_COMMON_CATEGORY = 0.01  # of a window's rows
+_MIN_ROWS_OF_A_BIN = 10
 
 
 class ColumnDrift(NamedTuple):
@@ -80,33 +85,57 @@ def distributions_in(window: Window, model: str | None, column: str) -> tuple[li
 
 @dataclass(frozen=True)
 class ReferenceBins:
-    """A column's bins, and the reference's row count in each. The last bin is for null."""
+    """A column's bins, and the reference's distribution in each period."""
 
+    parts: Sequence[Distribution]
     edges: Array | None  # for a numeric column: each bin's upper edge, inclusive
-    categories: list[str]  # otherwise the hashes of the commonest categories; a bin for all others follows
-    rows: Array
+    categories: Counter[str]  # otherwise the rows of each category, by its hash
 
     @classmethod
     def of(cls, parts: Sequence[Distribution]) -> ReferenceBins:
         with_values = [part for part in parts if len(part.values)]
-        edges, counts = None, Counter[str]()
         if with_values and with_values[0].is_number:
-            edges = _deciles(with_values)
-        else:
-            for part in with_values:
-                counts.update(part.rows_by_hash)
-        commonest = sorted(counts, key=lambda value: (-counts[value], value))[:CATEGORY_BINS]
-        return cls(edges, commonest, cls(edges, commonest, np.zeros(0)).counted(parts))
+            return cls(
+                parts, np.union1d(_deciles(with_values), _around_common_values(with_values)), Counter()
+            )
+        return cls(parts, None, _category_rows(parts))
 
-    def counted(self, parts: Sequence[Distribution]) -> Array:
-        return np.sum([self._counted(part) for part in parts], axis=0)
+    @cached_property
+    def commonest(self) -> list[str]:
+        return sorted(self.categories, key=lambda value: (-self.categories[value], value))[:CATEGORY_BINS]
 
-    def _counted(self, part: Distribution) -> Array:
-        if self.edges is not None:
-            rows = np.diff(part.rows_up_to(self.edges), prepend=0)
+    def table(self, parts: Sequence[Distribution]) -> Array:
+        """The rows of the reference and of a window, by bin. The last two are for the rest and null."""
+        if self.edges is None:
+            binned = self._by_category(parts)
         else:
-            rows = np.array([part.rows_by_hash.get(category, 0) for category in self.categories])
-        return np.concatenate([rows, [part.total - part.nulls - rows.sum(), part.nulls]])
+            up_to = [sum(part.rows_up_to(self.edges) for part in side) for side in (self.parts, parts)]
+            binned = np.diff(np.array(up_to), prepend=0)
+        total, nulls = np.transpose(
+            [np.sum([(part.total, part.nulls) for part in side], axis=0) for side in (self.parts, parts)]
+        )
+        return np.column_stack([binned, total - nulls - binned.sum(axis=1), nulls])
+
+    def _by_category(self, parts: Sequence[Distribution]) -> Array:
+        """A bin for each category that is common on either side, and perhaps one for new ones."""
+        window, usual = _category_rows(parts), set(self.commonest)
+        total, reference_total = (sum(part.total for part in side) for side in (parts, self.parts))
+        least = max(_MIN_ROWS_OF_A_BIN, _COMMON_CATEGORY * total)
+        grown = {value for value, rows in window.items() if rows >= least} - usual
+        bins = [
+            [side[value] for value in (*self.commonest, *sorted(grown))] for side in (self.categories, window)
+        ]
+        new = sum(
+            rows for value, rows in window.items() if value not in self.categories and value not in grown
+        )
+        # Good and Turing's estimate: new categories come as often as those that the reference has just once.
+        once = sum(
+            rows == 1 for value, rows in self.categories.items() if value not in usual and value not in grown
+        )
+        expected = once + sum(part.unlisted for part in self.parts)
+        if new * reference_total > expected * total:
+            bins = [[*bins[0], expected], [*bins[1], new]]
+        return np.array(bins, dtype=float)
 
     def test(self, parts: Sequence[Distribution]) -> ShiftTest:
         """Pearson's chi-squared test.
@@ -115,7 +144,7 @@ class ReferenceBins:
         """
         from scipy.special import chdtrc
 
-        table = np.array([self.rows, self.counted(parts)])
+        table = self.table(parts)
         table = table[:, table.sum(axis=0) > 0]
         expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
         statistic, degrees = np.sum((table - expected) ** 2 / expected), max(table.shape[1] - 1, 1)
@@ -123,17 +152,33 @@ class ReferenceBins:
         return ShiftTest(float(chdtrc(degrees, statistic)), float(excess))
 
     def drift(self, parts: Sequence[Distribution]) -> ColumnDrift:
-        rows = self.counted(parts)
-        expected, observed = (np.maximum(counts / counts.sum(), FLOOR) for counts in (self.rows, rows))
+        reference, rows = self.table(parts)
+        expected, observed = (np.maximum(counts / counts.sum(), FLOOR) for counts in (reference, rows))
         notes = []
         # Between two samples of one distribution, this is the PSI to expect.
-        noise = (np.count_nonzero(self.rows) - 1) * (1 / rows.sum() + 1 / self.rows.sum())
+        noise = (np.count_nonzero(reference) - 1) * (1 / rows.sum() + 1 / reference.sum())
         if noise >= _NOTICEABLE_NOISE:
             notes.append(f"with so few rows, chance alone gives about {format_number(noise, 2)} on average")
-        if any(part.unlisted and not set(self.categories) <= part.rows_by_hash.keys() for part in parts):
+        if any(part.unlisted and not set(self.commonest) <= part.rows_by_hash.keys() for part in parts):
             notes.append(f"a category outside a period's {MAX_CATEGORIES:,} commonest counts as other")
         psi = float(np.sum((observed - expected) * np.log(observed / expected)))
         return ColumnDrift(psi, float(rows[-1] / rows.sum()), "; ".join(notes) or None)
+
+
+def _category_rows(parts: Sequence[Distribution]) -> Counter[str]:
+    counts = Counter[str]()
+    for part in parts:
+        counts.update(part.rows_by_hash)
+    return counts
+
+
+def _around_common_values(parts: Sequence[Distribution]) -> Array:
+    """Edges at and just below each common value, so that a move to a neighbouring value changes the bin."""
+    values, which = np.unique(np.concatenate([part.values for part in parts]), return_inverse=True)
+    rows = np.bincount(which, np.concatenate([part.rows for part in parts]))
+    share = 0 if len(values) <= _FEW_NUMBERS else _COMMON_NUMBER
+    common = values[rows >= max(_MIN_ROWS_OF_A_BIN, share * sum(part.total - part.nulls for part in parts))]
+    return np.concatenate([common, np.nextafter(common, -np.inf)])
 
 
 def _deciles(parts: Sequence[Distribution]) -> Array:

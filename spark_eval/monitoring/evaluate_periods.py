@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from spark_eval.base.calendars import Calendar, Every, Moment, parse_duration, parse_moment
 from spark_eval.base.errors import EmptyTable, SparkEvalError, warn
 from spark_eval.base.limits import MAX_DATASETS
-from spark_eval.engine.main_pass import MainPass, run_main_pass
+from spark_eval.engine.main_pass import MainPass
 from spark_eval.engine.period_columns import (
     PeriodSpec,
     first_reaching,
@@ -24,6 +24,7 @@ from spark_eval.engine.period_columns import (
 from spark_eval.evaluation.evaluate import with_later_passes
 from spark_eval.evaluation.tabulate import suspect_notes
 from spark_eval.monitoring.drift import distributions_of
+from spark_eval.monitoring.empty_columns import passes_over
 from spark_eval.monitoring.periods import Periods
 from spark_eval.monitoring.shared_settings import (
     model_keywords_of,
@@ -32,14 +33,15 @@ from spark_eval.monitoring.shared_settings import (
 )
 from spark_eval.monitoring.state import PeriodState, StoredMetric
 from spark_eval.spark.columns import Names, has_column, name_list
-from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.progress import with_progress
 from spark_eval.spark.sessions import session_zone
 from spark_eval.spec.spec import (
     ClassLists,
     Costs,
     Curves,
+    Flags,
     Invalid,
+    Label,
     Logits,
     Metrics,
     ModelColumns,
@@ -50,7 +52,7 @@ from spark_eval.spec.spec import (
     Thresholds,
 )
 from spark_eval.statistics.statistics import Statistics, of_groups
-from spark_eval.tasks.task import task_for, task_named
+from spark_eval.tasks.task import task_for, task_frame, task_named
 
 _FURTHEST_FORECAST = timedelta(days=3653)
 
@@ -59,7 +61,7 @@ _FURTHEST_FORECAST = timedelta(days=3653)
 def evaluate_periods(
     df: DataFrame,
     task: str,
-    label: str = "label",
+    label: Label = "label",
     *,
     time: str,
     every: Every = "day",
@@ -74,6 +76,7 @@ def evaluate_periods(
     predictions: ModelColumns | None = None,
     scores: ScoreColumns | None = None,
     logits: Logits = False,
+    lower_is_better: Flags = None,
     model_column: str | None = None,
     key: Names = None,
     truth: DataFrame | None = None,
@@ -94,6 +97,8 @@ def evaluate_periods(
     curves: Curves = False,
     query: Names = None,
     item: str | None = None,
+    padding: Any = None,
+    multi_hot: Flags = None,
     series: Names = None,
     cutoff: str | None = None,
     history: DataFrame | None = None,
@@ -118,9 +123,9 @@ def evaluate_periods(
         as_of: When the labels were read. By default, now.
         missing_label: The label of unlabelled rows once their period is final, such as 0 for "no chargeback".
         drift: The columns, of scores or any others, whose distributions `Periods.drift` can compare.
-        predictions, scores, logits, model_column, key, truth, unmatched, classes: As for `evaluate`.
-        positive, threshold, metrics, weight, slices, baseline, confidence: As for `evaluate`.
-        cluster, correction, seed, costs, invalid, curves: As for `evaluate`.
+        predictions, scores, logits, lower_is_better, model_column, key, truth, unmatched: As for `evaluate`.
+        classes, positive, threshold, metrics, weight, slices, baseline, confidence: As for `evaluate`.
+        cluster, correction, seed, costs, invalid, curves, padding, multi_hot: As for `evaluate`.
         query, item, series, cutoff, history, season, step, quantiles: As for `evaluate`. A forecast's period
             goes by its `cutoff`, if it has one.
 
@@ -141,9 +146,9 @@ def evaluate_periods(
     task_type, model_keywords = task_for(spec), model_keywords_of(vars(spec))
     spec = task_type.with_usual_columns(spec, list(map(str, getattr(df, "columns", ()))))
     clocks = [str(time), str(spec.cutoff)]
-    df, time = spark_frame(df, wall_clock=clocks), str(task_type.time_of_periods(spec))
+    df, time = task_frame(df, spec, wall_clock=clocks), str(task_type.time_of_periods(spec))
     tables = {name: table for name in ("truth", "history") if (table := getattr(spec, name)) is not None}
-    frames: dict[str, Any] = {name: spark_frame(table, name, clocks) for name, table in tables.items()}
+    frames: dict[str, Any] = {name: task_frame(table, spec, name, clocks) for name, table in tables.items()}
     spec = replace(spec, **frames)
     calendar = Calendar.of(every, time_zone or session_zone(df.sparkSession))
     first, after = bounds = calendar.bounds(since, until)
@@ -171,7 +176,7 @@ def evaluate_periods(
         first_provisional=calendar.number_at(final_before),
         drift=tuple(name_list(drift, "drift")),
     )
-    shared_settings = shared_settings_of_call(calendar, spec.task, spec.label, time, missing_label)
+    shared_settings = shared_settings_of_call(calendar, spec.task, spec.label_name, time, missing_label)
 
     def empty(number: int) -> PeriodState:
         days, is_provisional = calendar.days(number, rows.has_dates), number >= by_period.first_provisional
@@ -186,7 +191,11 @@ def evaluate_periods(
         )
 
     try:
-        with_rows = {state.number: state for state in _states(run_main_pass(rows.df, by_period), spec, empty)}
+        with_rows = {
+            state.number: replace(state, not_launched=absent)
+            for main, absent in passes_over(rows.df, by_period)
+            for state in _states(main, spec, empty)
+        }
     except EmptyTable:
         if bounds == (None, None):
             raise
@@ -288,6 +297,9 @@ def _warnings_about(calendar: Calendar, states: Sequence[PeriodState], has_truth
             f"In {calendar.listed([state.number for state in partly])} the rows that have a label all have "
             "the same one, and the rest are left out. If no label means the other class, give missing_label."
         )
+    for model in dict.fromkeys(model for state in states for model in state.not_launched):
+        before = calendar.listed([state.number for state in states if model in state.not_launched])
+        yield f"Model {model!r} is left out of {before}, since its output begins later."
     filled = {state.number for state in states if state.statistics is not None}
     for number in sorted(filled):
         first, second = (calendar.wall_clock(calendar.start(edge)) for edge in (number, number + 1))

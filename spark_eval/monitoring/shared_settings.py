@@ -14,13 +14,18 @@ from spark_eval.base.calendars import Calendar
 from spark_eval.base.values import as_number, as_text
 from spark_eval.monitoring.state import MISSING_LABEL, SharedSettings, StoredMetric
 from spark_eval.spec.spec import Spec
+from spark_eval.statistics.groups import values_column
 from spark_eval.statistics.manifest import Manifest, SliceColumn
 from spark_eval.statistics.sketches import Distributions
 from spark_eval.statistics.statistics import ModelSettings, Statistics
 from spark_eval.tasks.task import task_named
 
 EVERY, TIME_ZONE, TIME = "period length (every)", "time zone (time_zone)", "time column (time)"
-_MODEL_KEYWORDS = ("predictions", "scores", "logits", "classes", "threshold", "quantiles", "baseline")
+_INDEX_ORDER = "order of the label's indices"
+_MODEL_KEYWORDS = (
+    *("predictions", "scores", "logits", "lower_is_better"),
+    *("classes", "threshold", "quantiles", "baseline"),
+)
 
 
 def shared_settings_of_call(
@@ -75,7 +80,9 @@ def shared_settings_of_rows(
         settings[f"kind of metric {name!r}"] = (
             (custom[name].like or custom[name].kind) if name in custom else name
         )
-    settings |= {f"slice {column.name!r}": _of_slice(column) for column in manifest.slice_columns}
+    for column in manifest.slice_columns:
+        if column.bins or slice_values(statistics, column):  # A column of nulls may have any type.
+            settings[slice_key(column)] = slice_setting(column)
     for (_, name), values in distributions.items():
         if values.nulls < values.total:
             settings[f"drift column {name!r}"] = "numbers" if values.is_number else "categories"
@@ -89,16 +96,25 @@ def _of_classes(manifest: Manifest) -> dict[str, Any]:
     return {
         "type of the labels": "text" if space.is_text else "numbers",
         "positive class (positive)": rules.positive,
-        "order of the label's indices": list(space.index_names if space.holds_indices else ()),
+        _INDEX_ORDER: list(space.index_names if space.holds_indices else ()),
     }
 
 
 def _of_model(settings: ModelSettings) -> dict[str, Any]:
     threshold = settings.threshold if settings.decides else "none"
-    return {"threshold": threshold, "logits": settings.logits, "use of scores": settings.has_scores}
+    read_as = {"logits": settings.logits, "lower_is_better": settings.lower_is_better}
+    return {"threshold": threshold, **read_as, "use of scores": settings.has_scores}
 
 
-def _of_slice(column: SliceColumn) -> str:
+def slice_values(statistics: Statistics, column: SliceColumn) -> list[str]:
+    return list(statistics.groups[values_column(column)].unique().drop_null().to_pylist())
+
+
+def slice_key(column: SliceColumn) -> str:
+    return f"slice {column.name!r}"
+
+
+def slice_setting(column: SliceColumn) -> str:
     if column.bins:
         return f"bins {', '.join(column.bins)}"
     return ", ".join(filter(None, [column.meaning, column.spelling, column.collation]))
@@ -108,14 +124,27 @@ def first_difference(ours: SharedSettings, others: Iterable[SharedSettings], who
     """A sentence on the first setting in which `ours` differs from the `others`. `whose` names the others."""
     for theirs in others:
         for key, value in ours.items():
-            if theirs.get(key, value) != value:
+            if _meaning(key, theirs.get(key, value)) != _meaning(key, value):
                 return f"The {key} is {value!r} here, and {theirs[key]!r} in {whose}.{_advice(key, value)}"
     return None
 
 
+def _meaning(key: str, value: Any) -> Any:
+    """A setting's value, without the differences that change no result."""
+    if key == _INDEX_ORDER and all(as_number(name) == index for index, name in enumerate(value)):
+        return []
+    return value
+
+
 def _advice(key: str, value: Any) -> str:
+    if key.startswith("threshold of model ") and value == "none":
+        return " Scores outside 0 to 1 have no default threshold, so give one with threshold=."
     if key.startswith("slice ") and value.startswith("bins "):
         return " Bins of equal size move with the rows, so give their edges, as in bins=[10, 20]."
+    if key.startswith("slice "):
+        return " Cast its column to the type that the store has."
+    if key == "step":
+        return " Unless step= gives it, it is inferred from the times of each call."
     if " of model " in key:
         return " A model that has changed can go on under a new name."
     return ""

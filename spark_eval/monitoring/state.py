@@ -70,6 +70,7 @@ class PeriodState:
     sketch: RowSketch | None = None  # None for an empty period, and in format 1
     model_keywords: Mapping[str, Any] | None = None  # see `model_keywords_of`
     derived_slices: tuple[Mapping[str, Any], ...] = ()  # the keywords of each `Slice`
+    not_launched: tuple[str, ...] = ()  # the call's models that have no output yet; it is not stored
 
     @property
     def models(self) -> list[str]:

@@ -161,7 +161,10 @@ class _Converter:
 
     def _ids(self, column: _TextColumn) -> str:
         formats, listed = column.formats - {Format.MISSING}, set(ID_FORMATS)
-        problem = "which is neither a number nor a whole list, such as ['a', 'b'] or [] for none."
+        problem = (
+            "which is neither a number nor a whole list, such as ['a', 'b'] or [] for none. If it has "
+            f"several items, set {self.options.key('list_separator')} to what separates them."
+        )
         self._refuse(column, {Format.OTHER}, f"{problem} {self.fix}")
         if not formats:
             return "NULL"

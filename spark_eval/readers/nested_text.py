@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from spark_eval.base.classes import CLASS_FIELDS, SCORE_FIELDS
 from spark_eval.readers.value_formats import CLASS_TEXT, ID_TEXT, NUMBER_ITEM, QUOTED, Format, replace_sql
 from spark_eval.spark.columns import literal
@@ -84,6 +86,17 @@ def as_plain_lists(text: str) -> str:
         plain = replace_sql(plain, record, "($1, $2)")
     plain = replace_sql(plain, r"\)\s+\(", "), (")
     return f"IF(substring({text}, 1, 1) IN ('[', '{{', '('), {plain}, {text})"
+
+
+def separated_as_list(text: str, separator: str) -> str:
+    """Rewrite `a|b` as `["a","b"]`, and no text as `[]`. A list or a word for a missing value stays."""
+    pieces = f"split(coalesce({text}, ''), {literal(re.escape(separator))})"
+    items = f"array_remove(transform({pieces}, x -> trim(x)), '')"
+    whole = f"concat('[', array_join({items}, ', '), ']')"
+    # An id such as 0101 must stay text.
+    are_whole = f"forall({items}, x -> {Format.WHOLE.fits('x')} AND NOT startswith(x, '+'))"
+    stays = f"{Format.MISSING.fits(text)} OR startswith({text}, '[') AND endswith({text}, ']')"
+    return f"CASE WHEN {stays} THEN {text} WHEN {are_whole} THEN {whole} ELSE to_json({items}) END"
 
 
 def ids_sql(text: str, formats: set[Format], as_text: bool) -> str:

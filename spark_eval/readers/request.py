@@ -26,6 +26,7 @@ _CHOICES = {
 }
 _FREE = ("delimiter", "encoding", "quote", "escape", "comment", "headerRow", "sheet", "nullValue")
 _NAMES = {name.lower(): name for name in (*_CHOICES, *_FREE, "dateFormat", "timestampFormat")}
+_NAMES["listseparator"] = "list_separator"
 _NAMES |= {"sep": "delimiter", "charset": "encoding"}
 # What people who know pandas or R will try.
 _MISTAKEN = {
@@ -77,6 +78,15 @@ class Options:
         value = self.get("delimiter")
         if value == "":
             raise SparkEvalError(f"{self.key('delimiter')} is empty. Give a character, or 'tab'.")
+        return value and _DELIMITERS.get(value.lower(), value)
+
+    @property
+    def list_separator(self) -> str | None:
+        value = self.get("list_separator")
+        if value == "":
+            raise SparkEvalError(
+                f"{self.key('list_separator')} is empty. Give a text such as '|', or 'space'."
+            )
         return value and _DELIMITERS.get(value.lower(), value)
 
     @property
@@ -166,6 +176,8 @@ class Needs:
     """Columns that are typed as for a filter, if the source has them. None stands for all others."""
     classes_may_be_lists: bool = False
     """Whether ['cat'] and [0, 1, 0] are read as lists, and not as the names of classes."""
+    late_labels: Sequence[str] = ()
+    """Labels that may still be to come, so that an empty cell need not be an empty list."""
     time_zone: str | None = None
     """The zone of times in text that name none. By default, the session's."""
 

@@ -12,11 +12,13 @@ from pyspark.sql import types as T
 from spark_eval.base.errors import SparkEvalError, did_you_mean, listing
 from spark_eval.readers.conversion import conversions
 from spark_eval.readers.header import matching_names
+from spark_eval.readers.nested_text import separated_as_list
 from spark_eval.readers.request import FILE, RawTable, ReadRequest, roles_of
 from spark_eval.readers.survey import Role
+from spark_eval.readers.value_formats import trimmed
 from spark_eval.spark.columns import as_token, is_text, literal, mentioned, quoted, same_name, tokens_of
 from spark_eval.spark.exceptions import SPARK_ERRORS, root_cause
-from spark_eval.spark.metadata import leak_check_columns
+from spark_eval.spark.metadata import indexed_numbers, leak_check_columns
 
 _COMPARISON = re.compile(r"[<>=!]+|between|in|not|[-+*/%(]")
 
@@ -29,6 +31,7 @@ def with_needed_columns(request: ReadRequest, table: RawTable) -> DataFrame:
     sources = _source_names(request, table)
     if request.source.filter:
         table = replace(table, df=_apply_filter(request, table, sources))
+    table = _with_separated_lists(request, table, sources)
     features = _features(request, table, sources)
     has_all = len(sources) == len(needs.names) and features.keys() >= set(needs.features or ())
     in_sql = {
@@ -53,10 +56,32 @@ def with_needed_columns(request: ReadRequest, table: RawTable) -> DataFrame:
     # When a column is missing, the others stay for the job's error to list.
     if needs.keep_others or not wanted or not has_all:
         wanted = _with_other_columns(request, table, sources, wanted)
-    for name in leak_check_columns(table.df.schema):
+    # An indexed column may show that a model predicts indices.
+    for name in [*leak_check_columns(table.df.schema), *indexed_numbers(table.df.schema)]:
         if name not in table.repeated and not any(same_name(name, other) for other in wanted):
             wanted[name] = quoted(name)
     return table.df.selectExpr(*[f"{sql} AS {quoted(name)}" for name, sql in wanted.items()])
+
+
+def _with_separated_lists(request: ReadRequest, table: RawTable, sources: dict[str, str]) -> RawTable:
+    """Rewrite cells of items between the option `list_separator` as lists."""
+    separator, texts = request.options.list_separator, _text_columns(table.df)
+    names = {sources[name]: name for name in request.needs.lists if sources.get(name) in texts}
+    if separator is None or not names:
+        return table
+    null_value, columns = request.options.get("nullValue"), {name: quoted(name) for name in table.df.columns}
+    for name, asked in names.items():
+        text = trimmed(quoted(name), None)
+        if asked in request.needs.late_labels and not table.df.where(f"{text} IS NULL").isEmpty():
+            raise SparkEvalError(
+                f"column {name!r} has an empty cell, which could be an empty list or a label that is still "
+                "to come. Write [] for the first, and NA for the second."
+            )
+        columns[name] = separated_as_list(text, separator)
+        if null_value is not None:
+            columns[name] = f"IF({text} = {literal(null_value.strip())}, NULL, {columns[name]})"
+    df = table.df.selectExpr(*(f"{sql} AS {quoted(name)}" for name, sql in columns.items()))
+    return replace(table, df=df, surveyed={})
 
 
 def _features(request: ReadRequest, table: RawTable, sources: dict[str, str]) -> dict[str, str]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from pyspark.sql import Column, DataFrame
@@ -97,6 +98,17 @@ def name_list(names: Names, keyword: str) -> list[str]:
     return list(names)
 
 
+def column_names(*keys: Any) -> list[str]:
+    """The columns that these keywords' values name, each directly or in nested lists and mappings."""
+    names: list[str] = []
+    for key in keys:
+        if isinstance(key, Mapping | list | tuple):
+            names += column_names(*(key.values() if isinstance(key, Mapping) else key))
+        elif isinstance(key, str) and key:
+            names.append(key)
+    return names
+
+
 def wrong_type(field: T.StructField, role: str, needed: str, fix: str = "Cast it first.") -> SparkEvalError:
     actual = field.dataType.simpleString()
     return SparkEvalError(f"Column {field.name!r} ({role}) has type {actual}, but must be {needed}. {fix}")
@@ -108,6 +120,12 @@ def is_number(data_type: T.DataType) -> bool:
 
 def is_text(data_type: T.DataType) -> bool:
     return isinstance(data_type, T.StringType | T.VarcharType | T.CharType)
+
+
+def can_be_grouped(data_type: T.DataType) -> bool:
+    """Whether the type is a single value that Spark can compare. By name, since Spark 3.5 lacks those."""
+    is_opaque = type(data_type).__name__ in ("VariantType", "GeometryType", "GeographyType")
+    return isinstance(data_type, T.AtomicType) and not is_opaque
 
 
 def is_vector(data_type: T.DataType) -> bool:

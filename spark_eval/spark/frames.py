@@ -47,9 +47,9 @@ def spark_frame(table: Any, keyword: str = "df", wall_clock: Collection[str] = (
 def from_pandas(spark: SparkSession, frame: pd.DataFrame, wall_clock: Collection[str] = ()) -> DataFrame:
     """Convert as Spark itself does: missing values become null, and naive times get the session's zone.
 
-    The columns named in `wall_clock` stay without a time zone.
+    The columns named in `wall_clock` stay without a time zone, and a period in them becomes its start.
     """
-    names, table = to_arrow(frame)
+    names, table = to_arrow(frame, wall_clock)
     schema = T.StructType([T.StructField(field.name, spark_type(field.type)) for field in table.schema])
     columns = [
         F.col(field.name).cast("timestamp")
@@ -61,7 +61,7 @@ def from_pandas(spark: SparkSession, frame: pd.DataFrame, wall_clock: Collection
     return from_arrow(spark, table, schema).select(*columns).toDF(*names)
 
 
-def to_arrow(frame: pd.DataFrame) -> tuple[list[str], pa.Table]:
+def to_arrow(frame: pd.DataFrame, times: Collection[str] = ()) -> tuple[list[str], pa.Table]:
     """The names of the columns and of any named index, and an Arrow table of their values as c0, c1 and so
     on.
     """
@@ -74,6 +74,9 @@ def to_arrow(frame: pd.DataFrame) -> tuple[list[str], pa.Table]:
     ]
     if not columns:
         raise SparkEvalError("The pandas DataFrame has no columns.")
+    for index, (name, values) in enumerate(columns):
+        if isinstance(values.dtype, pd.PeriodDtype) and name.lower() in map(str.lower, times):
+            columns[index] = name, values.dt.start_time
     table = pa.table({f"c{index}": _to_arrow_array(values) for index, (_, values) in enumerate(columns)})
     return [name for name, _ in columns], table
 

@@ -59,6 +59,11 @@ def settings_of(spark: SparkSession, keys: list[str]) -> dict[str, str]:
         return {}
 
 
+def has_local_paths(spark: SparkSession) -> bool:
+    """Whether a path with no scheme is on the local disk, and not on HDFS or an object store."""
+    return settings_of(spark, ["fs.defaultFS"]).get("fs.defaultFS", "").startswith("file:")
+
+
 def remember_session(spark: SparkSession | None) -> None:
     """Remember the session of the user's table, for the checks of case sensitivity and variables below."""
     _TABLE_SESSION.set(spark)

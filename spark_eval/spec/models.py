@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -51,6 +52,7 @@ class Model:
     keys_may_be_classes: bool = False  # the keys are column names, which count only if they match the classes
     is_plain_list: bool = False  # `scores` was a list of columns, which may have meant one model each
     logits: bool = False
+    lower_is_better: bool | None = None  # None if the call does not say
     by_difference: bool = False  # rank by the difference of its two scores, which have no constant sum
     threshold: float | None = None  # None if it uses hard predictions, or decides nothing
     class_thresholds: Mapping[Any, float] | None = None  # in place of `threshold`, as the user gave them
@@ -62,8 +64,8 @@ class Model:
 def find_models(
     df: DataFrame, source: SourceColumns, spec: Spec, takes_scores: bool, scores_each_class: bool, keyed: bool
 ) -> list[Model]:
-    """Resolve the call's models. With `keyed`, also find the keys of scores that are maps or pairs."""
-    predictions, scores = _columns(source, spec, takes_scores, scores_each_class)
+    """Resolve the call's models. With `keyed`, also find the keys of scores in maps, structs or pairs."""
+    predictions, scores = columns_of_models(source, spec, takes_scores, scores_each_class)
     names = list(dict.fromkeys([*predictions, *scores]))
     periods: dict[str, list[int]] = {}
     if spec.model_column is not None:
@@ -81,7 +83,11 @@ def find_models(
         raise SparkEvalError(f"There are {len(names):,} models; the limit is {MAX_MODELS:,} in one call.")
 
     classes = {name: _class_list(given) for name, given in by_model(spec.classes, names, "classes").items()}
-    logits = _models_with_logits(spec, names, scores)
+    logits = _flags_by_model(spec.logits, "logits", names, list(scores))
+    if unscored := [name for name in names if logits.get(name) and name not in scores]:
+        raise SparkEvalError(f"logits concerns scores, but model {unscored[0]!r} has none. Give scores=.")
+    # A ranking's predictions may hold scores too.
+    lower = _flags_by_model(spec.lower_is_better, "lower_is_better", names, names)
     first_keys = cache(partial(_keys_of_first_rows, df))
     models = [_model(source, name, predictions, scores, spec.model_column is not None) for name in names]
     models = [
@@ -90,7 +96,8 @@ def find_models(
             periods=periods.get(model.name, ()),
             classes=classes.get(model.name),
             is_plain_list=model.keys_may_be_classes and not isinstance(spec.scores, Mapping),
-            logits=model.name in logits,
+            logits=logits.get(model.name, False),
+            lower_is_better=lower.get(model.name),
             by_difference=difference_topic(model.name) in source.learned,
         )
         for model in models
@@ -111,11 +118,28 @@ def of_each_model(
     return fields
 
 
+_ORDER_WORDS = ("rank", "position", "distance", "dist")
+
+
+def unknown_direction(subject: object, sign: str) -> SparkEvalError:
+    return SparkEvalError(
+        f"{subject} {sign}, so its best score may be the lowest. If so, pass lower_is_better=True. If higher "
+        "is better, pass lower_is_better=False."
+    )
+
+
+def require_direction(model: Model, subject: object, name: str) -> None:
+    """Refuse scores whose name says that they are ranks or distances, unless the call says what is best."""
+    last_word = re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name)[-1].lower()
+    if model.lower_is_better is None and last_word in _ORDER_WORDS:
+        raise unknown_direction(subject, "is named like a rank or a distance")
+
+
 def difference_topic(model: str) -> Topic:
     return ("ranked by difference", model)
 
 
-def _columns(
+def columns_of_models(
     source: SourceColumns, spec: Spec, takes_scores: bool, scores_each_class: bool
 ) -> tuple[_Columns, _Columns]:
     """The columns of predictions and of scores, by model name."""
@@ -172,8 +196,6 @@ def _model(source: SourceColumns, name: str, predictions: _Columns, scores: _Col
     if len(parts) > 1:
         return Model(name, prediction, _combined_columns(parts), keys=columns, keys_may_be_classes=True)
     (score,) = parts
-    if isinstance(score.type, T.StructType) and not score.is_list:
-        return Model(name, prediction, _fields_as_parts(source, score), keys=score.type.names)
     return Model(name, prediction, score)
 
 
@@ -202,7 +224,12 @@ def _fields_as_parts(source: SourceColumns, struct: InputColumn) -> InputColumn:
 
 
 def _with_keys(source: SourceColumns, model: Model, first_keys: Callable[[str, str], list[Any]]) -> Model:
-    keyed = None if model.score is None or model.score.parts else KeyedScores.of(source, model.score)
+    score = model.score
+    if score is None or score.parts:
+        return model
+    if isinstance(score.type, T.StructType) and not score.is_list:
+        return replace(model, score=_fields_as_parts(source, score), keys=score.type.names)
+    keyed = KeyedScores.of(source, score)
     if keyed is None:
         return model
     keys = keyed.expected_keys(model.classes)
@@ -216,12 +243,10 @@ def _keys_of_first_rows(df: DataFrame, name: str, role: str) -> list[Any]:
     return keyed.keys_of_first_rows()
 
 
-def _models_with_logits(spec: Spec, names: list[str], scores: _Columns) -> set[str]:
-    candidates = names if isinstance(spec.logits, Mapping) else list(scores) or names
-    with_logits = {name for name, is_logit in by_model(spec.logits, candidates, "logits").items() if is_logit}
-    if unscored := [name for name in names if name in with_logits and name not in scores]:
-        raise SparkEvalError(f"logits concerns scores, but model {unscored[0]!r} has none. Give scores=.")
-    return with_logits
+def _flags_by_model(given: Any, keyword: str, names: list[str], concerned: list[str]) -> dict[str, bool]:
+    """Expand a keyword that is true or false by model. A single value is for the `concerned` ones."""
+    flags = by_model(given, names if isinstance(given, Mapping) else concerned or names, keyword)
+    return {name: bool(flag) for name, flag in flags.items() if flag is not None}
 
 
 def models_in(df: DataFrame, model_column: str, period_column: str | None) -> dict[str, list[int]]:
@@ -267,9 +292,9 @@ DEFAULT_THRESHOLD = 0.5
 def with_threshold(model: Model, given: Mapping[str, Any]) -> Model:
     """Set a model's threshold. One that is given as None means that the model makes no decisions."""
     default = 0.0 if model.by_difference else DEFAULT_THRESHOLD
-    threshold = given.get(model.name, None if model.prediction else default)
+    threshold = given.get(model.name, None if model.prediction or model.lower_is_better else default)
     if threshold is None:
-        return replace(model, decides=model.name not in given)
+        return replace(model, decides=model.prediction is not None and model.name not in given)
     cuts_at_a_half = not (model.name in given or model.logits or model.by_difference)
     return replace(model, threshold=checked_threshold(model, threshold), cuts_at_a_half=cuts_at_a_half)
 

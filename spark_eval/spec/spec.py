@@ -21,7 +21,9 @@ from spark_eval.statistics.manifest import CostTable
 
 ModelColumns = str | Sequence[str] | Mapping[str, str]
 ScoreColumns = str | Sequence[str] | Mapping[str, str | Sequence[str] | Mapping[Any, str]]
+Label = str | Sequence[str]
 Logits = bool | Mapping[str, bool]
+Flags = bool | Mapping[str, bool] | None
 Metrics = str | Metric | Sequence[str | Metric] | None
 Slices = str | Slice | Sequence[str | Slice | Sequence[str | Slice]] | None
 Thresholds = float | Mapping[Any, float | Mapping[Any, float] | None] | None
@@ -69,8 +71,11 @@ class Spec:
     is_by_period: ClassVar[bool] = False  # then its datasets are periods, in which models may come and go
     is_always_tested: ClassVar[bool] = False  # then it needs independent units, even with no confidence
     may_hold_training_rows: ClassVar[bool] = True  # then a split's parts and shared keys are looked for
+    reads_other_columns: ClassVar[bool] = False  # then even the columns that no keyword names matter
     task: str
-    label: str = _keyword(Name, "the truth column (default: label)", "label")
+    label: Any = _keyword(
+        Name | list[Name], "the truth column (default: label); for multilabel, or a column per class", "label"
+    )
     positive: Any = _keyword(str, "the positive class (default: 1 or true)", task_specific=True)
     threshold: Thresholds = _keyword(
         Amount | dict[str, Amount | dict[str, Amount] | None],
@@ -120,6 +125,9 @@ class Spec:
         task_specific=True,
         for_cross_validation=False,
     )
+    lower_is_better: Flags = _keyword(
+        bool | dict[str, bool], "the scores are ranks or distances; or MODEL=true", **_OF_ONE_TASK
+    )
     model_column: str | None = _keyword(
         Name, "for long input, the column that names each row's model", for_cross_validation=False
     )
@@ -141,12 +149,18 @@ class Spec:
     time: str | None = _keyword(Name, "an event time, whose span gives the period and the days")
     query: Names = _keyword(NameList, "for ranking, the columns that say whose list it is", **_OF_ONE_TASK)
     item: str | None = _keyword(Name, "for ranking, the column of what is ranked", **_OF_ONE_TASK)
+    padding: Any = _keyword(str | list[str], "the id that fills short lists; '[]' for none", **_OF_ONE_TASK)
+    multi_hot: Flags = _keyword(
+        bool | dict[str, bool], "multilabel arrays have an entry per class; or COLUMN=true", **_OF_ONE_TASK
+    )
     series: Names = _keyword(NameList, "for forecasts, the columns that name a series", **_OF_ONE_TASK)
     cutoff: str | None = _keyword(Name, "for forecasts, the last time that the model saw", **_OF_ONE_TASK)
     season: int | None = _keyword(
         int, "the steps in a season, for mase and rmsse (default: 1)", **_OF_ONE_TASK
     )
-    step: Any = _keyword(AmountOrName, "between two times of a series, such as '1 week'", **_OF_ONE_TASK)
+    step: Any = _keyword(
+        AmountOrName, "between two times of a series: '1 week', '1 business day' or observed", **_OF_ONE_TASK
+    )
     quantiles: Quantiles = _keyword(
         dict[str, Name | dict[str, Name]], "'MODEL={0.1: column, 0.9: column}'", **_OF_ONE_TASK
     )
@@ -161,17 +175,32 @@ class Spec:
 
     def __post_init__(self) -> None:
         require_choice("unmatched", self.unmatched, ("error", "intersect"))
-        if self.curves not in (True, False, "slices"):
+        if not (isinstance(self.curves, str | int | np.bool_) and self.curves in (True, False, "slices")):
             raise SparkEvalError(f"curves must be True, False or 'slices', not {self.curves!r}.")
-        for value in self.logits.values() if isinstance(self.logits, Mapping) else [self.logits]:
-            if not isinstance(value, bool | np.bool_ | None):
-                raise SparkEvalError(
-                    f"logits must be True, False or {{model: True}}, not {self.logits!r}. "
-                    "Their column goes in scores=."
-                )
+        self._check_meanings()
         self._check_intervals()
         dropped_roles(self.invalid)  # which refuses an unknown role
         self._check_days()
+
+    def _check_meanings(self) -> None:
+        """Check the keywords that say how to read the columns."""
+        if not self.label_columns:
+            raise SparkEvalError(f"label must be a column name, not {self.label!r}.")
+        for keyword, each, advice in (
+            ("logits", "model", " Their column goes in scores=."),
+            ("lower_is_better", "model", ""),
+            ("multi_hot", "column", ""),
+        ):
+            given = getattr(self, keyword)
+            values = given.values() if isinstance(given, Mapping) else [given]
+            if not all(isinstance(value, bool | np.bool_ | None) for value in values):
+                raise SparkEvalError(
+                    f"{keyword} must be True, False or {{{each}: True}}, not {given!r}.{advice}"
+                )
+        if not all(isinstance(value, str) or is_finite_number(value) for value in self.padding_ids):
+            raise SparkEvalError(
+                f"padding must be an id, such as -1, or a list of ids, not {self.padding!r}."
+            )
 
     def _check_intervals(self) -> None:
         if self.confidence is not None and not (
@@ -204,6 +233,21 @@ class Spec:
         taken.
         """
         return []
+
+    @property
+    def label_columns(self) -> list[str]:
+        return name_list(self.label, "label")
+
+    @property
+    def label_name(self) -> str:
+        """The label's column, or one name for its columns."""
+        return self.label if isinstance(self.label, str) else f"[{', '.join(self.label_columns)}]"
+
+    @property
+    def padding_ids(self) -> list[Any]:
+        if self.padding is None:
+            return []
+        return list(self.padding) if isinstance(self.padding, list | tuple) else [self.padding]
 
     @property
     def keys(self) -> list[str]:

@@ -77,6 +77,7 @@ class Manifest:
     # factors for weights that are too extreme to square
     scales_of_squares: dict[Weight, float] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # on anything surprising in how columns were read
+    remarks: tuple[str, ...] = ()  # the same, where that is no cause for a warning
     # the notes that put a model's output in doubt
     doubted_outputs: dict[str, str | None] = field(default_factory=dict)
     is_by_period: bool = False  # then labels may be null, and the sort keeps a summary of the scores

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -44,8 +44,17 @@ class ModelSettings:
     threshold: float | None = None
     classes: tuple[Class, ...] = ()  # the class of each score, if the user or the metadata names them
     logits: bool = False
-    # it has the default threshold of 0.5, since its scores look like probabilities
+    # It was given no threshold, so it has 0.5. If its scores were then no probabilities, it decides nothing.
     cuts_at_a_half: bool = False
+    lower_is_better: bool = False  # then the statistics hold its scores negated, but not `threshold`
+
+    @property
+    def needs_a_threshold(self) -> bool:
+        return self.cuts_at_a_half and not self.decides
+
+    def as_given(self, score: Any) -> Any:
+        """A score of the statistics, or an array of them, in the terms of the user's column."""
+        return 0.0 - score if self.lower_is_better else score
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,7 @@ from spark_eval.spark.exceptions import (
     without_logged_traces,
 )
 from spark_eval.spark.frames import collect_arrow
-from spark_eval.spark.sessions import Answer, Item, in_parallel, is_cluster, settings_of
+from spark_eval.spark.sessions import Answer, Item, has_local_paths, in_parallel, is_cluster
 from spark_eval.store.layout import Root
 
 # If a session turns these on, a file that cannot be read, as after a 403, seems to have no rows.
@@ -47,6 +47,7 @@ STATIC_AND_UNMARKED = {
 
 _VANISHED = re.compile("FileNotFoundException|FILE_NOT_EXIST|does not exist|No such file")
 _DAMAGED = re.compile("ChecksumException|is not a Parquet file")
+_COLON_IN_GLOB = "Relative path in absolute URI"  # Hadoop cannot match a pattern where a name has a colon.
 _TRIES = 5
 _PROBES = 32
 
@@ -76,18 +77,11 @@ class SparkFiles:
         """Every file below a folder, except those that Spark hides. This seldom needs a Spark job."""
         return self.scan(folder, is_large)[1]
 
-    def scan(self, folders: str | list[str], is_large: bool = False) -> tuple[DataFrame | None, list[str]]:
-        """The files below these folders, as a lazy table of `path` and `content` and as a list of paths.
-
-        If several folders are given, their names must hold no comma or glob character.
-        """
-        if isinstance(folders, str):
-            pattern = escape_globs(self.root / folders)
-        else:
-            pattern = f"{escape_globs(self.root / '')}{{{','.join(folders)}}}"
+    def scan(self, folder: str, is_large: bool = False) -> tuple[DataFrame | None, list[str]]:
+        """The files below a folder, as a lazy table of `path` and `content` and as a list of paths."""
 
         def listed() -> tuple[DataFrame, list[str]]:
-            files = self._binary_files(pattern, is_large)
+            files = self._binary_files(escape_globs(self.root / folder), is_large)
             return files, files.inputFiles()
 
         return self.reading(listed) or (None, [])
@@ -129,7 +123,11 @@ class SparkFiles:
         if local := local_path(self.root.path):
             is_there(local, self.root)  # The folder without permission may be further up.
         pattern = f"{escape_globs(self.root / folder[:-1])}[{folder[-1]}]"
-        self.reading(lambda: self._binary_files(pattern).inputFiles())
+        try:
+            self.reading(lambda: self._binary_files(pattern).inputFiles())
+        except StoreError as error:
+            if _COLON_IN_GLOB not in str(error):
+                raise
 
     def write(self, df: DataFrame, folder: str) -> None:
         """Replace a folder by one Parquet file, whatever the session's settings for writing."""
@@ -164,8 +162,7 @@ class SparkFiles:
             return
         if not is_cluster(self.spark):
             return
-        default = settings_of(self.spark, ["fs.defaultFS"]).get("fs.defaultFS", "")
-        if not (split_url(self.root.path) or default.startswith("file:")):
+        if not (split_url(self.root.path) or has_local_paths(self.spark)):
             return
         # Each task writes a file where it runs, and the driver finds only those that are on its own disk.
         folder = f"_probe/{secrets.token_hex(8)}"

@@ -123,8 +123,9 @@ def _split_reason(plain: Plain) -> None:
 
 
 def upgrade_period(stored: Mapping[str, Any]) -> Plain:
-    """Periods of format 1 lack these fields."""
-    return {"sketch": None, "model_keywords": None, "derived_slices": [], **stored}
+    """Fill in the fields that earlier periods lack."""
+    keywords = stored.get("model_keywords") and {"lower_is_better": None, **stored["model_keywords"]}
+    return {"sketch": None, "derived_slices": [], **stored, "model_keywords": keywords}
 
 
 def labels_surely_given(state: PeriodState, model: str | None) -> int:

@@ -8,11 +8,13 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any
+from urllib.parse import urlparse
 
 from spark_eval.base.credentials import secrets_in, without_credentials
 from spark_eval.base.errors import SparkEvalError
@@ -29,6 +31,7 @@ from spark_eval.version import __version__
 _LONGEST_NAME = 48  # five of these make a key, which MLflow limits to 250 characters
 _LONGEST_VALUE = 500
 _MAX_CLASSES = 50
+_ACTIVE_MODEL_VARIABLES = ("MLFLOW_ACTIVE_MODEL_ID", "_MLFLOW_ACTIVE_MODEL_ID")
 _RUN_KEY_TAG = "spark_eval.run_key"
 
 
@@ -81,7 +84,9 @@ def log_to_mlflow(
         client, entities, now = mlflow.MlflowClient(tracking_uri), mlflow.entities, int(time.time() * 1000)
         experiment_id = _experiment_id(client, experiment, tracking_uri)
         with _mlflow_run(mlflow, client, experiment_id, run_name or run_id, key) as logged:
-            client.log_batch(
+            _require_same_params(client.get_run(logged).data.params, _params(settings))
+            _without_active_model(
+                client.log_batch,
                 logged,
                 metrics=[
                     entities.Metric(name, value, now, 0) for name, value in _metrics(run.result).items()
@@ -100,11 +105,32 @@ def log_to_mlflow(
 
 
 def check_tracking(tracking_uri: str | None) -> None:
-    """Raise if MLflow is missing, or if its server does not answer. Call it before heavy work."""
+    """Raise if MLflow is missing, or refuses the store, or cannot reach it. Call it before heavy work."""
     with _mlflow(tracking_uri) as mlflow:
-        # Merely opening a local store would create it.
-        if (tracking_uri or mlflow.get_tracking_uri()).startswith(("http", "databricks")):
+        uri = tracking_uri or mlflow.get_tracking_uri()
+        allows_files = getattr(mlflow.environment_variables, "MLFLOW_ALLOW_FILE_STORE", None)
+        is_refused = urlparse(uri).scheme in ("", "file") and allows_files and not allows_files.get()
+        # Merely opening any other local store would create it.
+        if is_refused or uri.startswith(("http", "databricks")):
             mlflow.MlflowClient(tracking_uri).search_experiments(max_results=1)
+
+
+def _require_same_params(logged: Mapping[str, str], ours: Mapping[str, str]) -> None:
+    if changed := [name for name, value in ours.items() if logged.get(name, value) != value]:
+        raise SparkEvalError(
+            f"The active MLflow run already has another {changed[0]}, and MLflow lets no parameter change. "
+            "Log each result to a run of its own, as within mlflow.start_run(nested=True)."
+        )
+
+
+def _without_active_model(log: Callable[..., Any], *arguments: Any, **keywords: Any) -> None:
+    """MLflow 3 would attach every candidate's metrics to the active model, which is set for each thread."""
+    from_environment = {name: os.environ.pop(name) for name in _ACTIVE_MODEL_VARIABLES if name in os.environ}
+    try:
+        with ThreadPoolExecutor(1) as other_thread:
+            other_thread.submit(log, *arguments, **keywords).result()
+    finally:
+        os.environ.update(from_environment)
 
 
 @contextmanager

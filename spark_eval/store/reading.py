@@ -18,9 +18,11 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from spark_eval.base.credentials import without_credentials
 from spark_eval.base.errors import SparkEvalError, did_you_mean, listing
+from spark_eval.base.paths import split_url
+from spark_eval.base.wording import text_if
 from spark_eval.decisions.selection.selection import Selection
 from spark_eval.evaluation.schemas import METRICS
-from spark_eval.spark.sessions import ship_worker_code
+from spark_eval.spark.sessions import has_local_paths, ship_worker_code
 from spark_eval.store.files import ArrowFiles, DamagedFile, SparkFiles, StoreError, StoreFiles
 from spark_eval.store.layout import (
     PATH_IN_STORE,
@@ -148,9 +150,11 @@ def _bad_piece(root: Root, attempt: Attempt, table: str, number: int, is_listed:
 
 def _nothing_stored(files: StoreFiles) -> SparkEvalError:
     files.require_access(RECORDS)
+    is_local = isinstance(files, ArrowFiles) and split_url(files.root.path) is None
     return SparkEvalError(
         f"There is no finished run in {files.root}. "
         "Give the path that write_results or the job's output was given."
+        + text_if(is_local, " If Spark's fs.defaultFS is not the local disk, begin with that, as in hdfs://.")
     )
 
 
@@ -287,9 +291,14 @@ def read_decision(
         >>> se.read_decision(folder, run_id)["winner"]
         'new'
     """
-    root = Root.of(path)
+    root, spark = Root.of(path), SparkSession.getActiveSession()
+    if filesystem is not None and not hasattr(filesystem, "get_file_info"):
+        raise SparkEvalError(f"filesystem must be a pyarrow.fs.FileSystem, not {type(filesystem).__name__}.")
+    # To pyarrow, a path with no scheme is on the local disk, whatever it was to the Spark that wrote it.
+    is_sparks = filesystem is None and spark and not (split_url(root.path) or has_local_paths(spark))
     try:
-        record = find_record(ArrowFiles.of(root, filesystem), run_id, Selection.schemas)
+        files = SparkFiles(spark, root) if spark and is_sparks else ArrowFiles.of(root, filesystem)
+        record = find_record(files, run_id, Selection.schemas)
     except (OSError, pa.ArrowException) as error:
         cause = without_credentials(str(error), root.secrets).rstrip(". ")
         raise StoreError(

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
-from spark_eval.base.classes import Class, words_among
+from spark_eval.base.classes import Class, ClassSpace, words_among
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.values import as_number
 from spark_eval.columns.assumptions import Assumption, ScanFacts
@@ -19,8 +19,15 @@ from spark_eval.columns.source import Fields, InputColumn, RowCheck, field_of_ro
 from spark_eval.columns.vectors import sigmoid
 from spark_eval.metrics.registry import BINARY, BY_CLASS, CLASSIFICATION, MetricDefinition
 from spark_eval.spark.columns import is_text, literal
-from spark_eval.spec.models import Model, by_model, difference_topic, in_precision_of, with_threshold
-from spark_eval.spec.spec import DEFAULT_METRICS, Spec
+from spark_eval.spec.models import (
+    Model,
+    by_model,
+    difference_topic,
+    in_precision_of,
+    require_direction,
+    with_threshold,
+)
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, ClassCounts, Counts
 from spark_eval.statistics.manifest import ClassRules, Manifest
@@ -30,6 +37,7 @@ from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.classes.class_space import has_dict_of_columns
 from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE
 from spark_eval.tasks.classes.classifier import (
+    SCORE_REACH,
     ClassificationTask,
     ClassRollup,
     all_declared,
@@ -37,8 +45,10 @@ from spark_eval.tasks.classes.classifier import (
     observed_classes,
     require_declared,
     with_boolean_labels,
+    without_unfit_thresholds,
 )
 from spark_eval.tasks.classes.fields import ClassFields
+from spark_eval.tasks.classes.misread_classes import require_one_spelling
 from spark_eval.tasks.classes.score_shapes import Scores, is_single_number
 from spark_eval.tasks.classes.score_warnings import SCORE_TERMS, ScoreWarnings
 from spark_eval.tasks.task import CustomArguments, SortedList, TaskInputs, register_task
@@ -103,7 +113,7 @@ class BinaryRollup(ClassRollup):
 class Binary(ClassificationTask):
     name = "binary"
     title = "Binary classification"
-    keywords = ("positive", "threshold", "days", "scores", "logits", "classes", "costs")
+    keywords = ("positive", "threshold", "days", "scores", "logits", "lower_is_better", "classes", "costs")
     metric_sets = (BY_CLASS, CLASSIFICATION, BINARY)
     usual_metrics = ("accuracy", "error", "precision", "recall", "f1")
     headline_metrics = ("f1",)
@@ -137,10 +147,13 @@ class Binary(ClassificationTask):
             raise SparkEvalError(
                 f"The classes are {listing(dict.fromkeys(words))}. Name the positive one with positive=."
             )
+        if named is None and ClassSpace.of_numeric_names(space.index_names):
+            _require_plain_positive(columns)
         is_index = (
             space.is_text and bool(space.index_names) and not any(model.classes for model in inputs.models)
         )
-        return ClassRules(space, space.positive(1 if named is None else named), named is not None or is_index)
+        positive = space.of(1 if named is None else named, "positive")
+        return ClassRules(space, positive, named is not None or is_index)
 
     def fields(self, inputs: TaskInputs) -> list[Fields]:
         """`is_positive` and `flagged`; with scores, also `score`, `true_probability` and `brier`."""
@@ -151,7 +164,11 @@ class Binary(ClassificationTask):
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
         flagged = [Measure(FLAGGED, weight) for weight in weights]
         not_flagged = [Measure(NOT_FLAGGED, weight) for weight in weights if weight is not None]
-        return [*flagged, *not_flagged, *map(Measure, (*_OTHER_CLASS, *SCORE_TERMS, LOGIT_OUTSIDE))]
+        return [
+            *flagged,
+            *not_flagged,
+            *map(Measure, (*_OTHER_CLASS, *SCORE_TERMS, LOGIT_OUTSIDE, SCORE_REACH)),
+        ]
 
     def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
         rules = self.class_rules(inputs)
@@ -178,6 +195,16 @@ class Binary(ClassificationTask):
         return with_boolean_labels(rules.space, CustomArguments("label", decisions, negative))
 
     def checked(
+        self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
+    ) -> Statistics:
+        statistics = without_unfit_thresholds(self._with_predicted_classes(statistics, inputs, fields, rows))
+        if statistics.predicted_classes:  # Otherwise both are labels, however alike they look.
+            labels = observed_classes(statistics, "label")
+            require_one_spelling(labels, self.classes(statistics), all_declared(statistics))
+        self.require_known_order(statistics, inputs)
+        return statistics
+
+    def _with_predicted_classes(
         self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
     ) -> Statistics:
         """Refuse hard predictions that bring a third class. They may bring the negative class if no label has
@@ -214,8 +241,10 @@ class Binary(ClassificationTask):
     def model_warnings(
         self, name: str, rollup: BinaryRollup, manifest: Manifest, metrics: Sequence[MetricDefinition]
     ) -> Iterable[str | None]:
-        reads_threshold = any(metric.reads == "predictions" for metric in metrics)
-        return ScoreWarnings(rollup, manifest, rollup.actual).notes(name, reads_threshold)
+        return ScoreWarnings(rollup, manifest, rollup.actual).notes(name)
+
+    def looks_permuted(self, rollup: BinaryRollup, manifest: Manifest) -> bool:
+        return ScoreWarnings(rollup, manifest, rollup.actual).looks_reversed()
 
     def classes(self, statistics: Statistics) -> list[Class]:
         """The negative class, and then the positive one."""
@@ -240,6 +269,21 @@ class Binary(ClassificationTask):
 def _positive(rules: ClassRules) -> Class:
     assert rules.positive is not None, "class_rules names it"
     return rules.positive
+
+
+def _require_plain_positive(columns: ClassFields) -> None:
+    """For an indexed label whose names are numbers, and no `positive`. The name 1 is then positive."""
+    label, names = columns.label, columns.space.classes_of_indices
+    if not (set(names) <= {0, 1} or set(names) == {-1, 1}):
+        raise SparkEvalError(
+            f"{label} has the classes {listing(names)}. Name the positive one with positive=."
+        )
+    for model in columns.models if names[0] == 1 else ():
+        if model.score is not None and is_single_number(model.score):
+            raise SparkEvalError(
+                f"{model.score} could be the score of the class 1, or of the index 1, which is the class "
+                f"{names[-1]} in {label.name!r}. Say whose score it is with positive=."
+            )
 
 
 def _is_positive(positive: Class) -> str:
@@ -270,12 +314,13 @@ def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
         score, of_other = columns.source.derive(sigmoid(raw)), sigmoid(f"-{raw}")
         fields["logit"] = raw
     if model.threshold is not None:
-        fields["flagged"] = f"({score} >= {literal(in_precision_of(model, model.threshold))})"
-        # The default metrics have the log loss, which shows scores outside 0 to 1 at no further cost.
-        is_checked = columns.needs_probabilities or DEFAULT_METRICS in columns.spec.metric_entries
-        if model.cuts_at_a_half and not is_checked:
-            fields["unchecked_score"] = score
-    is_probability = "false" if model.by_difference else f"{score} BETWEEN 0 AND 1"
+        threshold = in_precision_of(model, -model.threshold if model.lower_is_better else model.threshold)
+        fields["flagged"] = f"({score} >= {literal(threshold)})"
+        if model.cuts_at_a_half:
+            fields["distance_from_a_half"] = f"abs({score} - 0.5D)"
+    is_probability, problem = f"{score} BETWEEN 0 AND 1", "is outside 0 to 1"
+    if model.by_difference or model.lower_is_better:
+        is_probability, problem = "false", "is no probability of the positive class"
     # Arithmetic in place of IF, since the CPU cannot predict a branch on the label.
     of_label = (
         sigmoid(f"(2 * int({is_positive}) - 1) * {raw}")
@@ -285,7 +330,7 @@ def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
     return fields | {
         "score": score,
         "sorted": raw,  # Logits past 37 differ, though their probabilities are all 1.
-        "true_probability": columns.probability(model.score, is_probability, "is outside 0 to 1", of_label),
+        "true_probability": columns.probability(model.score, is_probability, problem, of_label),
         "brier": f"pow(IF({is_positive}, {of_other}, {score}), 2)",
     }
 
@@ -336,25 +381,26 @@ def positive_score(columns: ClassFields, positive: Class, model: Model, given: I
     It is higher where the positive class is likelier. With logits, it is a logit too.
     """
     source = columns.source
+    if model.lower_is_better and (model.logits or not is_single_number(given)):
+        raise SparkEvalError(
+            f"lower_is_better is for one plain number in each row, but model {model.name!r} has "
+            f"{'logits' if model.logits else 'a score for each class'}. Leave it out for that model."
+        )
     if is_single_number(given):
+        require_direction(model, given, given.name)
         score = source.derive(given.double_sql())
         source.check_present(given, "score", not_finite(score))
-        return score
+        return source.derive(f"0D - {score}") if model.lower_is_better else score
     if model.keys is not None and [columns.space.find(key) for key in model.keys] == [positive]:
         return columns.reader.read(model, given).vector.entry(0)
     scores = columns.scores(model, given)
     position = _position_of(positive, columns, scores, given)
     positive_sql, other = scores.vector.entry(position), scores.vector.entry(1 - position)
-    if model.by_difference:
-        source.doubt_output(
-            model.name,
-            f"The two scores of model {model.name!r} are not probabilities and have no constant sum, so rows "
-            "are ranked by the positive class's score less the other's, and that is cut at 0 unless a "
-            "threshold is given. If they are logits, pass logits=True.",
-        )
     if model.logits or model.by_difference:
         positive_sql = f"{positive_sql} - {other}"
-    else:
+    if model.logits:
+        source.assumptions.append(_assume_two_logits(given, scores))
+    elif not model.by_difference:
         source.assumptions.append(_assume_constant_sum(model, scores))
     return source.derive(f"IF({scores.is_single}, {scores.vector.entry(0)}, {positive_sql})")
 
@@ -375,6 +421,24 @@ def _position_of(positive: Class, columns: ClassFields, scores: Scores, given: I
         raise SparkEvalError(f"{problem}. Check classes=.")
     columns.source.checks.append(RowCheck(f"NOT {scores.is_single}", f"{problem},", "Check classes=."))
     return 0
+
+
+def _assume_two_logits(given: InputColumn, scores: Scores) -> Assumption:
+    """Refuse pairs (-m, m). Spark ML's logistic regression means sigmoid(m) by one, and its boosted trees
+    sigmoid(2m).
+    """
+    first, second = scores.vector.entry(0), scores.vector.entry(1)
+    is_opposite = f"IF(failed_check = 0 AND {first} != 0, {first} <=> -{second}, NULL)"
+
+    def refuse(evidence: ScanFacts) -> None:
+        if evidence.least(is_opposite):
+            raise SparkEvalError(
+                f"{given} holds a number and its negative, as Spark ML's rawPrediction does. The logit is "
+                "that number for some models, and twice it for others. Give the column `probability` in "
+                "scores= without logits=, or give the positive class's logit as one number."
+            )
+
+    return Assumption(("two logits", given.name), refuse, least=[is_opposite])
 
 
 def _assume_constant_sum(model: Model, scores: Scores) -> Assumption:

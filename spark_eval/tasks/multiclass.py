@@ -17,6 +17,7 @@ from spark_eval.columns.classes import array_of
 from spark_eval.columns.source import Fields
 from spark_eval.columns.vectors import Softmax
 from spark_eval.metrics.registry import AVERAGED, BY_CLASS, CLASSIFICATION, MULTICLASS, MetricDefinition
+from spark_eval.spark.metadata import count_of_indices
 from spark_eval.spec.models import Model
 from spark_eval.statistics.arrays import Array, distinct_combinations, positions_in, sum_of_others
 from spark_eval.statistics.counts import ClassCounts, CountsByClass
@@ -29,6 +30,7 @@ from spark_eval.tasks.classes.class_warnings import (
     NOT_THE_BEST,
     confusion_notes,
     overruled_note,
+    swapped_classes,
 )
 from spark_eval.tasks.classes.classifier import (
     LARGEST_SIZE,
@@ -43,6 +45,7 @@ from spark_eval.tasks.classes.classifier import (
     with_boolean_labels,
 )
 from spark_eval.tasks.classes.fields import ClassFields
+from spark_eval.tasks.classes.misread_classes import require_common_class, require_one_spelling
 from spark_eval.tasks.task import CustomArguments, SortedList, TaskInputs, register_task
 
 SUM_TOLERANCE = 0.02  # probabilities rounded for export do not add up exactly
@@ -125,7 +128,19 @@ class Multiclass(ClassificationTask):
         classes = self.classes(statistics)
         if all(model.classes is not None for model in inputs.models):
             require_declared(classes, all_declared(statistics))
+        labels, space = observed_classes(statistics, "label"), statistics.manifest.classes.space
+        require_one_spelling(labels, observed_classes(statistics, "predicted"), all_declared(statistics))
+        self.require_known_order(statistics, inputs)
+        for model in inputs.models:
+            cells = statistics.models[model.name].cells
+            require_common_class(model, space, labels, sorted(cells["predicted"].unique().to_pylist()))
+            if not (space.is_text or space.index_names):
+                _require_indices(model, statistics)
         return statistics
+
+    def looks_permuted(self, rollup: MulticlassRollup, manifest: Manifest) -> bool:
+        rows = rollup.of_cells(ROWS)
+        return bool(len(rows) and swapped_classes(rollup.actual, rollup.predicted, rows))
 
     def decided_class(self, statistics: Statistics, fields: Fields) -> str:
         return fields["predicted"]
@@ -238,6 +253,28 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
         "true_rank": raw.count(lambda x, i: f"{x} > {true_raw} OR ({x} = {true_raw} AND {i} > {true_entry})"),
     }
     return {name: derive(sql) for name, sql in fields.items()}
+
+
+def _require_indices(model: Model, statistics: Statistics) -> None:
+    """Refuse predictions that were read as indices into numeric `classes`, if they seem to be classes.
+
+    A Spark ML model that was fitted on the labels 1 to 4 has five outputs, like one on five indexed classes.
+    """
+    rollup = Rollup.of(statistics, model.name)
+    classes = list(rollup.model.settings.classes)
+    if model.prediction is None or count_of_indices(model.prediction.field) != len(classes):
+        return
+    actual, predicted = (rollup.model.cells[key] for key in ("label", "predicted"))
+    indices, rows = positions_in(predicted, classes), rollup.of_cells(ROWS)
+    right_as_classes, right_as_indices = (
+        rows[actual.to_numpy() == read].sum() for read in (indices, predicted.to_numpy())
+    )
+    if 0 not in classes and np.isin(indices, classes).all() and right_as_classes > right_as_indices:
+        raise SparkEvalError(
+            f"{model.prediction} could hold indices into classes=, or the classes themselves. If the model "
+            "was fitted on the label itself, give only predictions=, without classes=. If it was fitted on "
+            "an indexed label, give that column as label=."
+        )
 
 
 def _require_one_size(scores: str, rollup: Rollup) -> None:

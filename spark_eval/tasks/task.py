@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
+import pandas as pd
 from pyspark.sql import DataFrame
 
 from spark_eval.base.classes import Class
@@ -79,6 +80,7 @@ class ColumnRoles(NamedTuple):
     usual: Sequence[Any] = ()  # the models' columns, if the call names none
     items: Sequence[Any] = ()  # whose values, or whose lists' entries, are compared across the tables
     reads_both: bool = False  # whether a column of `truth` counts where the input has one of that name too
+    may_read_all_of_truth: bool = False  # whether its other columns count, if it has no label
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ class Units:
     varying: Mapping[str, str] = field(default_factory=dict)
     checks: Sequence[RowCheck] = ()  # whose SQL reads the columns of `df`
     settings: Mapping[str, str] = field(default_factory=dict)  # what the metrics depend on, in words
-    notes: Sequence[str] = ()  # on how the table was read, where that may surprise
+    remarks: Sequence[str] = ()  # on how the table was read, where that may surprise
 
 
 def unmatched(condition: str, subject: str, cause: str, spec: Spec) -> RowCheck:
@@ -192,6 +194,8 @@ class Task(ABC):
     """What messages and views call one unit, and several."""
     has_lists: ClassVar[bool] = False
     """Whether a unit's label and prediction are lists. Two different lists can then have equal metrics."""
+    takes_label_per_class: ClassVar[bool] = False
+    """Whether `label` may be a list of columns, which `to_units` then combines."""
     has_usual_columns: ClassVar[bool] = False
     """Whether `with_usual_columns` does anything, so that a job must first read its input's names."""
     ordered_slice: ClassVar[str | None] = None
@@ -239,6 +243,10 @@ class Task(ABC):
     def wall_clock_columns(self, spec: Spec) -> list[str]:
         """The columns of a pandas table whose times must not be moved into the session's zone."""
         return []
+
+    def from_pandas(self, frame: pd.DataFrame, spec: Spec) -> pd.DataFrame:
+        """A hook that rewrites columns of a pandas table whose usual Spark type would not suit the task."""
+        return frame
 
     def time_of_periods(self, spec: Spec) -> str | None:
         """The column that decides a row's period."""
@@ -364,6 +372,8 @@ def task_named(name: object) -> Task:
 def task_for(spec: Spec) -> Task:
     """The spec's task. Raises if the spec has a keyword that the task does not take."""
     task = task_named(spec.task)
+    if not (isinstance(spec.label, str) or task.takes_label_per_class):
+        raise SparkEvalError(f"label must be one column's name for task={task.name!r}, not {spec.label!r}.")
     for name in [*(name for name, keyword in KEYWORDS.items() if keyword.task_specific), "history"]:
         is_given = getattr(spec, name) is not None and getattr(spec, name) is not getattr(Spec, name)
         if name not in task.keywords and is_given:
@@ -377,6 +387,8 @@ def units_of(df: DataFrame, spec: Spec) -> Units:
     return task.to_units(df, task.with_usual_columns(spec, df.columns))
 
 
-def task_frame(table: Any, spec: Spec, keyword: str = "df") -> DataFrame:
+def task_frame(table: Any, spec: Spec, keyword: str = "df", wall_clock: Sequence[str] = ()) -> DataFrame:
     """One of the user's tables, as a Spark DataFrame for the spec's task."""
-    return spark_frame(table, keyword, task_for(spec).wall_clock_columns(spec))
+    task = task_for(spec)
+    table = task.from_pandas(table, spec) if isinstance(table, pd.DataFrame) else table
+    return spark_frame(table, keyword, [*wall_clock, *task.wall_clock_columns(spec)])

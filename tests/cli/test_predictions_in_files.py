@@ -142,13 +142,19 @@ def test_a_filter_that_fails_only_on_some_row(cli, spark, tmp_path, suffix):
     assert "input.filter '1 / n > 0': Division by zero" in message
 
 
-def test_a_number_in_a_flag_stays_an_index_and_the_warning_is_shown_and_stored(cli, spark, tmp_path):
+def test_a_number_in_a_flag_means_the_name_as_in_python(cli, spark, tmp_path):
     df = frame(spark, y=[0.0, 0.0, 1.0], prediction=[0.0, 1.0, 1.0])
     df.select(nominal("y", "label", vals=["1", "0"]), "prediction").write.parquet(str(tmp_path / "rows"))
     done = cli(
         "evaluate", tmp_path / "rows", "--task", "binary", "--positive", "1", "--output", tmp_path / "runs"
     )
     stored = se.read_results(spark, str(tmp_path / "runs")).evaluation
-    assert (stored.value("recall"), stored.settings.class_names) == (1, {"0": "1", "1": "0"})
-    assert f"Warning: {stored.warnings[0]}" in done.err
-    assert "positive class: 1 (0)" in done.out
+    assert (stored.value("recall"), stored.settings.class_names, stored.warnings) == (0.5, {}, [])
+    assert "positive class: 1" in done.out
+
+
+def test_a_job_sees_the_indexed_label_that_no_flag_names(cli, spark, tmp_path):
+    df = frame(spark, label=[1, 1, 0], y=[0.0, 0.0, 1.0], p=[0.0, 1.0, 1.0])
+    df = df.select("label", nominal("y", "indexed", vals=["1", "0"]), nominal("p", "prediction", num_vals=2))
+    df.write.parquet(str(tmp_path / "rows"))
+    assert "column 'indexed' holds the indices of 'label'" in refused(cli, tmp_path / "rows")

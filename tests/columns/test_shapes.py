@@ -199,12 +199,10 @@ def test_logits_are_ranked_as_they_are_and_cut_as_probabilities(spark):
 
 def test_a_pair_that_is_no_probability_and_has_no_constant_sum_goes_by_its_difference(spark):
     df = frame(spark, label=[0, 0, 1, 1], s=[[2, 1], [3, 0.9], [-2, 0.2], [-3, -1]])
-    with pytest.warns(se.SparkEvalWarning, match="less the other's.*cut at 0.*logits=True"):
-        result = se.evaluate(df, "binary", scores="s", metrics=["default", "roc_auc"])
+    result = se.evaluate(df, "binary", scores="s", metrics=["default", "roc_auc"])
     assert [result.value(name) for name in ("accuracy", "roc_auc", "log_loss")] == [1, 1, None]
     assert result.settings.thresholds == {"s": 0}
-    with pytest.warns(se.SparkEvalWarning, match="less the other's"):
-        assert se.tune_threshold(df, scores="s", maximize="f1").thresholds == {"s": 2}
+    assert se.tune_threshold(df, scores="s", maximize="f1").thresholds == {"s": 2}
 
 
 def test_the_positive_entry_stands_for_other_pairs_and_each_long_model_is_judged_alone(spark):
@@ -218,8 +216,7 @@ def test_the_positive_entry_stands_for_other_pairs_and_each_long_model_is_judged
         "s": [[float(x) for x in row] for own in pairs.values() for row in own],
     }
     df = frame(spark, rows, label=[0, 0, 1, 1] * 3)
-    with pytest.warns(se.SparkEvalWarning, match="two scores of model 'raw'"):
-        result = se.evaluate(df, "binary", scores="s", model_column="m", threshold={"percent": 58})
+    result = se.evaluate(df, "binary", scores="s", model_column="m", threshold={"percent": 58})
     assert [result.value("accuracy", model) for model in pairs] == [1, 0.75, 1]
 
 

@@ -52,7 +52,6 @@ BEFORE_ANY_SCAN = [
     ({"slices": ["vector"]}, "single value"),
     ({"slices": [3]}, "column name"),
     ({"weight": {"mcc": "s"}}, "not computed"),
-    ({"weight": {"true_positives": "s"}, "metrics": ["true_positives"]}, "never weighted"),
     ({"confidence": 95}, "between 0 and 1"),
     ({"correction": "holm"}, "confidence= and baseline="),
     ({"invalid": "skip"}, "'error', 'drop'"),

@@ -38,28 +38,24 @@ def vectors(rows, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "note"),
+    ("name", "options", "goes_by_difference"),
     [
-        ("LogisticRegression", {"maxIter": 3}, None),
-        ("RandomForestClassifier", {"numTrees": 3, "maxDepth": 2}, None),
-        ("LinearSVC", {"maxIter": 3}, None),
-        ("NaiveBayes", {}, "no constant sum"),
+        ("LogisticRegression", {"maxIter": 3}, False),
+        ("RandomForestClassifier", {"numTrees": 3, "maxDepth": 2}, False),
+        ("LinearSVC", {"maxIter": 3}, False),
+        ("NaiveBayes", {}, True),
     ],
 )
-def test_binary_pipelines_with_probability_and_with_raw_prediction(spark, name, options, note):
+def test_binary_pipelines_with_probability_and_with_raw_prediction(spark, name, options, goes_by_difference):
     df = frame(spark, examples(["yes", "no"], [0.6, 0.4]))
     table, labels = scored(df, getattr(classification, name)(**options))
     rows, yes = table.collect(), labels.index("yes")
     y, raw = np.array([row.y == "yes" for row in rows]), vectors(rows, "rawPrediction")
-    scores = {"rawPrediction": raw[:, yes] - raw[:, 1 - yes] if note else raw[:, yes]}
+    scores = {"rawPrediction": raw[:, yes] - raw[:, 1 - yes] if goes_by_difference else raw[:, yes]}
     if "probability" in table.columns:
         scores["probability"] = vectors(rows, "probability")[:, yes]
     keywords = {"scores": list(scores), "predictions": dict.fromkeys(scores, "prediction"), "positive": "yes"}
-    if note:
-        with pytest.warns(se.SparkEvalWarning, match=note):
-            result = se.evaluate(table, "binary", metrics=["f1", "roc_auc"], **keywords)
-    else:
-        result = se.evaluate(table, "binary", metrics=["f1", "roc_auc"], **keywords)
+    result = se.evaluate(table, "binary", metrics=["f1", "roc_auc"], **keywords)
     for model, score in scores.items():
         assert result.value("roc_auc", model) == pytest.approx(sk.roc_auc_score(y, score))
         assert result.value("f1", model) == pytest.approx(

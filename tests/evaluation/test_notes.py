@@ -60,25 +60,27 @@ def test_scores_that_are_the_confidence_in_the_predicted_class(spark):
     assert "predictions of model 'p' disagree" in warned(df, "binary", predictions="p", scores="s")
 
 
-def test_scores_outside_0_to_1_at_the_default_threshold(spark, tmp_path, capsys):
-    df = frame(spark, label=[1, 1, 1, 0, 0], s=[3, 0.4, 0.1, -0.2, -4])
-    with (
-        spark_jobs(spark) as jobs,
-        pytest.warns(se.SparkEvalWarning, match="outside 0 to 1.*0.5.*logits=True"),
-    ):
-        result = se.evaluate(df, "binary", scores="s")
+def test_scores_outside_0_to_1_have_no_default_threshold(spark, tmp_path, capsys):
+    df = frame(spark, label=[1, 1, 1, 0, 0], s=[3, 0.4, 0.1, -0.2, -4], p=[1 + 1e-7, 0.6, 0.1, 0.2, 0.0])
+    with spark_jobs(spark) as jobs:
+        result = se.evaluate(df, "binary", scores=["s", "p"])
     with spark_jobs(spark) as usual:
         assert se.evaluate(df, "binary", scores="s", logits=True).value("recall") == 1
     assert len(jobs) == len(usual)
-    assert "outside 0 to 1" in warned(df, "binary", scores="s", metrics=["recall"])
+    assert (result.value("recall", "s"), result.value("recall", "p")) == (None, 2 / 3)
+    assert result.settings.thresholds == {"s": None, "p": 0.5}
+    assert "threshold=, or for logits pass logits=True" in result.row("recall", "s")["note"]
+    assert set(result.frames["confusion"]["model"]) == {"p"}
+    assert se.evaluate(df, "binary", scores="s", metrics=["recall"]).value("recall") is None
+    assert se.evaluate(df, "binary", scores="s", threshold=0).value("recall") == 1
 
     se.write_results(str(tmp_path / "runs"), result)
     stored = se.read_results(spark, str(tmp_path / "runs")).evaluation
-    assert stored.warnings == result.warnings
+    assert stored.notes == result.notes
     stored.show()
     se.report(stored, path=tmp_path / "report.html")
     for view in (capsys.readouterr().out, (tmp_path / "report.html").read_text(), stored._repr_html_()):
-        assert "has scores outside 0 to 1" in " ".join(view.split())
+        assert "scores lie outside 0 to 1" in " ".join(view.split())
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +103,10 @@ def test_multiclass_scores_in_another_order(four_classes):
 
 def test_labels_and_predictions_with_no_class_in_common(spark):
     df = frame(spark, label=["cat", "dog"], prediction=["LABEL_0", "LABEL_1"])
-    assert "no class in common" in warned(df, "multiclass")
+    with pytest.raises(se.SparkEvalError, match="no class in common.*list all classes in classes="):
+        se.evaluate(df, "multiclass")
+    assert "no class in common" in warned(df, "multiclass", classes=["cat", "dog", "LABEL_0", "LABEL_1"])
+    assert "no class in common" in warned(df.limit(1), "multiclass")
 
 
 def test_values_that_look_alike_are_kept_apart_with_a_note(spark):

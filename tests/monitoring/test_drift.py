@@ -24,6 +24,9 @@ def psi(reference, values):
     """From the definition, on the rows."""
     if reference.dtype.kind == "f":
         edges = np.unique(np.quantile(reference.dropna(), np.arange(1, 10) / 10, method="inverted_cdf"))
+        counts = reference.value_counts()
+        common = counts.index[counts >= max(10, 0 if len(counts) <= 20 else 0.05 * counts.sum())].to_numpy()
+        edges = np.unique([*edges, *common, *np.nextafter(common, -np.inf)])
         bins = [
             pd.Series(np.searchsorted(edges, own)).where(own.notna().to_numpy(), -1)
             for own in (reference, values)
@@ -141,3 +144,31 @@ def test_a_small_period_says_what_chance_alone_gives():
         ReferenceBins.of(listed(reference)).drift(listed(small)).note
         == "with so few rows, chance alone gives about 0.1 on average"
     )
+
+
+def test_a_move_to_a_neighbouring_number_is_seen():
+    found = ReferenceBins.of(listed({0: 700, 1: 300})).drift(listed({-1: 700, 1: 300}))
+    assert found.psi == pytest.approx(2 * (0.7 - 1e-4) * np.log(0.7 / 1e-4))
+    spread = dict.fromkeys(np.linspace(1, 2, 500), 1)
+    found = ReferenceBins.of(listed({0: 500} | spread)).drift(listed({-999: 500} | spread))
+    assert found.psi == pytest.approx(2 * (0.5 - 1e-4) * np.log(0.5 / 1e-4))
+
+
+def categories(values):
+    counts = pd.Series(values).astype(str).value_counts()
+    kept = counts.to_numpy()[:1000]
+    return [Distribution(False, len(values), 0, counts.index.to_numpy(object)[:1000], kept, 0 * kept)]
+
+
+@pytest.mark.parametrize("count", [600, 20_000])
+def test_values_that_the_reference_never_had_count_among_many_categories(count):
+    rng = np.random.default_rng(count)
+    shares = 1 / np.arange(10, count + 10)
+    reference, same = rng.choice(count, (2, 20_000), p=shares / shares.sum())
+    bins = ReferenceBins.of(categories(reference))
+    assert bins.drift(categories(same)).psi < 0.03
+    assert bins.test(categories(same)).p_value > 0.001
+    changes = [np.where(same < 100, same, -1)] + [np.where(same < 100, same, -same)] * (count < 1000)
+    for changed in changes:
+        assert bins.drift(categories(changed)).psi > 1
+        assert bins.test(categories(changed)).p_value < 1e-9

@@ -17,6 +17,7 @@ import pytest
 import spark_eval as se
 from spark_eval.cli.main import run
 from spark_eval.cross_validation.cross_validation import SUMMARY, CrossValidation
+from spark_eval.store.mlflow_log import check_tracking
 from tests.decisions.built import evaluation, value
 from tests.platforms.programs import free_port
 from tests.test_docstrings import run_example
@@ -210,3 +211,38 @@ def test_a_token_in_the_uri_is_in_no_message(result, url, monkeypatch):
     with pytest.raises(se.SparkEvalError, match="Cannot log to MLflow") as refused:
         se.log_to_mlflow(result, tracking_uri=url.format(free_port()))
     assert "t0psecret" not in "".join(traceback.format_exception(refused.value))
+
+
+@pytest.mark.parametrize("by_environment", [False, True])
+def test_no_metric_lands_on_the_active_model(uri, client, result, monkeypatch, by_environment):
+    if not hasattr(mlflow, "set_active_model"):
+        pytest.skip("Logged models came with MLflow 3")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    with mlflow.set_active_model(name="in production") as active:
+        if by_environment:
+            monkeypatch.setenv("MLFLOW_ACTIVE_MODEL_ID", active.model_id)
+        logged = se.log_to_mlflow(result, tracking_uri=uri)
+        assert mlflow.get_active_model_id() == active.model_id
+    assert client.get_run(logged).data.metrics["new/dev/f1"] == 0.9
+    assert not client.get_logged_model(active.model_id).metrics
+
+
+def test_a_store_that_mlflow_refuses_is_found_before_the_job(tmp_path):
+    if mlflow.__version__.startswith("2."):
+        check_tracking(f"file:{tmp_path}/mlruns")
+    else:
+        with pytest.raises(se.SparkEvalError, match="sqlite:///"):
+            check_tracking(f"file:{tmp_path}/mlruns")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_second_result_leaves_the_active_run_as_it_was(uri, client, result, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    other = evaluation([value("third", "f1", 0.5, "dev")])
+    with mlflow.start_run():
+        logged = se.log_to_mlflow(result)
+        with pytest.raises(se.SparkEvalError, match="already has another evaluate.models.*nested=True"):
+            se.log_to_mlflow(other)
+        with mlflow.start_run(nested=True):
+            assert se.log_to_mlflow(other) != logged
+    assert "third/dev/f1" not in client.get_run(logged).data.metrics

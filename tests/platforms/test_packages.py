@@ -63,7 +63,7 @@ def package_files(archive):
 
 def test_the_wheel_for_databricks_differs_only_in_not_requiring_pyspark(dist, wheel):
     (for_databricks,) = dist.glob("databricks/*.whl")
-    assert requirements(for_databricks) == requirements(wheel) - {"pyspark>=3.5"} != requirements(wheel)
+    assert requirements(for_databricks) == requirements(wheel) - {"pyspark[sql]>=3.5"} != requirements(wheel)
     assert package_files(for_databricks) == package_files(wheel)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from pyspark.sql import functions as F
+from sklearn.dummy import DummyClassifier
 
 import spark_eval as se
 from spark_eval.base.classes import respelled_numbers
@@ -46,30 +47,84 @@ def test_a_model_fitted_on_the_labels_themselves_predicts_classes(spark):
     assert se.evaluate(df, "multiclass", classes=[1, 2, 3]).value("accuracy") == 1
 
 
-def test_a_class_that_such_a_model_never_saw_makes_its_predictions_look_like_indices(spark):
+def test_a_class_that_such_a_model_never_saw_could_make_its_predictions_indices(spark):
     df = frame(spark, label=[1, 2, 3] * 3 + [4], p=[1.0, 2.0, 3.0] * 3 + [2.0])
-    df = df.select("label", nominal("p", "prediction", num_vals=4))
-    with pytest.warns(se.SparkEvalWarning, match="predicts '1' as '2', '2' as '3'.*leave classes= out"):
+    df = df.select(
+        "label", nominal("p", "prediction", num_vals=4), nominal(F.col("p") - 1, "index", num_vals=4)
+    )
+    with pytest.raises(se.SparkEvalError, match="could hold indices.*only predictions=, without classes="):
         se.evaluate(df, "multiclass", classes=[1, 2, 3, 4])
     assert se.evaluate(df, "multiclass").value("accuracy") == 0.9
+    assert se.evaluate(df, "multiclass", predictions="index", classes=[1, 2, 3, 4]).value("accuracy") == 0.9
 
 
-def test_names_that_are_numbers_come_with_a_warning_and_a_number_stays_an_index(indexed):
-    told = r"index 0 is '1' and index 1 is '0'.*classes=\['1', '0'\]"
-    for positive, recall in ((None, 2 / 3), (1, 2 / 3), ("1", 0.8), ("0", 2 / 3)):
-        with pytest.warns(se.SparkEvalWarning, match=told):
-            result = se.evaluate(indexed, "binary", "numbered", positive=positive)
-        assert result.value("recall") == recall
-        assert result.settings.class_names == {"0": "1", "1": "0"}
+def test_a_number_means_the_name_where_the_names_are_numbers(indexed):
+    for positive, recall in ((None, 0.8), (1, 0.8), ("1", 0.8), (0, 2 / 3), ("0", 2 / 3)):
+        result = se.evaluate(indexed, "binary", "numbered", positive=positive)
+        assert (result.value("recall"), result.settings.class_names) == (recall, {})
+    assert se.evaluate(indexed, "binary", "numbered", predictions="plain").value("recall") == 0.8
+    cells = se.confusion_matrix(indexed, "numbered").select("actual", "predicted", "count")
+    assert sorted(map(tuple, cells.collect())) == [(0, 0, 2), (0, 1, 1), (1, 0, 1), (1, 1, 4)]
 
 
-def test_given_as_classes_such_names_go_into_the_tables(indexed):
+def test_given_as_classes_such_names_leave_plain_predictions_ambiguous(indexed):
     result = se.evaluate(indexed, "binary", "numbered", classes=["1", "0"], costs={1: {0: 8}})
     assert (result.value("recall"), result.value("expected_cost")) == (0.8, (8 + 1) / 8)
     assert (result.settings.positive, result.settings.class_names) == ("1", {})
-    with pytest.warns(se.SparkEvalWarning) as caught:
-        se.evaluate(indexed, "binary", "numbered", predictions="plain", classes=["1", "0"])
-    assert any("has no Spark ML metadata" in str(one.message) for one in caught)
+    df, keywords = indexed.selectExpr("*", "string(1 - plain) AS named"), {"classes": ["1", "0"]}
+    with pytest.raises(se.SparkEvalError, match="has no Spark ML metadata.*cast the column to string"):
+        se.evaluate(df, "binary", "numbered", predictions="plain", **keywords)
+    assert se.evaluate(df, "binary", "numbered", predictions="named", **keywords).value("recall") == 0.8
+
+
+def test_one_score_could_be_that_of_the_name_1_or_of_the_index_1(indexed):
+    df = indexed.selectExpr("*", "probability[0] AS of_name", "probability[1] AS of_index")
+    with pytest.raises(se.SparkEvalError, match="Say whose score it is with positive="):
+        se.evaluate(df, "binary", "numbered", scores="of_index")
+    assert se.evaluate(df, "binary", "numbered", scores="of_name", positive=1).value("recall") == 0.8
+    assert se.evaluate(df, "binary", "numbered", scores="of_index", positive=0).value("recall") == 2 / 3
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+@pytest.mark.parametrize("others", [["numbered"], []], ids=["with the indexed label", "without"])
+def test_the_original_label_beside_indexed_predictions(indexed, task, others):
+    df = indexed.select("y", "prediction", *others)
+    with pytest.raises(se.SparkEvalError, match=r"may predict Spark ML's indices.*pass classes="):
+        se.evaluate(df, task, "y")
+    assert se.evaluate(df, task, "y", classes=[1, 0]).value("accuracy") == 0.75
+
+
+def test_an_indexed_feature_is_not_taken_for_the_label(indexed):
+    df = indexed.select("y", nominal(1 - F.col("plain"), "prediction", num_vals=2), "plain")
+    df = df.select("y", "prediction", nominal("plain", "feature", vals=["1", "0"]))
+    assert se.evaluate(df, "binary", "y").value("accuracy") == 0.75
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_cross_validation_goes_by_numeric_names_too(spark, task):
+    y = np.array([1, 1, 1, 0] * 10)
+    df = frame(spark, index=1.0 - y, id=range(40)).select("id", nominal("index", "label", vals=["1", "0"]))
+    result = se.cross_validate(df, DummyClassifier(), task, features=["id"], folds=2, stratify="label")
+    assert result.pooled.value("recall", class_=1) == 1  # It always predicts the commoner class.
+    assert result.pooled.value("log_loss") == pytest.approx(-(0.75 * np.log(0.75) + 0.25 * np.log(0.25)))
+
+
+@pytest.mark.parametrize(
+    ("task", "label", "prediction", "keywords"),
+    [
+        ("multiclass", ["cat", "dog", "eel"], ["Cat", "dog", "eel"], {}),
+        ("multiclass", ["cat", "cat ", "eel"], ["cat", "cat", "eel"], {}),
+        ("binary", ["cat", "cat"], ["Cat", "Cat"], {"positive": "cat"}),
+        ("multilabel", [["cat"], ["dog"]], [["Cat"], ["dog"]], {}),
+    ],
+)
+def test_classes_that_only_look_alike_are_refused_unless_listed(spark, task, label, prediction, keywords):
+    df = frame(spark, label=label, prediction=prediction)
+    with pytest.raises(se.SparkEvalError, match=r"which look alike.*list all classes in classes="):
+        se.evaluate(df, task, **keywords)
+    classes = sorted({*np.ravel(label).tolist(), *np.ravel(prediction).tolist()})
+    with pytest.warns(se.SparkEvalWarning, match="kept apart as classes"):
+        assert sorted(se.evaluate(df, task, classes=classes, **keywords).settings.classes) == classes
 
 
 def test_star_ratings(spark):

@@ -14,7 +14,7 @@ from utilsforecast.evaluation import evaluate
 import spark_eval as se
 from spark_eval.base.calendars import MICROS_PER_DAY
 from spark_eval.tasks.forecast import timeline
-from spark_eval.tasks.forecast.timeline import inferred_step
+from spark_eval.tasks.forecast.steps import inferred_step
 from tests.support import frame, with_settings
 
 pytestmark = pytest.mark.filterwarnings("error::spark_eval.SparkEvalWarning")
@@ -170,8 +170,8 @@ SMALL = {"task": "forecast", "series": "shop", "time": "day", "predictions": "p"
 
 
 def test_with_no_cutoff_the_scale_ends_before_the_first_forecast(ahead, past):
-    with pytest.warns(se.SparkEvalWarning, match="horizon counts from each series's first forecast"):
-        result = se.evaluate(ahead, history=past, metrics=["mase"], slices=["horizon"], **SMALL)
+    result = se.evaluate(ahead, history=past, metrics=["mase"], slices=["horizon"], **SMALL)
+    assert "horizon counts from each series's first forecast" in result.notes[0]
     assert result.value("mase", where={"horizon": 2}) == approx(7 / np.mean([2, 1, 4]))
 
 
@@ -199,10 +199,13 @@ def test_the_sessions_zone_does_not_change_the_step(spark, zone, times, step):
     assert (result.settings.task_settings["step"], result.value("mase")) == (step, len(times) - 1.5)
 
 
-def test_times_that_skip_steps_are_warned_of(spark):
+def test_times_that_skip_steps_need_to_be_told_the_step(spark):
     df = spark.range(0, 10, 2).selectExpr("id AS ds", "1 AS y", "1 AS prediction", "-2 AS cutoff")
-    with pytest.warns(se.SparkEvalWarning, match="the times lie 2 such steps apart"):
+    with pytest.raises(se.SparkEvalError, match="The times lie 2 apart.*step=2, or step=1"):
         se.evaluate(df, "forecast", slices=["horizon"], metrics=["mae"])
+    for step, last in ((2, "horizon=5"), (1, "horizon=10")):
+        result = se.evaluate(df, "forecast", slices=["horizon"], metrics=["mae"], step=step)
+        assert result.frames["metrics"]["slice"].iloc[-1] == last
 
 
 def test_quantiles_are_scored_as_they_are_and_a_model_may_lack_them(ahead):
@@ -267,7 +270,7 @@ def test_times_beyond_those_that_the_driver_reads_are_checked_too(spark, monkeyp
     monkeypatch.setattr(timeline, "MAX_TIMES_READ", 3)
     df = spark.range(9).selectExpr("IF(id = 8, 8.5D, id) AS ds", "1 AS y", "1 AS prediction")
     with pytest.raises(se.SparkEvalError, match=r"in 1 of 9 rows, such as 8\.5"):
-        se.evaluate(df, "forecast")
+        se.evaluate(df, "forecast", slices=["horizon"])
 
 
 @pytest.mark.parametrize(

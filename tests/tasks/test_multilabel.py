@@ -93,7 +93,8 @@ def test_sets_equal_scikit_learn(spark, either_ansi_mode, names):
         label=as_lists(y, names),
         **{m: as_lists(p, names, 1) for m, p in predicted.items()},
     )
-    result = se.evaluate(df, "multilabel", predictions=["a", "b"], metrics=OF_SETS, slices=["g"], weight="w")
+    keywords = {"metrics": OF_SETS, "slices": ["g"], "weight": "w", "padding": None if names is NAMES else []}
+    result = se.evaluate(df, "multilabel", predictions=["a", "b"], **keywords)
     for model, p in predicted.items():
         assert_is_sklearns(result, model, rows, y, p, names if names is NAMES else names.astype(int))
     cells = result.frames["confusion"].query("model == 'a' and slice == 'overall'")
@@ -133,19 +134,20 @@ def test_scores_in_any_shape_with_a_threshold_for_each_class(spark, monkeypatch)
 def test_multi_hot_rows_are_not_taken_for_the_classes_0_and_1(spark):
     y, logits, rows = random_rows(2)
     df = frame(spark, rows.to_dict("list"), label=list(y.astype(int)), prediction=list(logits > 0))
-    with pytest.warns(se.SparkEvalWarning, match="'label' has lists of one length.*read as multi-hot"):
-        result = se.evaluate(df, "multilabel", metrics=OF_SETS, slices=["g"])
+    result = se.evaluate(df, "multilabel", metrics=OF_SETS, slices=["g"])
     assert_is_sklearns(result, "prediction", rows, y, logits > 0, range(4), weighted=False)
 
 
-def test_a_multi_hot_column_has_a_class_for_each_entry_and_a_ragged_one_is_warned_of(spark):
+def test_a_multi_hot_column_has_a_class_for_each_entry_and_a_ragged_one_is_refused(spark):
     df = frame(spark, label=[[True, False, False, False]], prediction=[[True, True, False, False]])
     assert se.evaluate(df, "multilabel").value("hamming_loss") == 1 / 4
     df = frame(spark, label=[[True, False, False, False]], prediction=[[False, True, False, False]])
     with pytest.warns(se.SparkEvalWarning, match="no class in common"):
         assert se.evaluate(df, "multilabel").value("hamming_loss") == 2 / 4
-    with pytest.warns(se.SparkEvalWarning, match="read as lists of the classes 0 and 1"):
-        se.evaluate(frame(spark, label=[[1, 0, 0], [0, 1]], prediction=[[0], [1]]), "multilabel")
+    df = frame(spark, label=[[1, 0, 0], [0, 1]], prediction=[[0], [1]])
+    with pytest.raises(se.SparkEvalError, match="lists of several lengths.*pass multi_hot=False"):
+        se.evaluate(df, "multilabel")
+    assert se.evaluate(df, "multilabel", multi_hot=False).value("recall_micro") == 2 / 4
 
 
 def test_a_micro_mean_of_few_predictions_has_their_interval(spark):
@@ -246,6 +248,8 @@ def test_bad_input_is_refused(spark, label, given, keywords, message):
 def test_what_looks_wrong_is_warned_of(spark):
     df = spark.range(2).selectExpr("array('a') AS label", "array('x') AS p", "map('a', 3, 'x', -2) AS s")
     with pytest.warns(se.SparkEvalWarning) as caught:
-        se.evaluate(df, "multilabel", predictions=["p"], scores=["s"])
-    assert "no class in common" in own_warnings(caught)[0]
-    assert "pass logits=True" in own_warnings(caught)[1]
+        result = se.evaluate(df, "multilabel", predictions=["p"], scores=["s"])
+    (warning,) = own_warnings(caught)
+    assert "no class in common" in warning
+    assert result.value("f1_micro", "s") is None
+    assert "pass logits=True" in result.row("f1_micro", "s")["note"]

@@ -245,7 +245,7 @@ def test_a_slice_that_the_truth_lacks_is_warned_of(recs, truth):
     [
         ("10 AS item", "item", {}, "item twice in 2 of 3 queries. One example: user = 1, item = 10"),
         ("item", "string(item) AS item", {}, "bigint in the predictions, such as 10, but string in truth"),
-        ("item", "item, user - 2 AS label", {}, "negative relevance in 1 of 3 queries.*user = 1, item = 11"),
+        ("item", "item, IF(user = 1, double('nan'), 1) AS label", {}, "NaN.* 1 of 3 q.*user = 1, item = 11"),
         (
             "item",
             "item, explode(array(1, 2)) AS n",
@@ -263,7 +263,7 @@ def test_a_slice_that_the_truth_lacks_is_warned_of(recs, truth):
         ("item, kind", "item", {"slices": [se.Slice("x", sql="kind = 'x'")]}, "'kind' .slices. has several"),
         ("item, 'dev' AS part", "item", {"dataset_column": "part"}, "for want of a prediction in 1 of 3"),
         ("array(item) AS top", "item", {"scores": None, "predictions": "top"}, "several rows in 2 of 3"),
-        ("item", "item", {"scores": None, "predictions": "s"}, "A rank must be negated"),
+        ("item", "item", {"scores": None, "predictions": "s"}, "For ranks, pass lower_is_better=True"),
         ("item", "item", {"query": None}, "with query="),
         ("item", "item", {"item": None}, "with item="),
         ("item", "item", {"label": "rating"}, "'rating' .label, in truth. is not in the table"),
@@ -316,14 +316,10 @@ def test_ids_of_two_types_are_refused_in_structs_too(spark):
         se.evaluate(lists, "ranking", query="user", truth=frame(spark, user=[1], item=["7"]))
 
 
-def test_lists_that_look_wrong_are_warned_of(spark):
-    pairs = "array(named_struct('item', 1, 'rating', 0.1D), named_struct('item', 2, 'rating', 0.9D))"
-    df = spark.range(100).selectExpr("array(2) AS label", f"{pairs} AS unsorted", "array(7) AS other_ids")
-    with pytest.warns(se.SparkEvalWarning) as caught:
-        result = se.evaluate(df, "ranking", predictions=["unsorted", "other_ids"], metrics=["mrr_at_2"])
-    assert result.value("mrr_at_2", "unsorted") == 0.5
-    assert "give the column as scores=" in own_warnings(caught)[0]
-    assert "same kind of id" in own_warnings(caught)[1]
+def test_lists_with_no_hit_at_all_are_warned_of(spark):
+    df = spark.range(100).selectExpr("array(2) AS label", "array(7) AS other_ids")
+    with pytest.warns(se.SparkEvalWarning, match="same kind of id"):
+        se.evaluate(df, "ranking", predictions="other_ids", metrics=["mrr_at_2"])
 
 
 def test_periods_add_up_and_a_query_with_no_truth_is_unlabelled(spark, tmp_path):

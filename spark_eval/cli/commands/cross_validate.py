@@ -15,7 +15,7 @@ import spark_eval as se
 from spark_eval.base.errors import SparkEvalError, did_you_mean, listing, require_package
 from spark_eval.cli.commands.delivery import Delivery
 from spark_eval.cli.commands.plan import JobPlan
-from spark_eval.cli.commands.tables import column_names, needs_of_measures, read_input, with_input
+from spark_eval.cli.commands.tables import needs_of_measures, read_input, with_input
 from spark_eval.cli.config.document import Bare, Document, Place
 from spark_eval.cli.config.flags import add_flags, add_input_and_output, add_selection_and_run
 from spark_eval.cli.config.loading import load_deciding_job, validate
@@ -24,6 +24,7 @@ from spark_eval.cli.console import Console
 from spark_eval.cli.session import Session
 from spark_eval.cross_validation.cross_validate import require_fittable
 from spark_eval.readers.request import Needs
+from spark_eval.spark.columns import column_names
 from spark_eval.store.run import as_run
 
 _SECTION = "cross_validate"

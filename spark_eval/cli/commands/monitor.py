@@ -17,7 +17,6 @@ from spark_eval.base.paths import local_path, require_writable, writable_file, w
 from spark_eval.cli.commands.delivery import check_report, refuse_writing_into_inputs
 from spark_eval.cli.commands.plan import PeriodsPlan
 from spark_eval.cli.commands.tables import (
-    column_names,
     describe_input,
     needs_of_evaluation,
     read_tables,
@@ -43,7 +42,7 @@ from spark_eval.monitoring.constraint_monitor import needs_reference
 from spark_eval.monitoring.evaluate_periods import label_times
 from spark_eval.monitoring.tables import periods_overview
 from spark_eval.readers.request import Needs
-from spark_eval.spark.columns import quoted
+from spark_eval.spark.columns import column_names, quoted
 from spark_eval.spark.progress import stage
 from spark_eval.spark.sessions import session_zone
 from spark_eval.store.files import SparkFiles
@@ -149,7 +148,9 @@ def _evaluate(session: Session, job: MonitorJob, plan: PeriodsPlan, files: Spark
         spec = spec_of(session, job, keywords)
         needs = Needs(texts=column_names(section.partition), expressions=list(map(quoted, keywords["drift"])))
         needs = replace(
-            needs + needs_of_evaluation(spec, keywords), time_zone=section.time_zone and calendar.time_zone
+            needs + needs_of_evaluation(spec, keywords),
+            late_labels=spec.label_columns,
+            time_zone=section.time_zone and calendar.time_zone,
         )
         tables: dict[str, Any] = read_tables(session, job, spec, needs)
         return se.evaluate_periods(**keywords, **tables)

@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any
 
 from spark_eval.base.arguments import spelled_as
-from spark_eval.base.classes import UntypedText
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.fields import to_python
@@ -57,8 +56,6 @@ class JobPlan:
         keywords["metrics"] = self.metrics
         if self.confidence is not None and "confidence" not in but:
             keywords["confidence"] = self.confidence
-        if "positive" in keywords:
-            keywords["positive"] = UntypedText(keywords["positive"])
         if self.slices:
             keywords["slices"] = self.slices
         if self.job is not None and self.job.report is not None and self.section.curves is None:

@@ -11,7 +11,7 @@ import spark_eval as se
 from spark_eval.base import paths
 from spark_eval.base.credentials import without_credentials
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.cli.commands.tables import column_names, read_input
+from spark_eval.cli.commands.tables import read_input
 from spark_eval.cli.config.document import Document
 from spark_eval.cli.config.flags import add_flags, add_input_and_output
 from spark_eval.cli.config.loading import load_document, validate
@@ -19,6 +19,7 @@ from spark_eval.cli.config.sections import SplitJob, SplitOutputSection, SplitSe
 from spark_eval.cli.console import DONE, Console
 from spark_eval.cli.session import Session
 from spark_eval.readers.request import Needs
+from spark_eval.spark.columns import column_names
 from spark_eval.store.splits.folder import SplitFolder
 from spark_eval.store.splits.writing import split_and_write, summary_table
 from spark_eval.views.terminal import render_text

@@ -20,7 +20,7 @@ from spark_eval.metrics.custom import Metric
 from spark_eval.readers.header import matching_names
 from spark_eval.readers.read_table import read_table, require_working_filter
 from spark_eval.readers.request import Needs, redact
-from spark_eval.spark.columns import column, find_field, has_column, is_text
+from spark_eval.spark.columns import column, column_names, find_field, has_column, is_text
 from spark_eval.spark.progress import stage
 from spark_eval.spec.slices import Slice
 from spark_eval.spec.spec import Spec
@@ -96,15 +96,6 @@ def without(needs: Needs, names: Collection[str]) -> Needs:
     )
 
 
-def column_names(*keys: Any) -> list[str]:
-    """The columns that these config values name, each directly or in nested lists and mappings."""
-    names: list[str] = []
-    for key in filter(None, keys):
-        inner = key.values() if isinstance(key, Mapping) else key
-        names += [key] if isinstance(key, str) else column_names(*inner)
-    return names
-
-
 def sections_of(job: EvaluateJob | MonitorJob) -> dict[str, InputSection]:
     sections = {_DF: job.input, _TRUTH: job.truth, _HISTORY: job.history}
     return {name: section for name, section in sections.items() if section is not None}
@@ -157,13 +148,14 @@ def read_tables(session: Session, job: EvaluateJob | MonitorJob, spec: Spec, col
         of_models = set(
             column_names(spec.predictions, spec.scores, spec.quantiles, spec.model_column, roles.usual)
         )
-        either = set(columns.names) - {spec.label, *of_models, *ids}
-        of_input = without(columns, {spec.label} - of_models)
+        labels = set(spec.label_columns)
+        either = set(columns.names) - {*labels, *of_models, *ids}
+        of_input = without(columns, labels - of_models)
         df = read_input(session, sections[_DF], of_input, optional=either | optional)
-        elsewhere = of_models - {spec.label} | (
-            set() if roles.reads_both else either.intersection(df.columns)
-        )
+        elsewhere = of_models - labels | (set() if roles.reads_both else either.intersection(df.columns))
         of_truth = without(columns, elsewhere)
+        if roles.may_read_all_of_truth:
+            of_truth = replace(of_truth, features=None)
         tables = {
             _DF: df,
             _TRUTH: read_input(session, sections[_TRUTH], of_truth, _TRUTH, (either | optional) - elsewhere),
@@ -175,7 +167,7 @@ def read_tables(session: Session, job: EvaluateJob | MonitorJob, spec: Spec, col
         tables[_HISTORY] = read_input(session, sections[_HISTORY], of_history, _HISTORY)
     for name in ids:
         tables = _with_key_as_text(tables, name)
-    return _with_items_as_text(session, sections, tables, column_names(roles.items))
+    return _with_items_as_text(session, sections, tables, column_names(roles.items), spec.item)
 
 
 def _with_key_as_text(tables: Tables, key: str) -> Tables:
@@ -193,13 +185,23 @@ def _with_key_as_text(tables: Tables, key: str) -> Tables:
 
 
 def _with_items_as_text(
-    session: Session, sections: Mapping[str, InputSection], tables: Tables, names: Sequence[str]
+    session: Session,
+    sections: Mapping[str, InputSection],
+    tables: Tables,
+    names: Sequence[str],
+    item: str | None,
 ) -> Tables:
     """The reader turns ids into numbers if all of a text file's are.
 
     Undo that if another table's are text.
     """
     fields = [(name, field) for name, df in tables.items() for field in df.schema if field.name in names]
+    # Beside the items' own column, only lists hold ids. Plain numbers are grades and scores.
+    fields = [
+        (name, field)
+        for name, field in fields
+        if field.name == item or _id_type(field.dataType) != field.dataType
+    ]
     if not any(is_text(_id_type(field.dataType)) for _, field in fields):
         return tables
     tables = dict(tables)

@@ -37,6 +37,7 @@ from spark_eval.spec.spec import (
     ClassLists,
     Costs,
     Curves,
+    Flags,
     Invalid,
     Logits,
     Metrics,
@@ -76,6 +77,7 @@ def tune_threshold(
     predictions: ModelColumns | None = None,
     scores: ScoreColumns | None = None,
     logits: Logits = False,
+    lower_is_better: Flags = None,
     model_column: str | None = None,
     key: Names = None,
     truth: DataFrame | None = None,
@@ -100,7 +102,7 @@ def tune_threshold(
 ) -> Tuning:
     """For each model, the threshold that is best on one metric subject to constraints.
 
-    Of equally good thresholds the highest wins.
+    Of equally good thresholds, the one that flags the fewest rows wins.
 
     Args:
         df: A Spark or pandas DataFrame.
@@ -114,8 +116,8 @@ def tune_threshold(
         baseline: The model in use now. It keeps its threshold if the call gives one, or if a constraint
             names it.
         threshold: That of the baseline. For other models, the tuned one takes its place.
-        task, label, predictions, scores, logits, model_column, key, truth, unmatched, classes, positive:
-            The input, as for `evaluate`.
+        task, label, predictions, scores, logits, lower_is_better, model_column: The input, as for `evaluate`.
+        key, truth, unmatched, classes, positive: As for `evaluate`.
         metrics, weight, slices, dataset_column, days, time, costs, invalid: What is measured, as for
             `evaluate`. The goal's own metrics and slices are added.
         confidence, cluster, correction, seed, curves: As for `evaluate`, at the tuned thresholds.
@@ -214,14 +216,17 @@ def _search_thresholds(
         return dict.fromkeys(tuned, ThresholdOutcome(None, setup.unprovable))
     if confident:
         searches = search_confidently(ranker, setup, tuned, dataset)
-        return {model: _outcome(setup, parts, confident) for model, parts in searches.items()}
+        return {model: _outcome(setup, model, parts, confident) for model, parts in searches.items()}
     source = SortedInput.of(ranker.main, tuned, setup.weights, setup.slicings, "score")
     work = SortedWork(replace(source, dataset=dataset), partial(best_in_block, setup.search))
     (kept,) = ranker.run_with("Searching thresholds", work)
-    return {model: _outcome(setup, list(parts), confident) for model, parts in zip(tuned, kept, strict=True)}
+    return {
+        model: _outcome(setup, model, list(parts), confident)
+        for model, parts in zip(tuned, kept, strict=True)
+    }
 
 
-def _outcome(setup: SearchSetup, parts: list[Arrays], confident: bool) -> ThresholdOutcome:
+def _outcome(setup: SearchSetup, model: str, parts: list[Arrays], confident: bool) -> ThresholdOutcome:
     """Combine the best thresholds of the parts, which are blocks of scores or, in a confident
     search, grids.
     """
@@ -229,12 +234,16 @@ def _outcome(setup: SearchSetup, parts: list[Arrays], confident: bool) -> Thresh
         return ThresholdOutcome(None, "The model has no rows in this dataset.")
     by_value = max((float(part["by_value"][0]) for part in parts if "by_value" in part), default=None)
     by_value = by_value if by_value is None or setup.search.maximize else -by_value
+    as_given = setup.estimators[model].rollup.model.settings.as_given
     feasible = np.array([part["best"] for part in parts if "best" in part])
     if len(feasible):
         thresholds, gains = feasible.T
-        return ThresholdOutcome(float(thresholds[is_close(gains, gains.max())].max()), by_value=by_value)
+        return ThresholdOutcome(
+            as_given(float(thresholds[is_close(gains, gains.max())].max())), by_value=by_value
+        )
     misses = [NearMiss(*part["closest"].tolist()) for part in parts]
     closest = min(misses, key=lambda miss: (round(miss.shortfall, 9), -miss.threshold))
+    closest = closest._replace(threshold=as_given(closest.threshold))
     return ThresholdOutcome(None, _why_infeasible(setup, closest, confident), by_value)
 
 

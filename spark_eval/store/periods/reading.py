@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Sequence
+from itertools import chain
 
 from pyspark.sql import SparkSession
 
@@ -62,7 +63,9 @@ def read_periods(
         >>> se.read_periods(spark, folder, since="2024-06-02").between().value("recall")
         1.0
     """
-    files, functions = SparkFiles.of(spark, path), [metrics] if isinstance(metrics, Metric) else list(metrics)
+    files, functions = SparkFiles.of(spark, path), [metrics] if isinstance(metrics, Metric) else metrics
+    if not isinstance(functions, list | tuple):
+        raise SparkEvalError(f"metrics must be an se.Metric or a list of them, not {metrics!r}.")
     settings = stored_settings(files)
     if not settings:
         files.require_access(SETTINGS)
@@ -91,7 +94,8 @@ def read_states(
     folders, listed_before = month_folders(calendar, first, after), None
     states: dict[Attempt, PeriodState] = {}
     for round_ in range(_TRIES):
-        newest = newest_per_run(period_attempts(files.scan(folders, is_large=True)[1]))
+        listed = files.each(lambda folder: files.below(folder, is_large=True), folders)
+        newest = newest_per_run(period_attempts(chain(*listed)))
         numbers = {attempt: number_of(calendar, attempt.key) for attempt in newest}
         wanted = [attempt for attempt, number in numbers.items() if _is_between(number, first, after)]
         wanted = [attempt for attempt in wanted if not only or numbers[attempt] in only]

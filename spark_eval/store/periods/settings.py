@@ -35,7 +35,7 @@ from spark_eval.workers.packed_tables import unpack
 
 def stored_settings(files: SparkFiles) -> list[SharedSettings]:
     """If those files are lost, the settings are taken from the records."""
-    return _settings_in_files(files) or _settings_in_records(files)
+    return settings_in_files(files) or _settings_in_records(files)
 
 
 def _settings_in_records(files: SparkFiles) -> list[SharedSettings]:
@@ -62,7 +62,7 @@ def _settings_in_records(files: SparkFiles) -> list[SharedSettings]:
     return [merged] if merged else []
 
 
-def _settings_in_files(files: SparkFiles) -> list[SharedSettings]:
+def settings_in_files(files: SparkFiles) -> list[SharedSettings]:
     settings = []
     for path, content in sorted(files.contents(SETTINGS).items()):
         try:
@@ -89,9 +89,10 @@ def require_same_settings(files: SparkFiles, ours: SharedSettings, stored: Seque
         )
 
 
-def settings_to_add(files: SparkFiles, ours: SharedSettings) -> SharedSettings:
-    """Refuse settings that differ from the store's. Returns what its settings files lack, if anything."""
-    stored = _settings_in_files(files)
+def settings_to_add(
+    files: SparkFiles, ours: SharedSettings, stored: Sequence[SharedSettings]
+) -> SharedSettings:
+    """Refuse settings that differ from the store's. Returns what its files, `stored`, lack."""
     require_same_settings(files, ours, stored)
     if ours.keys() <= {key for settings in stored for key in settings}:
         return {}
@@ -108,7 +109,7 @@ def add_settings(files: SparkFiles, ours: SharedSettings) -> None:
     plain = {"format_version": PERIOD_FORMAT, "written_by": __version__, SETTINGS: ours}
     files.write(files.spark.range(0, 1, 1, 1).select(F.lit(json.dumps(plain)).alias(SETTINGS)), folder)
     try:  # If two writers add conflicting settings at once, at least the later one sees the other's.
-        require_same_settings(files, ours, _settings_in_files(files))
+        require_same_settings(files, ours, settings_in_files(files))
     except SparkEvalError:
         files.clear(folder)
         raise

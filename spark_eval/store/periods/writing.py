@@ -13,6 +13,7 @@ from pyspark.sql import types as T
 from spark_eval.base.arguments import require_flag
 from spark_eval.base.calendars import Calendar
 from spark_eval.base.errors import SparkEvalError, counted, listing
+from spark_eval.base.values import as_number
 from spark_eval.base.wording import join_and, join_few
 from spark_eval.evaluation.slices import slice_name
 from spark_eval.monitoring.alignment import slicings_of
@@ -26,6 +27,7 @@ from spark_eval.spark.sessions import active_session
 from spark_eval.store.files import SparkFiles, StoreError, back_off
 from spark_eval.store.layout import Attempt
 from spark_eval.store.migrations import labels_surely_given
+from spark_eval.store.periods.continuity import Continuation
 from spark_eval.store.periods.reading import states_to_replace
 from spark_eval.store.periods.records import (
     BY_PERIOD,
@@ -35,7 +37,7 @@ from spark_eval.store.periods.records import (
     period_table_folder,
     period_to_record,
 )
-from spark_eval.store.periods.settings import add_settings, settings_to_add
+from spark_eval.store.periods.settings import add_settings, settings_in_files, settings_to_add
 from spark_eval.store.publishing import StoreEntry
 from spark_eval.workers.packed_tables import conform_to
 from spark_eval.workers.records import Record
@@ -158,9 +160,13 @@ def write_periods(path: str | os.PathLike[str], periods: Periods, *, allow_loss:
         )
     files = SparkFiles.of(periods.spark or active_session("write_periods"), path)
     calendar, allow_loss = periods.calendar, require_flag(allow_loss, "allow_loss")
+    in_files = settings_in_files(files)
+    periods = Continuation(
+        files, periods, {key: value for own in in_files for key, value in own.items()}
+    ).checked()
     published = _published_rows(periods)
     shared = {key: value for state in periods.states for key, value in state.shared_settings.items()}
-    new_settings = settings_to_add(files, shared)
+    new_settings = settings_to_add(files, shared, in_files)
     entries = {
         state.number: StoredPeriod(files, period_key(calendar, state.number)) for state in periods.states
     }
@@ -248,11 +254,17 @@ def _lost_rows(stored: PeriodState, new: PeriodState) -> str:
     for model in filter(None, _shared_models(stored, new)):
         for slicing in stored.manifest.slicing_names[1:]:
             had, has = (rows_by_slice([state], model, slicing) for state in (stored, new))
-            shrunk = [values for values, rows in had.items() if 2 * has.get(values, [0])[0] < rows[0]]
+            by_number = {_as_numbers(values): rows for values, rows in has.items()}  # 1 may now be 1.0
+            now = {values: has.get(values, by_number.get(_as_numbers(values), [0]))[0] for values in had}
+            shrunk = [values for values, rows in had.items() if 2 * now[values] < rows[0]]
             # A null may be filled in later, along with the label.
             if has and (shrunk := [values for values in shrunk if None not in values]):
                 return f"rows of {join_few([slice_name(slicing, values) for values in shrunk])}"
     return ""
+
+
+def _as_numbers(values: Iterable[str | None]) -> tuple[object, ...]:
+    return tuple(value if as_number(value) is None else as_number(value) for value in values)
 
 
 def _lost_labels(stored: PeriodState, new: PeriodState) -> str:

@@ -70,23 +70,16 @@ def _of_indexed_label(
 ) -> ClassSpace:
     """For a label from StringIndexer.
 
-    The classes are its indices, unless the call or a model implies names.
+    The classes are its indices, unless its names are numbers, or the call or a model implies names.
     """
-    in_dicts = [model.keys or [] for model in models if has_dict_of_columns(model)]
-    if words_among([*given, *(key for keys in in_dicts for key in keys)]):
+    if by_names := ClassSpace.of_numeric_names(names):
+        return by_names
+    keys = [key for model in models if has_dict_of_columns(model) for key in model.keys or []]
+    if words_among([*given, *keys]) or any(
+        _is_indexed_otherwise(model, names, is_binary) for model in models
+    ):
         return ClassSpace(is_text=True, index_names=names)
-    if any(_is_indexed_otherwise(model, names, is_binary) for model in models):
-        return ClassSpace(is_text=True, index_names=names)
-    orders = [model.classes for model in models if model.classes is not None]
-    if not any(_lists_names(order, names) for order in [*orders, *map(sorted_by_number, in_dicts)]):
-        return ClassSpace(is_text=False, index_names=names, holds_indices=True)
-    numbers = [as_whole_number(name) for name in names]
-    are_whole = None not in numbers and len(set(numbers)) == len(names)
-    return ClassSpace(not are_whole, are_whole and set(names) == {"true", "false"}, index_names=names)
-
-
-def sorted_by_number(values: Sequence[Any]) -> list[Any]:
-    return sorted(values, key=lambda value: as_number(value) or 0)
+    return ClassSpace(is_text=False, index_names=names, holds_indices=True)
 
 
 def has_dict_of_columns(model: Model) -> bool:
@@ -103,13 +96,6 @@ def _is_indexed_otherwise(model: Model, names: Sequence[str], is_binary: bool) -
     return model.classes is None and indices_differ(model_names, names)
 
 
-def _lists_names(numbers: Sequence[Any], names: Sequence[str]) -> bool:
-    """Whether these numbers mean the label's class names, and not its indices."""
-    given, named = ([as_number(value) for value in values if value != UNKNOWN] for values in (numbers, names))
-    indices = list(range(len(given)))
-    return given != indices and (given == named or set(given) == set(named) != set(indices))
-
-
 def order_of(model: Model, space: ClassSpace, is_binary: bool) -> list[Class] | None:
     """The class of each entry of a model's vector, and of each of its index predictions."""
     if model.classes is not None:
@@ -119,7 +105,7 @@ def order_of(model: Model, space: ClassSpace, is_binary: bool) -> list[Class] | 
     model_names = names_of(model.score, is_binary) or names_of(model.prediction, is_binary)
     if not space.is_text and words_among(model_names):
         model_names = []  # it holds indices too, though it has no metadata
-    names = model_names or [name for name in space.index_names if space.is_text or name != UNKNOWN]
+    names = [name for name in model_names or space.index_names if space.is_text or name != UNKNOWN]
     return space.listed(names, "classes") if len(names) > 1 else None
 
 

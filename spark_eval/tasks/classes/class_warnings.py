@@ -7,9 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from spark_eval.base.classes import ClassSpace
-from spark_eval.base.errors import listing
-from spark_eval.base.values import as_number
 from spark_eval.base.wording import join_and
 from spark_eval.statistics.arrays import Array, distinct_combinations
 from spark_eval.statistics.measures import Term
@@ -17,21 +14,8 @@ from spark_eval.statistics.measures import Term
 NOT_THE_BEST = Term("predicted_not_the_best", "{predicts_lower_score}", "count")
 # A model's own class thresholds, or a calibration, may overrule the highest score now and then.
 _MAX_OVERRULED = 0.1
-_MAX_NAMES_SHOWN = 10
 LOGIT_OUTSIDE = Term("logit_outside_0_to_1", "{logit} NOT BETWEEN 0 AND 1", "count")
 _MIN_LOGITS = 20
-
-
-def numeric_names_note(label: str, space: ClassSpace) -> str | None:
-    named = space.names_of_indices
-    if all(as_number(name) is None for name in named.values()):
-        return None
-    pairs = [f"index {index} is {name!r}" for index, name in named.items()][:_MAX_NAMES_SHOWN]
-    return (
-        f"Column {label!r} (label) holds Spark ML's indices of classes that are numbers themselves: "
-        f"{join_and(pairs)}. The tables hold the indices, and so does a number in positive, costs or class_. "
-        f"To go by the names, pass classes=[{listing(space.index_names, _MAX_NAMES_SHOWN)}]."
-    )
 
 
 def logits_note(model: str, outside: float, rows: float) -> str | None:
@@ -63,12 +47,12 @@ def confusion_notes(
         yield no_common_class_note(
             model, *([classes[index] for index in np.unique(side)] for side in (actual, predicted))
         )
-    elif swapped := _swapped(actual, predicted, rows):
+    elif swapped := swapped_classes(actual, predicted, rows):
         pairs = [f"{classes[true]} as {classes[other]}" for true, other in swapped.items()][:4]
         yield (
             f"Model {model!r} looks reversed, or has its classes in another order: it mostly predicts "
             f"{join_and(pairs)}. Give the order of its indices or scores in classes=, or check which "
-            "column stands for which class. If it predicts the classes themselves, leave classes= out."
+            "column stands for which class."
         )
 
 
@@ -83,7 +67,7 @@ def no_common_class_note(model: str, actual: Sequence[str], predicted: Sequence[
     )
 
 
-def _swapped(actual: Array, predicted: Array, rows: Array) -> dict[int, int]:
+def swapped_classes(actual: Array, predicted: Array, rows: Array) -> dict[int, int]:
     """{actual: predicted} for classes that are mostly predicted as each other, if undoing that gains much."""
     first, into = distinct_combinations([actual, predicted])
     cells = zip(actual[first].tolist(), predicted[first].tolist(), strict=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -20,14 +20,19 @@ from spark_eval.spec.models import Model
 from spark_eval.spec.spec import Spec
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import ClassCounts, Counts
+from spark_eval.statistics.groups import parts_of
 from spark_eval.statistics.manifest import ClassRules, Manifest, cost_cells
 from spark_eval.statistics.measures import EXTREMES, ROWS, Measure, Term, Weight, cost_weight
 from spark_eval.statistics.rollup import ConfusionCells, Rollup
 from spark_eval.statistics.statistics import Statistics
-from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE, logits_note, numeric_names_note
+from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE, logits_note
 from spark_eval.tasks.classes.fields import ClassFields
+from spark_eval.tasks.classes.misread_classes import unknown_order
 from spark_eval.tasks.task import SCORE_CURVES, CustomArguments, InputWarning, Task, TaskInputs
 
+# How far the scores of a model with the default threshold reach from it.
+SCORE_REACH = Term("distance_from_a_half", "{distance_from_a_half}", "largest")
+_REACH_OF_PROBABILITIES = 0.5 + 1e-6  # Rounding may carry one just past 0 or 1.
 SIZES = LEAST_SIZE, LARGEST_SIZE = tuple(Term("entries", "{size}", rule) for rule in EXTREMES)
 
 
@@ -144,7 +149,7 @@ class ClassificationTask(Task, ABC):
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
     ) -> list[InputWarning]:
         manifest, space = statistics.manifest, statistics.manifest.classes.space
-        warnings = [InputWarning(numeric_names_note(manifest.label, space))]
+        warnings = []
         if space.is_text:
             warnings.append(
                 InputWarning(
@@ -166,9 +171,32 @@ class ClassificationTask(Task, ABC):
     ) -> Iterable[str | None]:
         """The warnings about one model. `rollup` is a `rollup_class` that holds the overall groups."""
 
+    @abstractmethod
+    def looks_permuted(self, rollup: Any, manifest: Manifest) -> bool:
+        """Whether a model would do much better with its classes in another order."""
+
+    def require_known_order(self, statistics: Statistics, inputs: TaskInputs) -> None:
+        """Refuse a model from Spark ML that seems to predict indices, beside the label's own numbers."""
+        models = ClassFields(inputs, self.has_positive_class).models_of_unknown_order
+        rollups = self.rollups(statistics) if models else {}
+        for model in models:
+            if self.looks_permuted(rollups[model.name].of_groups(statistics.overall), statistics.manifest):
+                raise unknown_order(model.name, "it mostly predicts each class as another")
+
     def declared_classes(self, inputs: TaskInputs) -> list[list[Class]]:
         columns = ClassFields(inputs, self.has_positive_class)
         return [columns.reader.classes_of(model) or [] for model in columns.models]
+
+
+def without_unfit_thresholds(statistics: Statistics) -> Statistics:
+    """Take the default threshold from the models whose scores turned out to be no probabilities."""
+    models, reach = dict(statistics.models), Measure(SCORE_REACH)
+    for name, model in models.items():
+        tables = [model.cells, model.unlabelled] if reach in model.measures else []
+        reaches = [parts_of(cells, reach)[0].max(initial=0) for cells in tables if cells is not None]
+        if max(reaches, default=0) > _REACH_OF_PROBABILITIES:
+            models[name] = replace(model, settings=replace(model.settings, decides=False, threshold=None))
+    return replace(statistics, models=models)
 
 
 def observed_classes(statistics: Statistics, *keys: str) -> list[Class]:

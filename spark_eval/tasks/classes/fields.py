@@ -12,6 +12,7 @@ from spark_eval.columns.assumptions import Assumption, ScanFacts
 from spark_eval.columns.classes import array_of, read_class, single_value
 from spark_eval.columns.source import Fields, InputColumn, RowCheck, SourceColumns
 from spark_eval.spark.columns import is_text
+from spark_eval.spark.metadata import count_of_indices
 from spark_eval.spark.text_columns import collation_of, respelled_by_collation
 from spark_eval.spec.models import Model, of_each_model
 from spark_eval.tasks.classes.class_space import (
@@ -24,6 +25,7 @@ from spark_eval.tasks.classes.class_space import (
     predicts_unknown,
     with_plain_keys,
 )
+from spark_eval.tasks.classes.misread_classes import assume_no_indexed_label, is_from_spark_ml
 from spark_eval.tasks.classes.score_shapes import ScoreReader, Scores
 from spark_eval.tasks.task import TaskInputs
 
@@ -57,9 +59,21 @@ class ClassFields:
         """Derive the label, and compute each model's fields with `fields_of`."""
         self._derive_label()
         fields = of_each_model(self.source, self.models, fields_of)
+        assume_no_indexed_label(self.source, self.label, self.models_of_unknown_order, self.is_binary)
         if self.space.is_text:
             self.source.assumptions.append(self._one_spelling(fields).assumption)
         return fields
+
+    @property
+    def models_of_unknown_order(self) -> list[Model]:
+        """Spark ML's models beside a label of plain numbers. They predict indices if that was indexed."""
+        if self.space.is_text or self.space.index_names or self.whole_label.is_list:
+            return []
+        return [
+            model
+            for model in self.models
+            if is_from_spark_ml(model) and order_of(model, self.space, self.is_binary) is None
+        ]
 
     def _one_spelling(self, fields: list[Fields]) -> OneSpelling:
         predictions = [
@@ -112,9 +126,7 @@ class ClassFields:
         if is_text(self.label.type) or space.holds_indices:
             return None
         if space.index_names:
-            return [
-                space.of(name, "classes") for name in space.index_names if space.is_text or name != UNKNOWN
-            ]
+            return space.classes_of_indices
         if not space.is_text:
             return None
         orders = {tuple(model.classes) for model in self.models if model.classes is not None}
@@ -141,6 +153,8 @@ class ClassFields:
         if holds_text(given) and self.space.holds_indices:
             problem = f"is none of the classes {listing(self.space.index_names)}"
         fix = "A prediction must be a class. Probabilities and other scores go in scores=."
+        if order is not None and self.space.index_names:
+            fix = f"If it holds the classes' names, cast it to string. {fix}"
         self._check(f"{predicted} IS NULL", f"{given} {problem}", fix, single_value(self.source, given))
         return predicted
 
@@ -156,13 +170,17 @@ class ClassFields:
             model.name in self.listed_unknown or predicts_indices(given, order, model.classes is not None)
         ):
             return order
-        if self.space.index_names and not (self.space.holds_indices or given.is_list):
-            self.source.doubt_output(
-                model.name,
-                f"{given} has no Spark ML metadata, so its numbers are taken as the classes themselves, "
-                "though the label holds indices. If they are indices too, leave classes= out.",
+        if not self.space.index_names or self.space.holds_indices or given.is_list:
+            return None
+        if count_of_indices(given.field) is not None:
+            return None  # It was fitted on the names themselves.
+        if model.classes is not None and order != list(range(len(model.classes))):
+            raise SparkEvalError(
+                f"{given} has no Spark ML metadata, so its numbers could be indices, like the label's, or "
+                "the classes themselves. If they are the label's indices, leave classes= out. If they are "
+                "classes, cast the column to string."
             )
-        return None
+        return order
 
     def scores(self, model: Model, given: InputColumn) -> Scores:
         """Read a model's scores as a vector, and check that every label has an entry in it."""

@@ -1,4 +1,4 @@
-"""Warnings that a binary model's scores look reversed, or do not match its predictions or its threshold."""
+"""Warnings that a binary model's scores look reversed, or do not match its predictions."""
 
 from __future__ import annotations
 
@@ -15,8 +15,6 @@ from spark_eval.statistics.measures import ROWS, Measure, Term, Weight
 from spark_eval.statistics.ranks import ROC_AUC, Ranks
 from spark_eval.tasks.classes.classifier import ClassRollup
 
-# A model has this field only if it has no log loss, which would show the same.
-_OUTSIDE = Term("no_probability", "{unchecked_score} NOT BETWEEN 0 AND 1", "count")
 # These are for a model with both scores and hard predictions.
 _PREDICTED_POSITIVE = Term("predicted_positive", "{predicts_positive}", "count")
 _SUM_IF_POSITIVE = Term("score_of_predicted_positive", "IF({predicts_positive}, {sorted}, 0D)")
@@ -24,7 +22,6 @@ _SUM_IF_NEGATIVE = Term("score_of_predicted_negative", "IF({predicts_positive}, 
 _MIN_IF_POSITIVE = Term("score_of_predicted_positive", "IF({predicts_positive}, {sorted}, NULL)", "least")
 _MAX_IF_NEGATIVE = Term("score_of_predicted_negative", "IF({predicts_positive}, NULL, {sorted})", "largest")
 SCORE_TERMS = (
-    _OUTSIDE,
     _PREDICTED_POSITIVE,
     _SUM_IF_POSITIVE,
     _SUM_IF_NEGATIVE,
@@ -46,14 +43,14 @@ class ScoreWarnings:
         self.rows = self._by_label(ROWS)
         self.counts = rollup.population(None).whole()
 
-    def notes(self, name: str, reads_threshold: bool) -> Iterator[str]:
+    def notes(self, name: str) -> Iterator[str]:
         positive = self.manifest.classes.space.shown(self.rollup.classes[POSITIVE])
-        if self.rows.min() >= 2 and self._looks_reversed():
+        if self.looks_reversed():
             yield (
                 f"Model {name!r} looks reversed: it favours the positive class, {positive}, more in rows of "
                 "the other class than in its own. If its scores or indices list the classes in another "
                 "order, give that order in classes=. If its score is the other class's, give the positive "
-                "class's instead, or check positive=."
+                "class's instead, or check positive=. If low scores mean positive, pass lower_is_better=True."
             )
         if self.rollup.has(_SUM_IF_POSITIVE) and self._scores_disagree():
             yield (
@@ -62,17 +59,13 @@ class ScoreWarnings:
                 f"{positive}, and not the confidence in whichever class was predicted. For a pair of scores, "
                 "check their order in classes=."
             )
-        if reads_threshold and self.rollup.model.settings.cuts_at_a_half and self._has_scores_outside():
-            yield (
-                f"Model {name!r} has scores outside 0 to 1, but they are cut at the default threshold of "
-                "0.5. Pass logits=True for logits, or give threshold=, such as 0 for margins and for Spark "
-                "ML's rawPrediction."
-            )
 
     def _by_label(self, term: Term, weight: Weight | None = None) -> Array:
         return np.bincount(self.actual, self.rollup.of_cells(term, weight), 2)
 
-    def _looks_reversed(self) -> bool:
+    def looks_reversed(self) -> bool:
+        if self.rows.min() < 2:
+            return False
         standard_error = math.sqrt((self.rows.sum() + 1) / (12 * self.rows.prod()))
         highest_suspect = max(_FAR_BELOW_CHANCE, 0.5 - _STANDARD_ERRORS * standard_error)
         # The AUC of its decisions.
@@ -113,12 +106,6 @@ class ScoreWarnings:
             return None
         totals = self._by_label(ROWS, weight)
         return np.exp(self._by_label(LOG_LIKELIHOOD, weight) / np.where(totals > 0, totals, 1))
-
-    def _has_scores_outside(self) -> bool:
-        if self.rollup.has(_OUTSIDE):
-            return bool(self.rollup.of_cells(_OUTSIDE).any())
-        likelihoods = self._likelihoods()
-        return likelihoods is not None and bool(np.isnan(likelihoods).any())
 
     def _scores_disagree(self) -> bool:
         """Whether the scores of positive and of negative predictions overlap as far as each other's mean.

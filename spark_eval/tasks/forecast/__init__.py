@@ -11,16 +11,18 @@ from spark_eval.base.arguments import spelled_as
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.columns.source import Fields
 from spark_eval.metrics.forecast import SCALED, UNSCALED
-from spark_eval.metrics.registry import FORECAST, REGRESSION, MetricDefinition
+from spark_eval.metrics.registry import FORECAST, REGRESSION
 from spark_eval.spec.models import Model
 from spark_eval.spec.spec import Spec
 from spark_eval.statistics.measures import ROWS, Measure, Weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.forecast import quantiles
-from spark_eval.tasks.forecast.backtest import HORIZON, POOL, SCALES, SEASON, STEP, with_horizons
+from spark_eval.tasks.forecast.backtest import HORIZON, SEASON, STEP, with_horizons
+from spark_eval.tasks.forecast.scales import GAP_SHARE, LEAST_COUNT, POOL, SCALES, require_few_gaps
+from spark_eval.tasks.forecast.steps import OBSERVED
 from spark_eval.tasks.regression import Regression
-from spark_eval.tasks.task import AnySpec, ColumnRoles, InputWarning, TaskInputs, Units, register_task
+from spark_eval.tasks.task import AnySpec, ColumnRoles, TaskInputs, Units, register_task
 
 _USUAL_COLUMNS = {"series": "unique_id", "time": "ds", "cutoff": "cutoff"}  # as statsforecast names them
 
@@ -51,12 +53,12 @@ class Forecast(Regression):
         return quantiles.with_quantiles(replace(spec, **filled), columns)  # type: ignore[arg-type]
 
     def column_roles(self, spec: Spec) -> ColumnRoles:
-        roles = super().column_roles(spec)
+        roles, bands = super().column_roles(spec), quantiles.prophet_bands(spec)
         return roles._replace(
-            numbers=[*roles.numbers, spec.quantiles],
+            numbers=[*roles.numbers, spec.quantiles, bands],
             times=[spec.cutoff],
             ids=[spec.series, spec.time],
-            optional=[*roles.optional, HORIZON],
+            optional=[*roles.optional, HORIZON, bands],
         )
 
     def wall_clock_columns(self, spec: Spec) -> list[str]:
@@ -89,27 +91,28 @@ class Forecast(Regression):
         return [inputs.source.take(name, "series").sql for name in (*POOL, inputs.spec.cutoff) if name]
 
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
-        return [Measure(quantiles.CROSSED)]
+        return list(map(Measure, (quantiles.CROSSED, GAP_SHARE, LEAST_COUNT)))
 
-    def input_warnings(
-        self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
-    ) -> list[InputWarning]:
-        return [
-            InputWarning(f"{note} Check which column is which quantile.", model)
-            for model, note, share in _crossings(rollups)
-            if share > 0.5
-        ]
+    def checked(
+        self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
+    ) -> Statistics:
+        rollups = {
+            name: rollup.of_groups(statistics.overall) for name, rollup in self.rollups(statistics).items()
+        }
+        require_few_gaps(next(iter(rollups.values())))
+        for note, share in _crossings(rollups):
+            if share > 0.5:
+                raise SparkEvalError(f"{note} Check which column is which quantile, in quantiles=.")
+        return statistics
 
     def remarks(self, statistics: Statistics, rollups: Mapping[str, Rollup]) -> list[str]:
-        notes = [
-            f"{note} They are scored as they are." for _, note, share in _crossings(rollups) if share <= 0.5
-        ]
+        notes = [f"{note} They are scored as they are." for note, _ in _crossings(rollups)]
         settings, rollup = statistics.manifest.task_settings, next(iter(rollups.values()))
         measured = [measure for measure in rollup.model.measures if measure.term.name == UNSCALED.name]
         if measured:
             notes.append(
                 f"mase and rmsse are scaled by each series's past changes over {settings[SEASON]} of "
-                f"{settings[STEP]}."
+                f"{'the observed times' if settings[STEP] == OBSERVED else settings[STEP]}."
             )
             if unscaled := round(rollup.parts(measured[0])[0].sum()):
                 notes[-1] += (
@@ -119,13 +122,9 @@ class Forecast(Regression):
         return notes
 
 
-def _crossings(rollups: Mapping[str, Rollup]) -> Iterator[tuple[str, str, float]]:
-    """Each model that has crossed quantiles, with a note and their share of its rows."""
+def _crossings(rollups: Mapping[str, Rollup]) -> Iterator[tuple[str, float]]:
+    """For each model that has crossed quantiles: a note, and their share of its rows."""
     for name, rollup in rollups.items():
         crossed, rows = rollup.count(quantiles.CROSSED), rollup.count(ROWS)
         if crossed:
-            yield (
-                name,
-                f"The quantiles of model {name!r} cross in {crossed:,} of {rows:,} rows.",
-                crossed / rows,
-            )
+            yield f"The quantiles of model {name!r} cross in {crossed:,} of {rows:,} rows.", crossed / rows

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from pyspark.sql import DataFrame
@@ -21,7 +22,6 @@ from spark_eval.spark.columns import (
     has_column,
     is_number,
     is_text,
-    mentioned,
     name_list,
     quoted,
     same_name,
@@ -30,13 +30,16 @@ from spark_eval.spark.columns import (
 from spark_eval.spark.hashing import any_null, present_hash
 from spark_eval.spark.text_columns import collated, collation_of_key, folded, plain_text, require_joinable
 from spark_eval.spec.spec import DEFAULT_METRICS, Spec
-from spark_eval.tasks.forecast.timeline import TimeColumn, TimeGrid, clocks_of, timeline_of
+from spark_eval.tasks.forecast.quantiles import bands_of_unknown_level
+from spark_eval.tasks.forecast.scales import ORIGIN, REPEATS, SERIES, with_scales
+from spark_eval.tasks.forecast.timeline import TimeColumn, Timeline, clocks_of, timeline_of
 from spark_eval.tasks.task import Units, task_frame, unmatched
 
 HORIZON = "horizon"
 STEP, SEASON = "step", "season"  # among the settings
 _LONGEST_SEASON = 10**9
-_ACTUALS = f"{ADDED}actuals"
+_ACTUALS, _POSITION = f"{ADDED}actuals", f"{ADDED}position"
+_ROUNDING, _ROUNDING_OF_FLOATS = 1e-13, 2.4e-7  # of a value: 0.1 + 0.2 is no change from 0.3
 
 
 def with_horizons(df: DataFrame, spec: Spec) -> Units:
@@ -44,25 +47,36 @@ def with_horizons(df: DataFrame, spec: Spec) -> Units:
     if spec.time is None:
         raise SparkEvalError("A forecast needs time=: the column of the time that each row is about.")
     series = [find_field(df.schema, name, "series") for name in name_list(spec.series, "series")]
-    time = TimeColumn.of(df, spec.time, "time")
-    cutoff = None if spec.cutoff is None else TimeColumn.of(df, spec.cutoff, "cutoff")
+    time = TimeColumn.of(df, spec.time, "time", _series_hash(series, series))
+    cutoff = None if spec.cutoff is None else TimeColumn.of(df, spec.cutoff, "cutoff", time.series)
     season = whole_number("season", 1 if spec.season is None else spec.season, 1, _LONGEST_SEASON)
     history = None if spec.history is None else task_frame(spec.history, spec, "history")
     truth = None if spec.truth is None else task_frame(spec.truth, spec, "truth")
-    past = None if history is None else TimeColumn.of(history, spec.time, "time, in history")
     spec = _spec_of_units(spec, series, time, cutoff)
-    timeline = timeline_of(time, cutoff, past, spec.step)
+    past = (
+        _times_in(history, "history", series, time) if history is not None and _needs_scales(spec) else None
+    )
+    needs_horizon = not has_column(df.schema, HORIZON) and _mentions_horizon(spec)
+    if needs_horizon and cutoff is None and spec.is_by_period:
+        raise SparkEvalError(
+            "By period, horizon needs cutoff=: the column of the last time that the model saw. Without it, "
+            "each period would count from its own first forecast."
+        )
+    timeline = None
+    if past is not None or needs_horizon or spec.step is not None:
+        timeline = timeline_of(time, cutoff, past, spec.step, season)
+    elif spec.reads_other_columns:
+        with suppress(SparkEvalError):  # The horizon is only an extra there.
+            timeline = timeline_of(time, cutoff, None, None, season)
 
-    rows = df.selectExpr("*", f"{_series_hash(series, series)} AS {SERIES}")
-    rows = rows.selectExpr("*", f"{_origin(timeline, time, cutoff, spec)} AS {ORIGIN}")
-    if not has_column(df.schema, HORIZON):
-        rows = rows.selectExpr("*", f"{timeline.position_sql(time)} - {ORIGIN} AS {HORIZON}")
+    rows = _with_origins(df.selectExpr("*", f"{time.series} AS {SERIES}"), timeline, time, cutoff, spec)
     example = describe_row_sql({name: quoted(name) for name in spec.keys})
-    checks = [] if cutoff is None else [_after_cutoff(timeline, time, cutoff, example)]
-    settings = {STEP: str(timeline.step)}
-    if past is not None and _needs_scales(spec):
-        values = _past_values(past, series, spec.label, timeline)
-        rows = with_scales(rows, values, season, timeline.first_origin)
+    checks, settings = (
+        _checks_of_times(time, cutoff, example),
+        {} if timeline is None else {STEP: str(timeline.step)},
+    )
+    if past is not None and timeline is not None:
+        rows = _with_scales(rows, past, spec.label, season, timeline)
         fix = "history needs one row for each series and time. Add them up, or add a column to series=."
         checks.append(
             RowCheck(f"{REPEATS} > 0", "The series has a time twice in history", fix, example=example)
@@ -71,6 +85,9 @@ def with_horizons(df: DataFrame, spec: Spec) -> Units:
     if truth is not None:
         rows = _with_actuals(rows, truth, series, time, spec.label)
         checks += _checks_of_actuals(spec, example)
+    remarks = list(bands_of_unknown_level(spec, df.columns))
+    if needs_horizon and cutoff is None:
+        remarks.append("There is no cutoff, so horizon counts from each series's first forecast.")
     return Units(
         rows,
         replace(spec, truth=None),
@@ -78,7 +95,16 @@ def with_horizons(df: DataFrame, spec: Spec) -> Units:
         key_advice="Remove the duplicates, or name what tells them apart in series= or cutoff=.",
         checks=checks,
         settings=settings,
-        notes=list(_notes(df, spec, timeline, SEASON in settings)),
+        remarks=remarks,
+    )
+
+
+def _mentions_horizon(spec: Spec) -> bool:
+    """Any keyword may name it: as a slice, in a weight, in a condition and so on."""
+    return any(
+        HORIZON in repr(value).lower()
+        for name, value in vars(spec).items()
+        if name not in ("truth", "history")
     )
 
 
@@ -125,23 +151,46 @@ def _series_hash(fields: Sequence[T.StructField], others: Sequence[T.StructField
     return present_hash(values, 0) if values else "0L"
 
 
-def _origin(timeline: TimeGrid, time: TimeColumn, cutoff: TimeColumn | None, spec: Spec) -> str:
-    """SQL for the position of the cutoff. Without one, it is the step before the series's first forecast."""
+def _with_origins(
+    rows: DataFrame, timeline: Timeline | None, time: TimeColumn, cutoff: TimeColumn | None, spec: Spec
+) -> DataFrame:
+    """Add the cutoff's position, and the horizon. With no cutoff, that is the step before a series's first
+    forecast.
+    """
+    if timeline is None:
+        return rows.selectExpr("*", f"0L AS {ORIGIN}")
+    rows = timeline.with_position(rows, time, _POSITION)
     if cutoff is not None:
-        return timeline.position_sql(cutoff)
-    datasets = [name for name in [spec.dataset_column] if name and has_column(time.table.schema, name)]
-    window = f"PARTITION BY {', '.join([SERIES, *map(quoted, datasets)])}"
-    return f"min({timeline.position_sql(time)}) OVER ({window}) - 1"
+        rows = timeline.with_origin(rows, time, cutoff, ORIGIN)
+    else:
+        datasets = [name for name in [spec.dataset_column] if name and has_column(rows.schema, name)]
+        window = f"PARTITION BY {', '.join([SERIES, *map(quoted, datasets)])}"
+        rows = rows.selectExpr("*", f"min({_POSITION}) OVER ({window}) - 1 AS {ORIGIN}")
+    has_its_own = has_column(time.table.schema, HORIZON)
+    return rows if has_its_own else rows.selectExpr("*", f"{_POSITION} - {ORIGIN} AS {HORIZON}")
 
 
-def _after_cutoff(timeline: TimeGrid, time: TimeColumn, cutoff: TimeColumn, example: str) -> RowCheck:
-    return RowCheck(
-        f"{time.value_sql(timeline.clock)} <= {cutoff.value_sql(timeline.clock)}",
-        f"{time} is at or before its cutoff",
-        "The cutoff is the last time that the model saw, so such a row is no forecast. Filter those rows "
-        "out. If your cutoff is the first time that is forecast, move it one step back.",
-        example=example,
-    )
+def _checks_of_times(time: TimeColumn, cutoff: TimeColumn | None, example: str) -> list[RowCheck]:
+    columns = [time, *filter(None, [cutoff])]
+    clock, fix = clocks_of(columns)[0], "Fix those, or filter them out."
+    checks = [
+        RowCheck(f"{given.value_sql(clock)} IS NULL", f"{given} is null or no time", fix) for given in columns
+    ]
+    if cutoff is not None:
+        fix = (
+            "The cutoff is the last time that the model saw, so such a row is no forecast. Filter those rows "
+            "out. If your cutoff is the first time that is forecast, move it one step back."
+        )
+        is_past = f"{time.value_sql(clock)} <= {cutoff.value_sql(clock)}"
+        checks.append(RowCheck(is_past, f"{time} is at or before its cutoff", fix, example=example))
+    return checks
+
+
+def _times_in(table: DataFrame, name: str, series: Sequence[T.StructField], time: TimeColumn) -> TimeColumn:
+    """The time column of `history` or `truth`, without the rows that belong to no series."""
+    fields = _series_in(table, series, name)
+    rows = table.where(f"NOT ({any_null(fields)})")
+    return TimeColumn.of(rows, time.field.name, f"time, in {name}", _series_hash(fields, series))
 
 
 def _series_in(table: DataFrame, series: Sequence[T.StructField], name: str) -> list[T.StructField]:
@@ -151,39 +200,33 @@ def _series_in(table: DataFrame, series: Sequence[T.StructField], name: str) -> 
     return fields
 
 
-def _past_values(
-    past: TimeColumn, series: Sequence[T.StructField], label: str, timeline: TimeGrid
-) -> DataFrame:
-    """The history as the columns `series`, `position` and `value`."""
-    past_series, given = (
-        _series_in(past.table, series, "history"),
-        find_field(past.table.schema, label, "label, in history"),
-    )
+def _with_scales(rows: DataFrame, past: TimeColumn, label: str, season: int, timeline: Timeline) -> DataFrame:
+    given = find_field(past.table.schema, label, "label, in history")
     if not is_number(given.dataType):
         raise wrong_type(given, "label, in history", "a number")
     value = f"double({quoted(given.name)})"
-    values = past.table.where(f"NOT ({any_null(past_series)})").selectExpr(
-        f"{_series_hash(past_series, series)} AS series",
-        f"{timeline.position_sql(past)} AS position",
+    values = timeline.with_position(past.table, past, _POSITION).selectExpr(
+        f"{past.series} AS series",
+        f"{_POSITION} AS position",
         f"IF({not_finite(value)}, NULL, {value}) AS value",
     )
-    return values if timeline.last_origin is None else values.where(f"position <= {timeline.last_origin}")
+    if timeline.last_origin is not None:
+        values = values.where(f"position <= {timeline.last_origin}")
+    rounding = _ROUNDING_OF_FLOATS if isinstance(given.dataType, T.FloatType) else _ROUNDING
+    return with_scales(rows, values, season, timeline.first_origin, rounding)
 
 
 def _with_actuals(
     rows: DataFrame, truth: DataFrame, series: Sequence[T.StructField], time: TimeColumn, label: str
 ) -> DataFrame:
     """Join the label from `truth`, and any other of its columns that the forecasts lack."""
-    truth_series, when = (
-        _series_in(truth, series, "truth"),
-        TimeColumn.of(truth, time.field.name, "time, in truth"),
-    )
+    when = _times_in(truth, "truth", series, time)
     given, clock = find_field(truth.schema, label, "label, in truth"), clocks_of([time, when])[0]
     kept = [name for name in rows.columns if not same_name(name, given.name)]
     added = [column(name) for name in truth.columns if not any(same_name(name, other) for other in kept)]
     keys = [SERIES, f"{ADDED}time"]
-    theirs = truth.where(f"NOT ({any_null(truth_series)})").select(
-        F.expr(f"{_series_hash(truth_series, series)} AS {keys[0]}"),
+    theirs = when.table.select(
+        F.expr(f"{when.series} AS {keys[0]}"),
         F.expr(f"{when.value_sql(clock)} AS {keys[1]}"),
         *added,
     )
@@ -197,74 +240,3 @@ def _checks_of_actuals(spec: Spec, example: str) -> list[RowCheck]:
     repeated = RowCheck(f"{_ACTUALS} > 1", "truth has several labels for the forecast", fix, example=example)
     absent = unmatched(f"{_ACTUALS} IS NULL", "The forecast has no row in truth", "no row in truth", spec)
     return [repeated] if spec.is_by_period else [repeated, replace(absent, example=example)]
-
-
-def _notes(df: DataFrame, spec: Spec, timeline: TimeGrid, is_scaled: bool) -> Iterator[str]:
-    has_horizon = not has_column(df.schema, HORIZON) and bool(mentioned(spec.sql_of_slices, [HORIZON]))
-    if timeline.stride > 1 and (is_scaled or has_horizon):
-        yield (
-            f"season and horizon count steps of {timeline.step}, but the times lie {timeline.stride:,} such "
-            "steps apart, or a multiple of that. Say which step you mean with step=."
-        )
-    if spec.cutoff is None and spec.is_by_period and (is_scaled or has_horizon):
-        yield (
-            "There is no cutoff, so each period counts as having its own, just before a series's first "
-            "forecast in it. horizon, mase and rmsse then differ from those of one evaluation of all rows. "
-            "Name the column of the last time that the model saw with cutoff=."
-        )
-    elif spec.cutoff is None and has_horizon:
-        yield (
-            "There is no cutoff, so horizon counts from each series's first forecast. If the model saw later "
-            "rows on the way, name the column of their last time with cutoff=."
-        )
-
-
-SERIES, ORIGIN = f"{ADDED}series", f"{ADDED}origin"
-"""A series's hash, and the position of the last time that its forecasts could know."""
-SCALES = {"absolute_scale": f"{ADDED}absolute_scale", "squared_scale": f"{ADDED}squared_scale"}
-REPEATS = f"{ADDED}repeated_times"
-
-POOL = (SERIES, ORIGIN)
-_TOTALS = ("pairs", "absolute", "squared", "repeats")
-
-
-def with_scales(forecasts: DataFrame, past: DataFrame, season: int, first_origin: str) -> DataFrame:
-    """Add the error of the seasonal naive forecast over each series's history up to its cutoff.
-
-    `forecasts` has SERIES and ORIGIN. `past` has `series`, `position` and `value`, which is null for a gap.
-    """
-    origins = forecasts.selectExpr(f"{SERIES} AS series", f"{ORIGIN} AS position").distinct()
-    totals = _changes(past, season, first_origin).selectExpr("*", "false AS is_origin")
-    both = totals.unionByName(origins.selectExpr("*", "true AS is_origin"), allowMissingColumns=True)
-    so_far = [f"sum({name}) OVER (PARTITION BY series ORDER BY position) AS {name}" for name in _TOTALS]
-    absolute, squared = SCALES.values()
-    scales = both.selectExpr("series", "position", "is_origin", *so_far).where("is_origin")
-    scales = scales.selectExpr(
-        f"series AS {SERIES}",
-        f"position AS {ORIGIN}",
-        f"IF(squared > 0, absolute / pairs, NULL) AS {absolute}",
-        f"IF(squared > 0, squared / pairs, NULL) AS {squared}",
-        f"repeats AS {REPEATS}",
-    )
-    return forecasts.join(scales, [SERIES, ORIGIN], "left_outer")
-
-
-def _changes(past: DataFrame, season: int, first_origin: str) -> DataFrame:
-    """The sums of seasonal differences by series and position.
-
-    All rows before the first origin become one.
-    """
-    # Among the times of one phase of the season, the previous row is the seasonal lag, unless there is a gap.
-    chains = past.selectExpr("*", f"xxhash64(series, pmod(position, {season})) AS chain")
-    before = "OVER (PARTITION BY chain ORDER BY position)"
-    steps = chains.selectExpr(
-        "series",
-        "position",
-        f"position - lag(position) {before} AS gap",
-        f"value - lag(value) {before} AS change",
-    )
-    change = f"IF(gap = {season}, change, NULL)"
-    totals = (f"count({change})", f"sum(abs({change}))", f"sum({change} * {change})", "count_if(gap = 0)")
-    return steps.groupBy("series", F.expr(f"greatest(position, {first_origin}) AS position")).agg(
-        *(F.expr(f"{sql} AS {name}") for name, sql in zip(_TOTALS, totals, strict=True))
-    )

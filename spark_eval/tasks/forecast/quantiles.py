@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -59,11 +59,33 @@ def with_quantiles(spec: AnySpec, columns: Sequence[str]) -> AnySpec:
 
 
 def _statsforecast_quantiles(column: str, columns: Sequence[str]) -> Columns:
-    """Find a model's quantiles by statsforecast's names: `ets-lo-80` and `ets-hi-80` beside `ets`."""
-    pattern, quantiles = re.compile(rf"{re.escape(column)}-(lo|hi)-(\d\d?(?:\.\d+)?)", re.IGNORECASE), {}
+    """Find a model's quantiles by statsforecast's names: `ets-lo-80` and `ets-hi-80` beside `ets`, or
+    beside NeuralForecast's `ets-median`.
+    """
+    stem = column.removesuffix("-median")
+    pattern, quantiles = re.compile(rf"{re.escape(stem)}-(lo|hi)-(\d\d?(?:\.\d+)?)", re.IGNORECASE), {}
     for match in filter(None, map(pattern.fullmatch, columns)):
         quantiles[ends_of(Decimal(match[2]) / 100)[match[1].lower() == "hi"]] = match[0]
     return dict(sorted(quantiles.items()))
+
+
+def prophet_bands(spec: Spec) -> dict[str, list[str]]:
+    """For each model with no quantiles, the names that Prophet would give the ends of its band."""
+    points = named_columns(spec.predictions or "prediction", "predictions")
+    return {
+        name: [f"{column}_lower", f"{column}_upper"]
+        for name, column in points.items()
+        if name not in _of_models(spec)
+    }
+
+
+def bands_of_unknown_level(spec: Spec, columns: Sequence[str]) -> Iterator[str]:
+    for model, (lower, upper) in prophet_bands(spec).items():
+        if spelled_as(lower, columns) and spelled_as(upper, columns):
+            yield (
+                f"{lower} and {upper} are not scored, since their level is unknown. For Prophet's default "
+                f"interval_width of 0.8, pass quantiles={ {model: {0.1: lower, 0.9: upper}} }."
+            )
 
 
 def _checked(model: Any, given: Any) -> Columns:

@@ -1,196 +1,42 @@
-"""Finds the regular step of the times, such as a day or a month, and each time's position in steps.
-
-A time is a number as it is, or else microseconds since 1970. Each kind of step has its logic twice: in NumPy
-for the distinct times on the driver, and as SQL for the rows.
-"""
+"""Reads the times of a backtest and its history, and finds the step that they are on."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.base.calendars import MICROS_PER_DAY, MICROS_PER_HOUR, Duration, parse_duration
+from spark_eval.base.calendars import MICROS_PER_DAY
 from spark_eval.base.errors import SparkEvalError, counted, empty_table
-from spark_eval.base.values import is_finite_number
-from spark_eval.base.wording import format_number
 from spark_eval.columns.source import not_finite
-from spark_eval.spark.columns import find_field, is_number, is_text, literal, quoted, wrong_type
+from spark_eval.spark.columns import ADDED, find_field, is_number, is_text, literal, quoted, wrong_type
 from spark_eval.spark.frames import collect_arrow
 from spark_eval.spark.progress import begin_pass
 from spark_eval.spark.times import TIMES, epoch_micros, floor_sql, parse_time
 from spark_eval.statistics.arrays import Array
-
-_SHORTEST_MONTH, _LAST_DAY = 28 * MICROS_PER_DAY, 31
-_ROUNDING = 1e-6  # of a step, in numbers
-
-
-@dataclass(frozen=True)
-class NumberStep:
-    """The step of times that are plain numbers."""
-
-    size: float
-    phase: float = 0.0
-
-    def aligned_to(self, values: Array, rows: Array) -> NumberStep:
-        """The same step, with the phase that most rows have."""
-        return replace(
-            self, phase=float(_most_common(np.round(values / self.size % 1, 7) % 1, rows)) * self.size
-        )
-
-    def is_on_step(self, values: Array) -> Array:
-        steps = (values - self.phase) / self.size
-        return np.asarray(np.abs(steps - np.rint(steps)) < _ROUNDING)
-
-    def is_on_step_sql(self, value: str) -> str:
-        return f"abs({self._steps(value)} - rint({self._steps(value)})) < {literal(_ROUNDING)}"
-
-    def positions(self, values: Array) -> Array:
-        """The position of each time, which must be on the step."""
-        return np.rint((values - self.phase) / self.size).astype(np.int64)
-
-    def position_sql(self, value: str) -> str:
-        """SQL for the position of the last step at or before the time."""
-        return f"floor({self._steps(value)} + {literal(_ROUNDING)})"
-
-    def _steps(self, value: str) -> str:
-        return f"(({value} - {literal(self.phase)}) / {literal(self.size)})"
-
-    def __str__(self) -> str:
-        return format_number(self.size, 10)
-
-
-@dataclass(frozen=True)
-class FixedStep:
-    """A step of a fixed duration, such as an hour or a week."""
-
-    micros: int
-    phase: int = 0
-
-    def aligned_to(self, values: Array, rows: Array) -> FixedStep:
-        return replace(self, phase=int(_most_common(values % self.micros, rows)))
-
-    def is_on_step(self, values: Array) -> Array:
-        return np.asarray(values % self.micros == self.phase)
-
-    def is_on_step_sql(self, value: str) -> str:
-        return f"pmod({value}, {self.micros}L) = {self.phase}L"
-
-    def positions(self, values: Array) -> Array:
-        return np.asarray((values - self.phase) // self.micros)
-
-    def position_sql(self, value: str) -> str:
-        return floor_sql(f"{value} - {self.phase}L", self.micros)
-
-    def __str__(self) -> str:
-        return str(Duration(0, self.micros))
-
-
-@dataclass(frozen=True)
-class MonthStep:
-    """A step of whole calendar months."""
-
-    months: int
-    phase: int = 0  # a month's number since 1970, modulo `months`
-    day: int = 1  # or the last, in a month that is shorter
-    time_of_day: int = 0
-
-    def aligned_to(self, values: Array, rows: Array) -> MonthStep:
-        phase, time_of_day = (
-            _most_common(_months(values) % self.months, rows),
-            _most_common(values % MICROS_PER_DAY, rows),
-        )
-        placed = [
-            MonthStep(self.months, int(phase), day, int(time_of_day)) for day in range(_LAST_DAY, 0, -1)
-        ]
-        return max(placed, key=lambda step: rows[step.is_on_step(values)].sum())
-
-    def is_on_step(self, values: Array) -> Array:
-        months = _months(values)
-        first, after = (
-            (months + ahead).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
-            for ahead in (0, 1)
-        )
-        on_step = np.minimum(first + self.day - 1, after - 1) * MICROS_PER_DAY + self.time_of_day
-        return np.asarray((values == on_step) & (months % self.months == self.phase))
-
-    def is_on_step_sql(self, value: str) -> str:
-        month, on_step = self._of_its_month(value)
-        return f"{value} = {on_step} AND pmod({month}, {self.months}) = {self.phase}"
-
-    def positions(self, values: Array) -> Array:
-        return np.asarray((_months(values) - self.phase) // self.months)
-
-    def position_sql(self, value: str) -> str:
-        month, on_step = self._of_its_month(value)
-        return floor_sql(f"{month} - int({value} < {on_step}) - {self.phase}", self.months)
-
-    def _of_its_month(self, value: str) -> tuple[str, str]:
-        """SQL for the number of the time's month, and for the time at which the step falls in that month."""
-        date = f"date_from_unix_date(int({floor_sql(value, MICROS_PER_DAY)}))"
-        day = f"least(unix_date(trunc({date}, 'month')) + {self.day - 1}, unix_date(last_day({date})))"
-        return (
-            f"((year({date}) - 1970L) * 12 + month({date}) - 1)",
-            f"({day} * {MICROS_PER_DAY}L + {self.time_of_day}L)",
-        )
-
-    def __str__(self) -> str:
-        return str(Duration(self.months, 0))
-
-
-TimeStep = NumberStep | FixedStep | MonthStep
-
-
-def step_of(given: Any, are_numbers: bool) -> TimeStep | None:
-    """Parse the keyword `step`. None means that it must be inferred from the times."""
-    if are_numbers:
-        if given is not None and not (is_finite_number(given) and given > 0):
-            raise SparkEvalError(f"The times are numbers, so step must be a number above 0, not {given!r}.")
-        return NumberStep(1.0 if given is None else float(given))
-    if given is None:
-        return None
-    length = parse_duration(f"1 {given}" if isinstance(given, str) and given.isalpha() else given, "step")
-    if bool(length.months) == bool(length.micros):
-        raise SparkEvalError(f"step must be above 0, and in months or else in shorter units, not {given!r}.")
-    return MonthStep(length.months) if length.months else FixedStep(length.micros)
-
-
-def inferred_step(values: Array) -> TimeStep:
-    """The longest usual step that divides the most common gap between these distinct, sorted times."""
-    gaps, once = np.diff(values), np.ones(len(values))
-    if not len(gaps):
-        return FixedStep(MICROS_PER_DAY)
-    gap = int(_most_common(gaps, once[1:]))
-    if gap >= _SHORTEST_MONTH - MICROS_PER_HOUR:
-        apart = int(_most_common(np.diff(_months(values)), once[1:]))
-        monthly = MonthStep(next(months for months in (12, 3, 1) if apart % months == 0))
-        if monthly.aligned_to(values, once).is_on_step(values).mean() > 0.5:
-            return monthly
-    for micros in (7 * MICROS_PER_DAY, MICROS_PER_DAY, MICROS_PER_HOUR):
-        if gap % micros == 0:
-            return FixedStep(micros)
-    is_regular = MICROS_PER_HOUR % gap == 0 and (gaps == gap).sum() > max(len(gaps) / 2, 1)
-    return FixedStep(gap if is_regular else MICROS_PER_DAY if gap > MICROS_PER_DAY / 2 else MICROS_PER_HOUR)
-
-
-def _most_common(values: Array, rows: Array) -> Any:
-    """The value with the most rows. Of equally common ones, the smallest."""
-    distinct, which = np.unique(values, return_inverse=True)
-    return distinct[np.bincount(which, rows).argmax()]
-
-
-def _months(values: Array) -> Array:
-    return values.astype("datetime64[us]").astype("datetime64[M]").astype(np.int64)
-
+from spark_eval.tasks.forecast.steps import (
+    OBSERVED,
+    WEEK,
+    BusinessDayStep,
+    FixedStep,
+    TimeStep,
+    inferred_step,
+    multiplied,
+    step_of,
+)
 
 MAX_TIMES_READ = 100_000  # of each column. Spark checks the others.
 _MIN_GAPS = 3  # to show a stride
+_MIN_CYCLES = 3  # to show that some weekdays or hours never occur
+_DATE_CODE = re.compile(r"(19|20|21)\d\d([0-4]\d|5[0-3]|(0\d|1[0-2])[0-3]\d)\.0")  # 202312, or 20231231
 Clock = Literal["number", "instant", "wall"]
 
 
@@ -200,13 +46,14 @@ class TimeColumn(NamedTuple):
     table: DataFrame
     field: T.StructField
     role: str
+    series: str  # SQL for a hash of each row's series
 
     @classmethod
-    def of(cls, table: DataFrame, name: object, role: str) -> TimeColumn:
+    def of(cls, table: DataFrame, name: object, role: str, series: str) -> TimeColumn:
         field = find_field(table.schema, name, role)
         if not (isinstance(field.dataType, TIMES) or is_number(field.dataType) or is_text(field.dataType)):
             raise wrong_type(field, role, "a date, a timestamp or a number")
-        return cls(table, field, role)
+        return cls(table, field, role, series)
 
     def value_sql(self, clock: Clock) -> str:
         """SQL for the time as a number on this clock; null if it cannot be read."""
@@ -225,47 +72,195 @@ class TimeColumn(NamedTuple):
 
 @dataclass(frozen=True)
 class TimeGrid:
-    """The step that the times are on, and the range of the cutoffs."""
+    """A regular step that the times are on, and the range of the cutoffs."""
 
     clock: Clock
     step: TimeStep
     first_origin: str  # SQL for a position that no series's past ends before
     last_origin: str | None  # or after
-    stride: int  # the greatest common divisor of the gaps, if the step was inferred
+    has_phase_by_series: bool = False  # as with weekly series on different weekdays
 
-    def position_sql(self, column: TimeColumn) -> str:
-        return self.step.position_sql(column.value_sql(self.clock))
+    def with_position(self, rows: DataFrame, column: TimeColumn, name: str) -> DataFrame:
+        """Add the position of the last step at or before each row's time."""
+        return rows.selectExpr("*", f"{self.step.position_sql(column.value_sql(self.clock))} AS {name}")
+
+    def with_origin(self, rows: DataFrame, time: TimeColumn, cutoff: TimeColumn, name: str) -> DataFrame:
+        """Add the position of the last time of each row's series that is not after its cutoff."""
+        if not (self.has_phase_by_series and isinstance(self.step, FixedStep)):
+            return self.with_position(rows, cutoff, name)
+        ahead, seen = time.value_sql(self.clock), cutoff.value_sql(self.clock)
+        steps_back = floor_sql(f"{seen} - {ahead}", self.step.micros)
+        return rows.selectExpr("*", f"{self.step.position_sql(ahead)} + {steps_back} AS {name}")
 
 
-def timeline_of(time: TimeColumn, cutoff: TimeColumn | None, past: TimeColumn | None, step: Any) -> TimeGrid:
+@dataclass(frozen=True)
+class ObservedTimes:
+    """Like `TimeGrid`, where each time of a series, in the backtest or the history, is its next step."""
+
+    clock: Clock
+    columns: Sequence[TimeColumn]  # whose times are steps
+    cutoff: TimeColumn | None
+    step, first_origin, last_origin = OBSERVED, "0", None
+
+    def with_position(self, rows: DataFrame, column: TimeColumn, name: str) -> DataFrame:
+        times = _stacked([*self.columns, *filter(None, [self.cutoff])], self.clock, self.cutoff)
+        distinct = times.groupBy("series", "time").agg(F.expr("max(is_step) AS is_step"))
+        so_far = "sum(is_step) OVER (PARTITION BY series ORDER BY time)"
+        keys = [f"{ADDED}of_series", f"{ADDED}at_time"]
+        positions = distinct.selectExpr(f"series AS {keys[0]}", f"time AS {keys[1]}", f"{so_far} AS {name}")
+        keyed = rows.selectExpr(
+            "*", f"{column.series} AS {keys[0]}", f"{column.value_sql(self.clock)} AS {keys[1]}"
+        )
+        return keyed.join(positions, keys, "left_outer").drop(*keys)
+
+    def with_origin(self, rows: DataFrame, time: TimeColumn, cutoff: TimeColumn, name: str) -> DataFrame:
+        return self.with_position(rows, cutoff, name)
+
+
+Timeline = TimeGrid | ObservedTimes
+
+
+def _stacked(columns: Sequence[TimeColumn], clock: Clock, cutoff: TimeColumn | None = None) -> DataFrame:
+    """The `series` and `time` of all these columns' rows. `is_step` is 1, or 0 for a cutoff."""
+    each = (
+        column.table.selectExpr(
+            f"{column.series} AS series",
+            f"{column.value_sql(clock)} AS time",
+            f"{int(column is not cutoff)} AS is_step",
+        )
+        for column in columns
+    )
+    return reduce(lambda above, below: above.union(below), each)
+
+
+def timeline_of(
+    time: TimeColumn, cutoff: TimeColumn | None, past: TimeColumn | None, step: Any, season: int
+) -> Timeline:
     """Find the step, and check that every time is on it. Only a cutoff may lie between two steps."""
-    columns = [column for column in (time, cutoff, past) if column is not None]
+    on_steps, columns = [time, *filter(None, [past])], [time, *filter(None, [cutoff, past])]
     clocks = clocks_of(columns)
-    given = step_of(step, clocks == ["number"])
+    is_observed = isinstance(step, str) and step.lower() == OBSERVED
+    given = None if is_observed else step_of(step, clocks == ["number"])
     begin_pass("Reading the times")
     seen = _distinct_times(columns, clocks)
+    if is_observed:
+        return ObservedTimes(clocks[0], on_steps, cutoff)
     regular = seen[seen["role"] != (cutoff and cutoff.role)]
     # Days in UTC are uneven on a clock that changes in summer, and that clock's days are uneven in UTC.
     placed = {clock: _aligned_step(given, regular, seen, clock) for clock in clocks}
-    values = {clock: np.unique(regular[clock]) for clock in clocks}
     # Of two steps that fit alike, the longer one takes fewer to span the times.
     clock = max(
         placed,
         key=lambda candidate: (
             placed[candidate].is_on_step(regular[candidate].to_numpy()).sum(),
-            -np.ptp(placed[candidate].positions(values[candidate])),
+            -np.ptp(placed[candidate].positions(regular[candidate].to_numpy())),
         ),
     )
-    for column in (time, past) if past else (time,):
-        times = seen[seen["role"] == column.role]
-        if len(times) > MAX_TIMES_READ or not placed[clock].is_on_step(times[clock].to_numpy()).all():
-            _require_on_step(column, clock, placed[clock], was_given=step is not None)
+    values, rows, found = regular[clock].to_numpy(), regular["rows"].to_numpy(), placed[clock]
+    if step is None:
+        longer = _StepSearch(on_steps, clock, np.unique(values), np.unique(seen[clock]), season).meant(found)
+        found = longer.aligned_to(values, rows)
+    is_off = not found.is_on_step(values).all()
+    by_series = is_off and _has_one_phase_by_series(on_steps, clock, found)
+    for column in () if by_series else on_steps:
+        if is_off or (seen["role"] == column.role).sum() > MAX_TIMES_READ:
+            _require_on_step(column, clock, found, was_given=step is not None)
     origins = seen[clock][seen["role"] == (cutoff or time).role]
-    first, last = (placed[clock].position_sql(literal(end)) for end in (origins.min(), origins.max()))
-    gaps = np.diff(placed[clock].positions(values[clock]))
-    stride = int(np.gcd.reduce(gaps)) if step is None and len(gaps) >= _MIN_GAPS else 1
-    is_whole = len(origins) <= MAX_TIMES_READ
-    return TimeGrid(clock, placed[clock], f"{first} - 1", last if is_whole else None, stride)
+    first, last = (found.position_sql(literal(end)) for end in (origins.min(), origins.max()))
+    return TimeGrid(clock, found, f"{first} - 1", last if len(origins) <= MAX_TIMES_READ else None, by_series)
+
+
+@dataclass(frozen=True)
+class _StepSearch:
+    """Decides what a step is, where the call gives none and the times skip some of the shortest that fits."""
+
+    columns: Sequence[TimeColumn]  # of the forecasts, and of the history if it is needed
+    clock: Clock
+    values: Array  # their distinct times
+    with_cutoffs: Array
+    season: int
+
+    def meant(self, shortest: TimeStep) -> TimeStep:
+        if self.clock == "number":
+            self._refuse_date_codes()
+        if not shortest.is_on_step(self.values).all():
+            return shortest
+        gaps = np.diff(shortest.positions(self.values))
+        stride = int(np.gcd.reduce(gaps)) if len(gaps) >= _MIN_GAPS else 1
+        if stride > 1:
+            return self._of_stride(shortest, stride)
+        if isinstance(shortest, FixedStep) and shortest.micros <= MICROS_PER_DAY:
+            return self._of_cycle(shortest)
+        return shortest
+
+    @property
+    def _has_history(self) -> bool:
+        return len(self.columns) > 1
+
+    def _refuse_date_codes(self) -> None:
+        first, last = self.with_cutoffs[[0, -1]]
+        if first // 100 != last // 100 and all(
+            _DATE_CODE.fullmatch(str(value)) for value in self.with_cutoffs
+        ):
+            raise SparkEvalError(
+                f"{self.columns[0]} holds numbers from {first:.0f} to {last:.0f}, which look like dates and "
+                f"are not evenly spaced. Convert them to dates, or pass step={OBSERVED!r}. If they count "
+                "steps, pass step=1."
+            )
+
+    def _of_stride(self, shortest: TimeStep, stride: int) -> TimeStep:
+        longer = multiplied(shortest, stride)
+        if self._has_history and self.season % stride:  # No two times would be a season apart.
+            return longer
+        ways = [str(step) if self.clock == "number" else repr(str(step)) for step in (longer, shortest)]
+        raise SparkEvalError(
+            f"The times lie {longer} apart, or a multiple of that. Say what season and horizon count: "
+            f"step={ways[0]}, or step={ways[1]}."
+        )
+
+    def _of_cycle(self, shortest: FixedStep) -> TimeStep:
+        """For days that may skip some weekdays, and for shorter steps that may skip some times of day."""
+        is_daily = shortest.micros == MICROS_PER_DAY
+        cycle = FixedStep(WEEK if is_daily else MICROS_PER_DAY)
+        length, positions = cycle.micros // shortest.micros, shortest.positions(self.values)
+        places = len(np.unique(positions % length))
+        if places == length:
+            return shortest
+        counts_whole_cycles = self.season % length == 0  # Then the lag is the same with or without them.
+        business = BusinessDayStep().aligned_to(self.values, np.ones(len(self.values)))
+        is_business = is_daily and business.is_on_step(self.values).all() and self._skips_a_weekend(business)
+        is_long = np.ptp(positions) >= (_MIN_CYCLES - 1) * length
+        if (
+            is_long
+            and not (is_business and places == 5)
+            and _has_one_phase_by_series(self.columns, self.clock, cycle)
+        ):
+            return cycle
+        if is_business and (places == 5 or not is_long) and not counts_whole_cycles:
+            return business
+        if is_long and self._has_history and not counts_whole_cycles:
+            raise SparkEvalError(
+                f"{self.columns[-1]} never has some {'weekdays' if is_daily else 'times of day'}. If season "
+                f"counts only the times that occur, pass step={OBSERVED!r}. If it counts them all, pass "
+                f"step={str(shortest)!r}."
+            )
+        return shortest
+
+    def _skips_a_weekend(self, business: BusinessDayStep) -> bool:
+        """Whether a Monday comes right after a Friday."""
+        times = self.with_cutoffs[business.is_on_step(self.with_cutoffs)]
+        return bool(
+            ((np.diff(business.positions(times)) == 1) & (np.diff(business.day.positions(times)) > 1)).any()
+        )
+
+
+def _has_one_phase_by_series(columns: Sequence[TimeColumn], clock: Clock, step: TimeStep) -> bool:
+    """Whether each series is on this step by itself."""
+    if not isinstance(step, FixedStep):
+        return False
+    phase = f"pmod(time, {step.micros}L)"
+    by_series = _stacked(columns, clock).groupBy("series")
+    return by_series.agg(F.expr(f"min({phase}) < max({phase}) AS varies")).where("varies").isEmpty()
 
 
 def clocks_of(columns: Sequence[TimeColumn]) -> list[Clock]:
@@ -322,5 +317,6 @@ def _require_on_step(column: TimeColumn, clock: Clock, step: TimeStep, was_given
         which = f"the step of {step}" + ("" if was_given else ", which the other times have,")
         raise SparkEvalError(
             f"{column} is off {which} in {off:,} of {rows:,} rows, such as {first}. Round those times, or "
-            f"give the true step, as in step={'0.5' if clock == 'number' else repr('15 minutes')}."
+            f"give the true step, as in step={'0.5' if clock == 'number' else repr('15 minutes')}. If each "
+            f"time that occurs is the next step, pass step={OBSERVED!r}."
         )

@@ -9,14 +9,16 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from spark_eval.base.arguments import look_alike_note
 from spark_eval.base.classes import Class, ClassSpace
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.limits import MAX_CLASSES
 from spark_eval.columns.classes import array_of
-from spark_eval.columns.source import Fields
+from spark_eval.columns.source import Fields, InputColumn
 from spark_eval.metrics.registry import AVERAGED, BY_CLASS, MULTILABEL, MetricDefinition
+from spark_eval.spark.columns import column, find_field, quoted
 from spark_eval.spec.models import Model
 from spark_eval.spec.spec import Spec
 from spark_eval.statistics.arrays import Array
@@ -28,14 +30,19 @@ from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE, logits_note, no_common_class_note
 from spark_eval.tasks.classes.classifier import (
+    SCORE_REACH,
     SIZES,
     all_declared,
     label_column,
     require_declared,
     scored_classes,
+    without_unfit_thresholds,
 )
+from spark_eval.tasks.classes.misread_classes import require_common_class, require_one_spelling
+from spark_eval.tasks.multilabel.class_order import class_order_note
 from spark_eval.tasks.multilabel.rollup import CLASS, EXTRA, HIT, MISS, SetRollup
-from spark_eval.tasks.multilabel.sets import SetFields, threshold_settings, with_thresholds
+from spark_eval.tasks.multilabel.sets import SetFields
+from spark_eval.tasks.multilabel.thresholds import threshold_settings, with_thresholds
 from spark_eval.tasks.task import (
     SCORE_CURVES,
     ColumnRoles,
@@ -45,9 +52,11 @@ from spark_eval.tasks.task import (
     TaskInputs,
     Units,
     register_task,
+    task_frame,
 )
 
-_OUTSIDE = Term("scores_outside_0_to_1", "{is_outside}", "count")
+# Above 0 if more than four in five of the rows that repeat a class have two lists of one length.
+_ALIGNED = Term("aligned_repeats", "CASE {is_aligned} WHEN true THEN 1D WHEN false THEN -4D ELSE 0D END")
 _CLASS_TRIALS: dict[str, Callable[[Counts], Array]] = {
     "precision": lambda counts: counts.flagged,
     "recall": lambda counts: counts.positives,
@@ -59,7 +68,7 @@ _CLASS_TRIALS: dict[str, Callable[[Counts], Array]] = {
 class Multilabel(Task):
     name = "multilabel"
     title = "Multilabel classification"
-    keywords = ("scores", "logits", "classes", "threshold")
+    keywords = ("scores", "logits", "classes", "threshold", "padding", "multi_hot")
     metric_sets = (BY_CLASS, AVERAGED, MULTILABEL)
     usual_metrics = (
         "subset_accuracy",
@@ -81,6 +90,7 @@ class Multilabel(Task):
     has_classes = True
     measures_each_class = True
     has_lists = True
+    takes_label_per_class = True
     can_be_fitted = False
 
     def metric(self, name: str) -> MetricDefinition:
@@ -96,9 +106,20 @@ class Multilabel(Task):
 
     def column_roles(self, spec: Spec) -> ColumnRoles:
         roles = super().column_roles(spec)
-        return roles._replace(lists=roles.classes, classes=[])
+        label, predictions = roles.classes
+        if isinstance(label, str):
+            return roles._replace(lists=[label, predictions], classes=[])
+        return roles._replace(lists=[predictions], classes=[label])
 
     def to_units(self, df: DataFrame, spec: Spec) -> Units:
+        if not isinstance(spec.label, str):
+            if spec.truth is None:
+                df = _with_label_struct(df, spec, "label")
+            else:
+                truth = _with_label_struct(task_frame(spec.truth, spec, "truth"), spec, "label, in truth")
+                spec = replace(spec, truth=truth)
+            classes = spec.label_columns if spec.classes is None else spec.classes
+            spec = replace(spec, label=spec.label_name, classes=classes)
         return Units(df, spec, settings=threshold_settings(spec.threshold))
 
     def prepare_models(self, models: list[Model], spec: Spec) -> list[Model]:
@@ -126,7 +147,7 @@ class Multilabel(Task):
         return [columns.reader.classes_of(model) or [] for model in columns.models]
 
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
-        return list(map(Measure, (*SIZES, LOGIT_OUTSIDE, _OUTSIDE)))
+        return list(map(Measure, (*SIZES, LOGIT_OUTSIDE, SCORE_REACH, _ALIGNED)))
 
     def checked(
         self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
@@ -143,7 +164,40 @@ class Multilabel(Task):
                     f"no score. Its scores stand for {listing(scored)}. Give every class one, or name them "
                     "in classes=."
                 )
-        return statistics
+        self._require_sets(statistics, inputs)
+        return self._with_order_notes(without_unfit_thresholds(statistics), inputs, fields, rows)
+
+    def _require_sets(self, statistics: Statistics, inputs: TaskInputs) -> None:
+        """Refuse lists that are sequences, or that spell the label's classes in another way."""
+        space, declared = statistics.manifest.classes.space, all_declared(statistics)
+        for model in inputs.models:
+            rollup = Rollup.of(statistics, model.name).of_groups(statistics.overall)
+            if rollup.count(_ALIGNED) > 0:
+                raise SparkEvalError(
+                    f"{inputs.label} and {model.prediction} repeat classes, in lists of equal length. Those "
+                    "look like a tag for each token, and not like sets. To compare them place by place, "
+                    "explode both and use task='multiclass'. If they are sets, pass multi_hot=False."
+                )
+            true, flagged = (_classes_in(rollup.model.cells, HIT, other) for other in (MISS, EXTRA))
+            require_one_spelling(true, flagged, declared)
+            if model.prediction is not None and not rollup.has(SIZES[0]):
+                require_common_class(model, space, true, flagged)
+
+    def _with_order_notes(
+        self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
+    ) -> Statistics:
+        manifest, rollups = statistics.manifest, self.rollups(statistics)
+        doubts = dict(manifest.doubted_outputs)
+        for position, model in enumerate(inputs.models):
+            goes_by_position = model.score is not None or model.classes is not None
+            if goes_by_position and statistics.models[model.name].settings.decides:
+                own = rows.where(f"model = {position}") if manifest.is_long else rows
+                pairs = own.selectExpr("label AS actual", fields[position]["predicted"])
+                rollup = rollups[model.name].of_groups(statistics.overall)
+                assert isinstance(rollup, SetRollup)
+                if note := class_order_note(model.name, rollup, pairs, manifest.classes.space):
+                    doubts[note] = model.name
+        return replace(statistics, manifest=replace(manifest, doubted_outputs=doubts))
 
     def sort_target(self, statistics: Statistics) -> str:
         return f"transform(label, x -> int(array_position({array_of(self.classes(statistics))}, x)) - 1)"
@@ -204,15 +258,20 @@ class Multilabel(Task):
 
 def _model_warnings(name: str, rollup: Rollup, space: ClassSpace) -> Iterator[str | None]:
     true, flagged = (_classes_in(rollup.model.cells, HIT, other) for other in (MISS, EXTRA))
-    if true and flagged and set(true).isdisjoint(flagged):
+    if rollup.model.settings.decides and true and flagged and set(true).isdisjoint(flagged):
         yield no_common_class_note(name, *(list(map(space.shown, classes)) for classes in (true, flagged)))
     if rollup.has(LOGIT_OUTSIDE):
         yield logits_note(name, rollup.count(LOGIT_OUTSIDE), rollup.count(ROWS))
-    if outside := rollup.count(_OUTSIDE):
-        yield (
-            f"The scores of model {name!r} are cut at 0.5, but lie outside 0 to 1 in {outside:,} of "
-            f"{rollup.count(ROWS):,} rows. If they are logits, pass logits=True. Otherwise give threshold=."
-        )
+
+
+def _with_label_struct(table: DataFrame, spec: Spec, role: str) -> DataFrame:
+    """Combine a column per class into one. It is null, and so unlabelled, where they all are."""
+    fields = [find_field(table.schema, name, role) for name in spec.label_columns]
+    if len({field.name for field in fields}) < max(len(fields), 2):
+        raise SparkEvalError(f"A list in label must name two columns or more, each once, not {spec.label!r}.")
+    struct = F.struct(*(column(name).alias(name) for name in spec.label_columns))
+    has_label = " OR ".join(f"NOT {InputColumn(field, role, quoted(field.name)).missing}" for field in fields)
+    return table.select("*", F.when(F.expr(has_label), struct).alias(spec.label_name))
 
 
 def _classes_in(cells: pa.Table, *outcomes: int) -> list[Class]:

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from pyspark.sql import types as T
 
 from spark_eval.base.classes import Class
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.limits import MAX_CLASSES
-from spark_eval.base.values import as_text
 from spark_eval.columns.assumptions import Assumption, ScanFacts
 from spark_eval.columns.classes import array_of, class_sql
 from spark_eval.columns.lists import (
@@ -24,45 +22,30 @@ from spark_eval.columns.lists import (
     first_entry,
     require_one_size,
 )
+from spark_eval.columns.padding import refuse_padding, without_padding
 from spark_eval.columns.source import Fields, InputColumn, RowCheck
 from spark_eval.columns.vectors import Vector, sigmoid
-from spark_eval.spark.columns import is_number, is_text, literal, wrong_type
+from spark_eval.spark.columns import find_field, has_column, is_number, is_text, literal, quoted, wrong_type
 from spark_eval.spark.text_columns import is_padded
-from spark_eval.spec.models import (
-    DEFAULT_THRESHOLD,
-    Model,
-    by_model,
-    checked_threshold,
-    in_precision_of,
-    of_each_model,
-    with_threshold,
-)
+from spark_eval.spec.models import DEFAULT_THRESHOLD, Model, in_precision_of, of_each_model
 from spark_eval.tasks.classes.class_space import GIVE_CLASSES, choose_space, with_plain_keys
 from spark_eval.tasks.classes.score_shapes import ScoreReader
 from spark_eval.tasks.task import TaskInputs
 
 _USUAL_LENGTH = 6
-_EVEN, _UNEVEN = "of one length", "of several lengths"
-_READ_AS_MULTI_HOT = (
-    f"has lists {_EVEN}, with only zeros and ones, so it is read as multi-hot: each 1 marks the class at its "
-    "position. To say so, cast it to array<boolean>."
-)
-_READ_AS_CLASSES = (
-    f"repeats zeros and ones, in lists {_UNEVEN}, so it is read as lists of the classes 0 and 1. If it is "
-    "multi-hot, give every row an entry for each class."
-)
 
 
 class SetFields:
     """Reads one call's labels, predictions and scores as sets of classes."""
 
     def __init__(self, inputs: TaskInputs) -> None:
-        self.source, self.label = inputs.source, inputs.label
+        self.source, self.label, self.spec = inputs.source, inputs.label, inputs.spec
         entry = self._entry_of(self.label)
         self.space = choose_space(entry, inputs.models, None, is_binary=False)
         self.models = [with_plain_keys(model, entry, self.space) for model in inputs.models]
         self.reader = ScoreReader(self.source, self.space, is_binary=False, has_unknown=False)
         self.widths: dict[str, str] = {}  # SQL, by multi-hot column whose classes have no names
+        self.listed: dict[str, str] = {}  # SQL, by column that lists classes: its lists, with any repeats
         self.unrolled = _USUAL_LENGTH if len(self.models) <= MAX_MODELS_UNROLLED else 0
 
     def of_each_model(self) -> list[Fields]:
@@ -88,6 +71,8 @@ class SetFields:
                 "Both need one for each class.",
             )
             self.source.checks.append(RowCheck(" != ".join(widths), subject, fix, needs_label=True))
+        if len(inputs) > 1 and all(given.name in self.listed for given in inputs):
+            fields |= self._sequence_fields(inputs[1], derive(fields["predicted"]))
         if model.score is not None:
             fields |= self._of_scores(model, model.score)
         predicted = fields["predicted"] = derive(fields.get("predicted", "slice(label, 1, 0)"))
@@ -96,6 +81,14 @@ class SetFields:
             "flagged": derive(f"array_size({predicted})"),
             "hits": derive(count_shared("label", predicted, self.unrolled)),
         }
+
+    def _sequence_fields(self, prediction: InputColumn, predicted: str) -> Fields:
+        """The field `is_aligned`: in a row that repeats a class, whether its two lists are equally long."""
+        if self._stated_multi_hot(prediction) is False:
+            return {}
+        entries = " + ".join(f"size({self.listed[given.name]})" for given in (self.label, prediction))
+        is_even = f"size({self.label.sql}) = size({prediction.sql})"
+        return {"is_aligned": f"IF({entries} > size(label) + size({predicted}), {is_even}, NULL)"}
 
     def _of_scores(self, model: Model, given: InputColumn) -> Fields:
         scores = self.reader.read(model, given)
@@ -112,7 +105,7 @@ class SetFields:
         if model.logits:
             fields["logit"] = f"IF({raw.least} < 0, -1, {raw.largest})"
         elif model.cuts_at_a_half:
-            fields["is_outside"] = f"{raw.least} < 0 OR {raw.largest} > 1"
+            fields["distance_from_a_half"] = f"greatest(0.5D - {raw.least}, {raw.largest} - 0.5D)"
         if model.threshold is not None or model.class_thresholds is not None:
             fields["predicted"] = self._above_thresholds(model, vector, classes)
         return fields
@@ -157,8 +150,13 @@ class SetFields:
         """A column of the type that decides what the classes are."""
         if given.type == T.NullType():
             return given
+        if _has_field_per_class(given):
+            return replace(given, field=T.StructField(given.name, T.StringType()))
         if not given.is_list:
-            fix = "Split text with F.split. Where each row has one class, use task='multiclass'."
+            fix = (
+                "Split text with F.split, or in a job with the input option list_separator. For a column per "
+                "class, list them all in label=. Where each row has one class, use task='multiclass'."
+            )
             raise wrong_type(given.field, given.role, "a list of classes", fix)
         entry = first_entry(self.source, given)
         if isinstance(entry.type, T.BooleanType):
@@ -166,10 +164,12 @@ class SetFields:
         if not (is_number(entry.type) or is_text(entry.type) or entry.type == T.NullType()):
             fix = "Scores go in scores=."
             raise wrong_type(given.field, given.role, "a list of texts or of whole numbers", fix)
-        return replace(entry, field=T.StructField(given.name, entry.type, metadata=_padding_of(given)))
+        return replace(entry, field=T.StructField(given.name, entry.type, metadata=_char_metadata(given)))
 
     def _classes_in(self, given: InputColumn, role: str, order: Sequence[Class] | None) -> str:
         """SQL for an array of the column's distinct classes. `order` has the class of each index."""
+        if isinstance(given.type, T.StructType) and _has_field_per_class(given):
+            return self._of_column_per_class(given, given.type, role)
         entry, kind = self._entry_of(given), self._kind.simpleString()
         self.source.check_shape(given, role, f"{given.sql} IS NULL", "is null", "No class is an empty list.")
         if entry.type == T.NullType():
@@ -179,13 +179,18 @@ class SetFields:
         if self._is_multi_hot(given, entry):
             return self._of_multi_hot(given, role, order)
         is_plain = is_text(entry.type) if self.space.is_text else isinstance(entry.type, T.IntegralType)
-        values = f"CAST({given.sql} AS ARRAY<{kind}>)"
+        listed = f"CAST({given.sql} AS ARRAY<STRING>)" if is_text(entry.type) else given.sql
+        listed = self.source.derive(without_padding(listed, entry.type, self.spec.padding_ids))
+        declared = [value for model in self.models for value in self.reader.classes_of(model) or ()]
+        if self.spec.padding is None and self.space.find(-1) not in declared:
+            refuse_padding(self.source, given, listed, entry.type, role)
+        values = f"CAST({listed} AS ARRAY<{kind}>)"
         if not is_plain or is_padded(entry.field):
             entry_class = class_sql(
                 replace(entry, sql="x"), self.space, order if self.space.is_text else None
             )
-            values = f"transform({given.sql}, x -> {entry_class})"
-        values = self.source.derive(values)
+            values = f"transform({listed}, x -> {entry_class})"
+        values = self.listed[given.name] = self.source.derive(values)
         self.source.check_shape(given, role, contains_null(given.sql, entry.type), "holds a null")
         problem = (
             "text where the other classes are numbers" if is_text(entry.type) else "a number that is no class"
@@ -204,20 +209,38 @@ class SetFields:
     def _kind(self) -> T.DataType:
         return T.StringType() if self.space.is_text else T.LongType()
 
+    def _stated_multi_hot(self, given: InputColumn) -> bool | None:
+        stated = self.spec.multi_hot
+        if isinstance(stated, Mapping):
+            by_name = {
+                find_field(self.source.schema, name, "multi_hot").name: flag for name, flag in stated.items()
+            }
+            stated = by_name.get(given.name)
+        return None if stated is None else bool(stated)
+
+    def _of_column_per_class(self, given: InputColumn, kind: T.StructType, role: str) -> str:
+        """Read a struct with a 0 or 1 for each class."""
+        flags = []
+        for field in kind:
+            part = InputColumn(field, given.role, f"{given.sql}.{quoted(field.name)}")
+            if has_column(self.source.schema, field.name):
+                self.source.take(field.name, role)  # So that error analysis does not take it for a feature.
+            flags.append(self.source.derive(part.double_sql()))
+            is_other = f"NOT coalesce({flags[-1]} IN (0D, 1D), false)"
+            self.source.check_shape(part, role, is_other, "is not 0 or 1", "Scores go in scores=.")
+        classes = [self.space.of(name, role) for name in kind.names]
+        return _classes_where(f"array({', '.join(flags)})", "x = 1", classes)
+
     def _is_multi_hot(self, given: InputColumn, entry: InputColumn) -> bool:
-        """Booleans and vectors are multi-hot. Lists of numbers are if a scan found only 0s and 1s, of one
-        length.
-        """
+        """Booleans and vectors are multi-hot. Lists of numbers are if the call or the scan says so."""
         if not isinstance(given.type, T.ArrayType) or isinstance(given.type.elementType, T.BooleanType):
             return True
-        topic = ("multi-hot", given.name)
-        if topic in self.source.learned:
-            is_multi_hot = bool(self.source.learned[topic] == _EVEN)
-            if is_multi_hot:
-                self.source.notes.append(f"Column {given.name!r} {_READ_AS_MULTI_HOT}")
-            else:
-                self.source.doubt_output(None, f"Column {given.name!r} {_READ_AS_CLASSES}")
-            return is_multi_hot
+        topic, stated = ("multi-hot", given.name), self._stated_multi_hot(given)
+        if stated and is_text(entry.type):
+            fix = "For some of the columns only, write multi_hot={column: True}."
+            raise wrong_type(given.field, given.role, "of zeros and ones, to be multi_hot", fix)
+        if stated is not None or topic in self.source.learned:
+            return stated is not False
         if is_number(entry.type):
             size, least, largest = (f"array_{end}({given.sql})" for end in ("size", "min", "max"))
             # Size and repeats are packed in one number, since every copy of the row is aggregated.
@@ -227,7 +250,7 @@ class SetFields:
                 f"WHEN {size} > 0 THEN -1 END"
             )
             self.source.assumptions.append(
-                Assumption(topic, partial(_looks_multi_hot, shape), [shape], [shape])
+                Assumption(topic, partial(_looks_multi_hot, given, shape), [shape], [shape])
             )
         return False
 
@@ -246,52 +269,33 @@ class SetFields:
         return _classes_where(values, "x = 1", order)
 
 
-def _padding_of(given: InputColumn) -> dict[str, str]:
+def _has_field_per_class(given: InputColumn) -> bool:
+    return isinstance(given.type, T.StructType) and not given.is_list
+
+
+def _char_metadata(given: InputColumn) -> dict[str, str]:
     """The column's metadata without Spark ML's part, whose names of entries are not the label's classes."""
     return {key: value for key, value in (given.field.metadata or {}).items() if key != "ml_attr"}
 
 
-def _looks_multi_hot(shape: str, evidence: ScanFacts) -> str | None:
+def _looks_multi_hot(given: InputColumn, shape: str, evidence: ScanFacts) -> bool | None:
+    """True if the lists can only be multi-hot. `shape` is twice a list's size, plus 1 if it has a repeat."""
     least, largest = evidence.least(shape), evidence.largest(shape)
-    if least is None or least < 0 or largest < 2 * 2 + 1:  # Other values, or no repeat.
+    if least is None or least < 0:  # It has other values than 0 and 1.
         return None
-    return _EVEN if largest == least | 1 else _UNEVEN
+    is_one_size, has_repeats = least // 2 == largest // 2, largest > 2 * 2
+    if is_one_size and has_repeats:
+        return True
+    if has_repeats or least == 2 * 2:
+        raise SparkEvalError(
+            f"{given} has only zeros and ones, in lists of {'two' if is_one_size else 'several lengths'}. If "
+            "each entry stands for a class, pass multi_hot=True, and give every row the same length. If it "
+            "lists the classes 0 and 1, pass multi_hot=False."
+        )
+    return None
 
 
 def _classes_where(values: str, condition: str, classes: Sequence[Class] | None) -> str:
     """SQL for the classes of the entries `x`, at the positions `i`, that meet a condition."""
     positions = f"array_remove(transform({values}, (x, i) -> IF({condition}, bigint(i), -1L)), -1L)"
     return positions if classes is None else f"transform({positions}, i -> get({array_of(classes)}, int(i)))"
-
-
-def with_thresholds(models: list[Model], given: Any) -> list[Model]:
-    """Set each model's thresholds. `given` is a number or {class: number}, for all models or by model."""
-    names = [model.name for model in models]
-    scored = [model.name for model in models if model.score is not None] or names
-    is_by_model = isinstance(given, Mapping) and (
-        all(key in names for key in given) or any(isinstance(value, Mapping) for value in given.values())
-    )
-    if is_by_model:
-        by_name = by_model(given, names, "threshold")
-    else:
-        by_name = {} if given is None else dict.fromkeys(scored, given)
-    return [_with_class_thresholds(model, by_name) for model in models]
-
-
-def _with_class_thresholds(model: Model, given: Mapping[str, Any]) -> Model:
-    threshold = given.get(model.name)
-    if not isinstance(threshold, Mapping):
-        return with_threshold(model, given)
-    by_class = {key: checked_threshold(model, value) for key, value in threshold.items()}
-    return replace(model, class_thresholds=by_class)
-
-
-def threshold_settings(given: Any) -> dict[str, str]:
-    """Describe thresholds by class for the result's settings, which otherwise hold one number per model."""
-
-    def written(entry: Any) -> str:
-        if not isinstance(entry, Mapping):
-            return as_text(entry)
-        return f"({', '.join(sorted(f'{as_text(key)} {written(value)}' for key, value in entry.items()))})"
-
-    return {"threshold": written(given)[1:-1]} if isinstance(given, Mapping) else {}

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 
+import numpy as np
+import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
@@ -13,13 +16,15 @@ from spark_eval.columns.lists import MAX_MODELS_UNROLLED
 from spark_eval.columns.source import Fields
 from spark_eval.metrics.ranking import kind_and_k
 from spark_eval.metrics.registry import RANKING, MetricDefinition
-from spark_eval.spark.columns import has_column
+from spark_eval.spark.columns import has_column, is_number, is_text
+from spark_eval.spec.models import unknown_direction
 from spark_eval.spec.spec import DEFAULT_METRICS, Spec
 from spark_eval.statistics.measures import ROWS, Measure, Term, Weight
 from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.statistics import Statistics
+from spark_eval.tasks.ranking.entries import entries_of
 from spark_eval.tasks.ranking.hits import depth_of, hit_fields
-from spark_eval.tasks.ranking.lists import ListReader, entries_of
+from spark_eval.tasks.ranking.lists import ListReader
 from spark_eval.tasks.ranking.queries import (
     BY_QUERY,
     IS_LISTED,
@@ -29,13 +34,14 @@ from spark_eval.tasks.ranking.queries import (
     USUAL_COLUMNS,
     by_query,
 )
+from spark_eval.tasks.ranking.relevance import assume_all_relevant
 from spark_eval.tasks.task import ColumnRoles, InputWarning, Task, TaskInputs, Units, register_task
 
 _UNANSWERED = Term("unanswered", "size({predicted}) = 0", "count")
 _UNLISTED = Term("unlisted", "NOT {is_listed}", "count")
 _UNSLICED = Term("unsliced", "{is_unsliced}", "count")
 _TIED = Term("tied", "{has_ties}", "count")
-_UNSORTED = Term("unsorted", "{is_unsorted}", "count")
+_RANKED = Term("scored_by_rank", "{has_ranks}", "count")
 _UNSCORED = Term("unscored", "{has_unscored}", "count")
 _WITH_HIT = Term("with_hit", "{has_hit}", "count")
 _WITH_MISS = Term("with_miss", "{has_miss}", "count")
@@ -51,7 +57,7 @@ _MIN_TO_SUSPECT = 100
 class TopK(Task):
     name = "ranking"
     title = "Ranking"
-    keywords = ("scores", "query", "item")
+    keywords = ("scores", "query", "item", "lower_is_better", "padding")
     metric_sets = (RANKING,)
     usual_metrics = tuple(
         f"{kind}_at_10" for kind in ("ndcg", "precision", "recall", "map", "mrr", "hit_rate")
@@ -75,7 +81,21 @@ class TopK(Task):
             usual=usual,
             items=[spec.item, lists],
             reads_both=True,
+            may_read_all_of_truth=spec.label == Spec.label,
         )
+
+    def from_pandas(self, frame: pd.DataFrame, spec: Spec) -> pd.DataFrame:
+        """Dicts become lists of pairs. As structs, they would have a field for every item of every row."""
+        frame = frame.copy(deep=False)
+        for position in np.flatnonzero([kind == np.dtype(object) for kind in frame.dtypes]).tolist():
+            cells = frame.iloc[:, position]
+            first = next(iter(cells.dropna()), None)
+            if isinstance(first, Mapping) and all(isinstance(value, Real) for value in first.values()):
+                frame.isetitem(
+                    position,
+                    cells.map(lambda cell: list(cell.items()) if isinstance(cell, Mapping) else cell),
+                )
+        return frame
 
     def to_units(self, df: DataFrame, spec: Spec) -> Units:
         return by_query(df, self._with_curve_metrics(spec) if spec.curves else spec)
@@ -103,6 +123,7 @@ class TopK(Task):
         unrolled = _USUAL_LENGTH if len(inputs.models) <= MAX_MODELS_UNROLLED else 0
         reader = ListReader(source, inputs.spec, depth_of(read), unrolled, _common_type(inputs))
         relevant, fields = reader.relevant(inputs.label), []
+        assume_all_relevant(source, inputs.label.name)
         hidden = {"is_listed": IS_LISTED, "is_unsliced": IS_UNSLICED, "periods": PERIODS_OF_QUERY}
         shared = {
             field: source.take(name, "query").sql
@@ -115,7 +136,7 @@ class TopK(Task):
         return fields
 
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
-        of_lists = (_UNANSWERED, _TIED, _UNSORTED, _UNSCORED, _WITH_HIT, _WITH_MISS, _SHORT)
+        of_lists = (_UNANSWERED, _TIED, _RANKED, _UNSCORED, _WITH_HIT, _WITH_MISS, _SHORT)
         return list(map(Measure, (*of_lists, _UNLISTED, _UNSLICED, _RECURRING)))
 
     def checked(
@@ -133,6 +154,10 @@ class TopK(Task):
                 + (f"others, such as {ours}." if ours else "no rows.")
                 + " Check that both hold the same kind of id, and not an indexer's numbers."
             )
+        for model in inputs.models:
+            rollup = Rollup.of(statistics, model.name).of_groups(statistics.overall).with_unlabelled()
+            if 2 * rollup.count(_RANKED) > rollup.count(ROWS) - rollup.count(_UNANSWERED):
+                raise unknown_direction(model.score, "counts the items of each query, as a rank does")
         return statistics
 
     def input_warnings(
@@ -189,12 +214,16 @@ class TopK(Task):
 
 
 def _common_type(inputs: TaskInputs) -> T.DataType | None:
-    """A decimal type for all item ids if any has one, since Spark does not match integers with decimals."""
+    """The type to cast all item ids to, where Spark would not match them: integers beside decimals, or beside
+    the names of a struct's fields.
+    """
     columns = filter(None, [inputs.label, *(model.prediction or model.score for model in inputs.models)])
     kinds = [
         entries_of(column.field, column.sql, column.role, inputs.spec.item).item.dataType
         for column in columns
     ]
+    if any(map(is_text, kinds)) and any(map(is_number, kinds)):
+        return T.StringType()
     scales = [kind.scale for kind in kinds if isinstance(kind, T.DecimalType)]
     return T.DecimalType(38, max(scales)) if scales else None
 
@@ -212,9 +241,4 @@ def _model_warnings(name: str, rollup: Rollup) -> Iterator[str]:
         yield (
             f"Model {name!r} has only relevant items near the top of every list. If it scored just the "
             "items of the test set, the metrics flatter it: let it rank all that it could recommend."
-        )
-    if unsorted := rollup.count(_UNSORTED):
-        yield (
-            f"The lists of model {name!r} are taken in the order that they have, but in {unsorted:,} the "
-            "first item does not have the best score. To rank by the scores, give the column as scores=."
         )

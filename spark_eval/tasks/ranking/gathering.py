@@ -13,7 +13,15 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.spark.columns import ADDED, find_field, has_column, name_folding, quoted, same_name
+from spark_eval.spark.columns import (
+    ADDED,
+    can_be_grouped,
+    find_field,
+    has_column,
+    name_folding,
+    quoted,
+    same_name,
+)
 from spark_eval.spark.text_columns import are_joinable, join_key, require_joinable
 from spark_eval.spec.spec import Spec
 
@@ -99,7 +107,7 @@ def _carried_fields(side: Side, ids: Sequence[str]) -> list[T.StructField]:
     return [
         field
         for field in side.df.schema
-        if isinstance(field.dataType, T.AtomicType)
+        if can_be_grouped(field.dataType)
         and names.count(folded(field.name)) == 1
         and not any(same_name(field.name, name) for name in skipped)
     ]

@@ -23,6 +23,8 @@ from spark_eval.tasks.ranking.lists import Relevant
 
 # Spark compiles SQL on plain numbers, and only interprets a lambda.
 _MAX_IN_BITS = 20
+# Up to this k, each item is sought among the relevant ones. Past it, sorting both lists together costs less.
+_MAX_SOUGHT = 100
 
 
 def depth_of(fields: Sequence[str]) -> int:
@@ -66,12 +68,10 @@ class HitRanks:
     def __init__(self, source: SourceColumns, items: str, relevant: Relevant, depth: int) -> None:
         self.relevant = _number_of(relevant)
         self.grades = relevant.grades or source.derive(f"array_repeat(1D, least({self.relevant}, {depth}))")
-        places = source.derive(
-            f"transform(slice({items}, 1, {depth}), x -> array_position({relevant.items}, x))"
-        )
-        self.ranks = source.derive(f"array_remove(transform({places}, (x, i) -> IF(x > 0, i + 1, 0)), 0)")
+        top = source.derive(f"slice({items}, 1, {depth})")
+        find = _sought_hits if depth <= _MAX_SOUGHT else _sorted_hits
+        self.ranks, self.hit_grades = find(source, top, relevant)
         self.first, self.number = f"coalesce(get({self.ranks}, 0), 0)", f"size({self.ranks})"
-        self.grade = "1D" if relevant.grades is None else f"get({self.grades}, int(get({places}, r - 1)) - 1)"
 
     def count(self, k: int) -> str:
         return f"double(size(filter({self.ranks}, r -> r <= {k})))"
@@ -80,13 +80,38 @@ class HitRanks:
         return _total(self.ranks, f"(r, i) -> IF(r <= {k}, (i + 1D) / r, 0D)")
 
     def dcg(self, k: int, is_exponential: bool) -> str:
-        return _total(self.ranks, f"r -> IF(r <= {k}, {_gain(self.grade, is_exponential)} / log2(r + 1), 0D)")
+        discounted = f"IF(r <= {k}, {_gain('x', is_exponential)} / log2(r + 1), 0D)"
+        return _sum(f"zip_with({self.ranks}, {self.hit_grades}, (r, x) -> {discounted})")
 
     def ideal_dcg(self, k: int, is_exponential: bool) -> str:
         total = _total(
             f"slice({self.grades}, 1, {k})", f"(x, i) -> {_gain('x', is_exponential)} / log2(i + 2)"
         )
         return f"nullif({total}, 0D)"
+
+
+def _sought_hits(source: SourceColumns, top: str, relevant: Relevant) -> tuple[str, str]:
+    """Derive the ranks of the hits, ascending, and their grades."""
+    places = source.derive(f"transform({top}, x -> array_position({relevant.items}, x))")
+    ranks = source.derive(f"array_remove(transform({places}, (x, i) -> IF(x > 0, i + 1, 0)), 0)")
+    if relevant.grades is None:
+        return ranks, source.derive(f"array_repeat(1D, size({ranks}))")
+    return ranks, source.derive(
+        f"transform(array_remove({places}, 0L), x -> get({relevant.grades}, int(x) - 1))"
+    )
+
+
+def _sorted_hits(source: SourceColumns, top: str, relevant: Relevant) -> tuple[str, str]:
+    """Like `_sought_hits`. Sorted by item, a hit comes right after its entry among the relevant items."""
+    entry = "named_struct('item', x, 'rank', {}, 'grade', {})".format
+    grades = relevant.grades or f"array_repeat(1D, greatest(size({relevant.items}), 0))"
+    judged = f"zip_with({relevant.items}, {grades}, (x, grade) -> {entry(0, 'grade')})"
+    ranked = f"transform({top}, (x, i) -> {entry('i + 1', '0D')})"
+    both = source.derive(f"sort_array(concat({judged}, {ranked}))")
+    hit = "IF(x.item = y.item, named_struct('rank', y.rank, 'grade', x.grade), NULL)"
+    neighbours = f"zip_with({both}, slice({both}, 2, greatest(size({both}), 0)), (x, y) -> {hit})"
+    hits = source.derive(f"sort_array(filter({neighbours}, x -> x.rank > 0))")
+    return source.derive(f"{hits}.rank"), source.derive(f"{hits}.grade")
 
 
 class HitBits:
@@ -129,4 +154,8 @@ def _gain(grade: str, is_exponential: bool) -> str:
 
 
 def _total(array: str, of_entry: str) -> str:
-    return f"aggregate(transform({array}, {of_entry}), 0D, (total, x) -> total + x)"
+    return _sum(f"transform({array}, {of_entry})")
+
+
+def _sum(array: str) -> str:
+    return f"aggregate({array}, 0D, (total, x) -> total + x)"

@@ -1,17 +1,14 @@
-"""Reads lists of items, with their checks: arrays of items, arrays of (item, number) structs, or maps."""
+"""Reads the relevant items and each model's ranked ones, with their checks."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
-from spark_eval.base.classes import CLASS_FIELDS, SCORE_FIELDS
-from spark_eval.base.errors import SparkEvalError
-from spark_eval.columns.keyed_scores import key_and_value
 from spark_eval.columns.lists import contains_null, may_repeat
+from spark_eval.columns.padding import is_no_padding, refuse_padding, without_padding
 from spark_eval.columns.source import (
     Fields,
     InputColumn,
@@ -21,10 +18,10 @@ from spark_eval.columns.source import (
     describe_row_sql,
     not_finite,
 )
-from spark_eval.spark.columns import is_number, is_text, quoted, same_name, wrong_type
-from spark_eval.spark.text_columns import are_joinable, is_padded
-from spark_eval.spec.models import Model
+from spark_eval.spark.columns import is_number, wrong_type
+from spark_eval.spec.models import Model, require_direction
 from spark_eval.spec.spec import Spec
+from spark_eval.tasks.ranking.entries import Entries, entries_of
 
 NO_RELEVANT_ITEM = "no relevant item"
 
@@ -56,6 +53,8 @@ class ListReader:
         """Read the relevant items and their grades, and derive `label`."""
         entries, derive = self._entries(given), self.source.derive
         items = derive(entries.items)
+        if self.spec.padding is None:
+            self._check_meaning(given, entries, items)
         if entries.values is None:
             self._check_items(given, "label", items)
             relevant = Relevant(derive(f"array_distinct({items})", "label"), None)
@@ -66,7 +65,8 @@ class ListReader:
             best = derive(f"sort_array(filter({pairs}, x -> x.{grades} > 0), false)")
             self._check_grades(given, items, grades, pairs)
             relevant = Relevant(derive(f"{best}.{items}", "label"), derive(f"{best}.{grades}"))
-            has_none = f"NOT coalesce(exists({grades}, x -> NOT x <=> 0D), false)"
+            # A grade that is no number is an error, and must not drop its query first.
+            has_none = f"NOT coalesce(exists({grades}, x -> x > 0 OR {not_finite('x')}), false)"
         subject = f"{given} has {NO_RELEVANT_ITEM}"
         self.source.checks.append(
             RowCheck(has_none, subject, "", Priority.DROP, NO_RELEVANT_ITEM, needs_label=True)
@@ -80,10 +80,12 @@ class ListReader:
         entries, role = self._entries(given), "score" if model.prediction is None else "prediction"
         items, fields = derive(entries.items), {}
         if model.prediction is None:
-            if entries.values is None:
+            if entries.value is None:
                 fix = "A list of items that is in order already goes in predictions=."
                 raise wrong_type(given.field, given.role, "a list of (item, score) pairs, or a map", fix)
-            scores = derive(f"CAST({entries.values} AS ARRAY<DOUBLE>)")
+            for name in (given.name, entries.value.name):
+                require_direction(model, given, name)
+            scores = self._scores(model, entries)
             # NaN is above infinity. Few lists need the lambda, which is slow.
             has_gaps = derive(
                 f"array_max({scores}) > double('inf') OR {contains_null(scores, T.DoubleType())}"
@@ -92,23 +94,62 @@ class ListReader:
             scored = f"IF({has_gaps}, filter({pairs}, x -> x.{scores} <= double('inf')), {pairs})"
             best = derive(f"sort_array({scored}, false)")
             items, top = derive(f"{best}.{items}"), derive(f"slice({best}.{scores}, 1, {self.depth + 1})")
-            fields["has_ties"] = f"size(array_distinct({top})) < size({top})"
-        elif isinstance(given.type, T.MapType):
+            fields["has_ties"] = derive(f"size(array_distinct({top})) < size({top})")
+            if model.lower_is_better is None:
+                fields["has_ranks"] = f"{_look_like_ranks(best, scores)} AND NOT {fields['has_ties']}"
+        elif not isinstance(given.type, T.ArrayType | T.NullType):
             raise wrong_type(given.field, given.role, "an array, to have an order", "Give a map as scores=.")
-        elif isinstance(entries.value_type, T.FractionalType):
-            scores = derive(str(entries.values))
-            fields["is_unsorted"] = f"get({scores}, 0) < array_max({scores})"
+        elif entries.value is not None and isinstance(entries.value.dataType, T.FractionalType):
+            self._check_order(given, self._scores(model, entries))
         self._check_items(given, role, items)
-        fix = "Each item may have one place in a list. Remove the repeats, or add a column to query=."
+        fix = (
+            "Each item may have one place in a list. Remove the repeats, or add a column to query=. If that "
+            "id only fills short lists, name it in padding=."
+        )
         is_suspect = may_repeat(self.source, items, entries.item.dataType, self.unrolled)
         self._check_repeats(given, items, "has an item twice", fix, is_suspect)
         return fields | {"predicted": derive(f"coalesce({items}, array())")}
 
     def _entries(self, given: InputColumn) -> Entries:
         entries = entries_of(given.field, given.sql, given.role, self.spec.item)
-        if self.item_type is None:
+        if self.item_type is not None:
+            items = f"try_cast({entries.items} AS ARRAY<{self.item_type.simpleString()}>)"
+            entries = entries._replace(items=items, item=T.StructField(entries.item.name, self.item_type))
+        items, kind, padding = self.source.derive(entries.items), entries.item.dataType, self.spec.padding_ids
+        if entries.values is None:
+            return entries._replace(items=without_padding(items, kind, padding))
+        if not padding:
             return entries
-        return entries._replace(items=f"try_cast({entries.items} AS ARRAY<{self.item_type.simpleString()}>)")
+        values = self.source.derive(entries.values)
+        is_kept = is_no_padding(f"x.{items}", kind, padding)
+        kept = self.source.derive(f"filter(arrays_zip({items}, {values}), x -> {is_kept})")
+        return entries._replace(items=f"{kept}.{items}", values=f"{kept}.{values}")
+
+    def _scores(self, model: Model, entries: Entries) -> str:
+        """Derive the entries' numbers, with the best one the highest."""
+        scores = f"CAST({entries.values} AS ARRAY<DOUBLE>)"
+        return self.source.derive(f"transform({scores}, x -> 0D - x)" if model.lower_is_better else scores)
+
+    def _check_order(self, given: InputColumn, scores: str) -> None:
+        fix = (
+            "To rank by the scores, give the column as scores=. If the lowest is best, pass "
+            "lower_is_better=True. To keep the order, give a column of just the items."
+        )
+        is_unsorted = f"get({scores}, 0) < array_max({scores}) AND NOT isnan(array_max({scores}))"
+        subject = f"{given} does not begin with its best score"
+        self.source.checks.append(RowCheck(is_unsorted, subject, fix, example=self.query_text))
+
+    def _check_meaning(self, given: InputColumn, entries: Entries, items: str) -> None:
+        """Refuse a label whose entries may not all be relevant items."""
+        kind, checks = entries.item.dataType, self.source.checks
+        if entries.values is None and is_number(kind):
+            are_flags = f"get({items}, 2) IN (0, 1) AND array_min({items}) = 0 AND array_max({items}) = 1"
+            fix = (
+                "It must list the relevant items. If it has a grade for each candidate, give a map from item "
+                "to grade, as from map_from_arrays. If 0 and 1 are items, pass padding=[]."
+            )
+            checks.append(RowCheck(are_flags, f"{given} has only zeros and ones", fix, needs_label=True))
+        refuse_padding(self.source, given, items, kind, "label")
 
     def _check_items(self, given: InputColumn, role: str, items: str) -> None:
         has_null = contains_null(items, self._entries(given).item.dataType)
@@ -127,14 +168,6 @@ class ListReader:
             "An item that is not relevant has 0.",
             example=item_where(not_finite(f"x.{grades}")),
         )
-        self.source.checks.append(
-            RowCheck(
-                f"array_min({grades}) < 0",
-                f"{given} has a negative relevance",
-                "It must be 0 for an item that is not relevant, and above 0 for one that is.",
-                example=item_where(f"x.{grades} < 0"),
-            )
-        )
         self._check_repeats(given, items, "has several grades for one item", "Keep one, such as the highest.")
 
     def _check_repeats(
@@ -152,92 +185,11 @@ class ListReader:
         )
 
 
-ITEM, VALUE = "item", "value"
-"""The fields of the structs into which a query's rows are gathered."""
-_ITEM_FIELDS = (ITEM, "item_id", "id", "doc", "doc_id", *CLASS_FIELDS)
-_VALUE_FIELDS = ("rating", "grade", "relevance", *SCORE_FIELDS)
-
-
-class Entries(NamedTuple):
-    """SQL for two arrays of one size."""
-
-    items: str
-    item: T.StructField  # its type, and in structs its name
-    values: str | None = None  # each item's score or grade
-    value_type: T.DataType | None = None
-
-
-def is_list(field: T.StructField) -> bool:
-    return isinstance(field.dataType, T.ArrayType | T.MapType)
-
-
-def entries_of(field: T.StructField, sql: str, role: str, item: str | None) -> Entries:
-    """Split a list column into its items and their numbers. `item` may name the item's field in a struct."""
-    kind = field.dataType
-    if isinstance(kind, T.MapType) and is_number(kind.valueType):
-        key = T.StructField("", kind.keyType)
-        entries = Entries(f"map_keys({sql})", key, f"map_values({sql})", kind.valueType)
-    elif isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.StructType):
-        entries = _of_structs(field, kind.elementType, sql, role, item)
-    elif isinstance(kind, T.ArrayType):
-        entries = Entries(sql, T.StructField("", kind.elementType, metadata=field.metadata))
-    elif kind == T.NullType():
-        entries = Entries("CAST(NULL AS ARRAY<VOID>)", T.StructField("", kind))
-    else:
-        fix = "For a table with a row per item, give query=, item= and scores=."
-        raise wrong_type(field, role, "a list of items, or of (item, number) pairs", fix)
-    require_item_type(entries.item.dataType, field, role)
-    if is_text(entries.item.dataType):  # Ids are compared as they are spelled, whatever their collation.
-        items = f"CAST({entries.items} AS ARRAY<STRING>)"
-        return entries._replace(
-            items=f"transform({items}, x -> rtrim(x))" if is_padded(entries.item) else items
-        )
-    return entries
-
-
-def _of_structs(field: T.StructField, entry: T.StructType, sql: str, role: str, item: str | None) -> Entries:
-    key: T.StructField | None
-    value: T.StructField | None
-    if entry.names == [ITEM, VALUE]:
-        key, value = entry.fields
-    elif named := [
-        entry_field for entry_field in entry if item is not None and same_name(entry_field.name, item)
-    ]:
-        key, value = named[0], key_and_value(entry, [named[0].name.lower()], _VALUE_FIELDS)[1]
-    else:
-        key, value = key_and_value(entry, _ITEM_FIELDS, _VALUE_FIELDS)
-    if key is None:
-        raise wrong_type(field, role, "a list of (item, number) pairs", "Name the item's field with item=.")
-    items = f"{sql}.{quoted(key.name)}"
-    if value is None or value is key:
-        return Entries(items, key)
-    return Entries(items, key, f"{sql}.{quoted(value.name)}", value.dataType)
-
-
-def require_item_type(kind: T.DataType, field: T.StructField, role: str) -> None:
-    if not (is_number(kind) or is_text(kind) or kind == T.NullType()):
-        raise wrong_type(field, role, "of items whose ids are numbers or text")
-
-
-class ItemColumn(NamedTuple):
-    """A column that holds item ids, for the check that two tables have the same type of id."""
-
-    table: DataFrame
-    subject: str
-    kind: T.DataType
-    one_item: str  # SQL
-
-    def described(self) -> str:
-        examples = self.table.selectExpr(f"{self.one_item} AS item").dropna().take(1)
-        return f"{self.kind.simpleString()} in {self.subject}" + (
-            f", such as {examples[0][0]!r}" if examples else ""
-        )
-
-
-def require_alike_items(ours: ItemColumn, theirs: ItemColumn) -> None:
-    kinds = (ours.kind, theirs.kind)
-    if not (are_joinable(*kinds) or T.NullType() in kinds or all(map(is_text, kinds))):
-        raise SparkEvalError(
-            f"The items have type {ours.described()}, but {theirs.described()}. Ids of two types could match "
-            "wrongly, or not at all. Cast one of them."
-        )
+def _look_like_ranks(pairs: str, field: str) -> str:
+    """SQL for whether descending numbers end in 2, 1 or 1, 0, and begin with a whole one near their count."""
+    size = f"size({pairs})"
+    highest, second_lowest, lowest = (
+        f"get({pairs}, {at}).{field}" for at in (0, f"{size} - 2", f"{size} - 1")
+    )
+    is_whole = f"{highest} BETWEEN 2 AND 2 * {size} AND {highest} = rint({highest})"
+    return f"{lowest} IN (0D, 1D) AND {second_lowest} = {lowest} + 1 AND {is_whole}"

@@ -24,13 +24,11 @@ from spark_eval.spark.columns import (
     same_name,
     wrong_type,
 )
-from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.hashing import value_hash
 from spark_eval.spark.text_columns import plain_text
 from spark_eval.spec.models import models_in, named_columns, no_model
 from spark_eval.spec.spec import Spec
-from spark_eval.tasks.ranking.gathering import PERIODS, Side, join_by_query, truth_has_no_periods
-from spark_eval.tasks.ranking.lists import (
+from spark_eval.tasks.ranking.entries import (
     ITEM,
     VALUE,
     ItemColumn,
@@ -39,7 +37,9 @@ from spark_eval.tasks.ranking.lists import (
     require_alike_items,
     require_item_type,
 )
-from spark_eval.tasks.task import Units
+from spark_eval.tasks.ranking.gathering import PERIODS, Side, join_by_query, truth_has_no_periods
+from spark_eval.tasks.ranking.relevance import RANGE, ranges_of_unused
+from spark_eval.tasks.task import Units, task_frame
 
 USUAL_COLUMNS = ("recommendations", "prediction")
 """What Spark ML's ALS calls its lists, and its scores."""
@@ -104,7 +104,7 @@ def _tables(df: DataFrame, spec: Spec) -> QueryTables:
     spec = _with_models(df, replace(spec, key=query or spec.key))
     named = {**named_columns(spec.predictions, "predictions"), **named_columns(spec.scores, "scores")}
     models = {name: find_field(df.schema, given, f"model {name!r}") for name, given in named.items()}
-    truth = None if spec.truth is None else spark_frame(spec.truth, "truth")
+    truth = None if spec.truth is None else task_frame(spec.truth, spec, "truth")
     label, item = None, spec.item
     if truth is None:
         label = find_field(df.schema, spec.label, "label")
@@ -124,7 +124,7 @@ def _tables(df: DataFrame, spec: Spec) -> QueryTables:
     tables = QueryTables(df, truth, spec, models, label, item)
     for name, field in models.items() if tables.has_row_per_item else ():
         if name in named_columns(spec.predictions, "predictions"):
-            fix = "For a row per item, give scores=, where higher is better. A rank must be negated."
+            fix = "For a row per item, give scores=. For ranks, pass lower_is_better=True too."
             raise wrong_type(field, f"predictions of model {name!r}", "a list of items", fix)
         if not (is_number(field.dataType) or field.dataType == T.NullType()):
             fix = "Give every model as lists, or every model as a score in each item's row."
@@ -159,7 +159,10 @@ def _require_alike_items(tables: QueryTables) -> None:
 
     theirs = items_of(tables.labelled, tables.label, "label", tables.has_label_per_item)
     for name, field in tables.models.items():
-        require_alike_items(items_of(tables.df, field, f"model {name!r}", tables.has_row_per_item), theirs)
+        ours = items_of(tables.df, field, f"model {name!r}", tables.has_row_per_item)
+        # The names of a struct's fields have no type, and take that of the other ids.
+        if not any(isinstance(given.dataType, T.StructType) for given in filter(None, [field, tables.label])):
+            require_alike_items(ours, theirs)
 
 
 def _gathered(tables: QueryTables) -> Units:
@@ -180,6 +183,7 @@ def _gathered(tables: QueryTables) -> Units:
     hidden = {PERIODS_OF_QUERY: PERIODS} if truth_has_no_periods(theirs, spec) else {}
     if theirs is not None:
         hidden[IS_LISTED] = is_listed
+        hidden |= {name: f"{theirs.prefix}{name}" for name in theirs.aggregates if name.startswith(RANGE)}
         repeats.append(f"{theirs.prefix}{_REPEATS}")
         if mentioned(spec.sql_of_slices, carried.only_ours):
             hidden[IS_UNSLICED] = f"NOT ({is_listed})"
@@ -243,6 +247,8 @@ def _sides(tables: QueryTables, long_models: Sequence[str], taken: Sequence[str]
     if tables.truth is not None:
         several_labels = "false" if tables.has_label_per_item else "count(1) > 1"
         of_truth = {_LABEL: _label(tables), _REPEATS: several_labels}
+        if tables.label is None and spec.label == Spec.label:
+            of_truth |= ranges_of_unused(tables.truth, spec, used)
         ours = Side(df, "ours_", lists | {_REPEATS: " OR ".join(several) or "false"}, used)
         return ours, Side(tables.truth, "theirs_", of_truth, used)
     if tables.label is not None and not tables.has_label_per_item:
