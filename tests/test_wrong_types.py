@@ -34,16 +34,17 @@ def calls(spark, tmp_path_factory):
 
     binary = {"df": df, "task": "binary", "scores": "s"}
     lists = {"label": "items", "predictions": "items", "scores": None}
-    forecast = {"task": "forecast", "scores": None, "time": "day", "history": df}
+    forecast = {"task": "forecast", "scores": None, "time": "day", "history": df, "series": "id"}
     of_tasks = dict.fromkeys(["query", "item", "padding"], lists | {"task": "ranking"})
     of_tasks |= dict.fromkeys(["series", "cutoff", "history", "season", "step", "quantiles"], forecast)
     of_tasks |= {"multi_hot": lists | {"task": "multilabel"}, "dataset": {"dataset_column": "part"}}
     of_tasks |= {"truth": {"key": "id"}, "minimize": {"maximize": None}, "bins": {"stratify": "s"}}
-    in_parts, smote = {"df": df, "dataset_column": "part"}, {"method": "smote", "features": ["s"]}
-    return of_tasks | dict.fromkeys(["neighbors", "block_size"], smote), {
+    of_tasks |= {"cutoffs": {"parts": ["train", "test"], "folds": None}}
+    in_parts, smote = {"df": df, "dataset_column": "part"}, {"method": "smote", "features": "s"}
+    return of_tasks | dict.fromkeys(["neighbors", "block_size", "output_column"], smote), {
         "Metric": {"name": "mine", "like": "f1"},
         "Slice": {"column": "s"},
-        "audit_split": {"df": df, "split_column": "part"},
+        "audit_split": {"df": df, "split_column": "part", "time": "day"},
         "check_destination": {"spark": spark, "path": folder / "new"},
         "class_weights": in_parts,
         "confusion_matrix": {"df": df},

@@ -41,6 +41,13 @@ def require_min_support(value: Any) -> int:
     return int(value)
 
 
+def require_texts(**given: object) -> None:
+    """Check keywords that are text or None."""
+    for keyword, value in given.items():
+        if not isinstance(value, str | None):
+            raise SparkEvalError(f"{keyword} must be text, not {value!r}.")
+
+
 def require_flag(value: Any, keyword: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise SparkEvalError(f"{keyword} must be true or false, not {value!r}.")

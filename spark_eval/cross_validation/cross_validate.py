@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from spark_eval.base.arguments import whole_number
+from spark_eval.base.arguments import require_number, whole_number
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.columns.classes import array_of
 from spark_eval.cross_validation.cross_validation import CrossValidation, missing_means, summary_of
@@ -222,7 +222,7 @@ def _rebalancer(
 ) -> Rebalancer | None:
     """A function that rebalances one fold's training rows, or None without a method."""
     if method is None:
-        if ratio != 1:
+        if require_number(ratio, "ratio") != 1:
             raise SparkEvalError("ratio needs rebalance=: 'oversample', 'undersample' or 'smote'.")
         return None
     check_rebalancing(method, ratio, "rebalance")

@@ -146,10 +146,10 @@ class ScikitModel:
 
 def pickled(name: str, estimator: Any, seed: int) -> bytes:
     """An unfitted copy, with `seed` in every random_state that was left open."""
-    if isinstance(estimator, type) or not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
+    if isinstance(estimator, type) or not (hasattr(type(estimator), "fit") and hasattr(estimator, "predict")):
         kind = f"the class {estimator.__name__}" if isinstance(estimator, type) else type(estimator).__name__
         raise SparkEvalError(
-            f"Model {name!r} must be an unfitted Spark ML or scikit-learn estimator, such as "
+            f"In estimators, {name!r} must be an unfitted Spark ML or scikit-learn estimator, such as "
             f"LogisticRegression(), not {kind}."
         )
     try:

@@ -45,7 +45,7 @@ def parse_constraints(subject_to: str | Sequence[str] | None, over_time: bool = 
 def parse_constraint(text: object, over_time: bool = False) -> Constraint:
     """Parse one constraint. `over_time` allows a bound that names `reference`, as only `monitor` does."""
     if not isinstance(text, str):
-        raise SparkEvalError(f"A constraint must be text, not {text!r}. {_EXAMPLES}")
+        raise SparkEvalError(f"Each constraint in subject_to must be text, not {text!r}. {_EXAMPLES}")
     parser = _ConstraintParser(text, "constraint", _EXAMPLES)
     constraint = parser.constraint()
     if constraint.against_reference and not over_time:

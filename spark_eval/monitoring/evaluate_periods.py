@@ -144,13 +144,14 @@ def evaluate_periods(
     """
     spec = Spec.from_arguments(locals())
     task_type, model_keywords = task_for(spec), model_keywords_of(vars(spec))
-    spec = task_type.with_usual_columns(spec, list(map(str, getattr(df, "columns", ()))))
-    clocks = [str(time), str(spec.cutoff)]
-    df, time = task_frame(df, spec, wall_clock=clocks), str(task_type.time_of_periods(spec))
+    clocks = [str(time)]
+    df = task_frame(df, spec, wall_clock=clocks)
+    spec = task_type.with_usual_columns(spec, df.columns)
+    time = task_type.time_of_periods(spec) or time
     tables = {name: table for name in ("truth", "history") if (table := getattr(spec, name)) is not None}
     frames: dict[str, Any] = {name: task_frame(table, spec, name, clocks) for name, table in tables.items()}
     spec = replace(spec, **frames)
-    calendar = Calendar.of(every, time_zone or session_zone(df.sparkSession))
+    calendar = Calendar.of(every, session_zone(df.sparkSession) if time_zone is None else time_zone)
     first, after = bounds = calendar.bounds(since, until)
     _require_few_periods(calendar, first, after)
     labels_read_at, final_before = label_times(calendar, label_delay, as_of)
@@ -218,7 +219,7 @@ def no_rows(when: str) -> SparkEvalError:
 def label_times(calendar: Calendar, label_delay: Any, as_of: Moment) -> tuple[datetime, datetime]:
     """When the labels were read, and the time by which a period must have ended to be final."""
     now = datetime.now(timezone.utc) if as_of is None else calendar.instant(parse_moment(as_of, "as_of"))
-    delay = parse_duration(label_delay or 0, "label_delay")
+    delay = parse_duration(0 if label_delay is None else label_delay, "label_delay")
     try:
         return now, calendar.moved(now, delay, -1)
     except OverflowError:

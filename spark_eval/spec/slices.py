@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 
 from spark_eval.base.arguments import require_number, whole_number
 from spark_eval.base.errors import SparkEvalError, require_choice
+from spark_eval.spark.columns import is_column
 
 Period = Literal["hour", "day", "week", "month", "quarter", "year"]
 MAX_BINS = 1_000
@@ -79,7 +80,7 @@ def slice_list(entry: object) -> list[str | Slice]:
 
 
 def _checked_bins(bins: Any, keyword: str) -> int | tuple[float, ...]:
-    if isinstance(bins, str | Mapping) or not isinstance(bins, Iterable):
+    if isinstance(bins, str | Mapping) or is_column(bins) or not isinstance(bins, Iterable):
         return whole_number(f"{keyword}, unless it is a list of edges,", bins, 2, MAX_BINS)
     edges = [_edge(edge, keyword) for edge in bins]
     if not 1 <= len(edges) < MAX_BINS:

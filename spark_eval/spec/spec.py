@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal, NewType
 
 import numpy as np
 
+from spark_eval.base.arguments import require_texts
 from spark_eval.base.errors import SparkEvalError, require_choice
 from spark_eval.base.limits import MAX_SLICINGS
 from spark_eval.base.values import as_number, as_text, is_finite_number
@@ -177,6 +178,7 @@ class Spec:
         require_choice("unmatched", self.unmatched, ("error", "intersect"))
         if not (isinstance(self.curves, str | int | np.bool_) and self.curves in (True, False, "slices")):
             raise SparkEvalError(f"curves must be True, False or 'slices', not {self.curves!r}.")
+        require_texts(item=self.item, time=self.time, cutoff=self.cutoff)
         self._check_meanings()
         self._check_intervals()
         dropped_roles(self.invalid)  # which refuses an unknown role
@@ -259,7 +261,8 @@ class Spec:
 
     @property
     def slicings(self) -> list[list[str | Slice]]:
-        entries = [self.slices] if isinstance(self.slices, str | Slice) else self.slices or []
+        entries = [self.slices] if isinstance(self.slices, str | Slice) else self.slices
+        entries = [] if entries is None else entries
         if not isinstance(entries, list | tuple):
             raise SparkEvalError(
                 f"slices must be a list such as ['country', ['os', 'day']], not {entries!r}."

@@ -27,6 +27,7 @@ from spark_eval.spark.columns import (
     Names,
     column,
     has_column,
+    is_column,
     is_text,
     literal,
     name_list,
@@ -384,6 +385,10 @@ def _training_parts(
         names = [dataset_column]
     else:
         names = list(marked) or [USUAL_COLUMN] * has_column(df.schema, USUAL_COLUMN)
+    if is_column(dataset):
+        raise SparkEvalError(
+            "dataset must be the name of a part, such as 'train'. Its column goes in dataset_column=."
+        )
     if dataset not in (TRAIN, None) and len(names) != 1:
         cause = f"the table has the splits {listing(names)}" if names else "the table has no column 'split'"
         raise SparkEvalError(f"dataset={dataset!r} needs dataset_column=: {cause}.")

@@ -164,7 +164,8 @@ def time_folds(
     df = spark_frame(df)
     axis = _axis_to_split(df, time)
     width = axis.duration("gap", gap)
-    length = None if window in (None, "expanding", "sliding") else axis.duration("window", window)
+    is_named = isinstance(window, str | None) and window in (None, "expanding", "sliding")
+    length = None if is_named else axis.duration("window", window)
     tests = _test_blocks(axis, folds, cutoffs, horizon)
     starts = [start for start, _ in tests]
 

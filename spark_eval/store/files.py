@@ -69,8 +69,10 @@ class SparkFiles:
 
     @classmethod
     def of(cls, spark: Any, path: Any) -> SparkFiles:
-        if not hasattr(spark, "createDataFrame"):
-            raise SparkEvalError(f"The first argument must be the Spark session, not {type(spark).__name__}.")
+        if not hasattr(type(spark), "createDataFrame"):
+            raise SparkEvalError(
+                f"The first argument, spark, must be the Spark session, not {type(spark).__name__}."
+            )
         return cls(spark, Root.of(path))
 
     def below(self, folder: str, is_large: bool = False) -> list[str]:

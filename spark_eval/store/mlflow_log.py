@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlparse
 
+from spark_eval.base.arguments import require_texts
 from spark_eval.base.credentials import secrets_in, without_credentials
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.cross_validation.cross_validation import CrossValidation
@@ -74,6 +75,9 @@ def log_to_mlflow(
         >>> MlflowClient(uri).get_run(logged).data.metrics["new/all/recall"]
         0.75
     """
+    require_texts(experiment=experiment, run_name=run_name, tracking_uri=tracking_uri)
+    if not isinstance(tags, Mapping | None):
+        raise SparkEvalError(f"tags must be a dict, not {tags!r}.")
     run = as_run(result, None, selection=selection, **attached)
     others = [other for other in run.attached.values() if other is not run.result]
     settings = {"evaluate": asdict(run.evaluation.settings)}

@@ -292,7 +292,7 @@ def read_decision(
         'new'
     """
     root, spark = Root.of(path), SparkSession.getActiveSession()
-    if filesystem is not None and not hasattr(filesystem, "get_file_info"):
+    if filesystem is not None and not hasattr(type(filesystem), "get_file_info"):
         raise SparkEvalError(f"filesystem must be a pyarrow.fs.FileSystem, not {type(filesystem).__name__}.")
     # To pyarrow, a path with no scheme is on the local disk, whatever it was to the Spark that wrote it.
     is_sparks = filesystem is None and spark and not (split_url(root.path) or has_local_paths(spark))

@@ -21,7 +21,7 @@ def df(spark):
     ("keywords", "loss"),
     [
         ({"scores": "new"}, LOG_LOSS["new"]),
-        ({"scores": "raw"}, is_wrong(TRIPS, "new") * 1.0),
+        ({"scores": "raw", "threshold": 0.5}, is_wrong(TRIPS, "new") * 1.0),
         ({"scores": "new", "metric": "brier"}, (TRIPS["label"] - TRIPS["new"]) ** 2),
         ({"scores": ["old", "new"], "against": "old"}, LOG_LOSS["new"] - LOG_LOSS["old"]),
         ({"task": "regression", "predictions": "new"}, (TRIPS["label"] - TRIPS["new"]).abs()),

@@ -91,7 +91,9 @@ def test_a_model_is_left_out_before_its_launch_but_not_after(spark, tmp_path):
     with pytest.warns(se.SparkEvalWarning, match="'new' is left out of 2024-06-01 to 2024-06-02"):
         periods = stored(spark, tmp_path, [pd.concat(days)], **keywords)
     assert [state.models for state in periods.states] == [["old"], ["old"], ["old", "new"]]
-    assert [periods.between().row("accuracy", model)["rows"] for model in ("old", "new")] == [72, 24]
+    with pytest.warns(se.SparkEvalWarning, match="rest on fewer periods"):
+        merged = periods.between()
+    assert [merged.row("accuracy", model)["rows"] for model in ("old", "new")] == [72, 24]
 
     with pytest.warns(se.SparkEvalWarning, match="left out of 2024-06-04"):
         outage = se.evaluate_periods(day(3, new=np.nan), "binary", time="ts", **keywords)

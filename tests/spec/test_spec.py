@@ -13,8 +13,8 @@ from spark_eval.tasks.task import task_named, task_names
 
 DEFAULTS = {field.name: field.default for field in dataclasses.fields(Spec) if field.name != "task"}
 FOR_FOLDS = [name for name, keyword in KEYWORDS.items() if keyword.for_cross_validation]
-OF_OTHER_TASKS = {*task_named("ranking").keywords, *task_named("forecast").keywords} - {"scores"}
-FOR_THRESHOLDS = [name for name in DEFAULTS if name not in OF_OTHER_TASKS]
+OF_TASKS = {name for task in task_names() for name in task_named(task).keywords}
+FOR_THRESHOLDS = [name for name in DEFAULTS if name not in OF_TASKS or name in task_named("binary").keywords]
 FOR_PERIODS = [name for name in DEFAULTS if name not in ("dataset_column", "days")]
 
 

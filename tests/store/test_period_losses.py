@@ -167,7 +167,7 @@ def test_a_rival_whose_record_is_gone_cannot_spoil_the_plain_table(spark, tmp_pa
 
 def test_a_local_path_that_executors_do_not_share_is_refused(spark, tmp_path, monkeypatch):
     """One machine cannot be two, so some of the tasks' files are hidden from the driver."""
-    monkeypatch.setattr(files, "settings_of", lambda *_: {"fs.defaultFS": "file:///"})
+    monkeypatch.setattr(files, "has_local_paths", lambda _: True)
     monkeypatch.setattr(files, "is_cluster", lambda _: True)
     se.write_periods(tmp_path / "mounted", days(spark, 1))
     below = SparkFiles.below

@@ -264,3 +264,18 @@ def test_bad_arguments_write_nothing(spark, tmp_path, keywords, message):
     with pytest.raises(se.SparkEvalError, match=message):
         se.write_results(**{"path": tmp_path, "result": result(spark), **keywords})
     assert not list(tmp_path.iterdir())
+
+
+def test_a_decision_is_read_where_a_path_with_no_scheme_means_another_filesystem(spark, tmp_path):
+    evaluated = se.evaluate(spark.range(2).selectExpr("id AS label", "id AS prediction"), "binary")
+    se.write_results(tmp_path / "runs", evaluated, selection=se.select(evaluated, maximize="f1"))
+    with pytest.raises(se.SparkEvalError, match="If Spark's fs.defaultFS is not the local disk"):
+        se.read_decision("/mounted/runs")
+    mounted = {"fs.defaultFS": "viewfs://here/", "fs.viewfs.mounttable.here.link./mounted": tmp_path.as_uri()}
+    try:
+        for key, setting in mounted.items():
+            spark.conf.set(key, setting)
+        assert se.read_decision("/mounted/runs")["winner"] == "prediction"
+    finally:
+        for key in mounted:
+            spark.conf.unset(key)

@@ -158,8 +158,9 @@ def _accepted_shapes(annotation: Any) -> set[str]:
 
 
 def _value(flag: str, words: Sequence[str], shapes: frozenset[str]) -> Any:
-    if shapes == {"one"}:
-        return Bare(words[0])
+    if shapes <= {"one", "list"} and "one" in shapes:  # A column's name may have brackets.
+        is_empty = "list" in shapes and list(words) == ["[]"]
+        return [] if is_empty else list(map(Bare, words)) if len(words) > 1 else Bare(words[0])
     values = [word_value(word, flag) for word in words]
     if "mapping" in shapes and all(isinstance(value, Bare) and "=" in value for value in values):
         pairs = [word.partition("=") for word in words]

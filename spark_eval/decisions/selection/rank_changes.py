@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import pandas as pd
 from pyspark.sql import DataFrame
 
+from spark_eval.base.arguments import require_texts
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.base.values import is_close
 from spark_eval.decisions.candidates import OffersCandidates, candidates_in, find_source
+from spark_eval.decisions.user_tables import is_table
 from spark_eval.evaluation.metric_values import Objective
 from spark_eval.evaluation.result import Evaluation
 from spark_eval.metrics.constraints import Scope
@@ -60,6 +62,11 @@ def rank_changes(
     """
     if other_metric is None and other is None:
         raise SparkEvalError("Give a second metric, or a second result as other=, to compare the order with.")
+    require_texts(other_metric=other_metric)
+    if other is not None and not (is_table(other) or isinstance(other, Evaluation | OffersCandidates)):
+        raise SparkEvalError(
+            f"other must be a result or a table, like the first, not {type(other).__name__}."
+        )
     other = result if other is None else other
     changes = []
     for name in _datasets(result, other, dataset):
