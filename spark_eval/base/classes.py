@@ -43,8 +43,8 @@ class ClassSpace:
         if words_among(known) == known:
             return None
         numbers = [as_whole_number(name) for name in known]
-        are_whole = None not in numbers and len(set(numbers)) == len(known)
-        return cls(not are_whole, set(known) == {"true", "false"}, index_names=tuple(names))
+        are_whole = None not in numbers and len(set(numbers)) == len(names)  # The class UNKNOWN needs text.
+        return cls(not are_whole, set(names) == {"true", "false"}, index_names=tuple(names))
 
     def of(self, value: Any, keyword: str) -> Class:
         """The class that a user's value refers to. `keyword` is the argument to blame in the error."""
@@ -68,8 +68,8 @@ class ClassSpace:
 
     @property
     def classes_of_indices(self) -> list[Class]:
-        """The class that each index of the label stands for. Numeric classes have none for unseen values."""
-        return [self.of(name, "label") for name in self.index_names if self.is_text or name != UNKNOWN]
+        """The class that each index of the label stands for."""
+        return [self.of(name, "label") for name in self.index_names]
 
     def text(self, value: Class) -> str:
         """The class as the result tables spell it."""

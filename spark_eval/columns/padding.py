@@ -38,28 +38,36 @@ def refuse_padding(
     source: SourceColumns, given: InputColumn, array: str, kind: T.DataType, role: str
 ) -> None:
     """For a call without `padding`: refuse lists that have a usual padding id at either end."""
-    size = f"size({array})"
-    first, last, before_last = (f"get({array}, {at})" for at in (0, f"{size} - 1", f"{size} - 2"))
     if not (is_text(kind) or is_number(kind)):
         return
+    size = f"size({array})"
+    first, last = (f"get({array}, {at})" for at in (0, f"{size} - 1"))
     usual = ", ".join(map(literal, _USUAL_TEXTS)) if is_text(kind) else "-1"
     has_usual, example = f"({first} IN ({usual}) OR {last} IN ({usual}))", f"CAST({array} AS STRING)"
     source.checks.append(
-        RowCheck(has_usual, f"{given} looks padded", _FIX, example=example, needs_label=role == "label")
+        RowCheck(
+            source.derive(has_usual),
+            f"{given} looks padded",
+            _FIX,
+            example=example,
+            needs_label=role == "label",
+        )
     )
     if is_number(kind):
-        # Zero is a usual id too, and may repeat by chance. So it counts only if all lists have one length.
-        ends_twice = f"{first} > 1 AND {last} <= 0 AND {last} = {before_last}"
-        shape = source.derive(f"IF({size} > 0, 2 * {size} + IF({ends_twice}, 1, 0), NULL)")
-        source.assumptions.append(
-            Assumption(("padding", given.name), partial(_refuse_filled, given, shape), [shape], [shape])
-        )
+        at_end = f"{last} <= 0 AND {first} > 1 AND {last} = get({array}, {size} - 2)"
+        at_start = f"{first} <= 0 AND {last} > 1 AND {first} = get({array}, 1)"
+        # Null in most rows, which costs the aggregate least.
+        repeats = source.derive(f"IF({at_end} OR {at_start}, true, NULL)")
+        refuse = partial(_refuse_filled, given, repeats, size)
+        source.assumptions.append(Assumption(("padding", given.name), refuse, largest=[repeats]))
 
 
-def _refuse_filled(given: InputColumn, shape: str, evidence: ScanFacts) -> None:
-    least, largest = evidence.least(shape), evidence.largest(shape)
-    if least is not None and largest % 2 and least // 2 == largest // 2:
-        raise SparkEvalError(
-            f"{given} looks padded: its lists have one length, and some end in a repeat of 0 or of a "
-            f"negative id. {_FIX}"
-        )
+def _refuse_filled(given: InputColumn, repeats: str, size: str, evidence: ScanFacts) -> None:
+    """Zero is a usual id too, and may repeat by chance. So it counts only if all lists have one length."""
+    if evidence.largest(repeats):
+        sizes = evidence.rows().selectExpr(f"{size} AS entries").where("entries > 0")
+        if sizes.selectExpr("min(entries) = max(entries)").collect()[0][0]:
+            raise SparkEvalError(
+                f"{given} looks padded: its lists have one length, and some end in a repeat of 0 or of a "
+                f"negative id. {_FIX}"
+            )

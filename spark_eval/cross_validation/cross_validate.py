@@ -326,7 +326,7 @@ class Scoring:
 
     def _for_columns(self, table: DataFrame) -> Spec:
         names, classes = self.target.numeric_names, self.target.classes
-        classes = [names[int(index)] for index in classes if index < len(names)] if names else classes
+        classes = [names[int(index)] for index in classes] if names else classes
         scores = {m: score_column(m) for m in self.models if has_column(table.schema, score_column(m))}
         return replace(
             self.spec,

@@ -167,8 +167,8 @@ class ReferenceBins:
 
 def _category_rows(parts: Sequence[Distribution]) -> Counter[str]:
     counts = Counter[str]()
-    for part in parts:
-        counts.update(part.rows_by_hash)
+    for part in parts:  # They hold numbers if the reference had only nulls.
+        counts.update({} if part.is_number else part.rows_by_hash)
     return counts
 
 

@@ -1,6 +1,6 @@
 """Periods in which a column has no value: labels that are all still to come, or a model before its launch.
 
-Both are looked for only after a main pass has refused the table, so that an ordinary day costs nothing.
+Both are looked for only after a main pass has shown a sign of them, so that an ordinary day costs nothing.
 """
 
 from __future__ import annotations
@@ -40,13 +40,32 @@ class PeriodPass(NamedTuple):
 def passes_over(df: DataFrame, spec: PeriodSpec) -> list[PeriodPass]:
     """One pass, or if models were launched along the way, one for each stretch with the same models."""
     try:
-        return [PeriodPass(run_main_pass(df, spec))]
+        main = run_main_pass(df, spec)
     except EmptyTable:
         raise
     except SparkEvalError as error:
         launches = _launches(df, spec)
-        if not launches:
-            return [PeriodPass(_with_types_for_nulls(df, spec, error))]
+        return (
+            _by_launch(df, spec, launches)
+            if launches
+            else [PeriodPass(_with_types_for_nulls(df, spec, error))]
+        )
+    launches = _launches(df, spec) if _may_have_launch(main) else {}
+    return _by_launch(df, spec, launches) if launches else [PeriodPass(main)]
+
+
+def _may_have_launch(main: MainPass) -> bool:
+    """Null output is no error where invalid="drop" leaves it out, or a ranking takes it for an empty list."""
+    first = min([*main.dropped_by_dataset, *main.statistics.datasets], key=int)
+    dropped = main.dropped_by_dataset.get(first, {})
+    of_output = sum(
+        rows for cause, rows in dropped.items() if cause.startswith(("invalid score", "invalid prediction"))
+    )
+    is_lost = first not in main.statistics.datasets or of_output >= _MIN_ROWS_BEFORE_LAUNCH
+    return is_lost or main.plan.task.may_lack_output(main.statistics)
+
+
+def _by_launch(df: DataFrame, spec: PeriodSpec, launches: Mapping[str, int]) -> list[PeriodPass]:
     passes, edges = [], [None, *sorted(set(launches.values())), None]
     for first, after in pairwise(edges):
         absent = tuple(model for model, launch in launches.items() if first is None or launch > first)
@@ -54,7 +73,10 @@ def passes_over(df: DataFrame, spec: PeriodSpec) -> list[PeriodPass]:
         bounds = [
             f"{period} {sign} {literal(at)}" for sign, at in ((">=", first), ("<", after)) if at is not None
         ]
-        rows, without = df.where(f"coalesce({' AND '.join(bounds)}, true)"), _without_models(df, spec, absent)
+        is_within = f"coalesce({' AND '.join(bounds)}, true)"
+        rows, without = df.where(is_within), _without_models(df, spec, absent)
+        if spec.truth is not None and has_column(spec.truth.schema, str(spec.dataset_column)):
+            without = replace(without, truth=spec.truth.where(is_within))
         try:
             passes.append(PeriodPass(run_main_pass(rows, without), absent))
         except EmptyTable:

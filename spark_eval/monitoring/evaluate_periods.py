@@ -177,7 +177,7 @@ def evaluate_periods(
         first_provisional=calendar.number_at(final_before),
         drift=tuple(name_list(drift, "drift")),
     )
-    shared_settings = shared_settings_of_call(calendar, spec.task, spec.label_name, time, missing_label)
+    shared_settings = shared_settings_of_call(calendar, spec, time, missing_label)
 
     def empty(number: int) -> PeriodState:
         days, is_provisional = calendar.days(number, rows.has_dates), number >= by_period.first_provisional

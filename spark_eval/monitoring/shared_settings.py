@@ -29,10 +29,12 @@ _MODEL_KEYWORDS = (
 
 
 def shared_settings_of_call(
-    calendar: Calendar, task: str, label: str, time: str, missing_label: Any = None
+    calendar: Calendar, spec: Spec, time: str, missing_label: Any = None
 ) -> dict[str, Any]:
     """The settings that even an empty period has. Column names are in lower case, as Spark ignores case."""
-    named = {"task": task, "label": label.lower(), TIME: time.lower()}
+    named = {"task": spec.task, "label": spec.label_name.lower(), TIME: time.lower()}
+    if spec.label == spec.item:  # That only says that a ranking's truth has no label.
+        del named["label"]
     number = as_number(missing_label)  # A config gives it as text.
     imputed = None if missing_label is None else as_text(missing_label) if number is None else float(number)
     return {EVERY: calendar.every, TIME_ZONE: calendar.time_zone, **named, MISSING_LABEL: imputed}

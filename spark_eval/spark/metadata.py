@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from spark_eval.base.classes import ClassSpace
+from spark_eval.base.classes import UNKNOWN, ClassSpace
 from spark_eval.base.stages import TRAIN, stage_of
 from spark_eval.spark.columns import column, has_column, is_text, same_name
 
@@ -43,7 +43,9 @@ def indexed_numbers(schema: T.StructType) -> dict[str, list[int]]:
     """The columns in which a StringIndexer renumbered whole numbers, with the number of each index."""
     by_column = {}
     for field in schema:
-        space = ClassSpace.of_numeric_names(_attribute(field).get("vals", ()))
+        space = ClassSpace.of_numeric_names(
+            [name for name in _attribute(field).get("vals", ()) if name != UNKNOWN]
+        )
         numbers = [] if space is None or space.is_text else list(map(int, space.classes_of_indices))
         if numbers != list(range(len(numbers))):
             by_column[field.name] = numbers

@@ -131,7 +131,7 @@ def unknown_direction(subject: object, sign: str) -> SparkEvalError:
 def require_direction(model: Model, subject: object, name: str) -> None:
     """Refuse scores whose name says that they are ranks or distances, unless the call says what is best."""
     last_word = re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name)[-1].lower()
-    if model.lower_is_better is None and last_word in _ORDER_WORDS:
+    if model.lower_is_better is None and last_word.removesuffix("s") in _ORDER_WORDS:
         raise unknown_direction(subject, "is named like a rank or a distance")
 
 

@@ -27,7 +27,7 @@ from spark_eval.spec.models import (
     require_direction,
     with_threshold,
 )
-from spark_eval.spec.spec import Spec
+from spark_eval.spec.spec import DEFAULT_METRICS, Spec
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, ClassCounts, Counts
 from spark_eval.statistics.manifest import ClassRules, Manifest
@@ -37,6 +37,7 @@ from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.classes.class_space import has_dict_of_columns
 from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE
 from spark_eval.tasks.classes.classifier import (
+    PROBABILITY_ROUNDING,
     SCORE_REACH,
     ClassificationTask,
     ClassRollup,
@@ -316,9 +317,14 @@ def _fields_of(columns: ClassFields, positive: Class, model: Model) -> Fields:
     if model.threshold is not None:
         threshold = in_precision_of(model, -model.threshold if model.lower_is_better else model.threshold)
         fields["flagged"] = f"({score} >= {literal(threshold)})"
-        if model.cuts_at_a_half:
+        # The log loss shows scores outside 0 to 1 at no further cost, but only in rows that have a label.
+        has_log_loss = DEFAULT_METRICS in columns.spec.metric_entries and not columns.spec.is_by_period
+        if model.cuts_at_a_half and not (columns.needs_probabilities or has_log_loss):
             fields["distance_from_a_half"] = f"abs({score} - 0.5D)"
-    is_probability, problem = f"{score} BETWEEN 0 AND 1", "is outside 0 to 1"
+    is_probability = (
+        f"{score} BETWEEN {literal(-PROBABILITY_ROUNDING)} AND {literal(1 + PROBABILITY_ROUNDING)}"
+    )
+    problem = "is outside 0 to 1"
     if model.by_difference or model.lower_is_better:
         is_probability, problem = "false", "is no probability of the positive class"
     # Arithmetic in place of IF, since the CPU cannot predict a branch on the label.

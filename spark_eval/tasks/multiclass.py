@@ -133,7 +133,7 @@ class Multiclass(ClassificationTask):
         self.require_known_order(statistics, inputs)
         for model in inputs.models:
             cells = statistics.models[model.name].cells
-            require_common_class(model, space, labels, sorted(cells["predicted"].unique().to_pylist()))
+            require_common_class(statistics, model, labels, sorted(cells["predicted"].unique().to_pylist()))
             if not (space.is_text or space.index_names):
                 _require_indices(model, statistics)
         return statistics

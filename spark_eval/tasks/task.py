@@ -327,6 +327,10 @@ class Task(ABC):
         """For periods: the classes that have a score but no row. Their sorted lists come after the others."""
         return []
 
+    def may_lack_output(self, statistics: Statistics) -> bool:
+        """For a task that takes null output: whether some model has no other in the first dataset."""
+        return False
+
     def class_names(self, statistics: Statistics) -> list[str]:
         return []
 

@@ -172,3 +172,10 @@ def test_values_that_the_reference_never_had_count_among_many_categories(count):
     for changed in changes:
         assert bins.drift(categories(changed)).psi > 1
         assert bins.test(categories(changed)).p_value < 1e-9
+
+
+def test_numbers_against_a_reference_that_had_only_nulls():
+    nulls = Distribution(True, 100, 100, np.zeros(0), np.zeros(0), np.zeros(0))
+    assert ReferenceBins.of([nulls]).drift(listed({1: 100})).psi == pytest.approx(
+        2 * (1 - 1e-4) * np.log(1e4)
+    )

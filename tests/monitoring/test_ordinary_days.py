@@ -114,3 +114,44 @@ def test_colons_in_a_stores_path_and_beside_its_folders(spark, tmp_path):
         se.read_periods(spark, path)
     stored(spark, path, [day(0), day(0), day(40)], scores="old")
     assert len(se.read_periods(spark, path, "2024-06-01", "2024-08-01").states) == 2
+
+
+@pytest.mark.parametrize(
+    ("columns", "new", "keywords"),
+    [
+        ({}, 0.9, {"task": "binary", "scores": ["old", "new"], "invalid": "drop"}),
+        (
+            {"label": [[1]] * 24, "old": [[2]] * 24},
+            [[1]] * 24,
+            {"task": "ranking", "predictions": ["old", "new"]},
+        ),
+    ],
+    ids=["dropping", "ranking"],
+)
+def test_a_launch_is_found_where_null_output_is_no_error(spark, columns, new, keywords):
+    rows = pd.concat([day(0, new=None, **columns), day(1, new=new, **columns)])
+    with pytest.warns(se.SparkEvalWarning, match="'new' is left out of 2024-06-01,"):
+        periods = se.evaluate_periods(rows, time="ts", **keywords)
+    assert [(state.models, state.rows()[0]) for state in periods.states] == [
+        (["old"], 24),
+        (["old", "new"], 24),
+    ]
+
+
+def test_a_small_bad_day_is_stored(spark):
+    rows = day(0, label=["a", "b"] * 12, prediction=["c", "d"] * 12)
+    with pytest.warns(se.SparkEvalWarning, match="no class in common"):
+        assert se.evaluate_periods(rows, "multiclass", time="ts").evaluation.value("accuracy") == 0
+
+
+def test_saying_that_all_of_truth_is_relevant_goes_on_with_a_store(spark, tmp_path):
+    keywords = {"task": "ranking", "query": "user", "item": "item", "scores": "old"}
+    days, truth = (
+        [day(number, user=1, item=range(24)) for number in (0, 1)],
+        pd.DataFrame({"user": [1], "item": 3}),
+    )
+    stored(spark, tmp_path, days[:1], truth=truth, **keywords)
+    assert (
+        len(stored(spark, tmp_path, days[1:], truth=truth.assign(clicked=0), label="item", **keywords).states)
+        == 2
+    )

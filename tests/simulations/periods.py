@@ -16,6 +16,7 @@ from spark_eval.monitoring.shared_settings import shared_settings_of_call
 from spark_eval.monitoring.state import PeriodState
 from spark_eval.ranks.ranker import RankNeeds
 from spark_eval.ranks.summaries import rank_summary
+from spark_eval.spec.spec import Spec
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.groups import BUCKET, DATASET, CellMerger, Grouping, find_groups, values_column
 from spark_eval.statistics.manifest import ClassRules, Manifest, SliceColumn
@@ -54,7 +55,7 @@ def state_of(number: int, day: Day, metrics: Sequence[str], confidence: float | 
     slicings = ((),) if day.slice is None else ((), (SLICE,))
     manifest = Manifest("binary", "y", dict.fromkeys(metrics), slicings, classes=ClassRules(positive=1))
     manifest = replace(manifest, confidence=confidence, key=("id",), is_by_period=True)
-    terms = shared_settings_of_call(CALENDAR, "binary", "y", "ts")
+    terms = shared_settings_of_call(CALENDAR, Spec("binary", "y"), "ts")
     state = PeriodState(number, 1.0, _LONG_AFTER, CALENDAR.start(FIRST), day.provisional, terms)
     return replace(state, statistics=_statistics(number, day, manifest)) if len(day.label) else state
 

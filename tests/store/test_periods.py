@@ -11,6 +11,7 @@ import pytest
 import spark_eval as se
 from spark_eval.base.calendars import Calendar
 from spark_eval.monitoring.shared_settings import shared_settings_of_call, shared_settings_of_rows
+from spark_eval.spec.spec import Spec
 from spark_eval.store.files import SparkFiles, StoreError
 from spark_eval.store.periods import reading, settings, writing
 from spark_eval.store.periods import records as period_record
@@ -138,7 +139,7 @@ def with_terms(periods, calendar=CALENDAR, label="y", **settings):
         state.statistics, models={"m": replace(model, settings=replace(model.settings, **settings))}
     )
     number = calendar.number_at(CALENDAR.start(state.number))
-    terms = shared_settings_of_call(calendar, "binary", label, "ts") | shared_settings_of_rows(
+    terms = shared_settings_of_call(calendar, Spec("binary", label), "ts") | shared_settings_of_rows(
         statistics, {}, ()
     )
     return replace(

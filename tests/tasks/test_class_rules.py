@@ -127,6 +127,20 @@ def test_classes_that_only_look_alike_are_refused_unless_listed(spark, task, lab
         assert sorted(se.evaluate(df, task, classes=classes, **keywords).settings.classes) == classes
 
 
+@pytest.mark.parametrize("names", [["3", "1", "2"], ["2", "1"]])
+def test_an_index_for_unseen_values_does_not_make_predictions_look_like_names(spark, names):
+    indices, task = [0.0, *map(float, range(len(names)))], "binary" if len(names) == 2 else "multiclass"
+    df = frame(spark, y=indices if task == "binary" else [3.0, *indices[1:]], p=indices)
+    df = df.select(
+        nominal("y", "label", vals=[*names, "__unknown"]), nominal("p", "prediction", num_vals=len(names) + 1)
+    )
+    result = se.evaluate(df, task, **({"positive": 2} if task == "binary" else {}))
+    assert (result.value("accuracy"), result.value("recall", class_=2)) == (
+        1 if task == "binary" else 0.75,
+        1,
+    )
+
+
 def test_star_ratings(spark):
     stars = ["5", "1", "3"]
     df = frame(spark, y=[0.0, 0.0, 1.0, 2.0], p=[0.0, 1.0, 1.0, 2.0])

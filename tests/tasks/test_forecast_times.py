@@ -74,6 +74,12 @@ def test_every_calendar_gives_the_same(spark, times, step):
     ("times", "season", "message", "step"),
     [
         (MONTH_CODES, 12, "look like dates.*step='observed'", "observed"),
+        (
+            [year * 10 + quarter for year in range(2010, 2022) for quarter in (1, 2, 3, 4)][:COUNT],
+            4,
+            "like dates",
+            "observed",
+        ),
         (SHOP_DAYS, 6, "never has some weekdays.*step='observed'", "observed"),
         (
             pd.date_range("2024-01-01", periods=COUNT, freq="180min"),
@@ -83,7 +89,7 @@ def test_every_calendar_gives_the_same(spark, times, step):
         ),
         (np.cumsum(np.random.default_rng(0).random(COUNT)), 1, "off the step.*step='observed'", "observed"),
     ],
-    ids=["codes", "closed on Sundays", "every third hour", "irregular"],
+    ids=["months", "quarters", "closed on Sundays", "every third hour", "irregular"],
 )
 def test_an_ambiguous_calendar_is_refused_and_its_advice_works(spark, times, season, message, step):
     ahead, past = backtest(times)
@@ -112,6 +118,27 @@ def test_a_week_of_seven_days_over_weekdays_stays_a_week(spark):
         se.evaluate(ahead, season=5, step="business day", **keywords),
     )
     assert of_weeks.value("mase") == approx(of_workdays.value("mase"))
+    assert se.evaluate(ahead, step="1 day", **keywords).value("mase") > 0  # Weekends are no gaps.
+
+
+def horizons(times, cutoff, **keywords):
+    rows = pd.DataFrame({"ds": times, "cutoff": cutoff, "y": 1, "prediction": 1})
+    table = se.evaluate(rows, "forecast", slices=["horizon"], metrics=["mae"], **keywords).frames["metrics"]
+    return [int(values[0]) for values in table["slice_values"][1:]]
+
+
+def test_horizons_of_a_few_days_with_no_history(spark):
+    days = pd.date_range("2024-11-03", periods=4, tz="America/New_York")  # The clocks go back on the first.
+    assert horizons(days[1:], days[0]) == [1, 2, 3]
+    days = pd.date_range("2024-01-01", periods=3)
+    assert horizons(days, days[0] - pd.Timedelta(hours=1)) == [1, 2, 3]
+    days = pd.bdate_range("2024-01-04", periods=3)
+    with pytest.raises(se.SparkEvalError, match="one step or three"):
+        horizons(days[1:], days[0])
+    assert [horizons(days[1:], days[0], step=step) for step in ("1 business day", "1 day")] == [
+        [1, 2],
+        [1, 4],
+    ]
 
 
 @pytest.mark.parametrize("rate", [0.35, 2], ids=["mostly zeros", "some zeros"])
@@ -142,6 +169,8 @@ def test_by_period_a_horizon_needs_a_cutoff(spark):
     keywords = {"task": "forecast", "time": "ds", "predictions": "p", "slices": ["horizon"]}
     with pytest.raises(se.SparkEvalError, match="By period, horizon needs cutoff="):
         se.evaluate_periods(ahead.drop(columns="cutoff"), **keywords)
+    plain = ahead.drop(columns="cutoff").rename(columns={"p": "long_horizon"})
+    assert len(se.evaluate_periods(plain, "forecast", time="ds", predictions="long_horizon").states) == AHEAD
     assert se.evaluate_periods(ahead, **keywords).between().value("mae", where={"horizon": AHEAD}) > 0
 
 

@@ -103,6 +103,11 @@ def test_a_tag_for_each_token_is_no_set(spark, label, prediction, keywords):
     assert se.evaluate(df, "multilabel", multi_hot=False, **keywords).value("f1_micro") == 1
 
 
+def test_a_rare_repeat_is_no_sign_of_tokens(spark):
+    df = frame(spark, label=[["a", "b"]] * 20, prediction=[["a", "a"]] + [["b", "a"]] * 19)
+    assert se.evaluate(df, "multilabel").value("recall_micro") == 39 / 40
+
+
 def test_a_column_per_class_in_truth_and_by_period(spark):
     y, p, _ = random_sets(4)
     truth = pd.DataFrame(y.astype(float), columns=NAMES).assign(id=range(120))

@@ -80,10 +80,22 @@ def test_a_planted_defect_is_refused_and_its_advice_gives_the_right_tables(spark
     defects = [
         (rows.assign(s=rows["place"]), by_item, "counts the items of each query", lower),
         (rows.assign(s=rows["place"] - 1), by_item, "counts the items of each query", lower),
-        (rows.assign(dist=rows["place"] / 3), by_item | {"scores": "dist"}, "named like a rank", lower),
+        (
+            rows.assign(distances=rows["place"] / 3),
+            by_item | {"scores": "distances"},
+            "named like a rank",
+            lower,
+        ),
         (scored.assign(rank=scored["s"]), by_item | {"scores": "rank"}, "=False", {"lower_is_better": False}),
         (table.assign(label=filled(relevant, -1)), {}, "looks padded", {"padding": -1}),
         (table.assign(label=filled(relevant, 0)), {}, "some end in a repeat of 0", {"padding": 0}),
+        (table.assign(label=[own[::-1] for own in filled(relevant, 0)]), {}, "looks padded", {"padding": 0}),
+        (
+            table.assign(prediction=[{x: at for at, x in enumerate(own[::-1])} for own in lists]),
+            {},
+            "as scores=",
+            {"scores": "prediction"},
+        ),
         (table.assign(prediction=filled(lists, -1)), {}, "name it in padding=", {"padding": [-1]}),
         (table.assign(prediction=reversed_pairs), {}, "give the column as scores=", {"scores": "prediction"}),
         (scored, by_item | {"truth": shown}, "its column 'y' is 0 in some rows.*label='y'", {"label": "y"}),

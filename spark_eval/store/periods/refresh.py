@@ -101,9 +101,7 @@ def periods_to_write(
 def _check_store(files: SparkFiles, calendar: Calendar, spec: Spec, missing_label: Any) -> bool:
     """Check what can be checked before any row is read. Returns whether the store is new."""
     stored, time = stored_settings(files), str(task_named(spec.task).time_of_periods(spec))
-    require_same_settings(
-        files, shared_settings_of_call(calendar, spec.task, spec.label_name, time, missing_label), stored
-    )
+    require_same_settings(files, shared_settings_of_call(calendar, spec, time, missing_label), stored)
     if not stored:
         refuse_other_files(files)
     return not stored

@@ -14,6 +14,7 @@ from spark_eval.base.arguments import look_alike_note
 from spark_eval.base.classes import Class, ClassSpace
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.columns.source import Fields
+from spark_eval.metrics.classification import LOG_LIKELIHOOD
 from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.spark.columns import literal
 from spark_eval.spec.models import Model
@@ -27,12 +28,12 @@ from spark_eval.statistics.rollup import ConfusionCells, Rollup
 from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE, logits_note
 from spark_eval.tasks.classes.fields import ClassFields
-from spark_eval.tasks.classes.misread_classes import unknown_order
+from spark_eval.tasks.classes.misread_classes import may_refuse, unknown_order
 from spark_eval.tasks.task import SCORE_CURVES, CustomArguments, InputWarning, Task, TaskInputs
 
 # How far the scores of a model with the default threshold reach from it.
 SCORE_REACH = Term("distance_from_a_half", "{distance_from_a_half}", "largest")
-_REACH_OF_PROBABILITIES = 0.5 + 1e-6  # Rounding may carry one just past 0 or 1.
+PROBABILITY_ROUNDING = 1e-6  # how far past 0 or 1 it may carry a score
 SIZES = LEAST_SIZE, LARGEST_SIZE = tuple(Term("entries", "{size}", rule) for rule in EXTREMES)
 
 
@@ -180,7 +181,8 @@ class ClassificationTask(Task, ABC):
         models = ClassFields(inputs, self.has_positive_class).models_of_unknown_order
         rollups = self.rollups(statistics) if models else {}
         for model in models:
-            if self.looks_permuted(rollups[model.name].of_groups(statistics.overall), statistics.manifest):
+            rollup = rollups[model.name].of_groups(statistics.overall)
+            if may_refuse(statistics, model) and self.looks_permuted(rollup, statistics.manifest):
                 raise unknown_order(model.name, "it mostly predicts each class as another")
 
     def declared_classes(self, inputs: TaskInputs) -> list[list[Class]]:
@@ -194,7 +196,9 @@ def without_unfit_thresholds(statistics: Statistics) -> Statistics:
     for name, model in models.items():
         tables = [model.cells, model.unlabelled] if reach in model.measures else []
         reaches = [parts_of(cells, reach)[0].max(initial=0) for cells in tables if cells is not None]
-        if max(reaches, default=0) > _REACH_OF_PROBABILITIES:
+        likelihoods = [parts_of(model.cells, own)[0] for own in model.measures if own.term == LOG_LIKELIHOOD]
+        is_outside = max(reaches, default=0) > 0.5 + PROBABILITY_ROUNDING or np.isnan(likelihoods).any()
+        if model.settings.cuts_at_a_half and is_outside:
             models[name] = replace(model, settings=replace(model.settings, decides=False, threshold=None))
     return replace(statistics, models=models)
 

@@ -166,8 +166,11 @@ class ClassFields:
             if order is None:
                 raise SparkEvalError(f"{given} holds numbers, but the labels are text. {GIVE_CLASSES}")
             return order
+        is_like_label = count_of_indices(given.field) == len(names_of(self.label, is_binary=False)) > 0
         if order is not None and (
-            model.name in self.listed_unknown or predicts_indices(given, order, model.classes is not None)
+            is_like_label
+            or model.name in self.listed_unknown
+            or predicts_indices(given, order, model.classes is not None)
         ):
             return order
         if not self.space.index_names or self.space.holds_indices or given.is_list:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from spark_eval.base.arguments import look_alike_groups, shown_apart
-from spark_eval.base.classes import Class, ClassSpace
+from spark_eval.base.classes import Class
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.columns.assumptions import Assumption, ScanFacts
 from spark_eval.columns.classes import array_of
@@ -14,6 +14,15 @@ from spark_eval.columns.source import InputColumn, SourceColumns
 from spark_eval.spark.columns import column, is_stored_vector, is_vector
 from spark_eval.spark.metadata import count_of_indices, indexed_numbers
 from spark_eval.spec.models import Model
+from spark_eval.statistics.statistics import Statistics, count_rows
+
+_MIN_ROWS_BY_PERIOD = 100
+
+
+def may_refuse(statistics: Statistics, model: Model) -> bool:
+    """Whether a model's poor results can show a misreading. A job must get through a small, bad period."""
+    labelled = count_rows(statistics, model.name).labelled[statistics.overall].sum()
+    return not statistics.manifest.is_by_period or labelled >= _MIN_ROWS_BY_PERIOD
 
 
 def is_from_spark_ml(model: Model) -> bool:
@@ -74,10 +83,16 @@ def require_one_spelling(
 
 
 def require_common_class(
-    model: Model, space: ClassSpace, true: Collection[Class], predicted: Collection[Class]
+    statistics: Statistics, model: Model, true: Collection[Class], predicted: Collection[Class]
 ) -> None:
     """With a single class on either side, the model may simply be wrong."""
-    if model.classes is None and min(len(true), len(predicted)) > 1 and set(true).isdisjoint(predicted):
+    space, are_several = statistics.manifest.classes.space, min(len(true), len(predicted)) > 1
+    if (
+        model.classes is None
+        and are_several
+        and set(true).isdisjoint(predicted)
+        and may_refuse(statistics, model)
+    ):
         ours, theirs = (listing(map(space.text, side), 4) for side in (true, predicted))
         raise SparkEvalError(
             f"The labels and the predictions of model {model.name!r} have no class in common: the labels "

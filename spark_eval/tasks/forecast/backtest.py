@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -102,7 +103,7 @@ def with_horizons(df: DataFrame, spec: Spec) -> Units:
 def _mentions_horizon(spec: Spec) -> bool:
     """Any keyword may name it: as a slice, in a weight, in a condition and so on."""
     return any(
-        HORIZON in repr(value).lower()
+        re.search(rf"\b{HORIZON}\b", repr(value).lower())
         for name, value in vars(spec).items()
         if name not in ("truth", "history")
     )
@@ -213,7 +214,7 @@ def _with_scales(rows: DataFrame, past: TimeColumn, label: str, season: int, tim
     if timeline.last_origin is not None:
         values = values.where(f"position <= {timeline.last_origin}")
     rounding = _ROUNDING_OF_FLOATS if isinstance(given.dataType, T.FloatType) else _ROUNDING
-    return with_scales(rows, values, season, timeline.first_origin, rounding)
+    return with_scales(rows, values, season, timeline, rounding)
 
 
 def _with_actuals(

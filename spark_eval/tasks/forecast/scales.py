@@ -9,6 +9,7 @@ from spark_eval.base.errors import SparkEvalError
 from spark_eval.spark.columns import ADDED, literal
 from spark_eval.statistics.measures import ROWS, Term
 from spark_eval.statistics.rollup import Rollup
+from spark_eval.tasks.forecast.timeline import Timeline
 
 SERIES, ORIGIN = f"{ADDED}series", f"{ADDED}origin"
 """A series's hash, and the position of the last time that its forecasts could know."""
@@ -25,7 +26,7 @@ _TOTALS = ("pairs", "absolute", "squared", "repeats", "skipped", "steps")
 
 
 def with_scales(
-    forecasts: DataFrame, past: DataFrame, season: int, first_origin: str, rounding: float
+    forecasts: DataFrame, past: DataFrame, season: int, timeline: Timeline, rounding: float
 ) -> DataFrame:
     """Add the error of the seasonal naive forecast over each series's history up to its cutoff.
 
@@ -33,7 +34,7 @@ def with_scales(
     is unknown. A change below `rounding` times the value is none.
     """
     origins = forecasts.selectExpr(f"{SERIES} AS series", f"{ORIGIN} AS position").distinct()
-    totals = _changes(past, season, first_origin, rounding).selectExpr("*", "false AS is_origin")
+    totals = _changes(past, season, timeline.first_origin, rounding).selectExpr("*", "false AS is_origin")
     both = totals.unionByName(origins.selectExpr("*", "true AS is_origin"), allowMissingColumns=True)
     so_far = [f"sum({name}) OVER (PARTITION BY series ORDER BY position) AS {name}" for name in _TOTALS]
     so_far.append("min(least_count) OVER (PARTITION BY series ORDER BY position) AS least_count")
@@ -44,7 +45,7 @@ def with_scales(
         f"position AS {ORIGIN}",
         f"IF(squared > 0, absolute / pairs, NULL) AS {absolute}",
         f"IF(squared > 0, squared / pairs, NULL) AS {squared}",
-        f"try_divide(skipped, skipped + steps) AS {gap_share}",
+        f"1 - try_divide(steps, (skipped + steps) * {literal(timeline.open_share)}) AS {gap_share}",
         f"least_count AS {least_count}",
         f"repeats AS {REPEATS}",
     )

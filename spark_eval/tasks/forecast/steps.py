@@ -28,7 +28,7 @@ from spark_eval.statistics.arrays import Array
 _SHORTEST_MONTH, _LAST_DAY = 28 * MICROS_PER_DAY, 31
 _ROUNDING = 1e-6  # of a step, in numbers
 WEEK = 7 * MICROS_PER_DAY
-_WORKDAYS = 5
+WORKDAYS = 5
 OBSERVED, _BUSINESS_DAY = "observed", "1 business day"
 
 
@@ -117,18 +117,18 @@ class BusinessDayStep:
 
     def is_on_step(self, values: Array) -> Array:
         weekdays = (self.day.positions(values) + self.since_monday) % 7
-        return np.asarray(self.day.is_on_step(values) & (weekdays < _WORKDAYS))
+        return np.asarray(self.day.is_on_step(values) & (weekdays < WORKDAYS))
 
     def is_on_step_sql(self, value: str) -> str:
-        return f"{self.day.is_on_step_sql(value)} AND pmod({self._days(value)}, 7) < {_WORKDAYS}"
+        return f"{self.day.is_on_step_sql(value)} AND pmod({self._days(value)}, 7) < {WORKDAYS}"
 
     def positions(self, values: Array) -> Array:
         weeks, weekdays = np.divmod(self.day.positions(values) + self.since_monday, 7)
-        return np.asarray(weeks * _WORKDAYS + np.minimum(weekdays, _WORKDAYS - 1))
+        return np.asarray(weeks * WORKDAYS + np.minimum(weekdays, WORKDAYS - 1))
 
     def position_sql(self, value: str) -> str:
         days = self._days(value)
-        return f"({floor_sql(days, 7)} * {_WORKDAYS} + least(pmod({days}, 7), {_WORKDAYS - 1}))"
+        return f"({floor_sql(days, 7)} * {WORKDAYS} + least(pmod({days}, 7), {WORKDAYS - 1}))"
 
     def _days(self, value: str) -> str:
         return f"{self.day.position_sql(value)} + {self.since_monday}"

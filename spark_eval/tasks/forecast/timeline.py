@@ -25,6 +25,7 @@ from spark_eval.statistics.arrays import Array
 from spark_eval.tasks.forecast.steps import (
     OBSERVED,
     WEEK,
+    WORKDAYS,
     BusinessDayStep,
     FixedStep,
     TimeStep,
@@ -35,8 +36,10 @@ from spark_eval.tasks.forecast.steps import (
 
 MAX_TIMES_READ = 100_000  # of each column. Spark checks the others.
 _MIN_GAPS = 3  # to show a stride
-_MIN_CYCLES = 3  # to show that some weekdays or hours never occur
-_DATE_CODE = re.compile(r"(19|20|21)\d\d([0-4]\d|5[0-3]|(0\d|1[0-2])[0-3]\d)\.0")  # 202312, or 20231231
+_MIN_CYCLES = 2  # to show that some weekdays or hours never occur
+_DATE_CODE = re.compile(
+    r"(19|20|21)\d\d([1-4]|[0-4]\d|5[0-3]|(0\d|1[0-2])[0-3]\d)\.0"
+)  # 20234, 202312, 20231231
 Clock = Literal["number", "instant", "wall"]
 
 
@@ -79,6 +82,7 @@ class TimeGrid:
     first_origin: str  # SQL for a position that no series's past ends before
     last_origin: str | None  # or after
     has_phase_by_series: bool = False  # as with weekly series on different weekdays
+    open_share: float = 1.0  # the share of the steps that are not on a weekday or an hour that never occurs
 
     def with_position(self, rows: DataFrame, column: TimeColumn, name: str) -> DataFrame:
         """Add the position of the last step at or before each row's time."""
@@ -101,6 +105,7 @@ class ObservedTimes:
     columns: Sequence[TimeColumn]  # whose times are steps
     cutoff: TimeColumn | None
     step, first_origin, last_origin = OBSERVED, "0", None
+    open_share = 1.0
 
     def with_position(self, rows: DataFrame, column: TimeColumn, name: str) -> DataFrame:
         times = _stacked([*self.columns, *filter(None, [self.cutoff])], self.clock, self.cutoff)
@@ -165,9 +170,41 @@ def timeline_of(
     for column in () if by_series else on_steps:
         if is_off or (seen["role"] == column.role).sum() > MAX_TIMES_READ:
             _require_on_step(column, clock, found, was_given=step is not None)
+    if past is None:
+        found = _through_clock_change(found, values, seen[clock].to_numpy())
+    cycle = _Cycle.of(found, values)
+    open_share = cycle.places / cycle.length if cycle and cycle.is_long and season % cycle.length else 1.0
     origins = seen[clock][seen["role"] == (cutoff or time).role]
     first, last = (found.position_sql(literal(end)) for end in (origins.min(), origins.max()))
-    return TimeGrid(clock, found, f"{first} - 1", last if len(origins) <= MAX_TIMES_READ else None, by_series)
+    return TimeGrid(
+        clock, found, f"{first} - 1", last if len(origins) <= MAX_TIMES_READ else None, by_series, open_share
+    )
+
+
+def _through_clock_change(step: TimeStep, times: Array, with_cutoffs: Array) -> TimeStep:
+    """The step that the cutoffs are on too, if the clocks changed between them and all the forecasts."""
+    aligned = step.aligned_to(with_cutoffs, np.ones(len(with_cutoffs)))
+    first_time, first_cutoff = aligned.positions(np.array([times.min(), with_cutoffs.min()]))
+    return aligned if aligned.is_on_step(with_cutoffs).all() and first_cutoff < first_time else step
+
+
+class _Cycle(NamedTuple):
+    """A week of daily steps, or a day of shorter ones."""
+
+    whole: FixedStep
+    length: int  # in steps
+    places: int  # how many of those occur
+    is_long: bool  # whether the times span enough cycles to show that the others never do
+
+    @classmethod
+    def of(cls, step: TimeStep, values: Array) -> _Cycle | None:
+        if not isinstance(step, FixedStep) or MICROS_PER_DAY % step.micros:
+            return None
+        whole = FixedStep(WEEK if step.micros == MICROS_PER_DAY else MICROS_PER_DAY)
+        length, positions = whole.micros // step.micros, step.positions(values)
+        return cls(
+            whole, length, len(np.unique(positions % length)), np.ptp(positions) >= _MIN_CYCLES * length
+        )
 
 
 @dataclass(frozen=True)
@@ -189,9 +226,8 @@ class _StepSearch:
         stride = int(np.gcd.reduce(gaps)) if len(gaps) >= _MIN_GAPS else 1
         if stride > 1:
             return self._of_stride(shortest, stride)
-        if isinstance(shortest, FixedStep) and shortest.micros <= MICROS_PER_DAY:
-            return self._of_cycle(shortest)
-        return shortest
+        cycle = _Cycle.of(shortest, self.values)
+        return self._of_cycle(shortest, cycle) if cycle and cycle.places < cycle.length else shortest
 
     @property
     def _has_history(self) -> bool:
@@ -199,7 +235,8 @@ class _StepSearch:
 
     def _refuse_date_codes(self) -> None:
         first, last = self.with_cutoffs[[0, -1]]
-        if first // 100 != last // 100 and all(
+        last_part = 10 if last < 100_000 else 100
+        if first // last_part != last // last_part and all(
             _DATE_CODE.fullmatch(str(value)) for value in self.with_cutoffs
         ):
             raise SparkEvalError(
@@ -218,27 +255,30 @@ class _StepSearch:
             f"step={ways[0]}, or step={ways[1]}."
         )
 
-    def _of_cycle(self, shortest: FixedStep) -> TimeStep:
-        """For days that may skip some weekdays, and for shorter steps that may skip some times of day."""
-        is_daily = shortest.micros == MICROS_PER_DAY
-        cycle = FixedStep(WEEK if is_daily else MICROS_PER_DAY)
-        length, positions = cycle.micros // shortest.micros, shortest.positions(self.values)
-        places = len(np.unique(positions % length))
-        if places == length:
-            return shortest
-        counts_whole_cycles = self.season % length == 0  # Then the lag is the same with or without them.
+    def _of_cycle(self, shortest: TimeStep, cycle: _Cycle) -> TimeStep:
+        """For days that skip some weekdays, and for shorter steps that skip some times of day."""
+        is_daily = cycle.whole.micros == WEEK
         business = BusinessDayStep().aligned_to(self.values, np.ones(len(self.values)))
-        is_business = is_daily and business.is_on_step(self.values).all() and self._skips_a_weekend(business)
-        is_long = np.ptp(positions) >= (_MIN_CYCLES - 1) * length
+        may_be_business = (
+            is_daily and business.is_on_step(self.values).all() and self._skips_a_weekend(business)
+        )
+        is_business = may_be_business and cycle.places == WORKDAYS
         if (
-            is_long
-            and not (is_business and places == 5)
-            and _has_one_phase_by_series(self.columns, self.clock, cycle)
+            cycle.is_long
+            and not is_business
+            and _has_one_phase_by_series(self.columns, self.clock, cycle.whole)
         ):
-            return cycle
-        if is_business and (places == 5 or not is_long) and not counts_whole_cycles:
+            return cycle.whole
+        if self.season % cycle.length == 0:  # Then the lag is the same with or without the skipped times.
+            return shortest
+        if is_business:
             return business
-        if is_long and self._has_history and not counts_whole_cycles:
+        if may_be_business and not cycle.is_long:
+            raise SparkEvalError(
+                f"{self.columns[0]} goes from a Friday to a Monday, which may be one step or three. Pass "
+                f"step={str(business)!r}, or step={str(shortest)!r}."
+            )
+        if cycle.is_long and self._has_history:
             raise SparkEvalError(
                 f"{self.columns[-1]} never has some {'weekdays' if is_daily else 'times of day'}. If season "
                 f"counts only the times that occur, pass step={OBSERVED!r}. If it counts them all, pass "

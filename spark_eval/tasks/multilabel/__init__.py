@@ -55,8 +55,8 @@ from spark_eval.tasks.task import (
     task_frame,
 )
 
-# Above 0 if more than four in five of the rows that repeat a class have two lists of one length.
-_ALIGNED = Term("aligned_repeats", "CASE {is_aligned} WHEN true THEN 1D WHEN false THEN -4D ELSE 0D END")
+# Above 0 if many rows repeat a class, and over four in five of those have two lists of one length.
+_ALIGNED = Term("aligned_repeats", "CASE {is_aligned} WHEN true THEN 1D WHEN false THEN -4D ELSE -0.1D END")
 _CLASS_TRIALS: dict[str, Callable[[Counts], Array]] = {
     "precision": lambda counts: counts.flagged,
     "recall": lambda counts: counts.positives,
@@ -169,7 +169,7 @@ class Multilabel(Task):
 
     def _require_sets(self, statistics: Statistics, inputs: TaskInputs) -> None:
         """Refuse lists that are sequences, or that spell the label's classes in another way."""
-        space, declared = statistics.manifest.classes.space, all_declared(statistics)
+        declared = all_declared(statistics)
         for model in inputs.models:
             rollup = Rollup.of(statistics, model.name).of_groups(statistics.overall)
             if rollup.count(_ALIGNED) > 0:
@@ -181,7 +181,7 @@ class Multilabel(Task):
             true, flagged = (_classes_in(rollup.model.cells, HIT, other) for other in (MISS, EXTRA))
             require_one_spelling(true, flagged, declared)
             if model.prediction is not None and not rollup.has(SIZES[0]):
-                require_common_class(model, space, true, flagged)
+                require_common_class(statistics, model, true, flagged)
 
     def _with_order_notes(
         self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame

@@ -88,7 +88,12 @@ class SetFields:
             return {}
         entries = " + ".join(f"size({self.listed[given.name]})" for given in (self.label, prediction))
         is_even = f"size({self.label.sql}) = size({prediction.sql})"
-        return {"is_aligned": f"IF({entries} > size(label) + size({predicted}), {is_even}, NULL)"}
+        # Derived, so that the row's copies need not carry its lists along.
+        return {
+            "is_aligned": self.source.derive(
+                f"IF({entries} > size(label) + size({predicted}), {is_even}, NULL)"
+            )
+        }
 
     def _of_scores(self, model: Model, given: InputColumn) -> Fields:
         scores = self.reader.read(model, given)
@@ -180,7 +185,8 @@ class SetFields:
             return self._of_multi_hot(given, role, order)
         is_plain = is_text(entry.type) if self.space.is_text else isinstance(entry.type, T.IntegralType)
         listed = f"CAST({given.sql} AS ARRAY<STRING>)" if is_text(entry.type) else given.sql
-        listed = self.source.derive(without_padding(listed, entry.type, self.spec.padding_ids))
+        listed = without_padding(listed, entry.type, self.spec.padding_ids)
+        listed = listed if listed == given.sql else self.source.derive(listed)
         declared = [value for model in self.models for value in self.reader.classes_of(model) or ()]
         if self.spec.padding is None and self.space.find(-1) not in declared:
             refuse_padding(self.source, given, listed, entry.type, role)
@@ -246,7 +252,8 @@ class SetFields:
             # Size and repeats are packed in one number, since every copy of the row is aggregated.
             repeats = f"{size} > 2 OR {size} = 2 AND {least} = {largest}"
             shape = self.source.derive(
-                f"CASE WHEN {largest} IN (0, 1) AND {least} IN (0, 1) THEN 2 * {size} + int({repeats}) "
+                f"CASE WHEN get({given.sql}, 0) > 1 THEN -1 "
+                f"WHEN {largest} IN (0, 1) AND {least} IN (0, 1) THEN 2 * {size} + int({repeats}) "
                 f"WHEN {size} > 0 THEN -1 END"
             )
             self.source.assumptions.append(

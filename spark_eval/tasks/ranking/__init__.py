@@ -91,10 +91,7 @@ class TopK(Task):
             cells = frame.iloc[:, position]
             first = next(iter(cells.dropna()), None)
             if isinstance(first, Mapping) and all(isinstance(value, Real) for value in first.values()):
-                frame.isetitem(
-                    position,
-                    cells.map(lambda cell: list(cell.items()) if isinstance(cell, Mapping) else cell),
-                )
+                frame.isetitem(position, cells.map(_as_pairs))
         return frame
 
     def to_units(self, df: DataFrame, spec: Spec) -> Units:
@@ -160,6 +157,12 @@ class TopK(Task):
                 raise unknown_direction(model.score, "counts the items of each query, as a rank does")
         return statistics
 
+    def may_lack_output(self, statistics: Statistics) -> bool:
+        firsts = (Rollup.of(statistics, name).of_groups(statistics.overall[:1]) for name in statistics.models)
+        return any(
+            rollup.count(_UNANSWERED) == rollup.count(ROWS) for rollup in map(Rollup.with_unlabelled, firsts)
+        )
+
     def input_warnings(
         self, statistics: Statistics, rollups: Mapping[str, Rollup], metrics: Sequence[MetricDefinition]
     ) -> list[InputWarning]:
@@ -211,6 +214,12 @@ class TopK(Task):
                     "Those items go by their ids, the highest first."
                 )
         return notes
+
+
+def _as_pairs(cell: object) -> object:
+    if not isinstance(cell, Mapping):
+        return cell
+    return [(item, float(value) if isinstance(value, Real) else value) for item, value in cell.items()]
 
 
 def _common_type(inputs: TaskInputs) -> T.DataType | None:

@@ -18,7 +18,7 @@ from spark_eval.columns.source import (
     describe_row_sql,
     not_finite,
 )
-from spark_eval.spark.columns import is_number, wrong_type
+from spark_eval.spark.columns import is_number, is_text, wrong_type
 from spark_eval.spec.models import Model, require_direction
 from spark_eval.spec.spec import Spec
 from spark_eval.tasks.ranking.entries import Entries, entries_of
@@ -115,11 +115,12 @@ class ListReader:
         if self.item_type is not None:
             items = f"try_cast({entries.items} AS ARRAY<{self.item_type.simpleString()}>)"
             entries = entries._replace(items=items, item=T.StructField(entries.item.name, self.item_type))
-        items, kind, padding = self.source.derive(entries.items), entries.item.dataType, self.spec.padding_ids
+        kind, padding = entries.item.dataType, self.spec.padding_ids
+        if not (padding or (is_text(kind) and entries.values is None)):
+            return entries
+        items = self.source.derive(entries.items)
         if entries.values is None:
             return entries._replace(items=without_padding(items, kind, padding))
-        if not padding:
-            return entries
         values = self.source.derive(entries.values)
         is_kept = is_no_padding(f"x.{items}", kind, padding)
         kept = self.source.derive(f"filter(arrays_zip({items}, {values}), x -> {is_kept})")

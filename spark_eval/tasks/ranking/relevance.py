@@ -55,5 +55,5 @@ def _refuse_grades(name: str, item: str, least_sql: str, largest_sql: str, evide
         raise SparkEvalError(
             f"truth has no label, so each of its rows would be a relevant item. But its column {name!r} is "
             f"{least:g} in some rows. If that is the relevance, pass label={name!r}. If every row is "
-            f"relevant, name the items' column: label={item!r}."
+            f"relevant, name the items' column in both: label={item!r}, item={item!r}."
         )
