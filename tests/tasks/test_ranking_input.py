@@ -91,7 +91,7 @@ def test_a_planted_defect_is_refused_and_its_advice_gives_the_right_tables(spark
         (table.assign(label=filled(relevant, 0)), {}, "some end in a repeat of 0", {"padding": 0}),
         (table.assign(label=[own[::-1] for own in filled(relevant, 0)]), {}, "looks padded", {"padding": 0}),
         (
-            table.assign(prediction=[{x: at for at, x in enumerate(own[::-1])} for own in lists]),
+            table.assign(prediction=[{x: 10 * at for at, x in enumerate(own[::-1])} for own in lists]),
             {},
             "as scores=",
             {"scores": "prediction"},
