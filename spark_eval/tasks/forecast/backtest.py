@@ -33,7 +33,8 @@ from spark_eval.spark.text_columns import collated, collation_of_key, folded, pl
 from spark_eval.spec.spec import DEFAULT_METRICS, Spec
 from spark_eval.tasks.forecast.quantiles import bands_of_unknown_level
 from spark_eval.tasks.forecast.scales import ORIGIN, REPEATS, SERIES, with_scales
-from spark_eval.tasks.forecast.timeline import TimeColumn, Timeline, clocks_of, timeline_of
+from spark_eval.tasks.forecast.time_columns import TimeColumn, clocks_of
+from spark_eval.tasks.forecast.timeline import Timeline, timeline_of
 from spark_eval.tasks.task import Units, task_frame, unmatched
 
 HORIZON = "horizon"

@@ -2,75 +2,27 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
-from spark_eval.base.calendars import MICROS_PER_DAY
 from spark_eval.base.errors import SparkEvalError, counted, empty_table
-from spark_eval.columns.source import not_finite
-from spark_eval.spark.columns import ADDED, find_field, is_number, is_text, literal, quoted, wrong_type
+from spark_eval.spark.columns import ADDED, literal, quoted
 from spark_eval.spark.frames import collect_arrow
 from spark_eval.spark.progress import begin_pass
-from spark_eval.spark.times import TIMES, epoch_micros, floor_sql, parse_time
+from spark_eval.spark.times import floor_sql
 from spark_eval.statistics.arrays import Array
-from spark_eval.tasks.forecast.steps import (
-    OBSERVED,
-    WEEK,
-    WORKDAYS,
-    BusinessDayStep,
-    FixedStep,
-    TimeStep,
-    inferred_step,
-    multiplied,
-    step_of,
-)
+from spark_eval.tasks.forecast.step_search import Cycle, StepSearch, has_one_phase_by_series
+from spark_eval.tasks.forecast.steps import OBSERVED, FixedStep, TimeStep, inferred_step, step_of
+from spark_eval.tasks.forecast.time_columns import Clock, TimeColumn, clocks_of, stacked
 
 MAX_TIMES_READ = 100_000  # of each column. Spark checks the others.
-_MIN_GAPS = 3  # to show a stride
-_MIN_CYCLES = 2  # to show that some weekdays or hours never occur
-_DATE_CODE = re.compile(
-    r"(19|20|21)\d\d([1-4]|[0-4]\d|5[0-3]|(0\d|1[0-2])[0-3]\d)\.0"
-)  # 20234, 202312, 20231231
-Clock = Literal["number", "instant", "wall"]
-
-
-class TimeColumn(NamedTuple):
-    """A column of times in one of the user's tables."""
-
-    table: DataFrame
-    field: T.StructField
-    role: str
-    series: str  # SQL for a hash of each row's series
-
-    @classmethod
-    def of(cls, table: DataFrame, name: object, role: str, series: str) -> TimeColumn:
-        field = find_field(table.schema, name, role)
-        if not (isinstance(field.dataType, TIMES) or is_number(field.dataType) or is_text(field.dataType)):
-            raise wrong_type(field, role, "a date, a timestamp or a number")
-        return cls(table, field, role, series)
-
-    def value_sql(self, clock: Clock) -> str:
-        """SQL for the time as a number on this clock; null if it cannot be read."""
-        sql, kind = quoted(self.field.name), self.field.dataType
-        if clock == "number":
-            return f"IF({not_finite(f'double({sql})')}, NULL, double({sql}))"
-        if is_text(kind):
-            sql, kind = parse_time(sql), T.TimestampType()
-        if clock == "wall" and isinstance(kind, T.TimestampType):
-            sql = f"from_utc_timestamp({sql}, current_timezone())"
-        return epoch_micros(sql, kind)
-
-    def __str__(self) -> str:
-        return f"Column {self.field.name!r} ({self.role})"
 
 
 @dataclass(frozen=True)
@@ -108,7 +60,7 @@ class ObservedTimes:
     open_share = 1.0
 
     def with_position(self, rows: DataFrame, column: TimeColumn, name: str) -> DataFrame:
-        times = _stacked([*self.columns, *filter(None, [self.cutoff])], self.clock, self.cutoff)
+        times = stacked([*self.columns, *filter(None, [self.cutoff])], self.clock, self.cutoff)
         distinct = times.groupBy("series", "time").agg(F.expr("max(is_step) AS is_step"))
         so_far = "sum(is_step) OVER (PARTITION BY series ORDER BY time)"
         keys = [f"{ADDED}of_series", f"{ADDED}at_time"]
@@ -123,19 +75,6 @@ class ObservedTimes:
 
 
 Timeline = TimeGrid | ObservedTimes
-
-
-def _stacked(columns: Sequence[TimeColumn], clock: Clock, cutoff: TimeColumn | None = None) -> DataFrame:
-    """The `series` and `time` of all these columns' rows. `is_step` is 1, or 0 for a cutoff."""
-    each = (
-        column.table.selectExpr(
-            f"{column.series} AS series",
-            f"{column.value_sql(clock)} AS time",
-            f"{int(column is not cutoff)} AS is_step",
-        )
-        for column in columns
-    )
-    return reduce(lambda above, below: above.union(below), each)
 
 
 def timeline_of(
@@ -163,16 +102,16 @@ def timeline_of(
     )
     values, rows, found = regular[clock].to_numpy(), regular["rows"].to_numpy(), placed[clock]
     if step is None:
-        longer = _StepSearch(on_steps, clock, np.unique(values), np.unique(seen[clock]), season).meant(found)
+        longer = StepSearch(on_steps, clock, np.unique(values), np.unique(seen[clock]), season).meant(found)
         found = longer.aligned_to(values, rows)
     is_off = not found.is_on_step(values).all()
-    by_series = is_off and _has_one_phase_by_series(on_steps, clock, found)
+    by_series = is_off and has_one_phase_by_series(on_steps, clock, found)
     for column in () if by_series else on_steps:
         if is_off or (seen["role"] == column.role).sum() > MAX_TIMES_READ:
             _require_on_step(column, clock, found, was_given=step is not None)
     if past is None:
         found = _through_clock_change(found, values, seen[clock].to_numpy())
-    cycle = _Cycle.of(found, values)
+    cycle = Cycle.of(found, values)
     open_share = cycle.places / cycle.length if cycle and cycle.is_long and season % cycle.length else 1.0
     origins = seen[clock][seen["role"] == (cutoff or time).role]
     first, last = (found.position_sql(literal(end)) for end in (origins.min(), origins.max()))
@@ -186,137 +125,6 @@ def _through_clock_change(step: TimeStep, times: Array, with_cutoffs: Array) -> 
     aligned = step.aligned_to(with_cutoffs, np.ones(len(with_cutoffs)))
     first_time, first_cutoff = aligned.positions(np.array([times.min(), with_cutoffs.min()]))
     return aligned if aligned.is_on_step(with_cutoffs).all() and first_cutoff < first_time else step
-
-
-class _Cycle(NamedTuple):
-    """A week of daily steps, or a day of shorter ones."""
-
-    whole: FixedStep
-    length: int  # in steps
-    places: int  # how many of those occur
-    is_long: bool  # whether the times span enough cycles to show that the others never do
-
-    @classmethod
-    def of(cls, step: TimeStep, values: Array) -> _Cycle | None:
-        if not isinstance(step, FixedStep) or MICROS_PER_DAY % step.micros:
-            return None
-        whole = FixedStep(WEEK if step.micros == MICROS_PER_DAY else MICROS_PER_DAY)
-        length, positions = whole.micros // step.micros, step.positions(values)
-        return cls(
-            whole, length, len(np.unique(positions % length)), np.ptp(positions) >= _MIN_CYCLES * length
-        )
-
-
-@dataclass(frozen=True)
-class _StepSearch:
-    """Decides what a step is, where the call gives none and the times skip some of the shortest that fits."""
-
-    columns: Sequence[TimeColumn]  # of the forecasts, and of the history if it is needed
-    clock: Clock
-    values: Array  # their distinct times
-    with_cutoffs: Array
-    season: int
-
-    def meant(self, shortest: TimeStep) -> TimeStep:
-        if self.clock == "number":
-            self._refuse_date_codes()
-        if not shortest.is_on_step(self.values).all():
-            return shortest
-        gaps = np.diff(shortest.positions(self.values))
-        stride = int(np.gcd.reduce(gaps)) if len(gaps) >= _MIN_GAPS else 1
-        if stride > 1:
-            return self._of_stride(shortest, stride)
-        cycle = _Cycle.of(shortest, self.values)
-        return self._of_cycle(shortest, cycle) if cycle and cycle.places < cycle.length else shortest
-
-    @property
-    def _has_history(self) -> bool:
-        return len(self.columns) > 1
-
-    def _refuse_date_codes(self) -> None:
-        first, last = self.with_cutoffs[[0, -1]]
-        last_part = 10 if last < 100_000 else 100
-        if first // last_part != last // last_part and all(
-            _DATE_CODE.fullmatch(str(value)) for value in self.with_cutoffs
-        ):
-            raise SparkEvalError(
-                f"{self.columns[0]} holds numbers from {first:.0f} to {last:.0f}, which look like dates and "
-                f"are not evenly spaced. Convert them to dates, or pass step={OBSERVED!r}. If they count "
-                "steps, pass step=1."
-            )
-
-    def _of_stride(self, shortest: TimeStep, stride: int) -> TimeStep:
-        longer = multiplied(shortest, stride)
-        if self._has_history and self.season % stride:  # No two times would be a season apart.
-            return longer
-        ways = [str(step) if self.clock == "number" else repr(str(step)) for step in (longer, shortest)]
-        raise SparkEvalError(
-            f"The times lie {longer} apart, or a multiple of that. Say what season and horizon count: "
-            f"step={ways[0]}, or step={ways[1]}."
-        )
-
-    def _of_cycle(self, shortest: TimeStep, cycle: _Cycle) -> TimeStep:
-        """For days that skip some weekdays, and for shorter steps that skip some times of day."""
-        is_daily = cycle.whole.micros == WEEK
-        business = BusinessDayStep().aligned_to(self.values, np.ones(len(self.values)))
-        may_be_business = (
-            is_daily and business.is_on_step(self.values).all() and self._skips_a_weekend(business)
-        )
-        is_business = may_be_business and cycle.places == WORKDAYS
-        if (
-            cycle.is_long
-            and not is_business
-            and _has_one_phase_by_series(self.columns, self.clock, cycle.whole)
-        ):
-            return cycle.whole
-        if self.season % cycle.length == 0:  # Then the lag is the same with or without the skipped times.
-            return shortest
-        if is_business:
-            return business
-        if may_be_business and not cycle.is_long:
-            raise SparkEvalError(
-                f"{self.columns[0]} goes from a Friday to a Monday, which may be one step or three. Pass "
-                f"step={str(business)!r}, or step={str(shortest)!r}."
-            )
-        if cycle.is_long and self._has_history:
-            raise SparkEvalError(
-                f"{self.columns[-1]} never has some {'weekdays' if is_daily else 'times of day'}. If season "
-                f"counts only the times that occur, pass step={OBSERVED!r}. If it counts them all, pass "
-                f"step={str(shortest)!r}."
-            )
-        return shortest
-
-    def _skips_a_weekend(self, business: BusinessDayStep) -> bool:
-        """Whether a Monday comes right after a Friday."""
-        times = self.with_cutoffs[business.is_on_step(self.with_cutoffs)]
-        return bool(
-            ((np.diff(business.positions(times)) == 1) & (np.diff(business.day.positions(times)) > 1)).any()
-        )
-
-
-def _has_one_phase_by_series(columns: Sequence[TimeColumn], clock: Clock, step: TimeStep) -> bool:
-    """Whether each series is on this step by itself."""
-    if not isinstance(step, FixedStep):
-        return False
-    phase = f"pmod(time, {step.micros}L)"
-    by_series = _stacked(columns, clock).groupBy("series")
-    return by_series.agg(F.expr(f"min({phase}) < max({phase}) AS varies")).where("varies").isEmpty()
-
-
-def clocks_of(columns: Sequence[TimeColumn]) -> list[Clock]:
-    """The ways in which all these columns can be read: as numbers, as instants or as wall-clock times."""
-    numbers = [column for column in columns if is_number(column.field.dataType)]
-    if others := [column for column in columns if not is_number(column.field.dataType)]:
-        if numbers:
-            raise SparkEvalError(
-                f"{numbers[0]} holds numbers, but {others[0].field.name!r} ({others[0].role}) has type "
-                f"{others[0].field.dataType.simpleString()}. Give both as numbers, or both as times."
-            )
-        are_instants = all(
-            is_text(other.field.dataType) or other.field.dataType == T.TimestampType() for other in others
-        )
-        return ["instant", "wall"] if are_instants else ["wall"]
-    return ["number"]
 
 
 def _distinct_times(columns: Sequence[TimeColumn], clocks: Sequence[Clock]) -> pd.DataFrame:
