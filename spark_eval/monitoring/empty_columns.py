@@ -77,10 +77,10 @@ def _by_launch(df: DataFrame, spec: PeriodSpec, launches: Mapping[str, int]) -> 
         rows, without = df.where(is_within), _without_models(df, spec, absent)
         if spec.truth is not None and has_column(spec.truth.schema, str(spec.dataset_column)):
             without = replace(without, truth=spec.truth.where(is_within))
+        if rows.isEmpty():  # A model that is still to be launched has a column of any type.
+            continue
         try:
             passes.append(PeriodPass(run_main_pass(rows, without), absent))
-        except EmptyTable:
-            continue
         except SparkEvalError as error:
             passes.append(PeriodPass(_with_types_for_nulls(rows, without, error), absent))
     return passes
@@ -164,11 +164,17 @@ def _with_types_for_nulls(df: DataFrame, spec: PeriodSpec, error: SparkEvalError
     """A column of nulls has whichever type its reader guessed. Try others, or else raise the `error`."""
     numbers = [part.column for part in spec.derived_slices if part.bins]
     numbers += column_names(spec.weight)
-    names = [*spec.label_columns, *numbers]
+    ids = column_names(task_for(spec).column_roles(spec).ids, spec.item)  # for a truth with no rows
+    of_ids = {
+        name: find_field(df.schema, name, "key").dataType.simpleString()
+        for name in ids
+        if has_column(df.schema, name)
+    }
+    names = [*spec.label_columns, *numbers, *of_ids]
     empty, empty_in_truth = (_empty_among(table, names) for table in (df, spec.truth))
     has_no_labels = not {*empty, *empty_in_truth}.isdisjoint(spec.label_columns)
     for label_type in _LABEL_TYPES[: None if has_no_labels else 1] if empty or empty_in_truth else ():
-        types = dict.fromkeys(numbers, "double") | dict.fromkeys(spec.label_columns, label_type)
+        types = of_ids | dict.fromkeys(numbers, "double") | dict.fromkeys(spec.label_columns, label_type)
         truth = None if spec.truth is None else _retyped(spec.truth, empty_in_truth, types)
         with suppress(SparkEvalError):
             return run_main_pass(_retyped(df, empty, types), replace(spec, truth=truth))

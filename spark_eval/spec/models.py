@@ -17,6 +17,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.base.arguments import find_name, natural_order
+from spark_eval.base.classes import SCORE_FIELDS
 from spark_eval.base.errors import SparkEvalError, empty_table, listing
 from spark_eval.base.limits import MAX_DATASETS, MAX_MODELS
 from spark_eval.columns.assumptions import Topic
@@ -130,8 +131,10 @@ def unknown_direction(subject: object, sign: str) -> SparkEvalError:
 
 def require_direction(model: Model, subject: object, name: str) -> None:
     """Refuse scores whose name says that they are ranks or distances, unless the call says what is best."""
-    last_word = re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name)[-1].lower()
-    if model.lower_is_better is None and last_word.removesuffix("s") in _ORDER_WORDS:
+    words = [word.lower() for word in re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name)]
+    # rank_score is a score, and rank_10 a model of that rank.
+    telling = words[-1:] if words[-1] in SCORE_FIELDS or words[-1].isdigit() else [words[0], words[-1]]
+    if model.lower_is_better is None and any(word.removesuffix("s") in _ORDER_WORDS for word in telling):
         raise unknown_direction(subject, "is named like a rank or a distance")
 
 

@@ -43,7 +43,7 @@ def test_an_empty_truth_weight_or_binned_column(spark):
     rows = day(0, id=range(24), amount=None).drop(columns="label")
     keywords = {"scores": "old", "positive": "spam", "key": "id", "label_delay": "100 years"}
     keywords |= {"weight": "w", "slices": [se.Slice("amount", bins=[5])]}
-    truth = pd.DataFrame({"id": [0], "label": np.nan, "w": None})
+    truth = pd.DataFrame(columns=["id", "label", "w"])
     assert (
         se.evaluate_periods(rows, "binary", time="ts", truth=truth, **keywords).to_pandas()["rows"][0] == 24
     )
@@ -96,7 +96,7 @@ def test_a_model_is_left_out_before_its_launch_but_not_after(spark, tmp_path):
     assert [merged.row("accuracy", model)["rows"] for model in ("old", "new")] == [72, 24]
 
     with pytest.warns(se.SparkEvalWarning, match="left out of 2024-06-04"):
-        outage = se.evaluate_periods(day(3, new=np.nan), "binary", time="ts", **keywords)
+        outage = se.evaluate_periods(day(3, new=None), "binary", time="ts", **keywords)
     with pytest.raises(
         se.SparkEvalError, match="null in rows of 2024-06-04, though it had output in 2024-06-03"
     ):

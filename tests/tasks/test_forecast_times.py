@@ -118,6 +118,9 @@ def test_a_week_of_seven_days_over_weekdays_stays_a_week(spark):
         se.evaluate(ahead, season=5, step="business day", **keywords),
     )
     assert of_weeks.value("mase") == approx(of_workdays.value("mase"))
+    with pytest.raises(se.SparkEvalError, match="season=21 could count business days or all days"):
+        se.evaluate(ahead, season=21, **keywords)
+    assert_goes_by_rows(ahead, past, 21, step="1 business day")
     assert se.evaluate(ahead, step="1 day", **keywords).value("mase") > 0  # Weekends are no gaps.
 
 

@@ -103,6 +103,14 @@ def test_a_tag_for_each_token_is_no_set(spark, label, prediction, keywords):
     assert se.evaluate(df, "multilabel", multi_hot=False, **keywords).value("f1_micro") == 1
 
 
+def test_score_columns_whose_names_contradict_their_order(spark):
+    df = frame(spark, dog=[1, 0], cat=[0, 1], p_cat=[0.1, 0.9], p_dog=[0.9, 0.1])
+    with pytest.raises(se.SparkEvalError, match="in another order than the classes"):
+        se.evaluate(df, "multilabel", ["dog", "cat"], scores=["p_cat", "p_dog"])
+    for scores in (["p_dog", "p_cat"], {"m": {"cat": "p_cat", "dog": "p_dog"}}):
+        assert se.evaluate(df, "multilabel", ["dog", "cat"], scores=scores).value("f1_micro") == 1
+
+
 def test_a_rare_repeat_is_no_sign_of_tokens(spark):
     df = frame(spark, label=[["a", "b"]] * 20, prediction=[["a", "a"]] + [["b", "a"]] * 19)
     assert se.evaluate(df, "multilabel").value("recall_micro") == 39 / 40

@@ -166,3 +166,14 @@ def test_a_variant_column_matters_only_where_it_is_used(spark):
     assert se.worst_rows(df, "regression", "user", predictions="s", top=1).select("user").first().user == 0
     with pytest.raises(se.SparkEvalError, match="'extra' .slices. has type variant"):
         se.evaluate(df, "regression", "user", predictions="s", slices=["extra"])
+
+
+def test_a_list_of_distances_needs_its_items(spark):
+    df = frame(spark, label=[[3]], ids=[[5, 3, -1]], far=[[0.1, 0.4, 9.0]])
+    with pytest.raises(se.SparkEvalError, match=r"goes in predictions=.*F.arrays_zip"):
+        se.evaluate(df, "ranking", scores="far")
+    df = df.withColumn("distance_l2", F.arrays_zip("ids", "far"))
+    with pytest.raises(se.SparkEvalError, match="named like a rank or a distance"):
+        se.evaluate(df, "ranking", scores="distance_l2")
+    keywords = {"predictions": ["ids"], "scores": ["distance_l2"], "lower_is_better": True, "padding": -1}
+    assert list(se.evaluate(df, "ranking", **keywords).to_pandas()["mrr_at_10"]) == [0.5, 0.5]

@@ -143,11 +143,27 @@ def with_plain_keys(model: Model, label: InputColumn, space: ClassSpace) -> Mode
     named = [space.find(key) for key in model.keys]
     if model.classes is not None:
         fits = set(named) == set(space.listed(model.classes, "classes"))
+        if not fits:
+            _require_same_order(model, model.keys, list(map(as_text, model.classes)))
     elif space.index_names:
         fits = not set(map(as_text, model.keys)).isdisjoint(space.index_names)
     else:
         fits = is_text(label.type) if space.is_text else None not in named
     return replace(model, keys=model.keys if fits else None, keys_may_be_classes=False)
+
+
+def _require_same_order(model: Model, columns: Sequence[str], classes: list[str]) -> None:
+    """Refuse columns such as p_cat and p_dog that would be matched by position to dog and cat."""
+    endings = [
+        max((text for text in classes if name.lower().endswith(f"_{text.lower()}")), key=len, default="")
+        for name in columns
+    ]
+    # A number may be a column's position, as in p_0.
+    if endings != classes and sorted(endings) == sorted(classes) and words_among(classes):
+        raise SparkEvalError(
+            f"{model.score} is in another order than the classes, {listing(classes)}. List the columns in "
+            "that order, or give them as {model: {class: column}}."
+        )
 
 
 def keys_by_class(model: Model, space: ClassSpace) -> dict[Class, Any]:

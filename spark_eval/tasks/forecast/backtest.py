@@ -90,6 +90,10 @@ def with_horizons(df: DataFrame, spec: Spec) -> Units:
     remarks = list(bands_of_unknown_level(spec, df.columns))
     if needs_horizon and cutoff is None:
         remarks.append("There is no cutoff, so horizon counts from each series's first forecast.")
+    if past is not None and cutoff is None and spec.is_by_period:
+        remarks.append(
+            "There is no cutoff, so a series's scale ends before its first forecast in each period."
+        )
     return Units(
         rows,
         replace(spec, truth=None),

@@ -25,6 +25,7 @@ from spark_eval.tasks.forecast.steps import (
 from spark_eval.tasks.forecast.time_columns import Clock, TimeColumn, stacked
 
 _MIN_GAPS = 3  # to show a stride
+_TRADING_MONTH = 21  # business days, of which a year has twelve times as many
 _MIN_CYCLES = 2  # to show that some weekdays or hours never occur
 _DATE_CODE = re.compile(
     r"(19|20|21)\d\d([1-4]|[0-4]\d|5[0-3]|(0\d|1[0-2])[0-3]\d)\.0"
@@ -112,6 +113,15 @@ class StepSearch:
             and has_one_phase_by_series(self.columns, self.clock, cycle.whole)
         ):
             return cycle.whole
+        if (
+            is_business
+            and self.season % 7 == 0
+            and (self.season % _TRADING_MONTH == 0 or self.season % WORKDAYS == 0)
+        ):
+            raise SparkEvalError(
+                f"The times are Monday to Friday, so season={self.season} could count business days or all "
+                f"days. Pass step={str(business)!r}, or step={str(shortest)!r}."
+            )
         if self.season % cycle.length == 0:  # Then the lag is the same with or without the skipped times.
             return shortest
         if is_business:

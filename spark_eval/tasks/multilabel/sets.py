@@ -160,7 +160,8 @@ class SetFields:
         if not given.is_list:
             fix = (
                 "Split text with F.split, or in a job with the input option list_separator. For a column per "
-                "class, list them all in label=. Where each row has one class, use task='multiclass'."
+                "class, list the true ones in label=, and combine predicted ones with F.array. Where "
+                "each row has one class, use task='multiclass'."
             )
             raise wrong_type(given.field, given.role, "a list of classes", fix)
         entry = first_entry(self.source, given)

@@ -51,7 +51,9 @@ def entries_of(field: T.StructField, sql: str, role: str, item: str | None) -> E
     elif kind == T.NullType():
         entries = Entries("CAST(NULL AS ARRAY<VOID>)", T.StructField("", kind))
     else:
-        fix = "For a table with a row per item, give query=, item= and scores=."
+        fix = (
+            "For a table with a row per item, give query=, item= and scores=. Wrap a single item in F.array."
+        )
         raise wrong_type(field, role, "a list of items, or of (item, number) pairs", fix)
     require_item_type(entries.item.dataType, field, role)
     if is_text(entries.item.dataType):  # Ids are compared as they are spelled, whatever their collation.

@@ -81,8 +81,7 @@ class ListReader:
         items, fields = derive(entries.items), {}
         if model.prediction is None:
             if entries.value is None:
-                fix = "A list of items that is in order already goes in predictions=."
-                raise wrong_type(given.field, given.role, "a list of (item, score) pairs, or a map", fix)
+                raise wrong_type(given.field, given.role, "a list of (item, score) pairs, or a map")
             for name in (given.name, entries.value.name):
                 require_direction(model, given, name)
             scores = self._scores(model, entries)

@@ -121,6 +121,15 @@ def _tables(df: DataFrame, spec: Spec) -> QueryTables:
         if truth is None:
             raise SparkEvalError(f"label names the items' column, {item!r}. Give that of their relevance.")
         label = None  # Ids are no grades.
+    for name in named_columns(spec.scores, "scores"):
+        if is_list(models[name]) and entries_of(models[name], "", f"model {name!r}", item).value is None:
+            fix = (
+                "A list of items that is in order already, such as FAISS's ids, goes in predictions=. Pair a "
+                "list of scores with its items by F.arrays_zip."
+            )
+            raise wrong_type(
+                models[name], f"scores of model {name!r}", "a list of (item, score) pairs, or a map", fix
+            )
     tables = QueryTables(df, truth, spec, models, label, item)
     for name, field in models.items() if tables.has_row_per_item else ():
         if name in named_columns(spec.predictions, "predictions"):
