@@ -40,16 +40,23 @@ def session_zone(spark: SparkSession) -> str:
     return str(spark.sql("SELECT current_timezone()").collect()[0][0])
 
 
-def is_cluster(spark: SparkSession) -> bool:
-    """Whether the master is not local. False on serverless Spark too, which hides that setting."""
+def _master(spark: SparkSession) -> str | None:
+    """None on serverless Spark, which hides the setting."""
     try:
-        return not str(spark.conf.get("spark.master")).startswith("local")
+        return str(spark.conf.get("spark.master"))
     except PySparkException:
-        return False
+        return None
+
+
+def is_cluster(spark: SparkSession) -> bool:
+    """Whether the master is known, and is not local."""
+    return not (_master(spark) or "local").startswith("local")
 
 
 def settings_of(spark: SparkSession, keys: list[str]) -> dict[str, str]:
     """The values of these settings, in lower case. Empty on serverless Spark, which has no such settings."""
+    if _master(spark) is None:
+        return {}
     try:
         # Unlike spark.conf, SET also looks in Hadoop's own configuration files.
         return {

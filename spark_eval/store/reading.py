@@ -291,14 +291,11 @@ def read_decision(
         >>> se.read_decision(folder, run_id)["winner"]
         'new'
     """
-    root, spark = Root.of(path), SparkSession.getActiveSession()
+    root = Root.of(path)
     if filesystem is not None and not hasattr(type(filesystem), "get_file_info"):
         raise SparkEvalError(f"filesystem must be a pyarrow.fs.FileSystem, not {type(filesystem).__name__}.")
-    # To pyarrow, a path with no scheme is on the local disk, whatever it was to the Spark that wrote it.
-    is_sparks = filesystem is None and spark and not (split_url(root.path) or has_local_paths(spark))
     try:
-        files = SparkFiles(spark, root) if spark and is_sparks else ArrowFiles.of(root, filesystem)
-        record = find_record(files, run_id, Selection.schemas)
+        record = find_record(_files_at(root, filesystem), run_id, Selection.schemas)
     except (OSError, pa.ArrowException) as error:
         cause = without_credentials(str(error), root.secrets).rstrip(". ")
         raise StoreError(
@@ -311,3 +308,14 @@ def read_decision(
             "Give the job a select section, or write_results a selection."
         )
     return dict(restore_result(record, "selection", Selection, None).summary())
+
+
+def _files_at(root: Root, filesystem: Any) -> StoreFiles:
+    """A path with no scheme is on the local disk to pyarrow, but on fs.defaultFS to Spark."""
+    spark = SparkSession.getActiveSession()
+    if spark is None or filesystem is not None or split_url(root.path) or has_local_paths(spark):
+        return ArrowFiles.of(root, filesystem)
+    files = SparkFiles(spark, root)
+    # Such as /dbfs/runs on Databricks, which Spark knows as /runs.
+    is_only_local = os.path.isdir(root.path) and not attempts_of_run(files, None)
+    return ArrowFiles.of(root) if is_only_local else files

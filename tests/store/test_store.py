@@ -276,6 +276,7 @@ def test_a_decision_is_read_where_a_path_with_no_scheme_means_another_filesystem
         for key, setting in mounted.items():
             spark.conf.set(key, setting)
         assert se.read_decision("/mounted/runs")["winner"] == "prediction"
+        assert se.read_decision(tmp_path / "runs")["winner"] == "prediction"  # only on the local disk
     finally:
         for key in mounted:
             spark.conf.unset(key)
