@@ -16,7 +16,7 @@ from spark_eval.columns.lists import MAX_MODELS_UNROLLED
 from spark_eval.columns.source import Fields
 from spark_eval.metrics.ranking import kind_and_k
 from spark_eval.metrics.registry import RANKING, MetricDefinition
-from spark_eval.spark.columns import has_column, is_number, is_text
+from spark_eval.spark.columns import has_column, is_number, is_text, name_list
 from spark_eval.spec.models import unknown_direction
 from spark_eval.spec.spec import DEFAULT_METRICS, Spec
 from spark_eval.statistics.measures import ROWS, Measure, Term, Weight
@@ -76,7 +76,7 @@ class TopK(Task):
         return ColumnRoles(
             lists=lists,
             classes=[spec.item],
-            ids=[spec.query or spec.key],
+            ids=[name_list(spec.query, "query") or spec.key],
             optional=[usual, spec.item, spec.label if spec.label == Spec.label else None],
             usual=usual,
             items=[spec.item, lists],
