@@ -7,6 +7,7 @@ from functools import partial
 
 import pandas as pd
 import pytest
+from pyspark.sql import SparkSession
 
 import spark_eval as se
 from spark_eval.cli import main
@@ -269,8 +270,10 @@ def test_bad_arguments_write_nothing(spark, tmp_path, keywords, message):
 def test_a_decision_is_read_where_a_path_with_no_scheme_means_another_filesystem(spark, tmp_path):
     evaluated = se.evaluate(spark.range(2).selectExpr("id AS label", "id AS prediction"), "binary")
     se.write_results(tmp_path / "runs", evaluated, selection=se.select(evaluated, maximize="f1"))
-    with pytest.raises(se.SparkEvalError, match="If Spark's fs.defaultFS is not the local disk"):
-        se.read_decision("/mounted/runs")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SparkSession, "getActiveSession", lambda: None)  # as in an Airflow task
+        with pytest.raises(se.SparkEvalError, match="If Spark's fs.defaultFS is not the local disk"):
+            se.read_decision("/mounted/runs")
     mounted = {"fs.defaultFS": "viewfs://here/", "fs.viewfs.mounttable.here.link./mounted": tmp_path.as_uri()}
     try:
         for key, setting in mounted.items():
