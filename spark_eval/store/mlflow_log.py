@@ -122,7 +122,7 @@ def check_tracking(tracking_uri: str | None) -> None:
 def _require_same_params(logged: Mapping[str, str], ours: Mapping[str, str]) -> None:
     if changed := [name for name, value in ours.items() if logged.get(name, value) != value]:
         raise SparkEvalError(
-            f"The active MLflow run already has another {changed[0]}, and MLflow lets no parameter change. "
+            f"Cannot log to MLflow: the run already has another {changed[0]}, and no parameter may change. "
             "Log each result to a run of its own, as within mlflow.start_run(nested=True)."
         )
 

@@ -217,7 +217,8 @@ def test_a_token_in_the_uri_is_in_no_message(result, url, monkeypatch):
 def test_no_metric_lands_on_the_active_model(uri, client, result, monkeypatch, by_environment):
     if not hasattr(mlflow, "set_active_model"):
         pytest.skip("Logged models came with MLflow 3")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    mlflow.set_tracking_uri(uri)
+    mlflow.set_experiment("active model")
     with mlflow.set_active_model(name="in production") as active:
         if by_environment:
             monkeypatch.setenv("MLFLOW_ACTIVE_MODEL_ID", active.model_id)
@@ -236,8 +237,9 @@ def test_a_store_that_mlflow_refuses_is_found_before_the_job(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_second_result_leaves_the_active_run_as_it_was(uri, client, result, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+def test_a_second_result_leaves_the_active_run_as_it_was(uri, client, result):
+    mlflow.set_tracking_uri(uri)
+    mlflow.set_experiment("second result")
     other = evaluation([value("third", "f1", 0.5, "dev")])
     with mlflow.start_run():
         logged = se.log_to_mlflow(result)
