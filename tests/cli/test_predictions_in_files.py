@@ -158,3 +158,11 @@ def test_a_job_sees_the_indexed_label_that_no_flag_names(cli, spark, tmp_path):
     df = df.select("label", nominal("y", "indexed", vals=["1", "0"]), nominal("p", "prediction", num_vals=2))
     df.write.parquet(str(tmp_path / "rows"))
     assert "column 'indexed' holds the indices of 'label'" in refused(cli, tmp_path / "rows")
+
+
+def test_a_warning_is_shown_and_stored(cli, spark, tmp_path):
+    frame(spark, label=[1, 0] * 20, prediction=[0, 1] * 20).write.parquet(str(tmp_path / "rows"))
+    done = cli("evaluate", tmp_path / "rows", "--task", "binary", "--output", tmp_path / "runs")
+    stored = se.read_results(spark, str(tmp_path / "runs")).evaluation
+    assert "looks reversed" in stored.warnings[0]
+    assert f"Warning: {stored.warnings[0]}" in done.err

@@ -83,6 +83,18 @@ def test_scores_outside_0_to_1_have_no_default_threshold(spark, tmp_path, capsys
         assert "scores lie outside 0 to 1" in " ".join(view.split())
 
 
+def test_a_warning_is_stored_and_is_in_every_view(spark, tmp_path, capsys):
+    with pytest.warns(se.SparkEvalWarning, match="looks reversed"):
+        result = se.evaluate(frame(spark, label=[1, 0] * 20, prediction=[0, 1] * 20), "binary")
+    se.write_results(str(tmp_path / "runs"), result)
+    stored = se.read_results(spark, str(tmp_path / "runs")).evaluation
+    assert stored.warnings == result.warnings
+    stored.show()
+    se.report(stored, path=tmp_path / "report.html")
+    for view in (capsys.readouterr().out, (tmp_path / "report.html").read_text(), stored._repr_html_()):
+        assert "looks reversed" in " ".join(view.split())
+
+
 @pytest.fixture(scope="module")
 def four_classes(spark):
     rng = np.random.default_rng(1)
