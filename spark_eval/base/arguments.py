@@ -111,7 +111,7 @@ def look_alike_note(subject: str, kept_as: str, texts: Iterable[str | None]) -> 
     alike = look_alike_groups(texts)
     if not alike:
         return None
-    shown = list(map(shown_apart, alike[:_MAX_LOOK_ALIKES_SHOWN]))
+    shown = list(map(listed_distinguishably, alike[:_MAX_LOOK_ALIKES_SHOWN]))
     if len(alike) > _MAX_LOOK_ALIKES_SHOWN:
         shown.append(f"and {counted(len(alike) - _MAX_LOOK_ALIKES_SHOWN, 'more set')}")
     return (
@@ -129,7 +129,7 @@ def _normalized(text: str) -> str | Decimal:
     return plain if number is None else number
 
 
-def shown_apart(texts: list[str]) -> str:
+def listed_distinguishably(texts: list[str]) -> str:
     """A few of the texts, for a message. Unicode forms that print alike show their code points."""
     print_alike = len({unicodedata.normalize("NFC", text) for text in texts}) < len(texts)
     return join_and(list(map(ascii if print_alike else repr, texts[:4])))

@@ -22,7 +22,7 @@ from pyspark.sql import SparkSession
 
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.spark.progress import stage
-from spark_eval.spark.sessions import has_local_paths, is_connect, remember_session
+from spark_eval.spark.sessions import has_local_paths, is_cluster, is_connect, remember_session
 
 LOCAL_DEFAULTS = {
     "spark.driver.memory": "2g",
@@ -76,8 +76,7 @@ class Session:
         """Whether a plain path means the same folder to Spark and to this process."""
         if is_connect(self.spark) or any(name in os.environ for name in _SIGNS_OF_A_CLUSTER):
             return False
-        is_local = (self.spark.conf.get("spark.master", None) or "").startswith("local")
-        return is_local and has_local_paths(self.spark)
+        return not is_cluster(self.spark) and has_local_paths(self.spark)
 
     @property
     def would_start_locally(self) -> bool:

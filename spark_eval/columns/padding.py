@@ -69,5 +69,5 @@ def _refuse_filled(given: InputColumn, repeats: str, size: str, evidence: ScanFa
         if sizes.selectExpr("min(entries) = max(entries)").collect()[0][0]:
             raise SparkEvalError(
                 f"{given} looks padded: its lists have one length, and some end in a repeat of 0 or of a "
-                f"negative id. {_FIX}"
+                f"negative id, or begin with one. {_FIX}"
             )

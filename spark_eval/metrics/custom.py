@@ -91,6 +91,7 @@ class Metric:
                 f"Metric {self.name!r} needs one function: either from_counts= or per_row=. Or give no "
                 "function, and a built-in metric's name in like=."
             )
+        # By name, since this layer imports no pyspark.
         if not (isinstance(self.weight, str | None) or type(self.weight).__name__ == "Column"):
             raise SparkEvalError(f"The weight of metric {self.name!r} must be a column, not {self.weight!r}.")
         object.__setattr__(self, "columns", self._checked_columns())

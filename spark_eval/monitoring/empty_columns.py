@@ -44,12 +44,9 @@ def passes_over(df: DataFrame, spec: PeriodSpec) -> list[PeriodPass]:
     except EmptyTable:
         raise
     except SparkEvalError as error:
-        launches = _launches(df, spec)
-        return (
-            _by_launch(df, spec, launches)
-            if launches
-            else [PeriodPass(_with_types_for_nulls(df, spec, error))]
-        )
+        if launches := _launches(df, spec):
+            return _by_launch(df, spec, launches)
+        return [PeriodPass(_with_types_for_nulls(df, spec, error))]
     launches = _launches(df, spec) if _may_have_launch(main) else {}
     return _by_launch(df, spec, launches) if launches else [PeriodPass(main)]
 
@@ -77,7 +74,7 @@ def _by_launch(df: DataFrame, spec: PeriodSpec, launches: Mapping[str, int]) -> 
         rows, without = df.where(is_within), _without_models(df, spec, absent)
         if spec.truth is not None and has_column(spec.truth.schema, str(spec.dataset_column)):
             without = replace(without, truth=spec.truth.where(is_within))
-        if rows.isEmpty():  # A model that is still to be launched has a column of any type.
+        if rows.isEmpty():  # as after the last period, for a model that has no output at all
             continue
         try:
             passes.append(PeriodPass(run_main_pass(rows, without), absent))
@@ -172,8 +169,11 @@ def _with_types_for_nulls(df: DataFrame, spec: PeriodSpec, error: SparkEvalError
     }
     names = [*spec.label_columns, *numbers, *of_ids]
     empty, empty_in_truth = (_empty_among(table, names) for table in (df, spec.truth))
-    has_no_labels = not {*empty, *empty_in_truth}.isdisjoint(spec.label_columns)
-    for label_type in _LABEL_TYPES[: None if has_no_labels else 1] if empty or empty_in_truth else ():
+    if not (empty or empty_in_truth):
+        raise error
+    has_labels = {*empty, *empty_in_truth}.isdisjoint(spec.label_columns)
+    # A label with values keeps its type, so then one try is enough.
+    for label_type in _LABEL_TYPES[:1] if has_labels else _LABEL_TYPES:
         types = of_ids | dict.fromkeys(numbers, "double") | dict.fromkeys(spec.label_columns, label_type)
         truth = None if spec.truth is None else _retyped(spec.truth, empty_in_truth, types)
         with suppress(SparkEvalError):

@@ -75,18 +75,16 @@ class Options:
 
     @property
     def delimiter(self) -> str | None:
-        value = self.get("delimiter")
-        if value == "":
-            raise SparkEvalError(f"{self.key('delimiter')} is empty. Give a character, or 'tab'.")
-        return value and _DELIMITERS.get(value.lower(), value)
+        return self._separator("delimiter", "Give a character, or 'tab'.")
 
     @property
     def list_separator(self) -> str | None:
-        value = self.get("list_separator")
+        return self._separator("list_separator", "Give a text such as '|', or 'space'.")
+
+    def _separator(self, name: str, fix: str) -> str | None:
+        value = self.get(name)
         if value == "":
-            raise SparkEvalError(
-                f"{self.key('list_separator')} is empty. Give a text such as '|', or 'space'."
-            )
+            raise SparkEvalError(f"{self.key(name)} is empty. {fix}")
         return value and _DELIMITERS.get(value.lower(), value)
 
     @property

@@ -123,7 +123,8 @@ def is_text(data_type: T.DataType) -> bool:
 
 
 def can_be_grouped(data_type: T.DataType) -> bool:
-    """Whether the type is a single value that Spark can compare. By name, since Spark 3.5 lacks those."""
+    """Whether the type is a single value that Spark can compare."""
+    # By name, since Spark 3.5 lacks these types.
     is_opaque = type(data_type).__name__ in ("VariantType", "GeometryType", "GeographyType")
     return isinstance(data_type, T.AtomicType) and not is_opaque
 

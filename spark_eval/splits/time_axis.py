@@ -171,7 +171,7 @@ class TimeAxis:
         return literal(float(position))
 
     def _moment_sql(self, cutoff: Moment) -> str:
-        moment = parse_moment(cutoff, "In cutoffs,")
+        moment = parse_moment(cutoff, "In cutoffs, the value")
         zoned = isinstance(self.field.dataType, T.TimestampType)
         if moment.tzinfo is not None and not zoned:
             raise SparkEvalError(

@@ -88,14 +88,15 @@ def log_to_mlflow(
         client, entities, now = mlflow.MlflowClient(tracking_uri), mlflow.entities, int(time.time() * 1000)
         experiment_id = _experiment_id(client, experiment, tracking_uri)
         with _mlflow_run(mlflow, client, experiment_id, run_name or run_id, key) as logged:
-            _require_same_params(client.get_run(logged).data.params, _params(settings))
+            params = _params(settings)
+            _require_same_params(client.get_run(logged).data.params, params)
             _without_active_model(
                 client.log_batch,
                 logged,
                 metrics=[
                     entities.Metric(name, value, now, 0) for name, value in _metrics(run.result).items()
                 ],
-                params=[entities.Param(name, value) for name, value in _params(settings).items()],
+                params=[entities.Param(name, value) for name, value in params.items()],
                 tags=[entities.RunTag(name, str(value)) for name, value in all_tags.items()],
             )
             table = run.evaluation.frames["metrics"].drop(columns=["slice_columns", "slice_values"])

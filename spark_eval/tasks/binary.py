@@ -28,8 +28,8 @@ from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.classes.class_space import has_dict_of_columns
 from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE
 from spark_eval.tasks.classes.classifier import (
+    DISTANCE_FROM_A_HALF,
     PROBABILITY_ROUNDING,
-    SCORE_REACH,
     ClassificationTask,
     ClassRollup,
     all_declared,
@@ -37,7 +37,7 @@ from spark_eval.tasks.classes.classifier import (
     observed_classes,
     require_declared,
     with_boolean_labels,
-    without_unfit_thresholds,
+    with_checked_default_thresholds,
 )
 from spark_eval.tasks.classes.fields import ClassFields
 from spark_eval.tasks.classes.misread_classes import require_one_spelling
@@ -141,7 +141,7 @@ class Binary(ClassificationTask):
                 f"The classes are {listing(dict.fromkeys(words))}. Name the positive one with positive=."
             )
         if named is None and ClassSpace.of_numeric_names(space.index_names):
-            _require_plain_positive(columns)
+            _require_unambiguous_positive(columns)
         is_index = (
             space.is_text and bool(space.index_names) and not any(model.classes for model in inputs.models)
         )
@@ -160,7 +160,7 @@ class Binary(ClassificationTask):
         return [
             *flagged,
             *not_flagged,
-            *map(Measure, (*_OTHER_CLASS, *SCORE_TERMS, LOGIT_OUTSIDE, SCORE_REACH)),
+            *map(Measure, (*_OTHER_CLASS, *SCORE_TERMS, LOGIT_OUTSIDE, DISTANCE_FROM_A_HALF)),
         ]
 
     def custom_arguments(self, inputs: TaskInputs, fields: list[Fields], rows: DataFrame) -> CustomArguments:
@@ -190,7 +190,9 @@ class Binary(ClassificationTask):
     def checked(
         self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
     ) -> Statistics:
-        statistics = without_unfit_thresholds(self._with_predicted_classes(statistics, inputs, fields, rows))
+        statistics = with_checked_default_thresholds(
+            self._with_predicted_classes(statistics, inputs, fields, rows)
+        )
         if statistics.predicted_classes:  # Otherwise both are labels, however alike they look.
             labels = observed_classes(statistics, "label")
             require_one_spelling(labels, self.classes(statistics), all_declared(statistics))
@@ -264,7 +266,7 @@ def _positive(rules: ClassRules) -> Class:
     return rules.positive
 
 
-def _require_plain_positive(columns: ClassFields) -> None:
+def _require_unambiguous_positive(columns: ClassFields) -> None:
     """For an indexed label whose names are numbers, and no `positive`. The name 1 is then positive."""
     label, names = columns.label, columns.space.classes_of_indices
     if not (set(names) <= {0, 1} or set(names) == {-1, 1}):

@@ -328,7 +328,7 @@ class Task(ABC):
         return []
 
     def may_lack_output(self, statistics: Statistics) -> bool:
-        """For a task that takes null output: whether some model has no other in the first dataset."""
+        """For a task that accepts null output: whether some model has only that in the first dataset."""
         return False
 
     def class_names(self, statistics: Statistics) -> list[str]:

@@ -1,4 +1,4 @@
-"""Makes new periods go on from the stored ones, where a day's table differs in ways that mean nothing."""
+"""Compares new periods with the stored ones: spells their slices alike, and refuses a model gone null."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from spark_eval.store.periods.reading import states_to_replace, stored_numbers
 _WHOLE, _FLOAT, _TEXT = "whole number", "double", "text"
 _NUMBER_SPELLINGS = (_WHOLE, _FLOAT, "float")
 _WHOLE_TEXT = re.compile(r"-?(0|[1-9]\d*)(\.0)?")
-_LOOKED_BACK = 7  # stored periods, to find one that has rows
+_MAX_PERIODS_SEARCHED = 7  # for the latest stored one that has rows
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Continuation:
         """The latest stored period with rows, up to the first new one."""
         calendar, first = self.periods.calendar, self.periods.states[0].number
         earlier = [number for number in stored_numbers(self.files, calendar) if number <= first]
-        for number in earlier[: -_LOOKED_BACK - 1 : -1]:
+        for number in reversed(earlier[-_MAX_PERIODS_SEARCHED:]):
             state = states_to_replace(self.files, calendar, [number]).get(number)
             if state is not None and state.statistics is not None:
                 return state

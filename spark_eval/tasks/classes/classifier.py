@@ -28,12 +28,12 @@ from spark_eval.statistics.rollup import ConfusionCells, Rollup
 from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE, logits_note
 from spark_eval.tasks.classes.fields import ClassFields
-from spark_eval.tasks.classes.misread_classes import may_refuse, unknown_order
+from spark_eval.tasks.classes.misread_classes import has_enough_labels, unknown_order
 from spark_eval.tasks.task import SCORE_CURVES, CustomArguments, InputWarning, Task, TaskInputs
 
-# How far the scores of a model with the default threshold reach from it.
-SCORE_REACH = Term("distance_from_a_half", "{distance_from_a_half}", "largest")
-PROBABILITY_ROUNDING = 1e-6  # how far past 0 or 1 it may carry a score
+# For a model with the default threshold. Above 0.5, some of its scores lie outside 0 to 1.
+DISTANCE_FROM_A_HALF = Term("distance_from_a_half", "{distance_from_a_half}", "largest")
+PROBABILITY_ROUNDING = 1e-6  # how far rounding may put a probability below 0 or above 1
 SIZES = LEAST_SIZE, LARGEST_SIZE = tuple(Term("entries", "{size}", rule) for rule in EXTREMES)
 
 
@@ -182,7 +182,7 @@ class ClassificationTask(Task, ABC):
         rollups = self.rollups(statistics) if models else {}
         for model in models:
             rollup = rollups[model.name].of_groups(statistics.overall)
-            if may_refuse(statistics, model) and self.looks_permuted(rollup, statistics.manifest):
+            if has_enough_labels(statistics, model) and self.looks_permuted(rollup, statistics.manifest):
                 raise unknown_order(model.name, "it mostly predicts each class as another")
 
     def declared_classes(self, inputs: TaskInputs) -> list[list[Class]]:
@@ -190,14 +190,14 @@ class ClassificationTask(Task, ABC):
         return [columns.reader.classes_of(model) or [] for model in columns.models]
 
 
-def without_unfit_thresholds(statistics: Statistics) -> Statistics:
+def with_checked_default_thresholds(statistics: Statistics) -> Statistics:
     """Take the default threshold from the models whose scores turned out to be no probabilities."""
-    models, reach = dict(statistics.models), Measure(SCORE_REACH)
+    models, distance = dict(statistics.models), Measure(DISTANCE_FROM_A_HALF)
     for name, model in models.items():
-        tables = [model.cells, model.unlabelled] if reach in model.measures else []
-        reaches = [parts_of(cells, reach)[0].max(initial=0) for cells in tables if cells is not None]
+        tables = [model.cells, model.unlabelled] if distance in model.measures else []
+        distances = [parts_of(cells, distance)[0].max(initial=0) for cells in tables if cells is not None]
         likelihoods = [parts_of(model.cells, own)[0] for own in model.measures if own.term == LOG_LIKELIHOOD]
-        is_outside = max(reaches, default=0) > 0.5 + PROBABILITY_ROUNDING or np.isnan(likelihoods).any()
+        is_outside = max(distances, default=0) > 0.5 + PROBABILITY_ROUNDING or np.isnan(likelihoods).any()
         if model.settings.cuts_at_a_half and is_outside:
             models[name] = replace(model, settings=replace(model.settings, decides=False, threshold=None))
     return replace(statistics, models=models)

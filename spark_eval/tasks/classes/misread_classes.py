@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from functools import partial
 
-from spark_eval.base.arguments import look_alike_groups, shown_apart
+from spark_eval.base.arguments import listed_distinguishably, look_alike_groups
 from spark_eval.base.classes import Class
 from spark_eval.base.errors import SparkEvalError, listing
 from spark_eval.columns.assumptions import Assumption, ScanFacts
@@ -19,7 +19,7 @@ from spark_eval.statistics.statistics import Statistics, count_rows
 _MIN_ROWS_BY_PERIOD = 100
 
 
-def may_refuse(statistics: Statistics, model: Model) -> bool:
+def has_enough_labels(statistics: Statistics, model: Model) -> bool:
     """Whether a model's poor results can show a misreading. A job must get through a small, bad period."""
     labelled = count_rows(statistics, model.name).labelled[statistics.overall].sum()
     return not statistics.manifest.is_by_period or labelled >= _MIN_ROWS_BY_PERIOD
@@ -76,9 +76,9 @@ def require_one_spelling(
     for group in look_alike_groups(sorted(text for text in {*true, *predicted} if isinstance(text, str))):
         if not real.issuperset(group):
             raise SparkEvalError(
-                f"The labels and the predictions hold {shown_apart(group)}, which look alike. If they mean "
-                "the same, give them one spelling first, as with lower() and trim(). If they are different "
-                "classes, list all classes in classes=."
+                f"The labels and the predictions hold {listed_distinguishably(group)}, which look alike. If "
+                "they mean the same, give them one spelling first, as with lower() and trim(). If they are "
+                "different classes, list all classes in classes=."
             )
 
 
@@ -91,7 +91,7 @@ def require_common_class(
         model.classes is None
         and are_several
         and set(true).isdisjoint(predicted)
-        and may_refuse(statistics, model)
+        and has_enough_labels(statistics, model)
     ):
         ours, theirs = (listing(map(space.text, side), 4) for side in (true, predicted))
         raise SparkEvalError(

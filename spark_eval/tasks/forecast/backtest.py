@@ -73,10 +73,8 @@ def with_horizons(df: DataFrame, spec: Spec) -> Units:
 
     rows = _with_origins(df.selectExpr("*", f"{time.series} AS {SERIES}"), timeline, time, cutoff, spec)
     example = describe_row_sql({name: quoted(name) for name in spec.keys})
-    checks, settings = (
-        _checks_of_times(time, cutoff, example),
-        {} if timeline is None else {STEP: str(timeline.step)},
-    )
+    checks = _checks_of_times(time, cutoff, example)
+    settings = {} if timeline is None else {STEP: str(timeline.step)}
     if past is not None and timeline is not None:
         rows = _with_scales(rows, past, spec.label, season, timeline)
         fix = "history needs one row for each series and time. Add them up, or add a column to series=."

@@ -22,7 +22,7 @@ _MAX_GAPS, _MAX_GAPS_OF_COUNTS = 0.25, 0.05
 REPEATS = f"{ADDED}repeated_times"
 
 POOL = (SERIES, ORIGIN)
-_TOTALS = ("pairs", "absolute", "squared", "repeats", "skipped", "steps")
+_TOTALS = ("pairs", "absolute", "squared", "repeats", "steps_spanned", "steps_present")
 
 
 def with_scales(
@@ -39,13 +39,14 @@ def with_scales(
     so_far = [f"sum({name}) OVER (PARTITION BY series ORDER BY position) AS {name}" for name in _TOTALS]
     so_far.append("min(least_count) OVER (PARTITION BY series ORDER BY position) AS least_count")
     absolute, squared, gap_share, least_count = SCALES.values()
+    steps_expected = f"steps_spanned * {literal(timeline.expected_share)}"
     scales = both.selectExpr("series", "position", "is_origin", *so_far).where("is_origin")
     scales = scales.selectExpr(
         f"series AS {SERIES}",
         f"position AS {ORIGIN}",
         f"IF(squared > 0, absolute / pairs, NULL) AS {absolute}",
         f"IF(squared > 0, squared / pairs, NULL) AS {squared}",
-        f"1 - try_divide(steps, (skipped + steps) * {literal(timeline.open_share)}) AS {gap_share}",
+        f"1 - try_divide(steps_present, {steps_expected}) AS {gap_share}",
         f"least_count AS {least_count}",
         f"repeats AS {REPEATS}",
     )
@@ -70,7 +71,7 @@ def _changes(past: DataFrame, season: int, first_origin: str, rounding: float) -
     change = f"IF(abs(change) <= {literal(rounding)} * abs(value), 0D, change)"
     steps = steps.selectExpr("*", f"IF(gap = {season}, {change}, NULL) AS lagged")
     totals = ["count(lagged)", "sum(abs(lagged))", "sum(lagged * lagged)", "count_if(gap = 0)"]
-    totals += [f"sum(gap) / {season} - count(gap)", "count(gap)"]
+    totals += [f"sum(gap) / {season}", "count(gap)"]
     return steps.groupBy("series", F.expr(f"greatest(position, {first_origin}) AS position")).agg(
         *(F.expr(f"{sql} AS {name}") for name, sql in zip(_TOTALS, totals, strict=True)),
         F.expr("min(IF(value != rint(value), 0D, value)) AS least_count"),
@@ -82,10 +83,8 @@ def require_few_gaps(rollup: Rollup) -> None:
     rollup = rollup.with_unlabelled()
     if not rollup.has(GAP_SHARE):
         return
-    share, are_counts = (
-        rollup.total(GAP_SHARE).sum() / rollup.count(ROWS),
-        rollup.total(LEAST_COUNT).min() == 1,
-    )
+    share = rollup.total(GAP_SHARE).sum() / rollup.count(ROWS)
+    are_counts = rollup.total(LEAST_COUNT).min() == 1
     if share > (_MAX_GAPS_OF_COUNTS if are_counts else _MAX_GAPS):
         raise SparkEvalError(
             f"history has no row for about {share:.0%} of its series' times, so the scale of mase and rmsse "

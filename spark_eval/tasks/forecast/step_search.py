@@ -27,9 +27,8 @@ from spark_eval.tasks.forecast.time_columns import Clock, TimeColumn, stacked
 _MIN_GAPS = 3  # to show a stride
 _TRADING_MONTH = 21  # business days, of which a year has twelve times as many
 _MIN_CYCLES = 2  # to show that some weekdays or hours never occur
-_DATE_CODE = re.compile(
-    r"(19|20|21)\d\d([1-4]|[0-4]\d|5[0-3]|(0\d|1[0-2])[0-3]\d)\.0"
-)  # 20234, 202312, 20231231
+# A year and then a quarter, a month, a week or a day: 20234, 202312, 20231231.
+_DATE_CODE = re.compile(r"(19|20|21)\d\d([1-4]|[0-4]\d|5[0-3]|(0\d|1[0-2])[0-3]\d)\.0")
 
 
 class Cycle(NamedTuple):
@@ -37,7 +36,7 @@ class Cycle(NamedTuple):
 
     whole: FixedStep
     length: int  # in steps
-    places: int  # how many of those occur
+    occurring: int  # how many of those occur
     is_long: bool  # whether the times span enough cycles to show that the others never do
 
     @classmethod
@@ -53,7 +52,7 @@ class Cycle(NamedTuple):
 
 @dataclass(frozen=True)
 class StepSearch:
-    """The times of a call that gives no step. `meant` starts from the shortest step that they are on."""
+    """The times of a call that gives no step."""
 
     columns: Sequence[TimeColumn]  # of the forecasts, and of the history if it is needed
     clock: Clock
@@ -61,7 +60,8 @@ class StepSearch:
     with_cutoffs: Array
     season: int
 
-    def meant(self, shortest: TimeStep) -> TimeStep:
+    def best_step(self, shortest: TimeStep) -> TimeStep:
+        """The shortest step that the times are on, or a longer one. Raises if either could be meant."""
         if self.clock == "number":
             self._refuse_date_codes()
         if not shortest.is_on_step(self.values).all():
@@ -71,7 +71,7 @@ class StepSearch:
         if stride > 1:
             return self._of_stride(shortest, stride)
         cycle = Cycle.of(shortest, self.values)
-        return self._of_cycle(shortest, cycle) if cycle and cycle.places < cycle.length else shortest
+        return self._of_cycle(shortest, cycle) if cycle and cycle.occurring < cycle.length else shortest
 
     @property
     def _has_history(self) -> bool:
@@ -106,7 +106,7 @@ class StepSearch:
         may_be_business = (
             is_daily and business.is_on_step(self.values).all() and self._skips_a_weekend(business)
         )
-        is_business = may_be_business and cycle.places == WORKDAYS
+        is_business = may_be_business and cycle.occurring == WORKDAYS
         if (
             cycle.is_long
             and not is_business

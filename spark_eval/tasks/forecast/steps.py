@@ -73,9 +73,8 @@ class FixedStep:
 
     micros: int
     phase: int = 0
-    clock_change: int = (
-        0  # an hour, if times may be that much later, as another zone's midnights are in winter
-    )
+    # An hour, if times may be that much later, as another zone's midnights are in winter.
+    clock_change: int = 0
 
     def aligned_to(self, values: Array, rows: Array) -> FixedStep:
         phase = int(_most_common(values % self.micros, rows))

@@ -34,7 +34,7 @@ class TimeGrid:
     first_origin: str  # SQL for a position that no series's past ends before
     last_origin: str | None  # or after
     has_phase_by_series: bool = False  # as with weekly series on different weekdays
-    open_share: float = 1.0  # the share of the steps that are not on a weekday or an hour that never occurs
+    expected_share: float = 1.0  # of the steps; less if some weekdays or hours never occur
 
     def with_position(self, rows: DataFrame, column: TimeColumn, name: str) -> DataFrame:
         """Add the position of the last step at or before each row's time."""
@@ -57,7 +57,7 @@ class ObservedTimes:
     columns: Sequence[TimeColumn]  # whose times are steps
     cutoff: TimeColumn | None
     step, first_origin, last_origin = OBSERVED, "0", None
-    open_share = 1.0
+    expected_share = 1.0
 
     def with_position(self, rows: DataFrame, column: TimeColumn, name: str) -> DataFrame:
         times = stacked([*self.columns, *filter(None, [self.cutoff])], self.clock, self.cutoff)
@@ -102,8 +102,8 @@ def timeline_of(
     )
     values, rows, found = regular[clock].to_numpy(), regular["rows"].to_numpy(), placed[clock]
     if step is None:
-        longer = StepSearch(on_steps, clock, np.unique(values), np.unique(seen[clock]), season).meant(found)
-        found = longer.aligned_to(values, rows)
+        search = StepSearch(on_steps, clock, np.unique(values), np.unique(seen[clock]), season)
+        found = search.best_step(found).aligned_to(values, rows)
     is_off = not found.is_on_step(values).all()
     by_series = is_off and has_one_phase_by_series(on_steps, clock, found)
     for column in () if by_series else on_steps:
@@ -112,11 +112,18 @@ def timeline_of(
     if past is None:
         found = _through_clock_change(found, values, seen[clock].to_numpy())
     cycle = Cycle.of(found, values)
-    open_share = cycle.places / cycle.length if cycle and cycle.is_long and season % cycle.length else 1.0
+    expected_share = (
+        cycle.occurring / cycle.length if cycle and cycle.is_long and season % cycle.length else 1.0
+    )
     origins = seen[clock][seen["role"] == (cutoff or time).role]
     first, last = (found.position_sql(literal(end)) for end in (origins.min(), origins.max()))
     return TimeGrid(
-        clock, found, f"{first} - 1", last if len(origins) <= MAX_TIMES_READ else None, by_series, open_share
+        clock,
+        found,
+        f"{first} - 1",
+        last if len(origins) <= MAX_TIMES_READ else None,
+        by_series,
+        expected_share,
     )
 
 

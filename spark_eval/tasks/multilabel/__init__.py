@@ -30,13 +30,13 @@ from spark_eval.statistics.rollup import Rollup
 from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.classes.class_warnings import LOGIT_OUTSIDE, logits_note, no_common_class_note
 from spark_eval.tasks.classes.classifier import (
-    SCORE_REACH,
+    DISTANCE_FROM_A_HALF,
     SIZES,
     all_declared,
     label_column,
     require_declared,
     scored_classes,
-    without_unfit_thresholds,
+    with_checked_default_thresholds,
 )
 from spark_eval.tasks.classes.misread_classes import require_common_class, require_one_spelling
 from spark_eval.tasks.multilabel.class_order import class_order_note
@@ -147,7 +147,7 @@ class Multilabel(Task):
         return [columns.reader.classes_of(model) or [] for model in columns.models]
 
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
-        return list(map(Measure, (*SIZES, LOGIT_OUTSIDE, SCORE_REACH, _ALIGNED)))
+        return list(map(Measure, (*SIZES, LOGIT_OUTSIDE, DISTANCE_FROM_A_HALF, _ALIGNED)))
 
     def checked(
         self, statistics: Statistics, inputs: TaskInputs, fields: list[Fields], rows: DataFrame
@@ -165,7 +165,7 @@ class Multilabel(Task):
                     "in classes=."
                 )
         self._require_sets(statistics, inputs)
-        return self._with_order_notes(without_unfit_thresholds(statistics), inputs, fields, rows)
+        return self._with_order_notes(with_checked_default_thresholds(statistics), inputs, fields, rows)
 
     def _require_sets(self, statistics: Statistics, inputs: TaskInputs) -> None:
         """Refuse lists that are sequences, or that spell the label's classes in another way."""

@@ -93,10 +93,8 @@ def _of_field_per_item(kind: T.StructType, sql: str) -> Entries:
     numbers = f"get(transform(array({renamed}), s -> array({', '.join(f's.{name}' for name in fields)})), 0)"
     pair = f"named_struct('{ITEM}', x, '{VALUE}', y)"
     pairs = f"filter(zip_with({ids}, {numbers}, (x, y) -> {pair}), x -> x.{VALUE} IS NOT NULL)"
-    item, value = (
-        T.StructField("", T.LongType() if are_numbers else T.StringType()),
-        T.StructField("", T.DoubleType()),
-    )
+    item = T.StructField("", T.LongType() if are_numbers else T.StringType())
+    value = T.StructField("", T.DoubleType())
     return Entries(f"{pairs}.{ITEM}", item, f"{pairs}.{VALUE}", value)
 
 

@@ -23,8 +23,8 @@ from spark_eval.tasks.ranking.lists import Relevant
 
 # Spark compiles SQL on plain numbers, and only interprets a lambda.
 _MAX_IN_BITS = 20
-# Up to this k, each item is sought among the relevant ones. Past it, sorting both lists together costs less.
-_MAX_SOUGHT = 100
+# Up to this k, each item is looked up among the relevant ones. Past it, sorting both lists costs less.
+_MAX_K_FOR_LOOKUP = 100
 
 
 def depth_of(fields: Sequence[str]) -> int:
@@ -69,7 +69,7 @@ class HitRanks:
         self.relevant = _number_of(relevant)
         self.grades = relevant.grades or source.derive(f"array_repeat(1D, least({self.relevant}, {depth}))")
         top = source.derive(f"slice({items}, 1, {depth})")
-        find = _sought_hits if depth <= _MAX_SOUGHT else _sorted_hits
+        find = _hits_by_lookup if depth <= _MAX_K_FOR_LOOKUP else _hits_by_sorting
         self.ranks, self.hit_grades = find(source, top, relevant)
         self.first, self.number = f"coalesce(get({self.ranks}, 0), 0)", f"size({self.ranks})"
 
@@ -90,7 +90,7 @@ class HitRanks:
         return f"nullif({total}, 0D)"
 
 
-def _sought_hits(source: SourceColumns, top: str, relevant: Relevant) -> tuple[str, str]:
+def _hits_by_lookup(source: SourceColumns, top: str, relevant: Relevant) -> tuple[str, str]:
     """Derive the ranks of the hits, ascending, and their grades."""
     places = source.derive(f"transform({top}, x -> array_position({relevant.items}, x))")
     ranks = source.derive(f"array_remove(transform({places}, (x, i) -> IF(x > 0, i + 1, 0)), 0)")
@@ -101,8 +101,8 @@ def _sought_hits(source: SourceColumns, top: str, relevant: Relevant) -> tuple[s
     )
 
 
-def _sorted_hits(source: SourceColumns, top: str, relevant: Relevant) -> tuple[str, str]:
-    """Like `_sought_hits`. Sorted by item, a hit comes right after its entry among the relevant items."""
+def _hits_by_sorting(source: SourceColumns, top: str, relevant: Relevant) -> tuple[str, str]:
+    """Like `_hits_by_lookup`. Sorted by item, a hit comes right after the same relevant item."""
     entry = "named_struct('item', x, 'rank', {}, 'grade', {})".format
     grades = relevant.grades or f"array_repeat(1D, greatest(size({relevant.items}), 0))"
     judged = f"zip_with({relevant.items}, {grades}, (x, grade) -> {entry(0, 'grade')})"

@@ -38,7 +38,7 @@ from spark_eval.tasks.ranking.entries import (
     require_item_type,
 )
 from spark_eval.tasks.ranking.gathering import PERIODS, Side, join_by_query, truth_has_no_periods
-from spark_eval.tasks.ranking.relevance import RANGE, ranges_of_unused
+from spark_eval.tasks.ranking.relevance import RANGE_PREFIX, ranges_of_unused
 from spark_eval.tasks.task import Units, task_frame
 
 USUAL_COLUMNS = ("recommendations", "prediction")
@@ -192,7 +192,9 @@ def _gathered(tables: QueryTables) -> Units:
     hidden = {PERIODS_OF_QUERY: PERIODS} if truth_has_no_periods(theirs, spec) else {}
     if theirs is not None:
         hidden[IS_LISTED] = is_listed
-        hidden |= {name: f"{theirs.prefix}{name}" for name in theirs.aggregates if name.startswith(RANGE)}
+        hidden |= {
+            name: f"{theirs.prefix}{name}" for name in theirs.aggregates if name.startswith(RANGE_PREFIX)
+        }
         repeats.append(f"{theirs.prefix}{_REPEATS}")
         if mentioned(spec.sql_of_slices, carried.only_ours):
             hidden[IS_UNSLICED] = f"NOT ({is_listed})"

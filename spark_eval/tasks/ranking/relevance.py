@@ -15,7 +15,7 @@ from spark_eval.columns.source import SourceColumns
 from spark_eval.spark.columns import ADDED, is_number, mentioned, quoted
 from spark_eval.spec.spec import Spec
 
-RANGE = f"{ADDED}range_"
+RANGE_PREFIX = f"{ADDED}range_"
 """Begins the name of a column with the extremes of a query's rows. The user's name follows in hex."""
 _LEAST_GRADE, _LARGEST_GRADE = -5, 10
 _NAMED_LIKE_RELEVANCE = re.compile(
@@ -35,13 +35,16 @@ def ranges_of_unused(truth: DataFrame, spec: Spec, used: Sequence[str]) -> dict[
         can_be_grade = is_number(field.dataType) or isinstance(field.dataType, T.BooleanType)
         if can_be_grade and field.name not in taken and truth.columns.count(field.name) == 1:
             value = f"nanvl(double({quoted(field.name)}), NULL)"
-            ranges[f"{RANGE}{field.name.encode().hex()}"] = f"array(min({value}), max({value}))"
+            ranges[f"{RANGE_PREFIX}{field.name.encode().hex()}"] = f"array(min({value}), max({value}))"
     return ranges
 
 
 def assume_all_relevant(source: SourceColumns, item: str) -> None:
-    for hidden in (name for name in source.schema.names if name.startswith(RANGE)):
-        name, ends = bytes.fromhex(hidden.removeprefix(RANGE)).decode(), source.take(hidden, "truth").sql
+    for hidden in (name for name in source.schema.names if name.startswith(RANGE_PREFIX)):
+        name, ends = (
+            bytes.fromhex(hidden.removeprefix(RANGE_PREFIX)).decode(),
+            source.take(hidden, "truth").sql,
+        )
         least, largest = f"get({ends}, 0)", f"get({ends}, 1)"
         refuse = partial(_refuse_grades, name, item, least, largest)
         source.assumptions.append(Assumption(("relevance", name), refuse, [least], [largest]))
