@@ -80,11 +80,19 @@ def mllib_one_call_per_slice(df: DataFrame, task: str) -> Answers:
 
 
 def by_duckdb(task: str) -> Answers:
+    database = duckdb.connect()
+    database.read_parquet(str(DATA / f"{task}_{ROWS}" / "*.parquet")).create_view("rows")
+    return counted_by_duckdb(database, "rows", task, SLICES)
+
+
+def counted_by_duckdb(
+    database: duckdb.DuckDBPyConnection, table: str, task: str, slices: list[str]
+) -> Answers:
     keys = [(model, metric) for model in MODELS for metric in METRICS[task]]
-    name = "coalesce('country=' || country, 'device=' || device, 'overall')"
-    query = f"SELECT {name}, {', '.join(SQL[metric].format(m=model) for model, metric in keys)} "
-    query += "FROM read_parquet(?) GROUP BY GROUPING SETS ((), (country), (device))"
-    rows = duckdb.connect().execute(query, [str(DATA / f"{task}_{ROWS}" / "*.parquet")]).fetchall()
+    names = ", ".join(f"'{column}=' || {column}" for column in slices)
+    values = ", ".join(SQL[metric].format(m=model) for model, metric in keys)
+    query = f"SELECT coalesce({names}, 'overall'), {values} FROM {table}"
+    rows = database.execute(f"{query} GROUP BY GROUPING SETS ((), {', '.join(slices)})").fetchall()
     return {
         (m, row[0], metric): value for row in rows for (m, metric), value in zip(keys, row[1:], strict=True)
     }

@@ -18,6 +18,7 @@ from spark_eval.statistics.measures import (
     POOL_ROWS,
     POOL_WEIGHT,
     ROWS,
+    Measure,
     MeasureParts,
     Rule,
     Term,
@@ -30,28 +31,37 @@ def total_sql(weight: str | None) -> str:
     return COUNT if weight is None else f"sum({weight})"
 
 
-def aggregates_of(term: Term, fields: Fields, weight: str | None, centre: float = 0.0) -> list[str]:
-    """The SQL aggregates for one term. `weight` is SQL too, and None counts every row once."""
+def _values(measure: Measure, fields: Fields, weight: str | None) -> tuple[str, str]:
+    """SQL for a row's value, and for that times its weight. Both are null in a row that has no weight."""
+    term = measure.term
     if term == ROWS:
-        return [total_sql(weight)]
+        return "1L", weight or "1L"
     sql = term.of_model(fields)
-    if centre:
-        sql = f"({sql}) - {literal(centre)}"
+    if term.rule == "count":
+        return sql, f"IF({sql}, 1L, 0L)" if weight is None else f"IF({sql}, {weight}, 0D)"
+    if measure.centre:
+        sql = f"({sql}) - {literal(measure.centre)}"
     if term.rule in ("sum", "moments"):
         # A sum would skip a null, and the mean would then be silently too low.
         sql = f"coalesce({sql}, double('NaN'))"
-    if term.rule == "count":
-        return [f"sum(IF({sql}, 1L, 0L))" if weight is None else f"sum(IF({sql}, {weight}, 0D))"]
     value = f"({sql})" if weight is None else f"IF({weight} > 0, {sql}, NULL)"
-    weighted = value if weight is None else f"{weight} * {value}"
+    return value, value if weight is None else f"{weight} * {value}"
+
+
+def aggregates_of(measure: Measure, fields: Fields, weight: str | None) -> list[str]:
+    """The SQL aggregates for one measure. `weight` is its weight's SQL, and None counts every row once."""
+    if measure.term == ROWS:
+        return [total_sql(weight)]
+    value, weighted = _values(measure, fields, weight)
     by_rule = {
+        "count": f"sum({weighted})",
         "sum": f"sum({weighted})",
         "least": f"min({value})",
         "largest": f"max({value})",
         "bits": f"bit_or({value})",
     }
-    if term.rule != "moments":
-        return [by_rule[term.rule]]
+    if measure.term.rule != "moments":
+        return [by_rule[measure.term.rule]]
     total, summed = total_sql(weight), by_rule["sum"]
     if weight is None:
         squares = f"var_pop({value}) * {COUNT}"
@@ -61,6 +71,19 @@ def aggregates_of(term: Term, fields: Fields, weight: str | None, centre: float 
         squares = f"(covar_pop({weighted}, {value}) - {mean} * covar_pop({weight}, {value})) * count({value})"
     # In the order of `Moments`.
     return [total, summed, f"greatest({squares}, 0D)", by_rule["least"], by_rule["largest"]]
+
+
+def parts_of_row(measure: Measure, fields: Fields, weight: str | None) -> list[str]:
+    """SQL for what `as_parts` would give for a cell of one row."""
+    value, weighted = _values(measure, fields, weight)
+    if measure.term.rule in ("count", "bits"):
+        return [weighted if measure.term.rule == "count" else value]
+    by_rule = {"sum": f"coalesce({weighted}, 0D)"} | {
+        rule: f"coalesce(double({value}), double('{COMBINATIONS[rule][1]}'))" for rule in EXTREMES
+    }
+    if measure.term.rule != "moments":
+        return [by_rule[measure.term.rule]]
+    return [weight or "1D", by_rule["sum"], "0D", by_rule["least"], by_rule["largest"]]
 
 
 def as_parts(term: Term, columns: Sequence[pa.ChunkedArray]) -> MeasureParts:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -13,12 +14,17 @@ from pyspark.sql import types as T
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.stages import STAGE_NAMES
 from spark_eval.columns.source import SourceColumns
+from spark_eval.engine.deferred import Deferred, parts_for
 from spark_eval.engine.period_columns import PERIOD
-from spark_eval.engine.rows import dataset_text
+from spark_eval.engine.rows import Rows, dataset_text
 from spark_eval.spark.columns import find_field, has_column, literal
 from spark_eval.spark.frames import spark_frame
+from spark_eval.spark.progress import begin_pass
 from spark_eval.spark.text_columns import collated, collation_of, collation_of_key
+from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.task import Units
+from spark_eval.workers.reductions import NULL_KEY, RepeatedHashes
+from spark_eval.workers.row_encoding import Arrays
 
 MAX_SUSPECTS = 1_000
 
@@ -46,6 +52,40 @@ def check_keys(units: Units) -> tuple[tuple[str, ...], ...]:
         return ()
     _require_unique(df, spec.keys, collations, scope, "the table", units.key_advice)
     return _datasets_sharing_keys(df, spec.keys, str(spec.dataset_column)) if may_share else ()
+
+
+def can_defer_keys(units: Units) -> bool:
+    """Whether the plan's rows are those to check, and have a key that only a hash can check."""
+    spec = units.spec
+    if units.keyed is not None or spec.truth is not None or spec.model_column is not None:
+        return False
+    types = [find_field(units.df.schema, key, "key").dataType for key in spec.keys]
+    return not any(isinstance(kind, T.IntegralType) for kind in types)
+
+
+def deferred_key_check(units: Units, rows: Rows, key: Sequence[str], count: int) -> Deferred:
+    """Have the workers look for hashes that repeat. `check_keys` runs only if there may be such a key."""
+    # Usually no key is in two datasets either, which is then known too.
+    parts = [*key, *([] if units.spec.may_hold_training_rows else rows.dataset_sql)]
+    # A product, since Spark would compute the hash anew for each use if it stood under an IF.
+    hashed = f"{_hash_sql(parts)} * int({' AND '.join(f'{part} IS NOT NULL' for part in key)})"
+
+    def finish(statistics: Statistics, found: Arrays) -> Statistics:
+        suspects = found["hashes"].tolist()
+        if not suspects:
+            return statistics
+        begin_pass("Checking the keys")
+        if len(suspects) <= MAX_SUSPECTS and NULL_KEY not in suspects:
+            counts = _with_hashes(rows.df, hashed, suspects).groupBy(*dict.fromkeys(parts)).count()
+            if counts.where("count > 1").isEmpty():  # Different keys shared a hash.
+                return statistics
+        return replace(statistics, manifest=replace(statistics.manifest, shared_keys=check_keys(units)))
+
+    return Deferred(RepeatedHashes(hashed, parts_for(count), MAX_SUSPECTS + 1), finish, {hashed: 64})
+
+
+def _with_hashes(df: DataFrame, hashed: str, hashes: Sequence[int]) -> DataFrame:
+    return df.where(f"{hashed} IN ({', '.join(map(literal, hashes))})")
 
 
 def _datasets_sharing_keys(
@@ -103,7 +143,7 @@ class _KeyedRows(NamedTuple):
         suspects = _repeated_hashes(self.df, hashed)
         if len(suspects) > MAX_SUSPECTS or None in suspects:
             return self.df
-        return self.df.where(f"{hashed} IN ({', '.join(map(literal, suspects))})") if suspects else None
+        return _with_hashes(self.df, hashed, suspects) if suspects else None
 
 
 def _require_unique(

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from spark_eval.base.errors import SparkEvalError
 from spark_eval.columns.source import Fields
 from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.custom_terms import explaining_user_sql_errors, with_custom_terms
-from spark_eval.engine.keys import check_keys
+from spark_eval.engine.deferred import CellKeys, Deferred, GroupHashes, deferred_cells
+from spark_eval.engine.keys import can_defer_keys, check_keys, deferred_key_check
 from spark_eval.engine.metric_choice import require_small_result
 from spark_eval.engine.period_columns import PeriodSpec
 from spark_eval.engine.plan import Plan, make_plan
@@ -28,16 +27,24 @@ from spark_eval.engine.row_checks import (
     learn_from,
 )
 from spark_eval.engine.row_sketches import sketch_aggregates, sketches_in
-from spark_eval.engine.rows import Rows
-from spark_eval.engine.scan import Scan, cells_of_models, groups_of, scan_rows
+from spark_eval.engine.rows import Rows, hash_sql
+from spark_eval.engine.scan import (
+    Scan,
+    cells_of_models,
+    crossed_sets,
+    groups_by_model,
+    groups_of,
+    scan_rows,
+    scan_slices,
+)
 from spark_eval.engine.score_sample import ScoreSample, columns_to_sample
 from spark_eval.engine.slice_columns import find_quantile_edges
 from spark_eval.engine.training_rows import training_datasets
-from spark_eval.spark.hashing import Fingerprint
+from spark_eval.spark.hashing import Fingerprint, changed_table
 from spark_eval.spark.progress import begin_pass
 from spark_eval.spec.spec import Spec
 from spark_eval.statistics.arrays import Array, positions_in
-from spark_eval.statistics.groups import DATASET, SLICING, Grouping
+from spark_eval.statistics.groups import DATASET, GROUP, SLICING, Grouping
 from spark_eval.statistics.measures import (
     CLUSTER_BITS,
     DIFFERENT_PREDICTIONS,
@@ -50,24 +57,24 @@ from spark_eval.statistics.measures import (
     squared,
 )
 from spark_eval.statistics.sketches import RowSketch
-from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics
-from spark_eval.tasks.task import Units, units_of
+from spark_eval.statistics.statistics import (
+    ModelSettings,
+    ModelStatistics,
+    Statistics,
+    with_groups,
+    with_tables,
+)
+from spark_eval.tasks.task import RESIDUAL_CURVES, Task, Units, units_of
 
 _CHECKSUM = "sum(checksum)"
-
-
-class GroupHashes(NamedTuple):
-    """The values of `Rows.group_hash` for one slicing, and the group that each stands for."""
-
-    hashes: Array
-    groups: Array
 
 
 @dataclass(frozen=True)
 class MainPass:
     """The result of the main pass.
 
-    `fingerprints` and `group_hashes` are filled only if a later pass follows.
+    `fingerprints` and `group_hashes` are filled only if a later pass follows. Until the `deferred` work is
+    done, `statistics` may have cells for the overall groups alone.
     """
 
     plan: Plan
@@ -79,6 +86,7 @@ class MainPass:
     sketches: dict[str, RowSketch] = field(default_factory=dict)  # the same
     score_sample: ScoreSample | None = None
     with_unlabelled: MainPass | None = None  # for drift: the same, with those rows too
+    deferred: tuple[Deferred, ...] = ()
 
     @property
     def fingerprint(self) -> Fingerprint:
@@ -94,27 +102,39 @@ def run_main_pass(
     spec: Spec,
     reads_again: bool = False,
     earlier: MainPass | None = None,
+    may_defer: bool = False,
 ) -> MainPass:
     """Check the table and compute its statistics.
 
     `reads_again` says that the caller will make a pass beyond those that the spec's metrics and curves need.
-    The checks of an `earlier` pass over the same table are not repeated.
+    The checks of an `earlier` pass over the same table are not repeated. With `may_defer`, work may be left
+    to the sorted pass, so the caller must read the statistics through `with_later_passes`.
     """
     units = units_of(df, spec)
     plan = make_plan(units, earlier.plan.inputs.source.learned if earlier else None)
+    may_defer = (
+        may_defer and _has_metric_that_sorts(plan) and any("sorted" in fields for fields in plan.rows.fields)
+    )
     checks_keys = bool(units.spec.keys) and not (earlier or units.has_unique_keys)
+    defers_keys = checks_keys and may_defer and can_defer_keys(units)
 
     training = earlier.statistics.manifest.training_datasets if earlier else training_datasets(df, spec)
     shared_keys = earlier.statistics.manifest.shared_keys if earlier else ()
-    if checks_keys:
+    if checks_keys and not defers_keys:
         begin_pass("Checking the keys")
         shared_keys = check_keys(units)
-    main = _pass_over(units, plan, reads_again)
+    main = _pass_over(units, plan, reads_again, may_defer)
+    if defers_keys and main.statistics.dropped:  # Those rows' keys count too, and the workers get none.
+        begin_pass("Checking the keys")
+        shared_keys = check_keys(units)
+    elif defers_keys:
+        check = deferred_key_check(units, main.rows, main.plan.key, main.fingerprint.rows)
+        main = replace(main, deferred=(*main.deferred, check))
     manifest = replace(main.statistics.manifest, training_datasets=training, shared_keys=shared_keys)
     return replace(main, statistics=replace(main.statistics, manifest=manifest))
 
 
-def _pass_over(units: Units, plan: Plan, reads_again: bool) -> MainPass:
+def _pass_over(units: Units, plan: Plan, reads_again: bool, may_defer: bool) -> MainPass:
     """Scan the rows. If an assumption of the plan fails, make a new plan and scan again."""
     spec = units.spec
     if edges := find_quantile_edges(plan.inputs.source, spec):
@@ -124,6 +144,10 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool) -> MainPass:
     begin_pass("Counting")
     source, measures = plan.inputs.source, _measures_of_models(plan, rows.fields)
     extras = [sql for assumption in source.assumptions for sql in assumption.aggregates]
+    sliced, defers_cells = rows, may_defer and _pays_to_defer_cells(rows, plan.task, measures)
+    if defers_cells:
+        rows = rows.overall
+        extras.append(_hash_of_cell_keys(plan.task))
     if reads_again:
         extras.append(_CHECKSUM)
     if rows.manifest.is_long and spec.keys:
@@ -134,7 +158,7 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool) -> MainPass:
     with explaining_user_sql_errors(spec):
         scan = scan_rows(rows, plan.task, measures, extras, reads_again, sampled)
     if learned := learn_from(scan, source.assumptions, measures):
-        return _pass_over(units, make_plan(units, {**source.learned, **learned}), reads_again)
+        return _pass_over(units, make_plan(units, {**source.learned, **learned}), reads_again, may_defer)
     dropped = count_dropped(scan, plan.checks)
     dropped_by_dataset = count_by_dataset(scan, plan.checks) if dropped and rows.manifest.is_by_period else {}
     scan = scan.where(np.isin(scan.key("failed_check"), kept_check_numbers(plan.checks)))
@@ -155,11 +179,62 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool) -> MainPass:
         every_row = replace(main, rows=replace(rows, df=kept), fingerprints=_fingerprints(scan))
         main = replace(main, with_unlabelled=every_row)
     scan = scan.where(is_valid)
-    return replace(
-        main,
-        fingerprints=_fingerprints(scan),
-        score_sample=ScoreSample.in_scan(scan, sampled) if sampled else None,
+    sample = ScoreSample.in_scan(scan, sampled) if sampled else None
+    main = replace(main, fingerprints=_fingerprints(scan), score_sample=sample)
+    if not defers_cells:
+        return main
+    return _with_slices(main, sliced, scan) or _pass_over(units, plan, reads_again, may_defer=False)
+
+
+def _pays_to_defer_cells(rows: Rows, task: Task, measures: Sequence[Sequence[Measure]]) -> bool:
+    """Whether Spark would have to copy the rows for the slicings, and for nothing else."""
+    if groups_by_model(rows, task) or any(measure.term.is_pooled for measure in chain(*measures)):
+        return False
+    # The pass for residuals relies on a checksum that covers the slices.
+    bins_residuals = bool(rows.manifest.curves) and task.curves is RESIDUAL_CURVES
+    return len(crossed_sets(rows, task)) > 1 and not bins_residuals
+
+
+def _hash_of_cell_keys(task: Task) -> str:
+    return f"min({hash_sql(list(task.cell_keys)) or '0L'})"
+
+
+def _with_slices(overall: MainPass, sliced: Rows, scan: Scan) -> MainPass | None:
+    """Find the slices, and leave their cells to the workers. None if they are too many for that.
+
+    `overall` and its `scan` are those of `sliced.overall`.
+    """
+    plan, rows = overall.plan, replace(sliced, df=overall.rows.df)
+    begin_pass("Finding the slices")
+    with explaining_user_sql_errors(plan.inputs.spec):
+        slices = scan_slices(rows)
+    if slices is None:
+        return None
+    if set(slices.table[DATASET].to_pylist()) != set(overall.statistics.datasets):
+        raise changed_table()
+    grouping = groups_of(slices)
+    manifest = replace(
+        overall.statistics.manifest, slicings=rows.manifest.slicings, confidence=rows.manifest.confidence
     )
+    statistics = replace(overall.statistics, manifest=manifest, groups=grouping.table)
+    renumbered = statistics.overall
+    models = {
+        name: with_tables(model, lambda cells: with_groups(cells, renumbered[cells[GROUP].to_numpy()]))
+        for name, model in statistics.models.items()
+    }
+    statistics, hashes = replace(statistics, models=models), _group_hashes(slices, grouping)
+    require_small_result(statistics, plan.metrics)
+
+    names = list(plan.task.cell_keys)
+    of_keys, first = np.unique(scan.result(_hash_of_cell_keys(plan.task)).to_numpy(), return_index=True)
+    keys = CellKeys(
+        scan.table.take(first).select(names), GroupHashes(hash_sql(names), of_keys, np.arange(len(first)))
+    )
+    sizes = np.bincount(grouping.groups, slices.result(COUNT).to_numpy()[grouping.rows])
+    cells = deferred_cells(rows, statistics, hashes, keys, sizes)
+    if cells is None:
+        return None
+    return replace(overall, rows=rows, statistics=statistics, group_hashes=hashes, deferred=(cells,))
 
 
 def _models(
@@ -268,12 +343,5 @@ def _group_hashes(scan: Scan, grouping: Grouping) -> list[GroupHashes]:
     for slicing in range(len(scan.grouping_set_of_slicing)):
         in_slicing = slicing_of_row == slicing
         groups, of_rows = grouping.groups[in_slicing], scan.key(f"hash_{slicing}")[grouping.rows[in_slicing]]
-        hashes, first, index = np.unique(of_rows, return_index=True, return_inverse=True)
-        if (groups[first][index] != groups).any():
-            raise hash_collision()
-        by_slicing.append(GroupHashes(hashes, groups[first]))
+        by_slicing.append(GroupHashes.of(scan.rows.group_hash(slicing), of_rows, groups))
     return by_slicing
-
-
-def hash_collision() -> SparkEvalError:
-    return SparkEvalError("Two slices have the same hash. Change the order or type of their columns.")

@@ -119,7 +119,7 @@ def make_plan(units: Units, learned: Learned | None = None) -> Plan:
             manifest, dataset_spelling=given.spelling, dataset_collation=collation_of(given.type)
         )
 
-    checksummed = ["label", *dataset, *slice_sql.values(), *weights.columns.values()]
+    checksummed = ["label", *dataset, *weights.columns.values()]
     checksummed += [model_fields.get("score") or model_fields["predicted"] for model_fields in fields]
     if manifest.is_long:
         derive_model(source, spec, models)
@@ -133,7 +133,8 @@ def make_plan(units: Units, learned: Learned | None = None) -> Plan:
     checks = row_checks.in_order(source.checks, len(models) if manifest.is_long else 0)
     added = [
         f"{row_checks.failed_check_sql(checks)} AS failed_check",
-        f"{row_checksum(checksummed)} AS checksum",
+        f"{row_checksum([*checksummed, *slice_sql.values()])} AS checksum",
+        f"{row_checksum(checksummed)} AS checksum_without_slices",
     ]
     if manifest.buckets > 1:
         hashed = zip(cluster or key, spec.clusters or spec.keys, strict=True)

@@ -73,9 +73,15 @@ class Rows:
     def group_hash(self, slicing: int) -> str | None:
         """SQL that tells a slicing's groups apart; None if it has just one."""
         columns = [self.slice_sql[column] for column in self.manifest.slicings[slicing]]
-        # xxhash64 skips nulls, so their places are hashed too.
-        parts = [*self.dataset_sql, *(f"{sql}, isnull({sql})" for sql in columns)]
-        return f"xxhash64({', '.join(parts)})" if parts else None
+        return hash_sql([*self.dataset_sql, *columns])
+
+    @property
+    def overall(self) -> Rows:
+        """The same rows without slices and buckets, whose columns a scan then need not read."""
+        df = self.df.withColumn("checksum", F.col("checksum_without_slices"))
+        return replace(
+            self, df=df, manifest=replace(self.manifest, slicings=((),), confidence=None), slice_sql={}
+        )
 
     def one_per_model(self, names: Sequence[str]) -> DataFrame:
         """A row per unit and model, with `model` and each of these fields as `own_<name>`."""
@@ -91,6 +97,11 @@ class Rows:
         return self.df.selectExpr(
             "*", f"inline(array({', '.join(f'named_struct({struct})' for struct in structs)}))"
         )
+
+
+def hash_sql(columns: Sequence[str]) -> str | None:
+    # xxhash64 skips nulls, so their places are hashed too.
+    return f"xxhash64({', '.join(f'{sql}, isnull({sql})' for sql in columns)})" if columns else None
 
 
 _CLOCK_CHANGES = (30, 60, 120)  # in minutes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,9 +13,15 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from spark_eval.base.errors import SparkEvalError
-from spark_eval.base.limits import FEWER_SLICES, MAX_CELLS, MAX_NUMBERS
+from spark_eval.base.limits import FEWER_SLICES, MAX_CELLS, MAX_NUMBERS, MAX_SLICES
 from spark_eval.columns.source import Fields
-from spark_eval.engine.aggregates import aggregates_of, as_parts, with_window_values, without_window_values
+from spark_eval.engine.aggregates import (
+    COUNT,
+    aggregates_of,
+    as_parts,
+    with_window_values,
+    without_window_values,
+)
 from spark_eval.engine.rows import Rows, text_sql, with_one_spelling
 from spark_eval.spark.frames import collect_arrow
 from spark_eval.statistics.arrays import Array
@@ -109,9 +116,7 @@ def scan_rows(
     columns = {sql: f"result_{i}" for i, sql in enumerate(dict.fromkeys([*aggregates, *extras]))}
     most_cells = min(MAX_CELLS, MAX_NUMBERS // len(columns))
     slicings = rows.manifest.slicings
-    # Buckets and pairs of classes multiply the cells, which leaves less room for crossing.
-    crossed = _grouping_sets(slicings, 2 if rows.manifest.buckets > 1 or len(task.cell_keys) > 1 else 3)
-    apart = _grouping_sets(slicings, 0)
+    crossed, apart = crossed_sets(rows, task), _grouping_sets(slicings, 0)
     if pools:  # A pool lies within one slice, so no slicing can be added up from a finer one.
         crossed = apart = list(map(frozenset, slicings))
     attempts = [(apart, most_cells)]
@@ -132,24 +137,49 @@ def scan_rows(
         cells = _grouped(rows, df, grouping_sets, keys, columns, pools).limit(cap + 1)
         table = _collected(rows, _with_cell_count(cells, cap) if may_be_many else cells, with_hashes)
         if _count_of(table) <= cap:
-            covering = [_covering_set(frozenset(slicing), grouping_sets) for slicing in slicings]
-            return Scan(table.combine_chunks(), rows, covering, "model" in keys, fields, columns)
+            return Scan(
+                table, rows, _covering_sets(slicings, grouping_sets), "model" in keys, fields, columns
+            )
     raise _too_many_cells(rows, task, df, most_cells)
+
+
+def scan_slices(rows: Rows) -> Scan | None:
+    """Count the rows of each slice, in a scan that reads no other column. None if there are too many."""
+    grouping_sets, columns = _grouping_sets(rows.manifest.slicings, 0), {COUNT: "units"}
+    cells = _grouped(rows, rows.df, grouping_sets, rows.dataset_sql, columns, {}).limit(MAX_SLICES + 1)
+    table = _collected(rows, _with_cell_count(cells, MAX_SLICES), with_hashes=True)
+    covering = _covering_sets(rows.manifest.slicings, grouping_sets)
+    return Scan(table, rows, covering, False, [], columns) if _count_of(table) <= MAX_SLICES else None
 
 
 def _aggregates(rows: Rows, measure: Measure, fields: Fields) -> list[str]:
     weight = rows.weight_sql(measure.weight)
-    return aggregates_of(
-        without_window_values(measure.term, fields, weight)[0], fields, weight, measure.centre
-    )
+    term, _ = without_window_values(measure.term, fields, weight)
+    return aggregates_of(replace(measure, term=term), fields, weight)
 
 
-def _covering_set(slicing: GroupingSet, grouping_sets: list[GroupingSet]) -> int:
-    return (
+def _covering_sets(slicings: Sequence[Slicing], grouping_sets: list[GroupingSet]) -> list[int]:
+    """For each slicing, the grouping set that it is added up from."""
+    return [
         grouping_sets.index(slicing)
         if slicing in grouping_sets
         else [grouping_set >= slicing for grouping_set in grouping_sets].index(True)
-    )
+        for slicing in map(frozenset, slicings)
+    ]
+
+
+def _keys_by_model(rows: Rows, task: Task) -> list[str]:
+    """The cell keys that differ between the models, as the predicted class does."""
+    return [
+        key
+        for key in task.cell_keys
+        if any(model_fields.get(key, key) != key for model_fields in rows.fields)
+    ]
+
+
+def groups_by_model(rows: Rows, task: Task) -> bool:
+    """Whether the scan takes a row for each model, as opposed to columns."""
+    return bool(rows.manifest.is_long or _keys_by_model(rows, task) or task.copied_fields)
 
 
 def _with_keys(
@@ -159,14 +189,9 @@ def _with_keys(
     keys = ["failed_check", *rows.dataset_sql, *task.cell_keys]
     if rows.manifest.buckets > 1:
         keys.append(BUCKET)
-    per_model_keys = [
-        key
-        for key in task.cell_keys
-        if any(model_fields.get(key, key) != key for model_fields in rows.fields)
-    ]
-    if not (rows.manifest.is_long or per_model_keys or task.copied_fields):
+    if not groups_by_model(rows, task):
         return rows.df, rows.fields, keys
-    # A key that differs between the models, as the predicted class does, takes a row per model.
+    per_model_keys = _keys_by_model(rows, task)
     read = [
         name
         for model_measures in measures
@@ -182,6 +207,13 @@ def _with_keys(
     # A single model keeps its own SQL, so that a measure and an assumption can share an aggregate.
     is_alone = len(rows.fields) == 1 and not rows.manifest.is_long
     return df, rows.fields if is_alone else shared, [*keys, "model"]
+
+
+def crossed_sets(rows: Rows, task: Task) -> list[GroupingSet]:
+    """The fewest grouping sets that are likely to have few enough cells."""
+    # Buckets and pairs of classes multiply the cells, which leaves less room for crossing.
+    has_many_cells = rows.manifest.buckets > 1 or len(task.cell_keys) > 1
+    return _grouping_sets(rows.manifest.slicings, 2 if has_many_cells else 3)
 
 
 def _grouping_sets(slicings: Sequence[Slicing], most_columns: int) -> list[GroupingSet]:
@@ -211,23 +243,47 @@ def _grouped(
     pools: dict[str, str],
 ) -> DataFrame:
     """The lazy aggregate. `columns` names the result of each aggregate's SQL."""
-    slices = list(rows.slice_sql.values())
+    slices = restored = list(rows.slice_sql.values())
     if len(grouping_sets) > 1:
-        # One copy of the row per grouping set, so that the sets' sizes add up and do not multiply.
-        df = df.selectExpr(
-            "*", f"explode(array({', '.join(map(str, range(len(grouping_sets))))})) AS grouping_set"
-        )
-        blanked = []
-        for column, sql in rows.slice_sql.items():
-            covering = ", ".join(
-                str(i) for i, grouping_set in enumerate(grouping_sets) if column in grouping_set
-            )
-            blanked.append(f"IF(grouping_set IN ({covering}), {sql}, NULL) AS {sql}")
-        df = df.selectExpr(*(name for name in df.columns if name not in slices), *blanked)
+        df, slices, restored = _copy_for_each(rows, df, grouping_sets)
         keys = [*keys, "grouping_set"]
     if pools:
         df = with_window_values(df, pools, [*rows.pool, *(key for key in keys if key != BUCKET), *slices])
-    return df.groupBy(*keys, *slices).agg(*(F.expr(f"{sql} AS {name}") for sql, name in columns.items()))
+    cells = df.groupBy(*keys, *slices).agg(*(F.expr(f"{sql} AS {name}") for sql, name in columns.items()))
+    return cells if restored is slices else cells.selectExpr(*keys, *restored, *columns.values())
+
+
+def _copy_for_each(
+    rows: Rows, df: DataFrame, grouping_sets: list[GroupingSet]
+) -> tuple[DataFrame, list[str], list[str]]:
+    """Copy each row for each grouping set, so that the sets' sizes add up and do not multiply.
+
+    The sets put their values in shared columns, since Spark groups faster by few. Returns those columns too,
+    and the SQL that makes the slice columns from them again.
+    """
+    types = dict(df.select(*rows.slice_sql.values()).dtypes)
+    shared: dict[tuple[str, int], dict[int, str]] = {}  # by type and position: each set's column
+    for number, grouping_set in enumerate(grouping_sets):
+        used: Counter[str] = Counter()
+        for sql in (sql for column, sql in rows.slice_sql.items() if column in grouping_set):
+            shared.setdefault((types[sql], used[types[sql]]), {})[number] = sql
+            used[types[sql]] += 1
+    by_name = {f"slice_values_{index}": by_set for index, by_set in enumerate(shared.values())}
+
+    def of_grouping_set(cases: Iterable[tuple[int, str]], name: str) -> str:
+        whens = " ".join(f"WHEN {number} THEN {sql}" for number, sql in cases)
+        return f"CASE grouping_set {whens} END AS {name}"
+
+    df = df.selectExpr(
+        "*", f"explode(array({', '.join(map(str, range(len(grouping_sets))))})) AS grouping_set"
+    )
+    df = df.selectExpr("*", *(of_grouping_set(by_set.items(), name) for name, by_set in by_name.items()))
+    places = [(sql, number, name) for name, by_set in by_name.items() for number, sql in by_set.items()]
+    restored = [
+        of_grouping_set(((number, name) for held, number, name in places if held == sql), sql)
+        for sql in types
+    ]
+    return df, list(by_name), restored
 
 
 def _fewest_cells(rows: Rows, df: DataFrame, grouping_sets: list[GroupingSet], keys: list[str]) -> int:
@@ -275,7 +331,9 @@ def _collected(rows: Rows, grouped: DataFrame, with_hashes: bool) -> pa.Table:
     for name, collation in (collations | {DATASET: manifest.dataset_collation}).items():
         if collation is not None:
             table = with_one_spelling(grouped.sparkSession, table, name, collation)
-    return table if rows.dataset_sql else table.append_column(DATASET, pa.repeat(ONLY_DATASET, len(table)))
+    if not rows.dataset_sql:
+        table = table.append_column(DATASET, pa.repeat(ONLY_DATASET, len(table)))
+    return table.combine_chunks()
 
 
 def _too_many_cells(rows: Rows, task: Task, df: DataFrame, most: int) -> SparkEvalError:

@@ -23,6 +23,7 @@ from spark_eval.spark.frames import spark_frame
 from spark_eval.spark.metadata import indices_differ, names_in_metadata
 from spark_eval.spark.text_columns import collated, collation_of, is_padded
 from spark_eval.spec.spec import Invalid, dropped_roles
+from spark_eval.statistics.measures import Measure
 
 _GRID = 2.0**20
 _MAY_BE_NUMBER = r"(?i)^\s*(?:[-+.\d][-+.\de]*|true|false)\s*$"
@@ -153,7 +154,7 @@ def residuals(
     actual, predicted = (number_of(source, given, given.role) for given in inputs)
     fields = {"label": actual, "residual": f"({actual} - {predicted})"}
     (residual,), (squared,), (absolute,), (largest_error,) = (
-        aggregates_of(term, fields, weights) for term in (RESIDUAL, SQUARED, ABSOLUTE, LARGEST)
+        aggregates_of(Measure(term), fields, weights) for term in (RESIDUAL, SQUARED, ABSOLUTE, LARGEST)
     )
     label_squares, label_varies = _spread_of_label(actual, weights)
     total = f"nullif({total_sql(weights)}, 0)"
@@ -176,11 +177,11 @@ def _spread_of_label(label: str, weights: str | None) -> tuple[str, str]:
     Labels that lie close together and far from zero would lose digits. They are all nearest to one point of
     a grid, or of the grid halfway between, and their distances from that point are exact.
     """
-    _, _, squares, least, largest = aggregates_of(LABEL_SPREAD, {"label": label}, weights)
+    _, _, squares, least, largest = aggregates_of(Measure(LABEL_SPREAD), {"label": label}, weights)
     for offset in (0.0, 0.5):
         steps = f"(rint({{}} / {literal(_GRID)} + {literal(offset)}) - {literal(offset)})"
         near_zero = f"({label} - {steps.format(label)} * {literal(_GRID)})"
-        _, _, of_distances, _, _ = aggregates_of(LABEL_SPREAD, {"label": near_zero}, weights)
+        _, _, of_distances, _, _ = aggregates_of(Measure(LABEL_SPREAD), {"label": near_zero}, weights)
         is_far_and_close = (
             f"abs({least}) > {literal(_GRID)} AND {steps.format(least)} = {steps.format(largest)}"
         )

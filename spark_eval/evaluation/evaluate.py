@@ -153,7 +153,7 @@ def evaluate_spec(df: DataFrame, spec: Spec, warns: bool = True) -> Evaluation:
 
 
 def summarize(df: DataFrame, spec: Spec) -> Statistics:
-    return with_later_passes(run_main_pass(df, spec))
+    return with_later_passes(run_main_pass(df, spec, may_defer=True))
 
 
 def with_later_passes(main: MainPass, ranker: Ranker | None = None) -> Statistics:
@@ -169,7 +169,9 @@ def with_later_passes(main: MainPass, ranker: Ranker | None = None) -> Statistic
     days_of(statistics)
 
     wants_curves = bool(statistics.manifest.curves)
-    sorted_results = (ranker or Ranker(main)).results()
+    ranker = ranker or Ranker(main)
+    sorted_results = ranker.results()
+    statistics = ranker.statistics if main.deferred else statistics
     residuals = residual_curves(main) if wants_curves and task.curves is RESIDUAL_CURVES else {}
     models = {}
     for name, model in statistics.models.items():

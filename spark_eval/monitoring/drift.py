@@ -29,7 +29,7 @@ from spark_eval.statistics.sketches import MAX_CATEGORIES, Distribution, Distrib
 from spark_eval.statistics.statistics import count_rows
 from spark_eval.workers.knots import QuantileKnots, quantile_knots
 from spark_eval.workers.packing import ScoreList, columns_of, rows_where
-from spark_eval.workers.rank_sums import concatenate_tables
+from spark_eval.workers.row_encoding import concatenate_tables
 from spark_eval.workers.score_blocks import changes
 
 FLOOR = 1e-4

@@ -20,8 +20,8 @@ from spark_eval.statistics.groups import GROUP, SLICING
 from spark_eval.statistics.ranks import ranks_table
 from spark_eval.statistics.statistics import ModelStatistics, Statistics, count_rows, with_groups
 from spark_eval.tasks.task import SCORE_CURVES, task_named
-from spark_eval.workers.packing import Arrays
-from spark_eval.workers.rank_sums import RankRequest, concatenate_tables
+from spark_eval.workers.rank_sums import RankRequest
+from spark_eval.workers.row_encoding import Arrays, concatenate_tables
 
 _MERGED_AT_ONCE = 2  # lists: numpy works outside Python's lock, but each list takes memory while it is merged
 

@@ -29,17 +29,19 @@ from spark_eval.statistics.sketches import (
     weight_name,
 )
 from spark_eval.workers.cuts import CutCandidates, Segments, replicates_at_cuts, segment_starts
-from spark_eval.workers.packing import Arrays
+from spark_eval.workers.placements import auc_shifts, over_all_ranges
 from spark_eval.workers.rank_sums import (
     BINS,
     RangeSummary,
     RankRequest,
-    concatenate_tables,
+    average_precision_shifts,
     curve_tables,
+    empty_summary,
     levels,
     metric_sums,
-    shifts_of_areas,
+    shifts_table,
 )
+from spark_eval.workers.row_encoding import Arrays, concatenate_tables
 from spark_eval.workers.score_blocks import RocSteps, changes
 
 _AREAS = frozenset({ROC_AUC, AVERAGE_PRECISION})
@@ -156,16 +158,23 @@ class MergedList:
         return self.merged.steps("likely")
 
     def _of_areas(self, weighting: int, ordered_pairs: float, precisions: float) -> Arrays:
-        negatives, positives = self.merged.totals[weighting, 0]
-        row = (0, weighting, negatives, positives, ordered_pairs, precisions, 0, -np.inf, -np.inf)
-        return {"summary": np.array([RangeSummary(*row)], dtype=float)}  # type: ignore[arg-type]
+        table = empty_summary(np.zeros(1, dtype=int), weighting, self.merged.totals[weighting, :1])
+        summary = RangeSummary(*table.T)
+        summary.ordered_pairs[:], summary.precisions[:] = ordered_pairs, precisions
+        return {"summary": table}
 
     def _levels(self, weighting: int) -> Array:
         return np.add(*levels(self._likely[0][weighting], self.merged.totals[weighting], self.request.rows))
 
     def _shifts(self, weighting: int) -> Arrays:
         counts = self._by_bucket(weighting, np.flatnonzero(changes(self._levels(weighting))))
-        return {"shifts": np.array([[0, weighting, *shifts_of_areas(np.moveaxis(counts, 0, -1))]])}
+        # Each run of steps stands for a score range whose rows are all tied.
+        (sums,) = over_all_ranges(np.stack([counts, counts / 2], axis=1), np.zeros(1, dtype=int))
+        by_term = {
+            ROC_AUC: auc_shifts(sums),
+            AVERAGE_PRECISION: average_precision_shifts(np.moveaxis(counts, 0, -1)),
+        }
+        return {shifts_table(term): np.array([[0, weighting, *shifts]]) for term, shifts in by_term.items()}
 
     def _at_cuts(self, tables: Arrays, cut_steps: Sequence[Array]) -> list[Arrays]:
         """The jackknife at the cuts. The segments' indices stand in for their scores."""

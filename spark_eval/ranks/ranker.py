@@ -27,18 +27,18 @@ from spark_eval.statistics.ranks import AVERAGE_PRECISION, KS, MEDIAN, ROC_AUC, 
 from spark_eval.statistics.sketches import RankSummary
 from spark_eval.tasks.task import SCORE_CURVES, task_named
 from spark_eval.workers.cuts import CutCandidates, CutReplicates, CutSet, best_candidates
-from spark_eval.workers.packing import Arrays, columns_of, rows_where
+from spark_eval.workers.packing import columns_of, rows_where
 from spark_eval.workers.rank_sums import (
     OF_ROWS,
-    AreaShifts,
     CurvePoints,
     RangeSummary,
     RankRequest,
-    areas_from_sums,
-    concatenate_tables,
+    shifts_table,
     summarize_block,
+    with_auc,
     with_jackknife,
 )
+from spark_eval.workers.row_encoding import Arrays, concatenate_tables
 from spark_eval.workers.score_blocks import changes
 
 # Without curves, the gains table comes along with a sort only where it is small beside the rest.
@@ -123,6 +123,7 @@ class Ranker:
         manifest, names = main.rows.manifest, main.statistics.models
         with_curves = bool(manifest.curves) and main.plan.task.curves is SCORE_CURVES
         self.main, self.needs = main, RankNeeds.of(manifest, main.plan.metrics, with_curves)
+        self.statistics = main.statistics  # and after the sort, with the deferred work done
         self._models = [
             name
             for name, model_fields in zip(names, main.rows.fields, strict=True)
@@ -147,11 +148,14 @@ class Ranker:
         if request.keeps_summary:
             require_small_summaries(source)
         jackknife = partial(with_jackknife, request) if request.buckets > 1 else None
-        *kept, rank_tables = run_sorted_pass(
-            purpose, *others, SortedWork(source, partial(summarize_block, request), jackknife)
+        ranks = SortedWork(
+            source, partial(summarize_block, request), jackknife, request.slicings_with_offsets
         )
-        self._results = self._finished(request, source, rank_tables)
-        return kept
+        results = run_sorted_pass(purpose, *others, ranks, deferred=main.deferred)
+        for work, (parts,) in zip(main.deferred, results[len(others) + 1 :], strict=True):
+            self.statistics = work.finish(self.statistics, concatenate_tables(list(parts)))
+        self._results = self._finished(request, source, results[len(others)])
+        return results[: len(others)]
 
     def _finished(
         self, request: RankRequest, source: SortedInput, kept: BlockResults
@@ -206,24 +210,19 @@ def _finish_ranks(
     groups, buckets, classes = shape
     sums = _over_all_ranges(by_class, weighting, (groups, classes))
     has_both = (sums.positives > 0) & (sums.negatives > 0)
-    roc_auc, average_precision = areas_from_sums(
-        sums.ordered_pairs, sums.precisions, sums.negatives, sums.positives
-    )
     values = {
-        ROC_AUC: np.minimum(roc_auc, 1),
-        AVERAGE_PRECISION: np.minimum(average_precision, 1),
+        ROC_AUC: np.minimum(ratio(sums.ordered_pairs, sums.negatives * has_both), 1),
+        AVERAGE_PRECISION: np.minimum(ratio(sums.precisions, sums.positives), 1),
         KS: np.where(has_both, sums.largest_gap, np.nan),
         MEDIAN: np.where(sums.positives > 0, (sums.upper_median + sums.lower_median) / 2, np.nan),
     }
     replicates = {}
-    if buckets > 1:
-        moves = {term: np.zeros(shape) for term in (ROC_AUC, AVERAGE_PRECISION)}
+    for term in (term for term in (ROC_AUC, AVERAGE_PRECISION) if buckets > 1 and term in terms):
+        replicates[term] = np.repeat(values[term][:, None], buckets, axis=1)
         for position, tables in by_class.items():
-            shifts = AreaShifts.of(tables.get("shifts"), buckets)
-            shifts = rows_where(shifts, shifts.weighting == weighting)
-            moves[ROC_AUC][shifts.group.astype(int), :, position] = shifts.roc_auc
-            moves[AVERAGE_PRECISION][shifts.group.astype(int), :, position] = shifts.average_precision
-        replicates = {term: values[term][:, None] + moved for term, moved in moves.items() if term in terms}
+            shifts = tables.get(shifts_table(term), np.zeros((0, 2 + buckets)))
+            shifts = shifts[shifts[:, 1] == weighting]
+            replicates[term][shifts[:, 0].astype(int), :, position] += shifts[:, 2:]
     return Ranks({term: values[term] for term in terms}, replicates)
 
 
@@ -232,7 +231,8 @@ def _over_all_ranges(by_class: Mapping[int, Arrays], weighting: int, shape: tupl
     whole = RangeSummary(*np.zeros((len(RangeSummary._fields), *shape)))
     whole.upper_median[:] = whole.lower_median[:] = -np.inf
     for position, tables in by_class.items():
-        ranges = columns_of(RangeSummary, tables, "summary")
+        # With intervals, the workers have combined the placements already.
+        ranges = columns_of(RangeSummary, with_auc(tables, buckets=1), "summary")
         ranges = rows_where(ranges, ranges.weighting == weighting)
         cells: Any = (ranges.group.astype(int), position)
         whole.negatives[cells], whole.positives[cells] = ranges.negatives, ranges.positives

@@ -75,6 +75,7 @@ class SortedWork:
     source: SortedInput
     process: BlockFunction
     merge: MergeFunction | None = None  # if given, each row's bucket is sent along too
+    slicings_with_offsets: int | None = None  # as in `SortPlan`
 
 
 ROWS_PER_RANGE = 400_000  # sorts within the processor's cache

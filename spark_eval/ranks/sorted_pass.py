@@ -6,43 +6,46 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
 import numpy as np
 from pyspark.sql import DataFrame
 
-from spark_eval.engine.main_pass import hash_collision
-from spark_eval.ranks.score_ranges import SortedInput, SortedWork, with_cuts
+from spark_eval.engine.deferred import Deferred
+from spark_eval.ranks.score_ranges import SortedWork, with_cuts
 from spark_eval.spark.exceptions import explaining_size_limits
 from spark_eval.spark.hashing import CHECKSUM_BITS, Fingerprint, require_same_rows
 from spark_eval.spark.progress import begin_pass
 from spark_eval.spark.sessions import ship_worker_code
 from spark_eval.workers.packing import (
     BUCKET,
+    BUCKET_BITS,
     CHECKSUM,
     FINGERPRINT_LIST,
     MODEL,
-    WORD_BITS,
-    Arrays,
-    GroupLookup,
-    RowEncoding,
     ScoreList,
     SortPlan,
-    from_bytes,
     pack,
-    to_bytes,
 )
+from spark_eval.workers.row_encoding import Arrays, RowEncoding, from_bytes
 from spark_eval.workers.score_blocks import BlockTasks
 
 BlockResults = list[Iterator[Arrays]]
 """The blocks' results for each score list. They are unpacked only when they are read."""
 _BLOBS = "list int, part int, blob binary"
-_TARGET_BITS, _BUCKET_BITS, _MODEL_BITS = 14, 6, 12
+_TARGET_BITS, _MODEL_BITS = 14, 12
+MAX_OFFSETS_IN_A_PIECE = 32  # groups times weightings, which is 1 KB
 
 
-def run_sorted_pass(purpose: str, *works: SortedWork) -> list[BlockResults]:
-    """Run several `SortedWork`s of one main pass in one scan. `purpose` is shown as its progress."""
+def run_sorted_pass(
+    purpose: str, *works: SortedWork, deferred: Sequence[Deferred] = ()
+) -> list[BlockResults]:
+    """Run several `SortedWork`s of one main pass in one scan. `purpose` is shown as its progress.
+
+    The results of the `deferred` work follow theirs, each as one list.
+    """
     ship_worker_code()
     sources, main = [work.source for work in works], works[0].source.main
     dataset = sources[0].dataset if len({source.dataset for source in sources}) == 1 else None
@@ -54,14 +57,17 @@ def run_sorted_pass(purpose: str, *works: SortedWork) -> list[BlockResults]:
         _sort_plan(work, score_lists, dataset, bits_by_sql)
         for work, score_lists in zip(works, with_cuts(sources, df), strict=True)
     ]
-    encoding = _row_encoding(plans, bits_by_sql)
-    tasks = BlockTasks(plans, [work.process for work in works], [work.merge for work in works])
+    if all(len(plan.groups_with_offsets) * len(plan.weights) <= MAX_OFFSETS_IN_A_PIECE for plan in plans):
+        plans = [replace(plan, offsets_in_pieces=True) for plan in plans]
+    encoding, reductions = _row_encoding(plans, deferred, bits_by_sql), [work.reduction for work in deferred]
+    tasks = BlockTasks(plans, [work.process for work in works], [work.merge for work in works], reductions)
     begin_pass(purpose)
-    results = _process_blocks(
-        df.selectExpr(*encoding.sql).mapInArrow(partial(pack, plans, encoding), _BLOBS), tasks
+    packed = df.selectExpr(*encoding.sql).mapInArrow(
+        partial(pack, plans, encoding, reductions=reductions), _BLOBS
     )
-    by_list = iter(_collected(results, sum(len(plan.score_lists) for plan in plans), expected))
-    return [list(islice(by_list, len(plan.score_lists))) for plan in plans]
+    sizes = [*(len(plan.score_lists) for plan in plans), *(1 for _ in deferred)]
+    by_list = iter(_collected(_process_blocks(packed, tasks), sum(sizes), expected))
+    return [list(islice(by_list, size)) for size in sizes]
 
 
 def _sort_plan(
@@ -74,44 +80,36 @@ def _sort_plan(
         if not main.plan.task.has_lists:
             bits_by_sql[target] = _TARGET_BITS
     if work.merge:
-        bits_by_sql[BUCKET] = _BUCKET_BITS
+        bits_by_sql[BUCKET] = BUCKET_BITS
     if main.rows.dataset_sql and source.dataset is not None and dataset_read is None:
         only = main.rows.is_in_dataset(source.dataset)
         bits_by_sql[only] = 1
-    lookups = [_lookup(source, slicing, bits_by_sql) for slicing in source.slicings]
+    lookups = [main.group_hashes[slicing].lookup(bits_by_sql) for slicing in source.slicings]
     weights = [main.rows.weight_sql(weight) for weight in source.weights]
-    return SortPlan(score_lists, source.groups, lookups, weights, target, work.merge is not None, only)
+    has_buckets = work.merge is not None
+    return SortPlan(
+        score_lists, source.groups, lookups, weights, target, has_buckets, only, work.slicings_with_offsets
+    )
 
 
-def _lookup(source: SortedInput, slicing: int, bits_by_sql: dict[str, int]) -> GroupLookup:
-    """How workers find a row's group: by as few bits of its hash as tell the groups apart."""
-    hashes, groups = source.main.group_hashes[slicing]
-    # NumPy sorts 16-bit numbers in linear time.
-    groups = groups.astype(np.uint16 if source.groups <= 1 << 16 else np.int32)
-    if len(groups) == 1:
-        return GroupLookup(None, to_bytes({"groups": groups}))
-    for bits in range(len(groups).bit_length(), WORD_BITS + 1):
-        codes = hashes % (2**bits - 1)
-        if len(np.unique(codes)) == len(codes):
-            column = f"pmod({source.main.rows.group_hash(slicing)}, {2**bits - 1}L)"
-            bits_by_sql[column] = bits
-            return GroupLookup(column, to_bytes({"codes": codes, "groups": groups}))
-    raise hash_collision()
-
-
-def _row_encoding(plans: Sequence[SortPlan], bits_by_sql: dict[str, int]) -> RowEncoding:
+def _row_encoding(
+    plans: Sequence[SortPlan], deferred: Sequence[Deferred], bits_by_sql: dict[str, int]
+) -> RowEncoding:
     score_lists = [score_list for plan in plans for score_list in plan.score_lists]
     numbers = [score_list.column for score_list in score_lists if score_list.entry is None]
     numbers += [weight for plan in plans for weight in plan.weights if weight]
     lists = [score_list.column for score_list in score_lists if score_list.entry is not None]
     lists += [plan.target for plan in plans if plan.target and plan.target not in bits_by_sql]
+    for work in deferred:
+        numbers, bits_by_sql = [*numbers, *work.numbers], {**bits_by_sql, **work.bits_by_sql}
     return RowEncoding.of(numbers, bits_by_sql, lists)
 
 
 def _process_blocks(packed: DataFrame, tasks: BlockTasks) -> DataFrame:
     # Lambdas, since Spark would evaluate the methods' type hints.
     blocks = packed.repartition("list", "part").groupBy("list", "part")
-    if any(score_list.cuts for plan in tasks.plans for score_list in plan.score_lists):
+    has_ranges = any(score_list.cuts for plan in tasks.plans for score_list in plan.score_lists)
+    if has_ranges and not tasks.plans[0].offsets_in_pieces:
         # Spark shuffles the rows once and reads that twice: to add each range up, and then to sort it.
         sums = blocks.applyInPandas(lambda pieces: tasks.summed(pieces), _BLOBS)
         offsets = sums.groupBy("list").applyInPandas(lambda ranges: tasks.offsets(ranges), _BLOBS)

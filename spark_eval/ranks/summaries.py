@@ -28,7 +28,7 @@ from spark_eval.statistics.sketches import (
     weight_name,
 )
 from spark_eval.workers.knots import OF_EACH_WEIGHTING
-from spark_eval.workers.packing import Arrays
+from spark_eval.workers.row_encoding import Arrays
 from spark_eval.workers.score_blocks import changes
 
 _BYTES_OF_LIST, _BYTES_OF_ROW = 60_000, 300  # at most, for one group and weighting

@@ -117,6 +117,11 @@ class Measure:
         return f"{self.term.rule} of {self.term.name}" + ("" if self.weight is None else f" by {self.weight}")
 
     @property
+    def is_flag(self) -> bool:
+        """Whether each row adds 0 or 1."""
+        return self.term.rule == "count" and self.weight is None
+
+    @property
     def columns(self) -> list[str]:
         """The names of its columns in a table of cells."""
         if self.term.rule == "moments":

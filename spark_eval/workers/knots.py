@@ -13,7 +13,8 @@ import numpy as np
 
 from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import POSITIVE
-from spark_eval.workers.packing import Arrays, rows_where
+from spark_eval.workers.packing import rows_where
+from spark_eval.workers.row_encoding import Arrays
 from spark_eval.workers.score_blocks import RocSteps, ScoreBlock
 
 # How many times finer than the jackknife's levels the knots are. A slice has some 700, and overall 2,000.

@@ -5,97 +5,27 @@ Equal scores are always in the same range.
 
 from __future__ import annotations
 
-import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from itertools import pairwise
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from spark_eval.statistics.arrays import Array
-
-WORD_BITS = 53  # what a double holds exactly
-Columns = Mapping[str, Any]
-"""By SQL: a NumPy array, or an Arrow array of lists."""
-
-
-@dataclass(frozen=True)
-class RowEncoding:
-    """How a row's values are sent to Python workers: as one array of doubles.
-
-    Spark 4 measures every column of an Arrow batch after each row, which costs more than writing the values.
-    Values are identified by their SQL, so one that is needed twice is sent once.
-    """
-
-    numbers: list[str]
-    words: list[dict[str, int]]  # small whole numbers that share a double, and the bits of each
-    lists: list[str]  # each has a column of its own
-
-    @classmethod
-    def of(cls, numbers: Iterable[str], small: Mapping[str, int], lists: Iterable[str]) -> RowEncoding:
-        """`small` gives the number of bits of each small integer, several of which are packed into one
-        double.
-        """
-        words: list[dict[str, int]] = []
-        for sql, bits in sorted(small.items(), key=lambda item: -item[1]):
-            with_room = [word for word in words if sum(word.values()) + bits <= WORD_BITS]
-            if with_room:
-                with_room[0][sql] = bits
-            else:
-                words.append({sql: bits})
-        return cls(list(dict.fromkeys(numbers)), words, list(dict.fromkeys(lists)))
-
-    @property
-    def sql(self) -> list[str]:
-        values = ", ".join(f"double({sql})" for sql in [*self.numbers, *map(_word_sql, self.words)])
-        return [
-            f"array({values}) AS row",
-            *(f"{sql} AS list_{index}" for index, sql in enumerate(self.lists)),
-        ]
-
-    def read(self, chunk: pa.Table) -> Columns:
-        """Decode a table whose columns have one chunk each."""
-        rows, *lists = (column.chunk(0) for column in chunk.columns)
-        values = rows.flatten().to_numpy(zero_copy_only=False).reshape(len(rows), -1).T
-        columns = dict(zip(self.lists, lists, strict=True)) | dict(zip(self.numbers, values, strict=False))
-        for word, doubles in zip(self.words, values[len(self.numbers) :], strict=True):
-            rest = doubles.astype(np.int64)
-            for sql, bits in word.items():
-                columns[sql] = rest & ((1 << bits) - 1)
-                rest >>= bits
-        return columns
-
-
-def _word_sql(word: Mapping[str, int]) -> str:
-    parts, first = [], 0
-    for sql, bits in word.items():
-        parts.append(f"shiftleft(bigint({sql}) & {(1 << bits) - 1}L, {first})")
-        first += bits
-    return f"coalesce({' | '.join(parts)}, 0L)"
-
-
-Arrays = dict[str, Array]
+from spark_eval.statistics.manifest import BUCKETS
+from spark_eval.workers.row_encoding import Arrays, BitFields, Columns, RowEncoding, from_bytes, to_bytes
 
 NamedColumns = TypeVar("NamedColumns", bound=Any)
 """A NamedTuple of arrays of one length."""
 CHUNK_BYTES = 32 << 20
 MAX_HELD_BYTES = 256 << 20
 FINGERPRINT_LIST = -1
-CHECKSUM, MODEL, BUCKET = "checksum", "model", "bucket"
-
-
-def to_bytes(arrays: Mapping[str, Array]) -> bytes:
-    """Serialize arrays as plain types, since the driver's NumPy may be another version than the workers'."""
-    return pickle.dumps({name: (a.dtype.str, a.shape, a.tobytes()) for name, a in arrays.items()})
-
-
-def from_bytes(blob: bytes) -> Arrays:
-    return {
-        name: np.frombuffer(data, kind).reshape(shape)
-        for name, (kind, shape, data) in pickle.loads(blob).items()
-    }
+CHECKSUM, MODEL, BUCKET, POSITIVE_ROW = "checksum", "model", "bucket", "positive"
+OFFSETS = "offsets"
+BUCKET_BITS = (BUCKETS - 1).bit_length()
 
 
 def columns_of(kind: type[NamedColumns], tables: Arrays, name: str) -> NamedColumns:
@@ -128,10 +58,32 @@ class GroupLookup:
     column: str | None  # None if there is just one group
     table: bytes  # the column's `codes`, and the `groups` that they stand for
 
+    @property
+    def groups(self) -> Array:
+        """The slicing's groups, in rising order."""
+        return np.unique(from_bytes(self.table)["groups"])
+
+    def places(self, columns: Columns) -> Array:
+        """Each row's index into `groups`. It is kept in `columns`, since counting and sorting both need it.
+
+        An unknown code gets the last one's. The table has then changed, which the driver finds out.
+        """
+        if self.column is None:
+            return np.zeros(1, dtype=np.intp)
+        if self not in columns:
+            table = from_bytes(self.table)
+            entries = pd.Index(table["codes"]).get_indexer(columns[self.column])
+            columns[self] = np.searchsorted(self.groups, table["groups"])[entries]
+        return np.asarray(columns[self])
+
 
 @dataclass(frozen=True)
 class SortPlan:
-    """What one caller of the sorted pass wants sorted. Columns are named by their SQL."""
+    """What one caller of the sorted pass wants sorted. Columns are named by their SQL.
+
+    A range's offsets are the weight in the ranges above it, and that in all. If they are few, each piece of
+    rows carries its chunk's part of them. Otherwise the shuffled rows are read once more, to add them up.
+    """
 
     score_lists: Sequence[ScoreList]
     groups: int
@@ -140,61 +92,132 @@ class SortPlan:
     target: str | None = None
     with_buckets: bool = False
     only: str | None = None  # is 1 in the rows to take
+    slicings_with_offsets: int | None = None  # how many get them, from the first; None for all
+    offsets_in_pieces: bool = False
+
+    @property
+    def groups_with_offsets(self) -> Array:
+        lookups = self.lookups[: self.slicings_with_offsets]
+        return np.concatenate([np.zeros(0, dtype=int), *(lookup.groups for lookup in lookups)])
+
+    def weights_of(self, rows: Arrays, weighting: int) -> Array | None:
+        """None if every row counts once."""
+        return rows.get(f"weight_{weighting}" if self.weights[weighting] else "count")
+
+    def totals(self, rows: Arrays, sizes: Array) -> Array:
+        """The weight by range, weighting, one of `groups_with_offsets` and label. `sizes` are the ranges'."""
+        fields, by_slicing = self.fields, [np.zeros((len(self.weights), len(sizes), 0))]
+        positive = fields.read(POSITIVE_ROW, rows, narrow=True)
+        for slicing, lookup in enumerate(self.lookups[: self.slicings_with_offsets]):
+            width = 2 * len(lookup.groups)
+            cells = np.repeat(np.arange(len(sizes)) * width, sizes) + positive
+            if slicing in fields.places:
+                cells += 2 * fields.read(slicing, rows, narrow=True).astype(np.intp)
+            sums = [
+                np.bincount(cells, self.weights_of(rows, weighting), len(sizes) * width)
+                for weighting in range(len(self.weights))
+            ]
+            by_slicing.append(np.reshape(sums, (len(self.weights), len(sizes), width)))
+        totals = np.moveaxis(np.concatenate(by_slicing, axis=-1), 0, 1)
+        return totals.reshape(*totals.shape[:2], totals.shape[2] // 2, 2)
+
+    @property
+    def fields(self) -> BitFields[str | int]:
+        """How a shuffled row holds its label, its bucket and, by slicing, the place of its group."""
+        bits: dict[str | int, int] = {POSITIVE_ROW: 1}
+        if self.with_buckets:
+            bits[BUCKET] = BUCKET_BITS
+        for slicing, lookup in enumerate(self.lookups):
+            if lookup.column:
+                bits[slicing] = (len(lookup.groups) - 1).bit_length()
+        return BitFields.of(bits, 63)
+
+
+def offsets_of(totals: Array) -> Array:
+    """From `SortPlan.totals`, each range's offsets: on a new second axis, the weight above it and in all."""
+    through = np.cumsum(totals[::-1], axis=0)[::-1]
+    above = np.concatenate([through[1:], np.zeros_like(through[:1])])
+    return np.stack([above, np.broadcast_to(through[0], above.shape)], axis=1)
+
+
+class Reduction(Protocol):
+    """Work that needs no sorting, and shares the sorted pass's scan and shuffle."""
+
+    reduces_chunks: ClassVar[bool]  # whether `reduce` makes a partition's chunks smaller too
+
+    def of_chunk(self, columns: Columns) -> Arrays: ...
+
+    def in_parts(self, arrays: Arrays) -> dict[int, Arrays]:
+        """Divide the arrays among the tasks that reduce them."""
+
+    def reduce(self, pieces: Sequence[Arrays]) -> Arrays: ...
 
 
 def pack(
-    plans: Sequence[SortPlan], encoding: RowEncoding, batches: Iterable[pa.RecordBatch]
+    plans: Sequence[SortPlan],
+    encoding: RowEncoding,
+    batches: Iterable[pa.RecordBatch],
+    reductions: Sequence[Reduction] = (),
 ) -> Iterator[pa.RecordBatch]:
     """For `mapInArrow`: turn one partition's rows into blobs, each with its list and its score range.
 
-    Lists are numbered through all plans. A last blob holds the rows' fingerprint.
+    Lists are numbered through all plans, and then the reductions. A last blob holds the rows' fingerprint.
     """
     seen = np.zeros(2, dtype=np.int64)
     held: list[pa.RecordBatch] = []
+    numbered = dict(enumerate(reductions, start=sum(len(plan.score_lists) for plan in plans)))
+    reduced: dict[int, Arrays] = {}
     for chunk in _chunks(batches):
         # The socket to Spark can stall for good when it is full both ways, so read all first if that fits.
         if sum(batch.nbytes for batch in held) > MAX_HELD_BYTES:
             yield from held
             held = []
         columns = encoding.read(chunk)
-        seen += (chunk.num_rows, columns[CHECKSUM].sum())
-        for index, pieces in enumerate(
-            list_pieces for plan in plans for list_pieces in pieces_of(plan, columns)
-        ):
-            held.append(_batch(index, pieces))
+        seen += (len(columns[CHECKSUM]), columns[CHECKSUM].sum())
+        by_list = (pieces for plan in plans for pieces in pieces_of(plan, columns))
+        held += [_batch(number, pieces) for number, pieces in enumerate(by_list)]
+        for number, reduction in numbered.items():
+            arrays = reduction.of_chunk(columns)
+            if not reduction.reduces_chunks:
+                held.append(_batch(number, reduction.in_parts(arrays)))
+            else:
+                reduced[number] = reduction.reduce([reduced[number], arrays]) if number in reduced else arrays
     yield from held
+    for number, arrays in reduced.items():
+        yield _batch(number, numbered[number].in_parts(arrays))
     if seen[0]:
         yield _batch(FINGERPRINT_LIST, {0: {"seen": seen}})
 
 
-def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Join small batches into tables of about CHUNK_BYTES."""
+def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+    """Gather small batches into lists of about CHUNK_BYTES."""
     held, size = [], 0
-    for batch in batches:
+    for batch in filter(len, batches):
         held.append(batch)
-        size += batch.nbytes if batch.num_rows else 0
+        size += batch.nbytes
         if size >= CHUNK_BYTES:
-            yield pa.Table.from_batches(held).combine_chunks()
+            yield held
             held, size = [], 0
-    if size:
-        yield pa.Table.from_batches(held).combine_chunks()
+    if held:
+        yield held
 
 
 def pieces_of(plan: SortPlan, columns: Columns) -> Iterator[dict[int, Arrays]]:
-    """For each score list, its rows by score range."""
+    """For each score list, its rows by score range. A row is a score, its weights and `plan.fields`."""
     shared = {f"weight_{index}": columns[name] for index, name in enumerate(plan.weights) if name}
-    if plan.with_buckets:
-        shared[BUCKET] = columns[BUCKET].astype(np.uint8)
-    for slicing, lookup in enumerate(plan.lookups):
-        if lookup.column:
-            table = from_bytes(lookup.table)
-            places = pd.Index(table["codes"]).get_indexer(columns[lookup.column])
-            shared[f"group_{slicing}"] = table["groups"][places]
+    fields = plan.fields
+    integers = {
+        name: plan.lookups[name].places(columns) if isinstance(name, int) else columns[name]
+        for name in fields.places.keys() - {POSITIVE_ROW}
+    }
+    shared = fields.written(integers, shared)
     for score_list in plan.score_lists:
-        yield _into_ranges(score_list, _rows_of(plan, score_list, columns, shared))
+        rows, positive = _rows_of(plan, score_list, columns, shared)
+        yield _into_ranges(plan, score_list, fields.written({POSITIVE_ROW: positive}, rows))
 
 
-def _rows_of(plan: SortPlan, score_list: ScoreList, columns: Columns, shared: Arrays) -> Arrays:
+def _rows_of(plan: SortPlan, score_list: ScoreList, columns: Columns, shared: Arrays) -> tuple[Arrays, Array]:
+    """The list's scores with their part of `shared`, and whether each row is positive."""
     wanted = [columns[plan.only] == 1] if plan.only else []
     if score_list.model is not None:
         wanted.append(columns[MODEL] == score_list.model)
@@ -209,9 +232,7 @@ def _rows_of(plan: SortPlan, score_list: ScoreList, columns: Columns, shared: Ar
         positive = np.isfinite(scores)
     else:
         positive = _has_target(columns[plan.target], score_list.target)[selection]
-    return {"score": scores + 0.0, "positive": positive} | {
-        name: values[selection] for name, values in shared.items()
-    }
+    return {"score": scores + 0.0} | {name: values[selection] for name, values in shared.items()}, positive
 
 
 def _has_target(targets: Array | pa.ListArray, target: int) -> Array:
@@ -221,16 +242,29 @@ def _has_target(targets: Array | pa.ListArray, target: int) -> Array:
     return np.asarray(np.diff(matches_before[targets.offsets.to_numpy()]) > 0)
 
 
-def _into_ranges(score_list: ScoreList, rows: Arrays) -> dict[int, Arrays]:
-    ranges = np.searchsorted(score_list.cuts, rows["score"], side="right").astype(np.uint16)
-    order = np.argsort(ranges, kind="stable")
-    rows = {name: values[order] for name, values in rows.items()}
-    sizes = np.bincount(ranges)
-    ends, pieces = np.cumsum(sizes), {}
-    for number in np.flatnonzero(sizes).tolist():
-        piece = {name: values[ends[number] - sizes[number] : ends[number]] for name, values in rows.items()}
-        pieces[number] = _merge_ties(piece) if number in score_list.tied_ranges else piece
-    return pieces
+def _into_ranges(plan: SortPlan, score_list: ScoreList, rows: Arrays) -> dict[int, Arrays]:
+    if score_list.cuts:  # Sorting takes half as long as a binary search for each score's range.
+        order = np.argsort(rows["score"])
+        rows = {name: values.take(order) for name, values in rows.items()}
+    starts = np.searchsorted(rows["score"], score_list.cuts)
+    pieces = {
+        number: _merge_ties(piece) if number in score_list.tied_ranges else piece
+        for number, piece in split_at(rows, starts).items()
+    }
+    if not (plan.offsets_in_pieces and score_list.cuts):
+        return pieces
+    offsets = offsets_of(plan.totals(rows, np.diff(starts, prepend=0, append=len(rows["score"]))))
+    return {number: pieces.get(number, {}) | {OFFSETS: own[None]} for number, own in enumerate(offsets)}
+
+
+def split_at(arrays: Arrays, starts: Array) -> dict[int, Arrays]:
+    """As `np.split` on each array, with the pieces numbered and the empty ones left out."""
+    edges = [0, *starts.tolist(), len(next(iter(arrays.values())))]
+    return {
+        number: {name: values[start:end] for name, values in arrays.items()}
+        for number, (start, end) in enumerate(pairwise(edges))
+        if start < end
+    }
 
 
 def _merge_ties(rows: Arrays) -> Arrays:
@@ -243,9 +277,12 @@ def _merge_ties(rows: Arrays) -> Arrays:
 
 
 def _batch(score_list: int, pieces: Mapping[int, Arrays]) -> pa.RecordBatch:
+    blobs = list(map(to_bytes, pieces.values()))
+    # From a list of bytes, pyarrow would copy them again each time that its buffer grows.
+    buffers = [None, *map(pa.py_buffer, (np.cumsum([0, *map(len, blobs)], dtype=np.int32), b"".join(blobs)))]
     columns = [
         pa.array([score_list] * len(pieces), pa.int32()),
         pa.array(list(pieces), pa.int32()),
-        pa.array([to_bytes(piece) for piece in pieces.values()], pa.binary()),
+        pa.Array.from_buffers(pa.binary(), len(blobs), buffers),
     ]
     return pa.RecordBatch.from_arrays(columns, ["list", "part", "blob"])

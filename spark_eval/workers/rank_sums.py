@@ -29,8 +29,10 @@ from spark_eval.workers.cuts import (
     segments_of,
 )
 from spark_eval.workers.knots import FINENESS_OF_SLICES, FINENESS_OVERALL, by_coarse_bin, knots_of
-from spark_eval.workers.packing import Arrays, columns_of
-from spark_eval.workers.score_blocks import RocSteps, ScoreBlock, sum_by_label_and_bucket
+from spark_eval.workers.packing import columns_of
+from spark_eval.workers.placements import auc_shifts, over_all_ranges, placement_sums
+from spark_eval.workers.row_encoding import Arrays, concatenate_tables
+from spark_eval.workers.score_blocks import RocSteps, ScoreBlock, changes, sum_by_label_and_bucket
 
 _MAX_GROUPS_PER_PART = 64
 _GROUP_RANGES_PER_PART = 2_048  # One task merges a part, and each group of each range brings it about 4 KB.
@@ -57,6 +59,13 @@ class RankRequest:
     without_terms: frozenset[int] = frozenset()  # weightings that only cuts, curves or gains need
     keeps_summary: bool = False
 
+    @property
+    def slicings_with_offsets(self) -> int | None:
+        """How many slicings need the weight in higher ranges, from the first. None for all."""
+        if self.terms - {ROC_AUC} or self.cut_sets or self.keeps_summary:
+            return None
+        return max(self.curve_slicings, self.gains_slicings)
+
 
 class RangeSummary(NamedTuple):
     """The columns of the table `summary`, which has a row per group, weighting and score range."""
@@ -73,7 +82,7 @@ class RangeSummary(NamedTuple):
 
 
 class BucketHistogram(NamedTuple):
-    """The columns of the table "histogram", from which the jackknife of AUC is computed."""
+    """The columns of the table "histogram", for the jackknife of average precision, and for periods."""
 
     group: Array
     weighting: Array
@@ -81,19 +90,9 @@ class BucketHistogram(NamedTuple):
     weight: Array
 
 
-class AreaShifts(NamedTuple):
-    """The columns of the table "shifts": how far each area moves when a bucket is left out."""
-
-    group: Array
-    weighting: Array
-    roc_auc: Array  # by row and bucket, like the next
-    average_precision: Array
-
-    @classmethod
-    def of(cls, table: Array | None, buckets: int) -> AreaShifts:
-        table = np.zeros((0, 2 + 2 * buckets)) if table is None else table
-        group, weighting = table[:, :2].T
-        return cls(group, weighting, *np.split(table[:, 2:], 2, axis=1))
+def shifts_table(term: Term) -> str:
+    """The name of the table with the group, the weighting, and how far the term moves without each bucket."""
+    return f"shifts of {term.name}"
 
 
 class CurvePoints(NamedTuple):
@@ -130,6 +129,8 @@ def _tables(request: RankRequest, block: ScoreBlock, slicing: int) -> Iterator[A
     yield from metric_sums(request, steps_of, block.totals, cut_steps)
     yield from curve_tables(request, steps_of, block.totals, slicing, block.is_logit)
     weightings = range(len(block.totals))
+    for weighting in set(weightings) - request.without_terms if ROC_AUC in request.terms else ():
+        yield {"placements": _placements(block, slicing, weighting, request.buckets)}
     if request.keeps_summary:
         fineness, steps = FINENESS_OF_SLICES if slicing else FINENESS_OVERALL, list(map(steps_of, weightings))
         crosses = [
@@ -139,9 +140,10 @@ def _tables(request: RankRequest, block: ScoreBlock, slicing: int) -> Iterator[A
         yield {"knots": knots_of(block, steps, crosses, list(map(levels_of, weightings)))}
     if request.buckets == 1:
         return
-    has_areas = bool(request.terms & {ROC_AUC, AVERAGE_PRECISION})
     for weighting in weightings:
-        if request.keeps_summary or (has_areas and weighting not in request.without_terms):
+        if request.keeps_summary or (
+            AVERAGE_PRECISION in request.terms and weighting not in request.without_terms
+        ):
             bins = np.add(*levels_of(weighting))
             yield {"histogram": _histogram(block, steps_of(weighting), weighting, bins, request.buckets)}
     for number, cut_set in enumerate(request.cut_sets):
@@ -156,7 +158,7 @@ def metric_sums(
 ) -> Iterator[Arrays]:
     """The tables that metrics are made from. Appends each cut set's candidate steps to `cut_steps`."""
     for weighting, total in enumerate(totals):
-        if weighting not in request.without_terms:
+        if weighting not in request.without_terms and request.terms - {ROC_AUC}:
             yield {"summary": _summary(request, steps_of(weighting), weighting, total)}
     for number, cut_set in enumerate(request.cut_sets):
         placed, valued = steps_of(cut_set.placing), steps_of(cut_set.valuing)
@@ -181,11 +183,6 @@ def curve_tables(
         yield {"points": points, "calibration": _calibration(steps)}
 
 
-def concatenate_tables(parts: list[Arrays]) -> Arrays:
-    names = dict.fromkeys(name for part in parts for name in part)
-    return {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
-
-
 def _in_parts(tables: Arrays, ranges: int) -> dict[int, Arrays]:
     groups_per_part = min(max(_GROUP_RANGES_PER_PART // ranges, 1), _MAX_GROUPS_PER_PART)
     parts: dict[int, Arrays] = {}
@@ -199,36 +196,26 @@ def _in_parts(tables: Arrays, ranges: int) -> dict[int, Arrays]:
     return parts
 
 
-def _ordered_pairs(positives: Array, negatives: Array, tp: Array, all_positives: Array) -> Array:
-    """Each step's term of the AUC: its negative weight, times the share of the positives above it.
-
-    Dividing first avoids a product of two weights, which could overflow.
-    """
-    return negatives * ((tp - positives / 2) / np.where(all_positives > 0, all_positives, 1))
-
-
 def weighted_precisions(positives: Array, tp: Array, fp: Array) -> Array:
     """Each step's term of the average precision: its positive weight, times the precision there."""
     return positives * (tp / np.maximum(tp + fp, np.finfo(float).tiny))
 
 
-def areas_from_sums(
-    ordered_pairs: Array, precisions: Array, negatives: Array, positives: Array
-) -> tuple[Array, Array]:
-    """AUC and average precision, from the sums of their terms and the total weight of each label."""
-    return ratio(ordered_pairs, negatives * (positives > 0)), ratio(precisions, positives)
-
-
-def _summary(request: RankRequest, steps: RocSteps, weighting: int, totals: Array) -> Array:
-    """A `RangeSummary` as one table. What no term of the request needs stays zero."""
-    groups = steps.group[steps.starts]
+def empty_summary(groups: Array, weighting: Array | int, totals: Array) -> Array:
+    """A `RangeSummary` as one table, with only these groups' `totals` filled in."""
     table = np.zeros((len(groups), len(RangeSummary._fields)))
     summary = RangeSummary(*table.T)
     summary.group[:], summary.weighting[:] = groups, weighting
-    summary.negatives[:], summary.positives[:] = totals[groups].T
-    if ROC_AUC in request.terms:
-        pairs = _ordered_pairs(steps.positives, steps.negatives, steps.tp, totals[:, POSITIVE][steps.group])
-        summary.ordered_pairs[:] = np.add.reduceat(pairs, steps.starts)
+    summary.negatives[:], summary.positives[:] = totals.T
+    summary.upper_median[:] = summary.lower_median[:] = -np.inf
+    return table
+
+
+def _summary(request: RankRequest, steps: RocSteps, weighting: int, totals: Array) -> Array:
+    """A `RangeSummary` with the request's terms but AUC, which needs no steps."""
+    groups = steps.group[steps.starts]
+    table = empty_summary(groups, weighting, totals[groups])
+    summary = RangeSummary(*table.T)
     if AVERAGE_PRECISION in request.terms:
         summary.precisions[:] = np.add.reduceat(
             weighted_precisions(steps.positives, steps.tp, steps.fp), steps.starts
@@ -265,6 +252,30 @@ def levels(steps: RocSteps, totals: Array, rows: int, fineness: int = 1) -> tupl
     return before, after
 
 
+def _placements(block: ScoreBlock, slicing: int, weighting: int, buckets: int) -> Array:
+    """The table "placements": the group, the weighting, the score range, and then `placement_sums`."""
+    groups, sums = placement_sums(block, slicing, weighting, buckets)
+    numbers = np.full((len(groups), 2), [weighting, block.part])
+    return np.column_stack([groups, numbers, sums.reshape(len(groups), -1)])
+
+
+def with_auc(tables: Arrays, buckets: int) -> Arrays:
+    """Turn "placements", which must hold all ranges of its groups, into rows of "summary" and into shifts."""
+    if "placements" not in tables:
+        return tables
+    tables = dict(tables)
+    table = tables.pop("placements")
+    table = table[np.lexsort((-table[:, 2], table[:, 1], table[:, 0]))]
+    starts = np.flatnonzero(changes(table[:, 0]) | changes(table[:, 1]))
+    sums, pairs = over_all_ranges(table[:, 3:].reshape(-1, 2, 2, buckets), starts), table[starts, :2]
+    totals, placed = np.moveaxis(sums.sum(axis=-1), 1, 0)
+    added = {"summary": empty_summary(pairs[:, 0], pairs[:, 1], totals)}
+    RangeSummary(*added["summary"].T).ordered_pairs[:] = placed[:, NEGATIVE]
+    if buckets > 1:
+        added[shifts_table(ROC_AUC)] = np.column_stack([pairs, auc_shifts(sums)])
+    return concatenate_tables([tables, added])
+
+
 def _histogram(block: ScoreBlock, steps: RocSteps, weighting: int, bins: Array, buckets: int) -> Array:
     """The block's `BucketHistogram`. A step that crosses a level is a bin by itself."""
     runs = np.flatnonzero(np.diff(steps.group.astype(np.int64) * BINS + bins, prepend=-1))
@@ -276,42 +287,37 @@ def _histogram(block: ScoreBlock, steps: RocSteps, weighting: int, bins: Array, 
 
 
 def with_jackknife(request: RankRequest, parts: list[Arrays]) -> Arrays:
-    """Merge the blocks' parts, and turn "histogram" into "shifts" and "segments" into "cut_replicates"."""
-    tables, buckets = concatenate_tables(parts), request.buckets
+    """Merge the blocks' parts, and turn their sums by bucket into shifts and "cut_replicates"."""
+    tables, buckets = with_auc(concatenate_tables(parts), request.buckets), request.buckets
     if "segments" in tables:
         segments, candidates = (
             Segments(*tables.pop("segments").T),
             columns_of(CutCandidates, tables, "candidates"),
         )
         tables["cut_replicates"] = replicates_at_cuts(request.cut_sets, segments, candidates, buckets)
-    histogram = columns_of(BucketHistogram, tables, "histogram")
-    tables.pop("histogram", None)
+    if "histogram" not in tables:
+        return tables
+    histogram = BucketHistogram(*tables.pop("histogram").T)
     pairs, index = np.unique(
         (histogram.group * _MAX_WEIGHTINGS + histogram.weighting).astype(int), return_inverse=True
     )
     size = 2 * buckets * BINS
     dense = np.bincount(index * size + histogram.cell.astype(int), histogram.weight, len(pairs) * size)
     dense, places = dense.reshape(-1, 2, buckets, BINS), np.column_stack(np.divmod(pairs, _MAX_WEIGHTINGS))
-    shifts = np.reshape([shifts_of_areas(counts) for counts in dense], (-1, 2 * buckets))
-    tables["shifts"] = np.column_stack([places, shifts])
+    if AVERAGE_PRECISION in request.terms:
+        shifts = np.reshape([average_precision_shifts(counts) for counts in dense], (-1, buckets))
+        tables[shifts_table(AVERAGE_PRECISION)] = np.column_stack([places, shifts])
     return tables | by_coarse_bin(places, dense) if request.keeps_summary else tables
 
 
-def shifts_of_areas(counts: Array) -> Array:
-    """How AUC moves without each bucket, then average precision. `counts` are by label, bucket and bin."""
+def average_precision_shifts(counts: Array) -> Array:
+    """How average precision moves without each bucket. `counts` are by label, bucket and bin."""
     counts = counts[..., counts.any(axis=(0, 1))]
     whole = counts.sum(axis=1, keepdims=True)
-    return np.ravel(_areas(whole - counts) - _areas(whole))
-
-
-def _areas(counts: Array) -> Array:
-    """AUC and average precision of a histogram, whose first axis is the label and whose last is the bin."""
-    negatives, positives = counts
+    counts = np.concatenate([whole, whole - counts], axis=1)
     fp, tp = np.cumsum(counts, axis=-1)
-    all_negatives, all_positives = counts.sum(axis=-1)
-    ordered = _ordered_pairs(positives, negatives, tp, all_positives[..., None]).sum(axis=-1)
-    precisions = weighted_precisions(positives, tp, fp).sum(axis=-1)
-    return np.array(areas_from_sums(ordered, precisions, all_negatives, all_positives))
+    values = ratio(weighted_precisions(counts[POSITIVE], tp, fp).sum(axis=-1), counts[POSITIVE].sum(axis=-1))
+    return values[1:] - values[0]
 
 
 def _points(steps: RocSteps, totals: Array, keep: Array) -> Array:

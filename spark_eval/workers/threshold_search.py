@@ -20,7 +20,7 @@ from spark_eval.metrics.registry import MetricDefinition
 from spark_eval.statistics.arrays import Array, distinct_combinations
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, Counts
 from spark_eval.statistics.ranks import rest_of
-from spark_eval.workers.packing import Arrays
+from spark_eval.workers.row_encoding import Arrays
 from spark_eval.workers.score_blocks import RocSteps, ScoreBlock, changes, sum_by_label_and_bucket
 
 UNDEFINED_SHORTFALL = 1e3  # for an undefined value: further from the bound than any rate can be
@@ -111,7 +111,7 @@ class _BlockMetrics:
     """Metrics at a block's thresholds. A threshold is identified by how many of the block's rows it flags."""
 
     def __init__(self, block: ScoreBlock) -> None:
-        self.block, self.rows = block, 0 if block.is_empty else len(block.rows["score"])
+        self.block, self.rows = block, len(block)
         self.steps: Callable[[int, int], RocSteps] = cache(block.steps)
 
     def at_start(self, metric: ThresholdMetric) -> Array:

@@ -23,16 +23,19 @@ def generated(spark, rows, models=1):
 
 
 @pytest.mark.parametrize(
-    ("few", "many"), [(["f1"], ["default", "mcc", "brier"]), (["ks"], ["ks", "roc_auc"])]
+    ("few", "many", "to_find_slices"),
+    [(["f1"], ["default", "mcc", "brier"], 0), (["ks"], ["ks", "roc_auc"], 2)],
 )
-def test_jobs_do_not_grow_with_models_slices_or_metrics(spark, few, many):
+def test_jobs_do_not_grow_with_models_slices_or_metrics(spark, few, many, to_find_slices):
     df = generated(spark, 500, models=6)
     with spark_jobs(spark) as small:
         se.evaluate(df, task="binary", scores="s0", metrics=few, slices=["c0"])
+    with spark_jobs(spark) as sliced:
+        se.evaluate(df, task="binary", scores="s0", metrics=few, slices=["c0", "c1", "c2", "c3"])
     with spark_jobs(spark) as large:
-        slices = ["c0", "c1", "c2", "c3", ["c3", "c4"]]
+        slices = ["c0", "c1", "c2", "c3", ["c3", "c4"], ["c0", "c1"], ["c1", "c2"]]
         se.evaluate(df, task="binary", scores=[f"s{i}" for i in range(6)], metrics=many, slices=slices)
-    assert 0 < len(large) == len(small)
+    assert 0 < len(large) == len(sliced) == len(small) + to_find_slices
 
 
 def test_fifty_thousand_slices(spark):
@@ -138,7 +141,7 @@ def test_a_worker_writes_only_once_it_has_read_its_rows_or_is_full(
     monkeypatch.setattr(packing, "MAX_HELD_BYTES", most_held)
     overall = packing.GroupLookup(None, packing.to_bytes({"groups": np.zeros(1, np.uint16)}))
     how = packing.SortPlan([packing.ScoreList("score")], groups=1, lookups=[overall], weights=[None])
-    wire = SimpleNamespace(read=lambda chunk: {"score": chunk[0].to_numpy(), "checksum": np.zeros(1, int)})
+    wire = SimpleNamespace(read=lambda chunk: {"score": chunk[0][0].to_numpy(), "checksum": np.zeros(1, int)})
     unread = [pa.record_batch([[float(at)]], ["score"]) for at in range(5)]
     written = packing.pack([how], wire, (unread.pop(0) for _ in range(5)))
     first = next(written)
@@ -159,5 +162,5 @@ def test_the_more_ranges_the_fewer_slices_one_task_merges(ranges, groups_in_a_pa
     )
     request = rank_sums.RankRequest(frozenset([ROC_AUC]), rows=256, buckets=2)
     parts = rank_sums.summarize_block(request, score_blocks.ScoreBlock(how, 0, 0, [pieces[0]]))
-    found = [part["summary"][:, 0].tolist() for part in parts.values()]
+    found = [part["placements"][:, 0].tolist() for part in parts.values()]
     assert found == np.arange(128).reshape(-1, groups_in_a_part).tolist()

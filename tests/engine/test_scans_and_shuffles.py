@@ -46,13 +46,14 @@ CALLS = {
     "8 slicings with intervals": (lambda df: binary(df, slices=SLICES, **INTERVALS), 1, 3),
     "a number as key": (lambda df: binary(df, key="id"), 2, 3),
     "text as key": (lambda df: binary(df, key="request"), 2, 2),
-    "AUC": (lambda df: binary(df, **AUC), 2, 4),
-    "the realistic call": (lambda df: binary(df, slices=SLICES, key="request", **AUC, **INTERVALS), 3, 8),
+    "AUC": (lambda df: binary(df, **AUC), 2, 2),
+    "average precision by slice": (lambda df: binary(df, slices=SLICES, metrics=["average_precision"]), 3, 7),
+    "the realistic call": (lambda df: binary(df, slices=SLICES, key="request", **AUC, **INTERVALS), 3, 6),
     "quantile bins": (lambda df: binary(df, slices=[se.Slice("old", bins=4)]), 2, 4),
     "residual curves": (lambda df: se.evaluate(df, "regression", predictions="new", curves=True), 3, 3),
-    "tuning": (lambda df: se.tune_threshold(df, key="id", confident=False, **TUNE, **AUC, **INTERVALS), 4, 8),
-    "confident tuning": (lambda df: se.tune_threshold(df, **TUNE), 4, 10),
-    "periods": (lambda df: se.evaluate_periods(df, "binary", time="day", **TWO, **AUC), 2, 6),
+    "tuning": (lambda df: se.tune_threshold(df, key="id", confident=False, **TUNE, **AUC, **INTERVALS), 4, 6),
+    "confident tuning": (lambda df: se.tune_threshold(df, **TUNE), 4, 6),
+    "periods": (lambda df: se.evaluate_periods(df, "binary", time="day", **TWO, **AUC), 2, 4),
     "finding slices": (lambda df: se.find_slices(df, "binary", scores="new", features=["label", "c0"]), 3, 5),
     "a split": (lambda df: se.split(df, key="id", stratify="label"), 2, 1),
 }
@@ -71,7 +72,10 @@ def test_scans_and_shuffles(spark, table, name, monkeypatch, caplog):
     assert announced == [str(number + 1) for number in range(scans)]
 
 
-def test_the_sort_shuffles_as_much_for_any_number_of_partitions(spark, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("metric", "shuffles"), [("roc_auc", 1), ("average_precision", 3)])
+def test_the_sort_shuffles_as_much_for_any_number_of_partitions(
+    spark, tmp_path, monkeypatch, metric, shuffles
+):
     """With 10 ranges and 1,000 slices, each partition's totals for every range would be 160 KB."""
     monkeypatch.setattr(score_ranges, "_ranges", lambda *_: 10)
 
@@ -79,10 +83,10 @@ def test_the_sort_shuffles_as_much_for_any_number_of_partitions(spark, tmp_path,
         df = spark.range(rows, numPartitions=partitions)
         df = df.selectExpr("id % 1000 AS shop", "int(id % 7 < 3) AS label", "hash(id) / 2147483648 AS score")
         with spark_counts(spark) as counts:
-            se.evaluate(df, "binary", scores="score", threshold=0, slices=["shop"], metrics=["roc_auc"])
-        return sum(counts.shuffles[-3:])  # the rows, each range's sums, and what each range is told
+            se.evaluate(df, "binary", scores="score", threshold=0, slices=["shop"], metrics=[metric])
+        return sum(counts.shuffles[-shuffles:])  # the rows, and perhaps each range's totals and offsets
 
     few, many = shuffled(200_000, 2), shuffled(200_000, 16)
-    # A row is a score, a label and a slice: 11 bytes.
-    assert 11 * 200_000 < few < 1.3 * 11 * 200_000
+    # A row is a score, and a word for the label and the slice: 10 bytes.
+    assert 10 * 200_000 < few < 1.3 * 10 * 200_000
     assert many < 1.05 * few

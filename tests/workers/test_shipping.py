@@ -9,7 +9,7 @@ import spark_eval as se
 from spark_eval.metrics.grammar import parse_constraint
 from spark_eval.spark.sessions import ship_worker_code
 from spark_eval.tasks.task import task_named
-from spark_eval.workers import knots, packing, rank_sums, scikit_fit, score_blocks, smote
+from spark_eval.workers import knots, packing, rank_sums, reductions, scikit_fit, score_blocks, smote
 from spark_eval.workers import threshold_search as search
 from tests.statistics.built import metrics_of_predictions
 
@@ -28,6 +28,8 @@ def test_the_score_ranges_and_every_tunable_metric_travel_whole():
         packing.pack,
         packing.RowEncoding,
         score_blocks.BlockTasks,
+        reductions.CellSums,
+        reductions.RepeatedHashes,
         rank_sums.summarize_block,
         rank_sums.with_jackknife,
         knots.quantile_knots,

@@ -31,8 +31,8 @@ from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE, Counts
 from spark_eval.statistics.measures import ROWS, Term, Weight, squared
 from spark_eval.tasks.binary import BinaryRollup
-from spark_eval.workers.packing import Arrays, columns_of
-from spark_eval.workers.rank_sums import concatenate_tables
+from spark_eval.workers.packing import columns_of
+from spark_eval.workers.row_encoding import Arrays, concatenate_tables
 from spark_eval.workers.threshold_search import (
     UNDEFINED_SHORTFALL,
     GridCounts,

@@ -50,7 +50,7 @@ from spark_eval.spec.spec import (
 from spark_eval.statistics.manifest import USUAL_CONFIDENCE
 from spark_eval.statistics.statistics import Statistics
 from spark_eval.tasks.task import Task, task_for, task_named
-from spark_eval.workers.packing import Arrays
+from spark_eval.workers.row_encoding import Arrays
 from spark_eval.workers.threshold_search import NearMiss, best_in_block
 
 

@@ -1,0 +1,70 @@
+"""AUC and its jackknife, from each row's placement: the share of the other label's weight that scores higher.
+
+A tie counts half. The negatives' mean placement is the AUC, and the positives' is 1 minus that. DeLong's test
+rests on the same values. Each score range finds the placements among its own rows, so it needs no offsets.
+
+All `sums` here have the last axes (weight, weighted placement), label and bucket.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from spark_eval.statistics.arrays import Array, ratio, sum_of_others
+from spark_eval.statistics.counts import NEGATIVE, POSITIVE
+from spark_eval.workers.score_blocks import ScoreBlock, over_runs, running_sum
+
+
+def placement_sums(block: ScoreBlock, slicing: int, weighting: int, buckets: int) -> tuple[Array, Array]:
+    """The block's groups, and the sums of each."""
+    order, groups, starts, firsts = block.by_group(slicing)
+    kinds, weights = block.label_and_bucket(buckets)[order], block.given_weights(weighting)
+    weights = None if weights is None else weights[order]
+
+    def above_others(has_label: Array) -> Array:
+        """The weight of one label above each row of the other, and 0 in its own rows."""
+        of_label = has_label if weights is None else weights * has_label
+        above = running_sum(of_label, starts, 0, block.counts_rows(weighting))
+        if len(firsts) < len(block):
+            before, after = above[firsts] - of_label[firsts], above[np.append(firsts[1:], 0) - 1]
+            above = over_runs((before + after) / 2, firsts, len(block))
+        above *= ~has_label  # in place of np.where, since the processor cannot predict a branch on the label
+        return above
+
+    above = above_others(kinds >= buckets)
+    above += above_others(kinds < buckets)
+    cells, shape = (
+        over_runs(np.arange(len(groups)) * 2 * buckets, starts, len(block)),
+        (len(groups), 2, buckets),
+    )
+    cells += kinds
+    by_cell = np.bincount(cells, weights, np.prod(shape))
+    totals = by_cell.reshape(shape).sum(axis=-1)
+    of_other = np.repeat(np.where(totals > 0, totals, 1)[:, ::-1], buckets)
+    if weights is None:
+        placed = np.bincount(cells, above, len(by_cell)) / of_other
+    else:  # Dividing first avoids a product of two weights, which could overflow.
+        placed = np.bincount(cells, above / of_other[cells] * weights, len(by_cell))
+    return groups, np.stack([by_cell.reshape(shape), placed.reshape(shape)], axis=1)
+
+
+def over_all_ranges(sums: Array, starts: Array) -> Array:
+    """Combine the sums of each group's ranges, which run from the highest down and begin at `starts`."""
+    weights, placed = np.moveaxis(sums, 1, 0)
+    others = weights.sum(axis=-1)[:, ::-1]
+    through = np.column_stack([running_sum(of_label, starts, 0, whole=False) for of_label in others.T])
+    totals = np.repeat(through[np.append(starts[1:], 0) - 1], np.diff(starts, append=len(sums)), axis=0)
+    above = (through - others)[..., None] + np.nan_to_num(ratio(placed, weights)) * others[..., None]
+    shares = np.nan_to_num(ratio(above, totals[..., None]))
+    return np.add.reduceat(np.stack([weights, weights * shares], axis=1), starts)
+
+
+def auc_shifts(sums: Array) -> Array:
+    """How AUC moves without each bucket: by as much as the mean placements of both labels do, together.
+
+    This is the jackknife, but for how the pairs within a bucket differ from what their placements predict.
+    """
+    weights, placed = np.moveaxis(sums, -3, 0)
+    whole = ratio(placed.sum(axis=-1, keepdims=True), weights.sum(axis=-1, keepdims=True))
+    shifts = ratio(sum_of_others(placed), sum_of_others(weights)) - whole
+    return shifts[..., NEGATIVE, :] - shifts[..., POSITIVE, :]
