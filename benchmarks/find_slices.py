@@ -93,8 +93,10 @@ def speed() -> None:
         "find_slices without key": partial(search, df, None),
         "worst_rows": lambda: se.worst_rows(df, task="binary", scores="score", key="id").collect(),
     }
-    for name, other in zip(works, timed_in_turns(works, runs=1, warm_ups=1), strict=True):
-        ratio(f"{name} / a bare scan", other.seconds / scan.seconds)
+    for name, other, target in zip(
+        works, timed_in_turns(works, runs=3, warm_ups=1), (3, 4, None), strict=True
+    ):
+        ratio(f"{name} / a bare scan", other.seconds / scan.seconds, at_most=target)
     works = {
         f"{ROWS // 10:,} rows, {n} features": partial(search, table(spark, ROWS // 10, n)) for n in (20, 200)
     }

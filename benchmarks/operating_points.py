@@ -76,7 +76,7 @@ def main() -> None:
     ratio("scans that given edges add", counts[1] - counts[0], at_most=0)
     ratio("scans that quantile bins add", counts[2] - counts[0], at_most=1)
     ratio("given edges / plain slices", given.seconds / plain.seconds)
-    ratio("quantile bins / given edges", quantiles.seconds / given.seconds)
+    ratio("quantile bins / given edges", quantiles.seconds / given.seconds, at_most=2.5)
 
 
 if __name__ == "__main__":

@@ -78,6 +78,19 @@ def arrays(spark: SparkSession, with_peers: bool) -> None:
             ratio(f"{name} / ours", peer.seconds / ours.seconds, at_least=target)
 
 
+def doubles(spark: SparkSession) -> None:
+    print("recommenders: the same lists, stored as the arrays of doubles that RankingEvaluator takes")
+    casts = [f"CAST({name} AS ARRAY<DOUBLE>) AS {name}" for name in ("top", "bought")]
+    df = generated(spark, "recommenders_doubles", lambda: made_lists(spark, QUERIES).selectExpr(*casts))
+    works = {
+        "RankingEvaluator, four calls": lambda: by_evaluator(df),
+        "ours": lambda: se.evaluate(df, "ranking", "bought", predictions="top", metrics=METRICS),
+    }
+    peer, ours = timed_in_turns(works, 3, 2)
+    require_agreement(answers_of(ours.answer), peer.answer, "RankingEvaluator")
+    ratio("ours / RankingEvaluator", ours.seconds / peer.seconds, at_most=0.33)
+
+
 def row_per_item(spark: SparkSession, with_peers: bool) -> None:
     print(f"recommenders: {ROWS:,} rows, a row per item, and a table of truth")
     lists = made_lists(spark, ROWS // ITEMS)
@@ -115,6 +128,8 @@ def one_long_query(spark: SparkSession) -> None:
 def main() -> None:
     spark, with_peers = session("2g"), "--alone" not in sys.argv
     arrays(spark, with_peers)
+    if with_peers:
+        doubles(spark)
     row_per_item(spark, with_peers)
     one_long_query(spark)
 

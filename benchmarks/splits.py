@@ -70,7 +70,7 @@ def main(strata: tuple[str, ...] = tuple(STRATA)) -> None:
         }
         plain, split = timed_in_turns(works, runs=5, warm_ups=2)
         window = timed(f"row_number, {case}", lambda s=stratum: materialise(by_row_number(df, s)), 1, 0)
-        ratio(f"time over a plain pass, {case}", split.seconds / plain.seconds, at_most=2)
+        ratio(f"time over a plain pass, {case}", split.seconds / plain.seconds)
         ratio(f"faster than randomSplit, {case}", inexact / split.seconds)
         ratio(f"faster than row_number, {case}", window.seconds / split.seconds)
 

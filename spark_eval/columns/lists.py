@@ -170,14 +170,15 @@ _UNUSUAL_ID = -(2**31) + 1
 def may_repeat(source: SourceColumns, array: str, kind: T.DataType, longest: int) -> str:
     """SQL that is false only if no entry repeats.
 
-    Spark builds a hash set for each list, which is slow for short ones. So lists of up to `longest` whole
-    numbers are compared pair by pair.
+    Spark builds a hash set for each list, which is slow for short ones. So lists of up to `longest` entries
+    are compared pair by pair, as whole numbers.
     """
-    if not isinstance(kind, T.IntegralType) or longest < 2:
+    if longest < 2:
         return "true"
-    entries = [
-        source.derive(f"coalesce(get({array}, {index}), {_UNUSUAL_ID + index})") for index in range(longest)
-    ]
+    entry = "coalesce(get({0}, {1}), {2})"
+    if not isinstance(kind, T.IntegralType):
+        entry = "IF(size({0}) > {1}, hash(get({0}, {1})), {2})"
+    entries = [source.derive(entry.format(array, index, _UNUSUAL_ID + index)) for index in range(longest)]
     pairs = (f"{later} = {earlier}" for index, later in enumerate(entries) for earlier in entries[:index])
     return f"(size({array}) > {longest} OR {source.derive(' OR '.join(pairs))})"
 

@@ -27,12 +27,15 @@ from spark_eval.workers.reductions import NULL_KEY, RepeatedHashes
 from spark_eval.workers.row_encoding import Arrays
 
 MAX_SUSPECTS = 1_000
+# So few hashes are counted within the processor's cache, which halves the time of the check.
+_HASHES_PER_PARTITION, _MAX_PARTITIONS = 150_000, 2_000
 
 
-def check_keys(units: Units) -> tuple[tuple[str, ...], ...]:
+def check_keys(units: Units, count: int | None = None) -> tuple[tuple[str, ...], ...]:
     """Refuse null and repeated keys, and return the pairs of datasets that share keys.
 
-    This is a narrow pass of its own, so that the main pass needs no shuffle by key.
+    This is a narrow pass of its own, so that the main pass needs no shuffle by key. The `count` of the
+    rows, if it is known, sizes that shuffle.
     """
     df, spec = units.df if units.keyed is None else units.keyed, units.spec
     collations: list[str | None] = [None] * len(spec.keys)
@@ -48,14 +51,14 @@ def check_keys(units: Units) -> tuple[tuple[str, ...], ...]:
     ]
     may_share = spec.may_hold_training_rows and spec.dataset_column in scope
     # Usually no key is in two datasets either, and one pass shows both.
-    if may_share and _KeyedRows.of(df, spec.keys, collations, scope[1:]).suspects() is None:
+    if may_share and _KeyedRows.of(df, spec.keys, collations, scope[1:]).suspects(count) is None:
         return ()
-    _require_unique(df, spec.keys, collations, scope, "the table", units.key_advice)
+    _require_unique(df, spec.keys, collations, scope, "the table", units.key_advice, count)
     return _datasets_sharing_keys(df, spec.keys, str(spec.dataset_column)) if may_share else ()
 
 
 def can_defer_keys(units: Units) -> bool:
-    """Whether the plan's rows are those to check, and have a key that only a hash can check."""
+    """Whether the key is one that only a hash can check, and that the main pass does not rely on."""
     spec = units.spec
     if units.keyed is not None or spec.truth is not None or spec.model_column is not None:
         return False
@@ -133,14 +136,14 @@ class _KeyedRows(NamedTuple):
         # Spark's versions disagree on whether a hash heeds a collation.
         return cls(source.select(), parts, is_null, parts[whole[-1]] if whole else None, not any(collations))
 
-    def suspects(self) -> DataFrame | None:
+    def suspects(self, count: int | None) -> DataFrame | None:
         """Rows that include all whose key is null or repeats. None if there is certainly no such key."""
         if self.number is not None:
             return None if _are_unique(self.df, self.parts, self.is_null, self.number) else self.df
         if not self.can_be_hashed:
             return self.df
         hashed = f"IF({self.is_null}, NULL, {_hash_sql(self.parts)})"
-        suspects = _repeated_hashes(self.df, hashed)
+        suspects = _repeated_hashes(self.df, hashed, count)
         if len(suspects) > MAX_SUSPECTS or None in suspects:
             return self.df
         return _with_hashes(self.df, hashed, suspects) if suspects else None
@@ -153,13 +156,14 @@ def _require_unique(
     scope: Sequence[str],
     table: str,
     advice: str,
+    count: int | None = None,
 ) -> None:
     """Raise if a key is null, or repeats within the `scope` columns.
 
     `collations` say which keys are equal.
     """
     keyed = _KeyedRows.of(df, keys, collations, scope)
-    rows, parts, is_null = keyed.suspects(), keyed.parts, keyed.is_null
+    rows, parts, is_null = keyed.suspects(count), keyed.parts, keyed.is_null
     if rows is None:
         return
     example = f"concat_ws(', ', {', '.join(f'CAST({part} AS STRING)' for part in parts[: len(keys)])})"
@@ -190,9 +194,10 @@ def _hash_sql(parts: Sequence[str]) -> str:
     return f"xxhash64({', '.join(parts)})"
 
 
-def _repeated_hashes(df: DataFrame, hashed: str) -> list[Any]:
+def _repeated_hashes(df: DataFrame, hashed: str, count: int | None) -> list[Any]:
     """The hashes that occur twice, and None if a key is null. Hashes can collide, so this is no proof."""
     # Shuffled first, since counting before the shuffle would merge nothing.
-    counts = df.selectExpr(f"{hashed} AS hash").repartition("hash").groupBy("hash").count()
+    partitions = [] if count is None else [min(count // _HASHES_PER_PARTITION + 1, _MAX_PARTITIONS)]
+    counts = df.selectExpr(f"{hashed} AS hash").repartition(*partitions, "hash").groupBy("hash").count()
     suspects = counts.where("count > 1 OR hash IS NULL").select("hash")
     return [row[0] for row in suspects.repartition(1).take(MAX_SUSPECTS + 1)]

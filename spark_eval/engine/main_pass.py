@@ -61,6 +61,7 @@ from spark_eval.statistics.statistics import (
     ModelSettings,
     ModelStatistics,
     Statistics,
+    count_rows,
     with_groups,
     with_tables,
 )
@@ -116,7 +117,7 @@ def run_main_pass(
         may_defer and _has_metric_that_sorts(plan) and any("sorted" in fields for fields in plan.rows.fields)
     )
     checks_keys = bool(units.spec.keys) and not (earlier or units.has_unique_keys)
-    defers_keys = checks_keys and may_defer and can_defer_keys(units)
+    defers_keys = checks_keys and can_defer_keys(units)
 
     training = earlier.statistics.manifest.training_datasets if earlier else training_datasets(df, spec)
     shared_keys = earlier.statistics.manifest.shared_keys if earlier else ()
@@ -124,12 +125,15 @@ def run_main_pass(
         begin_pass("Checking the keys")
         shared_keys = check_keys(units)
     main = _pass_over(units, plan, reads_again, may_defer)
-    if defers_keys and main.statistics.dropped:  # Those rows' keys count too, and the workers get none.
-        begin_pass("Checking the keys")
-        shared_keys = check_keys(units)
-    elif defers_keys:
-        check = deferred_key_check(units, main.rows, main.plan.key, main.fingerprint.rows)
-        main = replace(main, deferred=(*main.deferred, check))
+    if defers_keys:
+        statistics = main.statistics
+        count = int(count_rows(statistics, next(iter(statistics.models))).all[statistics.overall].sum())
+        if may_defer and not statistics.dropped:  # A dropped row's key counts too, and reaches no worker.
+            check = deferred_key_check(units, main.rows, main.plan.key, count)
+            main = replace(main, deferred=(*main.deferred, check))
+        else:
+            begin_pass("Checking the keys")
+            shared_keys = check_keys(units, count + sum(statistics.dropped.values()))
     manifest = replace(main.statistics.manifest, training_datasets=training, shared_keys=shared_keys)
     return replace(main, statistics=replace(main.statistics, manifest=manifest))
 

@@ -153,7 +153,10 @@ def _by_period(source: SourceColumns, given: InputColumn, every: str) -> Derived
 
 _DIGITS = 4  # values are counted by so many of their first digits
 _TOLERANCE = 0.1  # of a bin's size: how far an edge may be from its quantile for want of digits
-_MAX_PASSES = 5  # each tells four more digits apart, and a double has 17
+_USUAL_EXPONENTS = range(-4, 13)
+_MAX_EXACT_EXPONENT = 22  # of a power of ten that a double holds exactly
+_FEW_BINS = 10
+_MAX_PASSES = 6  # each tells three or four more digits apart, and a double has 17
 
 
 def edges_topic(part: Slice) -> Topic:
@@ -193,14 +196,29 @@ def _counted(source: SourceColumns, centres: dict[Slice, float]) -> pd.DataFrame
     """
     values = ", ".join(source.take(part.column, "slices").double_sql() for part in centres)
     rows = source.select().selectExpr(f"posexplode(array({values}))").where(f"NOT {not_finite('col')}")
+    # Spark's log10 and pow take longer than all the rest, so the usual magnitudes are looked up.
+    powers = [float(f"1e{exponent}") for exponent in _USUAL_EXPONENTS]
+    magnitude = (
+        f"IF(size >= {literal(powers[0])} AND size < {literal(powers[-1])}, "
+        f"{_position('size', list(map(literal, powers[1:-1])), _USUAL_EXPONENTS[0])}, "
+        "int(floor(log10(greatest(size, 1e-300D)))))"
+    )
+    exact_powers = ", ".join(f"1e{exponent}D" for exponent in range(_MAX_EXACT_EXPONENT + 1))
     # Multiplying by an exact power of ten keeps 0.3 at 3000, where dividing by 0.0001 would not.
     digits = "floor(IF(exponent < 0, distance * power, distance / power))"
     rows = (
         rows.selectExpr("*", f"col - array({', '.join(map(literal, centres.values()))})[pos] AS distance")
-        .selectExpr("*", f"int(floor(log10(greatest(abs(distance), 1e-300D)))) - {_DIGITS - 1} AS exponent")
-        .selectExpr("*", "pow(10, abs(exponent)) AS power")
+        .selectExpr("*", "abs(distance) AS size")
+        .selectExpr("*", f"{magnitude} - {_DIGITS - 1} AS exponent")
+        .selectExpr(
+            "*", f"coalesce(get(array({exact_powers}), abs(exponent)), pow(10, abs(exponent))) AS power"
+        )
     )
-    cells = rows.groupBy("pos", "exponent", F.expr(f"{digits} AS digits")).agg(
+    rows = rows.selectExpr("*", f"int({digits}) AS digits")
+    # Fewer cells fit in the processor's cache. From 2000 up, the last digit is under half a percent.
+    are_few = all(int(part.bins) <= _FEW_BINS for part in centres)  # type: ignore[arg-type]
+    cell = "digits - int(abs(digits) >= 2000) * pmod(digits, 10)" if are_few else "digits"
+    cells = rows.groupBy("pos", "exponent", F.expr(f"{cell} AS digits")).agg(
         F.count(F.lit(1)).alias("rows"), F.min("col").alias("least"), F.max("col").alias("largest")
     )
     return collect_arrow(cells.drop("exponent", "digits")).to_pandas()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from spark_eval.error_analysis.features import BinnedFeature, Feature, binned
@@ -24,6 +26,8 @@ MAX_SAMPLED_VALUES = 20_000_000  # rows times features, where a text counts four
 HELD_OUT_BUCKET = f"IF(unit_hash < 0, NULL, int(unit_hash & {BUCKETS - 1}))"
 """Null for a row of the half that is searched."""
 SAMPLE_CHECKSUM = row_checksum(["row_hash", "checksum"])
+_COPY_NUMBER = "row_number() OVER (PARTITION BY content ORDER BY content)"
+_HASH_CELLS, _STANDARD_DEVIATIONS = 2**14, 5
 _FAVOURED = 0.5  # of the sample is drawn in proportion to the loss
 
 
@@ -41,9 +45,11 @@ class Sample:
 def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
     """Collect the sample, weight each row by its chance of being drawn, and bin its features."""
     width = sum(4 if feature.kind == "text" else 1 for feature in features)
-    chance = _chance_sql(losses, min(MAX_SAMPLED_ROWS, MAX_SAMPLED_VALUES // width))
+    size = min(MAX_SAMPLED_ROWS, MAX_SAMPLED_VALUES // width)
+    # A small table is searched whole, and is quick to number.
+    chance, content = ("1D", None) if losses.rows <= 2 * size else _weigh(losses, size)
     draw = f"shiftrightunsigned(row_hash, 11) < {chance} * {literal(2.0**53)}"
-    df = _with_hashes(losses).selectExpr("*", f"unit_hash < 0 AND {draw} AS is_sampled")
+    df = _with_hashes(losses, content).selectExpr("*", f"unit_hash < 0 AND {draw} AS is_sampled")
     task = losses.main.plan.task
     selected = ["row_hash", "unit_hash", "loss", "weight", f"{chance} AS chance"]
     score, decision = task.drift_score(losses.fields), losses.fields[task.decision_field]
@@ -79,42 +85,63 @@ def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
     )
 
 
-def _chance_sql(losses: RowLosses, size: int) -> str:
-    """SQL for the probability that a searched row is sampled.
+def _weigh(losses: RowLosses, size: int) -> tuple[str, str | None]:
+    """SQL for a searched row's chance to be sampled, and for a hash that can stand in for a missing key."""
+    sums = ["sum(weight) AS weight", "sum(weight * abs(loss)) AS loss"]
+    if losses.main.rows.manifest.key:
+        begin_pass("Weighing the rows")
+        weight, loss = losses.df.selectExpr(*sums).collect()[0]
+        return _chance_sql(weight, loss, size), None
+    # The score usually tells the rows apart, and is quicker to read than the features.
+    score = losses.main.plan.task.drift_score(losses.fields) or "0"
+    for content in (f"xxhash64(checksum, loss, {score})", _content_sql(losses)):
+        begin_pass("Weighing the rows")
+        by_hash = losses.df.groupBy(F.expr(f"{content} & {_HASH_CELLS - 1}"))
+        cells = by_hash.agg(*map(F.expr, [*sums, "count(1) AS rows"]))
+        weight, loss, fullest = cells.selectExpr("sum(weight)", "sum(loss)", "max(rows)").collect()[0]
+        # Distinct rows fill the cells evenly, up to Poisson noise. Many copies of a row overfill its cell.
+        even = losses.rows / _HASH_CELLS
+        if fullest <= even + _STANDARD_DEVIATIONS * (math.sqrt(even) + 1):
+            return _chance_sql(weight, loss, size), content
+    return _chance_sql(weight, loss, size), None
 
-    It favours rows with a loss, which may be rare.
-    """
-    if losses.rows <= 2 * size:
-        return "1D"
-    begin_pass("Weighing the rows")
-    sums = ["sum(weight)", "sum(weight * abs(loss))"]
+
+def _chance_sql(weight: float, loss: float, size: int) -> str:
+    """From the total weight and loss. It favours rows with a loss, which may be rare."""
     # Few digits, since the last ones of a sum vary with the partitioning.
-    weight, loss = (float(f"{total:.3g}") for total in losses.df.selectExpr(*sums).collect()[0])
+    weight, loss = (float(f"{total:.3g}") for total in (weight, loss))
     if not 0 < loss < float("inf"):
         return f"least(1D, weight / {literal(weight)} * {2 * size})"
     shares = f"{1 - _FAVOURED}D / {literal(weight)} + {_FAVOURED}D * abs(loss) / {literal(loss)}"
     return f"least(1D, weight * ({shares}) * {2 * size})"
 
 
-def _with_hashes(losses: RowLosses) -> DataFrame:
-    manifest, plan, df = losses.main.rows.manifest, losses.main.plan, losses.df
+def _identity(losses: RowLosses, names: Sequence[str]) -> list[tuple[str, T.DataType]]:
+    columns = [losses.main.plan.inputs.source.take(name, "key") for name in names]
+    return [(given.key_sql(), given.key_type) for given in columns]
+
+
+def _content_sql(losses: RowLosses) -> str:
+    """A hash of all that is read of a row."""
+    cluster = _identity(losses, losses.main.rows.manifest.cluster)
+    features = [(given.sql, given.type) for given in losses.main.plan.further]
+    return value_hash([*cluster, *features, ("checksum", T.IntegerType()), ("loss", T.DoubleType())], 0)
+
+
+def _with_hashes(losses: RowLosses, content: str | None) -> DataFrame:
+    """Add `row_hash` and `unit_hash`.
+
+    Without a key they come from `content`. The few rows that share it stay together, like a cluster. If that
+    is None, rows that are alike get a number each, which takes a shuffle. Which gets which does not matter.
+    """
+    manifest, df = losses.main.rows.manifest, losses.df
     for_rows, for_units = (salt(f"find_slices {purpose}", manifest.seed) for purpose in ("rows", "units"))
-
-    def identity(names: Sequence[str]) -> list[tuple[str, T.DataType]]:
-        columns = [plan.inputs.source.take(name, "key") for name in names]
-        return [(given.key_sql(), given.key_type) for given in columns]
-
-    row, cluster = identity(manifest.key), identity(manifest.cluster)
+    row, cluster = _identity(losses, manifest.key), _identity(losses, manifest.cluster)
     if not row:
-        # Rows that are alike in all that is read get a number each. Which gets which makes no difference.
-        alike = [
-            *cluster,
-            *((given.sql, given.type) for given in plan.further),
-            ("checksum", T.IntegerType()),
-            ("loss", T.DoubleType()),
-        ]
-        df = df.selectExpr("*", f"{value_hash(alike, 0)} AS content")
-        df = df.selectExpr("*", "row_number() OVER (PARTITION BY content ORDER BY content) AS copy")
+        copy = "1" if content else _COPY_NUMBER
+        df = df.selectExpr("*", f"{content or _content_sql(losses)} AS content").selectExpr(
+            "*", f"{copy} AS copy"
+        )
         row = [("content", T.LongType()), ("copy", T.LongType())]
     hashes = present_hash(row, for_rows), present_hash(cluster or row, for_units)
     return df.selectExpr("*", f"{hashes[0]} AS row_hash", f"{hashes[1]} AS unit_hash")

@@ -1,3 +1,5 @@
+import logging
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,6 +66,20 @@ def test_a_thinned_sample_gives_the_same_findings_under_any_partitioning(df, key
     first, second = (se.find_slices(own, **MODELS, key=key) for own in (table.coalesce(1), shuffled))
     assert only(first).rows == PLANTED.sum()
     assert first.searched == second.searched < 1_500
+    pd.testing.assert_frame_equal(first.to_pandas(), second.to_pandas(), rtol=1e-9)
+
+
+@pytest.mark.parametrize(("score", "weighings"), [("new", 1), ("round(new)", 2)])
+def test_distinct_rows_need_no_key_and_are_not_numbered(df, monkeypatch, caplog, score, weighings):
+    """They differ in their score, or else in `distance`."""
+    monkeypatch.setattr(sampling, "MAX_SAMPLED_ROWS", 1_500)
+    monkeypatch.setattr(sampling, "_COPY_NUMBER", "raise_error('The rows were numbered')")
+    table = df.selectExpr("carrier", "hour", "distance", "label", f"{score} AS new")
+    with caplog.at_level(logging.INFO, "spark_eval"):
+        first = se.find_slices(table.coalesce(1), "binary", scores="new")
+    assert sum("Weighing" in message for message in caplog.messages) == weighings
+    assert only(first).rows == PLANTED.sum()
+    second = se.find_slices(table.repartition(5, "hour"), "binary", scores="new")
     pd.testing.assert_frame_equal(first.to_pandas(), second.to_pandas(), rtol=1e-9)
 
 

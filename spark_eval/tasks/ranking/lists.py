@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from pyspark.sql import types as T
 
-from spark_eval.columns.lists import contains_null, may_repeat
+from spark_eval.columns.lists import contains_null, distinct_entries, may_repeat
 from spark_eval.columns.padding import is_no_padding, refuse_padding, without_padding
 from spark_eval.columns.source import (
     Fields,
@@ -57,7 +57,8 @@ class ListReader:
             self._check_meaning(given, entries, items)
         if entries.values is None:
             self._check_items(given, "label", items)
-            relevant = Relevant(derive(f"array_distinct({items})", "label"), None)
+            distinct = distinct_entries(self.source, items, entries.item.dataType, self.unrolled // 2)
+            relevant = Relevant(derive(distinct, "label"), None)
             has_none = f"coalesce(array_size({items}), 0) = 0"
         else:
             grades = derive(f"CAST({entries.values} AS ARRAY<DOUBLE>)")
