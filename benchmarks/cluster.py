@@ -5,10 +5,11 @@ from __future__ import annotations
 import argparse
 import threading
 
-from benchmarks.harness import session, timed
+from benchmarks.harness import ratio, session, timed
 from benchmarks.memory import peak_bytes, watch_workers
 from benchmarks.realistic import ours, requests
 from benchmarks.workload import ROWS
+from spark_eval.ranks import score_ranges
 from tests.spark_counts import SparkCounts, counted_by_spark
 
 MB = 10**6
@@ -53,6 +54,7 @@ def main(rows: int) -> None:
         raise AssertionError(f"The accuracy is {result.value('accuracy', 'm3')} here, and {expected} by SQL")
     print_stages(counts)
     print(f"  {counts.scans(rows):g} scans, and {sum(counts.shuffles) / MB:,.0f} MB shuffled")
+    ratio("bytes shuffled for each row", sum(counts.shuffles) / rows, at_most=80)
     print(f"  The driver got {counts.total('resultSize') / MB:,.0f} MB of results")
     print(
         f"  Its Python took {peak_bytes() / MB:,.0f} MB, and the largest worker {max(workers) / MB:,.0f} MB"
@@ -62,4 +64,7 @@ def main(rows: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10 * ROWS)
-    main(parser.parse_args().rows)
+    parser.add_argument("--rows-per-range", type=int, help="to see a worker's memory as on a larger table")
+    arguments = parser.parse_args()
+    score_ranges.ROWS_PER_RANGE = arguments.rows_per_range or score_ranges.ROWS_PER_RANGE
+    main(arguments.rows)

@@ -9,22 +9,28 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
-from spark_eval.base.errors import SparkEvalError
-from spark_eval.engine.aggregates import parts_of_row
-from spark_eval.engine.rows import Rows
+from spark_eval.engine.aggregates import COUNT, parts_of_row
+from spark_eval.engine.custom_terms import explaining_user_sql_errors
+from spark_eval.engine.group_hashes import GroupHashes, group_hashes
+from spark_eval.engine.metric_choice import require_small_result
+from spark_eval.engine.plan import Plan
+from spark_eval.engine.rows import Rows, hash_sql
+from spark_eval.engine.scan import Scan, crossed_sets, groups_by_model, groups_of, scan_slices
 from spark_eval.spark.hashing import changed_table
+from spark_eval.spark.progress import begin_pass
 from spark_eval.statistics.arrays import Array
-from spark_eval.statistics.groups import BUCKET, CellMerger
+from spark_eval.statistics.groups import BUCKET, DATASET, GROUP, CellMerger
 from spark_eval.statistics.measures import Measure
-from spark_eval.statistics.statistics import Statistics, count_rows
-from spark_eval.workers.packing import BUCKET_BITS, GroupLookup, Reduction
+from spark_eval.statistics.statistics import Statistics, count_rows, with_groups, with_tables
+from spark_eval.tasks.task import RESIDUAL_CURVES, Task
+from spark_eval.workers.packing import BUCKET_BITS, Reduction
 from spark_eval.workers.reductions import CELL, CellSums
-from spark_eval.workers.row_encoding import DOUBLE_BITS, Arrays, to_bytes
+from spark_eval.workers.row_encoding import Arrays
 
 MAX_SUMS_IN_A_WORKER = 12_000_000  # cells times their columns; a worker holds them three times over
 _ROWS_PER_PART = 1_000_000
@@ -45,55 +51,62 @@ def parts_for(rows: int) -> int:
     return math.ceil(rows / _ROWS_PER_PART)
 
 
-class GroupHashes(NamedTuple):
-    """The values of a hash that tells some groups apart, and the group that each stands for."""
-
-    sql: str | None  # None if there is no column to hash
-    hashes: Array
-    groups: Array
-
-    @classmethod
-    def of(cls, sql: str | None, hashes_of_cells: Array, groups_of_cells: Array) -> GroupHashes:
-        hashes, first, index = np.unique(hashes_of_cells, return_index=True, return_inverse=True)
-        if (groups_of_cells[first][index] != groups_of_cells).any():
-            raise _hash_collision()
-        return cls(sql, hashes, groups_of_cells[first])
-
-    def lookup(self, bits_by_sql: dict[str, int]) -> GroupLookup:
-        """How workers find a row's group: by as few bits of its hash as tell the groups apart.
-
-        Adds that column to `bits_by_sql`.
-        """
-        if len(self.groups) == 1:
-            return GroupLookup(None, to_bytes({"groups": self.groups}))
-        for bits in range(len(self.groups).bit_length(), DOUBLE_BITS + 1):
-            codes = self.hashes % (2**bits - 1)
-            if len(np.unique(codes)) == len(codes):
-                column = f"pmod({self.sql}, {2**bits - 1}L)"
-                bits_by_sql[column] = bits
-                return GroupLookup(column, to_bytes({"codes": codes, "groups": self.groups}))
-        raise _hash_collision()
+def pays_to_defer_cells(rows: Rows, task: Task, measures: Sequence[Sequence[Measure]]) -> bool:
+    """Whether Spark would have to copy the rows for the slicings, and for nothing else."""
+    if groups_by_model(rows, task) or any(measure.term.is_pooled for measure in chain(*measures)):
+        return False
+    # The pass for residuals relies on a checksum that covers the slices.
+    bins_residuals = bool(rows.manifest.curves) and task.curves is RESIDUAL_CURVES
+    return len(crossed_sets(rows, task)) > 1 and not bins_residuals
 
 
-def _hash_collision() -> SparkEvalError:
-    return SparkEvalError("Two slices have the same hash. Change the order or type of their columns.")
+def hash_of_cell_keys(task: Task) -> str:
+    """An aggregate that gives the hash by which workers tell the task's cell keys apart."""
+    return f"min({hash_sql(list(task.cell_keys)) or '0L'})"
 
 
-class CellKeys(NamedTuple):
-    """The distinct values of a task's cell keys, such as its labels. A "group" of `hashes` is a row."""
+def with_deferred_cells(
+    plan: Plan, rows: Rows, scan: Scan, overall: Statistics
+) -> tuple[Statistics, list[GroupHashes], Deferred] | None:
+    """Find the slices, and leave their cells to the workers. None if they are too many for that.
 
-    values: pa.Table
-    hashes: GroupHashes
+    `scan` and `overall` are those of `rows.overall`.
+    """
+    begin_pass("Finding the slices")
+    with explaining_user_sql_errors(plan.inputs.spec):
+        slices = scan_slices(rows)
+    if slices is None:
+        return None
+    if set(slices.table[DATASET].to_pylist()) != set(overall.datasets):
+        raise changed_table()
+    grouping = groups_of(slices)
+    manifest = replace(overall.manifest, slicings=rows.manifest.slicings, confidence=rows.manifest.confidence)
+    statistics = replace(overall, manifest=manifest, groups=grouping.table)
+    renumbered = statistics.overall
+    models = {
+        name: with_tables(model, lambda cells: with_groups(cells, renumbered[cells[GROUP].to_numpy()]))
+        for name, model in overall.models.items()
+    }
+    statistics, slicings = replace(statistics, models=models), group_hashes(slices, grouping)
+    require_small_result(statistics, plan.metrics)
+
+    names = list(plan.task.cell_keys)
+    of_keys, first = np.unique(scan.result(hash_of_cell_keys(plan.task)).to_numpy(), return_index=True)
+    keys = GroupHashes(hash_sql(names), of_keys, np.arange(len(first)))
+    sizes = np.bincount(grouping.groups, slices.result(COUNT).to_numpy()[grouping.rows])
+    cells = _cell_sums(rows, statistics, slicings, keys, scan.table.take(first).select(names), sizes)
+    return None if cells is None else (statistics, slicings, cells)
 
 
-def deferred_cells(
+def _cell_sums(
     rows: Rows,
     statistics: Statistics,
     slicings: Sequence[GroupHashes],
-    cell_keys: CellKeys,
+    cell_keys: GroupHashes,
+    key_values: pa.Table,
     rows_of_groups: Array,
 ) -> Deferred | None:
-    """The work of adding up the cells of every group. None if they are too many for a worker."""
+    """The work of adding up every group's cells. A "group" of `cell_keys` is a row of `key_values`."""
     columns = [
         {
             measure: tuple(parts_of_row(measure, model_fields, rows.weight_sql(measure.weight)))
@@ -105,7 +118,7 @@ def deferred_cells(
     distinct = {
         (measure.term.rule, sqls): measure for of_model in columns for measure, sqls in of_model.items()
     }
-    buckets, keys = rows.manifest.buckets, len(np.unique(cell_keys.hashes.groups))
+    buckets, keys = rows.manifest.buckets, len(cell_keys.groups)
     if len(rows_of_groups) * buckets * keys * sum(len(sqls) for _, sqls in distinct) > MAX_SUMS_IN_A_WORKER:
         return None
     bits_by_sql = {BUCKET: BUCKET_BITS} if buckets > 1 else {}
@@ -118,7 +131,7 @@ def deferred_cells(
     sums = CellSums(
         [(measure, sqls) for (_, sqls), measure in distinct.items()],
         [slicing.lookup(bits_by_sql) for slicing in slicings],
-        cell_keys.hashes.lookup(bits_by_sql),
+        cell_keys.lookup(bits_by_sql),
         buckets,
         parts_for(int(rows_of_groups[statistics.overall].sum())),
     )
@@ -127,7 +140,7 @@ def deferred_cells(
         {measure: names[measure.term.rule, sqls] for measure, sqls in of_model.items()}
         for of_model in columns
     ]
-    finish = partial(_with_cells, names_by_model, cell_keys.values, keys, rows_of_groups)
+    finish = partial(_with_cells, names_by_model, key_values, keys, rows_of_groups)
     return Deferred(sums, finish, bits_by_sql, numbers)
 
 

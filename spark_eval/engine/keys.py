@@ -197,7 +197,11 @@ def _hash_sql(parts: Sequence[str]) -> str:
 def _repeated_hashes(df: DataFrame, hashed: str, count: int | None) -> list[Any]:
     """The hashes that occur twice, and None if a key is null. Hashes can collide, so this is no proof."""
     # Shuffled first, since counting before the shuffle would merge nothing.
-    partitions = [] if count is None else [min(count // _HASHES_PER_PARTITION + 1, _MAX_PARTITIONS)]
-    counts = df.selectExpr(f"{hashed} AS hash").repartition(*partitions, "hash").groupBy("hash").count()
+    hashes = df.selectExpr(f"{hashed} AS hash")
+    if count is None:
+        hashes = hashes.repartition("hash")
+    else:
+        hashes = hashes.repartition(min(count // _HASHES_PER_PARTITION + 1, _MAX_PARTITIONS), "hash")
+    counts = hashes.groupBy("hash").count()
     suspects = counts.where("count > 1 OR hash IS NULL").select("hash")
     return [row[0] for row in suspects.repartition(1).take(MAX_SUSPECTS + 1)]

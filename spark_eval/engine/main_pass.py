@@ -13,7 +13,8 @@ from pyspark.sql import DataFrame
 from spark_eval.columns.source import Fields
 from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.custom_terms import explaining_user_sql_errors, with_custom_terms
-from spark_eval.engine.deferred import CellKeys, Deferred, GroupHashes, deferred_cells
+from spark_eval.engine.deferred import Deferred, hash_of_cell_keys, pays_to_defer_cells, with_deferred_cells
+from spark_eval.engine.group_hashes import GroupHashes, group_hashes
 from spark_eval.engine.keys import can_defer_keys, check_keys, deferred_key_check
 from spark_eval.engine.metric_choice import require_small_result
 from spark_eval.engine.period_columns import PeriodSpec
@@ -27,24 +28,16 @@ from spark_eval.engine.row_checks import (
     learn_from,
 )
 from spark_eval.engine.row_sketches import sketch_aggregates, sketches_in
-from spark_eval.engine.rows import Rows, hash_sql
-from spark_eval.engine.scan import (
-    Scan,
-    cells_of_models,
-    crossed_sets,
-    groups_by_model,
-    groups_of,
-    scan_rows,
-    scan_slices,
-)
+from spark_eval.engine.rows import Rows
+from spark_eval.engine.scan import Scan, cells_of_models, groups_of, scan_rows
 from spark_eval.engine.score_sample import ScoreSample, columns_to_sample
 from spark_eval.engine.slice_columns import find_quantile_edges
 from spark_eval.engine.training_rows import training_datasets
-from spark_eval.spark.hashing import Fingerprint, changed_table
+from spark_eval.spark.hashing import Fingerprint
 from spark_eval.spark.progress import begin_pass
 from spark_eval.spec.spec import Spec
 from spark_eval.statistics.arrays import Array, positions_in
-from spark_eval.statistics.groups import DATASET, GROUP, SLICING, Grouping
+from spark_eval.statistics.groups import DATASET, Grouping
 from spark_eval.statistics.measures import (
     CLUSTER_BITS,
     DIFFERENT_PREDICTIONS,
@@ -57,15 +50,8 @@ from spark_eval.statistics.measures import (
     squared,
 )
 from spark_eval.statistics.sketches import RowSketch
-from spark_eval.statistics.statistics import (
-    ModelSettings,
-    ModelStatistics,
-    Statistics,
-    count_rows,
-    with_groups,
-    with_tables,
-)
-from spark_eval.tasks.task import RESIDUAL_CURVES, Task, Units, units_of
+from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics, count_rows
+from spark_eval.tasks.task import Units, units_of
 
 _CHECKSUM = "sum(checksum)"
 
@@ -148,10 +134,10 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool, may_defer: bool) -> 
     begin_pass("Counting")
     source, measures = plan.inputs.source, _measures_of_models(plan, rows.fields)
     extras = [sql for assumption in source.assumptions for sql in assumption.aggregates]
-    sliced, defers_cells = rows, may_defer and _pays_to_defer_cells(rows, plan.task, measures)
+    sliced, defers_cells = rows, may_defer and pays_to_defer_cells(rows, plan.task, measures)
     if defers_cells:
         rows = rows.overall
-        extras.append(_hash_of_cell_keys(plan.task))
+        extras.append(hash_of_cell_keys(plan.task))
     if reads_again:
         extras.append(_CHECKSUM)
     if rows.manifest.is_long and spec.keys:
@@ -177,7 +163,7 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool, may_defer: bool) -> 
         main = replace(main, sketches=sketches_in(scan, source, spec))
     if not reads_again:
         return main
-    main = replace(main, group_hashes=_group_hashes(scan, grouping))
+    main = replace(main, group_hashes=group_hashes(scan, grouping))
     if plan.drift:
         kept = rows.with_failed_checks(kept_check_numbers(plan.checks))
         every_row = replace(main, rows=replace(rows, df=kept), fingerprints=_fingerprints(scan))
@@ -187,58 +173,11 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool, may_defer: bool) -> 
     main = replace(main, fingerprints=_fingerprints(scan), score_sample=sample)
     if not defers_cells:
         return main
-    return _with_slices(main, sliced, scan) or _pass_over(units, plan, reads_again, may_defer=False)
-
-
-def _pays_to_defer_cells(rows: Rows, task: Task, measures: Sequence[Sequence[Measure]]) -> bool:
-    """Whether Spark would have to copy the rows for the slicings, and for nothing else."""
-    if groups_by_model(rows, task) or any(measure.term.is_pooled for measure in chain(*measures)):
-        return False
-    # The pass for residuals relies on a checksum that covers the slices.
-    bins_residuals = bool(rows.manifest.curves) and task.curves is RESIDUAL_CURVES
-    return len(crossed_sets(rows, task)) > 1 and not bins_residuals
-
-
-def _hash_of_cell_keys(task: Task) -> str:
-    return f"min({hash_sql(list(task.cell_keys)) or '0L'})"
-
-
-def _with_slices(overall: MainPass, sliced: Rows, scan: Scan) -> MainPass | None:
-    """Find the slices, and leave their cells to the workers. None if they are too many for that.
-
-    `overall` and its `scan` are those of `sliced.overall`.
-    """
-    plan, rows = overall.plan, replace(sliced, df=overall.rows.df)
-    begin_pass("Finding the slices")
-    with explaining_user_sql_errors(plan.inputs.spec):
-        slices = scan_slices(rows)
-    if slices is None:
-        return None
-    if set(slices.table[DATASET].to_pylist()) != set(overall.statistics.datasets):
-        raise changed_table()
-    grouping = groups_of(slices)
-    manifest = replace(
-        overall.statistics.manifest, slicings=rows.manifest.slicings, confidence=rows.manifest.confidence
-    )
-    statistics = replace(overall.statistics, manifest=manifest, groups=grouping.table)
-    renumbered = statistics.overall
-    models = {
-        name: with_tables(model, lambda cells: with_groups(cells, renumbered[cells[GROUP].to_numpy()]))
-        for name, model in statistics.models.items()
-    }
-    statistics, hashes = replace(statistics, models=models), _group_hashes(slices, grouping)
-    require_small_result(statistics, plan.metrics)
-
-    names = list(plan.task.cell_keys)
-    of_keys, first = np.unique(scan.result(_hash_of_cell_keys(plan.task)).to_numpy(), return_index=True)
-    keys = CellKeys(
-        scan.table.take(first).select(names), GroupHashes(hash_sql(names), of_keys, np.arange(len(first)))
-    )
-    sizes = np.bincount(grouping.groups, slices.result(COUNT).to_numpy()[grouping.rows])
-    cells = deferred_cells(rows, statistics, hashes, keys, sizes)
-    if cells is None:
-        return None
-    return replace(overall, rows=rows, statistics=statistics, group_hashes=hashes, deferred=(cells,))
+    sliced = replace(sliced, df=main.rows.df)
+    if found := with_deferred_cells(plan, sliced, scan, statistics):
+        statistics, hashes, cells = found
+        return replace(main, rows=sliced, statistics=statistics, group_hashes=hashes, deferred=(cells,))
+    return _pass_over(units, plan, reads_again, may_defer=False)
 
 
 def _models(
@@ -339,13 +278,3 @@ def _fingerprints(scan: Scan) -> dict[str, Fingerprint]:
     of_cells = np.column_stack([once.result(sql).to_numpy() for sql in (COUNT, _CHECKSUM)])
     np.add.at(totals, positions_in(once.table[DATASET], datasets), of_cells)
     return {name: Fingerprint(*total) for name, total in zip(datasets, totals.tolist(), strict=True)}
-
-
-def _group_hashes(scan: Scan, grouping: Grouping) -> list[GroupHashes]:
-    slicing_of_row = grouping.table[SLICING].to_numpy()[grouping.groups]
-    by_slicing = []
-    for slicing in range(len(scan.grouping_set_of_slicing)):
-        in_slicing = slicing_of_row == slicing
-        groups, of_rows = grouping.groups[in_slicing], scan.key(f"hash_{slicing}")[grouping.rows[in_slicing]]
-        by_slicing.append(GroupHashes.of(scan.rows.group_hash(slicing), of_rows, groups))
-    return by_slicing

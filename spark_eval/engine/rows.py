@@ -21,8 +21,9 @@ from spark_eval.statistics.measures import Weight
 class Rows:
     """`df` has one row per unit, with internal column names.
 
-    It always has `label`, `checksum` and `failed_check`, which is 0 for a valid row. Where they apply, it has
-    `dataset`, `model` (an index, in long input), `bucket`, `cluster_bit` and `event_time`.
+    It always has `label`, `checksum`, `checksum_without_slices` and `failed_check`, which is 0 for a valid
+    row. Where they apply, it has `dataset`, `model` (an index, in long input), `bucket`, `cluster_bit` and
+    `event_time`.
     """
 
     df: DataFrame

@@ -36,7 +36,7 @@ BlockResults = list[Iterator[Arrays]]
 """The blocks' results for each score list. They are unpacked only when they are read."""
 _BLOBS = "list int, part int, blob binary"
 _TARGET_BITS, _MODEL_BITS = 14, 12
-MAX_OFFSETS_IN_A_PIECE = 32  # groups times weightings, which is 1 KB
+MAX_OFFSETS_IN_A_PIECE = 32  # groups times weightings, which take 1 KB
 
 
 def run_sorted_pass(

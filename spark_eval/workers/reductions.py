@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from spark_eval.statistics.arrays import Array
 from spark_eval.statistics.measures import Measure
 from spark_eval.workers.packing import BUCKET, GroupLookup, split_at
 from spark_eval.workers.row_encoding import DOUBLE_BITS, Arrays, BitFields, Columns, concatenate_tables
@@ -74,11 +75,11 @@ class CellSums:
         cells, into = np.unique(np.concatenate([piece[CELL] for piece in pieces]), return_inverse=True)
         return {CELL: cells} | self._merged(pieces, into, len(cells))
 
-    def _merged(self, pieces: Sequence[Arrays], into: np.ndarray, size: int) -> Arrays:
+    def _merged(self, pieces: Sequence[Arrays], into: Array, size: int) -> Arrays:
         merged: Arrays = {}
         for index, (measure, _) in enumerate(self.measures):
             names = self.names(index)
-            if names[0] not in pieces[0]:
+            if names[0] not in pieces[0]:  # a count that `of_chunk` adds up itself
                 continue
             parts = concatenate_tables([{name: piece[name] for name in names} for piece in pieces])
             merged |= zip(names, measure.merge(tuple(parts.values()), into, size), strict=True)
