@@ -171,7 +171,7 @@ def may_repeat(source: SourceColumns, array: str, kind: T.DataType, longest: int
     """SQL that is false only if no entry repeats.
 
     Spark builds a hash set for each list, which is slow for short ones. So lists of up to `longest` entries
-    are compared pair by pair, as whole numbers.
+    are compared pair by pair: whole numbers as they are, and other ids by their hash.
     """
     if longest < 2:
         return "true"

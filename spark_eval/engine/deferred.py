@@ -33,7 +33,9 @@ from spark_eval.workers.reductions import CELL, CellSums
 from spark_eval.workers.row_encoding import Arrays
 
 MAX_SUMS_IN_A_WORKER = 12_000_000  # cells times their columns; a worker holds them three times over
-_ROWS_PER_PART = 1_000_000
+_NUMBERS_PER_PART = 4_000_000
+PARTITIONS = "max(partition) + 1"
+"""An aggregate on `Rows.overall`."""
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,9 @@ class Deferred:
     numbers: Sequence[str] = ()
 
 
-def parts_for(rows: int) -> int:
-    """The number of parts to divide a reduction into."""
-    return math.ceil(rows / _ROWS_PER_PART)
+def parts_for(numbers: int) -> int:
+    """Into how many parts to divide a reduction that shuffles so many numbers. One task holds a part."""
+    return math.ceil(numbers / _NUMBERS_PER_PART)
 
 
 def pays_to_defer_cells(rows: Rows, task: Task, measures: Sequence[Sequence[Measure]]) -> bool:
@@ -94,7 +96,8 @@ def with_deferred_cells(
     of_keys, first = np.unique(scan.result(hash_of_cell_keys(plan.task)).to_numpy(), return_index=True)
     keys = GroupHashes(hash_sql(names), of_keys, np.arange(len(first)))
     sizes = np.bincount(grouping.groups, slices.result(COUNT).to_numpy()[grouping.rows])
-    cells = _cell_sums(rows, statistics, slicings, keys, scan.table.take(first).select(names), sizes)
+    key_values, partitions = scan.table.take(first).select(names), scan.result(PARTITIONS).to_numpy().max()
+    cells = _cell_sums(rows, statistics, slicings, keys, key_values, sizes, int(partitions))
     return None if cells is None else (statistics, slicings, cells)
 
 
@@ -105,6 +108,7 @@ def _cell_sums(
     cell_keys: GroupHashes,
     key_values: pa.Table,
     rows_of_groups: Array,
+    partitions: int,
 ) -> Deferred | None:
     """The work of adding up every group's cells. A "group" of `cell_keys` is a row of `key_values`."""
     columns = [
@@ -119,7 +123,8 @@ def _cell_sums(
         (measure.term.rule, sqls): measure for of_model in columns for measure, sqls in of_model.items()
     }
     buckets, keys = rows.manifest.buckets, len(cell_keys.groups)
-    if len(rows_of_groups) * buckets * keys * sum(len(sqls) for _, sqls in distinct) > MAX_SUMS_IN_A_WORKER:
+    cells, width = len(rows_of_groups) * buckets * keys, sum(len(sqls) for _, sqls in distinct)
+    if cells * width > MAX_SUMS_IN_A_WORKER:
         return None
     bits_by_sql = {BUCKET: BUCKET_BITS} if buckets > 1 else {}
     numbers: list[str] = []
@@ -133,7 +138,8 @@ def _cell_sums(
         [slicing.lookup(bits_by_sql) for slicing in slicings],
         cell_keys.lookup(bits_by_sql),
         buckets,
-        parts_for(int(rows_of_groups[statistics.overall].sum())),
+        # Each partition sends every cell in which it has a row.
+        min(parts_for(min(partitions * cells, int(rows_of_groups.sum())) * width), cells),
     )
     names = {key: sums.names(index) for index, key in enumerate(distinct)}
     names_by_model = [

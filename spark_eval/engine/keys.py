@@ -34,8 +34,8 @@ _HASHES_PER_PARTITION, _MAX_PARTITIONS = 150_000, 2_000
 def check_keys(units: Units, count: int | None = None) -> tuple[tuple[str, ...], ...]:
     """Refuse null and repeated keys, and return the pairs of datasets that share keys.
 
-    This is a narrow pass of its own, so that the main pass needs no shuffle by key. The `count` of the
-    rows, if it is known, sizes that shuffle.
+    It reads the key in a narrow pass, so that the main pass needs no shuffle by key. The `count` of the rows,
+    if it is known, sizes that shuffle.
     """
     df, spec = units.df if units.keyed is None else units.keyed, units.spec
     collations: list[str | None] = [None] * len(spec.keys)

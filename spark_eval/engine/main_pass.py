@@ -13,7 +13,13 @@ from pyspark.sql import DataFrame
 from spark_eval.columns.source import Fields
 from spark_eval.engine.aggregates import COUNT
 from spark_eval.engine.custom_terms import explaining_user_sql_errors, with_custom_terms
-from spark_eval.engine.deferred import Deferred, hash_of_cell_keys, pays_to_defer_cells, with_deferred_cells
+from spark_eval.engine.deferred import (
+    PARTITIONS,
+    Deferred,
+    hash_of_cell_keys,
+    pays_to_defer_cells,
+    with_deferred_cells,
+)
 from spark_eval.engine.group_hashes import GroupHashes, group_hashes
 from spark_eval.engine.keys import can_defer_keys, check_keys, deferred_key_check
 from spark_eval.engine.metric_choice import require_small_result
@@ -137,7 +143,7 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool, may_defer: bool) -> 
     sliced, defers_cells = rows, may_defer and pays_to_defer_cells(rows, plan.task, measures)
     if defers_cells:
         rows = rows.overall
-        extras.append(hash_of_cell_keys(plan.task))
+        extras += [hash_of_cell_keys(plan.task), PARTITIONS]
     if reads_again:
         extras.append(_CHECKSUM)
     if rows.manifest.is_long and spec.keys:

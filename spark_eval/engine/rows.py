@@ -78,8 +78,13 @@ class Rows:
 
     @property
     def overall(self) -> Rows:
-        """The same rows without slices and buckets, whose columns a scan then need not read."""
-        df = self.df.withColumn("checksum", F.col("checksum_without_slices"))
+        """The same rows without slices and buckets, whose columns a scan then need not read.
+
+        They have the column `partition` too.
+        """
+        df = self.df.withColumns(
+            {"checksum": F.col("checksum_without_slices"), "partition": F.spark_partition_id()}
+        )
         return replace(
             self, df=df, manifest=replace(self.manifest, slicings=((),), confidence=None), slice_sql={}
         )

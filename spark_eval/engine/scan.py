@@ -250,7 +250,7 @@ def _grouped(
     if pools:
         df = with_window_values(df, pools, [*rows.pool, *(key for key in keys if key != BUCKET), *slices])
     cells = df.groupBy(*keys, *slices).agg(*(F.expr(f"{sql} AS {name}") for sql, name in columns.items()))
-    return cells if restored is slices else cells.selectExpr(*keys, *restored, *columns.values())
+    return cells.selectExpr(*keys, *restored, *columns.values()) if len(grouping_sets) > 1 else cells
 
 
 def _copy_for_each(

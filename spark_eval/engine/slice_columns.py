@@ -156,7 +156,7 @@ _TOLERANCE = 0.1  # of a bin's size: how far an edge may be from its quantile fo
 _USUAL_EXPONENTS = range(-4, 13)
 _MAX_EXACT_EXPONENT = 22  # of a power of ten that a double holds exactly
 _FEW_BINS = 10
-_MAX_PASSES = 6  # each tells three or four more digits apart, and a double has 17
+_MAX_PASSES = 6  # after a coarse one, each tells four more digits apart, and a double has 17
 
 
 def edges_topic(part: Slice) -> Topic:
@@ -172,25 +172,31 @@ def find_quantile_edges(source: SourceColumns, spec: Spec) -> Learned:
     pending = [part for part in spec.derived_slices if isinstance(part.bins, int)]
     pending = [part for part in pending if edges_topic(part) not in source.learned]
     centres, edges = dict.fromkeys(pending, 0.0), {}
+    # A few bins seldom need the last digit. Their first pass leaves it out, so that the counts fit in the
+    # processor's cache.
+    coarse = [part for part in pending if int(part.bins) <= _FEW_BINS]  # type: ignore[arg-type]
     for remaining in reversed(range(_MAX_PASSES)):
         if not centres:
             break
         begin_pass("Finding the quantiles")
-        counted = _counted(source, centres)
+        counted = _counted(source, centres, coarse)
         for position, part in enumerate(list(centres)):
             cells = counted[counted["pos"] == position].sort_values("least")
             bins = int(part.bins)  # type: ignore[arg-type]
             crowded = cells[(cells["least"] < cells["largest"]) & _holds_an_edge(cells["rows"], bins)]
             if remaining and (crowded["rows"] > max(_TOLERANCE * cells["rows"].sum() / bins, 1)).any():
-                centres[part] = float(crowded.sort_values("rows")["least"].iloc[-1])
+                centres[part] = (
+                    0.0 if part in coarse else float(crowded.sort_values("rows")["least"].iloc[-1])
+                )
             else:
                 is_single = isinstance(source.take(part.column, "slices").type, T.FloatType)
                 edges[edges_topic(part)] = _edges(cells, bins, is_single)
                 del centres[part]
+        coarse = []
     return edges
 
 
-def _counted(source: SourceColumns, centres: dict[Slice, float]) -> pd.DataFrame:
+def _counted(source: SourceColumns, centres: dict[Slice, float], coarse: Sequence[Slice]) -> pd.DataFrame:
     """Count each column's values by their leading digits, with the `least` and `largest` value of
     each cell.
     """
@@ -215,9 +221,9 @@ def _counted(source: SourceColumns, centres: dict[Slice, float]) -> pd.DataFrame
         )
     )
     rows = rows.selectExpr("*", f"int({digits}) AS digits")
-    # Fewer cells fit in the processor's cache. From 2000 up, the last digit is under half a percent.
-    are_few = all(int(part.bins) <= _FEW_BINS for part in centres)  # type: ignore[arg-type]
-    cell = "digits - int(abs(digits) >= 2000) * pmod(digits, 10)" if are_few else "digits"
+    # From 2000 up, the last digit is under half a percent.
+    is_coarse = f"array({', '.join(literal(part in coarse) for part in centres)})[pos]"
+    cell = f"digits - int({is_coarse}) * int(abs(digits) >= 2000) * pmod(digits, 10)"
     cells = rows.groupBy("pos", "exponent", F.expr(f"{cell} AS digits")).agg(
         F.count(F.lit(1)).alias("rows"), F.min("col").alias("least"), F.max("col").alias("largest")
     )

@@ -86,7 +86,10 @@ def draw_sample(losses: RowLosses, features: Sequence[Feature]) -> Sample:
 
 
 def _weigh(losses: RowLosses, size: int) -> tuple[str, str | None]:
-    """SQL for a searched row's chance to be sampled, and for a hash that can stand in for a missing key."""
+    """SQL for a searched row's chance to be sampled, and for a hash that can stand in for a missing key.
+
+    The hash is None if there is a key, or if so many rows share it that the sample could show them.
+    """
     sums = ["sum(weight) AS weight", "sum(weight * abs(loss)) AS loss"]
     if losses.main.rows.manifest.key:
         begin_pass("Weighing the rows")
@@ -131,7 +134,7 @@ def _content_sql(losses: RowLosses) -> str:
 def _with_hashes(losses: RowLosses, content: str | None) -> DataFrame:
     """Add `row_hash` and `unit_hash`.
 
-    Without a key they come from `content`. The few rows that share it stay together, like a cluster. If that
+    Without a key they come from `content`. Any rows that share it stay together, like a cluster. If that
     is None, rows that are alike get a number each, which takes a shuffle. Which gets which does not matter.
     """
     manifest, df = losses.main.rows.manifest, losses.df

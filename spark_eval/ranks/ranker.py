@@ -123,7 +123,7 @@ class Ranker:
         manifest, names = main.rows.manifest, main.statistics.models
         with_curves = bool(manifest.curves) and main.plan.task.curves is SCORE_CURVES
         self.main, self.needs = main, RankNeeds.of(manifest, main.plan.metrics, with_curves)
-        self.statistics = main.statistics  # and after the sort, with the deferred work done
+        self.statistics = main.statistics  # The sort completes them, if the main pass deferred work.
         self._models = [
             name
             for name, model_fields in zip(names, main.rows.fields, strict=True)

@@ -6,6 +6,7 @@ from pyspark.sql import functions as F
 
 import spark_eval as se
 from spark_eval.engine import deferred, keys, scan
+from spark_eval.engine.main_pass import run_main_pass
 from spark_eval.evaluation.evaluate import summarize
 from spark_eval.ranks import score_ranges, sorted_pass
 from spark_eval.spec.spec import Spec
@@ -84,7 +85,7 @@ def sent(monkeypatch):
 
     monkeypatch.setattr(sorted_pass, "_process_blocks", watched)
     monkeypatch.setattr(score_ranges, "ROWS_PER_RANGE", 200)
-    monkeypatch.setattr(deferred, "_ROWS_PER_PART", 200)
+    monkeypatch.setattr(deferred, "_NUMBERS_PER_PART", 200)
     return kinds
 
 
@@ -97,6 +98,14 @@ def test_workers_give_the_same_tables_as_spark(spark, monkeypatch, sent, name):
     monkeypatch.setattr(deferred, "MAX_SUMS_IN_A_WORKER", 0)
     assert_same_evaluation(by_workers, se.evaluate(requests(spark), slices=SLICES, **CALLS[name]))
     assert "CellSums" not in sent
+
+
+def test_the_more_partitions_send_their_cells_the_more_tasks_add_them_up(spark, monkeypatch):
+    monkeypatch.setattr(deferred, "_NUMBERS_PER_PART", 100)
+    df, spec = requests(spark), Spec(slices=SLICES, **BINARY)
+    passes = [run_main_pass(df.repartition(count), spec, may_defer=True) for count in (1, 4)]
+    few, many = (main.deferred[0].reduction.parts for main in passes)
+    assert 1 < 4 * few - 3 <= many <= 4 * few  # Each is rounded up.
 
 
 def test_too_many_slices_are_refused_by_name(spark, monkeypatch):

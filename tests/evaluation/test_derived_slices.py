@@ -53,6 +53,18 @@ def test_quantile_bins_are_even_and_the_same_for_every_dataset_and_partitioning(
     assert ("age=[25, 50)", 300) in by_part
 
 
+def test_values_that_differ_in_the_fourth_digit_get_equal_bins_whatever_the_other_slices(spark):
+    df = spark.range(1_600).selectExpr(
+        "2001 + id % 8 + 5000 * (id DIV 800) AS code", "sqrt(id) AS root", "id"
+    )
+    code, root = se.Slice("code", bins=4), se.Slice("root", bins=4)
+    alone = sizes(df, code, root)
+    assert alone[:4] == [
+        (f"code={name}", 400) for name in ("< 2005", "[2005, 7000)", "[7000, 7005)", ">= 7005")
+    ]
+    assert sizes(df, code, root, se.Slice("id", bins=20))[:8] == alone
+
+
 def test_given_edges_add_no_pass_and_all_quantiles_together_add_one(spark):
     df, counts = spark.range(500).selectExpr("id AS a", "id % 7 AS b", "sqrt(id) AS c"), []
     quantiles = [se.Slice(name, bins=3) for name in "abc"]
