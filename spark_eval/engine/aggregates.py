@@ -32,7 +32,7 @@ def total_sql(weight: str | None) -> str:
 
 
 def _values(measure: Measure, fields: Fields, weight: str | None) -> tuple[str, str]:
-    """SQL for a row's value, and for that times its weight. Both are null in a row that has no weight."""
+    """SQL for a row's value, and for that times its weight. Except in a count, weight 0 makes both null."""
     term = measure.term
     if term == ROWS:
         return "1L", weight or "1L"

@@ -27,7 +27,7 @@ from spark_eval.workers.reductions import NULL_KEY, RepeatedHashes
 from spark_eval.workers.row_encoding import Arrays
 
 MAX_SUSPECTS = 1_000
-# So few hashes are counted within the processor's cache, which halves the time of the check.
+# A task counts its hashes much faster if they fit in the processor's cache.
 _HASHES_PER_PARTITION, _MAX_PARTITIONS = 150_000, 2_000
 
 
@@ -70,7 +70,7 @@ def deferred_key_check(units: Units, rows: Rows, key: Sequence[str], count: int)
     """Have the workers look for hashes that repeat. `check_keys` runs only if there may be such a key."""
     # Usually no key is in two datasets either, which is then known too.
     parts = [*key, *([] if units.spec.may_hold_training_rows else rows.dataset_sql)]
-    # A product, since Spark would compute the hash anew for each use if it stood under an IF.
+    # A null key gives 0, which is NULL_KEY. Under an IF, Spark would compute the hash anew for each use.
     hashed = f"{_hash_sql(parts)} * int({' AND '.join(f'{part} IS NOT NULL' for part in key)})"
 
     def finish(statistics: Statistics, found: Arrays) -> Statistics:

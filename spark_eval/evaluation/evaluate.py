@@ -171,6 +171,7 @@ def with_later_passes(main: MainPass, ranker: Ranker | None = None) -> Statistic
     wants_curves = bool(statistics.manifest.curves)
     ranker = ranker or Ranker(main)
     sorted_results = ranker.results()
+    # A ranker that was passed in holds the statistics of its own, earlier pass.
     statistics = ranker.statistics if main.deferred else statistics
     residuals = residual_curves(main) if wants_curves and task.curves is RESIDUAL_CURVES else {}
     models = {}

@@ -12,7 +12,7 @@ import numpy as np
 
 from spark_eval.statistics.arrays import Array, ratio, sum_of_others
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
-from spark_eval.workers.score_blocks import ScoreBlock, over_runs, running_sum
+from spark_eval.workers.score_blocks import ScoreBlock, repeat_over_runs, running_sum
 
 
 def placement_sums(block: ScoreBlock, slicing: int, weighting: int, buckets: int) -> tuple[Array, Array]:
@@ -24,19 +24,17 @@ def placement_sums(block: ScoreBlock, slicing: int, weighting: int, buckets: int
     def above_others(has_label: Array) -> Array:
         """The weight of one label above each row of the other, and 0 in its own rows."""
         of_label = has_label if weights is None else weights * has_label
-        above = running_sum(of_label, starts, 0, block.counts_rows(weighting))
+        above = running_sum(of_label, starts, 0, block.is_unweighted(weighting))
         if len(firsts) < len(block):
             before, after = above[firsts] - of_label[firsts], above[np.append(firsts[1:], 0) - 1]
-            above = over_runs((before + after) / 2, firsts, len(block))
+            above = repeat_over_runs((before + after) / 2, firsts, len(block))
         above *= ~has_label  # in place of np.where, since the processor cannot predict a branch on the label
         return above
 
     above = above_others(kinds >= buckets)
     above += above_others(kinds < buckets)
-    cells, shape = (
-        over_runs(np.arange(len(groups)) * 2 * buckets, starts, len(block)),
-        (len(groups), 2, buckets),
-    )
+    shape = (len(groups), 2, buckets)
+    cells = repeat_over_runs(np.arange(len(groups)) * 2 * buckets, starts, len(block))
     cells += kinds
     by_cell = np.bincount(cells, weights, np.prod(shape))
     totals = by_cell.reshape(shape).sum(axis=-1)
@@ -53,7 +51,7 @@ def over_all_ranges(sums: Array, starts: Array) -> Array:
     weights, placed = np.moveaxis(sums, 1, 0)
     others = weights.sum(axis=-1)[:, ::-1]
     through = np.column_stack([running_sum(of_label, starts, 0, whole=False) for of_label in others.T])
-    totals = np.repeat(through[np.append(starts[1:], 0) - 1], np.diff(starts, append=len(sums)), axis=0)
+    totals = through[repeat_over_runs(np.append(starts[1:], len(sums)) - 1, starts, len(sums))]
     above = (through - others)[..., None] + np.nan_to_num(ratio(placed, weights)) * others[..., None]
     shares = np.nan_to_num(ratio(above, totals[..., None]))
     return np.add.reduceat(np.stack([weights, weights * shares], axis=1), starts)

@@ -265,14 +265,16 @@ def with_auc(tables: Arrays, buckets: int) -> Arrays:
         return tables
     tables = dict(tables)
     table = tables.pop("placements")
-    table = table[np.lexsort((-table[:, 2], table[:, 1], table[:, 0]))]
-    starts = np.flatnonzero(changes(table[:, 0]) | changes(table[:, 1]))
-    sums, pairs = over_all_ranges(table[:, 3:].reshape(-1, 2, 2, buckets), starts), table[starts, :2]
+    group, weighting, score_range = table[:, :3].T
+    order = np.lexsort((-score_range, weighting, group))
+    starts = np.flatnonzero(changes(group[order]) | changes(weighting[order]))
+    sums = over_all_ranges(table[order, 3:].reshape(-1, 2, 2, buckets), starts)
+    group, weighting = group[order[starts]], weighting[order[starts]]
     totals, placed = np.moveaxis(sums.sum(axis=-1), 1, 0)
-    added = {"summary": empty_summary(pairs[:, 0], pairs[:, 1], totals)}
+    added = {"summary": empty_summary(group, weighting, totals)}
     RangeSummary(*added["summary"].T).ordered_pairs[:] = placed[:, NEGATIVE]
     if buckets > 1:
-        added[shifts_table(ROC_AUC)] = np.column_stack([pairs, auc_shifts(sums)])
+        added[shifts_table(ROC_AUC)] = np.column_stack([group, weighting, auc_shifts(sums)])
     return concatenate_tables([tables, added])
 
 

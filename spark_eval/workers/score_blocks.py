@@ -84,7 +84,7 @@ class ScoreBlock:
         self.bucket = self._field(BUCKET) if plan.with_buckets else np.zeros_like(self.positive)
         # Without ties each row is a step, whatever the slicing.
         self._each_row = np.arange(len(self)) if changes(self.rows["score"]).all() else None
-        self._latest: dict[int, GroupOrder] = {}
+        self._latest: dict[int, GroupOrder] = {}  # Only the latest slicing's is kept, to bound the memory.
 
     def __len__(self) -> int:
         return len(self.rows.get("score", ()))
@@ -104,7 +104,7 @@ class ScoreBlock:
         """label * buckets + bucket"""
         return self.positive if buckets == 1 else self.positive * np.uint8(buckets) + self.bucket
 
-    def counts_rows(self, weighting: int) -> bool:
+    def is_unweighted(self, weighting: int) -> bool:
         return self.plan.weights[weighting] is None
 
     def by_group(self, slicing: int) -> GroupOrder:
@@ -130,14 +130,14 @@ class ScoreBlock:
             score, starts = score[firsts], np.searchsorted(firsts, starts)
             positives, negatives = np.add.reduceat(positives, firsts), np.add.reduceat(negatives, firsts)
         fp, tp = (
-            running_sum(values, starts, self.above[weighting, groups, label], self.counts_rows(weighting))
+            running_sum(values, starts, self.above[weighting, groups, label], self.is_unweighted(weighting))
             for label, values in enumerate((negatives, positives))
         )
-        group = over_runs(groups, starts, len(score))
+        group = repeat_over_runs(groups, starts, len(score))
         return RocSteps(group, score, positives, negatives, tp, fp, starts, order, firsts)
 
 
-def over_runs(values: Array, starts: Array, length: int) -> Array:
+def repeat_over_runs(values: Array, starts: Array, length: int) -> Array:
     """Repeat each value from its start up to the next one's."""
     return values if len(values) == length else np.repeat(values, np.diff(starts, append=length))
 
@@ -155,7 +155,7 @@ def sum_by_label_and_bucket(
     `runs` has the first step of each run, and `weights` are in the order of the steps. Returns each cell's
     run, its `label * buckets + bucket`, and the sums. Cells in which the first weight is 0 may be left out.
     """
-    run_of_row = over_runs(np.arange(len(runs)), steps.firsts[runs], len(block))
+    run_of_row = repeat_over_runs(np.arange(len(runs)), steps.firsts[runs], len(block))
     kinds = block.label_and_bucket(buckets)[steps.order]
     cells, sums = run_of_row * (2 * buckets) + kinds, list(weights)
     if len(runs) * 2 * buckets <= 8 * len(cells):  # or else they are too sparse to be worth merging
@@ -173,8 +173,8 @@ def running_sum(values: Array, starts: Array, offsets: Array | int, whole: bool)
         sums = np.cumsum(values, dtype=np.int64 if whole else float)  # Integers take a fifth of the time.
         offsets = offsets - (sums[starts] - values[starts])
     else:  # Subtracting the earlier groups' total would lose a group of small weights to rounding.
-        sums = pd.Series(values).groupby(over_runs(starts, starts, len(values))).cumsum().to_numpy()
-    shifted = np.repeat(offsets + np.zeros(len(starts)), np.diff(starts, append=len(values)))
+        sums = pd.Series(values).groupby(repeat_over_runs(starts, starts, len(values))).cumsum().to_numpy()
+    shifted = repeat_over_runs(offsets + np.zeros(len(starts)), starts, len(values))
     shifted += sums
     return shifted
 

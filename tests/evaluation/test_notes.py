@@ -60,6 +60,16 @@ def test_scores_that_are_the_confidence_in_the_predicted_class(spark):
     assert "predictions of model 'p' disagree" in warned(df, "binary", predictions="p", scores="s")
 
 
+def stored_with_views(spark, result, tmp_path, capsys):
+    """The result as it is read back, and its text in the terminal, the report and a notebook."""
+    se.write_results(str(tmp_path / "runs"), result)
+    stored = se.read_results(spark, str(tmp_path / "runs")).evaluation
+    stored.show()
+    se.report(stored, path=tmp_path / "report.html")
+    views = capsys.readouterr().out, (tmp_path / "report.html").read_text(), stored._repr_html_()
+    return stored, [" ".join(view.split()) for view in views]
+
+
 def test_scores_outside_0_to_1_have_no_default_threshold(spark, tmp_path, capsys):
     df = frame(spark, label=[1, 1, 1, 0, 0], s=[3, 0.4, 0.1, -0.2, -4], p=[1 + 1e-7, 0.6, 0.1, 0.2, 0.0])
     with spark_jobs(spark) as jobs:
@@ -74,25 +84,19 @@ def test_scores_outside_0_to_1_have_no_default_threshold(spark, tmp_path, capsys
     assert se.evaluate(df, "binary", scores="s", metrics=["recall"]).value("recall") is None
     assert se.evaluate(df, "binary", scores="s", threshold=0).value("recall") == 1
 
-    se.write_results(str(tmp_path / "runs"), result)
-    stored = se.read_results(spark, str(tmp_path / "runs")).evaluation
+    stored, views = stored_with_views(spark, result, tmp_path, capsys)
     assert stored.notes == result.notes
-    stored.show()
-    se.report(stored, path=tmp_path / "report.html")
-    for view in (capsys.readouterr().out, (tmp_path / "report.html").read_text(), stored._repr_html_()):
-        assert "scores lie outside 0 to 1" in " ".join(view.split())
+    for view in views:
+        assert "scores lie outside 0 to 1" in view
 
 
 def test_a_warning_is_stored_and_is_in_every_view(spark, tmp_path, capsys):
     with pytest.warns(se.SparkEvalWarning, match="looks reversed"):
         result = se.evaluate(frame(spark, label=[1, 0] * 20, prediction=[0, 1] * 20), "binary")
-    se.write_results(str(tmp_path / "runs"), result)
-    stored = se.read_results(spark, str(tmp_path / "runs")).evaluation
+    stored, views = stored_with_views(spark, result, tmp_path, capsys)
     assert stored.warnings == result.warnings
-    stored.show()
-    se.report(stored, path=tmp_path / "report.html")
-    for view in (capsys.readouterr().out, (tmp_path / "report.html").read_text(), stored._repr_html_()):
-        assert "looks reversed" in " ".join(view.split())
+    for view in views:
+        assert "looks reversed" in view
 
 
 @pytest.fixture(scope="module")
