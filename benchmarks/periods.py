@@ -83,10 +83,18 @@ def all_at_once(df: DataFrame) -> None:
 
 def window(spark: SparkSession, df: DataFrame, rows: int) -> tuple[float, se.Periods]:
     print(f"A window of {DAYS} days, {rows:,} rows")
-    store, days = fresh("periods"), by_day(df)
-    timed_in_turns(
-        {f"write_periods of {DAYS} days": lambda: se.write_periods(store, days)}, runs=1, warm_ups=0
+    store, days = DATA / "periods", by_day(df)
+    one, every = timed_in_turns(
+        {
+            "write_periods of 1 day": lambda: se.write_periods(
+                fresh("periods"), replace(days, states=days.states[:1])
+            ),
+            f"write_periods of {DAYS} days": lambda: se.write_periods(fresh("periods"), days),
+        },
+        runs=3,
+        warm_ups=2,
     )
+    ratio(f"writing {DAYS} over writing one", every.seconds / one.seconds, at_most=5)
     is_large = rows > ROWS
     (ours,) = timed_in_turns(
         {"read_periods and between": lambda: se.read_periods(spark, store).between()}, 3, 1

@@ -10,28 +10,32 @@ import random
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import quote, unquote
 
-from pyspark.sql import DataFrame, SparkSession
+import pyarrow as pa
+from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from spark_eval.base.credentials import without_credentials
 from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.paths import escape_globs, in_plain_scheme, local_path, split_url
 from spark_eval.spark.exceptions import (
     SPARK_ERRORS,
+    explaining_size_limits,
     fix_for_size_limit,
     is_cancelled,
     is_missing_path,
     root_cause,
     without_logged_traces,
 )
-from spark_eval.spark.frames import collect_arrow
+from spark_eval.spark.frames import collect_arrow, from_arrow
 from spark_eval.spark.sessions import Answer, Item, has_local_paths, in_parallel, is_cluster
 from spark_eval.store.layout import Root
 
@@ -50,6 +54,7 @@ _DAMAGED = re.compile("ChecksumException|is not a Parquet file")
 _COLON_IN_GLOB = "Relative path in absolute URI"  # Hadoop cannot match a pattern where a name has a colon.
 _TRIES = 5
 _PROBES = 32
+_BYTES_PER_JOB = 32 * 2**20  # They travel in one message, which Spark limits to 128 MB.
 
 
 class StoreError(SparkEvalError):
@@ -133,7 +138,25 @@ class SparkFiles:
 
     def write(self, df: DataFrame, folder: str) -> None:
         """Replace a folder by one Parquet file, whatever the session's settings for writing."""
-        self._save(df.coalesce(1).write.options(compression="snappy", maxRecordsPerFile="0"), folder)
+        self._save(_one_file(df), folder)
+
+    def append(self, parent: str, tables: Mapping[str, pa.Table], schema: T.StructType) -> None:
+        """Add one file to each of many folders, in a job for every 32 MB.
+
+        `tables` are by folder. Below `parent`, those are named like partitions, as in `year=2024/month=06`.
+        """
+        sizes = accumulate(table.nbytes for table in tables.values())
+        for _, job in groupby(zip(sizes, tables, strict=True), lambda pair: pair[0] // _BYTES_PER_JOB):
+            rows = pa.concat_tables(
+                _with_partition(tables[folder], folder.removeprefix(f"{parent}/")) for _, folder in job
+            )
+            names = rows.column_names[len(schema) :]
+            columns = T.StructType([*schema, *(T.StructField(name, T.StringType()) for name in names)])
+            with explaining_size_limits():
+                writer = _one_file(from_arrow(self.spark, rows, columns)).partitionBy(*names)
+                # Under its own number, a job does not commit the files that a dead writer left behind.
+                number = {"mapreduce.job.application.attempt.id": str(secrets.randbits(30))}
+                self._save(writer.options(**number, **STATIC_AND_UNMARKED), parent, mode="append")
 
     def write_text(self, text: str, folder: str) -> None:
         """Replace a folder by one text file, which a reader's *.parquet pattern cannot take for rows."""
@@ -182,10 +205,10 @@ class SparkFiles:
                 "storage that all of them reach, such as hdfs://, s3a:// or a network mount."
             )
 
-    def _save(self, writer: Any, folder: str, file_format: str = "parquet") -> None:
+    def _save(self, writer: Any, folder: str, file_format: str = "parquet", mode: str = "overwrite") -> None:
         try:
             with without_logged_traces():
-                getattr(writer.mode("overwrite").options(**KEEP_OTHER_FILES), file_format)(self.root / folder)
+                getattr(writer.mode(mode).options(**KEEP_OTHER_FILES), file_format)(self.root / folder)
         except SPARK_ERRORS as error:
             if is_cancelled(error):
                 raise
@@ -225,6 +248,16 @@ class SparkFiles:
 
     def _explained(self, error: Exception, advice: str) -> str:
         return f"{root_cause(error, self.root.secrets)} {fix_for_size_limit(error) or advice}."
+
+
+def _one_file(df: DataFrame) -> DataFrameWriter:
+    return df.coalesce(1).write.options(compression="snappy", maxRecordsPerFile="0")
+
+
+def _with_partition(table: pa.Table, folder: str) -> pa.Table:
+    for name, value in (part.split("=") for part in folder.split("/")):
+        table = table.append_column(name, pa.repeat(value, len(table)))
+    return table
 
 
 def _collected(files: DataFrame) -> dict[str, bytes]:

@@ -46,6 +46,7 @@ class Attempt(NamedTuple):
     time: str
     suffix: str
     file: str = ""
+    prefix: str = ""  # its folder's path up to the sequence, if that is not records/KEY/
 
     @classmethod
     def after(cls, earlier: Iterable[Attempt], key: str, time: datetime) -> Attempt:
@@ -55,7 +56,8 @@ class Attempt(NamedTuple):
 
     @property
     def folder(self) -> str:
-        return f"{RECORDS}/{self.key}/{self.sequence:06}-{self.time}-{self.suffix}"
+        prefix = self.prefix or f"{RECORDS}/{self.key}/"
+        return f"{prefix}{self.sequence:06}-{self.time}-{self.suffix}"
 
     @property
     def path(self) -> str:
@@ -118,9 +120,12 @@ def table_folder(table: str, key: str) -> str:
     return f"{table}/run_key={key}"
 
 
-def attempts_among(files: Iterable[str], key: str = _KEY) -> list[Attempt]:
-    """The records among these files. `key` is the pattern of their parent folder: by default, a run's."""
-    matches = filter(None, map(re.compile(rf"/({key})/{_WRITE}/({_FILE})$").search, files))
+def attempts_among(files: Iterable[str], key: str = _KEY, lead: str = "") -> list[Attempt]:
+    """The records among these files. `key` is the pattern of their parent folder: by default, a run's.
+
+    `lead` is what their own folders' names start with.
+    """
+    matches = filter(None, map(re.compile(rf"/({key})/{lead}{_WRITE}/({_FILE})$").search, files))
     return sorted(Attempt(m[1], int(m[2]), m[3], m[4], m[5]) for m in matches)
 
 

@@ -4,13 +4,16 @@ The sample of a format version is never written again, since it stands for the s
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 from pyspark.sql import SparkSession
 
 import spark_eval as se
+from spark_eval.store.periods import writing
 from tests.store import sample
 
 KEYWORDS = {"task": "binary", "label": "y", "key": "id", "scores": ["old", "new"], "baseline": "old"}
@@ -32,7 +35,10 @@ def rows():
 def write(path):
     SparkSession.builder.master("local[2]").getOrCreate()
     late = {"label_delay": "1 day", "as_of": "2024-10-30", "since": "2024-10-26", "until": "2024-10-30"}
-    se.write_periods(path, se.evaluate_periods(rows(), **KEYWORDS, **BY_DAY, **late, curves=True))
+    periods = se.evaluate_periods(rows(), **KEYWORDS, **BY_DAY, **late, curves=True)
+    se.write_periods(path, replace(periods, states=periods.states[:1]))
+    with patch.object(writing, "FEW_PERIODS", 1):  # The others go in a batch.
+        se.write_periods(path, replace(periods, states=periods.states[1:]))
     for file in [*Path(path).rglob(".*.crc"), *Path(path).rglob("_SUCCESS")]:
         file.unlink()
 

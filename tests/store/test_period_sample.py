@@ -1,5 +1,6 @@
 """A store of each period format opens whole, for ever. If this fails, mend the code, not the sample."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,12 +9,13 @@ import pytest
 from sklearn.metrics import f1_score, log_loss, roc_auc_score
 
 import spark_eval as se
+from spark_eval.store.periods.records import PERIOD_FORMAT
 from tests.store.period_sample import BY_DAY, KEYWORDS, rows
 
 ROWS = rows()
 
 
-@pytest.fixture(scope="module", params=["periods_1", "periods_2"])
+@pytest.fixture(scope="module", params=["periods_1", "periods_2", "periods_3"])
 def sample(request):
     return Path(__file__).parent / request.param
 
@@ -84,3 +86,6 @@ def test_a_period_of_today_joins_the_old_ones_with_the_same_buckets(spark, past,
         for one in (past, se.read_periods(spark, store))
     ]
     pd.testing.assert_frame_equal(*windows, rtol=1e-3)
+    assert PERIOD_FORMAT in [
+        json.loads(text)["format_version"] for text in pd.read_parquet(store / "terms")["terms"]
+    ]

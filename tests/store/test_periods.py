@@ -86,7 +86,11 @@ def test_adding_a_day_looks_at_no_other(spark, store, monkeypatch):
     )
     with spark_jobs(spark) as jobs:
         se.write_periods(store, days(spark, None, None, None, 4))
-    assert set(looked_at) == {"records/2024/06/04", "metrics/period_key=p-2024-06-04"}
+    assert set(looked_at) == {
+        "records/2024/06/04",
+        "record_batches/year=2024/month=06/day=04",
+        "metrics/period_key=p-2024-06-04",
+    }
     assert len(jobs) == 3  # the terms, the record and the plain rows
 
 
@@ -211,9 +215,9 @@ def test_a_damaged_period_is_named_and_never_left_out(spark, store, no_waiting, 
 
 def test_a_later_format_asks_for_an_upgrade(spark, store, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(period_record, "PERIOD_FORMAT", 3)
+        patch.setattr(period_record, "PERIOD_FORMAT", 4)
         se.write_periods(store, days(spark, 5))
-    with pytest.raises(se.SparkEvalError, match=r"has period format 3.*Upgrade"):
+    with pytest.raises(se.SparkEvalError, match=r"has period format 4.*Upgrade"):
         se.read_periods(spark, store)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Sequence
-from itertools import chain
 
 from pyspark.sql import SparkSession
 
@@ -15,12 +14,12 @@ from spark_eval.monitoring.periods import Periods
 from spark_eval.monitoring.shared_settings import first_difference
 from spark_eval.monitoring.state import PeriodState
 from spark_eval.store.files import DamagedFile, SparkFiles, StoreError, back_off
-from spark_eval.store.layout import RECORDS, Attempt, newest_per_run
+from spark_eval.store.layout import Attempt, newest_per_run
 from spark_eval.store.periods.records import (
     SETTINGS,
-    month_folders,
+    listed_attempts,
+    months_between,
     number_of,
-    period_attempts,
     period_from_record,
 )
 from spark_eval.store.periods.settings import calendar_of, stored_settings
@@ -91,11 +90,10 @@ def read_states(
 
     It retries, since a writer removes the record that it replaces, so one that was listed may be gone.
     """
-    folders, listed_before = month_folders(calendar, first, after), None
+    months, listed_before = months_between(calendar, first, after), None
     states: dict[Attempt, PeriodState] = {}
     for round_ in range(_TRIES):
-        listed = files.each(lambda folder: files.below(folder, is_large=True), folders)
-        newest = newest_per_run(period_attempts(chain(*listed)))
+        newest = newest_per_run(listed_attempts(files, months))
         numbers = {attempt: number_of(calendar, attempt.key) for attempt in newest}
         wanted = [attempt for attempt, number in numbers.items() if _is_between(number, first, after)]
         wanted = [attempt for attempt in wanted if not only or numbers[attempt] in only]
@@ -130,8 +128,7 @@ def states_to_replace(files: SparkFiles, calendar: Calendar, numbers: list[int])
 
 
 def stored_numbers(files: SparkFiles, calendar: Calendar) -> list[int]:
-    attempts = period_attempts(files.below(RECORDS, is_large=True))
-    return sorted({number_of(calendar, attempt.key) for attempt in attempts})
+    return sorted({number_of(calendar, attempt.key) for attempt in listed_attempts(files)})
 
 
 def _is_between(number: int, first: int | None, after: int | None) -> bool:

@@ -2,6 +2,8 @@
 
 terms/RANDOM/*.parquet                                  the settings that its periods must share
 records/YYYY/MM/DD[/HHMM]/SEQUENCE-TIME-RANDOM/*.parquet   one attempt to write a period, as for a run
+record_batches/year=YYYY/month=MM/day=DD[/time=HHMM]/write=SEQUENCE-TIME-RANDOM/*.parquet
+                                                        the same, if many were written in one job
 metrics/period_key=KEY/*.parquet                        that period's rows of the plain table
 
 No folder has more than 32 subfolders for days, since Spark would start a job just to list more.
@@ -10,13 +12,13 @@ No folder has more than 32 subfolders for days, since Spark would start a job ju
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
+from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from spark_eval.base.calendars import Calendar
@@ -29,17 +31,22 @@ from spark_eval.statistics.manifest import ClassRules, Manifest, SliceColumn
 from spark_eval.statistics.measures import Measure, Term, Weight
 from spark_eval.statistics.sketches import Distribution, Distributions, RankSummary, RowSketch
 from spark_eval.statistics.statistics import ModelSettings, ModelStatistics, Statistics
+from spark_eval.store.files import SparkFiles
 from spark_eval.store.layout import RECORDS, Attempt, attempts_among
 from spark_eval.store.migrations import upgrade_period
 from spark_eval.workers.packed_tables import pack_in_pieces, split_into_blocks, unpack
 from spark_eval.workers.records import Record, as_plain, known_fields
 
-SETTINGS, PLAIN_TABLE = "terms", "metrics"
+SETTINGS, PLAIN_TABLE, BATCHES = "terms", "metrics", "record_batches"
 _PERIOD_KEY = r"[0-9]{4}/[0-9]{2}/[0-9]{2}(?:/[0-9]{4})?"
+_BATCH_KEY = r"year=[0-9]{4}/month=[0-9]{2}/day=[0-9]{2}(?:/time=[0-9]{4})?"
+_LEVELS, _BATCH_LEAD = ("year", "month", "day", "time"), "write="
 OWN_FILE = re.compile(
-    rf"/({RECORDS}/{_PERIOD_KEY}/|{SETTINGS}/[0-9a-f]{{16}}/|{PLAIN_TABLE}/period_key=p-[0-9-]+/)"
+    rf"/({RECORDS}/{_PERIOD_KEY}/|{BATCHES}/{_BATCH_KEY}/"
+    rf"|{SETTINGS}/[0-9a-f]{{16}}/|{PLAIN_TABLE}/period_key=p-[0-9-]+/)"
 )
 _MAX_MONTHS_NAMED = 30
+FEW_PERIODS = 6  # So many are listed and written side by side, each on its own.
 
 
 def period_key(calendar: Calendar, number: int) -> str:
@@ -57,18 +64,22 @@ def number_of(calendar: Calendar, key: str) -> int:
     return calendar.number_at(calendar.instant(datetime(year, month, day)))
 
 
-def period_records_folder(key: str) -> str:
-    return f"{RECORDS}/{key}"
-
-
-def month_folders(calendar: Calendar, first: int | None, after: int | None) -> list[str]:
-    """Folders that hold all the records of these periods, and few others."""
+def months_between(calendar: Calendar, first: int | None, after: int | None) -> list[str]:
+    """For `listed_attempts`: parts of the store that hold these periods, and few others."""
     if first is None or after is None:
-        return [RECORDS]
+        return [""]
     ends = [list(map(int, period_key(calendar, number).split("/")[:2])) for number in (first, after - 1)]
     start, last = (year * 12 + month - 1 for year, month in ends)
-    months = [f"{RECORDS}/{count // 12:04}/{count % 12 + 1:02}" for count in range(start, last + 1)]
-    return months if len(months) <= _MAX_MONTHS_NAMED else [RECORDS]
+    return [f"{count // 12:04}/{count % 12 + 1:02}" for count in range(start, last + 1)]
+
+
+def _batch_folder(key: str) -> str:
+    return "/".join([BATCHES, *map("=".join, zip(_LEVELS, filter(None, key.split("/")), strict=False))])
+
+
+def batch_prefix(key: str) -> str:
+    """Spark writes to many folders in one job only if their names have the form name=value."""
+    return f"{_batch_folder(key)}/{_BATCH_LEAD}"
 
 
 def period_table_folder(key: str) -> str:
@@ -76,12 +87,35 @@ def period_table_folder(key: str) -> str:
     return f"{PLAIN_TABLE}/period_key=p-{key.replace('/', '-')}"
 
 
-def period_attempts(files: Iterable[str]) -> list[Attempt]:
-    return attempts_among(files, _PERIOD_KEY)
+def listed_attempts(files: SparkFiles, parts: Sequence[str] = ("",)) -> list[Attempt]:
+    """The records in these parts of a store, oldest first. A part is a key, a month, or "" for all."""
+
+    def below(part: str) -> list[Attempt]:
+        is_large = part.count("/") < 2
+        # Batches first: a record there goes only once the one that replaces it can be listed.
+        batched = attempts_among(files.below(_batch_folder(part), is_large), _BATCH_KEY, _BATCH_LEAD)
+        keys = [re.sub("[a-z]+=", "", attempt.key) for attempt in batched]
+        return [
+            *(
+                own._replace(key=key, prefix=batch_prefix(key))
+                for own, key in zip(batched, keys, strict=True)
+            ),
+            *attempts_among(files.below(f"{RECORDS}/{part}".removesuffix("/"), is_large), _PERIOD_KEY),
+        ]
+
+    return sorted(chain(*files.each(below, parts if len(parts) <= _MAX_MONTHS_NAMED else [""])))
+
+
+def attempts_by_key(files: SparkFiles, keys: Collection[str]) -> dict[str, list[Attempt]]:
+    parts = keys if len(keys) <= FEW_PERIODS else {key[: len("YYYY/MM")] for key in keys}
+    by_key: dict[str, list[Attempt]] = {key: [] for key in keys}
+    for attempt in listed_attempts(files, sorted(parts)):
+        by_key.get(attempt.key, []).append(attempt)
+    return by_key
 
 
 # Raise this only for a change that older readers would misread. They ignore new tables, columns and fields.
-PERIOD_FORMAT = 2
+PERIOD_FORMAT = 3
 # The table `metrics` of a record, which is also published.
 BY_PERIOD = TableSchema(
     {"period": "text", "start": "time", "end": "time", "provisional": "flag"}
@@ -101,8 +135,8 @@ def require_known_format(plain: Plain, subject: str) -> None:
         )
 
 
-def period_to_record(name: str, state: PeriodState, published: pd.DataFrame) -> Record:
-    tables: dict[str, pa.Table | None] = {PLAIN_TABLE: BY_PERIOD.to_arrow(published)}
+def period_to_record(name: str, state: PeriodState, published: pa.Table) -> Record:
+    tables: dict[str, pa.Table | None] = {PLAIN_TABLE: published}
     plain = {
         "format_version": PERIOD_FORMAT,
         "days": state.days,

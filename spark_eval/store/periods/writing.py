@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
@@ -15,6 +17,7 @@ from spark_eval.base.calendars import Calendar
 from spark_eval.base.errors import SparkEvalError, counted, listing
 from spark_eval.base.values import as_number
 from spark_eval.base.wording import join_and, join_few
+from spark_eval.evaluation.schemas import METRICS
 from spark_eval.evaluation.slices import slice_name
 from spark_eval.monitoring.alignment import slicings_of
 from spark_eval.monitoring.context import rows_by_slice
@@ -27,11 +30,15 @@ from spark_eval.spark.sessions import active_session
 from spark_eval.store.files import SparkFiles, StoreError, back_off
 from spark_eval.store.layout import Attempt
 from spark_eval.store.migrations import labels_surely_given
+from spark_eval.store.periods.batches import commit_batch, publish_batch
 from spark_eval.store.periods.continuity import Continuation
 from spark_eval.store.periods.reading import states_to_replace
 from spark_eval.store.periods.records import (
     BY_PERIOD,
+    FEW_PERIODS,
     PLAIN_TABLE,
+    attempts_by_key,
+    listed_attempts,
     period_from_record,
     period_key,
     period_table_folder,
@@ -49,6 +56,9 @@ class StoredPeriod(StoreEntry):
     """Unlike a run, a period keeps only its newest record, since it is written again as labels arrive."""
 
     removes_old_records = True
+
+    def attempts(self) -> list[Attempt]:
+        return listed_attempts(self.files, [self.key])
 
     def tables(self, record: Record) -> dict[str, bool]:
         return {PLAIN_TABLE: True}
@@ -162,57 +172,63 @@ def write_periods(path: str | os.PathLike[str], periods: Periods, *, allow_loss:
     calendar, allow_loss = periods.calendar, require_flag(allow_loss, "allow_loss")
     in_files = settings_in_files(files)
     periods = Continuation(
-        files, periods, {key: value for own in in_files for key, value in own.items()}
+        files, periods, {key: value for own in in_files.settings for key, value in own.items()}
     ).checked()
     published = _published_rows(periods)
     shared = {key: value for state in periods.states for key, value in state.shared_settings.items()}
     new_settings = settings_to_add(files, shared, in_files)
-    entries = {
-        state.number: StoredPeriod(files, period_key(calendar, state.number)) for state in periods.states
-    }
-    earlier = dict(zip(entries, files.each(StoredPeriod.attempts, entries.values()), strict=True))
+    states = {period_key(calendar, state.number): state for state in periods.states}
+    earlier = attempts_by_key(files, states)
     if not allow_loss:
-        stored = states_to_replace(
-            files, calendar, [number for number, attempts in earlier.items() if attempts]
-        )
+        stored = states_to_replace(files, calendar, [states[key].number for key in states if earlier[key]])
         refuse_losses(files, calendar, losses_among(stored, periods.states))
     if new_settings:
         add_settings(files, new_settings)
     stage(f"Writing {counted(len(periods.states), 'period')} to {files.root}")
 
-    def write(state: PeriodState) -> None:
-        entry, known = entries[state.number], earlier[state.number]
-        record = period_to_record(calendar.name(state.number), state, published(state))
-        attempt = entry.commit(record, known)
+    @cache
+    def record_of(key: str) -> Record:
+        number = states[key].number
+        return period_to_record(calendar.name(number), states[key], published[number])
+
+    # Spark empties only one folder in a job, so a period that replaces another gains little from a batch.
+    new = [key for key in states if not earlier[key]]
+    with ThreadPoolExecutor(4) as pool:  # Arrow compresses without the GIL.
+        batch = {key: own for key, own in zip(new, pool.map(record_of, new), strict=True) if not own.pieces}
+    committed = commit_batch(files, batch) if len(batch) > FEW_PERIODS else {}
+    finished = publish_batch(files, batch, committed) if committed else set()
+
+    def write(key: str) -> None:
+        entry, record, known = StoredPeriod(files, key), record_of(key), earlier[key]
+        attempt = committed.get(key) or entry.commit(record, known)
         if not allow_loss:
-            record, attempt = entry.settle(calendar, state, record, attempt, known)
+            record, attempt = entry.settle(calendar, states[key], record, attempt, known)
         entry.replace(known, record, attempt)
 
-    files.each(write, periods.states)
+    files.each(write, [key for key in states if key not in finished])
 
 
-def _published_rows(periods: Periods) -> Callable[[PeriodState], pd.DataFrame]:
-    """A function from a period to its plain rows. An empty period gets one row, so that dashboards see it."""
-    windows = {state.number: window_at(periods, state.number) for state in periods.states}
-    heads = periods_frame(periods.calendar, list(windows.values())).rename(columns={"rows": "period_rows"})
-    head_of = dict(zip(windows, heads.to_dict("records"), strict=True))
-    filled = [window for window in windows.values() if window.filled]
-    metrics = pd.DataFrame({"dataset": []})
-    if filled:
+def _published_rows(periods: Periods) -> dict[int, pa.Table]:
+    """Each period's plain rows. An empty period gets one row, so that dashboards see it."""
+    windows = [window_at(periods, state.number) for state in periods.states]
+    heads = periods_frame(periods.calendar, windows).rename(columns={"rows": "period_rows"})
+    metrics = METRICS.from_rows()
+    if filled := [window for window in windows if window.filled]:
         metrics = evaluate_windows(periods.calendar, filled, periods.functions, None).frames["metrics"]
-    positions = metrics.groupby("dataset").indices
+    rows = heads.merge(metrics, how="left", left_on="period", right_on="dataset")
+    table, positions = BY_PERIOD.to_arrow(rows), rows.groupby("period").indices
 
-    def rows_of(state: PeriodState) -> pd.DataFrame:
-        head = head_of[state.number]
+    def rows_of(state: PeriodState, period: str) -> pa.Table:
+        own = table.take(positions[period])
         if state.statistics is None:
-            return BY_PERIOD.from_rows([head])
-        rows = metrics.iloc[positions[head["period"]]]
-        is_own = rows["model"].isin(state.models) & rows["metric"].isin(
-            list(state.statistics.manifest.metrics)
-        )
-        return BY_PERIOD.from_columns(rows[is_own].assign(**head))
+            return own
+        has_metric = pc.field("metric").isin(list(state.manifest.metrics))
+        return own.filter(pc.field("model").isin(state.models) & has_metric)
 
-    return rows_of
+    return {
+        state.number: rows_of(state, period)
+        for state, period in zip(periods.states, heads["period"], strict=True)
+    }
 
 
 def losses(stored: PeriodState, new: PeriodState) -> str:

@@ -8,10 +8,12 @@ import pytest
 
 import spark_eval as se
 from spark_eval.cli.main import run
+from spark_eval.store.periods import writing
 from tests.platforms.faults import work
 from tests.platforms.faults.work import NEW, NEW_PARTS, OLD, OLD_PARTS
 from tests.platforms.s3.bucket import FAULTS
 from tests.store.made import ODD, published_f1, result
+from tests.store.test_periods import days, published, stored
 
 TABLE, STORE, PARTS = (f"s3a://bucket/{name}" for name in ("table", "my runs %3A", "parts"))
 PROTOCOL = {"spark.sql.sources.commitProtocolClass": "PathCommitProtocol"}
@@ -94,6 +96,17 @@ def test_the_monitor_job_replaces_its_periods_and_no_others(
     expected = [work.f1_on(1, 1000), work.f1_on(2), work.f1_on(3)]
     assert work.f1_by_day(spark, STORE) == work.plain_f1_by_day(copy) == expected
     assert len(list(copy.glob("records/2024/**/*.parquet"))) == 3
+
+
+@pytest.mark.parametrize("committer", COMMITTERS)
+def test_a_batch_of_periods_keeps_the_one_before(spark, bucket, configure, committer, tmp_path, monkeypatch):
+    configure(COMMITTERS[committer])
+    monkeypatch.setattr(writing, "FEW_PERIODS", 1)
+    se.write_periods(STORE, days(spark, 1, 2))
+    se.write_periods(STORE, days(spark, None, None, 3, 4))
+    copy = bucket.download("my runs %3A", tmp_path)
+    assert list(stored(spark, STORE).items()) == published(copy) == [(day, day) for day in range(1, 5)]
+    assert len(list(copy.glob("record_batches/year=*/**/*.parquet"))) == 4
 
 
 def test_a_committer_that_would_empty_a_catalog_table_is_refused(spark, bucket, configure, job, done):
