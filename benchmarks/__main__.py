@@ -23,6 +23,7 @@ NAMES = [
     "limits",
     "refusals",
     "demo",
+    "sweep",
 ]
 
 failed = [

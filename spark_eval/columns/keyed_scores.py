@@ -84,7 +84,7 @@ class KeyedScores:
         in_usual, in_sorted = _entry_at(values, usual, keys), _entry_at(ordered, in_order, keys)
         vector = Vector.of_size(source, len(keys), lambda i: f"IF({is_usual}, {in_usual(i)}, {in_sorted(i)})")
         missing = NumberList(source, values, f"array_size({values})").missing
-        self._check(keys, listed, fits, f"NOT {vector.looks_finite(source)} AND {missing}")
+        self._check(keys, listed, fits, f"NOT {vector.looks_finite()} AND {missing}")
         if self._topic not in source.learned:
             source.assumptions.append(self._has_these_keys(keys, listed, fits, space))
         return vector

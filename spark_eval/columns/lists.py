@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 
 from spark_eval.columns.assumptions import Assumption, ScanFacts
 from spark_eval.columns.source import INFINITY, InputColumn, SourceColumns
-from spark_eval.columns.vectors import Vector
+from spark_eval.columns.vectors import MAX_IN_COLUMNS, Vector
 from spark_eval.spark.columns import is_number, is_stored_vector, is_vector, literal
 
 
@@ -78,13 +78,13 @@ class NumberList:
 
     def whole(self, known_size: int | None) -> Vector:
         """The list as a dense vector."""
-        if self.indices is None:
-            return Vector.of_array(self.source, self.values, known_size or self.size_unless_empty)
-        if known_size is not None:
-            return self.first(known_size)
-        sparse = f"transform(sequence(0, {self.size} - 1), i -> {self.entry('i')})"
-        dense = self.source.derive(f"IF({self.indices} IS NULL, {self.values}, {sparse})")
-        return Vector.of_array(self.source, dense, self.size_unless_empty)
+        dense = self.values
+        if self.indices is not None:
+            if known_size is not None and known_size <= MAX_IN_COLUMNS:
+                return self.first(known_size)
+            sparse = f"transform(sequence(0, {self.size} - 1), i -> {self.entry('i')})"
+            dense = self.source.derive(f"IF({self.indices} IS NULL, {self.values}, {sparse})")
+        return Vector(self.source, dense, str(known_size or self.size_unless_empty))
 
 
 def contains_null(array: str, kind: T.DataType) -> str:

@@ -158,8 +158,8 @@ class SourceColumns:
     # Where several rows were gathered into one, as for a ranking's query: for each column, the name of a flag
     # that says whether those rows differ in it.
     varying: Mapping[str, str] = field(default_factory=dict)
+    derived: dict[str, str] = field(default_factory=dict)  # the SQL of each derived column, by name
     _taken: dict[str, tuple[str, Column]] = field(default_factory=dict)
-    _derived: dict[str, str] = field(default_factory=dict)
     _unnamed: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -225,11 +225,11 @@ class SourceColumns:
         """Add a column for an expression on the inputs and on earlier derived columns, and return
         its name.
         """
-        if name is None and sql in self._derived:
+        if name is None and sql in self.derived:
             return sql
         if name is None:
             name = self._unnamed.setdefault(sql, f"derived_{len(self._unnamed)}")
-        if self._derived.setdefault(name, sql) != sql:
+        if self.derived.setdefault(name, sql) != sql:
             raise ValueError(
                 f"The column {name} is derived twice. Give no name to one that differs by model."
             )
@@ -274,7 +274,7 @@ class SourceColumns:
     def select(self) -> DataFrame:
         """The table of the inputs and the derived columns."""
         inputs = self.df.select(*(values.alias(name) for name, values in self._taken.values()))
-        return with_derived(inputs, len(self._taken), self._derived)
+        return with_derived(inputs, len(self._taken), self.derived)
 
 
 def field_of_row_model(fields: Sequence[Fields], name: str) -> str:

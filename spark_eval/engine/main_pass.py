@@ -38,6 +38,7 @@ from spark_eval.engine.rows import Rows
 from spark_eval.engine.scan import Scan, cells_of_models, groups_of, scan_rows
 from spark_eval.engine.score_sample import ScoreSample, columns_to_sample
 from spark_eval.engine.slice_columns import find_quantile_edges
+from spark_eval.engine.stacked_models import stack_models
 from spark_eval.engine.training_rows import training_datasets
 from spark_eval.spark.hashing import Fingerprint
 from spark_eval.spark.progress import begin_pass
@@ -135,7 +136,8 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool, may_defer: bool) -> 
     spec = units.spec
     if edges := find_quantile_edges(plan.inputs.source, spec):
         plan = make_plan(units, {**plan.inputs.source.learned, **edges})
-    rows = _with_disagreements(plan, with_custom_terms(plan))
+    plain_rows = with_custom_terms(plan)
+    rows = _with_disagreements(plan, plain_rows, plain_rows.fields)
     reads_again = reads_again or needs_later_passes(plan) or bool(plan.drift)
     begin_pass("Counting")
     source, measures = plan.inputs.source, _measures_of_models(plan, rows.fields)
@@ -151,8 +153,16 @@ def _pass_over(units: Units, plan: Plan, reads_again: bool, may_defer: bool) -> 
     if isinstance(spec, PeriodSpec):
         extras += chain(*sketch_aggregates(rows.manifest, spec))
     sampled = columns_to_sample(rows, plan.task) if reads_again else []
-    with explaining_user_sql_errors(spec):
-        scan = scan_rows(rows, plan.task, measures, extras, reads_again, sampled)
+
+    def run(scanned: Rows, aggregates: Sequence[str]) -> Scan:
+        with explaining_user_sql_errors(spec):
+            return scan_rows(scanned, plan.task, measures, aggregates, reads_again, sampled)
+
+    scan = None
+    if stacked := stack_models(plan, plain_rows):
+        stacked = replace(stacked, rows=_with_disagreements(plan, stacked.rows, plain_rows.fields))
+        scan = stacked.scan(run, rows, extras)
+    scan = scan or run(rows, extras)
     if learned := learn_from(scan, source.assumptions, measures):
         return _pass_over(units, make_plan(units, {**source.learned, **learned}), reads_again, may_defer)
     dropped = count_dropped(scan, plan.checks)
@@ -213,21 +223,21 @@ def _has_metric_that_sorts(plan: Plan) -> bool:
     return any(metric.definition.needs.needs_sort for metric in plan.metrics)
 
 
-def _with_disagreements(plan: Plan, rows: Rows) -> Rows:
-    """In wide input, add the fields that count the rows on which each model differs from the baseline."""
+def _with_disagreements(plan: Plan, rows: Rows, wide: Sequence[Fields]) -> Rows:
+    """In wide input, add the fields that count the rows on which each model differs from the baseline.
+
+    `wide` has each model's fields as any row holds them, which those of stacked rows are not.
+    """
     manifest, decision = rows.manifest, plan.task.decision_field
     if manifest.baseline is None or manifest.is_long or manifest.buckets == 1 or plan.task.has_lists:
         return rows
-    fields = {
-        model.name: dict(model_fields)
-        for model, model_fields in zip(plan.inputs.models, rows.fields, strict=True)
-    }
-    baseline = fields[manifest.baseline]
-    for model_fields in fields.values():
+    position = [model.name for model in plan.inputs.models].index(manifest.baseline)
+    fields, baseline = list(map(dict, rows.fields)), wide[position]
+    for model, model_fields in enumerate(fields):
         for name, differs in ((decision, "prediction_differs"), ("score", "score_differs")):
-            if model_fields is not baseline and name in model_fields and name in baseline:
+            if model != position and name in model_fields and name in baseline:
                 model_fields[differs] = f"({model_fields[name]}) != ({baseline[name]})"
-    return replace(rows, fields=list(fields.values()))
+    return replace(rows, fields=fields)
 
 
 def _measures_of_models(plan: Plan, fields: Sequence[Fields]) -> list[list[Measure]]:

@@ -138,11 +138,11 @@ def learn_from(
 
 
 def _scan_facts(scan: Scan, model: int | None) -> ScanFacts:
-    if model is None or not scan.rows.manifest.is_long:
+    if model is None or not scan.by_model:
         return ScanFacts(scan.table, scan.columns, lambda: scan.rows.df)
 
     def model_rows() -> DataFrame:
-        return scan.rows.df.where(f"model = {model}")
+        return scan.rows.df.where(f"model = {model}") if scan.rows.manifest.is_long else scan.rows.df
 
     return ScanFacts(scan.where(scan.key("model") == model).table, scan.columns, model_rows)
 

@@ -32,6 +32,7 @@ class Rows:
     slice_sql: Mapping[SliceColumn, str]
     weight_columns: Mapping[Weight, str]
     pool: Sequence[str] = ()  # from `Task.pool`
+    is_stacked: bool = False  # whether wide input has been given a row for each model, and `model`
 
     @property
     def valid(self) -> DataFrame:
@@ -91,9 +92,10 @@ class Rows:
 
     def one_per_model(self, names: Sequence[str]) -> DataFrame:
         """A row per unit and model, with `model` and each of these fields as `own_<name>`."""
-        if self.manifest.is_long or len(self.fields) == 1:
+        has_model = self.manifest.is_long or self.is_stacked
+        if has_model or len(self.fields) == 1:
             selected = [f"{field_of_row_model(self.fields, name)} AS own_{name}" for name in names]
-            return self.df.selectExpr("*", *selected, *([] if self.manifest.is_long else ["0 AS model"]))
+            return self.df.selectExpr("*", *selected, *([] if has_model else ["0 AS model"]))
         structs = [
             ", ".join(
                 [f"'model', {model}", *(f"'own_{name}', {model_fields.get(name, 'NULL')}" for name in names)]

@@ -79,8 +79,11 @@ class SortedWork:
 
 
 ROWS_PER_RANGE = 400_000  # sorts within the processor's cache
-MAX_ROWS_PER_RANGE = 10_000_000
-MAX_RANGES = 2_000
+MAX_ROWS_PER_RANGE = (
+    2_500_000  # keeps a worker under 1 GB, also if the sample makes a range a third too large
+)
+USUAL_MAX_RANGES = 2_000
+_MAX_MULTIPLE = 4  # how many times the usual number of ranges a very large table may get
 _QUANTILES_PER_RANGE = 4
 _SAMPLE_PER_RANGE = 400
 Grids = list[list[float]]
@@ -120,8 +123,9 @@ def _ranges(source: SortedInput, per_list: float) -> int:
     """The number of ranges for each list of `per_list` rows."""
     # Every range reports on every group, so many groups leave room for fewer ranges.
     affordable = MAX_VALUES // (len(source.score_lists) * source.groups * len(source.weights))
-    ranges = min(math.ceil(per_list / ROWS_PER_RANGE), MAX_RANGES, affordable)
-    if ranges * MAX_ROWS_PER_RANGE < per_list:
+    usual = min(math.ceil(per_list / ROWS_PER_RANGE), USUAL_MAX_RANGES, affordable)
+    ranges = max(usual, math.ceil(per_list / MAX_ROWS_PER_RANGE))
+    if ranges > _MAX_MULTIPLE * usual:
         raise SparkEvalError(
             f"Sorting {len(source.score_lists):,} lists of {per_list:,.0f} scores for {source.groups:,} "
             "slices is past the limit. Ask for metrics that sort on fewer slices, models or classes."

@@ -19,8 +19,11 @@ _MAX_METHODS = 20  # Each adds a step to the plan, and Spark Connect fails at ab
 _MAX_CHAINED_COLUMNS = 100  # Spark compiles wider projections one by one, and splits their code itself.
 
 
-def with_derived(df: DataFrame, inputs: int, columns: Mapping[str, str]) -> DataFrame:
-    """Add `columns`, given as {name: SQL}, each of which may use earlier ones. `df` has `inputs` columns."""
+def with_derived(df: DataFrame, inputs: int, columns: Mapping[str, str], prefix: str = "method") -> DataFrame:
+    """Add `columns`, given as {name: SQL}, each of which may use earlier ones. `df` has `inputs` columns.
+
+    The names of the columns that start a method begin with `prefix`.
+    """
     words = {name: _words(sql) for name, sql in columns.items()}
     depths: dict[str, int] = {}
     for name in columns:
@@ -32,7 +35,7 @@ def with_derived(df: DataFrame, inputs: int, columns: Mapping[str, str]) -> Data
     methods = _methods(sizes) if widest <= _MAX_CHAINED_COLUMNS else dict.fromkeys(names, 0)
     current = 0
     for (method, _), step in groupby(names, lambda name: (methods[name], depths[name])):
-        new_method = [] if method == current else [f"explode(array(0)) AS method_{method}"]
+        new_method = [] if method == current else [f"explode(array(0)) AS {prefix}_{method}"]
         df = df.selectExpr("*", *new_method, *(f"{columns[name]} AS {name}" for name in step))
         current = method
     return df

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import ClassVar
 
@@ -15,7 +15,7 @@ from spark_eval.base.errors import SparkEvalError
 from spark_eval.base.limits import MAX_CLASSES
 from spark_eval.columns.classes import array_of
 from spark_eval.columns.source import Fields
-from spark_eval.columns.vectors import Softmax
+from spark_eval.columns.vectors import Softmax, Vector
 from spark_eval.metrics.registry import AVERAGED, BY_CLASS, CLASSIFICATION, MULTICLASS, MetricDefinition
 from spark_eval.spark.metadata import count_of_indices
 from spark_eval.spec.models import Model
@@ -110,9 +110,9 @@ class Multiclass(ClassificationTask):
     rollup_class = MulticlassRollup
 
     def fields(self, inputs: TaskInputs) -> list[Fields]:
-        """With scores, also `true_probability`, `brier` and `true_rank`, which is 0 for the best."""
+        """With scores, also `true_probability`, and `brier` and `true_rank` (from 0) if they are read."""
         columns = ClassFields(inputs, is_binary=False)
-        return columns.of_each_model(partial(_fields_of, columns))
+        return columns.of_each_model(partial(_fields_of, columns, inputs.fields_read))
 
     def measures(self, weights: Sequence[Weight | None]) -> list[Measure]:
         return list(map(Measure, (LEAST_SIZE, LARGEST_SIZE, NOT_THE_BEST, LOGIT_OUTSIDE)))
@@ -211,7 +211,7 @@ class Multiclass(ClassificationTask):
         return classes
 
 
-def _fields_of(columns: ClassFields, model: Model) -> Fields:
+def _fields_of(columns: ClassFields, read: Sequence[str], model: Model) -> Fields:
     """One model's fields: its predicted class, and with scores its losses and the true class's rank."""
     fields = {"label": "label"}
     if predicted := columns.hard_prediction(model):
@@ -230,28 +230,28 @@ def _fields_of(columns: ClassFields, model: Model) -> Fields:
     true_raw = derive(raw.entry(true_entry))
     if classes is None:
         fields["size"] = raw.size
+    vector: Vector = raw
+    as_score: Callable[[str], str] = str
     if model.logits:
-        softmax, fields["logit"] = Softmax.of(columns.source, raw), true_raw
-        vector, true_score = softmax.vector, softmax.probability(true_raw)
-        true_probability, squares = (
-            true_score,
-            raw.total(lambda logit: f"pow({softmax.probability(logit)}, 2)"),
-        )
+        softmax, fields["logit"] = Softmax.of(raw), true_raw
+        vector, as_score = softmax.vector, softmax.probability
+        true_probability = as_score(true_raw)
     else:
-        vector, true_score, squares = raw, true_raw, raw.total(lambda score: f"{score} * {score}")
         is_probability = (
             f"{raw.least} >= 0 AND {largest} <= 1 AND abs({derive(raw.total())} - 1) <= {SUM_TOLERANCE}D"
         )
         problem = "is outside 0 to 1, or does not add up to 1,"
-        true_probability = columns.probability(model.score, is_probability, problem, true_score)
-    fields |= {
-        "score": vector.sql,
-        "sorted": vector.sql,
-        "true_probability": true_probability,
-        # Halved for two classes, as in scikit-learn.
-        "brier": f"greatest(1 - 2 * {true_score} + {squares}, 0D) * IF({raw.size} = 2, 0.5D, 1D)",
-        "true_rank": raw.count(lambda x, i: f"{x} > {true_raw} OR ({x} = {true_raw} AND {i} > {true_entry})"),
-    }
+        true_probability = columns.probability(model.score, is_probability, problem, true_raw)
+    fields |= {"score": vector.sql, "sorted": vector.sql, "true_probability": true_probability}
+    if "brier" in read:  # It is halved for two classes, as in scikit-learn.
+        squares = raw.total(lambda x: f"pow({as_score(x)}, 2)" if model.logits else f"{x} * {x}")
+        fields["brier"] = (
+            f"greatest(1 - 2 * {as_score(true_raw)} + {squares}, 0D) * IF({raw.size} = 2, 0.5D, 1D)"
+        )
+    if "true_rank" in read:
+        fields["true_rank"] = raw.count(
+            lambda x, i: f"{x} > {true_raw} OR ({x} = {true_raw} AND {i} > {true_entry})"
+        )
     return {name: derive(sql) for name, sql in fields.items()}
 
 

@@ -151,6 +151,28 @@ def test_a_worker_writes_only_once_it_has_read_its_rows_or_is_full(
     assert last["seen"][0] == 5
 
 
+def test_a_task_ends_though_its_socket_is_full_in_both_directions(spark, monkeypatch):
+    """The worker writes 8 MB at a time while Spark has more to send, and a socket holds at most 6 MB."""
+    monkeypatch.setattr(packing, "CHUNK_BYTES", 8 << 20)
+    monkeypatch.setattr(packing, "MAX_HELD_BYTES", 1)
+    pairs = 1_500_000
+    df = spark.range(2 * pairs, numPartitions=1).selectExpr("id % 2 AS label", "double(id) AS score")
+    result = se.evaluate(df, "binary", scores="score", metrics=["roc_auc"])
+    # Positive number i scores higher than i negatives.
+    assert result.value("roc_auc") == pytest.approx((pairs + 1) / (2 * pairs), abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("rows", "lists", "groups", "ranges"),
+    [(10**8, 4, 1_319, 250), (10**9, 1, 1, 2_000), (10**10, 4, 1_319, 4_000), (2 * 10**10, 1, 1, 8_000)],
+)
+def test_a_very_large_table_gets_more_ranges_and_not_larger_ones(rows, lists, groups, ranges):
+    source = SimpleNamespace(score_lists=[None] * lists, groups=groups, weights=[None])
+    assert score_ranges._ranges(source, rows) == ranges
+    with pytest.raises(se.SparkEvalError, match="past the limit"):
+        score_ranges._ranges(source, 2 * 10**10 + 1)
+
+
 @pytest.mark.parametrize(("ranges", "groups_in_a_part"), [(1, 64), (256, 8), (2000, 1)])
 def test_the_more_ranges_the_fewer_slices_one_task_merges(ranges, groups_in_a_part):
     shops = packing.GroupLookup("shop", packing.to_bytes(dict.fromkeys(("codes", "groups"), np.arange(128))))

@@ -80,7 +80,7 @@ class ScoreReader:
             )
         scores = [self.source.derive(part.double_sql()) for part in parts]
         vector = Vector.of_entries(self.source, scores)
-        looks_finite = vector.looks_finite(self.source)
+        looks_finite = vector.looks_finite()
         for part, score in zip(parts, scores, strict=True):
             self.source.check_present(part, "score", f"NOT {looks_finite} AND {not_finite(score)}")
         return vector
@@ -98,7 +98,7 @@ class ScoreReader:
         self, model: Model, given: InputColumn, numbers: NumberList, classes: list[Class] | None
     ) -> Scores:
         size = len(classes) if classes else 2 if self.is_binary else None
-        looks_finite = numbers.whole(size).looks_finite(self.source)
+        looks_finite = numbers.whole(size).looks_finite()
         self.source.check_present(given, "score", f"NOT {looks_finite} AND {numbers.missing}")
         allowed = [] if size is None else [size]
         if size is not None and self.has_unknown and UNKNOWN not in (classes or ()):

@@ -103,7 +103,7 @@ class SetFields:
                 f"The labels are text, so it is unknown which class each entry of {given.name!r} stands for. "
                 "Pass classes= with the class of each entry, in the model's order."
             )
-        vector = raw.mapped(self.source, sigmoid) if model.logits else raw
+        vector = raw.mapped(sigmoid) if model.logits else raw
         fields = {"score": vector.sql, "sorted": raw.sql}
         if classes is None:
             fields["size"] = raw.size
