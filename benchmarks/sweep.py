@@ -11,6 +11,7 @@ import contextlib
 import inspect
 import io
 import re
+import shlex
 import shutil
 import sys
 import warnings
@@ -19,8 +20,8 @@ from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
 
+from pyspark.ml.classification import NaiveBayes
 from pyspark.sql import DataFrame, SparkSession
-from sklearn.linear_model import LogisticRegression
 
 import spark_eval as se
 from benchmarks.harness import DATA, generated, ratio, session, timed_in_turns
@@ -163,7 +164,7 @@ def evaluations(df: DataFrame) -> dict[str, Call]:
             "is_fraud risk age branch claim",
             lambda: se.cross_validate(
                 df,
-                {"m": LogisticRegression()},
+                {"m": NaiveBayes(modelType="gaussian")},
                 "binary",
                 "is_fraud",
                 features=["risk", "age"],
@@ -279,11 +280,12 @@ def jobs(df: DataFrame, path: str) -> dict[str, Call]:
         "cross-validate": (
             "is_fraud risk age branch claim",
             f"{path} --task binary --label is_fraud --features risk age --key branch claim --folds 3 "
-            "--estimators m=sklearn.linear_model.LogisticRegression --output",
+            "--estimators 'm={class: pyspark.ml.classification.NaiveBayes, params: {modelType: gaussian}}' "
+            "--output",
         ),
     }
     calls: dict[str, Call] = {
-        f"job {name}": (columns, lambda name=name, words=words: job(name, *words.split(), fresh(name)))
+        f"job {name}": (columns, lambda name=name, words=words: job(name, *shlex.split(words), fresh(name)))
         for name, (columns, words) in commands.items()
     }
     columns, stored = commands["evaluate"][0], str(OUT / "evaluate")
@@ -310,7 +312,12 @@ def main(words: list[str]) -> None:
     for rows in SIZES:
         print(f"sweep: {rows:,} rows")
         df = claims(spark, rows)
-        calls = evaluations(df) | splits(df) | on_results(df) | jobs(df, str(DATA / f"claims_{rows}"))
+        calls = (
+            evaluations(df)
+            | splits(df)
+            | on_results(df)
+            | jobs(df, shlex.quote(str(DATA / f"claims_{rows}")))
+        )
         if missing := functions - {name.partition(",")[0] for name in calls}:
             raise AssertionError(f"The sweep lacks {sorted(missing)}")
         if not find_spec("mlflow"):
@@ -320,7 +327,7 @@ def main(words: list[str]) -> None:
             if not words or any(word in name for word in words):
                 with contextlib.redirect_stdout(io.StringIO()):
                     works = {"scan": partial(bare_scan, df, columns), name: work}
-                    scan, own = timed_in_turns(works, runs=1, warm_ups=1)
+                    scan, own = timed_in_turns(works, runs=2, warm_ups=1)
                 ratio(f"{name}, {own.seconds:.1f} s / a bare scan", own.seconds / scan.seconds)
                 found.setdefault(name, []).append((own.seconds / scan.seconds, own.seconds))
     for position, rows in enumerate(SIZES):

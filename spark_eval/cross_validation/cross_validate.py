@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -35,10 +37,13 @@ from spark_eval.cross_validation.folds import (
 )
 from spark_eval.cross_validation.scikit import Inputs, ScikitModel, pickled
 from spark_eval.cross_validation.spark_ml import SparkModel, is_spark_estimator
+from spark_eval.engine.keys import check_keys
+from spark_eval.engine.main_pass import needs_later_passes, run_main_pass
 from spark_eval.engine.plan import make_plan
-from spark_eval.evaluation.evaluate import evaluate_spec
+from spark_eval.evaluation.evaluate import summarize, with_later_passes
 from spark_eval.evaluation.goal import MEAN, POOLED
 from spark_eval.evaluation.result import Evaluation
+from spark_eval.evaluation.tabulate import tabulate
 from spark_eval.spark.columns import Names, find_field, has_column, name_list, quoted
 from spark_eval.spark.exceptions import root_cause
 from spark_eval.spark.frames import spark_frame
@@ -49,6 +54,8 @@ from spark_eval.splits.lookup import with_sql
 from spark_eval.splits.rebalancing import check_rebalancing
 from spark_eval.splits.rebalancing import rebalance as rebalance_rows
 from spark_eval.splits.strata import Bins
+from spark_eval.statistics.groups import DATASET, ONLY_DATASET
+from spark_eval.statistics.statistics import Statistics, merge_statistics
 from spark_eval.tasks.task import Task, task_for, task_named, units_of
 
 _SYNTHETIC = "__se_synthetic"
@@ -163,6 +170,8 @@ def cross_validate(
     if made.column.lower() in (name.lower() for name in [label, *name_list(features, "features")]):
         raise SparkEvalError(f"The fold column {made.column!r} cannot also be the label or a feature.")
 
+    if spec.keys:
+        check_keys(units_of(made.tested, spec), sum(made.sizes))
     predicted = predict_out_of_fold(models, made, rebalancer, parallelism)
     by_fold, pooled = scoring.evaluate(predicted.table, made)
     require_same_rows(first_read, fingerprint_of(df, used))
@@ -261,6 +270,7 @@ class OutOfFoldSpec(Spec):
     """The spec for out-of-fold predictions, none of which comes from a training row."""
 
     may_hold_training_rows: ClassVar[bool] = False
+    has_checked_keys: ClassVar[bool] = True  # once, before the fits
 
 
 def spec_of_folds(spec: Spec, group: Names) -> Spec:
@@ -273,7 +283,7 @@ def spec_of_folds(spec: Spec, group: Names) -> Spec:
 
 @dataclass(frozen=True)
 class Scoring:
-    """Evaluates the out-of-fold predictions twice: fold by fold, and pooled."""
+    """Evaluates the out-of-fold predictions fold by fold, and pooled."""
 
     spec: Spec
     models: list[str]
@@ -307,14 +317,19 @@ class Scoring:
                 by_fold, slices=None, confidence=None, cluster=None, correction=None, curves=False
             )
         stage("Evaluating the out-of-fold predictions")
-        pooled = _evaluated(table, spec)
+        with _explaining_model_errors():
+            main = run_main_pass(table, by_fold, may_defer=True)
+            of_folds = with_later_passes(main)
+            adds_up = not (folds.leaves_one_out or needs_later_passes(main.plan))
+            whole = _added_up(of_folds, spec) if adds_up else summarize(table, spec)
+        pooled = tabulate(whole, spec.custom_metrics, table.sparkSession)
         scored = int(pooled.frames["metrics"]["rows"].max()) + sum(pooled.dropped.values())
         if scored != rows:
             raise SparkEvalError(
                 f"The folds test {rows:,} rows, but {scored:,} were scored. A pipeline stage drops or adds "
                 "rows (use handleInvalid='keep', not 'skip'), or the table changes and must be stored first."
             )
-        return _evaluated(table, by_fold, warns=False), pooled
+        return tabulate(of_folds, spec.custom_metrics, table.sparkSession, warns=False), pooled
 
     def _by_names(self, table: DataFrame) -> DataFrame:
         """Replace Spark ML's indices with their names where those are numbers, as `evaluate` goes by them."""
@@ -336,9 +351,22 @@ class Scoring:
         )
 
 
-def _evaluated(table: DataFrame, spec: Spec, warns: bool = True) -> Evaluation:
+def _added_up(of_folds: Statistics, spec: Spec) -> Statistics:
+    """The pooled statistics, without scoring every row again."""
+    groups, days = of_folds.groups, None if spec.days is None else float(cast(float, spec.days))
+    groups = groups.set_column(
+        groups.column_names.index(DATASET), DATASET, pa.repeat(ONLY_DATASET, len(groups))
+    )
+    manifest = replace(
+        of_folds.manifest, dataset_column=None, dataset_spelling=None, dataset_collation=None, days=days
+    )
+    return merge_statistics([replace(of_folds, manifest=manifest, groups=groups)])[0]
+
+
+@contextmanager
+def _explaining_model_errors() -> Iterator[None]:
     try:
-        return evaluate_spec(table, spec, warns)
+        yield
     except Exception as error:
         # Spark ML's stages are functions that first meet the test rows here.
         if "FAILED_EXECUTE_UDF" in str(error):

@@ -109,7 +109,7 @@ def run_main_pass(
     may_defer = (
         may_defer and _has_metric_that_sorts(plan) and any("sorted" in fields for fields in plan.rows.fields)
     )
-    checks_keys = bool(units.spec.keys) and not (earlier or units.has_unique_keys)
+    checks_keys = bool(units.spec.keys) and not (earlier or units.has_unique_keys or spec.has_checked_keys)
     defers_keys = checks_keys and can_defer_keys(units)
 
     training = earlier.statistics.manifest.training_datasets if earlier else training_datasets(df, spec)

@@ -145,11 +145,8 @@ def evaluate(
         (0.75, 1.0)
     """
     spec = Spec.from_arguments(locals())
-    return evaluate_spec(task_frame(df, spec), spec)
-
-
-def evaluate_spec(df: DataFrame, spec: Spec, warns: bool = True) -> Evaluation:
-    return tabulate(summarize(df, spec), spec.custom_metrics, df.sparkSession, warns)
+    df = task_frame(df, spec)
+    return tabulate(summarize(df, spec), spec.custom_metrics, df.sparkSession)
 
 
 def summarize(df: DataFrame, spec: Spec) -> Statistics:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +18,9 @@ from spark_eval.base.wording import format_number
 from spark_eval.engine.main_pass import MainPass
 from spark_eval.engine.period_columns import NULL_NUMBER, DriftColumn
 from spark_eval.monitoring.state import Window
+from spark_eval.ranks.ranker import Ranker
 from spark_eval.ranks.score_ranges import SortedInput, SortedWork
-from spark_eval.ranks.sorted_pass import run_sorted_pass
+from spark_eval.ranks.sorted_pass import BlockResults, run_sorted_pass
 from spark_eval.spark.frames import collect_arrow
 from spark_eval.spark.hashing import changed_table
 from spark_eval.spark.progress import begin_pass
@@ -233,8 +234,12 @@ _Summaries = Iterator[tuple[str, str | None, str, Distribution]]
 """Each distribution, after its dataset, model and column."""
 
 
-def distributions_of(main: MainPass) -> dict[str, Distributions]:
-    """Each dataset's distributions, over the labelled and the unlabelled rows."""
+def distributions_of(ranker: Ranker) -> dict[str, Distributions]:
+    """Each dataset's distributions, over the labelled and the unlabelled rows.
+
+    If all rows have a label, the ranker sorts the numbers along with its scores.
+    """
+    main = ranker.main
     if main.with_unlabelled is None:
         return {}
     statistics, columns = main.statistics, main.plan.drift
@@ -246,7 +251,8 @@ def distributions_of(main: MainPass) -> dict[str, Distributions]:
             f"{MAX_DRIFT_SUMMARIES:,} in one call. Evaluate fewer periods at a time with since= and until=."
         )
     by_dataset: dict[str, Distributions] = {}
-    for summarize, is_number in ((_of_numbers, True), (_of_categories, False)):
+    sort = ranker.run_with if main.with_unlabelled.fingerprint == main.fingerprint else run_sorted_pass
+    for summarize, is_number in ((partial(_of_numbers, sort), True), (_of_categories, False)):
         of_kind = [column for column in columns if column.is_number == is_number]
         for dataset, model, name, values in (
             summarize(main.with_unlabelled, of_kind, models) if of_kind else ()
@@ -259,7 +265,12 @@ def distributions_of(main: MainPass) -> dict[str, Distributions]:
     }
 
 
-def _of_numbers(main: MainPass, columns: Sequence[DriftColumn], models: Sequence[str | None]) -> _Summaries:
+def _of_numbers(
+    sort: Callable[..., list[BlockResults]],
+    main: MainPass,
+    columns: Sequence[DriftColumn],
+    models: Sequence[str | None],
+) -> _Summaries:
     lists = [(index, model, column) for index, model in enumerate(models) for column in columns]
     source = SortedInput(
         main,
@@ -272,7 +283,7 @@ def _of_numbers(main: MainPass, columns: Sequence[DriftColumn], models: Sequence
         slicings=[0],
     )
     datasets = main.statistics.groups[DATASET].to_pylist()
-    (kept,) = run_sorted_pass("Sorting numbers for drift", SortedWork(source, quantile_knots))
+    (kept,) = sort("Sorting numbers for drift", SortedWork(source, quantile_knots))
     for (_, model, column), parts in zip(lists, kept, strict=True):
         knots = columns_of(QuantileKnots, concatenate_tables(list(parts)), "knots")
         order = np.lexsort((knots.value, knots.group))

@@ -32,6 +32,7 @@ from spark_eval.monitoring.shared_settings import (
     shared_settings_of_rows,
 )
 from spark_eval.monitoring.state import PeriodState, StoredMetric
+from spark_eval.ranks.ranker import Ranker
 from spark_eval.spark.columns import Names, has_column, name_list
 from spark_eval.spark.progress import with_progress
 from spark_eval.spark.sessions import session_zone
@@ -228,7 +229,9 @@ def label_times(calendar: Calendar, label_delay: Any, as_of: Moment) -> tuple[da
 
 def _states(main: MainPass, spec: Spec, empty: Callable[[int], PeriodState]) -> Iterator[PeriodState]:
     """`empty` gives the state of a period that has no rows."""
-    statistics, distributions = with_later_passes(main), distributions_of(main)
+    ranker = Ranker(main)
+    distributions = distributions_of(ranker)
+    statistics = with_later_passes(main, ranker)
     for note in suspect_notes(statistics, spec.custom_metrics):
         warn(note)
     own_metrics = tuple(map(StoredMetric.of, spec.custom_metrics))

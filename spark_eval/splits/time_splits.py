@@ -12,11 +12,12 @@ from pyspark.sql import types as T
 from spark_eval.base.arguments import whole_number
 from spark_eval.base.calendars import Duration
 from spark_eval.base.errors import SparkEvalError, counted, listing, warn
-from spark_eval.spark.columns import ADDED, Names, literal, quoted, require_new_column
+from spark_eval.spark.columns import ADDED, Names, is_text, literal, quoted, require_new_column
 from spark_eval.spark.frames import spark_frame
-from spark_eval.spark.hashing import content_hash, identity_fields
+from spark_eval.spark.hashing import content_hash, identity_fields, identity_hash
 from spark_eval.spark.metadata import GAP, mark_of_parts, with_mark
 from spark_eval.spark.progress import with_progress
+from spark_eval.spark.text_columns import collation_of
 from spark_eval.splits.assignment import refuse_nulls
 from spark_eval.splits.leak_guards import refuse_synthetic_rows, require_stable_columns
 from spark_eval.splits.lookup import with_sql
@@ -276,7 +277,10 @@ def with_last_rows(
     refuse_nulls(df, keys, "key")
     # Rows that are alike in every column may swap places, and nobody can tell.
     order = [position_sql(axis.field), *(_names(keys) or [content_hash(df.schema, 0)])]
-    window = f"OVER (PARTITION BY {', '.join(_names(groups))} ORDER BY {' DESC, '.join(order)} DESC)"
+    # Spark sorts quickly only by the first 8 bytes, in which ids such as customer-123 are all alike.
+    texts = [field for field in groups if is_text(field.dataType) and collation_of(field.dataType) is None]
+    parts = [*([identity_hash(texts, 0)] if texts else []), *_names(groups)]
+    window = f"OVER (PARTITION BY {', '.join(parts)} ORDER BY {' DESC, '.join(order)} DESC)"
     ranked = df.selectExpr("*", f"row_number() {window} AS {_RANK}", f"rank() {window} AS {_TWINS}")
     _check_last_rows(ranked, axis, groups, sum(counts), bool(keys), names[0])
     latest_first = zip(itertools.accumulate(reversed(counts)), reversed(names), strict=False)
