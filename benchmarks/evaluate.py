@@ -118,7 +118,7 @@ def compare(spark: SparkSession, task: str) -> None:
     for peer, timing in {"scikit-learn": pandas, "MLlib": mllib, "DuckDB": duck}.items():
         require_agreement(answers_of(own.answer), timing.answer, peer)
     calls = len(MODELS) * (5 if task == "binary" else 4)  # MLlib has no mean residual
-    ratio("evaluate / a bare scan", own.seconds / scan.seconds, at_most=1.7 if task == "binary" else None)
+    ratio("evaluate / a bare scan", own.seconds / scan.seconds, at_most=1.7 if task == "binary" else 1.3)
     ratio("toPandas and scikit-learn / evaluate", pandas.seconds / own.seconds, at_least=20)
     ratio(f"MLlib, scaled by {calls} / evaluate", mllib.seconds * calls / own.seconds, at_least=100)
     ratio("evaluate / DuckDB", own.seconds / duck.seconds)

@@ -13,13 +13,13 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
 from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import quote, unquote
 
 import pyarrow as pa
-from pyspark.sql import DataFrame, DataFrameWriter, SparkSession
+from pyspark.sql import DataFrame, DataFrameReader, DataFrameWriter, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -54,6 +54,7 @@ _DAMAGED = re.compile("ChecksumException|is not a Parquet file")
 _COLON_IN_GLOB = "Relative path in absolute URI"  # Hadoop cannot match a pattern where a name has a colon.
 _TRIES = 5
 _PROBES = 32
+_LISTED_AT_ONCE = 32  # For more paths, Spark starts a job.
 _BYTES_PER_JOB = 32 * 2**20  # They travel in one message, which Spark limits to 128 MB.
 
 
@@ -83,6 +84,17 @@ class SparkFiles:
     def below(self, folder: str, is_large: bool = False) -> list[str]:
         """Every file below a folder, except those that Spark hides. This seldom needs a Spark job."""
         return self.scan(folder, is_large)[1]
+
+    def below_all(self, folders: Sequence[str]) -> list[str]:
+        """Every file below these folders, with no Spark job. If one is missing, others' files may be too."""
+
+        def listed(start: int) -> list[str]:
+            patterns = [
+                escape_globs(self.root / folder) for folder in folders[start : start + _LISTED_AT_ONCE]
+            ]
+            return self.reading(lambda: self._reader().load(patterns).inputFiles()) or []
+
+        return list(chain(*self.each(listed, range(0, len(folders), _LISTED_AT_ONCE))))
 
     def scan(self, folder: str, is_large: bool = False) -> tuple[DataFrame | None, list[str]]:
         """The files below a folder, as a lazy table of `path` and `content` and as a list of paths."""
@@ -243,8 +255,10 @@ class SparkFiles:
         # Given just one path, Spark 4 looks for a stream's log in it, and prints a stack trace if the path
         # is missing. A path given twice is read once but listed twice, which is slow on an object store.
         once = is_large and local_path(self.root.path) is None
-        reader = self.spark.read.format("binaryFile").options(recursiveFileLookup=True, **EVERY_FILE_OR_FAIL)
-        return reader.load([pattern] if once else [pattern, pattern])
+        return self._reader().load([pattern] if once else [pattern, pattern])
+
+    def _reader(self) -> DataFrameReader:
+        return self.spark.read.format("binaryFile").options(recursiveFileLookup=True, **EVERY_FILE_OR_FAIL)
 
     def _explained(self, error: Exception, advice: str) -> str:
         return f"{root_cause(error, self.root.secrets)} {fix_for_size_limit(error) or advice}."

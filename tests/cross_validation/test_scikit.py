@@ -62,6 +62,25 @@ def test_a_fold_column_gives_scikit_learns_numbers(binary, rows):
     assert list(predictions.columns[: len(rows.columns)]) == list(rows.columns)
 
 
+@pytest.mark.parametrize("task", ["binary", "regression"])
+def test_pooled_tables_that_are_added_up_from_the_folds_equal_an_evaluation(table, task):
+    model, scores = (LogisticRegression(), "m_score") if task == "binary" else (LinearRegression(), None)
+    shared = {"key": "id", "confidence": 0.95, "slices": [se.Slice("a", bins=2)], "days": 6}
+    shared["metrics"] = ["default", "false_positives_per_day" if task == "binary" else "r2"]
+    result = se.cross_validate(table, {"m": model}, task, features=FEATURES, folds="part", **shared)
+    columns = {"predictions": {"m": "m_prediction"}, "scores": scores and {"m": scores}}
+    expected = se.evaluate(result.predictions, task, **columns, **shared)
+    assert result.pooled.settings == expected.settings
+    for name, own in expected.frames.items():
+        pd.testing.assert_frame_equal(result.pooled.frames[name], own)
+
+
+def test_a_key_that_is_in_two_folds_is_refused(table):
+    twice = table.selectExpr("*", "id div 2 AS pair")
+    with pytest.raises(se.SparkEvalError, match=r"Key \['pair'\] repeats"):
+        se.cross_validate(twice, LogisticRegression(), "binary", features=FEATURES, folds="part", key="pair")
+
+
 def test_select_the_store_and_the_terminal_take_the_result(binary, spark, tmp_path, capsys):
     means = binary.to_pandas().query("metric == 'roc_auc'").set_index("model")["mean"]
     choice = se.select(binary, maximize="roc_auc")

@@ -54,6 +54,11 @@ CALLS = {
     "tuning": (lambda df: se.tune_threshold(df, key="id", confident=False, **TUNE, **AUC, **INTERVALS), 4, 6),
     "confident tuning": (lambda df: se.tune_threshold(df, **TUNE), 4, 6),
     "periods": (lambda df: se.evaluate_periods(df, "binary", time="day", **TWO, **AUC), 2, 4),
+    "periods with drift": (
+        lambda df: se.evaluate_periods(df, "binary", time="day", drift="new", **TWO, **AUC),
+        3,
+        5,
+    ),
     "finding slices": (lambda df: se.find_slices(df, "binary", scores="new", features=["label", "c0"]), 3, 5),
     "a split": (lambda df: se.split(df, key="id", stratify="label"), 2, 1),
 }

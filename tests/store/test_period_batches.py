@@ -20,7 +20,7 @@ def test_the_jobs_do_not_grow_with_the_periods(spark, tmp_path):
         with spark_jobs(spark) as jobs:
             se.write_periods(tmp_path / str(count), days(spark, *[day % 10 for day in range(count)]))
         counts.append(len(jobs))
-    assert counts[0] == counts[1] <= 6
+    assert counts[0] == counts[1] <= 5
     expected = pytest.approx([day % 10 / 10 for day in range(100)])
     assert pd.read_parquet(tmp_path / "100/metrics").sort_values("period")["value"].tolist() == expected
     assert se.read_periods(spark, tmp_path / "100").evaluation.to_pandas()["recall"].tolist() == expected

@@ -6,8 +6,9 @@ same folder, so a listing shows what arrived, and the caller finishes the other 
 
 from __future__ import annotations
 
+import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -26,37 +27,35 @@ from spark_eval.workers.packed_tables import conform_to
 from spark_eval.workers.records import Record
 
 
-def commit_batch(files: SparkFiles, records: Mapping[str, Record]) -> dict[str, Attempt]:
-    """Commit the first record of each period, by its key. Returns those that arrived."""
-    attempts = {
+def write_batch(files: SparkFiles, records: Mapping[str, Record]) -> tuple[dict[str, Attempt], set[str]]:
+    """Write the first record of each period, by its key.
+
+    Returns the attempts that were committed, and the keys of the periods that need nothing more.
+    """
+    planned = {
         key: Attempt.after([], key, record.finished_at)._replace(prefix=batch_prefix(key))
         for key, record in records.items()
     }
-    tables = {attempts[key].folder: record.to_arrow() for key, record in records.items()}
+    tables = {planned[key].folder: record.to_arrow() for key, record in records.items()}
     with suppress(StoreError):
         files.append(BATCHES, tables, from_arrow_schema(next(iter(tables.values())).schema))
     listed = attempts_by_key(files, records)
-    return {key: found for key in records for found in listed[key] if found.folder == attempts[key].folder}
-
-
-def publish_batch(
-    files: SparkFiles, records: Mapping[str, Record], attempts: Mapping[str, Attempt]
-) -> set[str]:
-    """Publish the committed `attempts`. Returns the keys of the periods that need nothing more."""
-    alone = _without_rival(files, attempts, attempts)
-    tables = {
-        period_table_folder(key): conform_to(records[key].table(PLAIN_TABLE), BY_PERIOD.arrow_schema)
-        for key in alone
-    }
+    committed = {key: own for key in records for own in listed[key] if own.folder == planned[key].folder}
+    alone = {key: records[key] for key in committed if len(listed[key]) == 1}
     try:
-        files.append(PLAIN_TABLE, tables, BY_PERIOD.schema)
-        counts = Counter("/".join(file.split("/")[-3:-1]) for file in files.below(PLAIN_TABLE, is_large=True))
-        published = [key for key in alone if counts[period_table_folder(key)] == 1]
-        return set(_without_rival(files, attempts, published))
+        published = _publish(files, alone)
+        listed = attempts_by_key(files, published)
     except StoreError:
-        return set()
+        return committed, set()
+    return committed, {key for key in published if listed[key] == [committed[key]]}
 
 
-def _without_rival(files: SparkFiles, attempts: Mapping[str, Attempt], keys: Collection[str]) -> list[str]:
-    listed = attempts_by_key(files, keys)
-    return [key for key in keys if listed[key] == [attempts[key]]]
+def _publish(files: SparkFiles, records: Mapping[str, Record]) -> list[str]:
+    """Append the periods' plain rows. Returns the keys of those whose folders then hold just one file."""
+    tables = {
+        period_table_folder(key): conform_to(record.table(PLAIN_TABLE), BY_PERIOD.arrow_schema)
+        for key, record in records.items()
+    }
+    files.append(PLAIN_TABLE, tables, BY_PERIOD.schema)
+    found = Counter(re.findall(rf"{PLAIN_TABLE}/period_key=[^/]+", " ".join(files.below_all(list(tables)))))
+    return [key for key in records if found[period_table_folder(key)] == 1]

@@ -30,7 +30,7 @@ from spark_eval.spark.sessions import active_session
 from spark_eval.store.files import SparkFiles, StoreError, back_off
 from spark_eval.store.layout import Attempt
 from spark_eval.store.migrations import labels_surely_given
-from spark_eval.store.periods.batches import commit_batch, publish_batch
+from spark_eval.store.periods.batches import write_batch
 from spark_eval.store.periods.continuity import Continuation
 from spark_eval.store.periods.reading import states_to_replace
 from spark_eval.store.periods.records import (
@@ -195,8 +195,7 @@ def write_periods(path: str | os.PathLike[str], periods: Periods, *, allow_loss:
     new = [key for key in states if not earlier[key]]
     with ThreadPoolExecutor(4) as pool:  # Arrow compresses without the GIL.
         batch = {key: own for key, own in zip(new, pool.map(record_of, new), strict=True) if not own.pieces}
-    committed = commit_batch(files, batch) if len(batch) > FEW_PERIODS else {}
-    finished = publish_batch(files, batch, committed) if committed else set()
+    committed, finished = write_batch(files, batch) if len(batch) > FEW_PERIODS else ({}, set())
 
     def write(key: str) -> None:
         entry, record, known = StoredPeriod(files, key), record_of(key), earlier[key]
