@@ -22,7 +22,7 @@ Learned = Mapping[Topic, Any]
 
 @dataclass(frozen=True)
 class ScanFacts:
-    """What the scan computed over all rows, valid or not. In long input, over one model's rows."""
+    """What the scan computed over all rows, valid or not. Or over one model's rows, if it has its own."""
 
     cells: pa.Table  # the scan's keys, and its results
     results: Mapping[str, str]  # the name of each result, by its aggregate's SQL
@@ -50,7 +50,7 @@ class Assumption:
     revise: Callable[[ScanFacts], Any]  # returns the true value, or None if the assumption held
     least: Sequence[str] = ()  # the expressions whose minimum `revise` reads
     largest: Sequence[str] = ()
-    model: int | None = None  # in long input it concerns only this model's rows
+    model: int | None = None  # where the scan has a row for each model, it concerns only this one's
 
     @property
     def aggregates(self) -> list[str]:

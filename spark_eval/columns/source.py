@@ -139,7 +139,7 @@ class RowCheck:
     priority: Priority = Priority.VALUE
     cause: str = ""  # the reason under which dropped rows are counted
     examples: InputColumn | None = None  # a column whose values the message lists
-    model: int | None = None  # with `model_column`, it concerns only this model's rows
+    model: int | None = None  # the model that added it; in long input, it concerns only that model's rows
     needs_label: bool = False  # in `evaluate_periods`, an unlabelled row is exempt
     example: str | None = None  # SQL for a text that identifies a bad row
 

@@ -28,7 +28,7 @@ class StackedModels:
     """The rows with `model` and that model's fields."""
 
     rows: Rows
-    aggregates: Mapping[str, str]  # for each that tests an assumption about one model, the one for all
+    aggregates: Mapping[str, str]  # those of each model's assumptions: their SQL on the stacked rows
     own_checks: list[int]  # the values of `failed_check` that concern one model
 
     def scan(self, run: Callable[[Rows, list[str]], Scan], wide: Rows, extras: Sequence[str]) -> Scan | None:

@@ -72,7 +72,7 @@ class Spec:
     is_by_period: ClassVar[bool] = False  # then its datasets are periods, in which models may come and go
     is_always_tested: ClassVar[bool] = False  # then it needs independent units, even with no confidence
     may_hold_training_rows: ClassVar[bool] = True  # then a split's parts and shared keys are looked for
-    has_checked_keys: ClassVar[bool] = False
+    has_checked_keys: ClassVar[bool] = False  # whether the caller has refused null and repeated keys
     reads_other_columns: ClassVar[bool] = False  # then even the columns that no keyword names matter
     task: str
     label: Any = _keyword(

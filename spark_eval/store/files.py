@@ -10,10 +10,11 @@ import random
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import accumulate, chain, groupby
+from itertools import accumulate, chain, groupby, tee
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Protocol
 from urllib.parse import quote, unquote
@@ -152,16 +153,17 @@ class SparkFiles:
         """Replace a folder by one Parquet file, whatever the session's settings for writing."""
         self._save(_one_file(df), folder)
 
-    def append(self, parent: str, tables: Mapping[str, pa.Table], schema: T.StructType) -> None:
+    def append(self, parent: str, tables: Iterable[tuple[str, pa.Table]], schema: T.StructType) -> None:
         """Add one file to each of many folders, in a job for every 32 MB.
 
-        `tables` are by folder. Below `parent`, those are named like partitions, as in `year=2024/month=06`.
+        Each table follows its folder. Below `parent`, those are named like partitions, as in `year=2024`.
         """
-        sizes = accumulate(table.nbytes for table in tables.values())
-        for _, job in groupby(zip(sizes, tables, strict=True), lambda pair: pair[0] // _BYTES_PER_JOB):
-            rows = pa.concat_tables(
-                _with_partition(tables[folder], folder.removeprefix(f"{parent}/")) for _, folder in job
-            )
+        parts, measured = tee(
+            _with_partition(rows, folder.removeprefix(f"{parent}/")) for folder, rows in tables
+        )
+        jobs = (size // _BYTES_PER_JOB for size in accumulate(part.nbytes for part in measured))
+        for _, job in groupby(zip(jobs, parts, strict=True), itemgetter(0)):
+            rows = pa.concat_tables(part for _, part in job)
             names = rows.column_names[len(schema) :]
             columns = T.StructType([*schema, *(T.StructField(name, T.StringType()) for name in names)])
             with explaining_size_limits():

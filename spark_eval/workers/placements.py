@@ -3,7 +3,7 @@
 A tie counts half. The negatives' mean placement is the AUC, and the positives' is 1 minus that. DeLong's test
 rests on the same values. Each score range finds the placements among its own rows, so it needs no offsets.
 
-All `sums` here have the last axes (weight, weighted placement), label and bucket.
+The `sums` of groups have the last axes (weight, weighted placement), label and bucket.
 """
 
 from __future__ import annotations
@@ -15,8 +15,13 @@ from spark_eval.statistics.counts import NEGATIVE, POSITIVE
 from spark_eval.workers.score_blocks import ScoreBlock, repeat_over_runs, running_sum
 
 
-def placement_sums(block: ScoreBlock, slicing: int, weighting: int, buckets: int) -> tuple[Array, Array]:
-    """The block's groups, and the sums of each."""
+def placement_sums(
+    block: ScoreBlock, slicing: int, weighting: int, buckets: int
+) -> tuple[Array, Array, Array]:
+    """The block's groups, some cells by group, label and bucket, and the two sums of each cell.
+
+    If most cells are empty, it gives only the others.
+    """
     order, groups, starts, firsts = block.by_group(slicing)
     kinds, weights = block.label_and_bucket(buckets)[order], block.given_weights(weighting)
     weights = None if weights is None else weights[order]
@@ -33,17 +38,20 @@ def placement_sums(block: ScoreBlock, slicing: int, weighting: int, buckets: int
 
     above = above_others(kinds >= buckets)
     above += above_others(kinds < buckets)
-    shape = (len(groups), 2, buckets)
-    cells = repeat_over_runs(np.arange(len(groups)) * 2 * buckets, starts, len(block))
-    cells += kinds
-    by_cell = np.bincount(cells, weights, np.prod(shape))
-    totals = by_cell.reshape(shape).sum(axis=-1)
-    of_other = np.repeat(np.where(totals > 0, totals, 1)[:, ::-1], buckets)
+    cell_of_row = repeat_over_runs(np.arange(len(groups)) * 2 * buckets, starts, len(block))
+    cell_of_row += kinds
+    if len(groups) * buckets > len(block):
+        cells, cell_of_row = np.unique(cell_of_row, return_inverse=True)
+    else:
+        cells = np.arange(len(groups) * 2 * buckets)
+    by_cell, labels = np.bincount(cell_of_row, weights, len(cells)), cells // buckets
+    totals = np.bincount(labels, by_cell, 2 * len(groups))
+    of_other = np.where(totals > 0, totals, 1)[labels ^ 1]
     if weights is None:
-        placed = np.bincount(cells, above, len(by_cell)) / of_other
+        placed = np.bincount(cell_of_row, above, len(cells)) / of_other
     else:  # Dividing first avoids a product of two weights, which could overflow.
-        placed = np.bincount(cells, above / of_other[cells] * weights, len(by_cell))
-    return groups, np.stack([by_cell.reshape(shape), placed.reshape(shape)], axis=1)
+        placed = np.bincount(cell_of_row, above / of_other[cell_of_row] * weights, len(cells))
+    return groups, cells, np.stack([by_cell, placed])
 
 
 def over_all_ranges(sums: Array, starts: Array) -> Array:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_eval.metrics.classification import CALIBRATION_BINS, inner_bin_edges
-from spark_eval.statistics.arrays import Array, ratio
+from spark_eval.statistics.arrays import Array, distinct_combinations, ratio
 from spark_eval.statistics.counts import NEGATIVE, POSITIVE
 from spark_eval.statistics.curves import SHARES_OF_SLICES, SHARES_OVERALL
 from spark_eval.statistics.measures import Term
@@ -130,7 +130,7 @@ def _tables(request: RankRequest, block: ScoreBlock, slicing: int) -> Iterator[A
     yield from curve_tables(request, steps_of, block.totals, slicing, block.is_logit)
     weightings = range(len(block.totals))
     for weighting in set(weightings) - request.without_terms if ROC_AUC in request.terms else ():
-        yield {"placements": _placements(block, slicing, weighting, request.buckets)}
+        yield _placements(block, slicing, weighting, request.buckets)
     if request.keeps_summary:
         fineness, steps = FINENESS_OF_SLICES if slicing else FINENESS_OVERALL, list(map(steps_of, weightings))
         crosses = [
@@ -252,18 +252,36 @@ def levels(steps: RocSteps, totals: Array, rows: int, fineness: int = 1) -> tupl
     return before, after
 
 
-def _placements(block: ScoreBlock, slicing: int, weighting: int, buckets: int) -> Array:
-    """The table "placements": the group, the weighting, the score range, and then `placement_sums`."""
-    groups, sums = placement_sums(block, slicing, weighting, buckets)
-    numbers = np.full((len(groups), 2), [weighting, block.part])
-    return np.column_stack([groups, numbers, sums.reshape(len(groups), -1)])
+def _placements(block: ScoreBlock, slicing: int, weighting: int, buckets: int) -> Arrays:
+    """The table "placements": the group, the weighting, the score range, and the sums of all its cells.
+
+    For many small groups that would fill a worker's memory. "sparse_placements" then has a row for each cell
+    that is not empty, with the cell's number before its two sums.
+    """
+    groups, cells, sums = placement_sums(block, slicing, weighting, buckets)
+    if len(cells) == len(groups) * 2 * buckets:
+        name, values = "placements", [*sums.reshape(2, len(groups), -1)]
+    else:
+        name, groups = "sparse_placements", groups[cells // (2 * buckets)]
+        values = [cells % (2 * buckets), sums.T]
+    return {name: np.column_stack([groups, np.full((len(groups), 2), [weighting, block.part]), *values])}
+
+
+def _densified(sparse: Array, buckets: int) -> Array:
+    first, rows = distinct_combinations(list(sparse[:, :3].T.astype(np.int64)))
+    sums = np.zeros((len(first), 2, 2 * buckets))
+    sums[rows, :, sparse[:, 3].astype(int)] = sparse[:, 4:]
+    return np.column_stack([sparse[first, :3], sums.reshape(len(first), -1)])
 
 
 def with_auc(tables: Arrays, buckets: int) -> Arrays:
     """Turn "placements", which must hold all ranges of its groups, into rows of "summary" and into shifts."""
+    tables = dict(tables)
+    if "sparse_placements" in tables:
+        dense = {"placements": _densified(tables.pop("sparse_placements"), buckets)}
+        tables = concatenate_tables([tables, dense])
     if "placements" not in tables:
         return tables
-    tables = dict(tables)
     table = tables.pop("placements")
     group, weighting, score_range = table[:, :3].T
     order = np.lexsort((-score_range, weighting, group))

@@ -65,7 +65,8 @@ def test_a_fold_column_gives_scikit_learns_numbers(binary, rows):
 @pytest.mark.parametrize("task", ["binary", "regression"])
 def test_pooled_tables_that_are_added_up_from_the_folds_equal_an_evaluation(table, task):
     model, scores = (LogisticRegression(), "m_score") if task == "binary" else (LinearRegression(), None)
-    shared = {"key": "id", "confidence": 0.95, "slices": [se.Slice("a", bins=2)], "days": 6}
+    shared = {"key": "id", "confidence": 0.95, "slices": [se.Slice("a", bins=2)]}
+    shared["days"] = 6 if task == "binary" else None
     shared["metrics"] = ["default", "false_positives_per_day" if task == "binary" else "r2"]
     result = se.cross_validate(table, {"m": model}, task, features=FEATURES, folds="part", **shared)
     columns = {"predictions": {"m": "m_prediction"}, "scores": scores and {"m": scores}}

@@ -52,6 +52,16 @@ def test_each_model_keeps_its_own_length_and_values(spark, stacked, classes):
         assert [result.value(metric, model) for metric in METRICS] == pytest.approx(expected)
 
 
+def test_many_models_of_logits_stay_within_the_depth_of_a_plan(spark, stacked):
+    rows = made((3, 3, 3))
+    logits = {f"m{i}": (np.log(np.stack(rows["a"])) + i).tolist() for i in range(10)}
+    result = se.evaluate(
+        rows.assign(**logits), "multiclass", scores=list(logits), logits=True, metrics=METRICS
+    )
+    assert list(map(bool, stacked)) == [True]
+    assert result.value("log_loss", "m9") == pytest.approx(sk.log_loss(rows["label"], np.stack(rows["a"])))
+
+
 def test_the_tables_are_those_of_the_plain_scan(spark, stacked, monkeypatch):
     df = spark.createDataFrame(made((3, 3, 3))).selectExpr(
         "*", "a AS twin", "a[0] > 0.3 AS high", "b[1] AS w"

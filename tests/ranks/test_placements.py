@@ -53,6 +53,17 @@ def test_values_are_exact_and_replicates_close_to_the_jackknife(digits, scale):
         assert ranks.replicates[ROC_AUC][index, :, 0] == pytest.approx(exact, abs=0.1 * exact.std())
 
 
+def test_ranges_with_mostly_empty_cells_give_what_one_full_range_does():
+    rng, rows = np.random.default_rng(3), 1_000
+    label, group, bucket = (rng.integers(0, count, rows) for count in (2, GROUPS, BUCKETS))
+    columns = {"score": (rng.normal(size=rows) + label).round(1), "label": label, "group": group}
+    columns |= {"bucket": bucket, "weight": rng.lognormal(size=rows)}
+    # The middle range has more rows than groups times buckets, and the others fewer.
+    mixed, whole = ranks_of(columns, (-1.0, 2.0, 2.5)), ranks_of(columns, ())
+    assert mixed[ROC_AUC] == pytest.approx(whole[ROC_AUC], abs=1e-14)
+    assert mixed.replicates[ROC_AUC] == pytest.approx(whole.replicates[ROC_AUC], abs=1e-14)
+
+
 def test_a_perfect_ranking_is_exactly_one_in_every_replicate():
     rng = np.random.default_rng(0)
     label = rng.integers(0, 2, 3_000)

@@ -1,5 +1,6 @@
 """Many new periods are written together. tests/platforms/s3 has this under each committer."""
 
+import shutil
 from dataclasses import replace
 
 import pandas as pd
@@ -57,7 +58,7 @@ def test_what_an_append_leaves_undone_is_done_one_by_one(spark, tmp_path, monkey
     append = SparkFiles.append
 
     def spoilt(store, folder, tables, schema):
-        append(store, folder, dict(list(tables.items())[2:]) if folder == parent else tables, schema)
+        append(store, folder, list(tables)[2:] if folder == parent else tables, schema)
         if raises and folder == parent:
             raise StoreError("The folder is gone.")
 
@@ -80,6 +81,30 @@ def test_a_fuller_period_that_a_rival_writes_meanwhile_stands(spark, tmp_path, m
     se.write_periods(tmp_path, days(spark, *NINE))
     assert stored(spark, tmp_path) == NINE | {1: 0}
     assert published(tmp_path) == [(1, 0), (1, 0), *list(NINE.items())[1:]]
+
+
+def test_a_refused_batch_hides_none_of_a_rivals_periods(spark, tmp_path, monkeypatch):
+    append, rival = SparkFiles.append, days(spark, *[0] * 20, metrics=("recall", "f1"))
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(SparkFiles, "append", append)
+        se.write_periods(tmp_path, rival)
+        append(*arguments)
+
+    monkeypatch.setattr(SparkFiles, "append", overtaken)
+    with pytest.raises(se.SparkEvalError, match="would lose the metric 'f1'"):
+        se.write_periods(tmp_path, days(spark, *[5] * 20, metrics=("recall", "precision")))
+    assert len(list(tmp_path.glob("record*/**/*.parquet"))) == 20
+    assert set(se.read_periods(spark, tmp_path).evaluation.to_pandas()["f1"]) == {0}
+
+
+def test_a_batch_that_a_rivals_rename_has_nested_is_ignored(spark, tmp_path):
+    se.write_periods(tmp_path, days(spark, *NINE))
+    year = tmp_path / "record_batches/year=2024"
+    shutil.copytree(year, tmp_path / "copy")
+    (tmp_path / "copy").rename(year / year.name)
+    shutil.rmtree(year / "month=06/day=09")
+    assert list(stored(spark, tmp_path)) == list(NINE)[:-1]
 
 
 def test_files_that_a_dead_writer_left_are_not_committed(spark, tmp_path):

@@ -36,9 +36,9 @@ def write_batch(files: SparkFiles, records: Mapping[str, Record]) -> tuple[dict[
         key: Attempt.after([], key, record.finished_at)._replace(prefix=batch_prefix(key))
         for key, record in records.items()
     }
-    tables = {planned[key].folder: record.to_arrow() for key, record in records.items()}
+    tables = ((planned[key].folder, record.to_arrow()) for key, record in records.items())
     with suppress(StoreError):
-        files.append(BATCHES, tables, from_arrow_schema(next(iter(tables.values())).schema))
+        files.append(BATCHES, tables, from_arrow_schema(next(iter(records.values())).to_arrow().schema))
     listed = attempts_by_key(files, records)
     committed = {key: own for key in records for own in listed[key] if own.folder == planned[key].folder}
     alone = {key: records[key] for key in committed if len(listed[key]) == 1}
@@ -56,6 +56,6 @@ def _publish(files: SparkFiles, records: Mapping[str, Record]) -> list[str]:
         period_table_folder(key): conform_to(record.table(PLAIN_TABLE), BY_PERIOD.arrow_schema)
         for key, record in records.items()
     }
-    files.append(PLAIN_TABLE, tables, BY_PERIOD.schema)
+    files.append(PLAIN_TABLE, tables.items(), BY_PERIOD.schema)
     found = Counter(re.findall(rf"{PLAIN_TABLE}/period_key=[^/]+", " ".join(files.below_all(list(tables)))))
     return [key for key in records if found[period_table_folder(key)] == 1]

@@ -39,14 +39,14 @@ from spark_eval.workers.records import Record, as_plain, known_fields
 
 SETTINGS, PLAIN_TABLE, BATCHES = "terms", "metrics", "record_batches"
 _PERIOD_KEY = r"[0-9]{4}/[0-9]{2}/[0-9]{2}(?:/[0-9]{4})?"
-_BATCH_KEY = r"year=[0-9]{4}/month=[0-9]{2}/day=[0-9]{2}(?:/time=[0-9]{4})?"
+_BATCH_KEY = BATCHES + r"/year=[0-9]{4}/month=[0-9]{2}/day=[0-9]{2}(?:/time=[0-9]{4})?"
 _LEVELS, _BATCH_LEAD = ("year", "month", "day", "time"), "write="
 OWN_FILE = re.compile(
-    rf"/({RECORDS}/{_PERIOD_KEY}/|{BATCHES}/{_BATCH_KEY}/"
+    rf"/({RECORDS}/{_PERIOD_KEY}/|{BATCHES}/year="
     rf"|{SETTINGS}/[0-9a-f]{{16}}/|{PLAIN_TABLE}/period_key=p-[0-9-]+/)"
 )
 _MAX_MONTHS_NAMED = 30
-FEW_PERIODS = 6  # So many are listed and written side by side, each on its own.
+FEW_PERIODS = 6  # Up to this many are as quick to list and write one by one, in threads.
 
 
 def period_key(calendar: Calendar, number: int) -> str:
@@ -94,7 +94,7 @@ def listed_attempts(files: SparkFiles, parts: Sequence[str] = ("",)) -> list[Att
         is_large = part.count("/") < 2
         # Batches first: a record there goes only once the one that replaces it can be listed.
         batched = attempts_among(files.below(_batch_folder(part), is_large), _BATCH_KEY, _BATCH_LEAD)
-        keys = [re.sub("[a-z]+=", "", attempt.key) for attempt in batched]
+        keys = ["/".join(re.findall("[0-9]+", attempt.key)) for attempt in batched]
         return [
             *(
                 own._replace(key=key, prefix=batch_prefix(key))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -77,8 +77,8 @@ class StoredPeriod(StoreEntry):
 
     def stored_but_unpublished(self, name: str, error: StoreError) -> StoreError:
         return StoreError(
-            f"The period {name} is stored, and read_periods opens it, but its rows of the plain "
-            f"table may be old or missing. {error} Writing it again mends them."
+            f"The period {name} is stored, and read_periods opens it, but its rows of the plain table may be "
+            f"old or missing, like those of this call's other periods. {error} Writing them again mends that."
         )
 
     def commit(self, record: Record, earlier: list[Attempt]) -> Attempt:
@@ -186,25 +186,63 @@ def write_periods(path: str | os.PathLike[str], periods: Periods, *, allow_loss:
         add_settings(files, new_settings)
     stage(f"Writing {counted(len(periods.states), 'period')} to {files.root}")
 
-    @cache
-    def record_of(key: str) -> Record:
-        number = states[key].number
-        return period_to_record(calendar.name(number), states[key], published[number])
+    _Write(files, calendar, states, published, earlier, allow_loss).run()
 
-    # Spark empties only one folder in a job, so a period that replaces another gains little from a batch.
-    new = [key for key in states if not earlier[key]]
-    with ThreadPoolExecutor(4) as pool:  # Arrow compresses without the GIL.
-        batch = {key: own for key, own in zip(new, pool.map(record_of, new), strict=True) if not own.pieces}
-    committed, finished = write_batch(files, batch) if len(batch) > FEW_PERIODS else ({}, set())
 
-    def write(key: str) -> None:
-        entry, record, known = StoredPeriod(files, key), record_of(key), earlier[key]
-        attempt = committed.get(key) or entry.commit(record, known)
-        if not allow_loss:
-            record, attempt = entry.settle(calendar, states[key], record, attempt, known)
-        entry.replace(known, record, attempt)
+@dataclass(frozen=True)
+class _Write:
+    """The periods of one call, after the checks. `states` and `earlier` are by key."""
 
-    files.each(write, [key for key in states if key not in finished])
+    files: SparkFiles
+    calendar: Calendar
+    states: Mapping[str, PeriodState]
+    published: Mapping[int, pa.Table]
+    earlier: Mapping[str, list[Attempt]]
+    allow_loss: bool
+
+    def run(self) -> None:
+        # Spark empties only one folder in a job, so a period that replaces another gains little from a batch.
+        new = [key for key in self.states if not self.earlier[key]]
+        batched = self._in_batch(new) if len(new) > FEW_PERIODS else ()
+        self.files.each(self._alone, [key for key in self.states if key not in batched])
+
+    def _record(self, key: str) -> Record:
+        state = self.states[key]
+        return period_to_record(self.calendar.name(state.number), state, self.published[state.number])
+
+    def _settled(self, key: str, record: Record, attempt: Attempt) -> tuple[Record, Attempt]:
+        if self.allow_loss:
+            return record, attempt
+        return StoredPeriod(self.files, key).settle(
+            self.calendar, self.states[key], record, attempt, self.earlier[key]
+        )
+
+    def _alone(self, key: str) -> None:
+        entry, record = StoredPeriod(self.files, key), self._record(key)
+        entry.replace(self.earlier[key], *self._settled(key, record, entry.commit(record, self.earlier[key])))
+
+    def _in_batch(self, keys: list[str]) -> Collection[str]:
+        """Returns the keys of the periods that it wrote."""
+        with ThreadPoolExecutor(4) as pool:  # Arrow compresses without the GIL.
+            records = {
+                key: own
+                for key, own in zip(keys, pool.map(self._record, keys), strict=True)
+                if not own.pieces
+            }
+        committed, finished = write_batch(self.files, records) if records else ({}, set())
+        kept, errors = {}, []
+
+        def settle(key: str) -> None:
+            try:
+                kept[key] = self._settled(key, records[key], committed[key])
+            except SparkEvalError as error:  # The others are committed too, and may hide a rival's.
+                errors.append(error)
+
+        self.files.each(settle, committed.keys() - finished)
+        self.files.each(lambda key: StoredPeriod(self.files, key).replace([], *kept[key]), kept)
+        if errors:
+            raise errors[0]
+        return committed
 
 
 def _published_rows(periods: Periods) -> dict[int, pa.Table]:
