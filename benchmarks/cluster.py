@@ -59,6 +59,7 @@ def main(rows: int) -> None:
     print(
         f"  Its Python took {peak_bytes() / MB:,.0f} MB, and the largest worker {max(workers) / MB:,.0f} MB"
     )
+    spark.stop()  # Otherwise the cluster keeps replacing the executors that end with the JVM.
 
 
 if __name__ == "__main__":
