@@ -91,6 +91,7 @@ def stack_models(plan: Plan, rows: Rows) -> StackedModels | None:
         "*", f"inline(array({', '.join(f'struct({own})' for own in structs)}))"
     )
     df = with_derived(df, len(names), {name: sql for sql, name in shared.items()}, "stacked_method")
+    # The first model's checks now cover all models, and the other checks keep their numbers.
     once = [
         replace(check, condition="false") if number in own_checks and check.model else check
         for number, check in enumerate(checks, start=1)

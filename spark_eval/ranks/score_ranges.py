@@ -79,9 +79,7 @@ class SortedWork:
 
 
 ROWS_PER_RANGE = 400_000  # sorts within the processor's cache
-MAX_ROWS_PER_RANGE = (
-    2_500_000  # keeps a worker under 1 GB, also if the sample makes a range a third too large
-)
+MAX_ROWS_PER_RANGE = 2_500_000  # keeps a worker under 1 GB, with room for an uneven range
 USUAL_MAX_RANGES = 2_000
 _MAX_MULTIPLE = 4  # how many times the usual number of ranges a very large table may get
 _QUANTILES_PER_RANGE = 4

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
@@ -256,11 +255,12 @@ def _published_rows(periods: Periods) -> dict[int, pa.Table]:
     table, positions = BY_PERIOD.to_arrow(rows), rows.groupby("period").indices
 
     def rows_of(state: PeriodState, period: str) -> pa.Table:
-        own = table.take(positions[period])
-        if state.statistics is None:
-            return own
-        has_metric = pc.field("metric").isin(list(state.manifest.metrics))
-        return own.filter(pc.field("model").isin(state.models) & has_metric)
+        own = positions[period]
+        if state.statistics is not None:
+            found = rows.iloc[own]
+            is_own = found["model"].isin(state.models) & found["metric"].isin(list(state.manifest.metrics))
+            own = own[is_own.to_numpy()]
+        return table.take(own)
 
     return {
         state.number: rows_of(state, period)
