@@ -22,7 +22,7 @@ Learned = Mapping[Topic, Any]
 
 @dataclass(frozen=True)
 class ScanFacts:
-    """What the scan computed over all rows, valid or not. Or over one model's rows, if it has its own."""
+    """What the scan computed over all rows, valid or not. If it grouped by model, over one model's rows."""
 
     cells: pa.Table  # the scan's keys, and its results
     results: Mapping[str, str]  # the name of each result, by its aggregate's SQL
@@ -50,7 +50,7 @@ class Assumption:
     revise: Callable[[ScanFacts], Any]  # returns the true value, or None if the assumption held
     least: Sequence[str] = ()  # the expressions whose minimum `revise` reads
     largest: Sequence[str] = ()
-    model: int | None = None  # where the scan has a row for each model, it concerns only this one's
+    model: int | None = None  # if the scan groups by model, only this model's rows test it
 
     @property
     def aggregates(self) -> list[str]:

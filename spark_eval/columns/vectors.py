@@ -11,7 +11,7 @@ from spark_eval.columns.source import InputColumn, SourceColumns, not_finite
 
 # Spark is slow to build an array. So up to this size, a built vector has a column for each entry too.
 MAX_IN_COLUMNS = 12
-# A lambda is slow too. So up to this size, a sum over an array names each entry.
+# A lambda is slow too. So up to this size, a sum over an array is written out term by term.
 _MAX_UNROLLED = 32
 _TERMS_IN_A_COLUMN = 8  # With more, Spark's code for one column could be too long to compile.
 

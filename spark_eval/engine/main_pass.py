@@ -226,7 +226,8 @@ def _has_metric_that_sorts(plan: Plan) -> bool:
 def _with_disagreements(plan: Plan, rows: Rows, wide: Sequence[Fields]) -> Rows:
     """In wide input, add the fields that count the rows on which each model differs from the baseline.
 
-    `wide` has each model's fields as any row holds them, which those of stacked rows are not.
+    `wide` has the fields from before any stacking. The baseline's come from there, since a stacked row's own
+    fields are those of just one model.
     """
     manifest, decision = rows.manifest, plan.task.decision_field
     if manifest.baseline is None or manifest.is_long or manifest.buckets == 1 or plan.task.has_lists:

@@ -55,7 +55,7 @@ _DAMAGED = re.compile("ChecksumException|is not a Parquet file")
 _COLON_IN_GLOB = "Relative path in absolute URI"  # Hadoop cannot match a pattern where a name has a colon.
 _TRIES = 5
 _PROBES = 32
-_LISTED_AT_ONCE = 32  # For more paths, Spark starts a job.
+LISTED_AT_ONCE = 32  # For more paths, Spark starts a job.
 _BYTES_PER_JOB = 32 * 2**20  # They travel in one message, which Spark limits to 128 MB.
 
 
@@ -87,15 +87,15 @@ class SparkFiles:
         return self.scan(folder, is_large)[1]
 
     def below_all(self, folders: Sequence[str]) -> list[str]:
-        """Every file below these folders, with no Spark job. If one is missing, others' files may be too."""
+        """Every file below these folders, with no Spark job. If a folder is missing, it may omit others."""
 
         def listed(start: int) -> list[str]:
             patterns = [
-                escape_globs(self.root / folder) for folder in folders[start : start + _LISTED_AT_ONCE]
+                escape_globs(self.root / folder) for folder in folders[start : start + LISTED_AT_ONCE]
             ]
             return self.reading(lambda: self._reader().load(patterns).inputFiles()) or []
 
-        return list(chain(*self.each(listed, range(0, len(folders), _LISTED_AT_ONCE))))
+        return list(chain(*self.each(listed, range(0, len(folders), LISTED_AT_ONCE))))
 
     def scan(self, folder: str, is_large: bool = False) -> tuple[DataFrame | None, list[str]]:
         """The files below a folder, as a lazy table of `path` and `content` and as a list of paths."""

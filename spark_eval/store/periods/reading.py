@@ -13,7 +13,7 @@ from spark_eval.metrics.custom import Metric
 from spark_eval.monitoring.periods import Periods
 from spark_eval.monitoring.shared_settings import first_difference
 from spark_eval.monitoring.state import PeriodState
-from spark_eval.store.files import DamagedFile, SparkFiles, StoreError, back_off
+from spark_eval.store.files import LISTED_AT_ONCE, DamagedFile, SparkFiles, StoreError, back_off
 from spark_eval.store.layout import Attempt, newest_per_run
 from spark_eval.store.periods.records import (
     SETTINGS,
@@ -26,7 +26,7 @@ from spark_eval.store.periods.settings import calendar_of, stored_settings
 from spark_eval.store.reading import BadRecord, decode_record, open_record, with_pieces
 
 # records per job: the driver gets little at a time, and Spark can list this many without a job
-_READ_AT_ONCE = 32
+_READ_AT_ONCE = LISTED_AT_ONCE
 _TRIES = 4
 
 
